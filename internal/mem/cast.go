@@ -1,0 +1,25 @@
+package mem
+
+import "unsafe"
+
+// Cast returns the memory of s as a slice of another pointer-free type. The
+// caller sees to it that s is aligned for that type.
+func Cast[To, From any](s []From) []To {
+	var to To
+	var from From
+	n := len(s) * int(unsafe.Sizeof(from)) / int(unsafe.Sizeof(to))
+	if n == 0 {
+		return []To{}
+	}
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), n)
+}
+
+// cacheLine is the alignment of all memory from this package.
+const cacheLine = 64
+
+// Bytes returns n zero bytes that start on a cache line.
+func Bytes(n int) []byte {
+	b := make([]byte, n+cacheLine-1)
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % cacheLine)
+	return b[skip : skip+n : skip+n]
+}

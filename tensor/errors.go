@@ -1,0 +1,37 @@
+package tensor
+
+import (
+	"errors"
+
+	"github.com/kiln/kiln/internal/driver"
+)
+
+// Errors wrap one of these causes; test for them with [errors.Is].
+var (
+	// ErrShape reports a shape that an operation cannot take.
+	ErrShape = errors.New("shape mismatch")
+	// ErrDType reports an element type that an operation cannot take.
+	ErrDType = errors.New("wrong element type")
+	// ErrArgument reports any other bad argument, attribute or input value.
+	ErrArgument = errors.New("invalid argument")
+	// ErrUnknownOp reports an op that is not in the registry.
+	ErrUnknownOp = errors.New("unknown op")
+	// ErrClosed reports the use of a tensor, scope or session after Close.
+	ErrClosed = errors.New("use after Close")
+	// ErrPanic reports that an op's own code panicked.
+	ErrPanic = errors.New("op panicked")
+	// ErrUnsupported is how a GPU kernel declines a call. The op then takes a
+	// round trip through the host, or in a strict session fails with this error.
+	ErrUnsupported = errors.New("no kernel for this device")
+
+	// ErrUnavailable reports a back end that cannot be used on this machine.
+	ErrUnavailable = driver.ErrUnavailable
+	// ErrOutOfMemory reports an allocation beyond the session's memory limit
+	// or the device's.
+	ErrOutOfMemory = driver.ErrOutOfMemory
+	// ErrCompile reports a GPU kernel that does not compile.
+	ErrCompile = driver.ErrCompile
+	// ErrDeviceLost reports a GPU that stopped working. Its tensors are gone;
+	// SetBackend, or a new session, opens it again.
+	ErrDeviceLost = driver.ErrDeviceLost
+)
