@@ -25,17 +25,3 @@ func BF16(x float32) uint16 {
 
 // FromBF16 returns the value of bfloat16 bits.
 func FromBF16(h uint16) float32 { return math.Float32frombits(uint32(h) << 16) }
-
-// Sticky narrows x to a float32 that rounds to the same 16-bit float as x
-// itself would. It rounds to odd, so that an inexact result is never a tie.
-func Sticky(x float64) float32 {
-	f := float32(x)
-	if float64(f) == x || math.IsNaN(x) {
-		return f
-	}
-	b := math.Float32bits(f)
-	if math.Abs(float64(f)) > math.Abs(x) {
-		b--
-	}
-	return math.Float32frombits(b | 1)
-}

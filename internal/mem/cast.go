@@ -18,8 +18,9 @@ func Cast[To, From any](s []From) []To {
 const cacheLine = 64
 
 // Bytes returns n zero bytes that start on a cache line.
-func Bytes(n int) []byte {
-	b := make([]byte, n+cacheLine-1)
-	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % cacheLine)
-	return b[skip : skip+n : skip+n]
+func Bytes(n int) []byte { return aligned(make([]byte, n+cacheLine-1), cacheLine)[:n:n] }
+
+// aligned returns b from its first address that is a multiple of a power of two.
+func aligned(b []byte, to int) []byte {
+	return b[-uintptr(unsafe.Pointer(unsafe.SliceData(b)))%uintptr(to):]
 }

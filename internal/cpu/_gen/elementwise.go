@@ -1,0 +1,139 @@
+package main
+
+// In these kernels n, a number of elements, is a multiple of the lanes.
+const (
+	unaryParams   = "dst, x []%s, n int"
+	binaryParams  = "dst, x, y []%s, n int"
+	sigmoidParams = "dst, x, constants []%s, n int"
+	scatterParams = "dst, sums, bias, residual []%s, order []int32, rows, n, flags int"
+)
+
+// mapVectors emits a loop that loads a vector of each input into registers 0
+// and up, runs body, and stores register 0 to dst.
+func mapVectors(m machine, inputs []string, body func()) {
+	const n, dst, first gpr = 0, 1, 2
+	m.arg(n, "n")
+	m.arg(dst, "dst")
+	for i, name := range inputs {
+		m.arg(first+gpr(i), name)
+	}
+	countDown(m, "loop", n, m.lanes(), func() {
+		for i := range inputs {
+			m.load(vec(i), first+gpr(i), 0)
+			m.addImm(first+gpr(i), vectorBytes(m))
+		}
+		body()
+		m.store(dst, 0, 0)
+		m.addImm(dst, vectorBytes(m))
+	})
+}
+
+func addKernel(m machine) {
+	mapVectors(m, []string{"x", "y"}, func() { m.fadd(0, 0, 1) })
+}
+
+func reluKernel(m machine) {
+	m.zero(1)
+	mapVectors(m, []string{"x"}, func() { m.fmax(0, 1, 0) })
+}
+
+// The entries of sigmoidConstants in package cpu.
+const (
+	constSign = iota
+	constFloor
+	constLog2E
+	constRound
+	constLn2High
+	constLn2Low
+	constOne
+	constTaylor // 1/7!, 1/6!, …, 1/0!
+	taylorTerms = 8
+)
+
+// sigmoidKernel emits, for float32:
+//
+//	z := max(-|x|, floor)
+//	n := round(z / ln 2)
+//	t := taylor(z - n·ln 2) · 2^n // exp(z), which cannot overflow
+//	dst = (x < 0 ? t : 1) / (1 + t)
+func sigmoidKernel(m machine) {
+	const x, z, scale, n, t, next, first vec = 0, 1, 2, 3, 4, 5, 6
+	const table gpr = 5
+	m.arg(table, "constants")
+	constant := func(i int) vec { return first + vec(i) }
+	for i := range constTaylor {
+		m.broadcast(constant(i), table, 4*i)
+	}
+	mapVectors(m, []string{"x"}, func() {
+		m.or(z, x, constant(constSign))
+		m.fmax(z, constant(constFloor), z)
+		// Adding constRound leaves n+127, the exponent of 2^n, in the low bits.
+		m.copy(scale, constant(constRound))
+		m.fma(scale, z, constant(constLog2E))
+		m.fsub(n, constant(constRound), scale) // -n
+		m.shiftLeft32(scale, scale, 23)
+		m.fma(z, n, constant(constLn2High))
+		m.fma(z, n, constant(constLn2Low))
+
+		sum, term := t, next
+		m.broadcast(sum, table, 4*constTaylor)
+		for i := 1; i < taylorTerms; i++ {
+			m.broadcast(term, table, 4*(constTaylor+i))
+			m.fma(term, sum, z)
+			sum, term = term, sum
+		}
+		m.fmul(t, sum, scale)
+
+		m.shiftRightSigned32(x, x, 31)
+		m.andNot(x, constant(constOne), x)
+		m.fmax(x, x, t) // t is at most 1
+		m.fadd(t, t, constant(constOne))
+		m.fdiv(x, x, t)
+	})
+}
+
+// scatterKernel emits, for each i below rows, on rows of n elements:
+//
+//	v := sums[i]
+//	if flags&addBias != 0 { v += bias }
+//	if flags&accumulate != 0 { v += residual[order[i]] }
+//	if flags&applyReLU != 0 { v = max(0, v) }
+//	dst[order[i]] = v
+func scatterKernel(m machine) {
+	const rows, order, sums, flags, stride, offset, dst, residual, bias, n gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
+	const v, other, zero vec = 0, 1, 2
+	m.arg(rows, "rows")
+	m.arg(order, "order")
+	m.arg(sums, "sums")
+	m.arg(flags, "flags")
+	m.arg(stride, "n")
+	for size := 1; size < m.elementSize(); size *= 2 {
+		m.add(stride, stride)
+	}
+	m.zero(zero)
+	addFrom := func(base gpr) {
+		m.load(other, base, 0)
+		m.fadd(v, v, other)
+		m.addImm(base, vectorBytes(m))
+	}
+	countDown(m, "row", rows, 1, func() {
+		m.loadIndex(offset, order, 0)
+		m.addImm(order, 4)
+		m.mul(offset, stride)
+		m.arg(dst, "dst")
+		m.add(dst, offset)
+		m.arg(residual, "residual")
+		m.add(residual, offset)
+		m.arg(bias, "bias")
+		m.arg(n, "n")
+		countDown(m, "vector", n, m.lanes(), func() {
+			m.load(v, sums, 0)
+			ifBit(m, flags, bitBias, "biased", func() { addFrom(bias) })
+			ifBit(m, flags, bitAccumulate, "accumulated", func() { addFrom(residual) })
+			ifBit(m, flags, bitReLU, "activated", func() { m.fmax(v, zero, v) })
+			m.store(dst, 0, v)
+			m.addImm(sums, vectorBytes(m))
+			m.addImm(dst, vectorBytes(m))
+		})
+	})
+}

@@ -1,0 +1,158 @@
+// Package mem manages host memory: aligned blocks, their reuse, and a limit
+// that is checked before Go is asked for them.
+package mem
+
+import (
+	"fmt"
+	"math/bits"
+	"runtime"
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/kiln/kiln/internal/driver"
+)
+
+// SizeClass rounds a size up to one of eight steps per power of two, so that
+// similar sizes can share a block. The result is a multiple of 256.
+func SizeClass(n int) int {
+	step := max(256, 1<<bits.Len(uint(max(n, 1)-1))>>4)
+	return max(256, (n+step-1)&^(step-1))
+}
+
+// Heap hands out blocks and takes them back for reuse. It holds free blocks
+// weakly, so the collector takes what a program stops asking for; and a block
+// that is dropped without Free stops counting once it has been collected.
+type Heap struct {
+	limit int64
+
+	mu      sync.Mutex
+	inUse   int64 // bytes asked for, in blocks that are out
+	held    int64 // bytes in all blocks that were alive at the last sweep
+	entries []*entry
+	sweepAt int
+	free    map[int][]*entry // by size class
+}
+
+// Block is memory from a Heap. It must stay reachable while Data is in use.
+type Block struct {
+	Data  []byte
+	entry *entry
+}
+
+type entry struct {
+	block weak.Pointer[Block]
+	heap  *Heap
+	class int
+	size  int // bytes asked for, or 0 while the block is free
+}
+
+// NewHeap returns a heap that keeps the bytes in use within limit.
+func NewHeap(limit int64) *Heap { return &Heap{limit: limit, free: map[int][]*entry{}} }
+
+// Limit returns the most bytes that may be in use.
+func (h *Heap) Limit() int64 { return h.limit }
+
+// InUse returns the bytes in blocks that are neither freed nor collected.
+func (h *Heap) InUse() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sweep()
+	return h.inUse
+}
+
+// Alloc returns a block of n > 0 bytes with any contents, on a cache line.
+func (h *Heap) Alloc(n int) (*Block, error) {
+	class := SizeClass(n)
+	h.mu.Lock()
+	if b := h.reuse(n, class); b != nil {
+		h.mu.Unlock()
+		return b, nil
+	}
+	err := h.reserve(n, class)
+	h.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+
+	e := &entry{heap: h, class: class, size: n}
+	b := &Block{Data: largeBytes(class)[:n], entry: e}
+	e.block = weak.Make(b)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.entries = append(h.entries, e); len(h.entries) > h.sweepAt {
+		h.sweep()
+	}
+	return b, nil
+}
+
+func (h *Heap) reuse(n, class int) *Block {
+	if int64(n) > h.limit-h.inUse {
+		return nil
+	}
+	for list := h.free[class]; len(list) > 0; {
+		e := list[len(list)-1]
+		list = list[:len(list)-1]
+		h.free[class] = list
+		if b := e.block.Value(); b != nil {
+			e.size, b.Data = n, b.Data[:n]
+			h.inUse += int64(n)
+			return b
+		}
+	}
+	return nil
+}
+
+// reserve counts a new block, first collecting garbage if that could help.
+func (h *Heap) reserve(n, class int) error {
+	if int64(n) <= h.limit && int64(class) > h.limit-h.held {
+		if h.sweep(); int64(class) > h.limit-h.held {
+			h.mu.Unlock()
+			runtime.GC()
+			h.mu.Lock()
+			h.sweep()
+		}
+	}
+	if int64(n) > h.limit-h.inUse {
+		return fmt.Errorf("need %d bytes with %d in use, and the memory limit is %d: %w",
+			n, h.inUse, h.limit, driver.ErrOutOfMemory)
+	}
+	h.inUse += int64(n)
+	h.held += int64(class)
+	return nil
+}
+
+// sweep forgets the blocks that have been collected.
+func (h *Heap) sweep() {
+	h.entries = slices.DeleteFunc(h.entries, func(e *entry) bool {
+		if e.block.Value() != nil {
+			return false
+		}
+		h.inUse -= int64(e.size)
+		h.held -= int64(e.class)
+		if e.size == 0 {
+			e.size = -1
+		}
+		return true
+	})
+	for class, list := range h.free {
+		if h.free[class] = slices.DeleteFunc(list, func(e *entry) bool { return e.size < 0 }); len(h.free[class]) == 0 {
+			delete(h.free, class)
+		}
+	}
+	h.sweepAt = 2*len(h.entries) + 64
+}
+
+// Free gives the block back for reuse. It is called once, and does nothing on nil.
+func (b *Block) Free() {
+	if b == nil {
+		return
+	}
+	e, h := b.entry, b.entry.heap
+	h.mu.Lock()
+	h.inUse -= int64(e.size)
+	e.size = 0
+	h.free[e.class] = append(h.free[e.class], e)
+	h.mu.Unlock()
+	runtime.KeepAlive(b)
+}
