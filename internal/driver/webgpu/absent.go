@@ -1,9 +1,12 @@
+//go:build kiln_nowebgpu || !((linux || darwin || windows) && !android && !ios && (amd64 || arm64))
+
 package webgpu
 
 import (
 	"github.com/kiln/kiln/internal/driver"
-	"github.com/kiln/kiln/internal/driver/internal/native"
+	"github.com/kiln/kiln/internal/driver/absent"
 )
 
-// Driver reports that this build has no webgpu driver.
-var Driver driver.Driver = native.Absent("webgpu: left out of this build")
+// Driver reports that this build has no WebGPU driver.
+var Driver driver.Driver = absent.Driver(
+	"webgpu: needs a build for Linux, macOS or Windows on amd64 or arm64, without the tag kiln_nowebgpu")

@@ -1,0 +1,143 @@
+//go:build !kiln_nowebgpu && (linux || darwin || windows) && !android && !ios && (amd64 || arm64)
+
+package webgpu
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/kiln/kiln/internal/driver"
+	"github.com/kiln/kiln/internal/ir"
+)
+
+// Driver is the WebGPU driver. It loads the library that KILN_WGPU_LIB names,
+// or else looks in the usual places.
+var Driver driver.Driver = new(instance)
+
+// instance keeps its adapters for the life of the process.
+type instance struct {
+	mu       sync.Mutex
+	lib      *library
+	handle   handle
+	adapters []*adapter
+}
+
+type adapter struct {
+	handle handle
+	limits limits
+	info   driver.Info
+	rank   int // lower is better
+}
+
+func (in *instance) Devices() ([]driver.Info, error) {
+	if err := in.load(); err != nil {
+		return nil, err
+	}
+	infos := make([]driver.Info, len(in.adapters))
+	for i, a := range in.adapters {
+		infos[i] = a.info
+	}
+	return infos, nil
+}
+
+func (in *instance) Open(index int) (driver.Device, error) {
+	if err := in.load(); err != nil {
+		return nil, err
+	}
+	if index < 0 || index >= len(in.adapters) {
+		return nil, fmt.Errorf("webgpu: got device %d, want 0 to %d: %w",
+			index, len(in.adapters)-1, driver.ErrUnavailable)
+	}
+	return openDevice(in.lib, in.adapters[index])
+}
+
+func (in *instance) load() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.lib == nil {
+		lib, err := loadLibrary()
+		if err != nil {
+			return err
+		}
+		in.lib, in.handle = lib, createInstance(lib)
+		in.adapters = listAdapters(lib, in.handle)
+	}
+	if len(in.adapters) == 0 {
+		return fmt.Errorf("webgpu: wgpu-native %s finds no Vulkan, Metal or Direct3D 12 adapter; "+
+			"install the GPU's driver, and on Linux the Vulkan loader: %w", in.lib.version, driver.ErrUnavailable)
+	}
+	return nil
+}
+
+// createInstance leaves OpenGL out: probing it prints warnings, and wgpu would
+// take it silently wherever Vulkan is not set up.
+func createInstance(lib *library) handle {
+	desc := &instanceDescriptor{nextInChain: &instanceExtras{
+		chain:    chainedStruct{sType: sTypeInstanceExtras},
+		backends: instanceBackendPrimary,
+	}}
+	return lib.createInstance.Call(uintptr(unsafe.Pointer(desc)))
+}
+
+func listAdapters(lib *library, inst handle) []*adapter {
+	if inst == 0 {
+		return nil
+	}
+	// The call takes no capacity, so leave room for adapters that appear
+	// between counting and listing.
+	handles := make([]handle, lib.instanceEnumerateAdapters.Call(inst, 0, 0)+16)
+	n := lib.instanceEnumerateAdapters.Call(inst, 0, uintptr(unsafe.Pointer(&handles[0])))
+	var adapters []*adapter
+	for _, h := range handles[:n] {
+		if a := describe(lib, h); a != nil {
+			adapters = append(adapters, a)
+		}
+	}
+	slices.SortStableFunc(adapters, func(a, b *adapter) int { return cmp.Compare(a.rank, b.rank) })
+	return adapters
+}
+
+var graphicsAPIs = map[uint32]string{backendVulkan: "Vulkan", backendMetal: "Metal", backendD3D12: "Direct3D 12"}
+
+// describe returns nil for an adapter that cannot run kernels.
+func describe(lib *library, h handle) *adapter {
+	a := &adapter{handle: h}
+	var info adapterInfo
+	if uint32(lib.adapterGetLimits.Call(h, uintptr(unsafe.Pointer(&a.limits)))) != statusSuccess ||
+		a.limits.maxComputeWorkgroupsPerDimension == 0 ||
+		uint32(lib.adapterGetInfo.Call(h, uintptr(unsafe.Pointer(&info)))) != statusSuccess {
+		return nil
+	}
+	defer lib.adapterInfoFreeMembers.CallStructs(byValue(info))
+
+	switch info.adapterType {
+	case adapterDiscrete:
+		a.rank = 0
+	case adapterIntegrated:
+		a.rank = 1
+	case adapterCPU:
+		a.rank = 3
+	default:
+		a.rank = 2
+	}
+	version := fmt.Sprintf("wgpu-native %s on %s", lib.version, cmp.Or(graphicsAPIs[info.backendType], "another API"))
+	if vendor := strings.TrimSpace(info.vendor.String() + " " + info.description.String()); vendor != "" {
+		version += ", " + vendor
+	}
+	a.info = driver.Info{
+		Name:      info.device.String(),
+		Driver:    version,
+		Software:  info.adapterType == adapterCPU,
+		MaxBuffer: int64(min(a.limits.maxBufferSize, a.limits.maxStorageBufferBindingSize, 1<<32-1) &^ 255),
+		Target: ir.Target{
+			Language:     ir.WGSL,
+			MaxGroupSize: int(min(a.limits.maxComputeInvocationsPerWorkgroup, a.limits.maxComputeWorkgroupSizeX)),
+			SharedBytes:  int(a.limits.maxComputeWorkgroupStorageSize),
+		},
+	}
+	return a
+}
