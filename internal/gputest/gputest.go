@@ -1,0 +1,74 @@
+// Package gputest gives tests a device for each GPU language on a machine with
+// no GPU: WebGPU on a software Vulkan adapter, and stand-ins that run PTX and
+// MSL on the host. The stand-ins check arithmetic and the use of an interface.
+// They say nothing about speed, and are never offered as back ends.
+//
+// Run eval "$(scripts/gpu-tools)" first. A test that lacks a tool is skipped,
+// or fails in CI.
+package gputest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kiln/kiln/internal/driver"
+	"github.com/kiln/kiln/internal/driver/webgpu"
+	"github.com/kiln/kiln/internal/testenv"
+)
+
+// Driver is a driver whose first device runs kernels on this machine.
+type Driver struct {
+	Name    string // unique, and fit to name a subtest
+	Backend string // "webgpu", "cuda" or "metal"
+	driver.Driver
+}
+
+// Device is the open first device of a [Driver] of the same name.
+type Device struct {
+	Name string
+	driver.Device
+}
+
+// Drivers returns every driver that tests run on.
+func Drivers(t testing.TB) []Driver {
+	t.Helper()
+	return []Driver{WebGPU(t)}
+}
+
+// Devices opens a device of each of the [Drivers], until the test ends.
+func Devices(t testing.TB) []Device {
+	t.Helper()
+	var devices []Device
+	for _, d := range Drivers(t) {
+		devices = append(devices, d.Device(t))
+	}
+	return devices
+}
+
+// Device opens the first device of d, until the test ends.
+func (d Driver) Device(t testing.TB) Device {
+	t.Helper()
+	dev, err := d.Open(0)
+	if err != nil {
+		t.Fatalf("%s: %v", d.Name, err)
+	}
+	t.Cleanup(func() {
+		if err := dev.Close(); err != nil {
+			t.Errorf("%s: Close: %v", d.Name, err)
+		}
+	})
+	return Device{d.Name, dev}
+}
+
+// WebGPU returns the real WebGPU driver, having checked that it runs on Vulkan.
+func WebGPU(t testing.TB) Driver {
+	t.Helper()
+	infos, err := webgpu.Driver.Devices()
+	if err != nil {
+		testenv.Missing(t, `%v; run eval "$(scripts/gpu-tools)"`, err)
+	}
+	if !strings.Contains(infos[0].Driver, "on Vulkan") {
+		testenv.Missing(t, "got an adapter of %s, want Vulkan", infos[0].Driver)
+	}
+	return Driver{"webgpu", "webgpu", webgpu.Driver}
+}
