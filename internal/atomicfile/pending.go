@@ -1,0 +1,108 @@
+package atomicfile
+
+import (
+	"crypto/rand"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+const temporaryPrefix = ".kiln-tmp-"
+
+func isTemporary(path string) bool { return strings.HasPrefix(filepath.Base(path), temporaryPrefix) }
+
+// pending is a set of temporary files that have not been renamed yet.
+type pending struct {
+	mu      sync.Mutex
+	files   map[*os.File]bool
+	aborted bool
+}
+
+// process holds the temporary files of the whole process, for [Abort].
+var process pending
+
+// move is a finished temporary file and where it goes.
+type move struct {
+	from *os.File
+	to   target
+}
+
+// create opens a temporary file beside t, with the permissions that t is to have.
+func (p *pending) create(t target) (*os.File, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.aborted {
+		return nil, ErrAborted
+	}
+	mode := fs.FileMode(0o666)
+	if t.existing != nil {
+		mode = t.existing.Mode().Perm()
+	}
+	name := filepath.Join(filepath.Dir(t.path), temporaryPrefix+rand.Text())
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return nil, err
+	}
+	if t.existing != nil {
+		_ = f.Chmod(mode) // only undoes the umask, and some file systems refuse
+	}
+	if p.files == nil {
+		p.files = map[*os.File]bool{}
+	}
+	p.files[f] = true
+	return f, nil
+}
+
+// commit renames the files under the lock, so that abort sees all or none done.
+func (p *pending) commit(moves []move) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range moves {
+		if p.aborted {
+			return named(m.to.given, ErrAborted)
+		}
+		if err := os.Rename(m.from.Name(), m.to.path); err != nil {
+			return named(m.to.given, err)
+		}
+		delete(p.files, m.from)
+	}
+	return nil
+}
+
+// discard removes f unless it has been renamed.
+func (p *pending) discard(f *os.File) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.files[f] {
+		p.remove(f)
+	}
+}
+
+func (p *pending) abort() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.aborted = true
+	for f := range p.files {
+		p.remove(f)
+	}
+}
+
+// remove closes f first, since Windows cannot remove an open file. The caller
+// holds the lock.
+func (p *pending) remove(f *os.File) {
+	_ = f.Close()
+	_ = os.Remove(f.Name())
+	delete(p.files, f)
+}
+
+// cause returns ErrAborted after an abort, and otherwise err.
+func (p *pending) cause(err error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.aborted {
+		return ErrAborted
+	}
+	return err
+}
