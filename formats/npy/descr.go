@@ -31,7 +31,7 @@ func byteOrders() (native, foreign string) {
 // whether its bytes are in the opposite order to this machine's.
 func parseDescr(descr string) (dtype tensor.DType, swapped bool, err error) {
 	code := descr
-	if code != "" && strings.Contains("<>|=", code[:1]) {
+	if code != "" && strings.ContainsAny(code[:1], "<>|=") {
 		code = code[1:]
 	}
 	for dtype, known := range typeCodes {
