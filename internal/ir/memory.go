@@ -92,7 +92,7 @@ func (b *Builder) LoadUniform(a *Array, i *Value) *Value {
 	b.Barrier()
 	words := b.Load(a, i, 1)[0].Words()
 	for k, w := range words {
-		words[k] = b.Emit(Inst{Op: OpUniform, Args: []*Value{w}, Pos: caller()}, U32)[0]
+		words[k] = b.Emit(Inst{Op: OpUniform, Args: []*Value{w, i}, Pos: caller()}, U32)[0]
 	}
 	v, _ := FromWords(a.Elem.Loaded(), words)
 	return v

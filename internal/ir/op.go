@@ -101,7 +101,7 @@ const (
 
 	OpBarrier         // N is 1 if it must order accesses to buffers too
 	OpSubgroupBarrier // MSL
-	OpUniform         // a word that all threads hold, which WGSL must be shown
+	OpUniform         // a word, and the index it came from; once lowered, WGSL's uniform load of Array
 	OpConverged       // asserts that whole subgroups get here
 
 	OpCall // Func, on words
