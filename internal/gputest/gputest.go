@@ -32,7 +32,7 @@ type Device struct {
 // Drivers returns every driver that tests run on.
 func Drivers(t testing.TB) []Driver {
 	t.Helper()
-	return []Driver{WebGPU(t)}
+	return []Driver{WebGPU(t), NewCUDA(t, 75).Driver, NewCUDA(t, 90).Driver}
 }
 
 // Devices opens a device of each of the [Drivers], until the test ends.
@@ -72,3 +72,35 @@ func WebGPU(t testing.TB) Driver {
 	}
 	return Driver{"webgpu", "webgpu", webgpu.Driver}
 }
+
+// CUDA is the real CUDA driver over a stand-in for libcuda that interprets PTX.
+//
+// It is strict where hardware is or may be. A call needs a current context. An
+// access out of bounds or out of line, or a deadlock, loses the device, with an
+// error that names the line and the thread. Fresh memory holds [Poison].
+// Threads run far out of step, and queued work and cp.async land only when
+// waited for. An instruction that it does not know is a compile error.
+type CUDA struct {
+	Driver
+	// Library is a path for KILN_CUDA_LIB and KILN_CUBLAS_LIB.
+	Library string
+	// Configure changes the machine. A new Memory limits later allocations at
+	// once; a driver reads everything else on its first use.
+	Configure func(Machine)
+	// Lose makes every open device fail. Once all are closed, a new one works.
+	Lose func()
+	// LiveObjects counts context references, buffers, modules and streams that
+	// have not been given back.
+	LiveObjects func() int
+}
+
+// Machine describes what a [CUDA] pretends to be.
+type Machine struct {
+	Memory  int64 // bytes on the GPU; 0 means 1 GiB
+	Version int   // of the driver, as in CUDA_VERSION; 0 means 12080
+	NoGPU   bool
+}
+
+// Poison is what each word of a stand-in's fresh memory holds: a NaN in every
+// float type, and far out of range as an index.
+const Poison = 0x7ffd7ffd

@@ -1,3 +1,5 @@
+//go:build kiln_nocuda || !((linux || windows) && !android && (amd64 || arm64))
+
 package cuda
 
 import (
@@ -5,5 +7,9 @@ import (
 	"github.com/kiln/kiln/internal/driver/absent"
 )
 
-// Driver reports that this build has no cuda driver.
-var Driver driver.Driver = absent.Driver("cuda: left out of this build")
+// Driver reports that this build has no CUDA driver.
+var Driver driver.Driver = absent.Driver(
+	"cuda: needs a build for Linux or Windows on amd64 or arm64, without the tag kiln_nocuda")
+
+// New returns [Driver].
+func New(string) driver.Driver { return Driver }

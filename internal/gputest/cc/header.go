@@ -20,7 +20,10 @@ type Header struct {
 // s for a struct of up to 16 bytes, S for a larger one, and ? for the rest.
 const signatures = `
 #include <stddef.h>
+#include <string_view>
 #include <type_traits>
+#define QUOTE(x) #x
+#define EXPANSION(x) std::string_view(QUOTE(x))
 template <class T> constexpr char letter() {
 	if constexpr (std::is_void_v<T>) return 'v';
 	else if constexpr (std::is_pointer_v<T>) return 'p';
@@ -40,6 +43,11 @@ template <class R, class... A> constexpr bool spelled(R (*)(A...), const char *w
 func (h *Header) Assert(format string, args ...any) {
 	claim := fmt.Sprintf(format, args...)
 	fmt.Fprintf(&h.text, "static_assert(%s, %q);\n", claim, claim)
+}
+
+// Expands claims what the preprocessor makes of a name.
+func (h *Header) Expands(name, expansion string) {
+	h.Assert("EXPANSION(%s) == %q", name, expansion)
 }
 
 // Signature claims how a function is called. The spelling is the result, a

@@ -1,0 +1,259 @@
+// A stand-in for libcuda, for tests only: the part of the driver API that kiln
+// calls, over an interpreter of PTX.
+#include "context.h"
+#include "cublas.h"
+#include "grid.h"
+#include "parser.h"
+
+constexpr u32 mostThreads = 1024, mostSharedBytes = 48 << 10;
+
+// Controls for tests.
+
+EXPORT void standinConfigure(int sm, int version, u64 memory, int count) {
+	call(Nothing, [&](Context &) { gpu.sm = sm, gpu.version = version, gpu.memory = memory, gpu.count = count; });
+}
+
+EXPORT void standinLose() {
+	call(Nothing, [](Context &) { require(!gpu.retained, LaunchFailed, "unspecified launch failure"); });
+}
+
+// Counts the context's references and objects, and those that were never freed.
+EXPORT size_t standinLiveObjects() {
+	size_t n;
+	call(Nothing, [&](Context &c) { n = gpu.retained + gpu.leaked + c.objects(); });
+	return n;
+}
+
+// Errors and devices.
+
+EXPORT Result cuGetErrorName(Result result, const char **name) {
+	static const std::map<Result, const char *> names = {
+		{InvalidValue, "CUDA_ERROR_INVALID_VALUE"}, {OutOfMemory, "CUDA_ERROR_OUT_OF_MEMORY"},
+		{NotInitialized, "CUDA_ERROR_NOT_INITIALIZED"}, {NoDevice, "CUDA_ERROR_NO_DEVICE"},
+		{InvalidDevice, "CUDA_ERROR_INVALID_DEVICE"}, {InvalidContext, "CUDA_ERROR_INVALID_CONTEXT"},
+		{InvalidPTX, "CUDA_ERROR_INVALID_PTX"}, {UnsupportedPTXVersion, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"},
+		{InvalidHandle, "CUDA_ERROR_INVALID_HANDLE"}, {NotFound, "CUDA_ERROR_NOT_FOUND"},
+		{IllegalAddress, "CUDA_ERROR_ILLEGAL_ADDRESS"}, {LaunchTimeout, "CUDA_ERROR_LAUNCH_TIMEOUT"},
+		{IllegalInstruction, "CUDA_ERROR_ILLEGAL_INSTRUCTION"}, {MisalignedAddress, "CUDA_ERROR_MISALIGNED_ADDRESS"},
+		{LaunchFailed, "CUDA_ERROR_LAUNCH_FAILED"},
+	};
+	*name = names.count(result) ? names.at(result) : nullptr;
+	return *name ? Success : InvalidValue;
+}
+
+// Unlike a real driver's, the text says what went wrong and where.
+EXPORT Result cuGetErrorString(Result result, const char **text) {
+	static auto &kept = *new std::set<string>;
+	return call(Nothing, [&](Context &) { *text = kept.insert(gpu.explanations[result]).first->c_str(); });
+}
+
+EXPORT Result cuInit(unsigned flags) {
+	return call(Nothing, [&](Context &) {
+		require(flags == 0, InvalidValue, "flags must be 0");
+		require(gpu.count, NoDevice, "no CUDA-capable device is detected");
+		gpu.initialized = true;
+	});
+}
+
+EXPORT Result cuDriverGetVersion(int *version) {
+	return call(Nothing, [&](Context &) { *version = gpu.version; });
+}
+
+EXPORT Result cuDeviceGetCount(int *count) {
+	return call(Initialized, [&](Context &) { *count = gpu.count; });
+}
+
+// The handle differs from the ordinal, so that confusing them fails.
+constexpr int deviceHandle = 7;
+
+template <class F> static Result onDevice(int device, F body) {
+	return call(Initialized, [&](Context &) {
+		require(device == deviceHandle, InvalidDevice, "no such device");
+		body();
+	});
+}
+
+EXPORT Result cuDeviceGet(int *device, int ordinal) {
+	return onDevice(deviceHandle + ordinal, [&] { *device = deviceHandle; });
+}
+
+EXPORT Result cuDeviceGetName(char *name, int size, int device) {
+	return onDevice(device, [&] { snprintf(name, size, "PTX stand-in sm_%d", gpu.sm); });
+}
+
+EXPORT Result cuDeviceTotalMem_v2(size_t *bytes, int device) {
+	return onDevice(device, [&] { *bytes = gpu.memory; });
+}
+
+EXPORT Result cuDeviceGetAttribute(int *value, int attribute, int device) {
+	return onDevice(device, [&] {
+		const std::map<int, int> values = {{1, mostThreads}, {8, mostSharedBytes}, {75, gpu.sm / 10}, {76, gpu.sm % 10}};
+		require(values.count(attribute), InvalidValue, "unknown attribute");
+		*value = values.at(attribute);
+	});
+}
+
+// Contexts and streams.
+
+EXPORT Result cuDevicePrimaryCtxRetain(Context **context, int device) {
+	return onDevice(device, [&] { gpu.retained++, *context = &gpu.context; });
+}
+
+EXPORT Result cuDevicePrimaryCtxRelease_v2(int device) {
+	return onDevice(device, [] {
+		require(gpu.retained, InvalidContext, "the context is not retained");
+		if (--gpu.retained) return;
+		if (!gpu.context.sticky) gpu.leaked += gpu.context.objects();
+		gpu.context = Context();
+	});
+}
+
+EXPORT Result cuCtxPushCurrent_v2(Context *context) {
+	return call(Initialized, [&](Context &c) {
+		require(context == &c && gpu.retained, InvalidContext, "no such context");
+		contextDepth++;
+	});
+}
+
+EXPORT Result cuCtxPopCurrent_v2(Context **context) {
+	return call(Initialized, [&](Context &c) {
+		require(contextDepth, InvalidContext, "this thread has no current context");
+		contextDepth--, *context = &c;
+	});
+}
+
+EXPORT Result cuStreamCreate(Stream **stream, unsigned flags) {
+	return call(CurrentContext, [&](Context &c) {
+		require(flags <= 1, InvalidValue, "unknown flags");
+		*stream = &c.streams.emplace_back();
+	});
+}
+
+EXPORT Result cuStreamSynchronize(Stream *stream) {
+	return call(CurrentContext, [&](Context &c) { drain(*find(c.streams, stream)); });
+}
+
+EXPORT Result cuStreamDestroy_v2(Stream *stream) {
+	return call(CurrentContext, [&](Context &c) { drain(*find(c.streams, stream)), c.streams.erase(find(c.streams, stream)); });
+}
+
+// Memory.
+
+EXPORT Result cuMemAlloc_v2(u64 *address, size_t size) {
+	return call(CurrentContext, [&](Context &c) {
+		require(size, InvalidValue, "an empty allocation");
+		require(size <= gpu.memory && c.allocated <= gpu.memory - size, OutOfMemory, "out of memory");
+		*address = u64(c.allocations.size()) << allocationShift;
+		c.allocations.push_back({vector<u64>((size + 7) / 8, poison), size});
+		c.allocated += size;
+	});
+}
+
+EXPORT Result cuMemFree_v2(u64 address) {
+	return call(CurrentContext, [&](Context &c) {
+		u8 *memory = deviceMemory(address, 1, InvalidValue);
+		Allocation &a = c.allocations[address >> allocationShift];
+		require(memory == a.data(), InvalidValue, "not the start of an allocation");
+		c.allocated -= a.size;
+		a = Allocation();
+	});
+}
+
+EXPORT Result cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
+	return call(CurrentContext, [&](Context &c) {
+		require(size && flags == 0, InvalidValue, "an empty allocation, or unknown flags");
+		vector<u8> block(size);
+		*memory = block.data();
+		c.hostMemory[*memory] = std::move(block);
+	});
+}
+
+EXPORT Result cuMemFreeHost(void *memory) {
+	return call(CurrentContext, [&](Context &c) { require(c.hostMemory.erase(memory), InvalidValue, "not host memory"); });
+}
+
+EXPORT Result cuMemcpyHtoDAsync_v2(u64 to, const void *from, size_t size, Stream *stream) {
+	return call(CurrentContext, [&](Context &) {
+		deviceMemory(to, size, InvalidValue);
+		enqueue(stream, [=] { memcpy(deviceMemory(to, size, IllegalAddress), from, size); });
+	});
+}
+
+EXPORT Result cuMemcpyDtoHAsync_v2(void *to, u64 from, size_t size, Stream *stream) {
+	return call(CurrentContext, [&](Context &) {
+		deviceMemory(from, size, InvalidValue);
+		enqueue(stream, [=] { memcpy(to, deviceMemory(from, size, IllegalAddress), size); });
+	});
+}
+
+// Modules and launches.
+
+static void compile(const char *text, Module &m) {
+	Parser parser(text, m);
+	try {
+		parser.parse();
+	} catch (Failure &failure) {
+		failure.message = "line " + to_string(parser.lex.line) + ": " + failure.message;
+		throw;
+	}
+	// CUDA 11.8 reads PTX 7.8, and CUDA 12.8 reads PTX 8.7.
+	int newest = gpu.version >= 12080 ? 87 : gpu.version >= 12000 ? 80 : 78;
+	require(m.isa <= newest, UnsupportedPTXVersion, "the .version is newer than the driver");
+	require(m.sm <= gpu.sm, InvalidPTX, "the .target is newer than the GPU");
+	require(m.sharedBytes <= mostSharedBytes, InvalidPTX, "too much shared memory");
+}
+
+EXPORT Result cuModuleLoadDataEx(Module **module, const char *text, unsigned count, const int *options, void **values) {
+	return call(CurrentContext, [&](Context &c) {
+		char *log = nullptr;
+		size_t logSize = 0;
+		for (unsigned i = 0; i < count; i++) {
+			require(options[i] == 5 || options[i] == 6, InvalidValue, "unknown option");
+			if (options[i] == 5) log = static_cast<char *>(values[i]);
+			else logSize = unsigned(uintptr_t(values[i]));
+		}
+		std::list<Module> fresh(1);
+		try {
+			compile(text, fresh.back());
+		} catch (Failure &failure) {
+			if (log) snprintf(log, logSize, "%s", failure.message.c_str());
+			failure.message = "a PTX JIT compilation failed";
+			throw;
+		}
+		*module = &fresh.back();
+		c.modules.splice(c.modules.end(), fresh);
+	});
+}
+
+EXPORT Result cuModuleUnload(Module *module) {
+	return call(CurrentContext, [&](Context &c) { c.modules.erase(find(c.modules, module)); });
+}
+
+EXPORT Result cuModuleGetFunction(Function **function, Module *module, const char *name) {
+	return call(CurrentContext, [&](Context &c) {
+		auto found = find(c.modules, module)->functions.find(name);
+		require(found != module->functions.end() && found->second.entry, NotFound, "named symbol not found");
+		*function = &found->second;
+	});
+}
+
+EXPORT Result cuFuncGetAttribute(int *value, int attribute, Function *function) {
+	return call(CurrentContext, [&](Context &) {
+		require(attribute == 0, InvalidValue, "unknown attribute");
+		*value = function->maxThreads;
+	});
+}
+
+EXPORT Result cuLaunchKernel(Function *f, u32 groups, u32 gridY, u32 gridZ, u32 size, u32 sizeY, u32 sizeZ,
+                             u32 dynamicShared, Stream *stream, void **arguments, void **extra) {
+	return call(CurrentContext, [&](Context &c) {
+		require(gridY == 1 && gridZ == 1 && sizeY == 1 && sizeZ == 1 && !dynamicShared && !extra, InvalidValue,
+		        "the stand-in runs only one-dimensional launches with static shared memory");
+		require(groups && groups < 1u << 31, InvalidValue, "the number of blocks is out of range");
+		require(size && size <= f->maxThreads && (!f->requiredThreads || size == f->requiredThreads), InvalidValue,
+		        "the block size does not suit the kernel");
+		vector<u64> frame = f->module->frame;
+		for (const Parameter &p : f->parameters) memcpy(&frame[p.slot], *arguments++, p.size);
+		enqueue(stream, [=, &c] { Grid(*f, frame, c.allocations, groups, size).run(c.launches++ & 1); });
+	});
+}

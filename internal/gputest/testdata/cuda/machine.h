@@ -1,0 +1,188 @@
+// The decoded form of a PTX module, and the state that it runs on.
+#pragma once
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+using u8 = uint8_t;
+using u16 = uint16_t;
+using u32 = uint32_t;
+using u64 = uint64_t;
+using i8 = int8_t;
+using i16 = int16_t;
+using i32 = int32_t;
+using i64 = int64_t;
+using std::string;
+using std::to_string;
+using std::vector;
+
+// The values of CUresult that the stand-in returns.
+enum Result : int {
+	Success = 0, InvalidValue = 1, OutOfMemory = 2, NotInitialized = 3, NoDevice = 100, InvalidDevice = 101,
+	InvalidContext = 201, InvalidPTX = 218, UnsupportedPTXVersion = 222, InvalidHandle = 400, NotFound = 500,
+	IllegalAddress = 700, LaunchTimeout = 702, IllegalInstruction = 715, MisalignedAddress = 716, LaunchFailed = 719,
+};
+
+// Thrown by the decoder and by a running kernel.
+struct Failure {
+	Result result;
+	string message;
+};
+
+// Fresh memory is filled with a word that is a NaN as f32, f64, f16 and bf16,
+// and far out of range as an index.
+constexpr u64 poison = 0x7ffd7ffd7ffd7ffd;
+
+template <class To, class From> To bits(From from) {
+	To to{};
+	memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
+	return to;
+}
+
+enum Space : u8 { Generic, Global, Shared, Local, Const, Param };
+
+// A device address holds its allocation's number above the offset, and the
+// address of a variable its number, so every access is checked against the one
+// object that it started from. Numbers below firstAllocation are the windows
+// that cvta maps the other spaces into.
+constexpr int allocationShift = 38, variableShift = 20, firstAllocation = 8;
+
+struct Allocation {
+	vector<u64> words;
+	u64 size = 0;
+	u8 *data() { return reinterpret_cast<u8 *>(words.data()); }
+};
+
+struct Variable {
+	Space space;
+	u32 address; // aligned as declared and no better
+	u32 size;
+	u32 offset; // in bytes, in the storage of its space
+};
+
+struct Thread;
+struct Inst;
+using Run = void (*)(const Inst &, Thread &);
+using Collective = void (*)(const Inst &, Thread *warp, u32 lanes);
+
+// Operands are slots of the thread's frame, which also holds the constants,
+// parameters and local arrays. Only the bits of an operand's type are defined.
+struct Inst {
+	Run run = nullptr;
+	u32 guard = 0;
+	bool negated = false;
+	Space space = Generic;
+	u8 count = 0; // elements, or matrices
+	u8 mode = 0;  // which variant; each opcode has its own meanings
+	u32 slot[14] = {};
+	i32 offset = 0; // of an address, or the target of a jump
+	u32 line = 0;
+	Collective collective = nullptr;
+};
+
+// The first slots of every frame.
+enum : u32 { SlotTrue, SlotSink, SlotTid, SlotNtid, SlotCtaid, SlotNctaid, SlotLane, SlotWarp, FirstFreeSlot };
+
+struct Parameter {
+	u32 slot, size;
+};
+
+struct Function {
+	bool entry = false;
+	i32 start = -1;
+	vector<Parameter> results, parameters;
+	u32 maxThreads = 1024, requiredThreads = 0;
+	struct Module *module = nullptr;
+};
+
+struct Module {
+	int sm = 0, isa = 0;
+	vector<Inst> code;
+	vector<u64> frame = vector<u64>(FirstFreeSlot, 1); // as a thread starts
+	vector<Variable> variables;
+	vector<u8> constants;
+	u32 sharedBytes = 0;
+	std::map<string, Function> functions;
+};
+
+struct Group {
+	Module *module;
+	vector<Allocation> *allocations;
+	vector<u64> shared;
+};
+
+struct AsyncCopy {
+	u8 *to;
+	u8 data[16];
+	u32 size, batch;
+};
+
+enum State : u8 { Running, AtCollective, AtBarrier, Exited };
+
+// PTX has one flag for carries and borrows, but GPUs store a borrow inverted,
+// so a chain that mixes them is refused.
+enum Flag : u8 { NoFlag, CarryFlag, BorrowFlag };
+
+struct Thread {
+	u64 *frame;
+	const Inst *next;
+	Group *group;
+	State state;
+	Flag flag;
+	bool carry;
+	u32 jumps, batches;
+	vector<const Inst *> returns;
+	vector<AsyncCopy> copies;
+
+	template <class T> T get(const Inst &in, int i) const { return bits<T>(frame[in.slot[i]]); }
+
+	template <class T> void set(const Inst &in, int i, T value) {
+		if constexpr (std::is_same_v<T, float>) // GPUs make only one NaN
+			frame[in.slot[i]] = value != value ? 0x7fffffff : bits<u32>(value);
+		else if constexpr (std::is_same_v<T, double>)
+			frame[in.slot[i]] = bits<u64>(value);
+		else
+			frame[in.slot[i]] = u64(value);
+	}
+};
+
+[[noreturn, gnu::noinline]] inline void badAccess(Result result, Space space, u64 address, u64 size) {
+	static const char *const spaces[] = {"generic", "global", "shared", "local", "constant", "parameter"};
+	u64 offset = address & ((1ull << (space <= Global ? allocationShift : variableShift)) - 1);
+	throw Failure{result, string(result == IllegalAddress ? "out-of-bounds " : "misaligned ") + spaces[space] +
+	                          " access of " + to_string(size) + " bytes at offset " + to_string(offset)};
+}
+
+// Returns null unless the range lies inside one live allocation.
+inline u8 *globalRange(vector<Allocation> &allocations, u64 address, u64 size) {
+	u64 number = address >> allocationShift, offset = address - (number << allocationShift);
+	if (number >= allocations.size() || size > allocations[number].size || offset > allocations[number].size - size)
+		return nullptr;
+	return allocations[number].data() + offset;
+}
+
+// Checks an access, whose size is a power of two, and returns its memory.
+inline u8 *locate(Thread &t, Space space, u64 address, u32 size) {
+	if (space == Generic) {
+		u64 window = address >> allocationShift;
+		space = window >= Shared && window <= Const ? Space(window) : Global;
+	}
+	if (address & (size - 1)) badAccess(MisalignedAddress, space, address, size);
+	if (space == Global) {
+		u8 *memory = globalRange(*t.group->allocations, address, size);
+		if (!memory) badAccess(IllegalAddress, space, address, size);
+		return memory;
+	}
+	Module &m = *t.group->module;
+	u32 number = (u32(address) >> variableShift) - 1;
+	if (number >= m.variables.size()) badAccess(IllegalAddress, space, address, size);
+	const Variable &v = m.variables[number];
+	u64 offset = u32(u32(address) - v.address);
+	if (v.space != space || offset + size > v.size) badAccess(IllegalAddress, space, offset, size);
+	void *storage = space == Shared ? t.group->shared.data() : space == Local ? t.frame : (void *)m.constants.data();
+	return static_cast<u8 *>(storage) + v.offset + offset;
+}
