@@ -26,6 +26,7 @@ func (Float[T]) irType() ir.Type {
 	return ir.F64
 }
 
+func (Float[T]) number()              {}
 func (x Float[T]) node() *ir.Value    { return assigned(x.v) }
 func (Float[T]) with(v *ir.Value) any { return Float[T]{v: v} }
 

@@ -66,7 +66,7 @@ func rebuild(vs []reflect.Value, words []*ir.Value) []reflect.Value {
 // notes the lengths of its slices.
 func mapValues(v reflect.Value, lens *[]int, f func(*ir.Value) *ir.Value) reflect.Value {
 	t := v.Type()
-	if x, ok := v.Interface().(value); ok && t.Kind() == reflect.Struct && reflect.TypeOf(x.with(nil)) == t {
+	if x, ok := v.Interface().(Value); ok && t.Kind() == reflect.Struct && reflect.TypeOf(x.with(nil)) == t {
 		return reflect.ValueOf(x.with(f(x.node())))
 	}
 	out := reflect.New(t).Elem()

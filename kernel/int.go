@@ -22,6 +22,7 @@ func (Int[T]) irType() ir.Type {
 	return ir.U64
 }
 
+func (Int[T]) number()              {}
 func (x Int[T]) node() *ir.Value    { return assigned(x.v) }
 func (Int[T]) with(v *ir.Value) any { return Int[T]{v: v} }
 

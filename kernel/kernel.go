@@ -51,7 +51,8 @@ func (b *Builder) HasFloat64() bool { return b.ir.Target.HasFloat64() }
 func (b *Builder) HasTiles(e Elem[F32]) bool { return b.ir.Target.HasTiles(e.t) }
 
 // SharedBytes returns how much workgroup memory the device gives a kernel.
-// Subgroup operations and tiles may take up to 8 bytes a thread of it.
+// Subgroup operations and tiles may take up to 8 bytes a thread of it, and
+// LoadUniform 16 bytes.
 func (b *Builder) SharedBytes() int { return b.ir.Target.SharedBytes }
 
 // GroupSize returns the number of threads in each workgroup.

@@ -6,18 +6,19 @@ import (
 	"github.com/kiln/kiln/internal/ir"
 )
 
-// Value is any value on the device. A value never changes, and can be used
-// only in the block that computed it and the blocks nested in that one. To
-// carry one out of a branch or loop, use a [Var].
+// Value is the constraint for a [Bool], an [Int] or a [Float]. A value never
+// changes, and can be used only in the block that computed it and the blocks
+// nested in that one. To carry one out of a branch or loop, use a [Var].
 type Value interface {
-	Bool | I32 | U32 | I64 | U64 | F32 | F64
-	value
+	node() *ir.Value
+	irType() ir.Type
+	with(*ir.Value) any
 }
 
-// Number is any value but a [Bool].
+// Number is the constraint for an [Int] or a [Float].
 type Number interface {
 	Value
-	I32 | U32 | I64 | U64 | F32 | F64
+	number()
 }
 
 // The numbers. WebGPU computes 64-bit integers in pairs of words, and only CUDA
@@ -36,13 +37,6 @@ type (
 	// F64 is a 64-bit float.
 	F64 = Float[float64]
 )
-
-// value lets generic code and reflection see through the value types.
-type value interface {
-	node() *ir.Value
-	irType() ir.Type
-	with(*ir.Value) any
-}
 
 // is makes the types that contain it distinct, so that Go converts none to
 // another, and incomparable, so that == is not mistaken for Eq.

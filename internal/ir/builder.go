@@ -62,7 +62,7 @@ func (b *Builder) id() int {
 
 func (b *Builder) need(t Type) {
 	if t == F64 && !b.Target.HasFloat64() {
-		Unsupported("float64 on %s", b.Target.Language)
+		panic(failure{ErrNoFloat64, caller(), string(b.Target.Language)})
 	}
 }
 

@@ -16,6 +16,9 @@ var (
 	ErrUnsupported = errors.New("not supported by the device")
 )
 
+// ErrNoFloat64 is the case of ErrUnsupported that no kernel can work around.
+var ErrNoFloat64 = fmt.Errorf("float64: %w", ErrUnsupported)
+
 // failure is the panic that unwinds a kernel's body, and that Catch ends.
 type failure struct {
 	cause     error
