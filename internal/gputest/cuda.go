@@ -18,7 +18,7 @@ import (
 	"github.com/kiln/kiln/internal/testenv"
 )
 
-//go:embed testdata/cuda
+//go:embed testdata/cuda testdata/msl
 var sources embed.FS
 
 var libcuda = sync.OnceValues(func() ([]byte, error) {

@@ -32,7 +32,7 @@ type Device struct {
 // Drivers returns every driver that tests run on.
 func Drivers(t testing.TB) []Driver {
 	t.Helper()
-	return []Driver{WebGPU(t), NewCUDA(t, 75).Driver, NewCUDA(t, 90).Driver}
+	return []Driver{WebGPU(t), NewCUDA(t, 75).Driver, NewCUDA(t, 90).Driver, MSL(t)}
 }
 
 // Devices opens a device of each of the [Drivers], until the test ends.

@@ -55,7 +55,7 @@ func Library(files Files, flags ...string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", Compiler, err)
 	}
-	args := append([]string{"-std=c++17", "-shared", "-fPIC", "-pipe", "-I.", "-o", "out.so"}, flags...)
+	args := []string{"-std=c++17", "-shared", "-fPIC", "-pipe", "-I.", "-o", "out.so"}
 	hash := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		hash.Write(fmt.Appendf(nil, "%s %d %s", name, len(files[name]), files[name]))
@@ -63,6 +63,7 @@ func Library(files Files, flags ...string) (string, error) {
 			args = append(args, name)
 		}
 	}
+	args = append(args, flags...) // libraries come after what needs them
 	hash.Write(fmt.Appendf(nil, "%s %s %q", version, runtime.GOARCH, args))
 	cache, err := cacheDir()
 	if err != nil {
