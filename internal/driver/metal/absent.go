@@ -1,3 +1,5 @@
+//go:build kiln_nometal || !(darwin && !ios && (amd64 || arm64))
+
 package metal
 
 import (
@@ -5,5 +7,5 @@ import (
 	"github.com/kiln/kiln/internal/driver/absent"
 )
 
-// Driver reports that this build has no metal driver.
-var Driver driver.Driver = absent.Driver("metal: left out of this build")
+// Driver reports that this build has no Metal driver.
+var Driver driver.Driver = absent.Driver("metal: needs a build for macOS without the tag kiln_nometal")
