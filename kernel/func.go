@@ -12,7 +12,9 @@ import (
 // as a big-integer product. A plain Go function is expanded at each call.
 //
 // The parameters and results of body are values, or slices, arrays or structs
-// of them with exported fields. Body runs once for each set of slice lengths.
+// of them with exported fields; the parameters fill at most 255 words. Body runs
+// once for each set of slice lengths.
+//
 // It may use constants, buffers and workgroup arrays; every other value must be
 // an argument. It cannot call itself, Return, or use a barrier, a subgroup
 // operation or a tile.

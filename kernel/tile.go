@@ -41,7 +41,8 @@ func NewTile(b *Builder, e Elem[F32], rows, cols int) *Tile {
 // their product to the tile. The depth is a multiple of 16.
 func (t *Tile) MulAdd(x, y Matrix, depth int) { t.t.MulAdd(x.view(), y.view(), depth) }
 
-// Each runs visit on every element, each in one lane of the subgroup.
+// Each runs visit on every element, each in one lane of the subgroup. Visit must
+// not make only some lanes Break or Return.
 func (t *Tile) Each(visit func(row, col U32, x F32)) {
 	t.t.Visit(func(row, col, x *ir.Value) *ir.Value {
 		visit(U32{v: row}, U32{v: col}, F32{v: x})

@@ -217,6 +217,10 @@ func (b *Builder) Barrier() {
 // Call calls the function that key identifies. The first call for a key runs
 // body to define it. Arguments and results are U32 words.
 func (b *Builder) Call(key any, name string, args []*Value, body func(params []*Value) []*Value) []*Value {
+	const mostParams = 255 // WGSL's limit
+	if len(args) > mostParams {
+		Invalid("function %q: got %d words of arguments, want at most %d", name, len(args), mostParams)
+	}
 	f := b.funcs[key]
 	if f == nil {
 		f = &Func{Body: &Block{}}

@@ -206,6 +206,7 @@ func (t *Tile) Visit(f func(row, col, v *Value) *Value) {
 			}
 		}
 	}
+	t.converge() // f must not have let some lanes leave: MSL needs them for the next block
 }
 
 func (t *Tile) visitStaged(block *Var, f func(n int, v *Value) *Value) {

@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kiln/kiln/internal/ir"
 )
@@ -105,14 +106,14 @@ func (w *printer) addLimbs(op ir.Op, out, args []string) {
 func (w *printer) mulAddLimbs(out, args []string) {
 	n := len(out) - 1
 	x, y := args[n:2*n], args[2*n]
-	sum := append(args[:n:n], "0")
+	sum := append(slices.Clone(args[:n]), "0")
 	for first := range min(2, n) {
 		name := "mad"
 		for i := first; i <= n; i++ {
-			switch limb := i - (i-first)%2; {
-			case limb == n:
+			switch limb := i - (i-first)%2; limb {
+			case n:
 				w.op("addc.u32", out[i], sum[i], "0")
-			case limb == i:
+			case i:
 				w.op(name+".lo.cc.u32", out[i], x[limb], y, sum[i])
 			default:
 				w.op("madc.hi.cc.u32", out[i], x[limb], y, sum[i])

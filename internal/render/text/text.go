@@ -17,7 +17,7 @@ type Writer struct {
 // Linef adds a line.
 func (w *Writer) Linef(format string, args ...any) {
 	w.WriteString(strings.Repeat("\t", w.depth))
-	w.WriteString(fmt.Sprintf(format, args...))
+	fmt.Fprintf(&w.Builder, format, args...)
 	w.WriteByte('\n')
 }
 
