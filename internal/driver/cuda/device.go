@@ -194,8 +194,8 @@ func (d *device) release() error {
 		return err
 	})
 	err = cmp.Or(err, d.check("closing", lib.devicePrimaryCtxRelease.Call(d.gpu.handle)))
-	if d.lost != nil {
-		return nil
+	if d.lost == nil {
+		return err
 	}
-	return err
+	return nil
 }

@@ -1,7 +1,10 @@
 // The decoded form of a PTX module, and the state that it runs on.
 #pragma once
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
