@@ -67,22 +67,31 @@ func (l *Lines) readLine() error {
 	l.line = l.line[:0]
 	l.number++
 	for {
-		b, err := l.r.ReadByte()
-		switch {
-		case errors.Is(err, io.EOF) && len(l.line) > 0:
-			return nil
-		case err != nil:
+		if _, err := l.r.Peek(1); err != nil {
+			if errors.Is(err, io.EOF) && len(l.line) > 0 {
+				return nil
+			}
 			return err
-		case b == '\n':
-			l.lastCR = false
-			return nil
-		case b == '\r':
-			l.finishCR()
-			return nil
-		case len(l.line) == maxLine:
+		}
+		// Peeking at and discarding what is buffered cannot fail.
+		chunk, _ := l.r.Peek(l.r.Buffered())
+		n := 0
+		for n < len(chunk) && chunk[n] != '\n' && chunk[n] != '\r' {
+			n++
+		}
+		if l.line = append(l.line, chunk[:n]...); len(l.line) > maxLine {
 			return fmt.Errorf("line %d is longer than %d bytes", l.number, maxLine)
 		}
-		l.line = append(l.line, b)
+		_, _ = l.r.Discard(min(n+1, len(chunk)))
+		switch {
+		case n == len(chunk):
+			continue
+		case chunk[n] == '\r':
+			l.finishCR()
+		default:
+			l.lastCR = false
+		}
+		return nil
 	}
 }
 
