@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+// contest is one case: the same work for kiln and for each peer.
+type contest struct {
+	name   string
+	inputs map[string]tensor.Array // written for the peers, by file name
+	peers  [][]string              // command lines
+	call   func() error            // kiln's work
+	// check reports an error unless a peer's result agrees with kiln's.
+	check func(result []byte) error
+}
+
+// compare runs c, reports it, and returns its ratio.
+func (b *bench) compare(ctx context.Context, c contest) (float64, error) {
+	result, err := b.measure(ctx, c)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", c.name, err)
+	}
+	return result.Ratio, b.report.addComparison(result)
+}
+
+func (b *bench) measure(ctx context.Context, c contest) (comparison, error) {
+	for name, a := range c.inputs {
+		if err := os.WriteFile(filepath.Join(b.scratch, name), a.Data, 0o600); err != nil {
+			return comparison{}, err
+		}
+	}
+	var peers []*peer
+	sides := []side{inProcess(c.call)}
+	for _, command := range c.peers {
+		p, err := startPeer(ctx, b.scratch, b.threads, command)
+		if err != nil {
+			return comparison{}, err
+		}
+		defer p.stop()
+		peers, sides = append(peers, p), append(sides, p.take)
+	}
+	seconds, err := b.schedule.alternate(ctx, sides)
+	if err != nil {
+		return comparison{}, err
+	}
+	result := comparison{Case: c.name, KilnSeconds: seconds[0], PeerSeconds: slices.Min(seconds[1:]), Checked: true}
+	result.Peer = peers[slices.Index(seconds[1:], result.PeerSeconds)].name
+	result.Ratio = result.PeerSeconds / result.KilnSeconds
+	for _, p := range peers {
+		data, err := p.result()
+		if err != nil {
+			return comparison{}, err
+		}
+		if err := c.check(data); err != nil {
+			fmt.Fprintf(os.Stderr, "bench: %s: %s: %v\n", c.name, p.name, err)
+			result.Checked = false
+		}
+	}
+	return result, nil
+}
+
+// matches returns a check that a peer's float32 result differs from kiln's by at
+// most tolerance times the largest magnitude in it.
+func matches(kiln []float32, tolerance float64) func([]byte) error {
+	return func(result []byte) error {
+		if len(result) != 4*len(kiln) {
+			return fmt.Errorf("got %d bytes, and from kiln %d", len(result), 4*len(kiln))
+		}
+		largest := 0.0
+		for _, v := range kiln {
+			largest = max(largest, math.Abs(float64(v)))
+		}
+		if math.IsInf(largest, 0) || math.IsNaN(largest) {
+			return fmt.Errorf("kiln's result holds %v", largest)
+		}
+		for i, want := range kiln {
+			got := math.Float32frombits(binary.NativeEndian.Uint32(result[4*i:]))
+			if !(math.Abs(float64(got)-float64(want)) <= tolerance*largest) {
+				return fmt.Errorf("element %d: got %v, and from kiln %v", i, got, want)
+			}
+		}
+		return nil
+	}
+}
+
+// sumTolerance is how far two float32 sums of so many random products may
+// differ, as a share of the largest such sum. Each addition rounds by at most
+// 2^-24 of that, and independent roundings grow as their square root. The
+// factor covers both sides and the tails; bfloat16 or TF32 would not pass.
+func sumTolerance(terms int) float64 { return 4 * math.Sqrt(float64(terms)) * 0x1p-24 }
+
+// uniform returns n values between -1 and 1.
+func uniform(rng *rand.Rand, n int) []float32 {
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = 2*rng.Float32() - 1
+	}
+	return values
+}

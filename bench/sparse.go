@@ -1,0 +1,191 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/kiln/kiln/formats/pcd"
+	"github.com/kiln/kiln/sparse"
+	"github.com/kiln/kiln/tensor"
+)
+
+const (
+	scanFile  = "data/clouds/office1.pcd"
+	scanVoxel = 0.015
+	offsets   = 27 // of a 3×3×3 window
+)
+
+// scan is the voxels that every sparse case works on.
+type scan struct {
+	*bench
+	voxels  *sparse.Tensor // with one channel
+	coords  tensor.Array
+	pytorch [][]string // a command line for each build
+}
+
+// sparseSuite sets the kernel map and the convolution of a real scan against
+// PyTorch, and measures the memory that they take.
+func sparseSuite(ctx context.Context, b *bench) error {
+	path, err := sharedFile(scanFile)
+	if err != nil {
+		return err
+	}
+	pytorch, err := installPyTorch(ctx)
+	if err != nil {
+		return err
+	}
+	cloud, err := pcd.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	voxels, _, err := sparse.Voxelize(b.session, cloud.XYZ, make([]float32, cloud.Len()), scanVoxel)
+	if err != nil {
+		return err
+	}
+	defer voxels.Close()
+	coords, err := voxels.Coords().Array()
+	if err != nil {
+		return err
+	}
+	sc := &scan{b, voxels, coords, pytorch}
+	if err := sc.compareMap(ctx); err != nil {
+		return err
+	}
+	for _, channels := range []int{32, 64} {
+		if err := sc.compareConvolution(ctx, channels); err != nil {
+			return err
+		}
+	}
+	return measureEncode(ctx, b, path)
+}
+
+// installPyTorch installs both builds, since neither is the faster on every CPU.
+func installPyTorch(ctx context.Context) ([][]string, error) {
+	script, err := filepath.Abs("peers/sparse.py")
+	if err != nil {
+		return nil, err
+	}
+	var commands [][]string
+	for _, build := range []struct{ name, pytorch, blas string }{
+		{"openblas", "pytorch=*=cpu_generic*", "libblas=*=*openblas"},
+		{"mkl", "pytorch=*=cpu_mkl*", "mkl"},
+	} {
+		dir, err := install(ctx, build.name, "python", "numpy", build.pytorch, build.blas)
+		if err != nil {
+			return nil, err
+		}
+		commands = append(commands, []string{filepath.Join(dir, "bin", "python"), script})
+	}
+	return commands, nil
+}
+
+func (sc *scan) peers(args ...string) [][]string {
+	var commands [][]string
+	for _, command := range sc.pytorch {
+		commands = append(commands, slices.Concat(command, args))
+	}
+	return commands
+}
+
+func (sc *scan) sites() int { return sc.coords.Shape[0] }
+
+// compareMap times all the way from unsorted coordinates to the map.
+func (sc *scan) compareMap(ctx context.Context) error {
+	table, err := sc.neighbourTable()
+	if err != nil {
+		return err
+	}
+	pairs := 0
+	for _, row := range table {
+		if row > 0 {
+			pairs++
+		}
+	}
+	coords, feats := sc.voxels.Coords(), sc.voxels.Features()
+	_, err = sc.compare(ctx, contest{
+		name:   "office1 3x3x3 kernel map",
+		inputs: map[string]tensor.Array{"coords": sc.coords},
+		peers:  sc.peers("map"),
+		call: func() error {
+			scope := sc.session.Scope()
+			x := sparse.New(scope, coords, feats)
+			got := x.KernelMap(scope, sparse.Window{Size: sparse.Cube(3)}).Pairs()
+			if got != pairs {
+				return errors.Join(fmt.Errorf("got a map of %d pairs, want %d", got, pairs), scope.Close())
+			}
+			return scope.Close()
+		},
+		check: matches(table, 0),
+	})
+	return err
+}
+
+// neighbourTable returns kiln's map as [sites, 27]: one more than the input row
+// that each output row reads at each offset, or 0. It convolves the row numbers,
+// which float32 holds exactly, with one output channel for each offset.
+func (sc *scan) neighbourTable() ([]float32, error) {
+	s := sc.session.Scope()
+	defer s.Close()
+	rows, identity := make([]float32, sc.sites()), make([]float32, offsets*offsets)
+	for i := range rows {
+		rows[i] = float32(i + 1)
+	}
+	for i := range offsets {
+		identity[i*offsets+i] = 1
+	}
+	x := sparse.New(s, s.FromArray(sc.coords), tensor.FromSlice(s, rows, len(rows), 1))
+	return sparse.Conv3d(s, x, tensor.FromSlice(s, identity, offsets, 3, 3, 3, 1), sparse.ConvOptions{}).Features().Float32s()
+}
+
+func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
+	s := sc.session.Scope()
+	defer s.Close()
+	rng := rand.New(rand.NewPCG(1, uint64(channels)))
+	feats := tensor.ArrayOf(uniform(rng, sc.sites()*channels), sc.sites(), channels)
+	weight := tensor.ArrayOf(uniform(rng, channels*offsets*channels), channels, 3, 3, 3, channels)
+	x, w := sparse.New(s, s.FromArray(sc.coords), s.FromArray(feats)), s.FromArray(weight)
+	want, err := sparse.Conv3d(s, x, w, sparse.ConvOptions{}).Features().Float32s()
+	if err != nil {
+		return err
+	}
+	convolve := func() error {
+		y := sparse.Conv3d(sc.session, x, w, sparse.ConvOptions{})
+		defer y.Close()
+		return y.Features().Err()
+	}
+	name := fmt.Sprintf("office1 convolution %d to %d", channels, channels)
+	if _, err = sc.compare(ctx, contest{
+		name:   name,
+		inputs: map[string]tensor.Array{"coords": sc.coords, "feats": feats, "weight": weight},
+		peers:  sc.peers("conv", strconv.Itoa(channels)),
+		call:   convolve,
+		check:  matches(want, sumTolerance(offsets*channels)),
+	}); err != nil {
+		return err
+	}
+	// Closing the output recycles it, so what is left is all beyond it.
+	allocated, err := heapBytesPerCall(convolve)
+	if err != nil {
+		return err
+	}
+	return sc.report.addFigure(name+", allocated beyond its output", allocated, "bytes")
+}
+
+func measureEncode(ctx context.Context, b *bench, path string) error {
+	program := filepath.Join(b.scratch, "kiln")
+	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", repository, "-o", program, "./cmd/kiln")); err != nil {
+		return err
+	}
+	peak, err := peakMemory(ctx, program, "cloud", "encode", path, "--voxel", fmt.Sprint(scanVoxel),
+		"-o", filepath.Join(b.scratch, "features.npy"), "--backend", "cpu", "--threads", strconv.Itoa(b.threads))
+	if err != nil {
+		return err
+	}
+	return b.report.addFigure("office1 cloud encode, peak resident memory", peak/1e6, "MB")
+}
