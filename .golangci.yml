@@ -18,7 +18,6 @@ linters:
     - nolintlint
     - reassign
     - revive
-    - unconvert
     - usestdlibvars
     - usetesting
     - wastedassign
