@@ -5,11 +5,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
 // MaxRank is the most axes that a tensor may have.
-const MaxRank = 8
+const MaxRank = layout.MaxRank
 
 // maxBytes keeps every size and stride far from overflowing an int.
 const maxBytes = min(1<<46, math.MaxInt/4)

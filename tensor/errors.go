@@ -2,8 +2,10 @@ package tensor
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/kiln/kiln/internal/driver"
+	"github.com/kiln/kiln/internal/gpu"
 )
 
 // Errors wrap one of these causes; test for them with [errors.Is].
@@ -17,7 +19,7 @@ var (
 	// ErrUnknownOp reports an op that is not in the registry.
 	ErrUnknownOp = errors.New("unknown op")
 	// ErrClosed reports the use of a tensor, scope or session after Close.
-	ErrClosed = errors.New("use after Close")
+	ErrClosed = gpu.ErrClosed
 	// ErrPanic reports that an op's own code panicked.
 	ErrPanic = errors.New("op panicked")
 	// ErrUnsupported is how a GPU kernel declines a call. The op then takes a
@@ -35,3 +37,10 @@ var (
 	// SetBackend, or a new session, opens it again.
 	ErrDeviceLost = driver.ErrDeviceLost
 )
+
+// inner is the error of an op that another called. It drops its "kiln: ", which
+// the outer op's message starts with.
+type inner struct{ error }
+
+func (e inner) Error() string { return strings.TrimPrefix(e.error.Error(), "kiln: ") }
+func (e inner) Unwrap() error { return e.error }

@@ -81,6 +81,9 @@ func avx2F64Dense2x1(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 func avx2F64Dense4x1(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
+func avx2F64Gather8x1(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
+
+//go:noescape
 func avx2F64Dense6x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
@@ -91,6 +94,9 @@ func avx2F64Dense2x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 
 //go:noescape
 func avx2F64Dense4x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx2F64Gather6x2(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
 func avx2F64Add(dst, x, y []float64, n int)
@@ -105,11 +111,13 @@ var avx2F64 = Kernels[float64]{
 			height: 8,
 			dense:  avx2F64Dense8x1,
 			short:  []denseFunc[float64]{avx2F64Dense1x1, avx2F64Dense2x1, avx2F64Dense4x1},
+			gather: avx2F64Gather8x1,
 		},
 		{
 			height: 6,
 			dense:  avx2F64Dense6x2,
 			short:  []denseFunc[float64]{avx2F64Dense1x2, avx2F64Dense2x2, avx2F64Dense4x2},
+			gather: avx2F64Gather6x2,
 		},
 	},
 	add:  avx2F64Add,
@@ -118,3 +126,9 @@ var avx2F64 = Kernels[float64]{
 
 //go:noescape
 func avx2Transpose(dst, src []uint32, blocks, dstStride, srcStride int)
+
+//go:noescape
+func avx2Widen(dst []float32, src []uint16)
+
+//go:noescape
+func avx2Narrow(dst []uint16, src []float32)

@@ -123,6 +123,9 @@ func avx512F64Dense2x1(c, a, b, bias []float64, strips, k, cStride, aStride, bSt
 func avx512F64Dense4x1(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
+func avx512F64Gather8x1(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
+
+//go:noescape
 func avx512F64Dense8x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
@@ -133,6 +136,9 @@ func avx512F64Dense2x2(c, a, b, bias []float64, strips, k, cStride, aStride, bSt
 
 //go:noescape
 func avx512F64Dense4x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx512F64Gather8x2(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
 func avx512F64Dense8x3(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
@@ -147,6 +153,9 @@ func avx512F64Dense2x3(c, a, b, bias []float64, strips, k, cStride, aStride, bSt
 func avx512F64Dense4x3(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
+func avx512F64Gather8x3(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
+
+//go:noescape
 func avx512F64Dense6x4(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
@@ -157,6 +166,9 @@ func avx512F64Dense2x4(c, a, b, bias []float64, strips, k, cStride, aStride, bSt
 
 //go:noescape
 func avx512F64Dense4x4(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx512F64Gather6x4(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
 func avx512F64Add(dst, x, y []float64, n int)
@@ -171,21 +183,25 @@ var avx512F64 = Kernels[float64]{
 			height: 8,
 			dense:  avx512F64Dense8x1,
 			short:  []denseFunc[float64]{avx512F64Dense1x1, avx512F64Dense2x1, avx512F64Dense4x1},
+			gather: avx512F64Gather8x1,
 		},
 		{
 			height: 8,
 			dense:  avx512F64Dense8x2,
 			short:  []denseFunc[float64]{avx512F64Dense1x2, avx512F64Dense2x2, avx512F64Dense4x2},
+			gather: avx512F64Gather8x2,
 		},
 		{
 			height: 8,
 			dense:  avx512F64Dense8x3,
 			short:  []denseFunc[float64]{avx512F64Dense1x3, avx512F64Dense2x3, avx512F64Dense4x3},
+			gather: avx512F64Gather8x3,
 		},
 		{
 			height: 6,
 			dense:  avx512F64Dense6x4,
 			short:  []denseFunc[float64]{avx512F64Dense1x4, avx512F64Dense2x4, avx512F64Dense4x4},
+			gather: avx512F64Gather6x4,
 		},
 	},
 	add:  avx512F64Add,

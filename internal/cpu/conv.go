@@ -1,5 +1,7 @@
 package cpu
 
+import "github.com/kiln/kiln/internal/activation"
+
 // Conv is a sparse convolution over a table of neighbours, cut into tasks:
 //
 //	Y[Order[p]] = activation(Σ_n X[Table[n][p]]·W[n] + Bias + Residual[Order[p]])
@@ -10,7 +12,7 @@ package cpu
 // runs over n in order, and its bits depend on nothing but its own neighbours.
 type Conv[T Float] struct {
 	Kernels    *Kernels[T]
-	Offsets    int // at least 1, as are In and Out
+	Offsets    int // 0 if X is empty
 	In, Out    int // channels
 	X          []T // [rows, In]
 	W          []T // [Out, Offsets, In], or if Flat [Offsets, In, Out]
@@ -19,7 +21,7 @@ type Conv[T Float] struct {
 	Order      []int32 // a permutation of Y's rows
 	Bias       []T     // Out values, or none
 	Residual   []T     // like Y, or none
-	Activation Activation
+	Activation activation.Kind
 	Y          []T
 
 	// These must hold what Plan asks for: Packed once, the others for each thread.
@@ -40,9 +42,6 @@ const listsPerPass = 9
 // Plan chooses the blocks. It returns the number of tasks, and the lengths of
 // Packed and of each thread's Sums and Lists.
 func (c *Conv[T]) Plan(threads int) (tasks, packed, sums, lists int) {
-	if c.Kernels.tiles[0].gather == nil {
-		c.Kernels = KernelsFor[T](Portable)
-	}
 	c.padded = c.Kernels.roundUp(c.Out)
 	// The sums take an eighth of L2, which leaves room for the rows that they
 	// read and for the weights.
@@ -129,7 +128,7 @@ func (c *Conv[T]) finish(sums []T, order []int32) {
 		flags |= accumulate
 		_ = c.Residual[len(c.Y)-1]
 	}
-	if c.Activation == ActivateReLU {
+	if c.Activation == activation.ReLU {
 		flags |= applyReLU
 	}
 	y := Matrix[T]{c.Y, c.Out}
@@ -153,7 +152,7 @@ func (c *Conv[T]) finish(sums []T, order []int32) {
 			}
 		}
 	}
-	if c.Activation == ActivateSigmoid {
+	if c.Activation == activation.Sigmoid {
 		for _, row := range order {
 			k.Sigmoid(y.row(int(row), c.Out), y.row(int(row), c.Out))
 		}

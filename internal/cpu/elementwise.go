@@ -78,13 +78,3 @@ func (k *Kernels[T]) mapPadded(dst, x []T, kernel func(dst, x []T, n int)) {
 		copy(dst[whole:], last)
 	}
 }
-
-// Activation is a function applied to each result of a product.
-type Activation uint8
-
-// The activations.
-const (
-	Identity Activation = iota
-	ActivateReLU
-	ActivateSigmoid
-)

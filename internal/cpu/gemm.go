@@ -1,5 +1,10 @@
 package cpu
 
+import (
+	"github.com/kiln/kiln/internal/activation"
+	"github.com/kiln/kiln/internal/layout"
+)
+
 // Gemm is a batch of products C = activation(A·B + Bias), cut into tasks. Each
 // task owns a block of C and packs its own operands, so tasks never wait for
 // each other.
@@ -13,10 +18,8 @@ type Gemm[T Float] struct {
 	TransA     bool // A's matrices are stored K × M
 	TransB     bool // B's matrices are stored N × K
 	Bias       []T  // N values, or none
-	Activation Activation
-	// Pairs lists, for each matrix of C, which of A and of B it is made from.
-	// It is empty for a single product.
-	Pairs [][2]int
+	Activation activation.Kind
+	Batch      layout.Walk // which matrices of A and B make each of C
 
 	// Scratch must hold what Plan asks for, for each thread.
 	Scratch []T
@@ -53,19 +56,19 @@ func evenly(n, limit, unit int) int {
 // panelWidth returns the columns in the widest tile.
 func (k *Kernels[T]) panelWidth() int { return len(k.tiles) * k.Lanes }
 
-// Plan chooses the blocks, and returns the number of tasks and the elements of
-// Scratch that each thread needs.
-func (g *Gemm[T]) Plan(threads int) (tasks, scratch int) {
-	k, size, batch := g.Kernels, sizeOf[T](), max(1, len(g.Pairs))
+// Plan chooses the blocks, and returns the number of tasks, how many of the
+// available threads to run them on, and the elements of Scratch for each.
+func (g *Gemm[T]) Plan(available int) (tasks, threads, scratch int) {
+	k, size, batch := g.Kernels, sizeOf[T](), g.Batch.Len()
 	width := k.panelWidth()
 	g.blockK = evenly(g.K, maxBlockK*4/size, maxLanes)
 	// A block of B fills half of L2, and is reused by every row.
 	g.blockN = evenly(g.N, max(1, l2Bytes()/2/(g.blockK*size*width))*width, width)
 	g.blockM = g.M
 
-	if work := float64(batch) * float64(g.M) * float64(g.N) * float64(g.K); threads > 1 {
-		g.split(ceilDiv(int(min(float64(threads), max(1, work/minTaskWork))), batch), work > 1<<26)
-	}
+	work := float64(batch) * float64(g.M) * float64(g.N) * float64(g.K)
+	threads = int(min(float64(available), max(1, work/minTaskWork)))
+	g.split(ceilDiv(threads, batch))
 	g.blocksM, g.blocksN = ceilDiv(g.M, g.blockM), ceilDiv(g.N, g.blockN)
 
 	// B is read where it lies if its panels are contiguous already, or too few
@@ -79,11 +82,11 @@ func (g *Gemm[T]) Plan(threads int) (tasks, scratch int) {
 		g.perWorker += g.blockK * stripRows
 	}
 	g.perWorker = ceilDiv(g.perWorker, maxLanes) * maxLanes
-	return batch * g.blocksM * g.blocksN, g.perWorker
+	return batch * g.blocksM * g.blocksN, threads, g.perWorker
 }
 
 // split shrinks the blocks until one matrix has a multiple of parts of them.
-func (g *Gemm[T]) split(parts int, long bool) {
+func (g *Gemm[T]) split(parts int) {
 	if parts <= 1 {
 		return
 	}
@@ -97,7 +100,6 @@ func (g *Gemm[T]) split(parts int, long bool) {
 	}
 	blocksM := parts / gcd(parts, blocksN)
 	g.blockM = ceilDiv(g.M, blocksM)
-	_ = long
 }
 
 func gcd(a, b int) int {
@@ -114,10 +116,7 @@ func (g *Gemm[T]) RunTask(worker, task int) {
 		perMatrix := g.blocksM * g.blocksN
 		matrix, i, j = task/perMatrix, task%perMatrix/g.blocksN*g.blockM, task%g.blocksN*g.blockN
 	}
-	var pair [2]int
-	if len(g.Pairs) > 0 {
-		pair = g.Pairs[matrix]
-	}
+	pair := g.Batch.Offsets(matrix)
 	a := operand[T]{Matrix[T]{g.A[pair[0]*g.M*g.K:], g.K}, g.TransA}
 	if g.TransA {
 		a.Stride = g.M

@@ -1,6 +1,10 @@
 package cpu
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/kiln/kiln/internal/activation"
+)
 
 // block is one slice of K for one block of C.
 type block[T Float] struct {
@@ -15,15 +19,15 @@ type block[T Float] struct {
 
 // finishWith marks this slice of K as the last, which applies the bias, from
 // its column col on, and the activation.
-func (blk *block[T]) finishWith(bias []T, col int, activation Activation) {
+func (blk *block[T]) finishWith(bias []T, col int, act activation.Kind) {
 	if len(bias) > 0 {
 		blk.flags |= addBias
 		blk.bias = bias[col:][:blk.cols]
 	}
-	if activation == ActivateReLU {
+	if act == activation.ReLU {
 		blk.flags |= applyReLU
 	}
-	blk.sigmoid = activation == ActivateSigmoid
+	blk.sigmoid = act == activation.Sigmoid
 }
 
 func take[T any](scratch *[]T, n int) []T {

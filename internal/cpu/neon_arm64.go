@@ -123,6 +123,9 @@ func neonF64Dense2x1(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 func neonF64Dense4x1(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
+func neonF64Gather8x1(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
+
+//go:noescape
 func neonF64Dense8x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
@@ -133,6 +136,9 @@ func neonF64Dense2x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 
 //go:noescape
 func neonF64Dense4x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func neonF64Gather8x2(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
 func neonF64Dense8x3(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
@@ -147,6 +153,9 @@ func neonF64Dense2x3(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 func neonF64Dense4x3(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
+func neonF64Gather8x3(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
+
+//go:noescape
 func neonF64Dense6x4(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape
@@ -157,6 +166,9 @@ func neonF64Dense2x4(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 
 //go:noescape
 func neonF64Dense4x4(c, a, b, bias []float64, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func neonF64Gather6x4(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
 func neonF64Add(dst, x, y []float64, n int)
@@ -171,21 +183,25 @@ var neonF64 = Kernels[float64]{
 			height: 8,
 			dense:  neonF64Dense8x1,
 			short:  []denseFunc[float64]{neonF64Dense1x1, neonF64Dense2x1, neonF64Dense4x1},
+			gather: neonF64Gather8x1,
 		},
 		{
 			height: 8,
 			dense:  neonF64Dense8x2,
 			short:  []denseFunc[float64]{neonF64Dense1x2, neonF64Dense2x2, neonF64Dense4x2},
+			gather: neonF64Gather8x2,
 		},
 		{
 			height: 8,
 			dense:  neonF64Dense8x3,
 			short:  []denseFunc[float64]{neonF64Dense1x3, neonF64Dense2x3, neonF64Dense4x3},
+			gather: neonF64Gather8x3,
 		},
 		{
 			height: 6,
 			dense:  neonF64Dense6x4,
 			short:  []denseFunc[float64]{neonF64Dense1x4, neonF64Dense2x4, neonF64Dense4x4},
+			gather: neonF64Gather6x4,
 		},
 	},
 	add:  neonF64Add,

@@ -53,7 +53,7 @@ type tileSet[T Float] struct {
 	height int // rows in a strip, at most maxHeight
 	dense  denseFunc[T]
 	short  []denseFunc[T] // for the rows left over: strips of 1, 2, 4
-	gather gatherFunc[T]  // vector tiers have it for float32 only
+	gather gatherFunc[T]
 }
 
 const maxHeight = 8
@@ -78,6 +78,8 @@ type tier struct {
 	// These are nil where plain Go does the job.
 	compact   func(from, to, table, iota []int32, limit uint32) int
 	transpose func(dst, src []uint32, blocks, dstStride, srcStride int)
+	widen     func(dst []float32, src []uint16)
+	narrow    func(dst []uint16, src []float32)
 }
 
 var tiers = func() []*tier {

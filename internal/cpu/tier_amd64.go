@@ -9,9 +9,12 @@ func vectorTiers() []*tier {
 	if !x.HasAVX2 || !x.HasFMA {
 		return nil
 	}
-	avx2 := &tier{name: AVX2, f32: &avx2F32, f64: &avx2F64, transpose: avx2Transpose}
+	// Every CPU that has both also has F16C.
+	avx2 := &tier{name: AVX2, f32: &avx2F32, f64: &avx2F64, transpose: avx2Transpose, widen: avx2Widen, narrow: avx2Narrow}
 	if !x.HasAVX512F || !x.HasAVX512DQ || !x.HasAVX512VL {
 		return []*tier{avx2}
 	}
-	return []*tier{{name: AVX512, f32: &avx512F32, f64: &avx512F64, compact: avx512Compact, transpose: avx2Transpose}, avx2}
+	avx512 := *avx2
+	avx512.name, avx512.f32, avx512.f64, avx512.compact = AVX512, &avx512F32, &avx512F64, avx512Compact
+	return []*tier{&avx512, avx2}
 }

@@ -86,10 +86,7 @@ func (t tier) emitKernels(e element, decls *bytes.Buffer) {
 			panels.WriteString(emitTile("Dense", denseParams, denseKernel, tile{rows: rows, vectors: v + 1}) + ", ")
 		}
 		panels.WriteString("},\n")
-		if e == f32 {
-			fmt.Fprintf(&panels, "gather: %s,\n", emitTile("Gather", gatherParams, gatherKernel, full))
-		}
-		panels.WriteString("},\n")
+		fmt.Fprintf(&panels, "gather: %s,\n},\n", emitTile("Gather", gatherParams, gatherKernel, full))
 	}
 
 	var fields bytes.Buffer

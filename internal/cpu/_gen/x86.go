@@ -14,14 +14,18 @@ import (
 
 func avx512Tier() tier { return x86Tier("avx512", 64, []int{8, 8, 8, 6}, compactKernel) }
 
-func avx2Tier() tier { return x86Tier("avx2", 32, []int{8, 6}, transposeKernel) }
+func avx2Tier() tier { return x86Tier("avx2", 32, []int{8, 6}, transposeKernel, halfKernels) }
 
-func x86Tier(name string, width int, heights []int, extras func(*build.Context, *bytes.Buffer)) tier {
+func x86Tier(name string, width int, heights []int, extras ...func(*build.Context, *bytes.Buffer)) tier {
 	ctx := build.NewContext()
 	return tier{
 		name: name, arch: "amd64", heights: heights,
 		machine: func(e element) machine { return &x86{ctx, e, width} },
-		extras:  func(decls *bytes.Buffer) { extras(ctx, decls) },
+		extras: func(decls *bytes.Buffer) {
+			for _, emit := range extras {
+				emit(ctx, decls)
+			}
+		},
 		text: func() ([]byte, error) {
 			file, err := ctx.Result()
 			if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The kernels here move lanes about, which the machine interface cannot say.
+// The kernels here move or resize lanes, which the machine interface cannot say.
 
 func function(c *build.Context, decls *bytes.Buffer, name, signature string) {
 	declare(decls, name, signature)
@@ -112,4 +112,31 @@ func transposeKernel(c *build.Context, decls *bytes.Buffer) {
 	c.JNZ(operand.LabelRef("loop"))
 	c.VZEROUPPER()
 	c.RET()
+}
+
+// halfKernels emits the conversions between float32 and float16, for a src
+// whose length is a positive multiple of 8.
+func halfKernels(c *build.Context, decls *bytes.Buffer) {
+	emit := func(name, signature string, dstSize, srcSize int, convert func(dst, src operand.Mem)) {
+		function(c, decls, name, signature)
+		dst, src := c.Load(c.Param("dst").Base(), c.GP64()), c.Load(c.Param("src").Base(), c.GP64())
+		left := c.Load(c.Param("src").Len(), c.GP64())
+		c.Label("loop")
+		convert(operand.Mem{Base: dst}, operand.Mem{Base: src})
+		c.ADDQ(imm(8*dstSize), dst)
+		c.ADDQ(imm(8*srcSize), src)
+		c.SUBQ(imm(8), left)
+		c.JGT(operand.LabelRef("loop"))
+		c.VZEROUPPER()
+		c.RET()
+	}
+	emit("avx2Widen", "(dst []float32, src []uint16)", 4, 2, func(dst, src operand.Mem) {
+		c.VCVTPH2PS(src, reg.Y0)
+		c.VMOVUPS(reg.Y0, dst)
+	})
+	emit("avx2Narrow", "(dst []uint16, src []float32)", 2, 4, func(dst, src operand.Mem) {
+		const nearestEven = 0
+		c.VMOVUPS(src, reg.Y0)
+		c.VCVTPS2PH(operand.U8(nearestEven), reg.Y0, dst)
+	})
 }

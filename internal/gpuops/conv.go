@@ -1,0 +1,117 @@
+package gpuops
+
+import (
+	"fmt"
+
+	"github.com/kiln/kiln/kernel"
+)
+
+// The blockings of a convolution, for few output channels and for many.
+var (
+	narrowConvTile = blocking{rows: 128, cols: 32, depth: 16, threadRows: 4, threadCols: 4}
+	wideConvTile   = blocking{rows: 128, cols: 64, depth: 16, threadRows: 8, threadCols: 4}
+)
+
+type convVariant struct {
+	dtype Type
+	flat  bool
+	tile  blocking
+}
+
+// Conv returns the kernel of a sparse convolution, and its number of
+// workgroups. It takes y, x, the weights, a table, its order, bias, residual,
+// the rows of x and of y, the taps, the channels in and out, whether there is a
+// bias and a residual, and the activation.
+func Conv(dtype Type, flat bool, rows, out int) (*kernel.Kernel, int) {
+	v := convVariant{dtype, flat, narrowConvTile}
+	if dtype == "float32" && out > narrowConvTile.cols {
+		v.tile = wideConvTile
+	}
+	return convs[v], ceilDiv(rows, v.tile.rows) * ceilDiv(out, v.tile.cols)
+}
+
+// ConvKernels lists every kernel of Conv.
+func ConvKernels() []*kernel.Kernel { return distinct(convs) }
+
+var convs = func() map[convVariant]*kernel.Kernel {
+	all := map[convVariant]*kernel.Kernel{}
+	for flat, layout := range map[bool]string{false: "", true: "_flat"} {
+		for _, v := range []convVariant{{"float32", flat, narrowConvTile}, {"float32", flat, wideConvTile}, {"float64", flat, narrowConvTile}} {
+			all[v] = kernel.New(fmt.Sprintf("conv_%s%s_%d", v.dtype, layout, v.tile.cols), GroupSize, func(b *builder) {
+				if v.dtype == "float64" {
+					implicitProduct(b, kernel.Float64, v)
+				} else {
+					implicitProduct(b, kernel.Float32, v)
+				}
+			})
+		}
+	}
+	return all
+}()
+
+// implicitProduct is an output-stationary implicit GEMM. A tile of output rows
+// keeps its sums in registers, gathers its inputs inside the multiply, skips
+// the taps that none of its rows has, and is written once.
+//
+// Each tap is summed by itself and added only to the rows that have it, as on
+// the CPU, so a row's bits do not depend on its tile even if a weight is infinite.
+func implicitProduct[V float[V]](b *builder, e kernel.Elem[V], v convVariant) {
+	y, x, weights, table, order := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), rowsBuffer(b), rowsBuffer(b)
+	bias, residual := kernel.Buffer(b, e), kernel.Buffer(b, e)
+	ins, outs, taps, in, out := param(b), param(b), param(b), param(b), param(b)
+	hasBias, hasResidual, kind := param(b).NeK(0), param(b).NeK(0), param(b)
+
+	masks := kernel.Shared(b, kernel.Uint32, v.tile.rows) // the taps of each row
+	union := kernel.Shared(b, kernel.Uint32, 1)
+	t := newBlocked(b, e, v.tile, 4*(v.tile.rows+quad))
+	across := tilesOf(out, v.tile.cols)
+	top, left := b.GroupID().Div(across).MulK(v.tile.rows), b.GroupID().Rem(across).MulK(v.tile.cols)
+	// neighbour is not below ins where there is none.
+	neighbour := func(tap, i u32) u32 { return loadOr(b, top.Add(i).Lt(outs), table, tap.Mul(outs).Add(top).Add(i), ins) }
+	weightsOf := func(tap u32) factor[V] {
+		if v.flat {
+			return factorOf(b, matrix[V]{weights, tap.Mul(in).Mul(out), in, out}, left, false)
+		}
+		return factor[V]{true, func(j u32) func(u32) []V {
+			r := row[V]{weights, left.Add(j).Mul(taps).Add(tap).Mul(in), in, left.Add(j).Lt(out)}
+			return func(depth u32) []V { return r.load(b, depth, quad) }
+		}}
+	}
+
+	sums := t.newSums()
+	b.ForStep(b.U32(0), taps, b.U32(32), func(base u32) {
+		count := taps.Sub(base).Min(b.U32(32))
+		b.If(b.ThreadID().EqK(0), func() { union.Store(b.U32(0), b.U32(0)) })
+		b.Barrier()
+		b.If(b.ThreadID().LtK(v.tile.rows), func() {
+			mask := kernel.NewVar(b.U32(0))
+			b.For(count, func(bit u32) {
+				mask.Set(mask.Get().Or(kernel.Convert[u32](neighbour(base.Add(bit), b.ThreadID()).Lt(ins)).Shl(bit)))
+			})
+			masks.Store(b.ThreadID(), mask.Get())
+			kernel.AtomicOr(union, b.U32(0), mask.Get())
+		})
+		needed := union.LoadUniform(b.U32(0))
+		b.For(count, func(bit u32) {
+			has := func(mask u32) kernel.Bool { return mask.Shr(bit).AndK(1).NeK(0) }
+			b.If(has(needed), func() {
+				tap := base.Add(bit)
+				gathered := factor[V]{true, func(i u32) func(u32) []V {
+					r := matrix[V]{x, b.U32(0), ins, in}.row(neighbour(tap, i))
+					return func(depth u32) []V { return r.load(b, depth, quad) }
+				}}
+				for i, part := range t.multiply(gathered, weightsOf(tap), in) {
+					b.If(has(masks.Load(t.rowOf(i))), func() { sums[i].set(addAll(sums[i].get(), part.get())) })
+				}
+			})
+		})
+	})
+
+	t.finish(sums, row[V]{bias, b.U32(0), out, hasBias}, kind, left,
+		func(i u32) row[V] {
+			return matrix[V]{y, b.U32(0), outs, out}.row(loadOr(b, top.Add(i).Lt(outs), order, top.Add(i), outs))
+		},
+		func(r row[V], col u32) []V {
+			return row[V]{residual, r.start, r.length, r.exists.And(hasResidual)}.load(b, col, quad)
+		})
+}

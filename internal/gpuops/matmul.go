@@ -1,0 +1,197 @@
+package gpuops
+
+import (
+	"fmt"
+
+	"github.com/kiln/kiln/kernel"
+)
+
+// The blockings of a product. Both sum in the same order, so a row's bits do
+// not depend on which one the other rows lead to.
+var (
+	largeTile = blocking{rows: 128, cols: 128, depth: 8, threadRows: 8, threadCols: 8}
+	smallTile = blocking{rows: 64, cols: 64, depth: 16, threadRows: 4, threadCols: 4}
+)
+
+// enoughTiles is about how many large tiles keep a big GPU busy.
+const enoughTiles = 96
+
+type matmulVariant struct {
+	dtype          Type
+	transA, transB bool
+	tile           blocking
+}
+
+// MatMul returns the kernel for a batch of m × n results, and its number of
+// workgroups. It takes y, a, b, bias, m, n, k, whether there is a bias, the
+// activation, and the walk of the batch.
+func MatMul(dtype Type, transA, transB bool, batch, m, n int) (*kernel.Kernel, int) {
+	tiles := func(t blocking) int { return batch * ceilDiv(m, t.rows) * ceilDiv(n, t.cols) }
+	v := matmulVariant{dtype, transA, transB, largeTile}
+	if dtype == "float64" || dtype == "float32" && (min(m, n) <= smallTile.rows || tiles(largeTile) < enoughTiles) {
+		v.tile = smallTile
+	}
+	return matmuls[v], tiles(v.tile)
+}
+
+// MatMulKernels lists every kernel of MatMul.
+func MatMulKernels() []*kernel.Kernel { return distinct(matmuls) }
+
+var matmuls = func() map[matmulVariant]*kernel.Kernel {
+	all := map[matmulVariant]*kernel.Kernel{}
+	for layout, letters := range []string{"nn", "tn", "nt", "tt"} {
+		add := func(dtype Type, tile blocking, body func(*builder, matmulVariant)) {
+			v := matmulVariant{dtype, layout&1 != 0, layout&2 != 0, tile}
+			all[v] = kernel.New(fmt.Sprintf("matmul_%s_%s_%d", dtype, letters, tile.rows), GroupSize, func(b *builder) { body(b, v) })
+		}
+		for _, tile := range []blocking{smallTile, largeTile} {
+			add("float32", tile, func(b *builder, v matmulVariant) { plainProduct(b, kernel.Float32, kernel.Float32, v) })
+		}
+		add("float64", smallTile, func(b *builder, v matmulVariant) { plainProduct(b, kernel.Float64, kernel.Float64, v) })
+		for dtype, e := range map[Type]kernel.Elem[kernel.F32]{"float16": kernel.Float16, "bfloat16": kernel.BFloat16} {
+			add(dtype, largeTile, func(b *builder, v matmulVariant) {
+				if b.HasTiles(e) {
+					tensorCoreProduct(b, e, v)
+				} else {
+					plainProduct(b, e, kernel.Float32, v)
+				}
+			})
+		}
+	}
+	return all
+}()
+
+// product is a matmul kernel's arguments, and the tile of this workgroup.
+type product[V kernel.Number] struct {
+	y, a, b    matrix[V] // as they are stored
+	bias       row[V]
+	depth      u32
+	activation u32
+	top, left  u32
+}
+
+func declareProduct[V kernel.Number](b *builder, e kernel.Elem[V], v matmulVariant) product[V] {
+	y, left, right, bias := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
+	m, n, k, hasBias, kind, offsets := param(b), param(b), param(b), param(b), param(b), walk(b)
+
+	// Tiles go column by column within bands of 8 tile rows, so that those
+	// in flight together share both operands in the L2 cache.
+	const band = 8
+	down, across := tilesOf(m, v.tile.rows), tilesOf(n, v.tile.cols)
+	index, tile := b.GroupID().Div(down.Mul(across)), b.GroupID().Rem(down.Mul(across))
+	bandTop, inBand := tile.Div(across.MulK(band)).MulK(band), tile.Rem(across.MulK(band))
+	height := down.Sub(bandTop).Min(b.U32(band))
+
+	ofA, ofB := offsets(index)
+	stored := func(array *kernel.Array[V], index, rows, cols u32, transposed bool) matrix[V] {
+		if transposed {
+			rows, cols = cols, rows
+		}
+		return matrix[V]{array, index.Mul(rows).Mul(cols), rows, cols}
+	}
+	return product[V]{
+		y: stored(y, index, m, n, false), a: stored(left, ofA, m, k, v.transA), b: stored(right, ofB, k, n, v.transB),
+		bias: row[V]{bias, b.U32(0), n, hasBias.NeK(0)}, depth: k, activation: kind,
+		top: bandTop.Add(inBand.Rem(height)).MulK(v.tile.rows), left: inBand.Div(height).MulK(v.tile.cols),
+	}
+}
+
+func plainProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v matmulVariant) {
+	p := declareProduct(b, e, v)
+	t := newBlocked(b, sum, v.tile, 0)
+	sums := t.multiply(factorOf(b, p.a, p.top, !v.transA), factorOf(b, p.b, p.left, v.transB), p.depth)
+	t.finish(sums, p.bias, p.activation, p.left, func(i u32) row[V] { return p.y.row(p.top.Add(i)) }, nil)
+}
+
+// tensorCoreProduct gives each of 8 subgroups 64 × 32 of the tile. The next
+// slice of each operand is copied in the background while this one is multiplied.
+func tensorCoreProduct(b *builder, e kernel.Elem[kernel.F32], v matmulVariant) {
+	const rows, cols = 64, 32
+	p := declareProduct(b, e, v)
+	depth := 32
+	if 4*v.tile.rows*(depth+halves)*e.Size()+8*GroupSize > b.SharedBytes() {
+		depth /= 2
+	}
+	left := newHalfStage(b, e, p.a, p.top, v.tile.rows, depth, !v.transA)
+	right := newHalfStage(b, e, p.b, p.left, v.tile.cols, depth, v.transB)
+	top, first := b.SubgroupID().DivK(v.tile.cols/cols).MulK(rows), b.SubgroupID().RemK(v.tile.cols/cols).MulK(cols)
+
+	sums, slices := kernel.NewTile(b, e, rows, cols), tilesOf(p.depth, depth)
+	request := func(slice u32) {
+		b.If(slice.Lt(slices), func() {
+			left.request(b, slice)
+			right.request(b, slice)
+		})
+		b.CommitCopies()
+	}
+	request(b.U32(0))
+	b.For(slices, func(slice u32) {
+		b.WaitCopies(0)
+		b.Barrier()
+		request(slice.AddK(1))
+		sums.MulAdd(left.view(slice, top, v.transA), right.view(slice, first, v.transB), depth)
+	})
+
+	activate := activator[kernel.F32](b)
+	sums.Each(func(i, j u32, x kernel.F32) {
+		out, col := p.y.row(p.top.Add(top).Add(i)), p.left.Add(first).Add(j)
+		b.If(out.has(col), func() {
+			out.array.Store(out.start.Add(col), activate(x.Add(p.bias.loadEach(b, col, 1)[0]), p.activation))
+		})
+	})
+}
+
+// halves is the 16-bit floats in a vector.
+const halves = VectorBytes / 2
+
+// halfStage is two slices of an operand in workgroup memory, laid out as in the
+// buffer, with a vector of padding on each row against bank conflicts.
+type halfStage struct {
+	memory            *kernel.Array[kernel.F32]
+	source            matrix[kernel.F32]
+	first             u32
+	rows, cols, depth int
+	alongDepth        bool
+}
+
+func newHalfStage(b *builder, e kernel.Elem[kernel.F32], source matrix[kernel.F32], first u32, extent, depth int, alongDepth bool) halfStage {
+	s := halfStage{source: source, first: first, rows: depth, cols: extent, depth: depth, alongDepth: alongDepth}
+	if alongDepth {
+		s.rows, s.cols = extent, depth
+	}
+	s.memory = kernel.Shared(b, e, 2*s.rows*s.stride())
+	return s
+}
+
+func (s halfStage) stride() int { return s.cols + halves }
+
+func (s halfStage) start(slice u32) u32 { return slice.AndK(1).MulK(s.rows * s.stride()) }
+
+func (s halfStage) request(b *builder, slice u32) {
+	top, left := slice.MulK(s.depth), s.first
+	if s.alongDepth {
+		top, left = left, top
+	}
+	eachVector := func(visit func(at u32, from row[kernel.F32], col u32)) {
+		for first := 0; first < s.rows*s.cols/halves; first += GroupSize {
+			n := b.ThreadID().AddK(first)
+			i, j := n.DivK(s.cols/halves), n.RemK(s.cols/halves).MulK(halves)
+			visit(s.start(slice).Add(i.MulK(s.stride())).Add(j), s.source.row(top.Add(i)), left.Add(j))
+		}
+	}
+	b.IfElse(s.source.cols.RemK(halves).EqK(0), func() {
+		eachVector(func(at u32, from row[kernel.F32], col u32) {
+			kernel.CopyAsync(s.memory, at, from.array, from.start.Add(col), halves, from.has(col))
+		})
+	}, func() {
+		eachVector(func(at u32, from row[kernel.F32], col u32) { s.memory.StoreN(at, from.loadEach(b, col, halves)) })
+	})
+}
+
+// view returns a slice from an outer index on, as a factor of a tile.
+func (s halfStage) view(slice, outer u32, transposed bool) kernel.Matrix {
+	if s.alongDepth {
+		outer = outer.MulK(s.stride())
+	}
+	return kernel.Matrix{Array: s.memory, Offset: s.start(slice).Add(outer), Stride: s.stride(), Transposed: transposed}
+}

@@ -1,0 +1,119 @@
+package gpuops
+
+import "github.com/kiln/kiln/kernel"
+
+const (
+	// ScanBlock and SortBlock are the values that one workgroup takes.
+	ScanBlock = GroupSize * quad
+	SortBlock = GroupSize * sortRounds
+	// DigitBits is the bits that one pass of the radix sort orders by. There
+	// is a thread for each digit.
+	DigitBits = 8
+
+	sortRounds = 4
+	subgroups  = GroupSize / kernel.SubgroupSize
+)
+
+// Iota takes y and n, and sets y[i] = i with a thread for each.
+var Iota = kernel.New("iota", GroupSize, func(b *builder) {
+	y := kernel.Buffer(b, kernel.Uint32)
+	eachThread(b, param(b), func(i u32) { y.Store(i, i) })
+})
+
+// ScanBlocks takes values, totals and n. Within each block it replaces a value
+// by the sum of those before it, and writes the sum of all to totals.
+var ScanBlocks = kernel.New("scan_blocks", GroupSize, func(b *builder) {
+	values, totals, n := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), param(b)
+	subtotals := kernel.Shared(b, kernel.Uint32, subgroups)
+	all, first := row[u32]{values, b.U32(0), n, b.Bool(true)}, b.GlobalID().MulK(quad)
+
+	own, sum := all.load(b, first, quad), b.U32(0)
+	for i, v := range own {
+		own[i], sum = sum, sum.Add(v)
+	}
+	upToHere := kernel.PrefixSum(sum)
+	b.If(b.Lane().EqK(kernel.SubgroupSize-1), func() { subtotals.Store(b.SubgroupID(), upToHere) })
+	b.Barrier()
+	before := upToHere.Sub(sum)
+	for i := range subgroups - 1 {
+		before = before.Add(kernel.Select(b.SubgroupID().GtK(i), subtotals.Load(b.U32(i)), b.U32(0)))
+	}
+	all.store(b, first, addAll(own, []u32{before, before, before, before}))
+	b.If(b.ThreadID().EqK(GroupSize-1), func() { totals.Store(b.GroupID(), before.Add(sum)) })
+})
+
+// AddBlockTotals takes values, scanned totals and n, and adds to each block its total.
+var AddBlockTotals = kernel.New("add_block_totals", GroupSize, func(b *builder) {
+	values, totals, n := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), param(b)
+	first, total := b.GlobalID().MulK(quad), totals.Load(b.GroupID())
+	b.If(first.Lt(n), func() { values.StoreN(first, addAll(values.LoadN(first, quad), []u32{total, total, total, total})) })
+})
+
+func digitOf(key, shift u32) u32 { return key.Shr(shift).AndK(1<<DigitBits - 1) }
+
+// sortIndex returns the key that a thread takes in one round of its block.
+func sortIndex(b *builder, round u32) u32 {
+	return b.GroupID().MulK(SortBlock).Add(round.MulK(GroupSize)).Add(b.ThreadID())
+}
+
+// ownCount returns the place of the thread's digit and block in [digit][block].
+func ownCount(b *builder) u32 { return b.ThreadID().Mul(b.GroupCount()).Add(b.GroupID()) }
+
+// CountDigits takes counts, keys, n and a shift, and counts each block's digits.
+var CountDigits = kernel.New("count_digits", GroupSize, func(b *builder) {
+	counts, keys, n, shift := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), param(b), param(b)
+	local := kernel.Shared(b, kernel.Uint32, GroupSize)
+	local.Store(b.ThreadID(), b.U32(0))
+	b.Barrier()
+	for round := range sortRounds {
+		i := sortIndex(b, b.U32(round))
+		b.If(i.Lt(n), func() { kernel.AtomicAdd(local, digitOf(keys.Load(i), shift), b.U32(1)) })
+	}
+	b.Barrier()
+	counts.Store(ownCount(b), local.Load(b.ThreadID()))
+})
+
+// ScatterDigits takes the keys and rows to write, those to read, the scanned
+// counts, n and a shift. It moves each pair to its place, keeping the order of
+// equal digits: by block, round, subgroup and lane.
+var ScatterDigits = kernel.New("scatter_digits", GroupSize, func(b *builder) {
+	buffer := func() *kernel.Array[u32] { return kernel.Buffer(b, kernel.Uint32) }
+	keysOut, rowsOut, keys, rows, starts := buffer(), buffer(), buffer(), buffer(), buffer()
+	n, shift := param(b), param(b)
+	places := kernel.Shared(b, kernel.Uint32, subgroups*GroupSize) // [subgroup][digit]
+	own := func(subgroup int) u32 { return b.ThreadID().AddK(subgroup * GroupSize) }
+	next := kernel.NewVar(starts.Load(ownCount(b)))
+
+	b.For(b.U32(sortRounds), func(round u32) {
+		for s := range subgroups {
+			places.Store(own(s), b.U32(0))
+		}
+		b.Barrier()
+		i := sortIndex(b, round)
+		key := loadOr(b, i.Lt(n), keys, i, b.U32(0))
+		digit := digitOf(key, shift)
+		// peers is the lanes that have the same digit.
+		peers := kernel.Ballot(i.Lt(n))
+		for bit := range DigitBits {
+			set := digit.AndK(1 << bit).NeK(0)
+			with := kernel.Ballot(set)
+			peers = peers.And(kernel.Select(set, with, with.Not()))
+		}
+		rank := peers.And(b.U32(1).Shl(b.Lane()).SubK(1)).OnesCount()
+		slot := b.SubgroupID().MulK(GroupSize).Add(digit)
+		b.If(i.Lt(n).And(rank.EqK(0)), func() { places.Store(slot, peers.OnesCount()) })
+		b.Barrier()
+		for s := range subgroups {
+			count := places.Load(own(s))
+			places.Store(own(s), next.Get())
+			next.Set(next.Get().Add(count))
+		}
+		b.Barrier()
+		b.If(i.Lt(n), func() {
+			place := places.Load(slot).Add(rank)
+			keysOut.Store(place, key)
+			rowsOut.Store(place, rows.Load(i))
+		})
+		b.Barrier()
+	})
+})

@@ -1,0 +1,219 @@
+package optest_test
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	_ "github.com/kiln/kiln"
+	"github.com/kiln/kiln/internal/optest"
+	"github.com/kiln/kiln/tensor"
+)
+
+func eachOp(t *testing.T, test func(t *testing.T, op *tensor.Op)) {
+	for _, op := range tensor.Ops() {
+		t.Run(op.Name, func(t *testing.T) { test(t, op) })
+	}
+}
+
+// working returns the cases that are small and succeed.
+func working(op *tensor.Op) []tensor.Case {
+	return slices.DeleteFunc(op.Cases(), func(c tensor.Case) bool { return c.Bench || c.Err != nil })
+}
+
+func load(s *tensor.Session, arrays []tensor.Array) []*tensor.Tensor {
+	inputs := make([]*tensor.Tensor, len(arrays))
+	for i, a := range arrays {
+		if a.Present() {
+			inputs[i] = s.FromArray(a)
+		}
+	}
+	return inputs
+}
+
+// resultBytes returns every output of a case, and every input after it.
+func resultBytes(t *testing.T, s *tensor.Session, op *tensor.Op, c tensor.Case) []byte {
+	t.Helper()
+	s = s.Scope()
+	defer s.Close()
+	inputs := load(s, c.Generate())
+	outputs, err := s.Run(op, c.Attrs, inputs...)
+	if err != nil {
+		t.Fatalf("case %q: %v", c.Name, err)
+	}
+	for _, i := range op.Updates {
+		outputs = append(outputs, inputs[i])
+	}
+	var all []byte
+	for _, y := range outputs {
+		a, err := y.Array()
+		if err != nil {
+			t.Fatalf("case %q: %v", c.Name, err)
+		}
+		all = append(all, a.Data...)
+	}
+	return all
+}
+
+func TestEveryOpMatchesItsReferenceOnTheCPU(t *testing.T) {
+	for _, name := range tensor.InstructionSets() {
+		for _, threads := range []int{1, 2} {
+			t.Run(fmt.Sprintf("%s/threads=%d", name, threads), func(t *testing.T) {
+				s := optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(threads))
+				eachOp(t, func(t *testing.T, op *tensor.Op) { optest.Verify(t, s, op) })
+				if held := s.Stats().HostBytes; held != 0 {
+					t.Errorf("%d bytes are still in use", held)
+				}
+			})
+		}
+	}
+}
+
+func TestBitsDoNotDependOnThreads(t *testing.T) {
+	for _, name := range tensor.InstructionSets() {
+		t.Run(name, func(t *testing.T) {
+			one := optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(1))
+			eachOp(t, func(t *testing.T, op *tensor.Op) {
+				for _, threads := range []int{2, 7} {
+					many := optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(threads))
+					for _, c := range working(op) {
+						if !bytes.Equal(resultBytes(t, one, op, c), resultBytes(t, many, op, c)) {
+							t.Errorf("case %q has other bits on %d threads than on 1", c.Name, threads)
+						}
+					}
+				}
+			})
+		})
+	}
+}
+
+// TestEveryOpIsComplete holds the built-in ops to more than Register asks.
+func TestEveryOpIsComplete(t *testing.T) {
+	eachOp(t, func(t *testing.T, op *tensor.Op) {
+		if op.Doc == "" || op.Compose == nil && (op.CPU == nil || op.GPU == nil || len(op.Kernels) == 0) {
+			t.Error("want a Doc, and CPU and GPU kernels or Compose")
+		}
+		if !slices.ContainsFunc(op.Cases(), func(c tensor.Case) bool { return c.Bench }) {
+			t.Error("no case is for timing")
+		}
+		s, empty := optest.Session(t), false
+		for _, c := range working(op) {
+			outputs, err := s.Run(op, c.Attrs, load(s, c.Generate())...)
+			empty = empty || err == nil && slices.ContainsFunc(outputs, func(y *tensor.Tensor) bool { return y.Len() == 0 })
+		}
+		if !empty {
+			t.Error("no case is empty")
+		}
+	})
+}
+
+// TestCasesCoverEveryType gives the first case's inputs each type in turn: one
+// that the op takes must also be the type of some case.
+func TestCasesCoverEveryType(t *testing.T) {
+	s, r := optest.Session(t), rand.New(rand.NewPCG(1, 1))
+	eachOp(t, func(t *testing.T, op *tensor.Op) {
+		cases := working(op)
+		covered := map[[2]int]bool{}
+		for _, c := range cases {
+			for i, a := range c.Generate() {
+				covered[[2]int{i, int(a.DType)}] = true
+			}
+		}
+		model := cases[0].Generate()
+		for i := range model {
+			for dtype := tensor.Float32; dtype <= tensor.Bool; dtype++ {
+				arrays := slices.Clone(model)
+				for j, a := range arrays {
+					if a.DType == model[i].DType {
+						arrays[j] = tensor.RandomArray(r, dtype, a.Shape...)
+					}
+				}
+				if _, err := s.Run(op, cases[0].Attrs, load(s, arrays)...); err == nil && !covered[[2]int{i, int(dtype)}] {
+					t.Errorf("input %d may be %v, and no case has that", i, dtype)
+				}
+			}
+		}
+	})
+}
+
+// TestGradientsMatchFiniteDifferences checks each gradient on the op's float64
+// cases, along a random direction of each input.
+func TestGradientsMatchFiniteDifferences(t *testing.T) {
+	s, r := optest.Session(t), rand.New(rand.NewPCG(2, 2))
+	dot := func(x *tensor.Tensor, y tensor.Array) (sum float64) {
+		for i, v := range optest.Values[float64](t, x) {
+			sum += v * tensor.Elements[float64](y)[i]
+		}
+		return sum
+	}
+	for _, op := range tensor.Ops() {
+		checked := 0
+		for _, c := range working(op) {
+			arrays := c.Generate()
+			if op.Gradient == nil || arrays[0].DType != tensor.Float64 {
+				continue
+			}
+			in := load(s, arrays)
+			out, err := s.Run(op, c.Attrs, in...)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var weights []tensor.Array
+			for _, y := range out {
+				weights = append(weights, tensor.RandomArray(r, tensor.Float64, y.Shape()...))
+			}
+			for i, grad := range op.Gradient(s, c.Attrs, in, out, load(s, weights)) {
+				if grad == nil {
+					continue
+				}
+				direction := tensor.RandomArray(r, tensor.Float64, arrays[i].Shape...)
+				lossAt := func(step float64) (loss float64) {
+					moved := c.Generate()
+					for n, d := range tensor.Elements[float64](direction) {
+						tensor.Elements[float64](moved[i])[n] += step * d
+					}
+					ys, _ := s.Run(op, c.Attrs, load(s, moved)...)
+					for n, y := range ys {
+						loss += dot(y, weights[n])
+					}
+					return loss
+				}
+				const h = 1e-6
+				got, want := dot(grad, direction), (lossAt(h)-lossAt(-h))/(2*h)
+				if checked++; !slices.Equal(grad.Shape(), arrays[i].Shape) || !(math.Abs(got-want) <= 1e-6*(1+math.Abs(want))) {
+					t.Errorf("%s, case %q, input %d: got the slope %v and shape %v, want %v", op.Name, c.Name, i, got, grad.Shape(), want)
+				}
+			}
+		}
+		if op.Gradient != nil && checked == 0 {
+			t.Errorf("%s has a gradient, and no float64 case to check it on", op.Name)
+		}
+	}
+}
+
+func BenchmarkOps(b *testing.B) {
+	s := optest.Session(b)
+	for _, op := range tensor.Ops() {
+		for _, c := range op.Cases() {
+			if !c.Bench {
+				continue
+			}
+			b.Run(op.Name+"/"+c.Name, func(b *testing.B) {
+				inputs := load(s, c.Generate())
+				b.ReportAllocs()
+				for b.Loop() {
+					outputs, err := s.Run(op, c.Attrs, inputs...)
+					if err != nil {
+						b.Fatal(err)
+					}
+					for _, y := range outputs {
+						y.Close()
+					}
+				}
+			})
+		}
+	}
+}

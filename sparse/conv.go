@@ -1,0 +1,185 @@
+package sparse
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+// ConvOptions is a convolution's geometry, and what it fuses.
+type ConvOptions struct {
+	// Window may leave Size zero, unless the weights are flat.
+	Window
+	// Target, if not nil, gives the output's sites and row order. It must have
+	// the output's tensor stride.
+	Target *Tensor
+
+	Bias       *tensor.Tensor // [out], or nil
+	Residual   *Tensor        // added before the activation, or nil; it has the output's sites
+	Activation tensor.Activation
+}
+
+// Conv3d returns y[o] = bias + Σ weight[n]·x[i], over the taps n of output site
+// o whose input site i is present. A window with none gives the bias.
+//
+// weight is [out, kx, ky, kz, in], or flat, [taps, in, out], and like the
+// features float32 or float64. The output's sites are Target's; or at stride 1
+// x's own, in the same order (a submanifold convolution); or else the distinct
+// floor(site / stride), in ascending order. Its tensor stride is x's times the
+// window's.
+//
+// On one device and instruction set, a row's bits depend only on its own window.
+func (x *Tensor) Conv3d(weight *tensor.Tensor, o ConvOptions) *Tensor {
+	return x.convolve("Conv3d", weight, &o, false)
+}
+
+// ConvTranspose3d adds weight[n]·x[c] to the output site
+// Stride·c + Dilation·j − Padding, for each site c and tap n, where there is one.
+// Sites that nothing reaches get the bias. Weights are as for [Tensor.Conv3d].
+//
+// The output's sites and row order are Target's. The default is the sites that
+// x was strided from, or at stride 1 its own. Its tensor stride is x's divided
+// by the window's, with no remainder.
+func (x *Tensor) ConvTranspose3d(weight *tensor.Tensor, o ConvOptions) *Tensor {
+	return x.convolve("ConvTranspose3d", weight, &o, true)
+}
+
+func (x *Tensor) convolve(function string, weight *tensor.Tensor, o *ConvOptions, transposed bool) *Tensor {
+	if err := cmp.Or(x.Err(), weight.Err(), o.err()); err != nil {
+		return &Tensor{err: err}
+	}
+	g, err := o.geometryFor(x, weight, transposed)
+	if err != nil {
+		return &Tensor{err: named(function, err)}
+	}
+	var out *level
+	if transposed {
+		out, err = x.unstrided(function, g, o.Target)
+	} else {
+		out, err = x.strided(function, g, o.Target)
+	}
+	if err == nil && o.Residual != nil {
+		err = out.mustEqual(function, o.Residual.level)
+	}
+	if err != nil {
+		return &Tensor{err: err}
+	}
+	table, order, err := mapBetween(x.session, x.level.sites, out.sites, g).on(x.session)
+	if err != nil {
+		return &Tensor{err: err}
+	}
+	y := x.result(x.session, out, x.session.Apply(convMappedOp, activationAttrs(o.Activation),
+		x.features, weight, table, order, o.Bias, o.Residual.Features()))
+	if o.Target != nil && y.err == nil {
+		y.batches = max(y.batches, o.Target.batches)
+	}
+	return y
+}
+
+func activationAttrs(a tensor.Activation) tensor.Attrs {
+	if a == "" {
+		return nil
+	}
+	return tensor.Attrs{"activation": string(a)}
+}
+
+// err returns the first error that a tensor among the options carries.
+func (o *ConvOptions) err() error {
+	for _, x := range []*Tensor{o.Target, o.Residual} {
+		if x != nil && x.Err() != nil {
+			return x.Err()
+		}
+	}
+	if o.Bias != nil {
+		return o.Bias.Err()
+	}
+	return nil
+}
+
+func (o *ConvOptions) geometryFor(x *Tensor, weight *tensor.Tensor, transposed bool) (geometry, error) {
+	w, fits := o.Window, false
+	switch weight.Rank() {
+	case 5:
+		size := Triple{weight.Dim(1), weight.Dim(2), weight.Dim(3)}
+		w.Size = cmp.Or(w.Size, size)
+		fits = w.Size == size && weight.Dim(4) == x.Channels()
+	case 3:
+		fits = weight.Dim(0) == w.Size[0]*w.Size[1]*w.Size[2] && weight.Dim(1) == x.Channels()
+	}
+	if !fits {
+		return geometry{}, fmt.Errorf("weight: got shape %v and the window size %v, want [out kx ky kz %d], or [kx·ky·kz %[3]d out] with a size: %w",
+			weight.Shape(), o.Size, x.Channels(), tensor.ErrShape)
+	}
+	return w.geometry(transposed)
+}
+
+// strided returns the output level of a convolution.
+func (x *Tensor) strided(function string, g geometry, target *Tensor) (*level, error) {
+	if target == nil && g.stride == Cube(1) {
+		return x.level, nil
+	}
+	out := &level{finer: x.level}
+	for axis, s := range g.stride {
+		if int64(s)*int64(x.level.stride[axis]) > math.MaxInt32 {
+			return nil, named(function, fmt.Errorf("the tensor stride %v times %v is beyond int32: %w", x.level.stride, g.stride, tensor.ErrArgument))
+		}
+		out.stride[axis] = s * x.level.stride[axis]
+	}
+	if target == nil {
+		var err error
+		out.sites, err = x.level.sites.downsample(x.session, g.stride)
+		return out, err
+	}
+	if out.sites = target.level.sites; g.stride == Cube(1) {
+		out.finer = x.level.finer
+	}
+	return out, target.level.mustHaveStride(function, out.stride)
+}
+
+// unstrided returns the output level of a transposed convolution.
+func (x *Tensor) unstrided(function string, g geometry, target *Tensor) (*level, error) {
+	var stride Triple
+	for axis, s := range g.stride {
+		if stride[axis] = x.level.stride[axis] / s; x.level.stride[axis]%s != 0 {
+			return nil, named(function, fmt.Errorf("stride: got %v, want a divisor of the tensor stride %v: %w", g.stride, x.level.stride, tensor.ErrArgument))
+		}
+	}
+	out := x.level.finer
+	switch {
+	case target != nil:
+		out = target.level
+	case g.stride == Cube(1):
+		out = x.level
+	case out == nil:
+		return nil, named(function, fmt.Errorf("the tensor was not strided from other sites, so it needs a Target: %w", tensor.ErrArgument))
+	}
+	return out, out.mustHaveStride(function, stride)
+}
+
+func (l *level) mustHaveStride(function string, stride Triple) error {
+	if l.stride == stride {
+		return nil
+	}
+	return named(function, fmt.Errorf("target: got the tensor stride %v, want the output's, %v: %w", l.stride, stride, tensor.ErrArgument))
+}
+
+// mustEqual reports an error unless a residual's level has the same sites, row
+// order and tensor stride. Sites that are not shared are read to compare them.
+func (l *level) mustEqual(function string, other *level) error {
+	equal := l.stride == other.stride
+	if equal && l.sites != other.sites {
+		a, errA := l.sites.coords.Int32s()
+		b, errB := other.sites.coords.Int32s()
+		if err := cmp.Or(errA, errB); err != nil {
+			return err
+		}
+		equal = slices.Equal(a, b)
+	}
+	if equal {
+		return nil
+	}
+	return named(function, fmt.Errorf("residual: want the output's sites, row order and tensor stride: %w", tensor.ErrArgument))
+}

@@ -1,0 +1,232 @@
+package sparse
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/kiln/kiln/internal/activation"
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+// The inputs of convMappedOp.
+const (
+	convFeats = iota
+	convWeight
+	convTable
+	convOrder
+	convBias
+	convResidual
+)
+
+// convMappedOp is every convolution, once its kernel map is known. A table
+// entry that is not a row of feats is absent.
+var convMappedOp = tensor.MustRegister(&tensor.Op{
+	Name:   "sparse.conv_mapped",
+	Doc:    "y[order[p]] = activation(Σ_n weight[n]·feats[table[n][p]] + bias + residual[order[p]])",
+	Inputs: []string{"feats", "weight", "table", "order", "bias", "residual"}, Optional: 2, Outputs: []string{"feats"},
+	Attrs: []tensor.Attr{{Name: "activation", Default: ""}},
+	Shape: func(p *tensor.Plan) error {
+		w, err := wantWeight(p, convFeats, convWeight)
+		if err = cmp.Or(err, wantTable(p, convTable, convOrder)); err != nil {
+			return err
+		}
+		if err := activation.Check(p.Attrs); err != nil {
+			return fmt.Errorf("%w: %w", err, tensor.ErrArgument)
+		}
+		dtype, rows := p.In[convFeats].DType, p.In[convOrder].Shape[0]
+		p.Output(dtype, rows, w.out)
+		return cmp.Or(p.Want(convTable, tensor.Int32, w.taps, rows), p.Want(convBias, dtype, w.out), p.Want(convResidual, dtype, rows, w.out))
+	},
+	Reference: func(c *tensor.Call) error {
+		y := tensor.Elements[float64](c.Out[0])
+		err := convSums(c, y, func(x float64) float64 { return x })
+		activation.Of(c.Attrs).Apply(y)
+		return err
+	},
+	Bound: func(c *tensor.Call, unit float64) error {
+		y := tensor.Elements[float64](c.Out[0])
+		magnitudes := make([]float64, len(y))
+		err := convSums(c, magnitudes, math.Abs)
+		activation.Of(c.Attrs).Bound(y, magnitudes, weightsOf(c.In[convWeight].Shape).roundings(), unit)
+		return err
+	},
+	CPU: func(c *tensor.Call) error {
+		if c.In[convFeats].DType == tensor.Float64 {
+			return convOnCPU[float64](c, &convs64)
+		}
+		return convOnCPU[float32](c, &convs32)
+	},
+	GPU:     convOnGPU,
+	Kernels: slices.Concat(gpuops.ConvKernels(), []*kernel.Kernel{gpuops.Fill, gpuops.CheckPermutation}),
+	Cases:   convMappedCases,
+})
+
+// weights is the shape of a convolution's weights: [out, kx, ky, kz, in], or
+// if flat [taps, in, out].
+type weights struct {
+	taps, in, out int
+	flat          bool
+}
+
+func weightsOf(shape []int) weights {
+	if len(shape) == 3 {
+		return weights{shape[0], shape[1], shape[2], true}
+	}
+	return weights{shape[1] * shape[2] * shape[3], shape[4], shape[0], false}
+}
+
+func (w weights) index(tap, in, out int) int {
+	if w.flat {
+		return (tap*w.in+in)*w.out + out
+	}
+	return (out*w.taps+tap)*w.in + in
+}
+
+// roundings is the most that a product goes through: kernels sum each tap's
+// channels, then the taps, and then add the bias and the residual.
+func (w weights) roundings() int { return w.in + w.taps + 2 }
+
+// wantWeight checks features and the weights that multiply them.
+func wantWeight(p *tensor.Plan, feats, weight int) (weights, error) {
+	x, shape := p.In[feats], p.In[weight].Shape
+	if err := cmp.Or(p.WantDType(feats, tensor.Float32, tensor.Float64), p.Want(feats, x.DType, tensor.Dynamic, tensor.Dynamic), p.WantDType(weight, x.DType)); err != nil {
+		return weights{}, err
+	}
+	if x.Shape[0] > math.MaxInt32 {
+		return weights{}, fmt.Errorf("feats: got %d rows, want at most %d: %w", x.Shape[0], math.MaxInt32, tensor.ErrShape)
+	}
+	if len(shape) != 3 && len(shape) != 5 || weightsOf(shape).in != x.Shape[1] {
+		return weights{}, fmt.Errorf("weight: got shape %v, want [out kx ky kz %d] or [taps %[2]d out] to match feats %v: %w",
+			shape, x.Shape[1], x.Shape, tensor.ErrShape)
+	}
+	return weightsOf(shape), nil
+}
+
+// convSums sets y to the sums, with f applied to each of their inputs.
+func convSums(c *tensor.Call, y []float64, f func(float64) float64) error {
+	in := func(i int) []float64 { return tensor.Elements[float64](c.In[i]) }
+	table, order := tensor.Elements[int32](c.In[convTable]), tensor.Elements[int32](c.In[convOrder])
+	if err := checkPermutation(c, order); err != nil {
+		return err
+	}
+	w := weightsOf(c.In[convWeight].Shape)
+	for p, row := range order {
+		out := y[int(row)*w.out:][:w.out]
+		for tap := range w.taps {
+			if from := int(table[tap*len(order)+p]); from >= 0 && from < c.In[convFeats].Shape[0] {
+				w.addProduct(out, in(convWeight), tap, in(convFeats)[from*w.in:][:w.in], f)
+			}
+		}
+		addMapped(out, in(convBias), f)
+		if c.In[convResidual].Present() {
+			addMapped(out, in(convResidual)[int(row)*w.out:][:w.out], f)
+		}
+	}
+	return nil
+}
+
+// addProduct adds f(values[tap])·f(x) to y.
+func (w weights) addProduct(y, values []float64, tap int, x []float64, f func(float64) float64) {
+	for o := range y {
+		for i := range x {
+			y[o] += f(values[w.index(tap, i, o)]) * f(x[i])
+		}
+	}
+}
+
+func addMapped(y, x []float64, f func(float64) float64) {
+	for i := range x {
+		y[i] += f(x[i])
+	}
+}
+
+const permutationCheck = "sparse: permutation"
+
+var errNoPermutation = fmt.Errorf("order: want each output row exactly once: %w", tensor.ErrArgument)
+
+func checkPermutation(c *tensor.Call, order []int32) error {
+	seen := tensor.Scratch[bool](c, len(order))
+	clear(seen)
+	for _, row := range order {
+		if row < 0 || int(row) >= len(order) || seen[row] {
+			return errNoPermutation
+		}
+		seen[row] = true
+	}
+	return nil
+}
+
+var (
+	convs32 = sync.Pool{New: func() any { return newCPUConv[float32]() }}
+	convs64 = sync.Pool{New: func() any { return newCPUConv[float64]() }}
+)
+
+// cpuConv is recycled with its loop bodies, so that a call allocates neither.
+type cpuConv[T cpu.Float] struct {
+	cpu.Conv[T]
+	pack, run func(worker, start, end int)
+}
+
+func newCPUConv[T cpu.Float]() *cpuConv[T] {
+	v := new(cpuConv[T])
+	v.pack = func(_, start, end int) {
+		for tap := start; tap < end; tap++ {
+			v.PackOffset(tap)
+		}
+	}
+	v.run = func(worker, task, _ int) { v.RunTask(worker, task) }
+	return v
+}
+
+func convOnCPU[T float32 | float64](c *tensor.Call, pool *sync.Pool) error {
+	order := tensor.Elements[int32](c.In[convOrder])
+	if err := c.CheckOnce(convOrder, permutationCheck, func() error { return checkPermutation(c, order) }); err != nil {
+		return err
+	}
+	in := func(i int) []T { return mem.Cast[T](c.In[i].Data) }
+	w := weightsOf(c.In[convWeight].Shape)
+	v := pool.Get().(*cpuConv[T])
+	v.Conv = cpu.Conv[T]{
+		Kernels: cpu.KernelsFor[T](cpu.Tier(c.InstructionSet())),
+		Offsets: w.taps, In: w.in, Out: w.out, Flat: w.flat,
+		X: in(convFeats), W: in(convWeight), Bias: in(convBias), Residual: in(convResidual), Y: mem.Cast[T](c.Out[0].Data),
+		Table: tensor.Elements[int32](c.In[convTable]), Order: order, Activation: activation.Of(c.Attrs),
+	}
+	if len(v.X) == 0 { // nothing to sum
+		v.Offsets = 0
+	}
+	tasks, packed, sums, lists := v.Plan(c.Threads())
+	threads := c.Threads()
+	v.Packed, v.Sums, v.Lists = tensor.Scratch[T](c, packed), tensor.Scratch[T](c, threads*sums), tensor.Scratch[int32](c, threads*lists)
+	c.ParallelFor(v.Offsets, (1<<14)/max(1, w.in*w.out), v.pack)
+	c.ParallelFor(tasks, 1, v.run)
+	v.Conv = cpu.Conv[T]{}
+	pool.Put(v)
+	return nil
+}
+
+func convOnGPU(c *tensor.GPUCall) error {
+	x, order, w := c.In[convFeats], c.In[convOrder], weightsOf(c.In[convWeight].Shape)
+	rows := order.Len()
+	if err := c.CheckOnce(convOrder, permutationCheck, func() error {
+		seen, vectors := c.Scratch(tensor.Uint32, rows), ceilDiv(rows, 4)
+		c.LaunchThreads(gpuops.Fill, vectors, seen, vectors, 0, 0)
+		if firstFault(c, gpuops.CheckPermutation, rows, seen, order, rows) >= 0 {
+			return errNoPermutation
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	k, tiles := gpuops.Conv(gpuops.Type(x.DType.String()), w.flat, rows, w.out)
+	c.Launch(k, tiles, c.Out[0], x, c.In[convWeight], c.In[convTable], order, c.In[convBias], c.In[convResidual],
+		x.Shape[0], rows, w.taps, w.in, w.out, c.In[convBias].Present(), c.In[convResidual].Present(), int(activation.Of(c.Attrs)))
+	return nil
+}

@@ -1,0 +1,100 @@
+package sparse
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+var downsampleOp = tensor.MustRegister(&tensor.Op{
+	Name: "sparse.downsample", Doc: "the distinct floor(site / stride), in ascending order",
+	Inputs: []string{"coords"}, Outputs: []string{"coords"},
+	Attrs: []tensor.Attr{{Name: "stride", Default: []int{}, Required: true}},
+	Shape: func(p *tensor.Plan) error {
+		_, coordsErr := wantCoords(p, 0)
+		_, strideErr := tripleAttr(p.Attrs, "stride", 1)
+		p.Output(tensor.Int32, tensor.Dynamic, 4)
+		return cmp.Or(coordsErr, strideErr)
+	},
+	Reference: func(c *tensor.Call) error {
+		stride, err := tripleAttr(c.Attrs, "stride", 1)
+		coarse := downsampled(sitesOf(c.In[0]), stride)
+		copy(sitesOf(c.Alloc(0, len(coarse), 4)), coarse)
+		return err
+	},
+	CPU:     downsampleOnCPU,
+	GPU:     downsampleOnGPU,
+	Kernels: slices.Concat(siteKernels, []*kernel.Kernel{gpuops.DivideSites, gpuops.MarkDistinct, gpuops.KeepDistinct}),
+	Cases:   downsampleCases,
+})
+
+// downsampled is the definition.
+func downsampled(sites []site, stride Triple) []site {
+	coarse := slices.Clone(sites)
+	for i := range coarse {
+		for axis, s := range stride {
+			v := int64(coarse[i][axis+1])
+			coarse[i][axis+1] = int32((v - (v%int64(s)+int64(s))%int64(s)) / int64(s))
+		}
+	}
+	slices.SortFunc(coarse, site.compare)
+	return slices.Compact(coarse)
+}
+
+func downsampleOnCPU(c *tensor.Call) error {
+	fine := sitesOf(c.In[0])
+	stride, err := tripleAttr(c.Attrs, "stride", 1)
+	coarse, order := mem.Cast[site](tensor.Scratch[int32](c, 4*len(fine))), tensor.Scratch[int32](c, len(fine))
+	c.ParallelFor(len(fine), siteGrain, func(_, start, end int) {
+		for i := start; i < end; i++ {
+			coarse[i] = fine[i].coarser(stride)
+		}
+	})
+	if len(coarse) > 0 {
+		sortSites(c, coarse, boxOf(c, coarse), order)
+	}
+
+	// Each task lists the first row of each of its sites, and then copies them.
+	firsts, starts := tensor.Scratch[int32](c, len(order)), tensor.Scratch[int32](c, ceilDiv(len(order), siteGrain)+1)
+	c.ParallelFor(len(order), siteGrain, func(_, start, end int) {
+		n := start
+		for i := start; i < end; i++ {
+			if firsts[n] = order[i]; i == 0 || coarse[order[i]] != coarse[order[i-1]] {
+				n++
+			}
+		}
+		starts[start/siteGrain+1] = int32(n - start)
+	})
+	starts[0] = 0
+	for i := range starts[1:] {
+		starts[i+1] += starts[i]
+	}
+	out := sitesOf(c.Alloc(0, int(starts[len(starts)-1]), 4))
+	c.ParallelFor(len(order), siteGrain, func(_, start, _ int) {
+		part := out[starts[start/siteGrain]:starts[start/siteGrain+1]]
+		for i := range part {
+			part[i] = coarse[firsts[start+i]]
+		}
+	})
+	return err
+}
+
+func downsampleOnGPU(c *tensor.GPUCall) error {
+	n := c.In[0].Shape[0]
+	stride, err := tripleAttr(c.Attrs, "stride", 1)
+	if n == 0 {
+		c.Alloc(0, 0, 4)
+		return err
+	}
+	coarse, order, places := c.Scratch(tensor.Int32, n, 4), c.Scratch(tensor.Int32, n), c.Scratch(tensor.Uint32, n)
+	c.LaunchThreads(gpuops.DivideSites, n, coarse, c.In[0], n, stride[0], stride[1], stride[2])
+	sortSitesOnGPU(c, coarse, order)
+	c.LaunchThreads(gpuops.MarkDistinct, n, places, coarse, order, n)
+	distinct := tensor.Elements[uint32](c.Download(scanOnGPU(c, places, n)))[0]
+	c.LaunchThreads(gpuops.KeepDistinct, n, c.Alloc(0, int(distinct), 4), places, coarse, order, n)
+	return err
+}

@@ -1,0 +1,96 @@
+package sparse
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+// groupRowsOp prepares a kernel map for a GPU, whose tiles skip the taps that
+// none of their rows has. A position's mask has bit n mod 32 for each tap n
+// that is present, and positions with equal masks keep their order.
+var groupRowsOp = tensor.MustRegister(&tensor.Op{
+	Name: "sparse.group_rows", Doc: "a kernel map with its positions sorted by which taps they have",
+	Inputs: []string{"table", "order"}, Outputs: []string{"table", "order"},
+	Shape: func(p *tensor.Plan) error {
+		p.Output(tensor.Int32, p.In[0].Shape...)
+		p.Output(tensor.Int32, p.In[1].Shape...)
+		return wantTable(p, 0, 1)
+	},
+	Reference: func(c *tensor.Call) error {
+		table, positions := tensor.Elements[int32](c.In[0]), make([]int32, c.In[1].Len())
+		masks := make([]uint32, len(positions))
+		for at, row := range table {
+			if row >= 0 {
+				masks[at%len(masks)] |= 1 << (at / len(masks) % 32)
+			}
+		}
+		for p := range positions {
+			positions[p] = int32(p)
+		}
+		slices.SortStableFunc(positions, func(a, b int32) int { return cmp.Compare(masks[a], masks[b]) })
+		for i := range c.In {
+			in, out := tensor.Elements[int32](c.In[i]), tensor.Elements[int32](c.Out[i])
+			for at := range out {
+				out[at] = in[at-at%len(positions)+int(positions[at%len(positions)])]
+			}
+		}
+		return nil
+	},
+	CPU: groupRowsOnCPU,
+	GPU: func(c *tensor.GPUCall) error {
+		taps, n := c.In[0].Shape[0], c.In[1].Len()
+		positions := c.Scratch(tensor.Int32, n)
+		s := newGPUSorter(c, positions, min(taps, 32))
+		c.LaunchThreads(gpuops.TapMasks, n, s.keys[0], c.In[0], n, taps)
+		s.sort(min(taps, 32))
+		for i, out := range c.Out {
+			c.LaunchThreads(gpuops.GatherColumns, out.Len(), out, c.In[i], positions, out.Len(), n)
+		}
+		return nil
+	},
+	Kernels: slices.Concat(sortKernels, []*kernel.Kernel{gpuops.Iota, gpuops.TapMasks, gpuops.GatherColumns}),
+	Cases:   groupRowsCases,
+})
+
+// wantTable checks the two inputs that are a kernel map.
+func wantTable(p *tensor.Plan, table, order int) error {
+	if err := p.Want(table, tensor.Int32, tensor.Dynamic, tensor.Dynamic); err != nil {
+		return err
+	}
+	if shape := p.In[table].Shape; shape[0] < 1 || shape[0] > maxTaps || shape[1] > math.MaxInt32 {
+		return fmt.Errorf("table: got shape %v, want 1 to %d taps and at most %d rows: %w", shape, maxTaps, math.MaxInt32, tensor.ErrShape)
+	}
+	return p.Want(order, tensor.Int32, p.In[table].Shape[1])
+}
+
+func groupRowsOnCPU(c *tensor.Call) error {
+	table, taps, n := tensor.Elements[int32](c.In[0]), c.In[0].Shape[0], c.In[1].Len()
+	keys, positions, rowBits := tensor.Scratch[uint64](c, n), tensor.Scratch[int32](c, n), bits.Len(uint(n-1))
+	c.ParallelFor(n, mergeGrain, func(_, start, end int) {
+		for p := start; p < end; p++ {
+			keys[p] = uint64(p)
+		}
+		for tap := range taps {
+			for i, row := range table[tap*n+start : tap*n+end] {
+				keys[start+i] |= uint64(uint32(^row)>>31) << (rowBits + tap%32)
+			}
+		}
+	})
+	sortRows(c, keys, rowBits, rowBits+min(taps, 32), positions)
+	for i := range c.In {
+		in, out := tensor.Elements[int32](c.In[i]), tensor.Elements[int32](c.Out[i])
+		c.ParallelFor(len(out), n, func(_, start, _ int) {
+			for p, from := range positions {
+				out[start+p] = in[start+int(from)]
+			}
+		})
+	}
+	return nil
+}

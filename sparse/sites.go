@@ -1,0 +1,97 @@
+package sparse
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+// siteSet is a list of distinct sites, with all that has been worked out about
+// it. Its tensors are in no scope: it closes them when its last user lets go.
+type siteSet struct {
+	coords *tensor.Tensor
+	order  *tensor.Tensor // the rows in ascending order, which is also good for the cache
+	id     uint64         // younger sets have greater ones
+	users  atomic.Int32
+
+	mu      sync.Mutex
+	coarser map[Triple]*siteSet
+	maps    map[mapKey]*KernelMap
+}
+
+var lastSiteSet atomic.Uint64
+
+// newSiteSet checks and sorts coords. The set has one user.
+func newSiteSet(s *tensor.Session, coords *tensor.Tensor) (set *siteSet, lastBatch int, err error) {
+	s = s.Unscoped()
+	sorted, err := s.Run(sortSitesOp, nil, coords)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer sorted[1].Close()
+	set = &siteSet{coords: s.Keep(coords), order: sorted[0], id: lastSiteSet.Add(1)}
+	set.users.Store(1)
+	last, err := sorted[1].Int32s()
+	if err != nil {
+		set.release()
+		return nil, 0, err
+	}
+	return set, int(last[0]), nil
+}
+
+func (set *siteSet) release() {
+	if set.users.Add(-1) != 0 {
+		return
+	}
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.coords.Close()
+	set.order.Close()
+	for _, m := range set.maps {
+		m.close()
+	}
+	for _, coarse := range set.coarser {
+		coarse.release()
+	}
+	set.maps, set.coarser = nil, nil
+}
+
+// downsample returns the sites floor(site / stride), which last as long as set at least.
+func (set *siteSet) downsample(s *tensor.Session, stride Triple) (*siteSet, error) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if coarse := set.coarser[stride]; coarse != nil {
+		return coarse, nil
+	}
+	coords := s.Apply(downsampleOp, tensor.Attrs{"stride": []int{stride[0], stride[1], stride[2]}}, set.coords)
+	defer coords.Close()
+	coarse, _, err := newSiteSet(s, coords)
+	if err != nil {
+		return nil, err
+	}
+	if set.coarser == nil {
+		set.coarser = map[Triple]*siteSet{}
+	}
+	set.coarser[stride] = coarse
+	return coarse, nil
+}
+
+// level is a tensor's sites, and the way back up through the strides that led to them.
+type level struct {
+	sites  *siteSet
+	stride Triple
+	finer  *level // what these sites were strided from, or nil
+}
+
+func (l *level) retain() {
+	for ; l != nil; l = l.finer {
+		l.sites.users.Add(1)
+	}
+}
+
+func (l *level) release() {
+	for ; l != nil; l = l.finer {
+		l.sites.release()
+	}
+}

@@ -1,0 +1,102 @@
+package tensor
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// Attr declares a setting of an op that is not a tensor.
+type Attr struct {
+	Name string
+	// Default also gives the type: bool, int, uint64, float64, string or []int.
+	Default  any
+	Required bool // the caller must give it
+}
+
+// Attrs holds attribute values by name. A caller may give an int for a uint64,
+// a float64 or a []int of one; an op's own functions get every attribute, in
+// its declared type. The accessors return zero for any other name or type.
+type Attrs map[string]any
+
+func attr[T any](a Attrs, name string) T {
+	v, _ := a[name].(T)
+	return v
+}
+
+// Bool returns a bool attribute.
+func (a Attrs) Bool(name string) bool { return attr[bool](a, name) }
+
+// Int returns an int attribute.
+func (a Attrs) Int(name string) int { return attr[int](a, name) }
+
+// Uint64 returns a uint64 attribute.
+func (a Attrs) Uint64(name string) uint64 { return attr[uint64](a, name) }
+
+// Float returns a float64 attribute.
+func (a Attrs) Float(name string) float64 { return attr[float64](a, name) }
+
+// Text returns a string attribute.
+func (a Attrs) Text(name string) string { return attr[string](a, name) }
+
+// Ints returns a []int attribute, which must not be changed.
+func (a Attrs) Ints(name string) []int { return attr[[]int](a, name) }
+
+func (a Attr) valid() bool {
+	switch a.Default.(type) {
+	case bool, int, uint64, float64, string, []int:
+		return a.Name != ""
+	}
+	return false
+}
+
+// convert returns v in the attribute's type, or nil.
+func (a Attr) convert(v any) any {
+	if reflect.TypeOf(v) == reflect.TypeOf(a.Default) {
+		return v
+	}
+	if n, ok := v.(int); ok {
+		switch a.Default.(type) {
+		case float64:
+			return float64(n)
+		case []int:
+			return []int{n}
+		case uint64:
+			if n >= 0 {
+				return uint64(n)
+			}
+		}
+	}
+	return nil
+}
+
+// resolve checks a caller's attributes and fills in the defaults.
+func (op *Op) resolve(given Attrs) (Attrs, error) {
+	attrs := op.defaults
+	if len(given) > 0 {
+		attrs = maps.Clone(op.defaults)
+	}
+	known := 0
+	for _, a := range op.Attrs {
+		if v, ok := given[a.Name]; ok {
+			known++
+			if attrs[a.Name] = a.convert(v); attrs[a.Name] == nil {
+				return nil, fmt.Errorf("attribute %s: got %T %[2]v, want %T: %w", a.Name, v, a.Default, ErrArgument)
+			}
+		}
+	}
+	if known < len(given) {
+		for _, name := range slices.Sorted(maps.Keys(given)) {
+			if _, ok := op.defaults[name]; !ok {
+				return nil, fmt.Errorf("unknown attribute %q, want one of %v: %w", name, slices.Sorted(maps.Keys(op.defaults)), ErrArgument)
+			}
+		}
+	}
+	for _, a := range op.Attrs {
+		if a.Required && given[a.Name] == nil {
+			return nil, fmt.Errorf("attribute %s is required: %w", a.Name, ErrArgument)
+		}
+	}
+	return attrs, nil
+}

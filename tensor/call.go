@@ -1,0 +1,199 @@
+package tensor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// Call is what a CPU kernel or a reference sees. Neither it nor its memory may
+// be used after that function returns. Where a method cannot go on, for lack of
+// memory or because the context is done, it ends the op with that error.
+type Call struct {
+	Attrs Attrs
+	In    []Array // an absent input is the zero Array
+	Out   []Array // a dynamic output has no Data until Alloc
+
+	run       *run
+	reference bool // floats are widened, and outputs are scratch space
+	tasks     cancellable
+}
+
+// Alloc settles the shape of a dynamic output, and returns it. It must not be
+// called inside ParallelFor.
+func (c *Call) Alloc(output int, shape ...int) Array {
+	r := c.run
+	if c.reference {
+		spec := Spec{r.plan.out[output].DType, slices.Clone(shape)}
+		r.mustMatch(output, spec)
+		c.Out[output] = c.zeros(spec.widened())
+		return c.Out[output]
+	}
+	t := r.newOutput(output, shape)
+	must(t.store.allocHost())
+	r.session.watch.poison(t.store.host)
+	c.Out[output] = Array{t.spec, t.store.host}
+	return c.Out[output]
+}
+
+// Scratch returns n elements with any contents, which count against the memory
+// limit and are reused after the call. It must not be called inside ParallelFor.
+func Scratch[T Element](c *Call, n int) []T {
+	return mem.Cast[T](c.scratch(Spec{dtypeOf[T](), []int{n}}))
+}
+
+func (c *Call) scratch(spec Spec) []byte {
+	size, err := spec.Bytes()
+	if must(err); size == 0 {
+		return []byte{}
+	}
+	block, err := c.run.session.engine.heap.Alloc(size)
+	must(err)
+	c.run.blocks = append(c.run.blocks, block)
+	c.run.session.watch.poison(block.Data)
+	return block.Data
+}
+
+func (c *Call) zeros(spec Spec) Array {
+	a := Array{spec, c.scratch(spec)}
+	clear(a.Data)
+	return a
+}
+
+// Threads returns how many workers ParallelFor may use.
+func (c *Call) Threads() int { return c.run.session.engine.threads }
+
+// InstructionSet returns which of [InstructionSets] the session uses.
+func (c *Call) InstructionSet() string { return string(c.tier()) }
+
+func (c *Call) tier() cpu.Tier { return c.run.session.engine.tier }
+
+// Context returns the context of the session's handle.
+func (c *Call) Context() context.Context { return c.run.context() }
+
+func (r *run) context() context.Context {
+	if r.session.ctx == nil {
+		return context.Background()
+	}
+	return r.session.ctx
+}
+
+// CheckOnce returns check's verdict on an input's values, and remembers a pass
+// under key until they are next updated.
+func (c *Call) CheckOnce(input int, key string, check func() error) error {
+	return c.run.inputs[input].store.checkOnce(key, check)
+}
+
+// ParallelFor calls body for the ranges [0, grain), [grain, 2·grain), … that
+// cover [0, n), on the session's threads, and waits for them. The ranges do not
+// depend on the thread count. worker is below Threads, and no two bodies of one
+// ParallelFor have the same worker at once, so it can index scratch space.
+func (c *Call) ParallelFor(n, grain int, body func(worker, start, end int)) {
+	grain = max(grain, 1)
+	if n <= grain {
+		if n > 0 {
+			body(0, 0, n)
+		}
+		return
+	}
+	ctx := c.run.session.ctx
+	cpu.Run(c.Threads(), (n-1)/grain+1, cpu.TaskFunc(func(worker, task int) {
+		if ctx != nil {
+			must(ctx.Err())
+		}
+		body(worker, task*grain, min(n, (task+1)*grain))
+	}))
+}
+
+// runTasks is ParallelFor without closures, for kernels whose calls can be so
+// short that those would show. It does not nest.
+func (c *Call) runTasks(threads, tasks int, r cpu.Runner) {
+	if ctx := c.run.session.ctx; ctx != nil {
+		c.tasks = cancellable{ctx, r}
+		r = &c.tasks
+	}
+	cpu.Run(threads, tasks, r)
+}
+
+type cancellable struct {
+	ctx    context.Context
+	runner cpu.Runner
+}
+
+func (t *cancellable) RunTask(worker, task int) {
+	must(t.ctx.Err())
+	t.runner.RunTask(worker, task)
+}
+
+// hostCall returns the call with the inputs in place and the outputs allocated.
+func (r *run) hostCall(reference bool) *Call {
+	c := &r.call
+	c.Attrs, c.run, c.reference = r.plan.Attrs, r, reference
+	for _, t := range r.inputs {
+		var a Array
+		if t != nil {
+			data, err := t.store.onHost()
+			must(err)
+			a = Array{t.spec, data}
+		}
+		c.In = append(c.In, a)
+	}
+	for i, spec := range r.plan.out {
+		if c.Out = append(c.Out, Array{Spec: spec}); !spec.dynamic() {
+			c.Alloc(i, spec.Shape...)
+		}
+	}
+	return c
+}
+
+func (r *run) onHost() error {
+	c := r.hostCall(r.op.CPU == nil)
+	for _, i := range r.op.Updates {
+		r.inputs[i].store.keepOnly(nil, true)
+	}
+	if c.reference {
+		return r.runReference(c)
+	}
+	if r.hasWork() {
+		must(r.op.CPU(c))
+	}
+	return r.checkOutputs()
+}
+
+// runReference stands in for a CPU kernel.
+func (r *run) runReference(c *Call) error {
+	narrow := slices.Clone(c.In)
+	c.widenInputs()
+	if r.hasWork() {
+		must(r.op.Reference(c))
+	}
+	for _, i := range r.op.Updates {
+		convert(narrow[i], c.In[i])
+	}
+	c.reference = false
+	for i, wide := range c.Out {
+		if !wide.dynamic() {
+			convert(c.Alloc(i, wide.Shape...), wide)
+		}
+	}
+	return r.checkOutputs()
+}
+
+func (s Spec) widened() Spec {
+	if s.DType.IsFloat() {
+		s.DType = Float64
+	}
+	return s
+}
+
+// widenInputs replaces the inputs by copies, with floats as float64.
+func (c *Call) widenInputs() {
+	for i, a := range c.In {
+		if a.Present() {
+			c.In[i] = Array{a.widened(), c.scratch(a.widened())}
+			convert(c.In[i], a)
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package tensor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpu"
+	"github.com/kiln/kiln/internal/ir"
+	"github.com/kiln/kiln/internal/render"
+	"github.com/kiln/kiln/kernel"
+)
+
+// Buffer is a tensor's elements, or scratch space, on a GPU. Its memory is
+// padded to a multiple of 256 bytes, which a kernel may read and overwrite.
+type Buffer struct {
+	Spec
+	memory *gpu.Buffer
+}
+
+// GPUCall is what an op's GPU function sees. Neither it nor its buffers may be
+// used after that function returns, or from another goroutine. Where a method
+// fails, it ends the op with that error.
+//
+// Kernels index with 32 bits, so a call with a buffer of 2^31 elements or more
+// is declined, as is one whose kernel needs what the device lacks.
+type GPUCall struct {
+	Attrs Attrs
+	In    []Buffer // an absent input has the zero Spec, but can be passed to a kernel
+	Out   []Buffer // a dynamic output has no memory until Alloc
+
+	run     *run
+	device  *device
+	touched bool // a launch has written an input
+}
+
+// Backend returns the back end that the call runs on.
+func (c *GPUCall) Backend() Backend { return c.device.backend }
+
+// Context returns the context of the session's handle.
+func (c *GPUCall) Context() context.Context { return c.run.context() }
+
+// CheckOnce is [Call.CheckOnce]. It spares later calls the wait for a verdict.
+func (c *GPUCall) CheckOnce(input int, key string, check func() error) error {
+	return c.run.inputs[input].store.checkOnce(key, check)
+}
+
+// Alloc settles the shape of a dynamic output, and returns it, with any contents.
+func (c *GPUCall) Alloc(output int, shape ...int) Buffer {
+	t := c.run.newOutput(output, shape)
+	mustBeIndexable(t.spec)
+	memory, err := t.store.allocOn(c.device)
+	must(err)
+	c.run.session.watch.poisonBuffer(memory)
+	c.Out[output] = Buffer{t.spec, memory}
+	return c.Out[output]
+}
+
+// Scratch returns a buffer with any contents, which is reused after the call.
+func (c *GPUCall) Scratch(dtype DType, shape ...int) Buffer {
+	spec := Spec{dtype, slices.Clone(shape)}
+	size, err := spec.Bytes()
+	must(err)
+	mustBeIndexable(spec)
+	memory, err := c.device.Alloc(size)
+	must(err)
+	c.run.buffers = append(c.run.buffers, memory)
+	c.run.session.watch.poisonBuffer(memory)
+	return Buffer{spec, memory}
+}
+
+// Upload returns a scratch buffer that holds a copy of a.
+func (c *GPUCall) Upload(a Array) Buffer {
+	must(a.Check())
+	b := c.Scratch(a.DType, a.Shape...)
+	must(b.memory.Write(a.Data))
+	return b
+}
+
+// Download waits for the launches so far, and returns a copy of a buffer. It is
+// for the few words that decide a shape or an error.
+func (c *GPUCall) Download(b Buffer) Array {
+	a := newArray(b.Spec)
+	must(b.memory.Read(a.Data, 0))
+	return a
+}
+
+func mustBeIndexable(s Spec) {
+	if s.Len() > math.MaxInt32-1<<16 { // the last workgroup may reach a little past the end
+		must(fmt.Errorf("%v has too many elements for 32-bit indices: %w", s, ErrUnsupported))
+	}
+}
+
+// Launch queues a kernel on a number of workgroups, which may be 0. args are
+// its buffers, each a [Buffer], and its parameters: an int, int32, uint32 or
+// bool for an integer one, and a float32 or float64 for a float one.
+func (c *GPUCall) Launch(k *kernel.Kernel, groups int, args ...any) {
+	if c.run.session.watch != nil && !slices.Contains(c.run.op.Kernels, k) {
+		must(fmt.Errorf("kernel %s is missing from the op's Kernels: %w", k.Name(), ErrArgument))
+	}
+	c.launch(k, func(target ir.Target) (*ir.Source, error) { return render.Source(k, target) }, groups, args)
+}
+
+// LaunchThreads is [GPUCall.Launch] on the fewest workgroups that have so many threads.
+func (c *GPUCall) LaunchThreads(k *kernel.Kernel, threads int, args ...any) {
+	c.Launch(k, ceilDiv(threads, k.GroupSize()), args...)
+}
+
+// Source is a kernel written by hand in one back end's language: PTX for CUDA,
+// MSL for Metal or WGSL for WebGPU. docs/ops.md says how it gets its arguments.
+type Source struct {
+	Entry     string // the entry point's name
+	Text      string
+	GroupSize int    // threads in one workgroup
+	Writes    []bool // for each buffer, whether the kernel may write it
+	Params    int    // how many 32-bit parameters follow the buffers
+}
+
+// LaunchSource is [GPUCall.Launch] for a kernel in the language of
+// [GPUCall.Backend]. It is compiled once, and must not change afterwards.
+func (c *GPUCall) LaunchSource(src *Source, groups int, args ...any) {
+	c.launch(src, func(ir.Target) (*ir.Source, error) {
+		return &ir.Source{Entry: src.Entry, Text: src.Text, GroupSize: src.GroupSize, Writes: src.Writes, Words: src.Params}, nil
+	}, groups, args)
+}
+
+func (c *GPUCall) launch(key any, source func(ir.Target) (*ir.Source, error), groups int, args []any) {
+	must(c.run.session.usable())
+	program, err := c.device.Program(key, source)
+	switch {
+	case errors.Is(err, kernel.ErrUnsupported):
+		err = fmt.Errorf("%w: %w", err, ErrUnsupported)
+	case errors.Is(err, kernel.ErrInvalid):
+		err = fmt.Errorf("%w: %w", err, ErrCompile)
+	}
+	must(err)
+
+	buffers, words := make([]*gpu.Buffer, 0, 8), make([]uint32, 0, 32)
+	for _, arg := range args {
+		if b, ok := arg.(Buffer); ok {
+			buffers = append(buffers, b.memory)
+		} else {
+			words = append(words, word(arg))
+		}
+	}
+	for i, writes := range program.Source.Writes {
+		if writes && i < len(buffers) {
+			c.noteWrite(program.Source.Entry, buffers[i])
+		}
+	}
+	must(c.device.Launch(program, groups, buffers, words))
+}
+
+func (c *GPUCall) noteWrite(name string, memory *gpu.Buffer) {
+	for i, in := range c.In {
+		if in.memory != memory {
+			continue
+		}
+		if !slices.Contains(c.run.op.Updates, i) {
+			must(fmt.Errorf("kernel %s writes %s, which is not in the op's Updates: %w", name, c.run.op.inputName(i), ErrArgument))
+		}
+		c.touched = true
+	}
+}
+
+func word(arg any) uint32 {
+	switch v := arg.(type) {
+	case int:
+		if int64(v) < math.MinInt32 || int64(v) > math.MaxUint32 {
+			must(fmt.Errorf("the parameter %d does not fit 32 bits: %w", v, ErrUnsupported))
+		}
+		return uint32(v)
+	case int32:
+		return uint32(v)
+	case uint32:
+		return v
+	case bool:
+		if v {
+			return 1
+		}
+		return 0
+	case float32:
+		return math.Float32bits(v)
+	case float64:
+		return math.Float32bits(float32(v))
+	}
+	panic(abort{fmt.Errorf("got a %T for a kernel's argument, want a Buffer or a number: %w", arg, ErrArgument)})
+}
+
+func (r *run) onGPU(dev *device) error {
+	for _, spec := range r.plan.In {
+		mustBeIndexable(spec)
+	}
+	c := &GPUCall{Attrs: r.plan.Attrs, run: r, device: dev, In: make([]Buffer, len(r.inputs)), Out: make([]Buffer, len(r.outputs))}
+	for i, t := range r.inputs {
+		if t == nil {
+			c.In[i].memory = c.Scratch(Uint8, 0).memory
+			continue
+		}
+		memory, err := t.store.on(dev)
+		if must(err); t.store.wrapped {
+			r.buffers = append(r.buffers, memory)
+		}
+		c.In[i] = Buffer{t.spec, memory}
+	}
+	for i, spec := range r.plan.out {
+		if c.Out[i].Spec = spec; !spec.dynamic() {
+			c.Alloc(i, spec.Shape...)
+		}
+	}
+
+	err := guard(func() error { return r.op.GPU(c) })
+	if c.touched {
+		if errors.Is(err, ErrUnsupported) { // the host would apply the update again
+			err = fmt.Errorf("the GPU kernel declined after it had updated an input (%s): %w", err.Error(), ErrArgument)
+		}
+		err = errors.Join(err, c.settleUpdates())
+	}
+	if err != nil {
+		return err
+	}
+	return r.checkOutputs()
+}
+
+// settleUpdates makes the device's copy of each updated input the only one, or
+// writes it back to a caller's slice.
+func (c *GPUCall) settleUpdates() error {
+	for _, i := range c.run.op.Updates {
+		if st := c.run.inputs[i].store; !st.wrapped {
+			st.keepOnly(c.In[i].memory, false)
+		} else if err := c.In[i].memory.Read(st.host, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,0 +1,88 @@
+package tensor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// Zeros returns a tensor of zeros.
+func (s *Session) Zeros(shape []int, dtype DType) *Tensor { return s.Full(shape, dtype, 0) }
+
+// Ones returns a tensor of ones.
+func (s *Session) Ones(shape []int, dtype DType) *Tensor { return s.Full(shape, dtype, 1) }
+
+// Full returns a tensor in which every element is value, converted as by [Session.Cast].
+func (s *Session) Full(shape []int, dtype DType, value float64) *Tensor {
+	return s.Apply(fillOp, Attrs{"shape": shape, "dtype": dtype.String(), "value": value})
+}
+
+var fillOp = MustRegister(&Op{
+	Name: "fill", Doc: "a tensor in which every element is value",
+	Outputs: []string{"y"},
+	Attrs:   []Attr{{Name: "shape", Default: []int{}, Required: true}, {Name: "dtype", Default: "float32"}, {Name: "value", Default: 0.0}},
+	Shape: func(p *Plan) error {
+		shape := p.Attrs.Ints("shape")
+		if slices.ContainsFunc(shape, func(n int) bool { return n < 0 }) {
+			return fmt.Errorf("got shape %v, want no negative length: %w", shape, ErrShape)
+		}
+		dtype, err := dtypeAttr(p.Attrs)
+		p.Output(dtype, shape...)
+		return err
+	},
+	Reference: func(c *Call) error {
+		for i := range c.Out[0].Len() {
+			c.Out[0].setFloat(i, c.Attrs.Float("value"))
+		}
+		return nil
+	},
+	CPU: func(c *Call) error {
+		data, pattern := c.Out[0].Data, fillPattern(c.Out[0].DType, c.Attrs)
+		c.ParallelFor(len(data), 4*elementGrain, func(_, start, end int) {
+			repeat(data[start:end], pattern)
+		})
+		return nil
+	},
+	GPU: func(c *GPUCall) error {
+		y := c.Out[0]
+		words := mem.Cast[uint32](fillPattern(y.DType, c.Attrs))
+		vectors := ceilDiv(y.Len()*y.DType.Size(), gpuops.VectorBytes)
+		c.LaunchThreads(gpuops.Fill, vectors, y, vectors, words[0], words[1])
+		return nil
+	},
+	Kernels: kernels(gpuops.Fill),
+	Cases: func() []Case {
+		fill := func(dtype DType, value float64, shape ...int) Case {
+			return Case{
+				Name:  fmt.Sprint(dtype, " ", shape, " of ", value),
+				Attrs: Attrs{"shape": shape, "dtype": dtype.String(), "value": value},
+			}
+		}
+		cases := []Case{fill(Float32, 7), refused(ErrShape, fill(Float32, 0, 2, -1)), timed(fill(Float32, 1, 4096, 1024))}
+		for _, dtype := range allDTypes {
+			cases = append(cases, fill(dtype, -2.7, 3, 7), fill(dtype, 1e10, 19), fill(dtype, 0, 5))
+		}
+		for _, n := range vectorLengths {
+			cases = append(cases, fill(Float32, 0.1, n))
+		}
+		return cases
+	},
+})
+
+// fillPattern returns the value, repeated over eight bytes.
+func fillPattern(dtype DType, attrs Attrs) []byte {
+	a := newArray(Spec{dtype, []int{8 / dtype.Size()}})
+	for i := range a.Len() {
+		a.setFloat(i, attrs.Float("value"))
+	}
+	return a.Data
+}
+
+// repeat fills dst with copies of pattern.
+func repeat[T any](dst, pattern []T) {
+	for done := copy(dst, pattern); done < len(dst); done *= 2 {
+		copy(dst[done:], dst[:done])
+	}
+}

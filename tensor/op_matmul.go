@@ -1,0 +1,164 @@
+package tensor
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/activation"
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/layout"
+)
+
+// MatMul returns the product of a and b, which have one float type.
+//
+// Shapes: a is [..., m, k], b is [..., k, n] and the result is [..., m, n], all
+// zeros if k is 0. The leading axes broadcast as in NumPy. Any other shapes give
+// a tensor whose Err is [ErrShape].
+//
+// Sums are kept in float32, or float64 for that type. On one device and
+// instruction set a row's bits depend on neither the other rows nor the threads.
+func (s *Session) MatMul(a, b *Tensor) *Tensor { return s.Apply(matmulOp, nil, a, b) }
+
+// MatMulOptions is what [Session.MatMulWith] fuses into a product.
+type MatMulOptions struct {
+	TransposeA bool    // a is [..., k, m]
+	TransposeB bool    // b is [..., n, k]
+	Bias       *Tensor // [n], added to each row; or nil
+	Activation Activation
+}
+
+// MatMulWith is [Session.MatMul] on operands that may be stored transposed,
+// followed by a bias and an activation, in one pass.
+func (s *Session) MatMulWith(a, b *Tensor, o MatMulOptions) *Tensor {
+	attrs := Attrs{"transpose_a": o.TransposeA, "transpose_b": o.TransposeB, "activation": string(o.Activation)}
+	return s.Apply(matmulOp, attrs, a, b, o.Bias)
+}
+
+// Activation is a function that an op applies to each of its results. The zero
+// value applies none.
+type Activation string
+
+// The activations.
+const (
+	ReLU    Activation = "relu"
+	Sigmoid Activation = "sigmoid"
+)
+
+var matmulOp = MustRegister(&Op{
+	Name: "matmul", Doc: "activation(a·b + bias), over the last two axes",
+	Inputs: []string{"a", "b", "bias"}, Optional: 1, Outputs: []string{"y"},
+	Attrs: []Attr{{Name: "transpose_a", Default: false}, {Name: "transpose_b", Default: false}, {Name: "activation", Default: ""}},
+	Shape: matmulShape,
+	Reference: func(c *Call) error {
+		y := Elements[float64](c.Out[0])
+		matmulSums(c, y, func(x float64) float64 { return x })
+		activation.Of(c.Attrs).Apply(y)
+		return nil
+	},
+	Bound: func(c *Call, unit float64) error {
+		y := Elements[float64](c.Out[0])
+		magnitudes := make([]float64, len(y))
+		matmulSums(c, magnitudes, math.Abs)
+		terms := productOf(c.Attrs, c.In[0].Shape, c.In[1].Shape).k + 1
+		activation.Of(c.Attrs).Bound(y, magnitudes, terms, unit)
+		return nil
+	},
+	CPU:     matmulOnCPU,
+	GPU:     matmulOnGPU,
+	Kernels: gpuops.MatMulKernels(),
+	Cases:   matmulCases,
+})
+
+// matrices is the sizes of a product.
+type matrices struct {
+	m, n, k        int
+	kOfB           int
+	transA, transB bool
+	batchA, batchB []int
+}
+
+func productOf(attrs Attrs, a, b []int) matrices {
+	ra, rb := len(a)-2, len(b)-2
+	p := matrices{
+		m: a[ra], k: a[ra+1], kOfB: b[rb], n: b[rb+1], batchA: a[:ra], batchB: b[:rb],
+		transA: attrs.Bool("transpose_a"), transB: attrs.Bool("transpose_b"),
+	}
+	if p.transA {
+		p.m, p.k = p.k, p.m
+	}
+	if p.transB {
+		p.kOfB, p.n = p.n, p.kOfB
+	}
+	return p
+}
+
+// batch returns which matrices of a and b make each of the result. If all of
+// a's meet the same b, it makes them one tall matrix.
+func (p *matrices) batch() layout.Walk {
+	if !p.transA && product(p.batchB) == 1 {
+		p.m *= product(p.batchA)
+		return layout.Walk{}
+	}
+	return layout.Broadcast(p.batchA, p.batchB)
+}
+
+func matmulShape(plan *Plan) error {
+	a, b := plan.In[0], plan.In[1]
+	if len(a.Shape) < 2 || len(b.Shape) < 2 {
+		return fmt.Errorf("got shapes %v and %v, want at least two axes in each: %w", a.Shape, b.Shape, ErrShape)
+	}
+	p := productOf(plan.Attrs, a.Shape, b.Shape)
+	if p.k != p.kOfB {
+		want := append(slices.Clone(p.batchB), p.k, p.n)
+		if p.transB {
+			slices.Reverse(want[len(p.batchB):])
+		}
+		return fmt.Errorf("b: got shape %v, want %v to match a %v: %w", b.Shape, want, a.Shape, ErrShape)
+	}
+	var dims [MaxRank]int
+	shape, ok := layout.BroadcastShape(dims[:0], p.batchA, p.batchB)
+	if !ok {
+		return fmt.Errorf("b: got shape %v, want leading axes that broadcast with a %v: %w", b.Shape, a.Shape, ErrShape)
+	}
+	plan.Output(a.DType, append(shape, p.m, p.n)...)
+	if err := activation.Check(plan.Attrs); err != nil {
+		return fmt.Errorf("%w: %w", err, ErrArgument)
+	}
+	return cmp.Or(plan.WantDType(0, floatDTypes...), plan.WantDType(1, a.DType), plan.Want(2, a.DType, p.n))
+}
+
+// matmulSums sets y = f(a)·f(b) + f(bias), for an f that is applied to each element.
+func matmulSums(c *Call, y []float64, f func(float64) float64) {
+	a, b, bias := Elements[float64](c.In[0]), Elements[float64](c.In[1]), Elements[float64](c.In[2])
+	p := productOf(c.Attrs, c.In[0].Shape, c.In[1].Shape)
+	batch := c.Out[0].Shape[:len(c.Out[0].Shape)-2]
+	aRow, aStep, bCol, bStep := p.k, 1, 1, p.n
+	if p.transA {
+		aRow, aStep = 1, p.m
+	}
+	if p.transB {
+		bCol, bStep = p.k, 1
+	}
+	for at := range y {
+		matrix, i, j := at/(p.m*p.n), at/p.n%p.m, at%p.n
+		row := broadcastIndex(matrix, batch, p.batchA)*p.m*p.k + i*aRow
+		col := broadcastIndex(matrix, batch, p.batchB)*p.k*p.n + j*bCol
+		for step := range p.k {
+			y[at] += f(a[row+step*aStep]) * f(b[col+step*bStep])
+		}
+		if bias != nil {
+			y[at] += f(bias[j])
+		}
+	}
+}
+
+func matmulOnGPU(c *GPUCall) error {
+	a, b, bias, y := c.In[0], c.In[1], c.In[2], c.Out[0]
+	p := productOf(c.Attrs, a.Shape, b.Shape)
+	batch := p.batch()
+	k, tiles := gpuops.MatMul(a.DType.gpu(), p.transA, p.transB, batch.Len(), p.m, p.n)
+	c.Launch(k, tiles, gpuops.WithWalk(&batch, y, a, b, bias, p.m, p.n, p.k, bias.Present(), int(activation.Of(c.Attrs)))...)
+	return nil
+}

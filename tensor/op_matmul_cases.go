@@ -1,0 +1,91 @@
+package tensor
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+func matmulCase(dtype DType, m, k, n int, o MatMulOptions, bias bool) Case {
+	a, b, attrs := []int{m, k}, []int{k, n}, Attrs{}
+	if o.TransposeA {
+		a, attrs["transpose_a"] = []int{k, m}, true
+	}
+	if o.TransposeB {
+		b, attrs["transpose_b"] = []int{n, k}, true
+	}
+	if o.Activation != "" {
+		attrs["activation"] = string(o.Activation)
+	}
+	if bias {
+		return randomCase(attrs, dtype, a, b, []int{n})
+	}
+	return randomCase(attrs, dtype, a, b)
+}
+
+func matmulCases() []Case {
+	plain := func(dtype DType, m, k, n int) Case { return matmulCase(dtype, m, k, n, MatMulOptions{}, false) }
+	var cases []Case
+	for _, dtype := range floatDTypes {
+		for layout := range 4 {
+			o := MatMulOptions{TransposeA: layout&1 != 0, TransposeB: layout&2 != 0}
+			// Ragged in every direction; then aligned, with whole GPU tiles and ragged ones.
+			cases = append(cases, matmulCase(dtype, 29, 37, 71, o, false))
+			o.Activation = []Activation{"", ReLU, Sigmoid, ReLU}[layout]
+			cases = append(cases, matmulCase(dtype, 136, 72, 136, o, layout != 3))
+		}
+		cases = append(cases,
+			plain(dtype, 0, 3, 4), plain(dtype, 3, 4, 0), plain(dtype, 3, 0, 4), plain(dtype, 1, 1, 1),
+			matmulCase(dtype, 3, 0, 5, MatMulOptions{Activation: Sigmoid, TransposeA: true}, true),
+			randomCase(nil, dtype, []int{3, 5, 7}, []int{3, 7, 9}),
+			randomCase(nil, dtype, []int{2, 1, 5, 8}, []int{3, 8, 16}))
+	}
+	for _, dtype := range []DType{Float32, Float64} {
+		// Both sides of each CPU tile's width and height, with every short strip.
+		for _, n := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 47, 48, 49, 63, 64, 65} {
+			cases = append(cases, plain(dtype, 15, 5, n), plain(dtype, 11, 4, n))
+		}
+		for _, m := range []int{1, 5, 6, 7, 8, 9, 16, 17, 23, 24, 25, 63, 64, 65} {
+			cases = append(cases, plain(dtype, m, 3, 80))
+		}
+		for _, k := range []int{7, 8, 9, 255, 256, 257, 511, 512, 513} {
+			cases = append(cases, matmulCase(dtype, 7, k, 19, MatMulOptions{Activation: ReLU}, true))
+		}
+		// More than one block of K and of N.
+		cases = append(cases, matmulCase(dtype, 19, 530, 530, MatMulOptions{TransposeA: true, Activation: Sigmoid}, true))
+	}
+	for layout := range 4 { // enough work for a GPU's large float32 tile
+		a, b := []int{132, 12}, []int{24, 12, 129 + layout}
+		if layout&1 != 0 {
+			slices.Reverse(a)
+		}
+		if layout&2 != 0 {
+			slices.Reverse(b[1:])
+		}
+		cases = append(cases, randomCase(Attrs{"transpose_a": layout&1 != 0, "transpose_b": layout&2 != 0}, Float32, a, b))
+	}
+	cases = append(cases,
+		plain(Float32, 600, 40, 70),
+		randomCase(nil, Float32, []int{4, 5, 7}, []int{7, 9}),
+		randomCase(Attrs{"transpose_a": true}, Float32, []int{4, 7, 5}, []int{1, 7, 9}),
+		randomCase(nil, Float32, []int{5, 7}, []int{2, 3, 7, 9}),
+		randomCase(nil, Float32, []int{0, 5, 7}, []int{0, 7, 9}),
+		randomCase(nil, Float32, []int{2, 5, 0}, []int{2, 0, 9}),
+		Case{Name: "NaN and Inf stay in their rows and columns", Inputs: func(r *rand.Rand) []Array {
+			a, b := RandomArray(r, Float32, 9, 11), RandomArray(r, Float32, 11, 21)
+			a.setFloat(11, math.NaN())
+			b.setFloat(21, math.Inf(1))
+			return []Array{a, b}
+		}},
+		refused(ErrShape, randomCase(nil, Float32, []int{2, 3}, []int{4, 2})),
+		refused(ErrShape, randomCase(nil, Float32, []int{3}, []int{3, 2})),
+		refused(ErrShape, randomCase(nil, Float32, []int{2, 2, 3}, []int{3, 3, 2})),
+		refused(ErrShape, randomCase(nil, Float32, []int{2, 3}, []int{3, 4}, []int{2})),
+		refused(ErrDType, plain(Int32, 2, 3, 4)),
+		refused(ErrArgument, matmulCase(Float32, 2, 3, 4, MatMulOptions{Activation: "swish"}, false)),
+		timed(plain(Float32, 4096, 64, 64)), timed(plain(Float64, 1024, 1024, 1024)), timed(plain(Float16, 1024, 1024, 1024)))
+	for _, n := range []int{64, 256, 1024, 2048} {
+		cases = append(cases, timed(plain(Float32, n, n, n)))
+	}
+	return cases
+}

@@ -1,0 +1,242 @@
+package tensor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/kiln/kiln/internal/gpu"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// Run runs a registered op and returns its outputs. If an input carries an
+// error, that is the one returned. An optional input may be nil.
+func (s *Session) Run(op *Op, attrs Attrs, inputs ...*Tensor) ([]*Tensor, error) {
+	r := runs.Get().(*run)
+	defer r.recycle()
+	if err := r.execute(s, op, attrs, inputs); err != nil {
+		return nil, err
+	}
+	return slices.Clone(r.outputs), nil
+}
+
+// Apply is [Session.Run] for an op with one output, which carries any error.
+func (s *Session) Apply(op *Op, attrs Attrs, inputs ...*Tensor) *Tensor {
+	if op != nil && len(op.Outputs) != 1 {
+		return Failed(fmt.Errorf("kiln: %s: it has %d outputs, so use Run: %w", op.Name, len(op.Outputs), ErrArgument))
+	}
+	r := runs.Get().(*run)
+	defer r.recycle()
+	if err := r.execute(s, op, attrs, inputs); err != nil {
+		return Failed(err)
+	}
+	return r.outputs[0]
+}
+
+// run is one call of an op. Runs are recycled, so that a call allocates little
+// but its outputs.
+type run struct {
+	session *Session
+	op      *Op
+	plan    Plan
+	inputs  []*Tensor // pinned, or nil if absent
+	outputs []*Tensor // nil until allocated
+	blocks  []*mem.Block
+	buffers []*gpu.Buffer
+	call    Call
+}
+
+var runs = sync.Pool{New: func() any { return new(run) }}
+
+// abort is the panic by which a kernel's helpers end it with an error, which
+// keeps checks for memory and cancellation out of kernel code.
+type abort struct{ err error }
+
+func must(err error) {
+	if err != nil {
+		panic(abort{err})
+	}
+}
+
+// guard runs an op's own code, and turns its panic into an error.
+func guard(f func() error) (err error) {
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case abort:
+			err = p.err
+		default:
+			err = fmt.Errorf("%w: %v", ErrPanic, p)
+		}
+	}()
+	return f()
+}
+
+func (r *run) execute(s *Session, op *Op, attrs Attrs, inputs []*Tensor) error {
+	for _, t := range inputs {
+		if t != nil && t.err != nil {
+			return t.err
+		}
+	}
+	if op == nil || op.defaults == nil {
+		return fmt.Errorf("kiln: %w: it has not been registered", ErrUnknownOp)
+	}
+	if err := guard(func() error {
+		r.prepare(s, op, attrs, inputs)
+		return r.dispatch()
+	}); err != nil {
+		r.dropOutputs()
+		return prefixed(op.Name, err)
+	}
+	for _, t := range r.outputs {
+		s.scope.adopt(t)
+	}
+	return nil
+}
+
+// prepare pins the inputs and applies the shape rule.
+func (r *run) prepare(s *Session, op *Op, attrs Attrs, inputs []*Tensor) {
+	must(s.usable())
+	r.session, r.op = s, op
+	required := len(op.Inputs) - op.Optional
+	if len(inputs) < required || len(inputs) > len(op.Inputs) && !op.Variadic {
+		must(fmt.Errorf("got %d inputs, want %v, of which the last %d are optional: %w", len(inputs), op.Inputs, op.Optional, ErrArgument))
+	}
+	for i := range max(len(inputs), len(op.Inputs)) {
+		var t *Tensor
+		var spec Spec
+		if i < required || i < len(inputs) && inputs[i] != nil {
+			t = inputs[i]
+			if err := t.pin(); err != nil {
+				must(fmt.Errorf("%s: %w", op.inputName(i), err))
+			}
+			spec = t.spec
+		}
+		r.inputs, r.plan.In = append(r.inputs, t), append(r.plan.In, spec)
+	}
+	for _, i := range op.Updates {
+		for j, t := range r.inputs {
+			if j != i && t != nil && t.store == r.inputs[i].store {
+				must(fmt.Errorf("%s is updated in place, so it cannot also be %s: %w", op.inputName(i), op.inputName(j), ErrArgument))
+			}
+		}
+	}
+
+	var err error
+	r.plan.op = op
+	r.plan.Attrs, err = op.resolve(attrs)
+	must(err)
+	must(op.Shape(&r.plan))
+	if len(r.plan.out) != len(op.Outputs) {
+		must(fmt.Errorf("the shape rule declared %d outputs, want %v: %w", len(r.plan.out), op.Outputs, ErrArgument))
+	}
+	r.outputs = append(r.outputs, make([]*Tensor, len(op.Outputs))...)
+}
+
+func (r *run) dispatch() error {
+	e := r.session.engine
+	switch dev := e.current.Load(); {
+	case r.op.Compose != nil:
+		return r.compose()
+	case dev != nil && r.hasWork():
+		err := error(ErrUnsupported)
+		if r.op.GPU != nil {
+			err = guard(func() error { return r.onGPU(dev) })
+		}
+		if !errors.Is(err, ErrUnsupported) {
+			return err
+		}
+		if r.session.watch.noteDeclined(r); e.strict {
+			return fmt.Errorf("%v on %s would take a round trip through the host, and the session is strict: %w", r.plan.In, dev.backend, err)
+		}
+		e.hostFallbacks.Add(1)
+		r.dropOutputs()
+		r.freeScratch()
+	}
+	return r.onHost()
+}
+
+func (r *run) hasWork() bool {
+	return len(r.op.Updates) > 0 || slices.ContainsFunc(r.plan.out, func(s Spec) bool { return !slices.Contains(s.Shape, 0) || s.dynamic() })
+}
+
+func (r *run) compose() error {
+	scope := r.session.Scope()
+	defer scope.scope.close()
+	results, err := r.op.Compose(scope, r.plan.Attrs, r.inputs)
+	if err != nil {
+		return inner{err}
+	}
+	if len(results) != len(r.outputs) {
+		return fmt.Errorf("it composed %d outputs, want %v: %w", len(results), r.op.Outputs, ErrArgument)
+	}
+	for i, t := range results {
+		if r.outputs[i] = r.session.Unscoped().Keep(t); r.outputs[i].err != nil {
+			return inner{r.outputs[i].err}
+		}
+		r.mustMatch(i, t.spec)
+	}
+	return nil
+}
+
+func (r *run) mustMatch(i int, got Spec) {
+	if want := r.plan.out[i]; got.DType != want.DType || !matches(got.Shape, want.Shape) {
+		must(fmt.Errorf("output %s: got %v, and the shape rule declared %v: %w", r.op.Outputs[i], got, want, ErrShape))
+	}
+}
+
+// newOutput makes output i, as yet with no memory.
+func (r *run) newOutput(i int, shape []int) *Tensor {
+	spec := Spec{r.plan.out[i].DType, shape}
+	size, err := spec.Bytes()
+	must(err)
+	r.outputs[i].Close()
+	r.outputs[i] = r.session.engine.newTensor(spec, size)
+	r.mustMatch(i, r.outputs[i].spec)
+	return r.outputs[i]
+}
+
+func (r *run) checkOutputs() error {
+	if i := slices.Index(r.outputs, nil); i >= 0 {
+		return fmt.Errorf("output %s is dynamic, and the kernel did not call Alloc: %w", r.op.Outputs[i], ErrShape)
+	}
+	return nil
+}
+
+func (r *run) dropOutputs() {
+	for i, t := range r.outputs {
+		t.Close()
+		r.outputs[i] = nil
+	}
+}
+
+func (r *run) freeScratch() {
+	for _, b := range r.blocks {
+		b.Free()
+	}
+	for _, b := range r.buffers {
+		b.Free()
+	}
+	r.blocks, r.buffers = emptied(r.blocks), emptied(r.buffers)
+}
+
+func (r *run) recycle() {
+	r.freeScratch()
+	for _, t := range r.inputs {
+		if t != nil {
+			t.unpin()
+		}
+	}
+	r.session, r.op = nil, nil
+	r.inputs, r.outputs = emptied(r.inputs), emptied(r.outputs)
+	r.plan = Plan{In: emptied(r.plan.In), out: r.plan.out[:0], dims: r.plan.dims[:0]}
+	r.call = Call{In: emptied(r.call.In), Out: emptied(r.call.Out)}
+	runs.Put(r)
+}
+
+// emptied returns s with no elements, and holding on to nothing.
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}

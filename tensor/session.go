@@ -1,0 +1,208 @@
+package tensor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+)
+
+// Session runs ops on one back end at a time. It is safe for concurrent use.
+//
+// A *Session is a cheap handle: [Session.Scope] and [Session.WithContext]
+// derive others that share its back end, settings and memory.
+type Session struct {
+	engine *engine
+	scope  *scope          // nil outside any scope
+	ctx    context.Context // nil if it has none
+	err    error           // why a default session has no engine
+	watch  *watch          // set while Verify runs a case
+}
+
+// NewSession returns a session. Its back end is the first that is named by
+// [RequireBackend], the environment variables KILN_BACKEND and LUX_GPU_BACKEND,
+// and [WithBackend], or else [Auto].
+func NewSession(options ...Option) (*Session, error) {
+	var c config
+	for _, option := range options {
+		if option == nil {
+			continue
+		}
+		if err := option(&c); err != nil {
+			return nil, fmt.Errorf("kiln: %w", err)
+		}
+	}
+	e, err := newEngine(c)
+	if err != nil {
+		return nil, fmt.Errorf("kiln: %w", err)
+	}
+	return &Session{engine: e}, nil
+}
+
+var defaultSession struct {
+	sync.Mutex
+	*Session
+}
+
+// DefaultSession returns the process's shared session, made on first use (and
+// again after Close) with no options. If the environment names a back end that
+// is missing, [Session.Err] and every op give that error.
+func DefaultSession() *Session {
+	d := &defaultSession
+	d.Lock()
+	defer d.Unlock()
+	if d.Session == nil || d.Err() != nil {
+		e, err := newEngine(config{})
+		if d.Session = (&Session{engine: e}); err != nil {
+			d.Session = &Session{err: err}
+		}
+	}
+	return d.Session
+}
+
+// Err returns why this handle cannot run ops, or nil: it is closed, its scope
+// or context has ended, or it is a default session that could not be made.
+func (s *Session) Err() error { return prefixed("", s.usable()) }
+
+func (s *Session) usable() error {
+	switch {
+	case s == nil || s.engine == nil && s.err == nil:
+		return fmt.Errorf("the session is not from NewSession or DefaultSession: %w", ErrArgument)
+	case s.err != nil:
+		return s.err
+	case s.engine.closed.Load():
+		return errSessionClosed
+	case s.scope != nil && s.scope.closed.Load():
+		return errScopeClosed
+	case s.ctx != nil:
+		return s.ctx.Err()
+	}
+	return nil
+}
+
+// prefixed names the source of an error, which may be nil.
+func prefixed(op string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case op == "":
+		return fmt.Errorf("kiln: %w", err)
+	}
+	return fmt.Errorf("kiln: %s: %w", op, err)
+}
+
+func (s *Session) derive() *Session {
+	if s == nil {
+		return &Session{}
+	}
+	derived := *s
+	return &derived
+}
+
+// WithContext returns a handle whose ops fail with ctx's error once it is done.
+// A CPU op stops between tasks and a GPU op between launches.
+func (s *Session) WithContext(ctx context.Context) *Session {
+	derived := s.derive()
+	derived.ctx = ctx
+	return derived
+}
+
+// SetBackend moves the session, with all its handles, to another back end,
+// whatever the environment says. Tensors stay valid and move when next used.
+// After an error the session is where it was.
+func (s *Session) SetBackend(b Backend) error {
+	b, err := ParseBackend(string(b))
+	if err == nil {
+		err = s.usable()
+	}
+	if err == nil {
+		err = s.engine.setBackend(b)
+	}
+	return prefixed("", err)
+}
+
+// Backend returns the current back end, or "" for a session that has none.
+func (s *Session) Backend() Backend {
+	if s == nil || s.engine == nil {
+		return ""
+	}
+	if dev := s.engine.current.Load(); dev != nil {
+		return dev.backend
+	}
+	return CPU
+}
+
+// DeviceInfo describes the current device.
+func (s *Session) DeviceInfo() DeviceInfo {
+	if s == nil || s.engine == nil {
+		return DeviceInfo{}
+	}
+	if dev := s.engine.current.Load(); dev != nil {
+		return gpuInfo(dev.backend, s.engine.device, dev.Info())
+	}
+	return cpuInfo(s.engine.tier)
+}
+
+// Threads returns how many threads one CPU op may use.
+func (s *Session) Threads() int {
+	if s == nil || s.engine == nil {
+		return 0
+	}
+	return s.engine.threads
+}
+
+// Sync waits for the work that is queued on the current device, and returns
+// any error of it or of [Session.Err].
+func (s *Session) Sync() error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if dev := s.engine.current.Load(); dev != nil {
+		return prefixed("", dev.Wait())
+	}
+	return nil
+}
+
+// Close ends the handle's scope if it has one, and otherwise the whole session:
+// its GPUs are released and its tensors give [ErrClosed]. Later calls do nothing.
+func (s *Session) Close() error {
+	switch {
+	case s == nil || s.engine == nil:
+		return nil
+	case s.scope != nil:
+		s.scope.close()
+		return nil
+	}
+	return prefixed("", s.engine.close())
+}
+
+// Stats is what a session holds now, and what it has done so far.
+type Stats struct {
+	HostBytes   int64 // in live tensors and scratch space on the host
+	DeviceBytes int64 // the same on GPUs
+	CachedBytes int64 // GPU memory that is kept for reuse
+
+	HostFallbacks int64 // ops that took a round trip through the host
+	BytesToDevice int64
+	BytesToHost   int64
+	Launches      int64 // of GPU kernels
+	GPUThreads    int64 // in all those launches
+}
+
+// Stats returns the figures of the whole session, whichever handle asks.
+func (s *Session) Stats() Stats {
+	if s == nil || s.engine == nil {
+		return Stats{}
+	}
+	stats := Stats{HostBytes: s.engine.heap.InUse(), HostFallbacks: s.engine.hostFallbacks.Load()}
+	for _, dev := range s.engine.openDevices() {
+		inUse, cached := dev.InUse()
+		counters := dev.Counters()
+		stats.DeviceBytes += inUse
+		stats.CachedBytes += cached
+		stats.BytesToDevice += counters.BytesWritten
+		stats.BytesToHost += counters.BytesRead
+		stats.Launches += counters.Launches
+		stats.GPUThreads += counters.Threads
+	}
+	return stats
+}

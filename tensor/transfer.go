@@ -1,0 +1,107 @@
+package tensor
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// FromSlice returns a tensor that holds a copy of values, in row-major order.
+// With no shape it is a vector.
+func FromSlice[T Element](s *Session, values []T, shape ...int) *Tensor {
+	return s.load("FromSlice", ArrayOf(values, shape...), false)
+}
+
+// Wrap is [FromSlice] without the copy: ops read values where they are, and
+// updates in place write them. The caller may change values between ops, so a
+// GPU uploads them for every op. They do not count against the memory limit.
+func Wrap[T Element](s *Session, values []T, shape ...int) *Tensor {
+	return s.load("Wrap", ArrayOf(values, shape...), true)
+}
+
+// FromArray returns a tensor that holds a copy of a.
+func (s *Session) FromArray(a Array) *Tensor { return s.load("FromArray", a, false) }
+
+func (s *Session) load(name string, a Array, wrap bool) *Tensor {
+	err := s.usable()
+	if err == nil {
+		err = a.Check()
+	}
+	if err == nil && a.DType == Bool && slices.ContainsFunc(a.Data, func(b byte) bool { return b > 1 }) {
+		err = fmt.Errorf("got a bool that is neither 0 nor 1: %w", ErrArgument)
+	}
+	if err != nil {
+		return Failed(prefixed(name, err))
+	}
+	t := s.engine.newTensor(a.Spec, len(a.Data))
+	switch dev := s.engine.current.Load(); {
+	case wrap:
+		t.store.host, t.store.wrapped = a.Data, true
+	case dev == nil || len(a.Data) == 0:
+		if err = t.store.allocHost(); err == nil {
+			copy(t.store.host, a.Data)
+		}
+	default:
+		if _, err = t.store.allocOn(dev); err == nil {
+			err = t.store.buffers[0].Write(a.Data)
+		}
+	}
+	if err != nil {
+		t.Close()
+		return Failed(prefixed(name, err))
+	}
+	s.scope.adopt(t)
+	return t
+}
+
+// Array returns a copy of the elements, or the first error of the chain that
+// made t. It waits for a GPU to finish.
+func (t *Tensor) Array() (Array, error) {
+	if t != nil && t.err != nil {
+		return Array{}, t.err
+	}
+	if err := t.pin(); err != nil {
+		return Array{}, prefixed("", err)
+	}
+	defer t.unpin()
+	size := t.store.size
+	if limit := t.store.engine.heap.Limit(); int64(size) > limit && !t.store.wrapped {
+		return Array{}, fmt.Errorf("kiln: need %d bytes for a copy, and the memory limit is %d: %w", size, limit, ErrOutOfMemory)
+	}
+	a := newArray(Spec{t.spec.DType, t.Shape()})
+	if err := t.store.read(a.Data); err != nil {
+		return Array{}, prefixed("", err)
+	}
+	return a, nil
+}
+
+// newArray returns zeros for a valid spec.
+func newArray(spec Spec) Array {
+	size := spec.Len() * spec.DType.Size()
+	const word = int(unsafe.Sizeof(uint64(0)))
+	return Array{spec, mem.Cast[byte](make([]uint64, (size+word-1)/word))[:size:size]}
+}
+
+// ToSlice returns a copy of the elements in row-major order, as [Tensor.Array]
+// does. T must be their type; [Session.Cast] converts.
+func ToSlice[T Element](t *Tensor) ([]T, error) {
+	if t.Err() == nil && t.DType() != dtypeOf[T]() {
+		return nil, fmt.Errorf("kiln: got a request for %v values, want %v as the tensor has: %w", dtypeOf[T](), t.DType(), ErrDType)
+	}
+	a, err := t.Array()
+	return Elements[T](a), err
+}
+
+// Float32s is [ToSlice] for float32.
+func (t *Tensor) Float32s() ([]float32, error) { return ToSlice[float32](t) }
+
+// Float64s is [ToSlice] for float64.
+func (t *Tensor) Float64s() ([]float64, error) { return ToSlice[float64](t) }
+
+// Int32s is [ToSlice] for int32.
+func (t *Tensor) Int32s() ([]int32, error) { return ToSlice[int32](t) }
+
+// Int64s is [ToSlice] for int64.
+func (t *Tensor) Int64s() ([]int64, error) { return ToSlice[int64](t) }

@@ -1,0 +1,221 @@
+package tensor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpu"
+)
+
+// Generate returns the case's inputs, which depend on its name alone.
+func (c Case) Generate() []Array {
+	if c.Inputs == nil {
+		return nil
+	}
+	seed := fnv.New64a()
+	seed.Write([]byte(c.Name))
+	return c.Inputs(rand.New(rand.NewPCG(seed.Sum64(), 1)))
+}
+
+// Verdict is the outcome of one case.
+type Verdict struct {
+	Case string
+	Err  error // how the session's result differs from the reference's, or nil
+	// Unsupported says that the case has float64 and the GPU does not. A strict
+	// session skips it, and any other checks it through the host.
+	Unsupported bool
+}
+
+// Verify runs each of an op's cases, but those for timing, on the session's
+// back end, and compares the results with the reference's: integers bit for
+// bit, and floats within the op's bound. It also fails a kernel that leaves
+// part of an output unwritten, or changes an input that it should not.
+func (s *Session) Verify(op *Op) []Verdict {
+	var cases []Case
+	if err := guard(func() error {
+		must(s.usable())
+		if op == nil || op.defaults == nil {
+			return fmt.Errorf("%w: it has not been registered", ErrUnknownOp)
+		}
+		if cases = slices.DeleteFunc(op.Cases(), func(c Case) bool { return c.Bench }); len(cases) == 0 {
+			return fmt.Errorf("%s has no case to verify: %w", op.Name, ErrArgument)
+		}
+		return nil
+	}); err != nil {
+		return []Verdict{{Err: prefixed("Verify", err)}}
+	}
+	verdicts := make([]Verdict, len(cases))
+	for i, c := range cases {
+		v := &verdicts[i]
+		v.Case = c.Name
+		v.Err = guard(func() error { return s.verify(op, c, v) })
+	}
+	return verdicts
+}
+
+func (s *Session) verify(op *Op, c Case, v *Verdict) error {
+	s = s.Scope()
+	defer s.scope.close()
+	s.watch = new(watch)
+	arrays := c.Generate()
+	inputs := make([]*Tensor, len(arrays))
+	for i, a := range arrays {
+		if a.Present() {
+			inputs[i] = s.FromArray(a)
+		}
+	}
+
+	want, wantErr := s.expect(op, c.Attrs, inputs)
+	if c.Err == nil && wantErr != nil || c.Err != nil && !errors.Is(wantErr, c.Err) {
+		return fmt.Errorf("the reference gave the error %v, want %v", wantErr, c.Err) //nolint:errorlint // either may be nil
+	}
+	got, err := s.Run(op, c.Attrs, inputs...)
+	if b := s.Backend(); b == Metal || b == WebGPU {
+		v.Unsupported = s.watch.declinedFloat64
+	}
+	switch {
+	case v.Unsupported && errors.Is(err, ErrUnsupported):
+		return nil
+	case c.Err != nil && !errors.Is(err, c.Err):
+		return fmt.Errorf("got the error %v, want %v", err, c.Err) //nolint:errorlint // it may be nil
+	case c.Err != nil:
+		return nil
+	case err != nil:
+		return err
+	}
+
+	names := slices.Clone(op.Outputs)
+	for _, i := range op.Updates {
+		got, names = append(got, inputs[i]), append(names, op.inputName(i))
+	}
+	for i, t := range got {
+		a, err := t.Array()
+		must(err)
+		if err := want[i].check(a, s.Backend() != CPU); err != nil {
+			return fmt.Errorf("%s: %w", names[i], err)
+		}
+	}
+	for i, t := range inputs {
+		if t != nil && !slices.Contains(op.Updates, i) {
+			a, err := t.Array()
+			if must(err); !bytes.Equal(a.Data, arrays[i].Data) {
+				return fmt.Errorf("the kernel changed the input %s", op.inputName(i))
+			}
+		}
+	}
+	return nil
+}
+
+// expectation is the reference's result, and for floats each one's bound.
+type expectation struct {
+	value Array
+	bound []float64
+}
+
+// expect runs the reference and the bound, on copies of the inputs.
+func (s *Session) expect(op *Op, attrs Attrs, inputs []*Tensor) (want []expectation, err error) {
+	r := runs.Get().(*run)
+	defer r.recycle()
+	err = guard(func() error {
+		for _, t := range inputs {
+			if t != nil {
+				must(t.err)
+			}
+		}
+		r.prepare(s, op, attrs, inputs)
+		c := r.hostCall(true)
+		originals := slices.Clone(c.In)
+		if c.widenInputs(); r.hasWork() {
+			must(op.Reference(c))
+		}
+		for _, i := range op.Updates {
+			c.Out = append(c.Out, c.In[i])
+		}
+		for _, a := range c.Out {
+			value := newArray(Spec{a.DType, slices.Clone(a.Shape)})
+			copy(value.Data, a.Data)
+			want = append(want, expectation{value: value})
+		}
+		if op.Bound == nil || !r.hasWork() {
+			return nil
+		}
+		unit := 0x1p-24
+		if r.hasFloat64() {
+			unit = 0x1p-52
+		}
+		copy(c.In, originals)
+		c.widenInputs()
+		must(op.Bound(c, unit))
+		for i, a := range c.Out {
+			want[i].bound = slices.Clone(Elements[float64](a))
+		}
+		return nil
+	})
+	return want, err
+}
+
+func (r *run) hasFloat64() bool {
+	is := func(s Spec) bool { return s.DType == Float64 }
+	return slices.ContainsFunc(r.plan.In, is) || slices.ContainsFunc(r.plan.out, is)
+}
+
+// check compares a result. A GPU may flush what float32 holds as subnormal.
+func (e expectation) check(got Array, mayFlush bool) error {
+	if !slices.Equal(got.Shape, e.value.Shape) {
+		return fmt.Errorf("got shape %v, want %v", got.Shape, e.value.Shape)
+	}
+	if !got.DType.IsFloat() {
+		for i := range got.Len() {
+			if g, w := got.integer(i), e.value.integer(i); g != w {
+				return fmt.Errorf("element %d of %v: got %d, want %d", i, got.Spec, g, w)
+			}
+		}
+		return nil
+	}
+	for i, want := range Elements[float64](e.value) {
+		g, bound := got.float(i), 0.0
+		if e.bound != nil && !math.IsInf(want, 0) {
+			bound = e.bound[i]
+		}
+		within := got.DType.round(want-bound) <= g && g <= got.DType.round(want+bound)
+		flushed := mayFlush && g == 0 && math.Abs(want) < 0x1p-126 && got.DType != Float64
+		if !within && !flushed && g != got.DType.round(want) && (!math.IsNaN(g) || !math.IsNaN(want)) {
+			return fmt.Errorf("element %d of %v: got %v, want %v ± %.3g", i, got.Spec, g, want, bound)
+		}
+	}
+	return nil
+}
+
+// watch is the extra care that a session takes while Verify runs a case. Its
+// methods do nothing on nil.
+type watch struct{ declinedFloat64 bool }
+
+// poison fills memory with what is NaN in every float type, so that a kernel
+// cannot pass on what an earlier call left there.
+func (w *watch) poison(data []byte) {
+	if w == nil {
+		return
+	}
+	for i := range data {
+		data[i] = 0xff >> (i & 1)
+	}
+}
+
+func (w *watch) poisonBuffer(b *gpu.Buffer) {
+	if w != nil {
+		data := make([]byte, b.Size())
+		w.poison(data)
+		must(b.Write(data))
+	}
+}
+
+func (w *watch) noteDeclined(r *run) {
+	if w != nil && r.op.GPU != nil && r.hasFloat64() {
+		w.declinedFloat64 = true
+	}
+}
