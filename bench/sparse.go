@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -24,7 +23,7 @@ const (
 // scan is the voxels that every sparse case works on.
 type scan struct {
 	*bench
-	voxels  *sparse.Tensor // with one channel
+	voxels  *sparse.Tensor // with no channels
 	coords  tensor.Array
 	pytorch [][]string // a command line for each build
 }
@@ -44,7 +43,7 @@ func sparseSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	voxels, _, err := sparse.Voxelize(b.session, cloud.XYZ, make([]float32, cloud.Len()), scanVoxel)
+	voxels, _, err := sparse.Voxelize(b.session, sparse.Points{XYZ: cloud.XYZ}, scanVoxel)
 	if err != nil {
 		return err
 	}
@@ -97,50 +96,28 @@ func (sc *scan) sites() int { return sc.coords.Shape[0] }
 
 // compareMap times all the way from unsorted coordinates to the map.
 func (sc *scan) compareMap(ctx context.Context) error {
-	table, err := sc.neighbourTable()
+	window := sparse.Window{Size: sparse.Cube(3)}
+	pairs, err := sc.voxels.KernelMap(window).Pairs()
 	if err != nil {
 		return err
 	}
-	pairs := 0
-	for _, row := range table {
-		if row > 0 {
-			pairs++
-		}
+	// This is the form of the peer's result. Float32 holds row numbers exactly.
+	table := make([]float32, sc.sites()*offsets)
+	for _, p := range pairs {
+		table[p.Out*offsets+p.Tap] = float32(p.In + 1)
 	}
-	coords, feats := sc.voxels.Coords(), sc.voxels.Features()
 	_, err = sc.compare(ctx, contest{
 		name:   "office1 3x3x3 kernel map",
 		inputs: map[string]tensor.Array{"coords": sc.coords},
 		peers:  sc.peers("map"),
 		call: func() error {
-			scope := sc.session.Scope()
-			x := sparse.New(scope, coords, feats)
-			got := x.KernelMap(scope, sparse.Window{Size: sparse.Cube(3)}).Pairs()
-			if got != pairs {
-				return errors.Join(fmt.Errorf("got a map of %d pairs, want %d", got, pairs), scope.Close())
-			}
-			return scope.Close()
+			x := sparse.New(sc.session, sc.voxels.Coords(), sc.voxels.Features())
+			defer x.Close()
+			return x.KernelMap(window).Err()
 		},
 		check: matches(table, 0),
 	})
 	return err
-}
-
-// neighbourTable returns kiln's map as [sites, 27]: one more than the input row
-// that each output row reads at each offset, or 0. It convolves the row numbers,
-// which float32 holds exactly, with one output channel for each offset.
-func (sc *scan) neighbourTable() ([]float32, error) {
-	s := sc.session.Scope()
-	defer s.Close()
-	rows, identity := make([]float32, sc.sites()), make([]float32, offsets*offsets)
-	for i := range rows {
-		rows[i] = float32(i + 1)
-	}
-	for i := range offsets {
-		identity[i*offsets+i] = 1
-	}
-	x := sparse.New(s, s.FromArray(sc.coords), tensor.FromSlice(s, rows, len(rows), 1))
-	return sparse.Conv3d(s, x, tensor.FromSlice(s, identity, offsets, 3, 3, 3, 1), sparse.ConvOptions{}).Features().Float32s()
 }
 
 func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
@@ -150,14 +127,14 @@ func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
 	feats := tensor.ArrayOf(uniform(rng, sc.sites()*channels), sc.sites(), channels)
 	weight := tensor.ArrayOf(uniform(rng, channels*offsets*channels), channels, 3, 3, 3, channels)
 	x, w := sparse.New(s, s.FromArray(sc.coords), s.FromArray(feats)), s.FromArray(weight)
-	want, err := sparse.Conv3d(s, x, w, sparse.ConvOptions{}).Features().Float32s()
+	want, err := x.Conv3d(w, sparse.ConvOptions{}).Features().Float32s()
 	if err != nil {
 		return err
 	}
 	convolve := func() error {
-		y := sparse.Conv3d(sc.session, x, w, sparse.ConvOptions{})
+		y := x.Conv3d(w, sparse.ConvOptions{})
 		defer y.Close()
-		return y.Features().Err()
+		return y.Err()
 	}
 	name := fmt.Sprintf("office1 convolution %d to %d", channels, channels)
 	if _, err = sc.compare(ctx, contest{
