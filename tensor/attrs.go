@@ -43,6 +43,17 @@ func (a Attrs) Text(name string) string { return attr[string](a, name) }
 // Ints returns a []int attribute, which must not be changed.
 func (a Attrs) Ints(name string) []int { return attr[[]int](a, name) }
 
+// snapshot returns a copy that later changes to a caller's slices do not reach.
+func (a Attrs) snapshot() Attrs {
+	copied := maps.Clone(a)
+	for name, v := range a {
+		if ints, ok := v.([]int); ok {
+			copied[name] = slices.Clone(ints)
+		}
+	}
+	return copied
+}
+
 func (a Attr) valid() bool {
 	switch a.Default.(type) {
 	case bool, int, uint64, float64, string, []int:

@@ -74,6 +74,11 @@ func timed(c Case) Case {
 	return c
 }
 
+func smooth(c Case) Case {
+	c.Smooth = true
+	return c
+}
+
 func refused(cause error, c Case) Case {
 	c.Err = cause
 	return c

@@ -60,9 +60,12 @@ type Op struct {
 	// a scope that ends with the call, and absent inputs are nil.
 	Compose func(s *Session, attrs Attrs, in []*Tensor) ([]*Tensor, error)
 
-	// Gradient takes the gradient of a scalar by each output, and returns that
-	// by each input (nil for one that has none), in terms of other ops.
-	Gradient func(s *Session, attrs Attrs, in, out, grad []*Tensor) []*Tensor
+	// Gradient returns the gradient by each input that needs one, with that
+	// input's type and shape, in terms of other ops. An op with Compose and no
+	// Gradient is differentiated through the ops that it is made of.
+	Gradient func(*Backward) []*Tensor
+	// Constants lists the float inputs that have no gradient.
+	Constants []int
 
 	// Cases lists the calls that tests, kiln verify and kiln bench make.
 	Cases func() []Case
@@ -79,6 +82,9 @@ type Case struct {
 	Inputs func(r *rand.Rand) []Array
 	// Err, if set, is the cause with which every back end must refuse the call.
 	Err error
+	// Smooth marks inputs at which the op is differentiable, so that its
+	// gradient is checked there against finite differences.
+	Smooth bool
 	// Bench marks a case for timing, which is too large for the reference.
 	Bench bool
 }
@@ -127,6 +133,8 @@ func (op *Op) validate() error {
 		return errors.New("an op needs Shape, Reference and Cases")
 	case op.Compose != nil && (op.CPU != nil || op.GPU != nil || len(op.Updates) > 0):
 		return errors.New("an op with Compose has no CPU, GPU or Updates")
+	case op.Gradient != nil && len(op.Updates) > 0:
+		return errors.New("an op with Updates has no Gradient")
 	case op.Optional < 0 || op.Optional > len(op.Inputs) || op.Variadic && len(op.Inputs) == 0:
 		return errors.New("it has fewer Inputs than Optional or Variadic needs")
 	case len(op.Outputs)+len(op.Updates) == 0:

@@ -40,12 +40,12 @@ func init() {
 		CPU:       transposeOnCPU,
 		GPU:       transposeOnGPU,
 		Kernels:   slices.Concat(gpuops.CopyStrided.Kernels(), gpuops.Transpose.Kernels()),
-		Gradient: func(s *Session, attrs Attrs, in, _, grad []*Tensor) []*Tensor {
-			inverse := make([]int, in[0].Rank())
-			for i, axis := range axisOrder(attrs, in[0].Rank()) {
+		Gradient: func(b *Backward) []*Tensor {
+			inverse := make([]int, b.In[0].Rank())
+			for i, axis := range axisOrder(b.Attrs, len(inverse)) {
 				inverse[axis] = i
 			}
-			return []*Tensor{s.Transpose(grad[0], inverse...)}
+			return []*Tensor{b.Session.Transpose(b.Grad[0], inverse...)}
 		},
 		Cases: transposeCases,
 	})
@@ -148,7 +148,7 @@ func transposeCases() []Case {
 		randomCase(order(0, 1), Float32, []int{200, 300}),
 		randomCase(order(0, -1, -2), Float32, []int{3, 9, 40}),
 		randomCase(order(3, 1, 0, 2), Float32, []int{2, 3, 10, 9}),
-		randomCase(order(2, 0, 1), Float64, []int{2, 3, 4}),
+		smooth(randomCase(order(2, 0, 1), Float32, []int{2, 3, 4})),
 		randomCase(order(7, 5, 3, 1, 0, 2, 4, 6), Int32, []int{2, 3, 2, 1, 2, 3, 2, 2}),
 		refused(ErrArgument, randomCase(order(0, 0), Float32, []int{2, 3})),
 		refused(ErrArgument, randomCase(order(0, 2), Float32, []int{2, 3})),

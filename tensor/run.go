@@ -84,10 +84,16 @@ func (r *run) execute(s *Session, op *Op, attrs Attrs, inputs []*Tensor) error {
 	}
 	if err := guard(func() error {
 		r.prepare(s, op, attrs, inputs)
+		for _, i := range op.Updates {
+			r.inputs[i].store.version.Add(1)
+		}
 		return r.dispatch()
 	}); err != nil {
 		r.dropOutputs()
 		return prefixed(op.Name, err)
+	}
+	if s.tape != nil && (op.Compose == nil || op.Gradient != nil) {
+		s.tape.record(r)
 	}
 	for _, t := range r.outputs {
 		s.scope.adopt(t)
@@ -164,6 +170,9 @@ func (r *run) hasWork() bool {
 func (r *run) compose() error {
 	scope := r.session.Scope()
 	defer scope.scope.close()
+	if r.op.Gradient != nil {
+		scope.tape = nil
+	}
 	results, err := r.op.Compose(scope, r.plan.Attrs, r.inputs)
 	if err != nil {
 		return inner{err}
@@ -175,7 +184,9 @@ func (r *run) compose() error {
 		if r.outputs[i] = r.session.Unscoped().Keep(t); r.outputs[i].err != nil {
 			return inner{r.outputs[i].err}
 		}
-		r.mustMatch(i, t.spec)
+		if r.mustMatch(i, t.spec); r.op.Gradient != nil {
+			r.outputs[i].origin = r.outputs[i] // it may be a view of an input
+		}
 	}
 	return nil
 }

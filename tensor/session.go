@@ -14,6 +14,7 @@ type Session struct {
 	engine *engine
 	scope  *scope          // nil outside any scope
 	ctx    context.Context // nil if it has none
+	tape   *tape           // nil unless it records
 	err    error           // why a default session has no engine
 	watch  *watch          // set while Verify runs a case
 }

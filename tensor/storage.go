@@ -13,9 +13,10 @@ import (
 // to a device when first used there, and all copies are equal: an update in
 // place drops the others.
 type storage struct {
-	engine *engine
-	size   int
-	refs   atomic.Int32
+	engine  *engine
+	size    int
+	refs    atomic.Int32
+	version atomic.Int64 // counts updates in place
 	// wrapped says that host is a caller's slice. That may change between ops,
 	// so no other copy is kept.
 	wrapped bool

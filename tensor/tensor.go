@@ -13,6 +13,8 @@ type Tensor struct {
 	spec  Spec
 	err   error
 	store *storage
+	// origin is the tensor that this is a view of, or itself. Gradients go by it.
+	origin *Tensor
 	// users is the number of ops and reads in progress, plus closedBit. The
 	// last of them to leave a closed tensor releases its storage.
 	users atomic.Int32
@@ -36,7 +38,7 @@ func Failed(err error) *Tensor { return &Tensor{err: err} }
 func (e *engine) newTensor(spec Spec, size int) *Tensor {
 	t := new(Tensor)
 	t.spec = Spec{spec.DType, append(t.dims[:0], spec.Shape...)}
-	t.store = &t.own
+	t.store, t.origin = &t.own, t
 	t.own.engine, t.own.size = e, size
 	t.own.refs.Store(1)
 	return t
@@ -167,9 +169,15 @@ func (s *Session) view(name string, t *Tensor, shape []int) *Tensor {
 		return Failed(fmt.Errorf("kiln: %s: got shape %v, want at most %d axes that hold the %d elements of %v: %w",
 			name, slices.Clone(shape), MaxRank, t.Len(), t.spec.Shape, ErrShape))
 	}
-	v := &Tensor{store: t.store}
+	v := t.share(shape)
+	s.scope.adopt(v)
+	return v
+}
+
+// share returns a view of a tensor that cannot be released meanwhile.
+func (t *Tensor) share(shape []int) *Tensor {
+	v := &Tensor{store: t.store, origin: t.origin}
 	v.spec = Spec{t.spec.DType, append(v.dims[:0], shape...)}
 	t.store.refs.Add(1)
-	s.scope.adopt(v)
 	return v
 }

@@ -34,7 +34,8 @@ type Verdict struct {
 // Verify runs each of an op's cases, but those for timing, on the session's
 // back end, and compares the results with the reference's: integers bit for
 // bit, and floats within the op's bound. It also fails a kernel that leaves
-// part of an output unwritten, or changes an input that it should not.
+// part of an output unwritten, or changes an input that it should not, and
+// checks the gradient at each smooth case.
 func (s *Session) Verify(op *Op) []Verdict {
 	var cases []Case
 	if err := guard(func() error {
@@ -70,7 +71,7 @@ func (s *Session) verify(op *Op, c Case, v *Verdict) error {
 		}
 	}
 
-	want, wantErr := s.expect(op, c.Attrs, inputs)
+	want, wantErr := s.expect(op, c.Attrs, inputs, nil)
 	if c.Err == nil && wantErr != nil || c.Err != nil && !errors.Is(wantErr, c.Err) {
 		return fmt.Errorf("the reference gave the error %v, want %v", wantErr, c.Err) //nolint:errorlint // either may be nil
 	}
@@ -108,6 +109,9 @@ func (s *Session) verify(op *Op, c Case, v *Verdict) error {
 			}
 		}
 	}
+	if c.Smooth {
+		return s.verifyGradient(op, c, inputs)
+	}
 	return nil
 }
 
@@ -117,8 +121,9 @@ type expectation struct {
 	bound []float64
 }
 
-// expect runs the reference and the bound, on copies of the inputs.
-func (s *Session) expect(op *Op, attrs Attrs, inputs []*Tensor) (want []expectation, err error) {
+// expect runs the reference and the bound on copies of the inputs, or the
+// reference alone on copies that move has changed.
+func (s *Session) expect(op *Op, attrs Attrs, inputs []*Tensor, move func(*Call)) (want []expectation, err error) {
 	r := runs.Get().(*run)
 	defer r.recycle()
 	err = guard(func() error {
@@ -130,7 +135,10 @@ func (s *Session) expect(op *Op, attrs Attrs, inputs []*Tensor) (want []expectat
 		r.prepare(s, op, attrs, inputs)
 		c := r.hostCall(true)
 		originals := slices.Clone(c.In)
-		if c.widenInputs(); r.hasWork() {
+		if c.widenInputs(); move != nil {
+			move(c)
+		}
+		if r.hasWork() {
 			must(op.Reference(c))
 		}
 		for _, i := range op.Updates {
@@ -141,7 +149,7 @@ func (s *Session) expect(op *Op, attrs Attrs, inputs []*Tensor) (want []expectat
 			copy(value.Data, a.Data)
 			want = append(want, expectation{value: value})
 		}
-		if op.Bound == nil || !r.hasWork() {
+		if op.Bound == nil || move != nil || !r.hasWork() {
 			return nil
 		}
 		unit := 0x1p-24

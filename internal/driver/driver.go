@@ -45,12 +45,11 @@ type Info struct {
 	Target    ir.Target
 }
 
-// Buffer is device memory and Program a compiled kernel. Only the Device that
-// made one can use it.
-type (
-	Buffer  any
-	Program any
-)
+// Buffer is device memory, which only the Device that made it can use.
+type Buffer any
+
+// Program is a compiled kernel, which only the Device that made it can use.
+type Program any
 
 // Device is an open device with one in-order queue: each call sees the effects
 // of all earlier ones. Calls come one at a time, but from any goroutine and

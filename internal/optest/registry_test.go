@@ -3,7 +3,6 @@ package optest_test
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -99,6 +98,9 @@ func TestEveryOpIsComplete(t *testing.T) {
 		if !slices.ContainsFunc(op.Cases(), func(c tensor.Case) bool { return c.Bench }) {
 			t.Error("no case is for timing")
 		}
+		if op.Gradient != nil && !slices.ContainsFunc(op.Cases(), func(c tensor.Case) bool { return c.Smooth }) {
+			t.Error("no case checks the gradient")
+		}
 		s, empty := optest.Session(t), false
 		for _, c := range working(op) {
 			outputs, err := s.Run(op, c.Attrs, load(s, c.Generate())...)
@@ -137,61 +139,6 @@ func TestCasesCoverEveryType(t *testing.T) {
 			}
 		}
 	})
-}
-
-// TestGradientsMatchFiniteDifferences checks each gradient on the op's float64
-// cases, along a random direction of each input.
-func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	s, r := optest.Session(t), rand.New(rand.NewPCG(2, 2))
-	dot := func(x *tensor.Tensor, y tensor.Array) (sum float64) {
-		for i, v := range optest.Values[float64](t, x) {
-			sum += v * tensor.Elements[float64](y)[i]
-		}
-		return sum
-	}
-	for _, op := range tensor.Ops() {
-		checked := 0
-		for _, c := range working(op) {
-			arrays := c.Generate()
-			if op.Gradient == nil || arrays[0].DType != tensor.Float64 {
-				continue
-			}
-			in := load(s, arrays)
-			out, err := s.Run(op, c.Attrs, in...)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var weights []tensor.Array
-			for _, y := range out {
-				weights = append(weights, tensor.RandomArray(r, tensor.Float64, y.Shape()...))
-			}
-			for i, grad := range op.Gradient(s, c.Attrs, in, out, load(s, weights)) {
-				if grad == nil {
-					continue
-				}
-				direction := tensor.RandomArray(r, tensor.Float64, arrays[i].Shape...)
-				lossAt := func(step float64) (loss float64) {
-					moved := c.Generate()
-					for n, d := range tensor.Elements[float64](direction) {
-						tensor.Elements[float64](moved[i])[n] += step * d
-					}
-					ys, _ := s.Run(op, c.Attrs, load(s, moved)...)
-					for n, y := range ys {
-						loss += dot(y, weights[n])
-					}
-					return loss
-				}
-				const h = 1e-6
-				got, want := dot(grad, direction), (lossAt(h)-lossAt(-h))/(2*h)
-				if checked++; !slices.Equal(grad.Shape(), arrays[i].Shape) || !(math.Abs(got-want) <= 1e-6*(1+math.Abs(want))) {
-					t.Errorf("%s, case %q, input %d: got the slope %v and shape %v, want %v", op.Name, c.Name, i, got, grad.Shape(), want)
-				}
-			}
-		}
-		if op.Gradient != nil && checked == 0 {
-			t.Errorf("%s has a gradient, and no float64 case to check it on", op.Name)
-		}
-	}
 }
 
 func BenchmarkOps(b *testing.B) {

@@ -9,7 +9,7 @@ import (
 func neonTier() tier {
 	text := bytes.NewBufferString("#include \"textflag.h\"\n")
 	return tier{
-		name: "neon", arch: "arm64", heights: []int{8, 8, 8, 6},
+		name: "neon", arch: "arm64",
 		machine: func(e element) machine { return &neon{text: text, e: e} },
 		text:    func() ([]byte, error) { return text.Bytes(), nil },
 	}

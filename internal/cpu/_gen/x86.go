@@ -12,20 +12,11 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-func avx512Tier() tier { return x86Tier("avx512", 64, []int{8, 8, 8, 6}, compactKernel) }
-
-func avx2Tier() tier { return x86Tier("avx2", 32, []int{8, 6}, transposeKernel, halfKernels) }
-
-func x86Tier(name string, width int, heights []int, extras ...func(*build.Context, *bytes.Buffer)) tier {
+func x86Tier(name string, width int) tier {
 	ctx := build.NewContext()
 	return tier{
-		name: name, arch: "amd64", heights: heights,
+		name: name, arch: "amd64", avo: ctx,
 		machine: func(e element) machine { return &x86{ctx, e, width} },
-		extras: func(decls *bytes.Buffer) {
-			for _, emit := range extras {
-				emit(ctx, decls)
-			}
-		},
 		text: func() ([]byte, error) {
 			file, err := ctx.Result()
 			if err != nil {
@@ -58,7 +49,7 @@ var (
 
 func (*x86) g(r gpr) reg.Register { return x86GPRs[r] }
 
-func (m *x86) v(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), x86Vectors[m.width]) } //nolint:gosec // under 32
+func (m *x86) v(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), x86Vectors[m.width]) }
 
 func (m *x86) at(base gpr, disp int) operand.Mem { return operand.Mem{Base: m.g(base), Disp: disp} }
 
@@ -92,7 +83,7 @@ func (m *x86) param(name string) gotypes.Component {
 	return m.c.Param(name)
 }
 
-func imm(n int) operand.I32 { return operand.I32(n) } //nolint:gosec // small constants
+func imm(n int) operand.I32 { return operand.I32(n) }
 
 func (m *x86) arg(dst gpr, name string)          { m.c.Load(m.param(name), m.g(dst)) }
 func (m *x86) setArg(name string, src gpr)       { m.c.Store(m.g(src), m.param(name)) }
@@ -145,9 +136,9 @@ func (m *x86) or(dst, a, b vec)     { m.c.VORPS(m.v(b), m.v(a), m.v(dst)) }
 func (m *x86) andNot(dst, a, b vec) { m.c.VANDNPS(m.v(a), m.v(b), m.v(dst)) }
 
 func (m *x86) shiftLeft32(dst, src vec, n int) {
-	m.c.VPSLLD(operand.U8(n), m.v(src), m.v(dst)) //nolint:gosec // under 32
+	m.c.VPSLLD(operand.U8(n), m.v(src), m.v(dst))
 }
 
 func (m *x86) shiftRightSigned32(dst, src vec, n int) {
-	m.c.VPSRAD(operand.U8(n), m.v(src), m.v(dst)) //nolint:gosec // under 32
+	m.c.VPSRAD(operand.U8(n), m.v(src), m.v(dst))
 }
