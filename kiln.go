@@ -9,6 +9,7 @@ package kiln
 import (
 	"context"
 
+	"github.com/kiln/kiln/ml"
 	_ "github.com/kiln/kiln/sparse" // registers its ops
 	"github.com/kiln/kiln/tensor"
 )
@@ -35,6 +36,9 @@ func (s *Session) Scope() *Session { return &Session{s.Session.Scope()} }
 func (s *Session) WithContext(ctx context.Context) *Session {
 	return &Session{s.Session.WithContext(ctx)}
 }
+
+// ML returns attention, low-precision products and quantised weights on s. See [ml.ML].
+func (s *Session) ML() *ml.ML { return ml.New(s.Session) }
 
 // AvailableBackends lists every back end, and for one that is missing, why.
 func AvailableBackends() []BackendInfo { return tensor.AvailableBackends() }
