@@ -1,0 +1,93 @@
+// Package safetensors reads and writes .safetensors files: named tensors, and a
+// map of strings.
+//
+// A file is memory-mapped, so opening one costs only its header, and a tensor
+// costs memory only when it is asked for. Every [tensor.DType] is handled. A
+// tensor of another type, such as I16 or F8_E4M3, is listed, and refused by name
+// when it is asked for. A header may take up to 100 MB, as in the format's own
+// library, and a tensor may have up to [tensor.MaxRank] axes.
+package safetensors
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kiln/kiln/formats/internal/mapped"
+	"github.com/kiln/kiln/tensor"
+)
+
+// ErrNotFound reports a name that the file does not have.
+var ErrNotFound = errors.New("no such tensor")
+
+// File is an open file. Its methods are safe for concurrent use.
+type File struct {
+	// Metadata is the header's map of strings, which may be nil.
+	Metadata map[string]string
+
+	path    string
+	source  *mapped.File
+	start   int64 // of the tensors' bytes
+	entries map[string]entry
+}
+
+// Open maps the file at path and checks its header: names must be distinct,
+// each tensor's bytes must match its type and shape, and together they must
+// cover the rest of the file with no gap or overlap.
+func Open(path string) (*File, error) {
+	source, err := mapped.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("safetensors: %w", err)
+	}
+	f := &File{path: path, source: source}
+	if err := f.readHeader(source, source.Size()); err != nil {
+		return nil, errors.Join(fmt.Errorf("safetensors: %s: %w", path, err), source.Close())
+	}
+	return f, nil
+}
+
+// Names returns the names of the tensors, sorted.
+func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.entries)) }
+
+// Spec returns a tensor's type and shape without reading it. The error wraps
+// [ErrNotFound], or [tensor.ErrDType] for a type that kiln does not have.
+func (f *File) Spec(name string) (tensor.Spec, error) {
+	e, ok := f.entries[name]
+	if !ok {
+		return tensor.Spec{}, f.errorAt(name, ErrNotFound)
+	}
+	spec, err := e.spec()
+	if err != nil {
+		return tensor.Spec{}, f.errorAt(name, err)
+	}
+	return spec, nil
+}
+
+// Array returns a copy of a tensor, which is aligned whatever its place in the
+// file, and stays valid after Close. Its booleans are 0 or 1. Besides the errors
+// of [File.Spec], it fails if the file has been closed or truncated.
+func (f *File) Array(name string) (tensor.Array, error) {
+	spec, err := f.Spec(name)
+	if err != nil {
+		return tensor.Array{}, err
+	}
+	span := f.entries[name].Offsets
+	data, err := f.source.Copy(f.start+span[0], span[1]-span[0])
+	if err != nil {
+		return tensor.Array{}, f.errorAt(name, err)
+	}
+	if spec.DType == tensor.Bool {
+		for i, b := range data {
+			data[i] = min(b, 1)
+		}
+	}
+	return tensor.Array{Spec: spec, Data: data}, nil
+}
+
+// Close releases the file. Later calls do nothing.
+func (f *File) Close() error { return f.source.Close() }
+
+func (f *File) errorAt(name string, err error) error {
+	return fmt.Errorf("safetensors: %s: tensor %q: %w", f.path, name, err)
+}
