@@ -1,0 +1,223 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// The attention unit works on panels in which each query has a column, so that
+// no kernel has to combine the lanes of a vector.
+var _ = define(unit{dir: ".", prefix: "attention_", emit: func(t tier, decls *bytes.Buffer) {
+	m := t.machine(f32)
+	emit := func(name, params string, body func()) string {
+		name = t.name + "Attention" + name
+		declare(decls, name, "("+params+")")
+		m.begin(name, params)
+		body()
+		m.end()
+		return name
+	}
+	var fields bytes.Buffer
+	fields.WriteString("weigh: [][]weighTile{\n")
+	for v, height := range tileHeights[t.name] {
+		fields.WriteString("{")
+		for _, rows := range []int{height, 4, 1} {
+			shape := tile{rows: rows, vectors: v + 1}
+			name := emit(fmt.Sprintf("Weigh%dx%d", rows, v+1), weighParams, func() { weighKernel(m, shape) })
+			fmt.Fprintf(&fields, "{%d, %s}, ", rows, name)
+		}
+		fields.WriteString("},\n")
+	}
+	fields.WriteString("},\n")
+	fmt.Fprintf(&fields, "scale: %s,\n", emit("Scale", "x, factor []float32, rows, stride int", func() { scaleColumnsKernel(m) }))
+	fmt.Fprintf(&fields, "softmax: %s,\n", emit("Softmax", "x, peak, sum, decay, constants []float32, rows, stride int", func() { onlineSoftmaxKernel(m) }))
+	fmt.Fprintf(&fields, "slopes: %s,\n", emit("Slopes", "x, dx, lse, delta, constants []float32, rows, stride int", func() { scoreSlopesKernel(m) }))
+	fmt.Fprintf(decls, "func init() {\nattentionTiers[%q] = &attentionKernels{\n%s}\n}\n", t.name, &fields)
+}})
+
+const weighParams = "c, a, b []float32, strips, k, stride, aStride int"
+
+// weighKernel emits, for each of strips*rows rows, and a k of at least 1:
+//
+//	for p := range k {
+//		sum += a[p][row] · b[p]
+//	}
+//	c[row] += sum
+func weighKernel(m machine, t tile) {
+	const a, aStride, at gpr = 0, 1, 2
+	m.arg(regIn, "a")
+	m.arg(regOut, "c")
+	m.arg(aStride, "aStride")
+	m.arg(regBStride, "stride")
+	m.arg(regTemp, "strips")
+	countDown(m, "strip", regTemp, 1, func() {
+		m.arg(regB, "b")
+		m.arg(regCount, "k")
+		m.move(a, regIn)
+		t.each(func(row, v int) { m.zero(t.sum(row, v)) })
+		countDown(m, "step", regCount, 1, func() {
+			for v := range t.vectors {
+				m.load(t.spare(v), regB, v*vectorBytes(m))
+			}
+			m.add(regB, regBStride)
+			m.move(at, a)
+			m.add(a, aStride)
+			for row := range t.rows {
+				m.broadcastStep(t.spare(t.vectors), at, row)
+				for v := range t.vectors {
+					m.fma(t.sum(row, v), t.spare(t.vectors), t.spare(v))
+				}
+			}
+		})
+		for row := range t.rows {
+			t.addRow(m, row, regOut)
+			t.storeRow(m, row, regOut)
+			m.add(regOut, regBStride)
+		}
+		m.addImm(regIn, 4*t.rows)
+	})
+}
+
+// The kernels below go down one vector's columns of a panel.
+const (
+	regColumn gpr = iota
+	regRowsLeft
+	regRowStride
+	regVector
+	regExpTable
+	regSecondColumn
+)
+
+// downColumn emits body for each row, with regColumn at that row of x.
+func downColumn(m machine, name string, body func()) {
+	m.arg(regColumn, "x")
+	m.arg(regRowsLeft, "rows")
+	m.arg(regRowStride, "stride")
+	countDown(m, name, regRowsLeft, 1, func() {
+		body()
+		m.add(regColumn, regRowStride)
+	})
+}
+
+func loadVectorArg(m machine, dst vec, name string) {
+	m.arg(regVector, name)
+	m.load(dst, regVector, 0)
+}
+
+func storeVectorArg(m machine, name string, src vec) {
+	m.arg(regVector, name)
+	m.store(regVector, 0, src)
+}
+
+// scaleColumnsKernel emits: x[row] *= factor.
+func scaleColumnsKernel(m machine) {
+	const x, factor vec = 0, 1
+	loadVectorArg(m, factor, "factor")
+	downColumn(m, "row", func() {
+		m.load(x, regColumn, 0)
+		m.fmul(x, x, factor)
+		m.store(regColumn, 0, x)
+	})
+}
+
+// weightExp loads the entries of weightConstants in package cpu into registers 7
+// and up, and returns the emitter of z = exp(z), which is 0 from the floor down
+// and overwrites registers 3 to 6:
+//
+//	z = max(z, floor)
+//	n := round(z / ln 2)
+//	z = taylor(z - n·ln 2) · 2^n
+func weightExp(m machine) func(z vec) {
+	const scale, n, even, odd vec = 3, 4, 5, 6
+	const floor, log2E, round, ln2High, ln2Low, taylor, terms = 0, 1, 2, 3, 4, 5, 8
+	constant := func(i int) vec { return 7 + vec(i) }
+	held := taylor + terms
+	if m.lanes() == 8 { // AVX2 has 16 registers
+		held = 9
+	}
+	m.arg(regExpTable, "constants")
+	for i := range held {
+		m.broadcast(constant(i), regExpTable, 4*i)
+	}
+	fetch := func(dst vec, i int) {
+		if i < held {
+			m.copy(dst, constant(i))
+		} else {
+			m.broadcast(dst, regExpTable, 4*i)
+		}
+	}
+	return func(z vec) {
+		m.fmax(z, constant(floor), z)
+		fetch(scale, round) // adding it leaves n+127, the exponent of 2^n, in the low bits
+		m.fma(scale, z, constant(log2E))
+		m.fsub(n, constant(round), scale) // -n
+		m.shiftLeft32(scale, scale, 23)
+		m.fma(z, n, constant(ln2High))
+		m.fma(z, n, constant(ln2Low))
+		sum, term := even, odd
+		fetch(sum, taylor)
+		for i := 1; i < terms; i++ {
+			fetch(term, taylor+i)
+			m.fma(term, sum, z)
+			sum, term = term, sum
+		}
+		m.fmul(z, sum, scale)
+	}
+}
+
+// onlineSoftmaxKernel emits:
+//
+//	higher := max(peak, x[0], x[1], …)
+//	decay = exp(peak - higher)
+//	peak, sum = higher, sum·decay
+//	for row := range rows {
+//		x[row] = exp(x[row] - peak)
+//		sum += x[row]
+//	}
+func onlineSoftmaxKernel(m machine) {
+	const x, peak, sum vec = 0, 1, 2
+	exp := weightExp(m)
+	loadVectorArg(m, peak, "peak")
+	downColumn(m, "highest", func() {
+		m.load(x, regColumn, 0)
+		m.fmax(peak, x, peak)
+	})
+	loadVectorArg(m, x, "peak")
+	storeVectorArg(m, "peak", peak)
+	m.fsub(x, x, peak)
+	exp(x)
+	storeVectorArg(m, "decay", x)
+	loadVectorArg(m, sum, "sum")
+	m.fmul(sum, sum, x)
+	downColumn(m, "weights", func() {
+		m.load(x, regColumn, 0)
+		m.fsub(x, x, peak)
+		exp(x)
+		m.store(regColumn, 0, x)
+		m.fadd(sum, sum, x)
+	})
+	storeVectorArg(m, "sum", sum)
+}
+
+// scoreSlopesKernel emits:
+//
+//	x[row] = exp(x[row] - lse)
+//	dx[row] = x[row] · (dx[row] - delta)
+func scoreSlopesKernel(m machine) {
+	const x, lse, delta, dx vec = 0, 1, 2, 3
+	exp := weightExp(m)
+	loadVectorArg(m, lse, "lse")
+	loadVectorArg(m, delta, "delta")
+	m.arg(regSecondColumn, "dx")
+	downColumn(m, "row", func() {
+		m.load(x, regColumn, 0)
+		m.fsub(x, x, lse)
+		exp(x)
+		m.store(regColumn, 0, x)
+		m.load(dx, regSecondColumn, 0)
+		m.fsub(dx, dx, delta)
+		m.fmul(dx, dx, x)
+		m.store(regSecondColumn, 0, dx)
+		m.add(regSecondColumn, regRowStride)
+	})
+}

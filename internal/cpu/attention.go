@@ -1,0 +1,136 @@
+package cpu
+
+import "math"
+
+// Attention is the forward pass, cut into tasks. Each takes a panel of queries
+// past blocks of keys with an online softmax. If the panels are few, as when
+// decoding, the keys are cut into spans as well, whose results are then merged.
+// The cuts depend on the sizes alone.
+type Attention struct {
+	AttentionInputs
+	Y   Floats
+	LSE []float32 // each query's log-sum-exp, or 0 if it sees no key
+
+	// Scratch must hold what Plan asks for, for each thread, and Partial likewise in all.
+	Scratch, Partial []float32
+
+	spans, spanKeys int
+	perWorker       int
+}
+
+const (
+	// enoughPanels is the tasks that keep the threads of a large machine busy.
+	enoughPanels = 64
+	// minSpan is the keys that repay a task and a merge.
+	minSpan = 4 * keyBlock
+)
+
+// softmaxState is where the softmax of a panel stands after some keys.
+type softmaxState struct {
+	peak, total []float32 // for each column: the highest score, and the sum of exp(score - peak)
+	sums        []float32 // Dim × width: the values, weighted likewise
+}
+
+func (a *Attention) stateSize() int {
+	return (a.Dim + 2) * KernelsFor[float32](a.Tier).roundUp(min(a.Rows(), a.panelWidth()))
+}
+
+func (p *queryPanel) stateIn(space []float32) softmaxState {
+	return softmaxState{take(&space, p.width), take(&space, p.width), take(&space, p.Dim*p.width)}
+}
+
+// Plan returns the number of tasks of Attend and then of Merge, the elements of
+// Scratch for each thread, and those of Partial.
+func (a *Attention) Plan() (tasks, merges, scratch, partial int) {
+	panels := a.Matrices() * a.panels()
+	a.spanKeys = max(minSpan, ceilDiv(ceilDiv(a.Keys, ceilDiv(enoughPanels, panels)), keyBlock)*keyBlock)
+	if a.Queries >= a.panelWidth() && a.Keys <= 2*a.Queries { // a prompt has panels in proportion to its keys
+		a.spanKeys = max(1, a.Keys)
+	}
+	a.spans = max(1, ceilDiv(a.Keys, a.spanKeys))
+	a.perWorker = ceilDiv(a.panelScratch()+a.stateSize(), maxLanes) * maxLanes
+	if a.spans == 1 {
+		return panels, 0, a.perWorker, 0
+	}
+	return panels * a.spans, panels, a.perWorker, panels * a.spans * a.stateSize()
+}
+
+// open returns a panel and the rest of a worker's scratch. A matrix's last panels
+// come first, since under a causal mask they are the longest.
+func (a *Attention) open(worker, index int) (queryPanel, []float32) {
+	scratch, panels := a.Scratch[worker*a.perWorker:][:a.perWorker], a.panels()
+	p := a.panel(index/panels, panels-1-index%panels, &scratch)
+	return p, scratch
+}
+
+// Attend takes one panel through one span of keys.
+func (a *Attention) Attend(worker, task int) {
+	p, space := a.open(worker, task/a.spans)
+	if a.spans > 1 {
+		space = a.Partial[task*a.stateSize():]
+	}
+	state, from := p.stateIn(space), task%a.spans*a.spanKeys
+	to := min(from+a.spanKeys, p.most)
+	p.load(p.queries, a.Q)
+	p.applyScale(p.queries)
+	if p.attend(state, from, to, false); !p.finite(state.sums) {
+		p.attend(state, from, to, true)
+	}
+	if a.spans == 1 {
+		a.finish(&p, state)
+	}
+}
+
+func (p *queryPanel) attend(s softmaxState, from, to int, careful bool) {
+	for j := range s.peak {
+		s.peak[j], s.total[j] = -math.MaxFloat32, 0
+	}
+	clear(s.sums)
+	for key := from; key < to; key += keyBlock {
+		n := min(keyBlock, to-key)
+		p.score(key, n)
+		for j := 0; j < p.width; j += p.gemm.Lanes {
+			p.kernels.softmax(p.scores[j:], s.peak[j:], s.total[j:], p.factor[j:], weightConstants, n, 4*p.width)
+		}
+		if key > from {
+			p.scaleColumns(s.sums)
+		}
+		p.weigh(s.sums, p.block(p.V, key, n), p.scores, n, careful)
+	}
+}
+
+// Merge combines the spans of one panel, in order.
+func (a *Attention) Merge(worker, task int) {
+	p, _ := a.open(worker, task)
+	span := func(i int) softmaxState { return p.stateIn(a.Partial[(task*a.spans+i)*a.stateSize():]) }
+	all := span(0)
+	for i := 1; i < a.spans; i++ {
+		next := span(i)
+		for _, s := range []softmaxState{all, next} {
+			for j := range p.count {
+				p.factor[j] = portableWeight(s.peak[j] - max(all.peak[j], next.peak[j]))
+				s.total[j] *= p.factor[j]
+			}
+			clear(p.factor[p.count:])
+			p.scaleColumns(s.sums)
+		}
+		for j := range p.count {
+			all.peak[j] = max(all.peak[j], next.peak[j])
+		}
+		p.gemm.Add(all.total, all.total, next.total)
+		p.gemm.Add(all.sums, all.sums, next.sums)
+	}
+	a.finish(&p, all)
+}
+
+func (a *Attention) finish(p *queryPanel, s softmaxState) {
+	clear(p.factor)
+	for j, total := range s.total[:p.count] {
+		a.LSE[p.first+j] = 0
+		if total != 0 {
+			p.factor[j], a.LSE[p.first+j] = 1/total, s.peak[j]+float32(math.Log(float64(total)))
+		}
+	}
+	p.scaleColumns(s.sums)
+	p.store(a.Y, s.sums)
+}

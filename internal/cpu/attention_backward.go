@@ -1,0 +1,141 @@
+package cpu
+
+import "context"
+
+// AttentionBackward is the backward pass in float32, cut into tasks. It makes
+// the weights again, a block at a time, from each query's log-sum-exp.
+//
+// A task takes every few panels of one matrix, and sums its own copy of the
+// gradients by that matrix's keys and values. The copies are then added in order.
+type AttentionBackward struct {
+	AttentionInputs
+	Y, LSE, DY, DLSE []float32
+	DQ, DK, DV       []float32
+
+	// Scratch must hold what Plan asks for, for each thread, and Partial likewise in all.
+	Scratch, Partial []float32
+
+	copies, paddedDim, perWorker int
+}
+
+// enoughCopies is the tasks to aim for. Each takes the memory of a head of keys and values.
+const enoughCopies = 16
+
+// Plan returns the number of tasks of Differentiate and then of Merge, the
+// elements of Scratch for each thread, and those of Partial.
+func (a *AttentionBackward) Plan() (tasks, merges, scratch, partial int) {
+	a.copies = max(1, min(ceilDiv(enoughCopies, a.Matrices()), a.panels()/2))
+	a.paddedDim = KernelsFor[float32](a.Tier).roundUp(a.Dim)
+	a.perWorker = a.panelScratch() + (2*a.Dim+2*a.paddedDim+keyBlock+2)*a.panelWidth()
+	a.perWorker = ceilDiv(a.perWorker, maxLanes) * maxLanes
+	tasks = a.Matrices() * a.copies
+	return tasks, a.Matrices(), a.perWorker, tasks * 2 * a.Keys * a.paddedDim
+}
+
+// partial returns a task's sums for the keys and for the values.
+func (a *AttentionBackward) partial(task int) (dk, dv Matrix[float32]) {
+	size := a.Keys * a.paddedDim
+	space := a.Partial[2*task*size:]
+	return Matrix[float32]{take(&space, size), a.paddedDim}, Matrix[float32]{take(&space, size), a.paddedDim}
+}
+
+// Differentiate does one task's panels, or fewer if ctx is done.
+func (a *AttentionBackward) Differentiate(ctx context.Context, worker, task int) {
+	dk, dv := a.partial(task)
+	clear(dk.Data)
+	clear(dv.Data)
+	for index := task % a.copies; index < a.panels() && ctx.Err() == nil; index += a.copies {
+		scratch := a.Scratch[worker*a.perWorker:][:a.perWorker]
+		p := a.panel(task/a.copies, index, &scratch)
+		a.differentiate(&p, dk, dv, scratch)
+	}
+}
+
+func (a *AttentionBackward) differentiate(p *queryPanel, dk, dv Matrix[float32], scratch []float32) {
+	dy, dq, slopes := take(&scratch, a.Dim*p.width), take(&scratch, a.Dim*p.width), take(&scratch, keyBlock*p.width)
+	lse, delta := take(&scratch, p.width), take(&scratch, p.width)
+	p.load(p.queries, a.Q)
+	p.applyScale(p.queries)
+	p.load(dy, Floats{Single: a.DY})
+	clear(dq)
+	clear(lse)
+	clear(delta)
+	for j := range p.count {
+		row := p.first + j
+		var sum float32
+		for i, y := range a.Y[row*a.Dim:][:a.Dim] {
+			sum += float32(y * a.DY[row*a.Dim+i])
+		}
+		lse[j], delta[j] = a.LSE[row], sum-a.DLSE[row]
+	}
+	asRows := func(columns []float32) Matrix[float32] {
+		rows := Matrix[float32]{take(&scratch, p.width*a.paddedDim), a.paddedDim}
+		clear(rows.Data)
+		transpose(p.gemm.tier, rows, p.view(columns), a.Dim, p.count)
+		return rows
+	}
+	queryRows, dyRows := asRows(p.queries), asRows(dy)
+	outer := block[float32]{kernels: p.gemm, depth: p.count, flags: accumulate}
+
+	for key := 0; key < p.most; key += keyBlock {
+		n := min(keyBlock, p.most-key)
+		p.score(key, n)
+		p.project(slopes, p.block(a.V, key, n), dy, n)
+		for j := 0; j < p.width; j += p.gemm.Lanes {
+			p.kernels.slopes(p.scores[j:], slopes[j:], lse[j:], delta[j:], weightConstants, n, 4*p.width)
+		}
+		// Only a block in which some key is hidden can hold what must not leak.
+		careful := (key+n > p.least || a.Visible != nil || a.Bias != nil) && (!p.allFinite(p.block(a.K, key, n)) || !p.allFinite(slopes[:n*p.width]))
+		if careful {
+			for i, w := range p.scores[:n*p.width] {
+				if w == 0 {
+					slopes[i] = 0
+				}
+			}
+		}
+		p.weigh(dq, p.block(a.K, key, n), slopes, n, careful)
+		for j := 0; j < a.paddedDim; j += a.panelWidth() {
+			cols := min(a.panelWidth(), a.paddedDim-j)
+			outer.tiles(dv.At(key, j), p.view(p.scores), dyRows.At(0, j), nil, n, cols)
+			outer.tiles(dk.At(key, j), p.view(slopes), queryRows.At(0, j), nil, n, cols)
+		}
+	}
+	p.applyScale(dq)
+	p.store(Floats{Single: a.DQ}, dq)
+}
+
+// allFinite reports whether x holds neither NaN nor Inf. It may also deny that of
+// values so large that their sum overflows.
+func (p *queryPanel) allFinite(x []float32) bool {
+	clear(p.factor)
+	for len(x) > 0 {
+		n := min(len(x), p.width)
+		p.gemm.Add(p.factor[:n], p.factor, x)
+		x = x[n:]
+	}
+	var sum float32
+	for _, v := range p.factor {
+		sum += v
+	}
+	return sum-sum == 0
+}
+
+// Merge writes the gradients by one matrix of keys and of values.
+func (a *AttentionBackward) Merge(matrix int) {
+	dk, dv := a.partial(matrix * a.copies)
+	for i := 1; i < a.copies; i++ {
+		moreK, moreV := a.partial(matrix*a.copies + i)
+		for key := 0; key < len(dk.Data); key += maxCallWork {
+			end, gemm := min(len(dk.Data), key+maxCallWork), KernelsFor[float32](a.Tier)
+			gemm.Add(dk.Data[key:end], dk.Data[key:], moreK.Data[key:])
+			gemm.Add(dv.Data[key:end], dv.Data[key:], moreV.Data[key:])
+		}
+	}
+	write := func(dst []float32, src Matrix[float32]) {
+		dst = dst[matrix*a.Capacity*a.Dim:][:a.Capacity*a.Dim]
+		copyRows(Matrix[float32]{dst, a.Dim}, src, a.Keys, a.Dim)
+		clear(dst[a.Keys*a.Dim:])
+	}
+	write(a.DK, dk)
+	write(a.DV, dv)
+}

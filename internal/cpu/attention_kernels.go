@@ -1,0 +1,85 @@
+package cpu
+
+import "math"
+
+// attentionKernels is one tier's kernels for panels in which each query has a
+// column. Strides are in bytes, and all but weigh take one vector's columns.
+// The generator gives the Go that each stands for.
+type attentionKernels struct {
+	weigh   [][]weighTile // for panels of 1, 2, … vectors: ever shorter tiles, down to one row
+	scale   func(x, factor []float32, rows, stride int)
+	softmax func(x, peak, sum, decay, constants []float32, rows, stride int)
+	slopes  func(x, dx, lse, delta, constants []float32, rows, stride int)
+}
+
+type weighTile struct {
+	height int
+	run    func(c, a, b []float32, strips, k, stride, aStride int)
+}
+
+// weightFloor is the exponent from which down a weight is 0.
+const weightFloor = -88
+
+var weightConstants = []float32{
+	weightFloor, math.Log2E, 0x1.8p23 + 127, 0x1.62e4p-1, math.Ln2 - 0x1.62e4p-1,
+	1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1,
+}
+
+// attentionTiers gets the other tiers from the generated files.
+var attentionTiers = map[Tier]*attentionKernels{Portable: {
+	weigh: [][]weighTile{{{1, portableWeigh}}},
+	scale: func(x, factor []float32, rows, stride int) {
+		for row := range rows {
+			for j, f := range factor[:portableLanes] {
+				x[row*stride/4+j] *= f
+			}
+		}
+	},
+	softmax: portableOnlineSoftmax,
+	slopes: func(x, dx, lse, delta, _ []float32, rows, stride int) {
+		for row := range rows {
+			for j := range portableLanes {
+				at := row*stride/4 + j
+				x[at] = portableWeight(x[at] - lse[j])
+				dx[at] = x[at] * (dx[at] - delta[j])
+			}
+		}
+	},
+}}
+
+func portableWeight(z float32) float32 {
+	if z <= weightFloor {
+		return 0
+	}
+	return float32(math.Exp(float64(z)))
+}
+
+func portableWeigh(c, a, b []float32, strips, k, stride, aStride int) {
+	stride, aStride = stride/4, aStride/4
+	for row := range strips {
+		var s0, s1, s2, s3 float32
+		for p := range k {
+			x, w := a[p*aStride+row], b[p*stride:][:portableLanes]
+			s0, s1, s2, s3 = s0+float32(x*w[0]), s1+float32(x*w[1]), s2+float32(x*w[2]), s3+float32(x*w[3])
+		}
+		out := c[row*stride:][:portableLanes]
+		out[0], out[1], out[2], out[3] = out[0]+s0, out[1]+s1, out[2]+s2, out[3]+s3
+	}
+}
+
+func portableOnlineSoftmax(x, peak, sum, decay, _ []float32, rows, stride int) {
+	stride /= 4
+	for j := range portableLanes {
+		higher := peak[j]
+		for row := range rows {
+			higher = max(higher, x[row*stride+j])
+		}
+		decay[j] = portableWeight(peak[j] - higher)
+		total := float32(sum[j] * decay[j])
+		for row := range rows {
+			w := portableWeight(x[row*stride+j] - higher)
+			x[row*stride+j], total = w, total+w
+		}
+		peak[j], sum[j] = higher, total
+	}
+}

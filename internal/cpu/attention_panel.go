@@ -1,0 +1,218 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/attention"
+)
+
+// keyBlock is the keys whose scores exist at once. It is a multiple of every
+// tile's height, and keeps a panel of them in L1 beside the queries.
+const keyBlock = 96
+
+// AttentionInputs is what both passes of attention read.
+type AttentionInputs struct {
+	attention.Problem
+	Tier    Tier
+	Q, K, V Floats
+	Visible []bool    // the mask, if it is of bools
+	Bias    []float32 // the mask, if it is added
+}
+
+// Floats is elements of float32, or of a 16-bit type.
+type Floats struct {
+	Single []float32
+	Half   []uint16 // if Single is nil
+	Brain  bool     // Half is bfloat16
+}
+
+// read returns n elements from at on, widened into space if they need it.
+func (f Floats) read(tier Tier, space []float32, at, n int) []float32 {
+	if f.Single != nil {
+		return f.Single[at:][:n]
+	}
+	Widen(tier, space, f.Half[at:][:n], f.Brain)
+	return space[:n]
+}
+
+// write sets n elements from at on to what fill leaves in its argument, which may be space.
+func (f Floats) write(tier Tier, space []float32, at, n int, fill func([]float32)) {
+	if f.Single != nil {
+		fill(f.Single[at:][:n])
+		return
+	}
+	fill(space[:n])
+	Narrow(tier, f.Half[at:][:n], space[:n], f.Brain)
+}
+
+// queryPanel is a run of queries that meet one matrix of keys. In its matrices
+// each query has a column. So keys and values are multiplied where they lie, the
+// softmax runs down the columns, and no query's bits depend on another's.
+type queryPanel struct {
+	*AttentionInputs
+	gemm    *Kernels[float32]
+	kernels *attentionKernels
+
+	first, count int // which rows of q
+	width        int // count, rounded up to whole vectors
+	keysAt       int // where the matrix starts in k and v
+	least, most  int // of the queries' reaches
+
+	queries []float32 // Dim × width, scaled
+	scores  []float32 // keyBlock × width
+	space   []float32 // for a block of keys or values, or the panel's rows of q or y
+	factor  []float32 // width
+	zeros   []float32 // Dim
+}
+
+func (in *AttentionInputs) panelWidth() int { return KernelsFor[float32](in.Tier).panelWidth() }
+
+// panels returns the number of panels for each matrix.
+func (in *AttentionInputs) panels() int { return ceilDiv(in.Rows(), in.panelWidth()) }
+
+// panelScratch returns the elements that panel takes.
+func (in *AttentionInputs) panelScratch() int {
+	return (in.Dim+keyBlock+1)*in.panelWidth() + (keyBlock+maxLanes)*in.Dim
+}
+
+func (in *AttentionInputs) panel(matrix, index int, scratch *[]float32) queryPanel {
+	gemm := KernelsFor[float32](in.Tier)
+	top := index * gemm.panelWidth()
+	p := queryPanel{
+		AttentionInputs: in, gemm: gemm, kernels: attentionTiers[gemm.tier.name],
+		first: matrix*in.Rows() + top, count: min(gemm.panelWidth(), in.Rows()-top), keysAt: matrix * in.Capacity * in.Dim,
+	}
+	p.width = gemm.roundUp(p.count)
+	p.least, p.most = in.Reach(p.first), in.Reach(p.first+p.count-1)
+	if p.first%in.Queries+p.count > in.Queries { // it spans heads
+		p.least, p.most = in.Reach(0), in.Keys
+	}
+	p.queries, p.scores, p.factor = take(scratch, in.Dim*p.width), take(scratch, keyBlock*p.width), take(scratch, p.width)
+	p.space, p.zeros = take(scratch, keyBlock*in.Dim), take(scratch, maxLanes*in.Dim)[:in.Dim]
+	clear(p.zeros)
+	return p
+}
+
+func (p *queryPanel) view(x []float32) Matrix[float32] { return Matrix[float32]{x, p.width} }
+
+// load fills a Dim × width matrix with the panel's rows of src, and zeros beyond them.
+func (p *queryPanel) load(dst []float32, src Floats) {
+	if p.count < p.width {
+		clear(dst)
+	}
+	rows := src.read(p.Tier, p.space, p.first*p.Dim, p.count*p.Dim)
+	transpose(p.gemm.tier, p.view(dst), Matrix[float32]{rows, p.Dim}, p.count, p.Dim)
+}
+
+// store is the reverse of load.
+func (p *queryPanel) store(dst Floats, src []float32) {
+	dst.write(p.Tier, p.space, p.first*p.Dim, p.count*p.Dim, func(rows []float32) {
+		transpose(p.gemm.tier, Matrix[float32]{rows, p.Dim}, p.view(src), p.Dim, p.count)
+	})
+}
+
+// scaleColumns multiplies each column of a Dim × width matrix by its factor.
+func (p *queryPanel) scaleColumns(x []float32) {
+	p.view(x).mustHold(p.Dim, p.width)
+	for j := 0; j < p.width; j += p.gemm.Lanes {
+		p.kernels.scale(x[j:], p.factor[j:], p.Dim, 4*p.width)
+	}
+}
+
+// applyScale multiplies a Dim × width matrix by the scale of the scores.
+func (p *queryPanel) applyScale(x []float32) {
+	for j := range p.factor {
+		p.factor[j] = float32(p.Scale)
+	}
+	p.scaleColumns(x)
+}
+
+// block returns n rows of k or v, from a key on. They last until space is next used.
+func (p *queryPanel) block(of Floats, key, n int) []float32 {
+	return of.read(p.Tier, p.space, p.keysAt+key*p.Dim, n*p.Dim)
+}
+
+// project sets dst = rows·x, for n rows of Dim and an x of Dim × width.
+func (p *queryPanel) project(dst, rows, x []float32, n int) {
+	blk := block[float32]{kernels: p.gemm, depth: p.Dim}
+	blk.tiles(p.view(dst), Matrix[float32]{rows, p.Dim}, p.view(x), nil, n, p.width)
+}
+
+// score sets the scores of n keys, and -Inf where a query does not see one.
+func (p *queryPanel) score(key, n int) {
+	p.project(p.scores, p.block(p.K, key, n), p.queries, n)
+	if p.Visible != nil || p.Bias != nil {
+		p.applyMask(key, n)
+	}
+	// Within a head, the queries that come before a key are a run of columns.
+	for j := max(key, p.least); j < key+n; j++ {
+		row, early := p.scores[(j-key)*p.width:][:p.count], j-(p.Keys-p.Queries)
+		for head := -(p.first % p.Queries); head < p.count; head += p.Queries {
+			copy(row[max(head, 0):min(max(head+early, 0), p.count)], hiddenScores)
+		}
+	}
+}
+
+var (
+	hiddenScore  = float32(math.Inf(-1))
+	hiddenScores = slices.Repeat([]float32{hiddenScore}, keyBlock)
+)
+
+func (p *queryPanel) applyMask(key, n int) {
+	step, width, hidden := p.MaskStrides[3], p.width, hiddenScore
+	for col := range p.count {
+		at, scores := p.MaskRow(p.first+col)+key*step, p.scores[col:]
+		if visible := p.Visible; visible != nil {
+			for j := range n {
+				if !visible[at+j*step] {
+					scores[j*width] = hidden
+				}
+			}
+			continue
+		}
+		for j := range n {
+			if bias := p.Bias[at+j*step]; bias == hidden {
+				scores[j*width] = hidden
+			} else {
+				scores[j*width] += bias
+			}
+		}
+	}
+}
+
+// weigh adds rowsᵀ·weights to sums, for n rows of Dim and weights of n × width.
+// If careful, a weight of 0 cancels even NaN and Inf, and no other bit changes.
+func (p *queryPanel) weigh(sums, rows, weights []float32, n int, careful bool) {
+	if careful {
+		rows = p.space[:copy(p.space, rows)]
+		for i, x := range rows {
+			if x-x == 0 {
+				continue
+			}
+			rows[i] = 0
+			for col, w := range weights[i/p.Dim*p.width:][:p.count] {
+				if w != 0 {
+					sums[i%p.Dim*p.width+col] += w * x
+				}
+			}
+		}
+	}
+	p.view(sums).mustHold(p.Dim, p.width)
+	p.view(weights).mustHold(n, p.width)
+	rows = rows[:n*p.Dim:len(rows)]
+	done := 0
+	for _, t := range p.kernels.weigh[p.gemm.vectors(p.width)-1] {
+		if strips := (p.Dim - done) / t.height; strips > 0 {
+			t.run(sums[done*p.width:], rows[done:], weights, strips, n, 4*p.width, 4*p.Dim)
+			done += strips * t.height
+		}
+	}
+}
+
+// finite reports whether the queries' columns of a Dim × width matrix are: only
+// then is their product with zeros 0.
+func (p *queryPanel) finite(x []float32) bool {
+	p.project(p.factor, p.zeros, x, 1)
+	return !slices.ContainsFunc(p.factor[:p.count], func(v float32) bool { return v != 0 })
+}

@@ -1,0 +1,185 @@
+package gpuops
+
+import "github.com/kiln/kiln/kernel"
+
+// attentionFamily returns a kernel for each type that attention takes.
+func attentionFamily(name string, body func(*builder, kernel.Elem[kernel.F32])) Family {
+	return Family{
+		"float32":  define(name, kernel.Float32, body),
+		"float16":  define(name, kernel.Float16, body),
+		"bfloat16": define(name, kernel.BFloat16, body),
+	}
+}
+
+// weightOf returns exp(score - peak), or 0 for a key that is not visible.
+func weightOf(b *builder, visible kernel.Bool, score, peak kernel.F32) kernel.F32 {
+	return kernel.Select(visible, score.Sub(peak).Exp(), b.F32(0))
+}
+
+// normaliser returns 1/total and the log-sum-exp, or zeros if no key was visible.
+func normaliser(b *builder, peak, total kernel.F32) (inverse, lse kernel.F32) {
+	none := isZeroWeight(total)
+	return kernel.Select(none, b.F32(0), b.F32(1).Div(total)), kernel.Select(none, b.F32(0), peak.Add(total.Log()))
+}
+
+// Attention streams tiles of keys past a tile of queries, with an online softmax.
+// It takes y, lse, q, k, v, the mask and the problem, on AttentionGroups of the queries.
+var Attention = attentionFamily("attention", func(b *builder, e kernel.Elem[kernel.F32]) {
+	y, lse := kernel.Buffer(b, e), kernel.Buffer(b, kernel.Float32)
+	q, k, v := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
+	a := declareAttention(b)
+	t := newAttentionTile(a, a.rows, true)
+	sums, peaks, totals := t.newSums(), zeros[kernel.F32](b, quad), zeros[kernel.F32](b, quad)
+	var viewers [quad]viewer
+	for i := range viewers {
+		viewers[i] = a.viewer(t.index, t.own(i))
+		peaks[i].Set(b.F32(lowestScore))
+	}
+
+	b.ForStep(b.U32(0), a.furthest(t.top, ownRows), b.U32(t.streamed), func(first u32) {
+		weights := t.products(a.queriesOf(q, t.index), a.keysOf(k, t.index), first)
+		for i, row := range weights {
+			scores, visible, peak := row.get(), make([]kernel.Bool, len(row)), peaks[i].Get()
+			for j := range scores {
+				scores[j], visible[j] = a.score(viewers[i], t.other(first, j), scores[j])
+				peak = peak.Max(scores[j])
+			}
+			peak = alongRow(peak, kernel.F32.Max)
+			decay := peaks[i].Get().Sub(peak).Exp()
+			total := totals[i].Get().Mul(decay)
+			for j := range scores {
+				row[j].Set(weightOf(b, visible[j], scores[j], peak))
+				total = total.Add(row[j].Get())
+			}
+			for _, sum := range sums[i] {
+				sum.Set(sum.Get().Mul(decay))
+			}
+			peaks[i].Set(peak)
+			totals[i].Set(total)
+		}
+		t.weigh(sums, weights, a.keysOf(v, t.index), first)
+	})
+
+	t.store(a.queriesOf(y, t.index), sums, func(i int) kernel.F32 {
+		inverse, log := normaliser(b, peaks[i].Get(), alongRow(totals[i].Get(), kernel.F32.Add))
+		b.If(t.own(i).Lt(a.rows).And(t.x.Or(t.left).EqK(0)), func() { lse.Store(t.index.Mul(a.rows).Add(t.own(i)), log) })
+		return inverse
+	})
+})
+
+// AttentionSpan is the keys that a workgroup of AttentionSpans takes.
+const AttentionSpan = GroupSize
+
+// AttentionSpans is attention for few queries: a workgroup takes one query and one
+// span of keys, and writes the span's highest score, its total weight and its
+// weighted values. It takes the values [rows, spans, dim], the other two
+// [rows, spans, 2], q, k, v, the mask, spans and the problem.
+var AttentionSpans = attentionFamily("attention_spans", func(b *builder, e kernel.Elem[kernel.F32]) {
+	const team, subgroups = 8, GroupSize / kernel.SubgroupSize // a team of threads reads one key
+	partial, stats := kernel.Buffer(b, kernel.Float32), kernel.Buffer(b, kernel.Float32)
+	q, k, v := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
+	spans := param(b)
+	a := declareAttention(b)
+	// Workgroups that read the same keys are neighbours, and find them in the cache.
+	own, span, index := b.GroupID().Rem(a.rows), b.GroupID().Div(a.rows).Rem(spans), b.GroupID().Div(a.rows.Mul(spans))
+	slot, first, thread := index.Mul(a.rows).Add(own).Mul(spans).Add(span), span.MulK(AttentionSpan), b.ThreadID()
+	pieces, weights := kernel.Shared(b, kernel.Float32, AttentionSpan*(team+1)), kernel.Shared(b, kernel.Float32, AttentionSpan)
+	results := kernel.Shared(b, kernel.Float32, subgroups)
+	overGroup := func(x kernel.F32, combine func(x, y kernel.F32) kernel.F32) kernel.F32 {
+		x = kernel.Reduce(x, combine)
+		b.Barrier()
+		b.If(b.Lane().EqK(0), func() { results.Store(b.SubgroupID(), x) })
+		b.Barrier()
+		x = results.Load(b.U32(0))
+		for i := 1; i < subgroups; i++ {
+			x = combine(x, results.Load(b.U32(i)))
+		}
+		return x
+	}
+
+	dots := zeros[kernel.F32](b, team)
+	keyOf := func(i int) u32 { return thread.DivK(team).AddK(i * GroupSize / team) }
+	b.ForStep(thread.RemK(team).MulK(quad), a.dim, b.U32(team*quad), func(col u32) {
+		query := a.queriesOf(q, index).row(own).load(b, col, quad)
+		for i, dot := range dots {
+			for n, x := range a.keysOf(k, index).row(first.Add(keyOf(i))).load(b, col, quad) {
+				dot.Set(x.FMA(query[n], dot.Get()))
+			}
+		}
+	})
+	for i, dot := range dots {
+		pieces.Store(keyOf(i).MulK(team+1).Add(thread.RemK(team)), dot.Get())
+	}
+	b.Barrier()
+	product := b.F32(0)
+	for i := range team {
+		product = product.Add(pieces.Load(thread.MulK(team + 1).AddK(i)))
+	}
+	score, visible := a.score(a.viewer(index, own), first.Add(thread), product)
+	peak := overGroup(score, kernel.F32.Max)
+	weight := weightOf(b, visible, score, peak)
+	weights.Store(thread, weight)
+	total := overGroup(weight, kernel.F32.Add)
+	b.If(thread.EqK(0), func() { stats.StoreN(slot.MulK(2), []kernel.F32{peak, total}) })
+
+	const cols = across * quad
+	b.ForStep(b.U32(0), a.dim, b.U32(cols), func(left u32) {
+		sums := zeros[kernel.F32](b, quad)
+		b.ForStep(thread.DivK(across), b.U32(AttentionSpan), b.U32(GroupSize/across), func(j u32) {
+			w := weights.Load(j)
+			for n, x := range a.keysOf(v, index).row(first.Add(j)).load(b, left.Add(thread.RemK(across).MulK(quad)), quad) {
+				sums[n].Set(w.FMA(kernel.Select(isZeroWeight(w), b.F32(0), x), sums[n].Get()))
+			}
+		})
+		b.Barrier()
+		pieces.StoreN(thread.MulK(quad), sums.get())
+		b.Barrier()
+		b.If(thread.LtK(cols).And(left.Add(thread).Lt(a.dim)), func() {
+			sum := b.F32(0)
+			for i := range GroupSize / across {
+				sum = sum.Add(pieces.Load(thread.AddK(i * cols)))
+			}
+			partial.Store(slot.Mul(a.dim).Add(left).Add(thread), sum)
+		})
+	})
+})
+
+// AttentionMerge combines the results of AttentionSpans in order, with a thread for
+// each element. It takes y, lse, those two results, y's length, dim and spans.
+var AttentionMerge = attentionFamily("attention_merge", func(b *builder, e kernel.Elem[kernel.F32]) {
+	y, lse := kernel.Buffer(b, e), kernel.Buffer(b, kernel.Float32)
+	partial, stats := kernel.Buffer(b, kernel.Float32), kernel.Buffer(b, kernel.Float32)
+	n, dim, spans := param(b), param(b), param(b)
+	eachThread(b, n, func(i u32) {
+		own, col := i.Div(dim), i.Rem(dim)
+		eachSpan := func(visit func(slot u32, peak, total kernel.F32)) {
+			b.ForStep(own.Mul(spans), own.AddK(1).Mul(spans), b.U32(1), func(slot u32) {
+				pair := stats.LoadN(slot.MulK(2), 2)
+				visit(slot, pair[0], pair[1])
+			})
+		}
+		highest, all, sum := kernel.NewVar(b.F32(lowestScore)), kernel.NewVar(b.F32(0)), kernel.NewVar(b.F32(0))
+		eachSpan(func(_ u32, peak, _ kernel.F32) { highest.Set(highest.Get().Max(peak)) })
+		eachSpan(func(slot u32, peak, total kernel.F32) {
+			decay := peak.Sub(highest.Get()).Exp()
+			all.Set(decay.FMA(total, all.Get()))
+			sum.Set(decay.FMA(partial.Load(slot.Mul(dim).Add(col)), sum.Get()))
+		})
+		inverse, log := normaliser(b, highest.Get(), all.Get())
+		y.Store(i, sum.Get().Mul(inverse))
+		b.If(col.EqK(0), func() { lse.Store(own, log) })
+	})
+})
+
+// CacheAppend copies new keys and values into a cache, with a thread for each
+// element of k. It takes the cache's keys and values, k, v, k's length, the
+// elements in a head of k and of the cache, and the offset in the latter.
+var CacheAppend = attentionFamily("cache_append", func(b *builder, e kernel.Elem[kernel.F32]) {
+	keys, values, k, v := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
+	n, head, cachedHead, offset := param(b), param(b), param(b), param(b)
+	eachThread(b, n, func(i u32) {
+		at := i.Div(head).Mul(cachedHead).Add(offset).Add(i.Rem(head))
+		keys.Store(at, k.Load(i))
+		values.Store(at, v.Load(i))
+	})
+})

@@ -1,0 +1,258 @@
+package gpuops
+
+import (
+	"math"
+
+	"github.com/kiln/kiln/internal/attention"
+	"github.com/kiln/kiln/kernel"
+)
+
+// The kinds of an attention mask.
+const (
+	NoMask = iota
+	BoolMask
+	AddedMask // of float32
+)
+
+// WithAttention returns a kernel's arguments, followed by those of its problem.
+func WithAttention(p *attention.Problem, maskKind int, args ...any) []any {
+	s := p.MaskStrides
+	return append(args, p.Heads, p.Rows(), p.Queries, p.Keys, p.Capacity, p.Dim, p.Causal, p.Scale, maskKind, s[0], s[1], s[2], s[3])
+}
+
+// attentionArgs is an attention.Problem on the device, with its mask.
+type attentionArgs struct {
+	b                                         *builder
+	mask                                      *kernel.Array[u32]
+	heads, rows, queries, keys, capacity, dim u32
+	causal                                    kernel.Bool
+	scale                                     kernel.F32
+	maskKind                                  u32
+	maskStrides                               [4]u32
+}
+
+// declareAttention declares the mask as the last buffer, and the problem as the last parameters.
+func declareAttention(b *builder) attentionArgs {
+	return attentionArgs{
+		b, kernel.Buffer(b, kernel.Uint32), param(b), param(b), param(b), param(b), param(b), param(b),
+		param(b).NeK(0), kernel.Param[kernel.F32](b), param(b), [4]u32{param(b), param(b), param(b), param(b)},
+	}
+}
+
+// queriesOf returns one matrix of an array that is shaped like q, and keysOf like k.
+func (a attentionArgs) queriesOf(array *kernel.Array[kernel.F32], index u32) matrix[kernel.F32] {
+	return matrix[kernel.F32]{array, index.Mul(a.rows).Mul(a.dim), a.rows, a.dim}
+}
+
+func (a attentionArgs) keysOf(array *kernel.Array[kernel.F32], index u32) matrix[kernel.F32] {
+	return matrix[kernel.F32]{array, index.Mul(a.capacity).Mul(a.dim), a.keys, a.dim}
+}
+
+// reach is Problem.Reach.
+func (a attentionArgs) reach(row u32) u32 {
+	return kernel.Select(a.causal, row.Rem(a.queries).AddK(1).Add(a.keys).Max(a.queries).Sub(a.queries), a.keys)
+}
+
+// furthest returns the greatest reach of n rows of a matrix, from top on.
+func (a attentionArgs) furthest(top u32, n int) u32 {
+	return a.reach(top.Rem(a.queries).AddK(n).Min(a.queries).SubK(1))
+}
+
+// viewer is what decides which keys a query sees.
+type viewer struct{ reach, maskRow u32 }
+
+// viewer returns that of a row of a matrix. A row past the last sees nothing.
+func (a attentionArgs) viewer(index, row u32) viewer {
+	head, s := index.Mul(a.rows).Add(row).Div(a.queries), a.maskStrides
+	return viewer{
+		kernel.Select(row.Lt(a.rows), a.reach(row), a.b.U32(0)),
+		head.Div(a.heads).Mul(s[0]).Add(head.Rem(a.heads).Mul(s[1])).Add(row.Rem(a.queries).Mul(s[2])),
+	}
+}
+
+// lowestScore stands for -Inf, on which WebGPU has no arithmetic.
+const lowestScore = -math.MaxFloat32
+
+// score returns whether a query sees a key and, from their product, the score or else lowestScore.
+func (a attentionArgs) score(v viewer, key u32, product kernel.F32) (kernel.F32, kernel.Bool) {
+	const minusInf = 0xff800000
+	b := a.b
+	score, visible := kernel.NewVar(product.Mul(a.scale)), kernel.NewVar(key.Lt(v.reach))
+	b.If(visible.Get().And(a.maskKind.NeK(NoMask)), func() {
+		at, isBool := v.maskRow.Add(key.Mul(a.maskStrides[3])), a.maskKind.EqK(BoolMask)
+		word := a.mask.Load(kernel.Select(isBool, at.DivK(4), at))
+		visible.Set(kernel.Select(isBool, word.Shr(at.RemK(4).MulK(8)).AndK(0xff).NeK(0), word.Ne(kernel.Const[u32](b, uint32(minusInf)))))
+		score.Set(score.Get().Add(kernel.Select(isBool, b.F32(0), kernel.Bitcast[kernel.F32](word))))
+	})
+	return kernel.Select(visible.Get(), score.Get(), b.F32(lowestScore)), visible.Get()
+}
+
+// isZeroWeight tests the bits, so that NaN is not zero on any device.
+func isZeroWeight(x kernel.F32) kernel.Bool { return kernel.Bitcast[u32](x).ShlK(1).EqK(0) }
+
+const (
+	// ownRows is the rows of the result that a workgroup makes, and ownCols the
+	// columns. Wider heads take several workgroups, each of which finds the scores.
+	ownRows, ownCols = 64, 128
+	// across is the threads along each side of a tile.
+	across = 16
+	// stageDepth is the columns, or rows, of an operand in workgroup memory at once.
+	stageDepth = 16
+)
+
+// AttentionGroups returns the workgroups of a tiled kernel whose result has so many rows in each matrix.
+func AttentionGroups(p *attention.Problem, rows int) int {
+	return p.Matrices() * ceilDiv(rows, ownRows) * ceilDiv(p.Dim, ownCols)
+}
+
+// attentionTile is a workgroup that owns some rows of one matrix, queries or keys,
+// and streams tiles of the other's past them. Each thread has a quad of the own
+// rows; with them a few of the streamed rows, and two quads of the result's columns.
+type attentionTile struct {
+	b                *builder
+	index, top, left u32 // the matrix, and the first row and column of the result
+	x, y             u32
+	streamed, pad    int
+	stage            *kernel.Array[kernel.F32]
+	weights          *kernel.Array[kernel.F32] // [streamed][weightStride]
+	unclean          *kernel.Array[u32]        // set once weigh has met NaN or Inf
+}
+
+const weightStride = ownRows + quad
+
+// newAttentionTile places the workgroup in a result of so many rows. With
+// lastFirst, a matrix's last tiles start first.
+func newAttentionTile(a attentionArgs, rows u32, lastFirst bool) *attentionTile {
+	b := a.b
+	t := &attentionTile{b: b, x: b.ThreadID().RemK(across), y: b.ThreadID().DivK(across), streamed: 64, pad: quad}
+	if b.SharedBytes() < 32<<10 {
+		t.streamed, t.pad = 32, 0
+	}
+	down, wide := tilesOf(rows, ownRows), tilesOf(a.dim, ownCols)
+	tile := b.GroupID().Div(wide).Rem(down)
+	if lastFirst {
+		tile = down.SubK(1).Sub(tile)
+	}
+	t.index, t.top, t.left = b.GroupID().Div(wide.Mul(down)), tile.MulK(ownRows), b.GroupID().Rem(wide).MulK(ownCols)
+	t.stage = kernel.Shared(b, kernel.Float32, stageDepth*(ownRows+t.streamed+2*t.pad))
+	t.weights, t.unclean = kernel.Shared(b, kernel.Float32, t.streamed*weightStride), kernel.Shared(b, kernel.Uint32, 1)
+	b.If(b.ThreadID().EqK(0), func() { t.unclean.Store(b.U32(0), b.U32(0)) })
+	return t
+}
+
+// share returns how many of the streamed rows a thread has.
+func (t *attentionTile) share() int { return t.streamed / across }
+
+// own returns the thread's i'th own row, and other its j'th streamed row of the tile at first.
+func (t *attentionTile) own(i int) u32              { return t.top.Add(t.y.MulK(quad)).AddK(i) }
+func (t *attentionTile) other(first u32, j int) u32 { return first.Add(t.x.MulK(t.share())).AddK(j) }
+
+func (t *attentionTile) grid(cols int) []variables[kernel.F32] {
+	rows := make([]variables[kernel.F32], quad)
+	for i := range rows {
+		rows[i] = zeros[kernel.F32](t.b, cols)
+	}
+	return rows
+}
+
+// newSums returns the thread's part of a result, as zeros.
+func (t *attentionTile) newSums() []variables[kernel.F32] { return t.grid(ownCols / across) }
+
+// products returns the dot products of the thread's own rows with its streamed ones.
+func (t *attentionTile) products(own, other matrix[kernel.F32], first u32) []variables[kernel.F32] {
+	b, sums := t.b, t.grid(t.share())
+	stride := ownRows + t.streamed + 2*t.pad
+	row, col := b.ThreadID().DivK(stageDepth/quad), b.ThreadID().RemK(stageDepth/quad).MulK(quad)
+	stash := func(offset int, values []kernel.F32) {
+		for i, v := range values {
+			t.stage.Store(col.AddK(i).MulK(stride).Add(row).AddK(offset), v)
+		}
+	}
+	b.ForStep(b.U32(0), own.cols, b.U32(stageDepth), func(depth u32) {
+		mine, theirs := own.row(t.top.Add(row)).load(b, depth.Add(col), quad), other.row(first.Add(row)).load(b, depth.Add(col), quad)
+		b.Barrier()
+		stash(0, mine)
+		b.If(row.LtK(t.streamed), func() { stash(ownRows, theirs) })
+		b.Barrier()
+		for step := range stageDepth {
+			xs := t.stage.LoadN(t.y.MulK(quad).AddK(step*stride), quad)
+			ys := t.stage.LoadN(t.x.MulK(t.share()).AddK(step*stride+ownRows), t.share())
+			for i, x := range xs {
+				for j, y := range ys {
+					sums[i][j].Set(x.FMA(y, sums[i][j].Get()))
+				}
+			}
+		}
+	})
+	return sums
+}
+
+// weigh adds weights·other to sums, where weights is shaped like the result of
+// products. A weight of 0 cancels even NaN and Inf.
+func (t *attentionTile) weigh(sums, weights []variables[kernel.F32], other matrix[kernel.F32], first u32) {
+	const cols = across * quad
+	b := t.b
+	b.Barrier()
+	for j := range t.share() { // lanes write consecutive rows, which spreads them over the banks
+		column := make([]kernel.F32, quad)
+		for i := range column {
+			column[i] = weights[i][j].Get()
+		}
+		t.weights.StoreN(t.x.AddK(j*across).MulK(weightStride).Add(t.y.MulK(quad)), column)
+	}
+	for part := range ownCols / cols {
+		left := t.left.AddK(part * cols)
+		step := func(j, x u32, careful bool) {
+			ws := t.weights.LoadN(j.MulK(across).Add(x).MulK(weightStride).Add(t.y.MulK(quad)), quad)
+			values := t.stage.LoadN(x.MulK(cols).Add(t.x.MulK(quad)), quad)
+			for i, w := range ws {
+				for n, v := range values {
+					if careful {
+						v = kernel.Select(isZeroWeight(w), b.F32(0), v)
+					}
+					sum := sums[i][part*quad+n]
+					sum.Set(w.FMA(v, sum.Get()))
+				}
+			}
+		}
+		b.If(left.Lt(other.cols), func() {
+			b.For(b.U32(t.share()), func(j u32) {
+				values := other.row(first.Add(t.y.MulK(t.share())).Add(j)).load(b, left.Add(t.x.MulK(quad)), quad)
+				b.Barrier()
+				t.stage.StoreN(b.ThreadID().MulK(quad), values)
+				unclean := b.Bool(false)
+				for _, v := range values {
+					unclean = unclean.Or(v.IsNaN()).Or(v.IsInf())
+				}
+				b.If(unclean, func() { kernel.AtomicOr(t.unclean, b.U32(0), b.U32(1)) })
+				b.Barrier()
+				b.IfElse(t.unclean.Load(b.U32(0)).EqK(0), func() {
+					for x := range stageDepth {
+						step(j, b.U32(x), false)
+					}
+				}, func() { b.For(b.U32(stageDepth), func(x u32) { step(j, x, true) }) })
+			})
+		})
+	}
+}
+
+// store writes the thread's part of a result, with each row times its factor.
+func (t *attentionTile) store(dst matrix[kernel.F32], sums []variables[kernel.F32], factor func(i int) kernel.F32) {
+	for i := range sums {
+		values, f := sums[i].get(), factor(i)
+		for n := range values {
+			values[n] = values[n].Mul(f)
+		}
+		for n := 0; n < len(values); n += quad {
+			dst.row(t.own(i)).store(t.b, t.left.AddK(n*across).Add(t.x.MulK(quad)), values[n:n+quad])
+		}
+	}
+}
+
+// alongRow combines x over the threads that have the same own rows.
+func alongRow(x kernel.F32, combine func(x, y kernel.F32) kernel.F32) kernel.F32 {
+	for mask := across / 2; mask > 0; mask /= 2 {
+		x = combine(x, kernel.ShuffleXor(x, mask))
+	}
+	return x
+}

@@ -1,0 +1,82 @@
+package ml
+
+import (
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/tensor"
+)
+
+var attentionForwardOp = tensor.MustRegister(&tensor.Op{
+	Name: "ml.attention_forward", Doc: "attention, and each query's log-sum-exp of scores, or 0 if it sees no key",
+	Inputs: []string{"q", "k", "v", "mask"}, Optional: 1, Outputs: []string{"y", "lse"}, Attrs: attentionAttrs, Constants: []int{3},
+	Shape: func(p *tensor.Plan) error {
+		if err := checkAttention(p, attentionTypes, kernelMaskTypes); err != nil {
+			return err
+		}
+		p.Output(p.In[0].DType, p.In[0].Shape...)
+		p.Output(tensor.Float32, p.In[0].Shape[:3]...)
+		return nil
+	},
+	Reference: attentionReference,
+	Bound:     attentionBound,
+	CPU:       attentionOnCPU,
+	GPU:       attentionOnGPU,
+	Kernels:   slices.Concat(gpuops.Attention.Kernels(), gpuops.AttentionSpans.Kernels(), gpuops.AttentionMerge.Kernels()),
+	Gradient:  attentionGradient,
+	Cases:     attentionForwardCases,
+})
+
+func attentionFloats(a tensor.Array) cpu.Floats {
+	if a.DType == tensor.Float32 {
+		return cpu.Floats{Single: tensor.Elements[float32](a)}
+	}
+	return cpu.Floats{Half: mem.Cast[uint16](a.Data), Brain: a.DType == tensor.BFloat16}
+}
+
+func attentionInputs(c *tensor.Call) cpu.AttentionInputs {
+	mask := c.In[len(c.In)-1]
+	return cpu.AttentionInputs{
+		Problem: attentionProblem(c.Attrs, c.In[0].Shape, c.In[1].Shape, mask.Shape), Tier: cpu.Tier(c.InstructionSet()),
+		Q: attentionFloats(c.In[0]), K: attentionFloats(c.In[1]), V: attentionFloats(c.In[2]),
+		Visible: tensor.Elements[bool](mask), Bias: tensor.Elements[float32](mask),
+	}
+}
+
+func attentionOnCPU(c *tensor.Call) error {
+	a := &cpu.Attention{AttentionInputs: attentionInputs(c), Y: attentionFloats(c.Out[0]), LSE: tensor.Elements[float32](c.Out[1])}
+	tasks, merges, scratch, partial := a.Plan()
+	a.Scratch, a.Partial = tensor.Scratch[float32](c, min(tasks, c.Threads())*scratch), tensor.Scratch[float32](c, partial)
+	c.ParallelFor(tasks, 1, func(worker, task, _ int) { a.Attend(worker, task) })
+	c.ParallelFor(merges, 1, func(worker, task, _ int) { a.Merge(worker, task) })
+	return nil
+}
+
+func maskKind(mask tensor.Buffer) int {
+	switch mask.DType {
+	case tensor.Bool:
+		return gpuops.BoolMask
+	case tensor.Float32:
+		return gpuops.AddedMask
+	}
+	return gpuops.NoMask
+}
+
+// fewQueries is the most for which a GPU splits the keys, and not the queries.
+const fewQueries = 4
+
+func attentionOnGPU(c *tensor.GPUCall) error {
+	q, k, v, mask, y, lse := c.In[0], c.In[1], c.In[2], c.In[3], c.Out[0], c.Out[1]
+	p, dtype := attentionProblem(c.Attrs, q.Shape, k.Shape, mask.Shape), gpuops.Type(q.DType.String())
+	if p.Queries > fewQueries {
+		c.Launch(gpuops.Attention[dtype], gpuops.AttentionGroups(&p, p.Rows()), gpuops.WithAttention(&p, maskKind(mask), y, lse, q, k, v, mask)...)
+		return nil
+	}
+	rows, spans := lse.Len(), (p.Keys+gpuops.AttentionSpan-1)/gpuops.AttentionSpan
+	partial, stats := c.Scratch(tensor.Float32, rows, spans, p.Dim), c.Scratch(tensor.Float32, rows, spans, 2)
+	c.Launch(gpuops.AttentionSpans[dtype], rows*spans, gpuops.WithAttention(&p, maskKind(mask), partial, stats, q, k, v, mask, spans)...)
+	c.LaunchThreads(gpuops.AttentionMerge[dtype], y.Len(), y, lse, partial, stats, y.Len(), p.Dim, spans)
+	return nil
+}
