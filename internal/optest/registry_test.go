@@ -103,7 +103,11 @@ func TestEveryOpIsComplete(t *testing.T) {
 		}
 		s, empty := optest.Session(t), false
 		for _, c := range working(op) {
-			outputs, err := s.Run(op, c.Attrs, load(s, c.Generate())...)
+			inputs := load(s, c.Generate())
+			outputs, err := s.Run(op, c.Attrs, inputs...)
+			for _, i := range op.Updates {
+				outputs = append(outputs, inputs[i])
+			}
 			empty = empty || err == nil && slices.ContainsFunc(outputs, func(y *tensor.Tensor) bool { return y.Len() == 0 })
 		}
 		if !empty {
