@@ -206,6 +206,8 @@ func castCases() []Case {
 			randomCase(Attrs{"dtype": "float32"}, Float16, []int{n}))
 	}
 	return append(cases,
+		smooth(randomCase(Attrs{"dtype": "float16"}, Float32, []int{3, 5})),
+		smooth(randomCase(Attrs{"dtype": "float32"}, BFloat16, []int{3, 5})),
 		refused(ErrDType, randomCase(Attrs{"dtype": "complex64"}, Float32, []int{2})),
 		timed(randomCase(Attrs{"dtype": "float16"}, Float32, []int{4096, 1024})),
 		timed(randomCase(Attrs{"dtype": "float32"}, BFloat16, []int{4096, 1024})))

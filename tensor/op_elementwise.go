@@ -1,169 +1,166 @@
 package tensor
 
 import (
-	"fmt"
-	"math/rand/v2"
+	"cmp"
+	"math"
 
-	"github.com/kiln/kiln/internal/activation"
-	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpuops"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/kernel"
 )
 
-// ReLU returns max(0, x) for each element of a float tensor. NaN stays NaN.
-func (s *Session) ReLU(x *Tensor) *Tensor { return s.Apply(reluOp, nil, x) }
-
-// Sigmoid returns 1/(1+exp(-x)) for each element of a float tensor, within 16
-// roundings or the smallest normal float32.
-func (s *Session) Sigmoid(x *Tensor) *Tensor { return s.Apply(sigmoidOp, nil, x) }
-
-var reluOp = MustRegister(unary{
-	name: "relu", doc: "max(0, x)",
-	formula: activation.ReLU.Apply,
-	f32:     (*cpu.Kernels[float32]).ReLU,
-	f64:     (*cpu.Kernels[float64]).ReLU,
-	gpu:     gpuops.ReLU,
-}.op())
-
-var sigmoidOp = MustRegister(unary{
-	name: "sigmoid", doc: "1 / (1 + exp(-x))",
-	formula: activation.Sigmoid.Apply,
-	bound:   activation.Sigmoid.Error,
-	f32:     (*cpu.Kernels[float32]).Sigmoid,
-	f64:     (*cpu.Kernels[float64]).Sigmoid,
-	gpu:     gpuops.Sigmoid,
-}.op())
-
-// elementGrain is the elements in one CPU task of an elementwise op.
-const elementGrain = 1 << 15
-
-// unary is an op that applies a function to each float.
-type unary struct {
+// pointwise is an op that applies a function to each element of one tensor, or
+// of two that broadcast. The tables in op_arithmetic.go and op_functions.go hold them.
+type pointwise struct {
 	name, doc string
-	formula   func(values []float64)        // in place
-	bound     func(y, unit float64) float64 // nil if it is exact
-	f32       func(k *cpu.Kernels[float32], dst, x []float32)
-	f64       func(k *cpu.Kernels[float64], dst, x []float64)
-	gpu       gpuops.Family
+	inputs    []string
+	scalar    string // the attribute that is b, if there is one input
+
+	formula  *formula.Formula                    // what the kernels compute
+	value    func(a, b float64) float64          // the reference
+	integer  func(a, b int64, signed bool) int64 // the same; nil if it takes only floats
+	bound    func(a, b, y, unit float64) float64 // nil if it is correctly rounded
+	gradient func(b *Backward, i int) *Tensor    // by input i, in the output's shape
+	domain   func(x float64) float64             // takes (-1, 1) to where it is smooth; may be nil
 }
 
-func (u unary) op() *Op {
+func (p pointwise) register() *Op {
 	op := &Op{
-		Name: u.name, Doc: u.doc,
-		Inputs: []string{"x"}, Outputs: []string{"y"},
-		Shape: func(p *Plan) error {
-			p.Output(p.In[0].DType, p.In[0].Shape...)
-			return p.WantDType(0, floatDTypes...)
+		Name: p.name, Doc: p.doc, Inputs: p.inputs, Outputs: []string{"y"},
+		Shape: func(plan *Plan) error {
+			dtype := plan.In[0].DType
+			return cmp.Or(plan.WantDType(0, p.dtypes()...), plan.WantDType(len(p.inputs)-1, dtype), broadcastOutput(plan, dtype))
 		},
-		Reference: func(c *Call) error {
-			y := Elements[float64](c.Out[0])
-			copy(y, Elements[float64](c.In[0]))
-			u.formula(y)
-			return nil
-		},
-		CPU: u.onCPU,
-		GPU: func(c *GPUCall) error {
-			launchVectors(c, u.gpu, c.In[0])
-			return nil
-		},
-		Kernels: u.gpu.Kernels(),
-		Cases:   unaryCases,
+		Reference: p.reference, CPU: p.onCPU, GPU: p.onGPU, Cases: p.cases,
 	}
-	if u.bound != nil {
+	if len(p.inputs) == 1 {
+		op.Kernels = gpuops.Unary.Kernels()
+	}
+	if len(p.inputs) == 2 || p.integer != nil {
+		op.Kernels = append(op.Kernels, gpuops.Binary.Kernels()...)
+	}
+	if p.scalar != "" {
+		op.Attrs = []Attr{{Name: p.scalar, Default: 0.0, Required: true}}
+	}
+	if p.gradient != nil {
+		op.Gradient = partials(p.gradient)
+	}
+	if p.bound != nil {
 		op.Bound = func(c *Call, unit float64) error {
 			y := Elements[float64](c.Out[0])
 			for i := range y {
-				y[i] = u.bound(y[i], unit)
+				a, b := p.floatsAt(c, i)
+				y[i] = p.bound(a, b, y[i], unit)
 			}
 			return nil
 		}
 	}
-	return op
+	return MustRegister(op)
 }
 
-func (u unary) onCPU(c *Call) error {
-	x, y, tier := c.In[0], c.Out[0], c.tier()
-	wide := newWidener(c, x.DType, 1)
-	c.ParallelFor(x.Len(), elementGrain, func(worker, start, end int) {
-		x, y := x.slice(start, end), y.slice(start, end)
-		if x.DType == Float64 {
-			u.f64(cpu.KernelsFor[float64](tier), mem.Cast[float64](y.Data), mem.Cast[float64](x.Data))
-			return
+func (p pointwise) dtypes() []DType {
+	if p.integer != nil {
+		return numberDTypes
+	}
+	return floatDTypes
+}
+
+func (p pointwise) floatsAt(c *Call, i int) (a, b float64) {
+	at := func(x Array) float64 { return x.float(broadcastIndex(i, c.Out[0].Shape, x.Shape)) }
+	if len(c.In) == 1 {
+		return at(c.In[0]), c.Attrs.Float(p.scalar)
+	}
+	return at(c.In[0]), at(c.In[1])
+}
+
+func (p pointwise) reference(c *Call) error {
+	y := c.Out[0]
+	for i := range y.Len() {
+		if y.DType.IsFloat() {
+			y.setFloat(i, p.value(p.floatsAt(c, i)))
+			continue
 		}
-		result := wide.result(worker, y)
-		u.f32(cpu.KernelsFor[float32](tier), result, wide.operand(worker, 0, x))
-		wide.store(y, result)
-	})
+		at := func(x Array) int64 { return x.integer(broadcastIndex(i, y.Shape, x.Shape)) }
+		y.setInteger(i, p.integer(at(c.In[0]), at(c.In[len(c.In)-1]), y.DType.signed()))
+	}
 	return nil
 }
 
-// widener lets float32 kernels serve the 16-bit floats, a task at a time.
-// For any other type it hands back the arrays' own memory.
-type widener struct {
-	tier     cpu.Tier
-	operands int
-	share    int // of scratch, for each operand of each worker
-	scratch  []float32
-}
-
-func newWidener(c *Call, dtype DType, operands int) widener {
-	w := widener{tier: c.tier(), operands: operands}
-	if dtype == Float16 || dtype == BFloat16 {
-		w.share = min(elementGrain, c.Out[0].Len())
-		w.scratch = Scratch[float32](c, c.Threads()*operands*w.share)
+func (p pointwise) onCPU(c *Call) error {
+	switch c.Out[0].DType {
+	case Int8:
+		mapIntegers[int8](c, p.formula)
+	case Uint8:
+		mapIntegers[uint8](c, p.formula)
+	case Int32:
+		mapIntegers[int32](c, p.formula)
+	case Uint32:
+		mapIntegers[uint32](c, p.formula)
+	case Int64:
+		mapIntegers[int64](c, p.formula)
+	case Uint64:
+		mapIntegers[uint64](c, p.formula)
+	case Float64:
+		mapDoubles(c, p.formula, c.Attrs.Float(p.scalar))
+	default:
+		mapSingles(c, p.formula, float32(c.Attrs.Float(p.scalar)))
 	}
-	return w
+	return nil
 }
 
-// operand returns a as float32.
-func (w widener) operand(worker, i int, a Array) []float32 {
-	values := w.space(worker, i, a)
-	if w.scratch != nil {
-		convertWith(w.tier, ArrayOf(values), a)
+func mapIntegers[T vec.Integer](c *Call, f *formula.Formula) {
+	eachStretch(c, false, func(_ int, y Array, in operands) {
+		vec.MapIntegers(f, mem.Cast[T](y.Data), mem.Cast[T](in[0].Data), mem.Cast[T](in[len(c.In)-1].Data))
+	})
+}
+
+func mapDoubles(c *Call, f *formula.Formula, scalar float64) {
+	k, second := vec.For[float64](c.tier()), []float64{scalar}
+	eachStretch(c, true, func(_ int, y Array, in operands) {
+		b := second
+		if in[1].Present() {
+			b = mem.Cast[float64](in[1].Data)
+		}
+		k.Map(f, mem.Cast[float64](y.Data), mem.Cast[float64](in[0].Data), b)
+	})
+}
+
+func mapSingles(c *Call, f *formula.Formula, scalar float32) {
+	k, second, wide := vec.For[float32](c.tier()), []float32{scalar}, newWidener(c, c.In[0].DType, len(c.In))
+	eachStretch(c, true, func(worker int, y Array, in operands) {
+		result, b := wide.result(worker, y), second
+		if in[1].Present() {
+			b = wide.operand(worker, 1, in[1])
+		}
+		k.Map(f, result, wide.operand(worker, 0, in[0]), b)
+		wide.store(y, result)
+	})
+}
+
+func (p pointwise) onGPU(c *GPUCall) error {
+	x, y := c.In[0], c.Out[0]
+	if len(c.In) == 2 || !x.DType.IsFloat() {
+		launchPair(c, gpuops.Binary, p.formula.ID, x, c.In[len(c.In)-1])
+		return nil
 	}
-	return values
-}
-
-// result returns where to put the float32 values of a. It may be operand 0.
-func (w widener) result(worker int, a Array) []float32 { return w.space(worker, 0, a) }
-
-func (w widener) store(a Array, result []float32) {
-	if w.scratch != nil {
-		convertWith(w.tier, a, ArrayOf(result))
-	}
-}
-
-func (w widener) space(worker, i int, a Array) []float32 {
-	if w.scratch == nil {
-		return mem.Cast[float32](a.Data)
-	}
-	return w.scratch[(worker*w.operands+i)*w.share:][:len(a.Data)/2]
-}
-
-// launchVectors launches a kernel in which each thread takes one vector of
-// every input and of the output.
-func launchVectors(c *GPUCall, family gpuops.Family, inputs ...any) {
-	y := c.Out[0]
-	vectors := ceilDiv(y.Len()*y.DType.Size(), gpuops.VectorBytes)
-	c.LaunchThreads(family[y.DType.gpu()], vectors, append([]any{y, vectors}, inputs...)...)
+	low, high := gpuops.Scalar(x.DType.gpu(), c.Attrs.Float(p.scalar))
+	c.LaunchThreads(gpuops.Unary[x.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), y, x, y.Len(), p.formula.ID, low, high)
+	return nil
 }
 
 func kernels(list ...*kernel.Kernel) []*kernel.Kernel { return list }
 
-func unaryCases() []Case {
-	var cases []Case
-	for _, dtype := range floatDTypes {
-		cases = append(cases, Case{
-			Name:   fmt.Sprint(dtype, " edge values"),
-			Inputs: func(r *rand.Rand) []Array { return []Array{edgeValues(r, dtype, 2001)} },
-		})
-		for _, n := range vectorLengths {
-			cases = append(cases, randomCase(nil, dtype, []int{n}))
-		}
+// smallestNormal returns what a kernel with this unit of rounding may lose to underflow.
+func smallestNormal(unit float64) float64 {
+	if unit < 0x1p-24 {
+		return 0x1p-1022
 	}
-	return append(cases,
-		randomCase(nil, Float32, nil),
-		refused(ErrDType, randomCase(nil, Int32, []int{4})),
-		timed(randomCase(nil, Float32, []int{4096, 1024})))
+	return 0x1p-126
+}
+
+// roundings returns the bound of a result that is within so many roundings, or underflows.
+func roundings(n float64) func(a, b, y, unit float64) float64 {
+	return func(_, _, y, unit float64) float64 { return n*unit*math.Abs(y) + smallestNormal(unit) }
 }

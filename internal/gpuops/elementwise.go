@@ -1,17 +1,41 @@
 package gpuops
 
-import "github.com/kiln/kiln/kernel"
+import (
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
+	"github.com/kiln/kiln/kernel"
+)
+
+// MapWidth is the elements that each thread of an elementwise kernel takes.
+const MapWidth = 4
+
+// These kernels wait on memory, so each serves many ops, and a parameter picks one.
+var (
+	// Unary takes y, x, the number of elements, a formula's ID, and a Scalar as its second operand.
+	Unary = floats("unary", mapUnary[float32], mapUnary[float64])
+	// Binary takes y, a, b, the number of elements, a formula's ID or CopyFirst, and a spread.
+	Binary = floats("binary", mapFloats[float32], mapFloats[float64]).
+		withEachInteger("binary", mapIntegers[int32], mapIntegers[uint32], mapIntegers[int64], mapIntegers[uint64])
+	// Compare is like Binary, with a formula.Relation for the ID.
+	Compare = floats("compare", compareFloats[float32], compareFloats[float64]).
+		withEachInteger("compare", compareIntegers[int32], compareIntegers[uint32], compareIntegers[int64], compareIntegers[uint64])
+	// Where takes y, the condition, a, b, the number of elements and a spread.
+	Where = floats("where", where[kernel.F32], where[kernel.F64]).withIntegers("where", where[u32], where[kernel.U64])
+)
+
+// CopyFirst makes Binary give its first operand.
+const CopyFirst = -1
 
 var (
-	// ReLU and Sigmoid take y, x and the number of vectors, with a thread for each.
-	ReLU    = floats("relu", unary(relu[kernel.F32]), unary(relu[kernel.F64]))
-	Sigmoid = floats("sigmoid", unary(sigmoid[kernel.F32]), unary(sigmoid[kernel.F64]))
-
-	// Add takes y, a, b and the number of vectors, with a thread for each.
-	Add = floats("add", add[kernel.F32], add[kernel.F64]).withIntegers("add", add[u32], add[kernel.U64])
-	// AddStrided takes y, a, b, the number of elements and a walk, with a thread for each element.
-	AddStrided = floats("add_strided", addStrided[kernel.F32], addStrided[kernel.F64]).
-			withIntegers("add_strided", addStrided[u32], addStrided[kernel.U64])
+	unaryFormulas = []*formula.Formula{
+		formula.Add, formula.Mul, formula.Neg, formula.Abs, formula.Sqrt, formula.Exp, formula.Log,
+		formula.Tanh, formula.ReLU, formula.Sigmoid, formula.SiLU, formula.GELU, formula.GELUTanh,
+	}
+	binaryFormulas = []*formula.Formula{
+		formula.Add, formula.Sub, formula.Mul, formula.Div, formula.Maximum, formula.Minimum,
+		formula.AbsBackward, formula.ReLUBackward, formula.SigmoidBackward, formula.TanhBackward,
+		formula.SiLUBackward, formula.GELUBackward, formula.GELUTanhBackward,
+	}
 )
 
 // Fill takes y, the number of vectors and two words to repeat, with a thread for each vector.
@@ -31,37 +55,118 @@ func sigmoid[V float[V]](b *builder, x V) V {
 	return kernel.Select(x.IsNaN(), x, y)
 }
 
-func unary[V kernel.Number](f func(*builder, V) V) func(*builder, kernel.Elem[V]) {
-	return func(b *builder, e kernel.Elem[V]) {
-		y, x := kernel.Buffer(b, e), kernel.Buffer(b, e)
-		width := VectorBytes / e.Size()
-		eachThread(b, param(b), func(i u32) {
-			values := x.LoadN(i.MulK(width), width)
-			for j, v := range values {
-				values[j] = f(b, v)
-			}
-			y.StoreN(i.MulK(width), values)
-		})
-	}
+// integral is the Go type behind a device integer.
+type integral interface {
+	int32 | uint32 | int64 | uint64
 }
 
-func add[V number[V]](b *builder, e kernel.Elem[V]) {
-	y, left, right := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
-	width := VectorBytes / e.Size()
-	eachThread(b, param(b), func(i u32) {
-		sums := left.LoadN(i.MulK(width), width)
-		for j, v := range right.LoadN(i.MulK(width), width) {
-			sums[j] = sums[j].Add(v)
-		}
-		y.StoreN(i.MulK(width), sums)
+// withEachInteger adds a body for which signs matter to a family.
+func (f Family) withEachInteger(
+	name string, word func(*builder, kernel.Elem[i32]), unsignedWord func(*builder, kernel.Elem[u32]),
+	long func(*builder, kernel.Elem[kernel.I64]), unsignedLong func(*builder, kernel.Elem[kernel.U64]),
+) Family {
+	f.withIntegers(name, unsignedWord, unsignedLong)
+	f["int8"], f["int32"], f["int64"] = define(name, kernel.Int8, word), define(name, kernel.Int32, word), define(name, kernel.Int64, long)
+	return f
+}
+
+// lanewise returns f of each of a thread's elements.
+func lanewise[V any](f func(j int) V) []V {
+	values := make([]V, MapWidth)
+	for j := range values {
+		values[j] = f(j)
+	}
+	return values
+}
+
+// eachStretch runs body in each thread that has elements, on the first of them.
+func eachStretch(b *builder, n u32, body func(at u32)) {
+	eachThread(b, tilesOf(n, MapWidth), func(i u32) { body(i.MulK(MapWidth)) })
+}
+
+// evaluateChosen returns the formula with an ID, or x if the list has none.
+func evaluateChosen[T precision](b *builder, list []*formula.Formula, id u32, x, y []kernel.Float[T]) []kernel.Float[T] {
+	results := zeros[kernel.Float[T]](b, MapWidth)
+	results.set(x)
+	for _, f := range list {
+		one := kernel.Func(b, "formula"+f.Name, func(x, y kernel.Float[T]) kernel.Float[T] { return evaluate(b, f, x, y) })
+		b.If(id.EqK(f.ID), func() { results.set(lanewise(func(j int) kernel.Float[T] { return one(x[j], y[j]) })) })
+	}
+	return results.get()
+}
+
+func mapUnary[T precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
+	y, x := kernel.Buffer(b, e), kernel.Buffer(b, e)
+	n, id, scalar := param(b), param(b), scalarParam[T](b)
+	eachStretch(b, n, func(at u32) {
+		y.StoreN(at, evaluateChosen(b, unaryFormulas, id, x.LoadN(at, MapWidth), lanewise(func(int) kernel.Float[T] { return scalar })))
 	})
 }
 
-func addStrided[V number[V]](b *builder, e kernel.Elem[V]) {
-	y, left, right := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
-	n, offsets := param(b), walk(b)
-	eachThread(b, n, func(i u32) {
-		l, r := offsets(i)
-		y.Store(i, left.Load(l).Add(right.Load(r)))
+// mapPairs is the body of a kernel with the arguments of Binary.
+func mapPairs[V, R kernel.Number](b *builder, in kernel.Elem[V], out kernel.Elem[R], f func(id u32, x, y []V) []R) {
+	y, left, right := kernel.Buffer(b, out), kernel.Buffer(b, in), kernel.Buffer(b, in)
+	n, id, s := param(b), param(b), spreadParams(b)
+	eachStretch(b, n, func(at u32) {
+		places := s.locate(b, at, n, 2)
+		y.StoreN(at, f(id, loadSpread(b, left, places[0]), loadSpread(b, right, places[1])))
+	})
+}
+
+func mapFloats[T precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
+	mapPairs(b, e, e, func(id u32, x, y []kernel.Float[T]) []kernel.Float[T] {
+		return evaluateChosen(b, binaryFormulas, id, x, y)
+	})
+}
+
+func mapIntegers[T integral](b *builder, e kernel.Elem[kernel.Int[T]]) {
+	one := kernel.Func(b, "arithmetic", func(id u32, x, y kernel.Int[T]) kernel.Int[T] {
+		result := kernel.NewVar(x)
+		when := func(f *formula.Formula, value func(y kernel.Int[T]) kernel.Int[T]) {
+			b.If(id.EqK(f.ID), func() { result.Set(value(y)) })
+		}
+		when(formula.Add, x.Add)
+		when(formula.Sub, x.Sub)
+		when(formula.Mul, x.Mul)
+		when(formula.Div, func(y kernel.Int[T]) kernel.Int[T] { return kernel.Select(y.EqK(0), y, x.Div(y)) })
+		when(formula.Maximum, x.Max)
+		when(formula.Minimum, x.Min)
+		when(formula.Neg, kernel.Int[T].Neg)
+		when(formula.Abs, kernel.Int[T].Abs)
+		return result.Get()
+	})
+	mapPairs(b, e, e, func(id u32, x, y []kernel.Int[T]) []kernel.Int[T] {
+		return lanewise(func(j int) kernel.Int[T] { return one(id, x[j], y[j]) })
+	})
+}
+
+func holds(relation u32, less, equal kernel.Bool) u32 {
+	is := func(r formula.Relation) kernel.Bool { return relation.EqK(int(r)) }
+	ifLess, ifEqual := is(formula.Less).Or(is(formula.LessEqual)), is(formula.Less).Not()
+	return kernel.Convert[u32](less.And(ifLess).Or(equal.And(ifEqual)).Xor(is(formula.NotEqual)))
+}
+
+func compareFloats[T precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
+	mapPairs(b, e, kernel.Uint8, func(relation u32, x, y []kernel.Float[T]) []u32 {
+		return lanewise(func(j int) u32 {
+			numbers := ordered(x[j], y[j])
+			return holds(relation, x[j].Lt(y[j]).And(numbers), x[j].Eq(y[j]).And(numbers))
+		})
+	})
+}
+
+func compareIntegers[T integral](b *builder, e kernel.Elem[kernel.Int[T]]) {
+	mapPairs(b, e, kernel.Uint8, func(relation u32, x, y []kernel.Int[T]) []u32 {
+		return lanewise(func(j int) u32 { return holds(relation, x[j].Lt(y[j]), x[j].Eq(y[j])) })
+	})
+}
+
+func where[V kernel.Number](b *builder, e kernel.Elem[V]) {
+	y, cond, left, right := kernel.Buffer(b, e), kernel.Buffer(b, kernel.Uint8), kernel.Buffer(b, e), kernel.Buffer(b, e)
+	n, s := param(b), spreadParams(b)
+	eachStretch(b, n, func(at u32) {
+		places := s.locate(b, at, n, layout.MaxOperands)
+		c, l, r := loadSpread(b, cond, places[0]), loadSpread(b, left, places[1]), loadSpread(b, right, places[2])
+		y.StoreN(at, lanewise(func(j int) V { return kernel.Select(c[j].NeK(0), l[j], r[j]) }))
 	})
 }

@@ -1,0 +1,78 @@
+// Package vec applies formulas to slices, and folds slices, on each CPU tier.
+// An element's bits never depend on where in a slice it falls.
+package vec
+
+import (
+	"unsafe"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/formula"
+)
+
+// Kernels is one tier's kernels for one element type. Where it has none, plain Go does the job.
+type Kernels[T cpu.Float] struct {
+	lanes int
+	maps  []mapKernel[T] // by the formula's ID
+
+	sum, dot, greatest, least foldFunc[T]
+}
+
+type mapKernel[T cpu.Float] struct {
+	// Bit i of varying is set if operand i has n elements, and not one.
+	run       func(dst, a, b, c, d, constants *T, n, varying int)
+	constants *T
+}
+
+// foldFunc folds n elements, a positive multiple of the lanes.
+type foldFunc[T cpu.Float] func(a, b *T, n int) T
+
+// tier is the kernels of one instruction set.
+type tier struct {
+	f32 Kernels[float32]
+	f64 Kernels[float64]
+}
+
+var portable tier
+
+// For returns the kernels of a tier that this machine can run.
+func For[T cpu.Float](name cpu.Tier) *Kernels[T] {
+	t := lookup(name)
+	if k, ok := any(&t.f32).(*Kernels[T]); ok {
+		return k
+	}
+	return any(&t.f64).(*Kernels[T])
+}
+
+// Map sets each element of dst to f of the operands. Each of those is as long as
+// dst, and may be dst, or is one element that stands for all.
+func (k *Kernels[T]) Map(f *formula.Formula, dst []T, operands ...[]T) {
+	if len(dst) == 0 {
+		return
+	}
+	if k.maps == nil || k.maps[f.ID].run == nil {
+		interpret(f, dst, operands)
+		return
+	}
+	var at [formula.MaxOperands]*T
+	varying := 0
+	for i := range f.Operands {
+		x := operands[i]
+		if len(x) != 1 {
+			x, varying = x[:len(dst):len(x)], varying|1<<i
+		}
+		at[i] = unsafe.SliceData(x)
+	}
+	m := k.maps[f.ID]
+	m.run(&dst[0], at[0], at[1], at[2], at[3], m.constants, len(dst), varying)
+}
+
+// Fill sets each element of dst to v.
+func Fill[T any](dst []T, v T) {
+	const direct = 32
+	for i := range dst[:min(len(dst), direct)] {
+		dst[i] = v
+	}
+	for done := direct; done < len(dst); done *= 2 {
+		copy(dst[done:], dst[:done])
+	}
+}

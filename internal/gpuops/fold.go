@@ -1,0 +1,136 @@
+package gpuops
+
+import (
+	"math"
+
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/kernel"
+)
+
+// These kernels take x as [outer, n, inner], and give y as [outer, parts, inner].
+var (
+	// Fold takes y, x, outer, n, inner, parts, the ID of Add, Maximum or Minimum, and
+	// a Scalar that multiplies floats. y is float32 if x has 16 bits.
+	Fold = floats("fold", foldFloats[float32], foldFloats[float64]).
+		withEachInteger("fold", foldIntegers[int32], foldIntegers[uint32], foldIntegers[int64], foldIntegers[uint64])
+	// Find takes y, x, the whole Fold of x, outer, n, inner and parts. It gives the
+	// first index at which a part has that value or NaN, or else the greatest int32.
+	Find = floats("find", findFloat[float32], findFloat[float64]).withIntegers("find", findInteger[uint32], findInteger[uint64])
+)
+
+const (
+	subgroupTerms = 4096 // in a part that a subgroup folds
+	threadTerms   = 64   // in a part that one thread folds
+)
+
+// FoldPlan returns the parts and the threads of a Fold or a Find.
+func FoldPlan(outer, n, inner int) (parts, threads int) {
+	if inner == 1 && n >= kernel.SubgroupSize {
+		parts = ceilDiv(n, subgroupTerms)
+		return parts, outer * parts * kernel.SubgroupSize
+	}
+	parts = max(1, ceilDiv(n, threadTerms))
+	return parts, outer * parts * inner
+}
+
+// folding turns elements V into terms R, and combines those.
+type folding[V, R kernel.Number] struct {
+	x                      *kernel.Array[V]
+	y                      *kernel.Array[R]
+	outer, n, inner, parts u32
+
+	neutral func(first u32) R // given where in x the line starts
+	term    func(v V, index, line u32) R
+	combine func(x, y R) R
+	finish  func(R) R
+}
+
+// emit gives each part of a contiguous line to a subgroup. Otherwise a thread
+// takes every parts'th row, so that neighbours read neighbouring elements.
+func (f folding[V, R]) emit(b *builder) {
+	b.IfElse(f.inner.EqK(1).And(f.n.GeK(kernel.SubgroupSize)), func() {
+		at := b.GlobalID().DivK(kernel.SubgroupSize)
+		exists := at.Lt(f.outer.Mul(f.parts))
+		line, from := at.Div(f.parts).Min(f.outer.SubK(1)), at.Rem(f.parts).MulK(subgroupTerms)
+		r := row[V]{f.x, line.Mul(f.n), f.n, exists}
+		sum := kernel.NewVar(f.neutral(r.start))
+		end := kernel.Select(exists, f.n.Min(from.AddK(subgroupTerms)), b.U32(0))
+		b.ForStep(from.Add(b.Lane().MulK(MapWidth)), end, b.U32(MapWidth*kernel.SubgroupSize), func(col u32) {
+			for j, v := range r.load(b, col, MapWidth) {
+				sum.Set(kernel.Select(r.has(col.AddK(j)), f.combine(sum.Get(), f.term(v, col.AddK(j), line)), sum.Get()))
+			}
+		})
+		total := kernel.Reduce(sum.Get(), f.combine)
+		b.If(exists.And(b.Lane().EqK(0)), func() { f.y.Store(at, f.finish(total)) })
+	}, func() {
+		eachThread(b, f.outer.Mul(f.parts).Mul(f.inner), func(at u32) {
+			col, rest := at.Rem(f.inner), at.Div(f.inner)
+			outer := rest.Div(f.parts)
+			first := outer.Mul(f.n).Mul(f.inner).Add(col)
+			sum := kernel.NewVar(f.neutral(first))
+			b.ForStep(rest.Rem(f.parts), f.n, f.parts, func(i u32) {
+				sum.Set(f.combine(sum.Get(), f.term(f.x.Load(first.Add(i.Mul(f.inner))), i, outer.Mul(f.inner).Add(col))))
+			})
+			f.y.Store(at, f.finish(sum.Get()))
+		})
+	})
+}
+
+// foldValues is Fold, given what combines two values and what finishes a result.
+func foldValues[V number[V]](b *builder, in, out kernel.Elem[V], extreme func(greatest kernel.Bool, x, y V) V, scaler func() func(V) V) {
+	f := folding[V, V]{y: kernel.Buffer(b, out), x: kernel.Buffer(b, in), outer: param(b), n: param(b), inner: param(b), parts: param(b)}
+	id := param(b)
+	adds := id.EqK(formula.Add.ID)
+	f.neutral = func(first u32) V { return loadOr(b, adds.Not(), f.x, first, kernel.Const[V](b, 0)) }
+	f.term = func(v V, _, _ u32) V { return v }
+	f.combine = func(x, y V) V { return kernel.Select(adds, x.Add(y), extreme(id.EqK(formula.Maximum.ID), x, y)) }
+	f.finish = scaler()
+	f.emit(b)
+}
+
+// accumulatorOf returns the element type of a device float.
+func accumulatorOf[T precision]() kernel.Elem[kernel.Float[T]] {
+	if e, ok := any(kernel.Float32).(kernel.Elem[kernel.Float[T]]); ok {
+		return e
+	}
+	return any(kernel.Float64).(kernel.Elem[kernel.Float[T]])
+}
+
+func foldFloats[T precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
+	foldValues(b, e, accumulatorOf[T](), func(greatest kernel.Bool, x, y kernel.Float[T]) kernel.Float[T] {
+		return kernel.Select(y.IsNaN().Or(x.IsNaN().Not().And(x.Lt(y).Xor(greatest.Not()))), y, x)
+	}, func() func(kernel.Float[T]) kernel.Float[T] { return scalarParam[T](b).Mul })
+}
+
+func foldIntegers[T integral](b *builder, e kernel.Elem[kernel.Int[T]]) {
+	foldValues(b, e, e, func(greatest kernel.Bool, x, y kernel.Int[T]) kernel.Int[T] {
+		return kernel.Select(greatest, x.Max(y), x.Min(y))
+	}, func() func(kernel.Int[T]) kernel.Int[T] {
+		scalarParam[float32](b)
+		return func(x kernel.Int[T]) kernel.Int[T] { return x }
+	})
+}
+
+func findFirst[V kernel.Number](b *builder, in, wide kernel.Elem[V], matches func(v, winner V) kernel.Bool) {
+	y, x, winners := kernel.Buffer(b, kernel.Int32), kernel.Buffer(b, in), kernel.Buffer(b, wide)
+	none := b.I32(math.MaxInt32)
+	folding[V, i32]{
+		x: x, y: y, outer: param(b), n: param(b), inner: param(b), parts: param(b),
+		neutral: func(u32) i32 { return none },
+		term: func(v V, index, line u32) i32 {
+			return kernel.Select(matches(v, winners.Load(line)), kernel.Convert[i32](index), none)
+		},
+		combine: i32.Min,
+		finish:  func(index i32) i32 { return index },
+	}.emit(b)
+}
+
+func findFloat[T precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
+	findFirst(b, e, accumulatorOf[T](), func(v, winner kernel.Float[T]) kernel.Bool {
+		return v.IsNaN().Or(v.Eq(winner).And(winner.IsNaN().Not()))
+	})
+}
+
+func findInteger[T integral](b *builder, e kernel.Elem[kernel.Int[T]]) {
+	findFirst(b, e, e, kernel.Int[T].Eq)
+}

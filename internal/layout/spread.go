@@ -1,0 +1,87 @@
+package layout
+
+// MaxOperands is the most operands in a Spread.
+const MaxOperands = 3
+
+// Spread says where broadcasting finds each element of a result in its
+// operands. Axis 0 is the innermost, and there an operand's stride is 0 or 1.
+type Spread struct {
+	Rank    int // at least 1
+	Dims    [MaxRank]int
+	Strides [MaxOperands][MaxRank]int
+}
+
+// SpreadOver returns the spread of operands over a result that is not empty,
+// with the fewest axes.
+func SpreadOver(result []int, operands ...[]int) Spread {
+	var s Spread
+	for back := 1; back <= len(result); back++ {
+		dim := fromEnd(result, back)
+		if dim == 1 {
+			continue
+		}
+		continues := s.Rank > 0
+		for i, shape := range operands {
+			s.Strides[i][s.Rank] = strideFromEnd(shape, back)
+			continues = continues && s.Strides[i][s.Rank] == s.Strides[i][s.Rank-1]*s.Dims[s.Rank-1]
+		}
+		if continues {
+			s.Dims[s.Rank-1] *= dim
+		} else {
+			s.Dims[s.Rank] = dim
+			s.Rank++
+		}
+	}
+	if s.Rank == 0 {
+		s.Rank, s.Dims[0] = 1, 1
+	}
+	return s
+}
+
+// Offset returns where element i of the result lies in an operand.
+func (s *Spread) Offset(operand, i int) int {
+	at := 0
+	for axis, dim := range s.Dims[:s.Rank-1] {
+		at += i % dim * s.Strides[operand][axis]
+		i /= dim
+	}
+	return at + i*s.Strides[operand][s.Rank-1]
+}
+
+// Gather sets dst to an operand's share of the result, from element start on.
+func Gather[T any](s *Spread, operand int, dst, src []T, start int) {
+	strides, rank := &s.Strides[operand], s.Rank
+	for rank > 0 && strides[rank-1] == 0 {
+		rank--
+	}
+	period := 1
+	for _, dim := range s.Dims[:rank] {
+		period *= dim
+	}
+	first := dst[:min(len(dst), period)]
+	var index [MaxRank + 1]int
+	at := s.Offset(operand, start)
+	for axis, dim := range s.Dims[:s.Rank] {
+		index[axis], start = start%dim, start/dim
+	}
+	for rest := first; len(rest) > 0; {
+		n := min(len(rest), s.Dims[0]-index[0])
+		if strides[0] == 0 {
+			for i, v := 0, src[at]; i < n; i++ {
+				rest[i] = v
+			}
+		} else {
+			copy(rest[:n], src[at:])
+		}
+		rest, at, index[0] = rest[n:], at-index[0]*strides[0], 0
+		for axis := 1; axis < rank; axis++ {
+			if at, index[axis] = at+strides[axis], index[axis]+1; index[axis] < s.Dims[axis] {
+				break
+			}
+			at, index[axis] = at-s.Dims[axis]*strides[axis], 0
+		}
+	}
+	for done := len(first); done < len(dst); done *= 2 {
+		copy(dst[done:], dst[:done])
+	}
+}

@@ -1,0 +1,140 @@
+package tensor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/layout"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+const (
+	// elementGrain is the elements in one CPU task of an elementwise op.
+	elementGrain = 1 << 15
+	// Runs shorter than shortRun are gathered into blocks of gatherBlock elements.
+	shortRun    = 128
+	gatherBlock = 2048
+)
+
+// broadcastOutput declares an output with the shape that the inputs broadcast to.
+func broadcastOutput(p *Plan, dtype DType) error {
+	var dims [layout.MaxOperands][MaxRank]int
+	shape := p.In[0].Shape
+	for i := 1; i < len(p.In); i++ {
+		joint, ok := layout.BroadcastShape(dims[i][:0], shape, p.In[i].Shape)
+		if !ok {
+			return fmt.Errorf("%s: got shape %v, want one that broadcasts with %v: %w", p.op.inputName(i), p.In[i].Shape, slices.Clone(shape), ErrShape)
+		}
+		shape = joint
+	}
+	p.Output(dtype, shape...)
+	return nil
+}
+
+// broadcastIndex returns the element of an operand that element i of a result
+// is made from. It is the references' own, and shares nothing with the kernels'.
+func broadcastIndex(i int, result, operand []int) int {
+	index, stride := 0, 1
+	for back := 1; back <= len(operand); back++ {
+		dim, own := result[len(result)-back], operand[len(operand)-back]
+		index += i % dim % own * stride
+		i, stride = i/dim, stride*own
+	}
+	return index
+}
+
+// operands is each input's share of a stretch of the output.
+type operands [layout.MaxOperands]Array
+
+// eachStretch runs a kernel, in parallel, over stretches of the output that the
+// inputs broadcast to. If it takes scalars, an input that repeats one element
+// along a stretch comes as that element.
+func eachStretch(c *Call, scalars bool, kernel func(worker int, y Array, in operands)) {
+	y := c.Out[0]
+	var shapes [layout.MaxOperands][]int
+	for i, x := range c.In {
+		shapes[i] = x.Shape
+	}
+	spread := layout.SpreadOver(y.Shape, shapes[:len(c.In)]...)
+	run, limit := spread.Dims[0], elementGrain
+	short := run < shortRun && spread.Rank > 1
+	var gathered operands
+	for i, x := range c.In {
+		if direct := x.Len() == y.Len() || scalars && x.Len() == 1 || !short && (scalars || spread.Strides[i][0] == 1); !direct {
+			limit = min(gatherBlock, y.Len())
+			gathered[i] = Array{Spec{DType: x.DType}, c.scratch(Spec{x.DType, []int{c.Threads() * limit}})}
+		}
+	}
+	c.ParallelFor(y.Len(), elementGrain, func(worker, start, end int) {
+		for start < end {
+			n := min(limit, end-start)
+			if !short {
+				n = min(n, run-start%run)
+			}
+			var in operands
+			for i, x := range c.In {
+				switch at := spread.Offset(i, start); {
+				case gathered[i].Present():
+					in[i] = gathered[i].slice(worker*limit, worker*limit+n)
+					gatherSpread(&spread, i, in[i], x, start)
+				case spread.Strides[i][0] == 0:
+					in[i] = x.slice(at, at+1)
+				default:
+					in[i] = x.slice(at, at+n)
+				}
+			}
+			kernel(worker, y.slice(start, start+n), in)
+			start += n
+		}
+	})
+}
+
+func gatherSpread(s *layout.Spread, operand int, dst, src Array, start int) {
+	switch dst.DType.Size() {
+	case 1:
+		layout.Gather(s, operand, dst.Data, src.Data, start)
+	case 2:
+		layout.Gather(s, operand, mem.Cast[uint16](dst.Data), mem.Cast[uint16](src.Data), start)
+	case 4:
+		layout.Gather(s, operand, mem.Cast[uint32](dst.Data), mem.Cast[uint32](src.Data), start)
+	default:
+		layout.Gather(s, operand, mem.Cast[uint64](dst.Data), mem.Cast[uint64](src.Data), start)
+	}
+}
+
+// launchPair launches a kernel with the arguments of [gpuops.Binary].
+func launchPair(c *GPUCall, family gpuops.Family, id int, a, b Buffer) {
+	y := c.Out[0]
+	spread := layout.SpreadOver(y.Shape, a.Shape, b.Shape)
+	c.LaunchThreads(family[a.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), gpuops.WithSpread(&spread, y, a, b, y.Len(), id)...)
+}
+
+// sumTo undoes broadcasting: it sums grad over the axes along which a tensor of
+// this shape was repeated.
+func (s *Session) sumTo(grad *Tensor, shape []int) *Tensor {
+	var axes []int
+	for axis, n := range grad.shape() {
+		if own := axis + len(shape) - grad.Rank(); n != 1 && (own < 0 || shape[own] == 1) {
+			axes = append(axes, axis)
+		}
+	}
+	if axes != nil {
+		grad = s.Sum(grad, axes...)
+	}
+	return s.Reshape(grad, shape...)
+}
+
+// partials returns the Gradient of an op that broadcasts, given the gradient by
+// input i in the shape of the output.
+func partials(by func(b *Backward, i int) *Tensor) func(*Backward) []*Tensor {
+	return func(b *Backward) []*Tensor {
+		grads := make([]*Tensor, len(b.In))
+		for i, x := range b.In {
+			if b.Needs[i] {
+				grads[i] = b.Session.sumTo(by(b, i), x.shape())
+			}
+		}
+		return grads
+	}
+}

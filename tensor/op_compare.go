@@ -1,0 +1,117 @@
+package tensor
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// Equal returns a == b as a [Bool] tensor, for tensors of any one type whose
+// shapes broadcast as in NumPy. Of the comparisons, only NotEqual holds for NaN.
+func (s *Session) Equal(a, b *Tensor) *Tensor { return s.Apply(equalOp, nil, a, b) }
+
+// NotEqual returns a != b, by the rules of [Session.Equal].
+func (s *Session) NotEqual(a, b *Tensor) *Tensor { return s.Apply(notEqualOp, nil, a, b) }
+
+// Less returns a < b, by the rules of [Session.Equal].
+func (s *Session) Less(a, b *Tensor) *Tensor { return s.Apply(lessOp, nil, a, b) }
+
+// LessEqual returns a <= b, by the rules of [Session.Equal].
+func (s *Session) LessEqual(a, b *Tensor) *Tensor { return s.Apply(lessEqualOp, nil, a, b) }
+
+// Greater returns a > b, by the rules of [Session.Equal].
+func (s *Session) Greater(a, b *Tensor) *Tensor { return s.Apply(greaterOp, nil, a, b) }
+
+// GreaterEqual returns a >= b, by the rules of [Session.Equal].
+func (s *Session) GreaterEqual(a, b *Tensor) *Tensor { return s.Apply(greaterEqualOp, nil, a, b) }
+
+var (
+	equalOp        = comparison{"equal", "==", formula.Equal, 0}.register(func(_, eq, _ bool) bool { return eq })
+	notEqualOp     = comparison{"not_equal", "!=", formula.NotEqual, 0}.register(func(_, eq, _ bool) bool { return !eq })
+	lessOp         = comparison{"less", "<", formula.Less, 0}.register(func(lt, _, _ bool) bool { return lt })
+	lessEqualOp    = comparison{"less_equal", "<=", formula.LessEqual, 0}.register(func(lt, eq, _ bool) bool { return lt || eq })
+	greaterOp      = comparison{"greater", ">", formula.Less, 1}.register(func(_, _, gt bool) bool { return gt })
+	greaterEqualOp = comparison{"greater_equal", ">=", formula.LessEqual, 1}.register(func(_, eq, gt bool) bool { return gt || eq })
+)
+
+type comparison struct {
+	name, symbol string
+	relation     formula.Relation
+	left         int // the input on the relation's left
+}
+
+func (m comparison) register(holds func(less, equal, greater bool) bool) *Op {
+	return MustRegister(&Op{
+		Name: m.name, Doc: "a " + m.symbol + " b, with broadcasting",
+		Inputs: twoInputs, Outputs: []string{"y"},
+		Shape: func(p *Plan) error { return cmp.Or(p.WantDType(1, p.In[0].DType), broadcastOutput(p, Bool)) },
+		Reference: func(c *Call) error {
+			a, b, y := c.In[0], c.In[1], c.Out[0]
+			for i := range y.Data {
+				y.Data[i] = truth(holds(orderOf(a, broadcastIndex(i, y.Shape, a.Shape), b, broadcastIndex(i, y.Shape, b.Shape))))
+			}
+			return nil
+		},
+		CPU: m.onCPU,
+		GPU: func(c *GPUCall) error {
+			launchPair(c, gpuops.Compare, int(m.relation), c.In[m.left], c.In[1-m.left])
+			return nil
+		},
+		Kernels: gpuops.Compare.Kernels(),
+		Cases:   comparisonCases,
+	})
+}
+
+// orderOf compares a[i] with b[j], for references.
+func orderOf(a Array, i int, b Array, j int) (less, equal, greater bool) {
+	if a.DType.IsFloat() {
+		x, y := a.float(i), b.float(j)
+		return x < y, x == y, x > y
+	}
+	x, y := a.integer(i), b.integer(j)
+	return integerLess(x, y, a.DType.signed()), x == y, integerLess(y, x, a.DType.signed())
+}
+
+func (m comparison) onCPU(c *Call) error {
+	tier, wide := c.tier(), newWidener(c, c.In[0].DType, 2)
+	eachStretch(c, false, func(worker int, y Array, in operands) {
+		switch a, b := in[m.left], in[1-m.left]; a.DType {
+		case Int8:
+			vec.Compare(tier, m.relation, y.Data, mem.Cast[int8](a.Data), mem.Cast[int8](b.Data))
+		case Uint8, Bool:
+			vec.Compare(tier, m.relation, y.Data, a.Data, b.Data)
+		case Int32:
+			vec.Compare(tier, m.relation, y.Data, mem.Cast[int32](a.Data), mem.Cast[int32](b.Data))
+		case Uint32:
+			vec.Compare(tier, m.relation, y.Data, mem.Cast[uint32](a.Data), mem.Cast[uint32](b.Data))
+		case Int64:
+			vec.Compare(tier, m.relation, y.Data, mem.Cast[int64](a.Data), mem.Cast[int64](b.Data))
+		case Uint64:
+			vec.Compare(tier, m.relation, y.Data, mem.Cast[uint64](a.Data), mem.Cast[uint64](b.Data))
+		case Float64:
+			vec.Compare(tier, m.relation, y.Data, mem.Cast[float64](a.Data), mem.Cast[float64](b.Data))
+		default:
+			vec.Compare(tier, m.relation, y.Data, wide.operand(worker, 0, a), wide.operand(worker, 1, b))
+		}
+	})
+	return nil
+}
+
+func comparisonCases() []Case {
+	var cases []Case
+	for _, dtype := range allDTypes {
+		cases = append(cases, Case{Name: fmt.Sprint(dtype, " edge values"), Inputs: func(r *rand.Rand) []Array { return edgePairs(r, dtype) }})
+	}
+	for _, n := range stretchLengths {
+		cases = append(cases, randomCase(nil, Float32, []int{n}, []int{n}))
+	}
+	return append(cases,
+		randomCase(nil, Float32, []int{2, 150}, nil),
+		refused(ErrShape, randomCase(nil, Float32, []int{2}, []int{3})),
+		timed(randomCase(nil, Float32, []int{4096, 1024}, nil)))
+}

@@ -1,0 +1,103 @@
+package tensor
+
+import (
+	"fmt"
+	"math/rand/v2"
+)
+
+// stretchLengths lie on both sides of a GPU thread's elements, of each vector
+// width, of a workgroup's share and of a CPU task's.
+var stretchLengths = []int{0, 1, 3, 4, 5, 8, 15, 16, 17, 1025}
+
+func (p pointwise) cases() []Case {
+	var attrs Attrs
+	if p.scalar != "" {
+		attrs = Attrs{p.scalar: -2.7}
+	}
+	shaped := func(dtype DType, shapes ...[]int) Case {
+		if len(shapes) < len(p.inputs) {
+			shapes = append(shapes, shapes[0])
+		}
+		return mapped(p.domain, randomCase(attrs, dtype, shapes[:len(p.inputs)]...))
+	}
+	var cases []Case
+	for _, dtype := range p.dtypes() {
+		ragged := shaped(dtype, []int{5, 1, 7}, []int{3, 1})
+		ragged.Smooth = p.gradient != nil && (dtype == Float32 || dtype == Float64 || len(p.inputs) == 1 && dtype.IsFloat())
+		cases = append(cases, ragged, p.edgeCase(attrs, dtype))
+	}
+	for _, n := range stretchLengths {
+		cases = append(cases, shaped(Float32, []int{n}))
+	}
+	if p.name == "add" {
+		cases = append(cases, broadcastCases()...)
+	}
+	if len(p.inputs) == 2 {
+		cases = append(cases, shaped(Float32, nil, []int{2, 19}), shaped(Float64, []int{19}, nil),
+			refused(ErrShape, shaped(Float32, []int{2, 3}, []int{3, 2})))
+	}
+	if p.integer == nil {
+		cases = append(cases, refused(ErrDType, shaped(Int32, []int{4})))
+	}
+	return append(cases, shaped(Float32, nil), refused(ErrDType, shaped(Bool, []int{4})), timed(shaped(Float32, []int{4096, 1024})))
+}
+
+// edgeCase sets each awkward value against each other where the op has a
+// gradient, and against a random gradient where it is one.
+func (p pointwise) edgeCase(attrs Attrs, dtype DType) Case {
+	return Case{Name: fmt.Sprint(dtype, " edge values"), Attrs: attrs, Inputs: func(r *rand.Rand) []Array {
+		switch {
+		case len(p.inputs) == 1:
+			return []Array{edgeValues(r, dtype, 1001)}
+		case p.gradient == nil:
+			return []Array{RandomArray(r, dtype, 501), edgeValues(r, dtype, 501)}
+		}
+		return edgePairs(r, dtype)
+	}}
+}
+
+// edgePairs returns a column and a row of awkward values.
+func edgePairs(r *rand.Rand, dtype DType) []Array {
+	n := 35
+	if dtype.IsFloat() {
+		n = 75
+	}
+	column, row := edgeValues(r, dtype, n), edgeValues(r, dtype, n)
+	column.Shape = []int{n, 1}
+	return []Array{column, row}
+}
+
+// broadcastCases take each path by which an operand reaches a kernel.
+func broadcastCases() []Case {
+	return []Case{
+		randomCase(nil, Float32, []int{0, 3}, []int{1, 3}),
+		randomCase(nil, Float32, []int{elementGrain + 1}, []int{elementGrain + 1}),
+		randomCase(nil, Float32, []int{gatherBlock/3 + 9, 3}, []int{3}),
+		randomCase(nil, Float64, []int{gatherBlock/3 + 9, 1}, []int{1, 3}),
+		randomCase(nil, BFloat16, []int{5, shortRun - 1}, []int{5, 1}),
+		randomCase(nil, Float32, []int{5, shortRun}, []int{shortRun}),
+		randomCase(nil, Float32, []int{3, 1, 8}, []int{2, 1, 70, 8}),
+		randomCase(nil, Int8, []int{3, gatherBlock + 1}, []int{3, 1}),
+		randomCase(nil, Float16, []int{3, 1}, []int{3, elementGrain/2 + 1}),
+		randomCase(nil, Int32, []int{2, 1, 2, 1, 2, 1, 2, 1}, []int{3, 1, 3, 1, 3, 1, 3}),
+		timed(randomCase(nil, Float32, []int{4096, 1024}, []int{1024})),
+		timed(randomCase(nil, Float32, []int{1 << 20, 4}, []int{4})),
+		timed(randomCase(nil, Float32, []int{1 << 20, 4}, []int{1 << 20, 1})),
+	}
+}
+
+// mapped returns a case with f, unless it is nil, applied to each float of its inputs.
+func mapped(f func(float64) float64, c Case) Case {
+	if inputs := c.Inputs; f != nil {
+		c.Inputs = func(r *rand.Rand) []Array {
+			arrays := inputs(r)
+			for _, a := range arrays {
+				for i := 0; a.DType.IsFloat() && i < a.Len(); i++ {
+					a.setFloat(i, f(a.float(i)))
+				}
+			}
+			return arrays
+		}
+	}
+	return c
+}

@@ -1,0 +1,66 @@
+package tensor
+
+// The gradients name their ops, so the variables' initialisers cannot hold them.
+func init() {
+	matmulOp.Gradient = matmulGradient
+	matmulOp.Cases = func() []Case { return append(matmulCases(), matmulGradientCases()...) }
+	castOp.Gradient = func(b *Backward) []*Tensor { return []*Tensor{b.Session.Cast(b.Grad[0], b.In[0].DType())} }
+}
+
+func matmulGradient(back *Backward) []*Tensor {
+	s, a, b, grad := back.Session, back.In[0], back.In[1], back.Grad[0]
+	transA, transB := back.Attrs.Bool("transpose_a"), back.Attrs.Bool("transpose_b")
+	switch Activation(back.Attrs.Text("activation")) {
+	case ReLU:
+		grad = s.Apply(reluBackwardOp, nil, grad, back.Out[0])
+	case Sigmoid:
+		grad = s.Apply(sigmoidBackwardOp, nil, grad, back.Out[0])
+	}
+	// byOperand returns the product of x and y, or its transpose, in an operand's shape.
+	byOperand := func(operand *Tensor, transposed bool, x *Tensor, transX bool, y *Tensor, transY bool) *Tensor {
+		if transposed {
+			x, transX, y, transY = y, !transY, x, !transX
+		}
+		return s.sumTo(s.MatMulWith(x, y, MatMulOptions{TransposeA: transX, TransposeB: transY}), operand.shape())
+	}
+
+	grads := make([]*Tensor, 3)
+	if back.Needs[0] {
+		grads[0] = byOperand(a, transA, grad, false, b, !transB)
+	}
+	if back.Needs[2] {
+		grads[2] = s.sumTo(grad, back.In[2].shape())
+	}
+	if back.Needs[1] {
+		if !transA && product(b.shape()[:b.Rank()-2]) == 1 { // one tall product also sums over the batch
+			rows := product(a.shape()[:a.Rank()-1])
+			a, grad = s.Reshape(a, rows, a.Dim(-1)), s.Reshape(grad, rows, grad.Dim(-1))
+		}
+		grads[1] = byOperand(b, transB, a, !transA, grad, false)
+	}
+	return grads
+}
+
+func matmulGradientCases() []Case {
+	var cases []Case
+	for layout := range 4 {
+		o := MatMulOptions{TransposeA: layout&1 != 0, TransposeB: layout&2 != 0, Activation: []Activation{ReLU, "", Sigmoid, ""}[layout]}
+		cases = append(cases, matmulCase(Float32, 5, 6, 7, o, layout != 3))
+		a, b := []int{4, 6}, []int{6, 5}
+		if o.TransposeA {
+			a = []int{6, 4}
+		}
+		if o.TransposeB {
+			b = []int{5, 6}
+		}
+		attrs := Attrs{"transpose_a": o.TransposeA, "transpose_b": o.TransposeB}
+		cases = append(cases,
+			randomCase(attrs, Float32, append([]int{2, 1}, a...), append([]int{3}, b...), []int{5}),
+			randomCase(attrs, Float64, append([]int{3}, a...), append([]int{1, 1}, b...)))
+	}
+	cases = append(cases, randomCase(nil, Float16, []int{2, 3, 4}, []int{4, 5}), randomCase(nil, Float32, []int{0, 3, 2}, []int{2, 5}))
+	for i := range cases {
+		cases[i].Smooth = true
+	}
+	return cases
+}

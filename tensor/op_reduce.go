@@ -1,0 +1,255 @@
+package tensor
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/gpuops"
+)
+
+// Sum adds up a numeric tensor along some axes, which the result drops. No axes
+// means all, and a negative one counts from the end. An empty sum is 0.
+//
+// The result has x's type, so integers wrap. Floats are added in float32, or
+// float64 for that type, in a tree that depends only on the shape and the
+// device, so the error grows with the logarithm of the length.
+func (s *Session) Sum(x *Tensor, axes ...int) *Tensor { return s.Apply(sumOp, Attrs{"axes": axes}, x) }
+
+// Mean is [Session.Sum] of a float tensor, divided by the number of terms. An empty mean is NaN.
+func (s *Session) Mean(x *Tensor, axes ...int) *Tensor {
+	return s.Apply(meanOp, Attrs{"axes": axes}, x)
+}
+
+// Max returns the greatest element along axes that are given as for
+// [Session.Sum] and are not empty, or NaN if one is NaN. x may have any type.
+// Equal elements share the gradient evenly.
+func (s *Session) Max(x *Tensor, axes ...int) *Tensor { return s.Apply(maxOp, Attrs{"axes": axes}, x) }
+
+// Min is [Session.Max] for the least element.
+func (s *Session) Min(x *Tensor, axes ...int) *Tensor { return s.Apply(minOp, Attrs{"axes": axes}, x) }
+
+// ArgMax returns, as [Int32], the index of the first greatest element along an
+// axis that is not empty, or of the first NaN. The result drops that axis, which
+// counts from the end if negative. x may have any type.
+func (s *Session) ArgMax(x *Tensor, axis int) *Tensor {
+	return s.Apply(argMaxOp, Attrs{"axis": axis}, x)
+}
+
+// ArgMin is [Session.ArgMax] for the least element. NaN wins here too.
+func (s *Session) ArgMin(x *Tensor, axis int) *Tensor {
+	return s.Apply(argMinOp, Attrs{"axis": axis}, x)
+}
+
+var sumOp, meanOp, maxOp, minOp, argMaxOp, argMinOp *Op
+
+func init() {
+	sumOp = reduction{name: "sum", fold: formula.Add, dtypes: numberDTypes}.register("the sum along axes")
+	meanOp = reduction{name: "mean", fold: formula.Add, dtypes: floatDTypes, mean: true}.register("the mean along axes")
+	maxOp = reduction{name: "max", fold: formula.Maximum, dtypes: allDTypes}.register("the greatest element along axes")
+	minOp = reduction{name: "min", fold: formula.Minimum, dtypes: allDTypes}.register("the least element along axes")
+	argMaxOp = reduction{name: "argmax", fold: formula.Maximum, dtypes: allDTypes, index: true}.register("the index of the first greatest element along an axis")
+	argMinOp = reduction{name: "argmin", fold: formula.Minimum, dtypes: allDTypes, index: true}.register("the index of the first least element along an axis")
+}
+
+// reduction is an op that folds axes with Add, Maximum or Minimum.
+type reduction struct {
+	name        string
+	fold        *formula.Formula
+	dtypes      []DType
+	mean, index bool
+}
+
+func (r reduction) register(doc string) *Op {
+	op := &Op{
+		Name: r.name, Doc: doc, Inputs: oneInput, Outputs: []string{"y"},
+		Attrs: []Attr{{Name: "axes", Default: []int{}}},
+		Shape: r.shape, Reference: r.reference, CPU: r.onCPU, GPU: r.onGPU, Gradient: r.gradient, Cases: r.cases,
+		Kernels: append(gpuops.Fold.Kernels(), gpuops.Cast("float32", "float16"), gpuops.Cast("float32", "bfloat16")),
+	}
+	if r.index {
+		op.Attrs, op.Gradient, op.Kernels = []Attr{{Name: "axis", Default: -1}}, nil, append(gpuops.Fold.Kernels(), gpuops.Find.Kernels()...)
+	}
+	if r.fold == formula.Add {
+		op.Bound = r.bound
+	}
+	return MustRegister(op)
+}
+
+// axisSet has a bit for each axis.
+type axisSet uint
+
+func (set axisSet) has(axis int) bool { return set>>axis&1 != 0 }
+
+// axesOf returns the axes that a call folds.
+func (r reduction) axesOf(attrs Attrs, rank int) (axisSet, error) {
+	name, axes := "axes", attrs.Ints("axes")
+	if r.index {
+		name, axes = "axis", []int{attrs.Int("axis")}
+	}
+	if len(axes) == 0 {
+		return 1<<rank - 1, nil
+	}
+	var set axisSet
+	for _, axis := range axes {
+		if err := checkAxis(name, axis, rank); err != nil {
+			return 0, err
+		}
+		if axis = (axis + rank) % rank; set.has(axis) {
+			return 0, fmt.Errorf("axes: got %v, want no axis twice: %w", slices.Clone(axes), ErrArgument)
+		}
+		set |= 1 << axis
+	}
+	return set, nil
+}
+
+func checkAxis(name string, axis, rank int) error {
+	if axis < -rank || axis >= rank {
+		return fmt.Errorf("%s: got %d, want one of the %d axes of x: %w", name, axis, rank, ErrArgument)
+	}
+	return nil
+}
+
+// kept returns a checked call's shape with 1 for each folded axis, and how many elements make each result.
+func (r reduction) kept(attrs Attrs, shape []int) (kept []int, terms int) {
+	set, _ := r.axesOf(attrs, len(shape))
+	kept, terms = slices.Clone(shape), 1
+	for axis, n := range shape {
+		if set.has(axis) {
+			kept[axis], terms = 1, terms*n
+		}
+	}
+	return kept, terms
+}
+
+func (r reduction) shape(p *Plan) error {
+	x := p.In[0]
+	set, err := r.axesOf(p.Attrs, len(x.Shape))
+	if err != nil {
+		return err
+	}
+	shape := make([]int, 0, MaxRank)
+	for axis, n := range x.Shape {
+		switch {
+		case !set.has(axis):
+			shape = append(shape, n)
+		case n == 0 && r.fold != formula.Add:
+			return fmt.Errorf("x: got shape %v, want elements along axis %d: %w", x.Shape, axis, ErrShape)
+		case r.index && n > math.MaxInt32:
+			return fmt.Errorf("x: got shape %v, want indices along axis %d that fit int32: %w", x.Shape, axis, ErrShape)
+		}
+	}
+	if r.index {
+		x.DType = Int32
+	}
+	p.Output(x.DType, shape...)
+	return p.WantDType(0, r.dtypes...)
+}
+
+func (r reduction) reference(c *Call) error {
+	x, y := c.In[0], c.Out[0]
+	kept, terms := r.kept(c.Attrs, x.Shape)
+	if r.fold == formula.Add {
+		for i := range x.Len() {
+			if at := broadcastIndex(i, x.Shape, kept); x.DType.IsFloat() {
+				y.setFloat(at, y.float(at)+x.float(i))
+			} else {
+				y.setInteger(at, y.integer(at)+x.integer(i))
+			}
+		}
+		for at := 0; r.mean && at < y.Len(); at++ {
+			y.setFloat(at, y.float(at)/float64(terms))
+		}
+		return nil
+	}
+	best, seen := make([]int, y.Len()), make([]int64, y.Len())
+	isNaN := func(i int) bool { return x.DType.IsFloat() && math.IsNaN(x.float(i)) }
+	for i := range x.Len() {
+		at := broadcastIndex(i, x.Shape, kept)
+		less, _, greater := orderOf(x, i, x, best[at])
+		if seen[at] == 0 || isNaN(i) && !isNaN(best[at]) || r.fold == formula.Maximum && greater || r.fold == formula.Minimum && less {
+			if best[at] = i; r.index {
+				y.setInteger(at, seen[at])
+			} else {
+				copy(y.slice(at, at+1).Data, x.slice(i, i+1).Data)
+			}
+		}
+		seen[at]++
+	}
+	return nil
+}
+
+// sumRoundings bounds the roundings that a term of a sum of n goes through: a
+// kernel adds at most 260 in a row, and then starts a new level of its tree with
+// at most a 64th as many terms. In float64 the reference's own n count too.
+func sumRoundings(n int, unit float64) float64 {
+	count := min(float64(n), 260*math.Ceil(math.Log2(float64(n+1))/6))
+	return count + float64(n)*0x1p-53/unit
+}
+
+func (r reduction) bound(c *Call, unit float64) error {
+	x, y := Elements[float64](c.In[0]), Elements[float64](c.Out[0])
+	kept, terms := r.kept(c.Attrs, c.In[0].Shape)
+	each := sumRoundings(terms, unit) * unit
+	if r.mean {
+		each = (each + 2*unit) / float64(terms)
+	}
+	clear(y)
+	for i, v := range x {
+		y[broadcastIndex(i, c.In[0].Shape, kept)] += each * math.Abs(v)
+	}
+	return nil
+}
+
+func (r reduction) gradient(b *Backward) []*Tensor {
+	s, x := b.Session, b.In[0]
+	kept, terms := r.kept(b.Attrs, x.shape())
+	grad := s.Reshape(b.Grad[0], kept...)
+	if r.mean {
+		grad = s.Scale(grad, 1/float64(terms))
+	}
+	if r.fold == formula.Add {
+		return []*Tensor{s.BroadcastTo(grad, x.shape()...)}
+	}
+	won, wide := s.Equal(x, s.Reshape(b.Out[0], kept...)), x.DType().accumulator()
+	ties := s.Reshape(s.Sum(s.Cast(won, wide), b.Attrs.Ints("axes")...), kept...)
+	return []*Tensor{s.Where(won, s.Cast(s.Div(s.Cast(grad, wide), ties), x.DType()), s.Zeros(nil, x.DType()))}
+}
+
+// accumulator returns the type in which kernels compute on d.
+func (d DType) accumulator() DType {
+	if d == Float16 || d == BFloat16 {
+		return Float32
+	}
+	return d
+}
+
+// slab is a tensor seen as [outer, n, inner], around the axis that is worked on.
+type slab struct{ outer, n, inner int }
+
+func slabAround(shape []int, axis int) slab {
+	axis = (axis + len(shape)) % len(shape)
+	return slab{product(shape[:axis]), shape[axis], product(shape[axis+1:])}
+}
+
+// slabs returns the steps that fold a checked call's axes, neighbours together
+// and the last first. There is at least one.
+func (r reduction) slabs(attrs Attrs, shape []int) []slab {
+	kept, terms := r.kept(attrs, shape)
+	if terms <= 1 {
+		return []slab{{1, terms, product(kept)}}
+	}
+	var steps []slab
+	for end := len(shape); end > 0; end-- {
+		start := end
+		for start > 0 && kept[start-1] == 1 {
+			start--
+		}
+		if n := product(shape[start:end]); n > 1 {
+			steps = append(steps, slab{product(shape[:start]), n, product(kept[end:])})
+		}
+		end = start
+	}
+	return steps
+}

@@ -1,0 +1,200 @@
+package tensor
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+const (
+	foldRun   = 8192 // the most contiguous elements that make one partial result
+	foldRows  = 128  // the most rows that are added one after another
+	foldWidth = 1024 // the most columns in a task
+	searchRun = 256  // foldRun where the winner's run is then searched
+)
+
+// folder folds elements of one type.
+type folder[T number] struct {
+	c    *Call
+	run  func(x []T) T       // folds a slice that is not empty
+	pair func(dst, a, b []T) // folds two slices, element by element
+}
+
+func (r reduction) onCPU(c *Call) error {
+	switch c.In[0].DType {
+	case Int8:
+		integerFolder[int8](c, r.fold).reduce(r)
+	case Uint8, Bool:
+		integerFolder[uint8](c, r.fold).reduce(r)
+	case Int32:
+		integerFolder[int32](c, r.fold).reduce(r)
+	case Uint32:
+		integerFolder[uint32](c, r.fold).reduce(r)
+	case Int64:
+		integerFolder[int64](c, r.fold).reduce(r)
+	case Uint64:
+		integerFolder[uint64](c, r.fold).reduce(r)
+	case Float64:
+		floatFolder[float64](c, r.fold).reduce(r)
+	default:
+		floatFolder[float32](c, r.fold).reduce(r)
+	}
+	return nil
+}
+
+func integerFolder[T vec.Integer](c *Call, fold *formula.Formula) folder[T] {
+	f := folder[T]{c, slices.Max[[]T], func(dst, a, b []T) { vec.MapIntegers(fold, dst, a, b) }}
+	switch fold {
+	case formula.Minimum:
+		f.run = slices.Min[[]T]
+	case formula.Add:
+		f.run = func(x []T) (sum T) {
+			for _, v := range x {
+				sum += v
+			}
+			return sum
+		}
+	}
+	return f
+}
+
+func floatFolder[T cpu.Float](c *Call, fold *formula.Formula) folder[T] {
+	k := vec.For[T](c.tier())
+	f := folder[T]{c, k.Sum, func(dst, a, b []T) { k.Map(fold, dst, a, b) }}
+	switch fold {
+	case formula.Maximum:
+		f.run = k.Max
+	case formula.Minimum:
+		f.run = k.Min
+	}
+	return f
+}
+
+func (f folder[T]) reduce(r reduction) {
+	c, x, y := f.c, f.c.In[0], f.c.Out[0]
+	steps := r.slabs(c.Attrs, x.Shape)
+	if r.index {
+		f.search(x, steps[0], r.fold)
+		return
+	}
+	var results []T
+	terms := 1
+	for _, s := range steps {
+		terms *= s.n
+		for more := true; more; more = s.n > 1 {
+			results, s = f.pass(x, s, chunkOf(s, foldRun))
+			x = ArrayOf(results)
+		}
+	}
+	c.ParallelFor(len(results), elementGrain, func(_, start, end int) {
+		for i := start; r.mean && i < end; i++ {
+			results[i] /= T(terms)
+		}
+		convertWith(c.tier(), y.slice(start, end), x.slice(start, end))
+	})
+}
+
+// abreast returns how many narrow rows are taken as one, a power of two.
+func abreast(inner int) int { return 1 << max(0, bits.Len(uint(foldWidth/4/inner))-1) }
+
+// chunkOf returns how many elements along the axis make one partial result.
+func chunkOf(s slab, run int) int {
+	if s.inner == 1 {
+		return run
+	}
+	return foldRows * abreast(s.inner)
+}
+
+// pass folds each chunk along the axis, and returns the partial results and their shape.
+func (f folder[T]) pass(x Array, s slab, chunk int) ([]T, slab) {
+	c, parts, strips := f.c, max(1, ceilDiv(s.n, chunk)), ceilDiv(s.inner, foldWidth)
+	results, next := Scratch[T](c, s.outer*parts*s.inner), slab{s.outer, parts, s.inner}
+	if s.n == 0 {
+		clear(results)
+		return results, next
+	}
+	const share = foldWidth + foldRun
+	space, data, narrow := Scratch[T](c, c.Threads()*share), mem.Cast[T](x.Data), x.DType != x.DType.accumulator()
+	work := min(s.n, chunk) * min(s.inner, foldWidth)
+	c.ParallelFor(s.outer*parts*strips, elementGrain/work, func(worker, start, end int) {
+		own := space[worker*share:][:share]
+		read := func(at, n int) []T {
+			if !narrow {
+				return data[at : at+n]
+			}
+			cpu.Widen(c.tier(), mem.Cast[float32](own[foldWidth:]), mem.Cast[uint16](x.Data)[at:at+n], x.DType == BFloat16)
+			return own[foldWidth:][:n]
+		}
+		outer, part, strip := start/strips/parts, start/strips%parts, start%strips
+		for range end - start {
+			rows, col := min(chunk, s.n-part*chunk), strip*foldWidth
+			at, dst := (outer*s.n+part*chunk)*s.inner+col, results[(outer*parts+part)*s.inner+col:]
+			if s.inner == 1 {
+				dst[0] = f.run(read(at, rows))
+			} else {
+				f.columns(dst[:min(foldWidth, s.inner-col)], own, read, at, rows, s.inner)
+			}
+			if strip++; strip == strips {
+				if strip, part = 0, part+1; part == parts {
+					part, outer = 0, outer+1
+				}
+			}
+		}
+	})
+	return results, next
+}
+
+// columns folds rows that start stride apart into dst.
+func (f folder[T]) columns(dst, space []T, read func(at, n int) []T, at, rows, stride int) {
+	side := min(abreast(stride), 1<<(bits.Len(uint(rows))-1))
+	sums := space[:side*len(dst)]
+	copy(sums, read(at, len(sums)))
+	for row := side; row < rows; row += side {
+		some := sums[:min(side, rows-row)*len(dst)]
+		f.pair(some, some, read(at+row*stride, len(some)))
+	}
+	for len(sums) > len(dst) {
+		half := len(sums) / 2
+		f.pair(sums[:half], sums[:half], sums[half:])
+		sums = sums[:half]
+	}
+	copy(dst, sums)
+}
+
+// search finds the first chunk that holds each winner, and then the winner in it.
+func (f folder[T]) search(x Array, s slab, fold *formula.Formula) {
+	chunk := chunkOf(s, searchRun)
+	winners, parts := f.pass(x, s, chunk)
+	indices, data, narrow := Elements[int32](f.c.Out[0]), mem.Cast[T](x.Data), x.DType != x.DType.accumulator()
+	f.c.ParallelFor(len(indices), elementGrain/(min(s.n, chunk)+parts.n), func(_, start, end int) {
+		for i := start; i < end; i++ {
+			outer, col := i/s.inner, i%s.inner
+			own, part := winners[outer*parts.n*s.inner+col:], 0
+			best := own[0]
+			for p := 1; p < parts.n && !isNaN(best); p++ {
+				if v := own[p*s.inner]; isNaN(v) || v != best && (v > best) == (fold == formula.Maximum) {
+					best, part = v, p
+				}
+			}
+			index := part * chunk
+			for at := (outer*s.n+index)*s.inner + col; ; at, index = at+s.inner, index+1 {
+				var v T
+				if narrow {
+					v = T(x.float(at))
+				} else {
+					v = data[at]
+				}
+				if v == best || isNaN(v) {
+					break
+				}
+			}
+			indices[i] = int32(index)
+		}
+	})
+}
+
+func isNaN[T number](v T) bool { return v != v } //nolint:gocritic,staticcheck // the test for NaN in any type

@@ -1,0 +1,51 @@
+package tensor
+
+import (
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/gpuops"
+)
+
+func (r reduction) onGPU(c *GPUCall) error {
+	x, y := c.In[0], c.Out[0]
+	steps, scale := r.slabs(c.Attrs, x.Shape), 1.0
+	if _, terms := r.kept(c.Attrs, x.Shape); r.mean {
+		scale /= float64(terms)
+	}
+	folded := y
+	if r.index || x.DType != x.DType.accumulator() {
+		folded = c.Scratch(x.DType.accumulator(), y.Len())
+	}
+	foldOnGPU(c, folded, x, steps, r.fold, scale)
+	switch {
+	case r.index:
+		s := steps[0]
+		parts, threads := gpuops.FoldPlan(s.outer, s.n, s.inner)
+		firsts := y
+		if parts > 1 {
+			firsts = c.Scratch(Int32, s.outer, parts, s.inner)
+		}
+		c.LaunchThreads(gpuops.Find[x.DType.gpu()], threads, firsts, x, folded, s.outer, s.n, s.inner, parts)
+		if parts > 1 {
+			foldOnGPU(c, y, firsts, []slab{{s.outer, parts, s.inner}}, formula.Minimum, 1)
+		}
+	case folded.DType != y.DType:
+		c.LaunchThreads(gpuops.Cast("float32", y.DType.gpu()), ceilDiv(y.Len(), gpuops.CastWidth), y, folded, y.Len())
+	}
+	return nil
+}
+
+// foldOnGPU folds x into y, which has its accumulator's type, and scales floats at the end.
+func foldOnGPU(c *GPUCall, y, x Buffer, steps []slab, fold *formula.Formula, scale float64) {
+	for i, s := range steps {
+		for more := true; more; more = s.n > 1 {
+			parts, threads := gpuops.FoldPlan(s.outer, s.n, s.inner)
+			results, factor := y, scale
+			if parts > 1 || i < len(steps)-1 {
+				results, factor = c.Scratch(y.DType, s.outer, parts, s.inner), 1
+			}
+			low, high := gpuops.Scalar(y.DType.gpu(), factor)
+			c.LaunchThreads(gpuops.Fold[x.DType.gpu()], threads, results, x, s.outer, s.n, s.inner, parts, fold.ID, low, high)
+			x, s.n = results, parts
+		}
+	}
+}

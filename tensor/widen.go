@@ -1,0 +1,49 @@
+package tensor
+
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// widener lets float32 kernels serve the 16-bit floats, a task at a time.
+// For any other type it hands back the arrays' own memory.
+type widener struct {
+	tier     cpu.Tier
+	operands int
+	share    int // of scratch, for each operand of each worker
+	scratch  []float32
+}
+
+func newWidener(c *Call, dtype DType, operands int) widener {
+	w := widener{tier: c.tier(), operands: operands}
+	if dtype == Float16 || dtype == BFloat16 {
+		w.share = min(elementGrain, c.Out[0].Len())
+		w.scratch = Scratch[float32](c, c.Threads()*operands*w.share)
+	}
+	return w
+}
+
+// operand returns a as float32.
+func (w widener) operand(worker, i int, a Array) []float32 {
+	values := w.space(worker, i, a)
+	if w.scratch != nil {
+		convertWith(w.tier, ArrayOf(values), a)
+	}
+	return values
+}
+
+// result returns where to put the float32 values of a. It may be operand 0.
+func (w widener) result(worker int, a Array) []float32 { return w.space(worker, 0, a) }
+
+func (w widener) store(a Array, result []float32) {
+	if w.scratch != nil {
+		convertWith(w.tier, a, ArrayOf(result))
+	}
+}
+
+func (w widener) space(worker, i int, a Array) []float32 {
+	if w.scratch == nil {
+		return mem.Cast[float32](a.Data)
+	}
+	return w.scratch[(worker*w.operands+i)*w.share:][:len(a.Data)/2]
+}
