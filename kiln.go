@@ -66,14 +66,19 @@ func WithMemoryLimit(bytes int64) Option { return tensor.WithMemoryLimit(bytes) 
 // WithStrict makes a round trip through the host an error.
 func WithStrict(strict bool) Option { return tensor.WithStrict(strict) }
 
-// These are the types of package tensor.
 type (
-	Tensor      = tensor.Tensor
-	DType       = tensor.DType
-	Option      = tensor.Option
-	Backend     = tensor.Backend
+	// Tensor is an n-dimensional array, or the error that kept one from being made.
+	Tensor = tensor.Tensor
+	// DType is the type of a tensor's elements.
+	DType = tensor.DType
+	// Option is a setting of [NewSession].
+	Option = tensor.Option
+	// Backend names a kind of device.
+	Backend = tensor.Backend
+	// BackendInfo says whether a back end can be used on this machine.
 	BackendInfo = tensor.BackendInfo
-	DeviceInfo  = tensor.DeviceInfo
+	// DeviceInfo describes a device.
+	DeviceInfo = tensor.DeviceInfo
 )
 
 // The back ends.

@@ -72,10 +72,10 @@ func coordsOf(sites []site) tensor.Array {
 	return tensor.ArrayOf(mem.Cast[int32](sites), len(sites), 4)
 }
 
-func orderOf(sites []site) tensor.Array {
-	order := make([]int32, len(sites))
-	ascending(sites, order)
-	return tensor.ArrayOf(order)
+func mapInputs(in, out []site) []tensor.Array {
+	in, rows := sortedCopy(in)
+	out, _ = sortedCopy(out)
+	return []tensor.Array{coordsOf(in), tensor.ArrayOf(rows), coordsOf(out)}
 }
 
 func caseName(about string, attrs tensor.Attrs) string {
@@ -168,7 +168,7 @@ func mapCase(c cloud, window tensor.Attrs, transposed bool) tensor.Case {
 		if transposed {
 			in, out = out, in
 		}
-		return []tensor.Array{coordsOf(in), orderOf(in), coordsOf(out), orderOf(out)}
+		return mapInputs(in, out)
 	}}
 }
 
@@ -187,14 +187,13 @@ func kernelMapCases() []tensor.Case {
 	for _, sizes := range [][2]int{{0, 40}, {3000, 40}, {40, 3000}} {
 		cases = append(cases, tensor.Case{Name: fmt.Sprintf("%d sites onto %d others", sizes[0], sizes[1]), Attrs: windows[0], Inputs: func(r *rand.Rand) []tensor.Array {
 			in, out := blob(3000).generate(r)[:sizes[0]], blob(3000).generate(r)[:sizes[1]]
-			return []tensor.Array{coordsOf(in), orderOf(in), coordsOf(out), orderOf(out)}
+			return mapInputs(in, out)
 		}})
 	}
 	plain := mapCase(blob(40), windows[0], false)
 	return append(cases,
-		spoiled(plain, "inputs out of order", inOrder, slices.Reverse),
-		spoiled(plain, "an output row out of range", outOrder, func(order []int32) { order[9] = 40 }),
-		spoiled(plain, "a negative input row", inOrder, func(order []int32) { order[0] = -1 }),
+		spoiled(plain, "inputs out of order", inSites, func(coords []int32) { coords[0] = 9 }),
+		spoiled(plain, "an output twice", outSites, func(coords []int32) { copy(coords[40:44], coords[44:]) }),
 		refused(tensor.ErrArgument, mapCase(blob(5), tensor.Attrs{"size": []int{0}}, false)),
 		refused(tensor.ErrArgument, mapCase(blob(5), tensor.Attrs{"size": []int{3}, "padding": []int{-1}}, false)),
 		timed(mapCase(surface, windows[0], false)))

@@ -109,14 +109,13 @@ func convMappedCases() []tensor.Case {
 		refused(tensor.ErrArgument, mapped{tensor.Float32, 1, 2, 2, 2, 2, false, false, "swish"}.newCase()))
 	for _, channels := range []int{32, 64} {
 		cases = append(cases, tensor.Case{Name: fmt.Sprintf("%s, 27 taps, %d to %[2]d channels", surface.name, channels), Bench: true, Inputs: func(r *rand.Rand) []tensor.Array {
-			sites := surface.generate(r)
-			order := orderOf(sites)
+			sites, order := sortedCopy(surface.generate(r))
 			g := geometry{size: Cube(3), stride: Cube(1), dilation: Cube(1), padding: Cube(1)}
 			table := make([]int32, g.taps()*len(sites))
-			g.fillTable(table, sites, sites, tensor.Elements[int32](order))
+			g.fillTable(table, sites, order, sites)
 			return []tensor.Array{
 				tensor.RandomArray(r, tensor.Float32, len(sites), channels), tensor.RandomArray(r, tensor.Float32, channels, 3, 3, 3, channels),
-				tensor.ArrayOf(table, g.taps(), len(sites)), order,
+				tensor.ArrayOf(table, g.taps(), len(sites)), tensor.ArrayOf(order),
 			}
 		}})
 	}

@@ -57,7 +57,7 @@ func mapBetween(s *tensor.Session, in, out *siteSet, g geometry) *KernelMap {
 		return m
 	}
 	s = s.Unscoped()
-	table := s.Apply(kernelMapOp, g.attrs(), in.coords, in.order, out.coords, out.order)
+	table := s.Apply(kernelMapOp, g.attrs(), in.sorted, in.order, out.sorted)
 	if err := table.Err(); err != nil {
 		return &KernelMap{err: err}
 	}

@@ -74,9 +74,8 @@ func (v wholeConv) sums(c *tensor.Call, f func(float64) float64) error {
 		outs = downsampled(ins, g.stride)
 	}
 	for _, sites := range [][]site{ins, outs} {
-		order := make([]int32, len(sites))
-		ascending(sites, order)
-		err = cmp.Or(err, checkSites(sites, order))
+		sorted, order := sortedCopy(sites)
+		err = cmp.Or(err, checkSites(sorted, order))
 	}
 
 	w, rows := weightsOf(c.In[wholeWeight].Shape), rowsBySite(ins)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpuops"
-	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
@@ -48,22 +47,22 @@ func downsampled(sites []site, stride Triple) []site {
 func downsampleOnCPU(c *tensor.Call) error {
 	fine := sitesOf(c.In[0])
 	stride, err := tripleAttr(c.Attrs, "stride", 1)
-	coarse, order := mem.Cast[site](tensor.Scratch[int32](c, 4*len(fine))), tensor.Scratch[int32](c, len(fine))
+	coarse, sorted := scratchSites(c, len(fine)), scratchSites(c, len(fine))
 	c.ParallelFor(len(fine), siteGrain, func(_, start, end int) {
 		for i := start; i < end; i++ {
 			coarse[i] = fine[i].coarser(stride)
 		}
 	})
 	if len(coarse) > 0 {
-		sortSites(c, coarse, boxOf(c, coarse), order)
+		sortSites(c, coarse, boxOf(c, coarse), sorted, tensor.Scratch[int32](c, len(fine)))
 	}
 
-	// Each task lists the first row of each of its sites, and then copies them.
-	firsts, starts := tensor.Scratch[int32](c, len(order)), tensor.Scratch[int32](c, ceilDiv(len(order), siteGrain)+1)
-	c.ParallelFor(len(order), siteGrain, func(_, start, end int) {
+	// Each task gathers its distinct sites at the start of its part of coarse.
+	starts := tensor.Scratch[int32](c, ceilDiv(len(sorted), siteGrain)+1)
+	c.ParallelFor(len(sorted), siteGrain, func(_, start, end int) {
 		n := start
-		for i := start; i < end; i++ {
-			if firsts[n] = order[i]; i == 0 || coarse[order[i]] != coarse[order[i-1]] {
+		for p := start; p < end; p++ {
+			if coarse[n] = sorted[p]; p == 0 || sorted[p] != sorted[p-1] {
 				n++
 			}
 		}
@@ -74,11 +73,8 @@ func downsampleOnCPU(c *tensor.Call) error {
 		starts[i+1] += starts[i]
 	}
 	out := sitesOf(c.Alloc(0, int(starts[len(starts)-1]), 4))
-	c.ParallelFor(len(order), siteGrain, func(_, start, _ int) {
-		part := out[starts[start/siteGrain]:starts[start/siteGrain+1]]
-		for i := range part {
-			part[i] = coarse[firsts[start+i]]
-		}
+	c.ParallelFor(len(sorted), siteGrain, func(_, start, _ int) {
+		copy(out[starts[start/siteGrain]:starts[start/siteGrain+1]], coarse[start:])
 	})
 	return err
 }
@@ -90,11 +86,11 @@ func downsampleOnGPU(c *tensor.GPUCall) error {
 		c.Alloc(0, 0, 4)
 		return err
 	}
-	coarse, order, places := c.Scratch(tensor.Int32, n, 4), c.Scratch(tensor.Int32, n), c.Scratch(tensor.Uint32, n)
+	coarse, sorted, places := c.Scratch(tensor.Int32, n, 4), c.Scratch(tensor.Int32, n, 4), c.Scratch(tensor.Uint32, n)
 	c.LaunchThreads(gpuops.DivideSites, n, coarse, c.In[0], n, stride[0], stride[1], stride[2])
-	sortSitesOnGPU(c, coarse, order)
-	c.LaunchThreads(gpuops.MarkDistinct, n, places, coarse, order, n)
+	sortSitesOnGPU(c, coarse, sorted, c.Scratch(tensor.Int32, n))
+	c.LaunchThreads(gpuops.MarkDistinct, n, places, sorted, n)
 	distinct := tensor.Elements[uint32](c.Download(scanOnGPU(c, places, n)))[0]
-	c.LaunchThreads(gpuops.KeepDistinct, n, c.Alloc(0, int(distinct), 4), places, coarse, order, n)
+	c.LaunchThreads(gpuops.KeepDistinct, n, c.Alloc(0, int(distinct), 4), places, sorted, n)
 	return err
 }

@@ -72,18 +72,21 @@ func wantTable(p *tensor.Plan, table, order int) error {
 
 func groupRowsOnCPU(c *tensor.Call) error {
 	table, taps, n := tensor.Elements[int32](c.In[0]), c.In[0].Shape[0], c.In[1].Len()
-	keys, positions, rowBits := tensor.Scratch[uint64](c, n), tensor.Scratch[int32](c, n), bits.Len(uint(n-1))
-	c.ParallelFor(n, mergeGrain, func(_, start, end int) {
-		for p := start; p < end; p++ {
-			keys[p] = uint64(p)
+	positions, rowBits := tensor.Scratch[int32](c, n), bits.Len(uint(n-1))
+	radixSort(c, n, rowBits, rowBits+min(taps, 32), func(keys []uint64, start int) {
+		for i := range keys {
+			keys[i] = uint64(start + i)
 		}
 		for tap := range taps {
-			for i, row := range table[tap*n+start : tap*n+end] {
-				keys[start+i] |= uint64(uint32(^row)>>31) << (rowBits + tap%32)
+			for i, row := range table[tap*n+start:][:len(keys)] {
+				keys[i] |= uint64(uint32(^row)>>31) << (rowBits + tap%32)
 			}
 		}
+	}, func(keys []uint64, start int) {
+		for i, key := range keys {
+			positions[start+i] = int32(key & (1<<rowBits - 1))
+		}
 	})
-	sortRows(c, keys, rowBits, rowBits+min(taps, 32), positions)
 	for i := range c.In {
 		in, out := tensor.Elements[int32](c.In[i]), tensor.Elements[int32](c.Out[i])
 		c.ParallelFor(len(out), n, func(_, start, _ int) {

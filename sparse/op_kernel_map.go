@@ -13,28 +13,27 @@ import (
 
 // The inputs of kernelMapOp.
 const (
-	inCoords = iota
-	inOrder
-	outCoords
-	outOrder
+	inSites = iota
+	inRows
+	outSites
 )
 
 var kernelMapOp = tensor.MustRegister(&tensor.Op{
 	Name:   "sparse.kernel_map",
-	Doc:    "table[n][p]: the input row that tap n of output row out_order[p] reads, or -1",
-	Inputs: []string{"in_coords", "in_order", "out_coords", "out_order"}, Outputs: []string{"table"},
+	Doc:    "table[n][p]: in_rows[i] if tap n of out_sites[p] reads in_sites[i], or -1; sites are ascending",
+	Inputs: []string{"in_sites", "in_rows", "out_sites"}, Outputs: []string{"table"},
 	Attrs: slices.Concat(windowAttrs, []tensor.Attr{{Name: "size", Default: []int{}, Required: true}, {Name: "transposed", Default: false}}),
 	Shape: func(p *tensor.Plan) error {
-		ins, inErr := wantCoords(p, inCoords)
-		outs, outErr := wantCoords(p, outCoords)
+		ins, inErr := wantCoords(p, inSites)
+		outs, outErr := wantCoords(p, outSites)
 		g, err := mapGeometry(p.Attrs)
 		p.Output(tensor.Int32, g.taps(), outs)
-		return cmp.Or(inErr, outErr, p.Want(inOrder, tensor.Int32, ins), p.Want(outOrder, tensor.Int32, outs), err)
+		return cmp.Or(inErr, outErr, p.Want(inRows, tensor.Int32, ins), err)
 	},
 	Reference: kernelMapReference,
 	CPU:       kernelMapOnCPU,
 	GPU:       kernelMapOnGPU,
-	Kernels:   []*kernel.Kernel{gpuops.CheckAscending, gpuops.GatherSites, gpuops.FindNeighbours},
+	Kernels:   []*kernel.Kernel{gpuops.CheckAscending, gpuops.FindNeighbours},
 	Cases:     kernelMapCases,
 })
 
@@ -75,57 +74,55 @@ func rowsBySite(sites []site) map[site]int32 {
 
 func kernelMapReference(c *tensor.Call) error {
 	g, err := mapGeometry(c.Attrs)
-	if err = cmp.Or(err, checkOrders(c)); err != nil {
-		return err
-	}
-	g.fillTable(tensor.Elements[int32](c.Out[0]), sitesOf(c.In[inCoords]), sitesOf(c.In[outCoords]), tensor.Elements[int32](c.In[outOrder]))
-	return nil
+	g.fillTable(tensor.Elements[int32](c.Out[0]), sitesOf(c.In[inSites]), tensor.Elements[int32](c.In[inRows]), sitesOf(c.In[outSites]))
+	return cmp.Or(err, checkAscending(c))
 }
 
 // fillTable is the definition.
-func (g geometry) fillTable(table []int32, ins, outs []site, order []int32) {
-	rows := rowsBySite(ins)
+func (g geometry) fillTable(table []int32, ins []site, rows []int32, outs []site) {
+	places := rowsBySite(ins)
 	for at := range table {
-		in, ok := g.reads(outs[order[at%len(order)]], at/len(order))
-		if row, present := rows[in]; ok && present {
-			table[at] = row
+		in, ok := g.reads(outs[at%len(outs)], at/len(outs))
+		if i, present := places[in]; ok && present {
+			table[at] = rows[i]
 		} else {
 			table[at] = -1
 		}
 	}
 }
 
-// checkOrders reports an error unless both orders sort their sites.
-func checkOrders(c *tensor.Call) error {
-	for _, coords := range []int{inCoords, outCoords} {
-		sites, order := sitesOf(c.In[coords]), tensor.Elements[int32](c.In[coords+1])
-		for p, row := range order {
-			if row < 0 || int(row) >= len(sites) || p > 0 && sites[order[p-1]].compare(sites[row]) >= 0 {
-				return unsortedError(coords, p)
+func checkAscending(c *tensor.Call) error {
+	for _, input := range []int{inSites, outSites} {
+		sites := sitesOf(c.In[input])
+		for p := 1; p < len(sites); p++ {
+			if sites[p-1].compare(sites[p]) >= 0 {
+				return unsortedError(input, p)
 			}
 		}
 	}
 	return nil
 }
 
-func unsortedError(coords, position int) error {
-	side := map[int]string{inCoords: "in", outCoords: "out"}[coords]
-	return fmt.Errorf("%s_order: entry %d is out of place, want the rows of distinct %[1]s_coords in ascending order: %[3]w",
-		side, position, tensor.ErrArgument)
+func unsortedError(input, row int) error {
+	name := map[int]string{inSites: "in_sites", outSites: "out_sites"}[input]
+	return fmt.Errorf("%s: row %d is out of place, want distinct sites in ascending order: %w", name, row, tensor.ErrArgument)
 }
 
 func kernelMapOnGPU(c *tensor.GPUCall) error {
 	g, err := mapGeometry(c.Attrs)
-	for _, coords := range []int{inCoords, outCoords} {
-		n := c.In[coords].Shape[0]
-		if at := firstFault(c, gpuops.CheckAscending, n, c.In[coords], c.In[coords+1], n); at >= 0 {
-			return unsortedError(coords, at)
+	for _, input := range []int{inSites, outSites} {
+		if err := c.CheckOnce(input, "sparse: ascending", func() error {
+			n := c.In[input].Shape[0]
+			if row := firstFault(c, gpuops.CheckAscending, n, c.In[input], n); row >= 0 {
+				return unsortedError(input, row)
+			}
+			return nil
+		}); err != nil {
+			return err
 		}
 	}
-	ins, outs := c.In[inOrder].Len(), c.In[outOrder].Len()
-	sorted := c.Scratch(tensor.Int32, ins, 4)
-	c.LaunchThreads(gpuops.GatherSites, ins, sorted, c.In[inCoords], c.In[inOrder], ins)
-	args := []any{c.Out[0], sorted, c.In[inOrder], c.In[outCoords], c.In[outOrder], ins, outs, g.transposed}
+	ins, outs := c.In[inSites].Shape[0], c.In[outSites].Shape[0]
+	args := []any{c.Out[0], c.In[inSites], c.In[inRows], c.In[outSites], ins, outs, g.transposed}
 	for axis := range 3 {
 		args = append(args, g.size[axis], g.stride[axis], g.dilation[axis], g.padding[axis])
 	}

@@ -45,35 +45,33 @@ func newLattice(g geometry, in, out box) (*lattice, bool) {
 	return l, true
 }
 
-// keys returns the keys of one side's sites in order, followed by sentinels,
+// keys returns the keys of one side's sites, followed by sentinels,
 // and whether they really are ascending.
-func (l *lattice) keys(c *tensor.Call, side int, sites []site, order []int32) ([]int64, bool) {
+func (l *lattice) keys(c *tensor.Call, side int, sites []site) ([]int64, bool) {
 	var factor [4]int64
 	var origin int64
 	for axis := range factor { // these may wrap, but the sum does not
 		factor[axis] = l.scale[side][axis] * l.factor[axis]
 		origin -= l.corner[axis] * l.factor[axis]
 	}
-	keys := tensor.Scratch[int64](c, len(order)+cpu.MergeSlack)
+	keys := tensor.Scratch[int64](c, len(sites)+cpu.MergeSlack)
 	var unsorted atomic.Bool
-	c.ParallelFor(len(order), siteGrain, func(_, start, end int) {
-		factor, previous := factor, int64(-1)
-		for p := max(start-1, 0); p < end; p++ {
-			if uint(order[p]) >= uint(len(sites)) {
-				unsorted.Store(true)
-				return
-			}
-			s := &sites[order[p]]
+	c.ParallelFor(len(sites), siteGrain, func(_, start, end int) {
+		factor, origin, previous := factor, origin, int64(-1)
+		if start > 0 && sites[start-1].compare(sites[start]) >= 0 {
+			unsorted.Store(true)
+		}
+		keys, sites := keys[start:end], sites[start:end]
+		for p := range sites {
+			s := &sites[p]
 			key := origin + int64(s[0])*factor[0] + int64(s[1])*factor[1] + int64(s[2])*factor[2] + int64(s[3])*factor[3]
 			if key <= previous {
 				unsorted.Store(true)
 			}
-			if previous = key; p >= start {
-				keys[p] = key
-			}
+			keys[p], previous = key, key
 		}
 	})
-	for i := len(order); i < len(keys); i++ {
+	for i := len(sites); i < len(keys); i++ {
 		keys[i] = math.MaxInt64
 	}
 	return keys, !unsorted.Load()
@@ -94,12 +92,11 @@ const mergeGrain = 1 << 11
 
 func kernelMapOnCPU(c *tensor.Call) error {
 	g, err := mapGeometry(c.Attrs)
-	ins, outs := sitesOf(c.In[inCoords]), sitesOf(c.In[outCoords])
-	rows, order := tensor.Elements[int32](c.In[inOrder]), tensor.Elements[int32](c.In[outOrder])
+	ins, rows, outs := sitesOf(c.In[inSites]), tensor.Elements[int32](c.In[inRows]), sitesOf(c.In[outSites])
 	if len(ins) == 0 {
 		return kernelMapBySearch(c, g)
 	}
-	same := len(ins) == len(outs) && &ins[0] == &outs[0] && &rows[0] == &order[0] && g.stride == Cube(1)
+	same := len(ins) == len(outs) && &ins[0] == &outs[0] && g.stride == Cube(1)
 	inBox := boxOf(c, ins)
 	outBox := inBox
 	if !same {
@@ -109,28 +106,32 @@ func kernelMapOnCPU(c *tensor.Call) error {
 	if !fits {
 		return kernelMapBySearch(c, g)
 	}
-	keys, sorted := l.keys(c, 0, ins, rows)
+	keys, sorted := l.keys(c, 0, ins)
 	queries := keys
 	if !same && sorted {
-		queries, sorted = l.keys(c, 1, outs, order)
+		queries, sorted = l.keys(c, 1, outs)
 	}
 	if !sorted {
-		return checkOrders(c)
+		return checkAscending(c)
 	}
 
 	table, tier := tensor.Elements[int32](c.Out[0]), cpu.Tier(c.InstructionSet())
 	// Taps that are next to each other in z are found by the same merge.
-	run := 1
+	longest := 1
 	if g.dilation[2] == 1 {
-		run = g.size[2]
+		longest = cpu.MaxRun
 	}
+	padded := tensor.Scratch[int32](c, len(keys))
+	copy(padded, rows)
 	c.ParallelFor(len(outs), mergeGrain, func(_, start, end int) {
-		for n := 0; n < g.taps(); n += run {
-			m := cpu.Merge{Keys: keys, Rows: rows, Queries: queries[start:end], Run: run, Table: table, At: n*len(outs) + start, Stride: len(outs)}
+		for n := 0; n < g.taps(); {
+			run := min(longest, g.size[2]-n%g.size[2])
+			m := cpu.Merge{Keys: keys, Rows: padded, Queries: queries[start:end], Run: run, Table: table, At: n*len(outs) + start, Stride: len(outs)}
 			if m.Step = l.step(g, n); g.transposed { // keys then fall as z taps rise
 				m.Step, m.At, m.Stride = l.step(g, n+run-1), m.At+(run-1)*len(outs), -len(outs)
 			}
 			m.Find(tier)
+			n += run
 		}
 	})
 	return err
@@ -138,17 +139,16 @@ func kernelMapOnCPU(c *tensor.Call) error {
 
 // kernelMapBySearch serves sites that are too far apart for one key.
 func kernelMapBySearch(c *tensor.Call, g geometry) error {
-	if err := checkOrders(c); err != nil {
+	if err := checkAscending(c); err != nil {
 		return err
 	}
-	ins, outs := sitesOf(c.In[inCoords]), sitesOf(c.In[outCoords])
-	rows, order := tensor.Elements[int32](c.In[inOrder]), tensor.Elements[int32](c.In[outOrder])
+	ins, rows, outs := sitesOf(c.In[inSites]), tensor.Elements[int32](c.In[inRows]), sitesOf(c.In[outSites])
 	table := tensor.Elements[int32](c.Out[0])
 	c.ParallelFor(len(table), siteGrain, func(_, start, end int) {
 		for at := start; at < end; at++ {
 			table[at] = -1
-			if in, ok := g.reads(outs[order[at%len(order)]], at/len(order)); ok {
-				if p, found := slices.BinarySearchFunc(rows, in, func(row int32, s site) int { return ins[row].compare(s) }); found {
+			if in, ok := g.reads(outs[at%len(outs)], at/len(outs)); ok {
+				if p, found := slices.BinarySearchFunc(ins, in, site.compare); found {
 					table[at] = rows[p]
 				}
 			}

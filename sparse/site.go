@@ -1,12 +1,12 @@
 package sparse
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
 	"slices"
 
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
@@ -29,6 +29,8 @@ func (a site) coarser(stride Triple) site {
 	}
 	return a
 }
+
+func scratchSites(c *tensor.Call, n int) []site { return mem.Cast[site](tensor.Scratch[int32](c, 4*n)) }
 
 // wantCoords checks an input that is a list of sites.
 func wantCoords(p *tensor.Plan, input int) (rows int, err error) {
@@ -63,20 +65,12 @@ func (b *box) bits(axis int) int { return bits.Len32(uint32(b[1][axis]) - uint32
 
 // boxOf is for one site or more.
 func boxOf(c *tensor.Call, sites []site) box {
-	parts := mem.Cast[box](tensor.Scratch[int32](c, 8*ceilDiv(len(sites), siteGrain)))
+	parts := tensor.Scratch[int32](c, 8*ceilDiv(len(sites), siteGrain))
 	c.ParallelFor(len(sites), siteGrain, func(_, start, end int) {
-		// Spelled out, the bounds stay in registers.
-		b0, x0, y0, z0 := sites[start][0], sites[start][1], sites[start][2], sites[start][3]
-		b1, x1, y1, z1 := b0, x0, y0, z0
-		for i := range sites[start:end] {
-			s := &sites[start+i]
-			b0, x0, y0, z0 = min(b0, s[0]), min(x0, s[1]), min(y0, s[2]), min(z0, s[3])
-			b1, x1, y1, z1 = max(b1, s[0]), max(x1, s[1]), max(y1, s[2]), max(z1, s[3])
-		}
-		parts[start/siteGrain] = box{{b0, x0, y0, z0}, {b1, x1, y1, z1}}
+		cpu.Bounds(cpu.Tier(c.InstructionSet()), (*[8]int32)(parts[start/siteGrain*8:]), mem.Cast[int32](sites[start:end]))
 	})
 	whole := emptyBox
-	for _, part := range parts {
+	for _, part := range mem.Cast[box](parts) {
 		whole.add(part[0])
 		whole.add(part[1])
 	}
@@ -85,10 +79,8 @@ func boxOf(c *tensor.Call, sites []site) box {
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
-// ascending returns the rows of sites in ascending order, ties by row, the slow way.
-func ascending(sites []site, order []int32) {
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(sites[a].compare(sites[b]), cmp.Compare(a, b)) })
+func sortedCopy(sites []site) (sorted []site, order []int32) {
+	sorted, order = make([]site, len(sites)), make([]int32, len(sites))
+	sortSlowly(sites, sorted, order)
+	return sorted, order
 }

@@ -11,7 +11,8 @@ import (
 // it. Its tensors are in no scope: it closes them when its last user lets go.
 type siteSet struct {
 	coords *tensor.Tensor
-	order  *tensor.Tensor // the rows in ascending order, which is also good for the cache
+	sorted *tensor.Tensor // in ascending order, which is also good for the cache
+	order  *tensor.Tensor // the row of each of those
 	id     uint64         // younger sets have greater ones
 	users  atomic.Int32
 
@@ -29,10 +30,10 @@ func newSiteSet(s *tensor.Session, coords *tensor.Tensor) (set *siteSet, lastBat
 	if err != nil {
 		return nil, 0, err
 	}
-	defer sorted[1].Close()
-	set = &siteSet{coords: s.Keep(coords), order: sorted[0], id: lastSiteSet.Add(1)}
+	defer sorted[2].Close()
+	set = &siteSet{coords: s.Keep(coords), sorted: sorted[0], order: sorted[1], id: lastSiteSet.Add(1)}
 	set.users.Store(1)
-	last, err := sorted[1].Int32s()
+	last, err := sorted[2].Int32s()
 	if err != nil {
 		set.release()
 		return nil, 0, err
@@ -47,6 +48,7 @@ func (set *siteSet) release() {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	set.coords.Close()
+	set.sorted.Close()
 	set.order.Close()
 	for _, m := range set.maps {
 		m.close()
@@ -64,7 +66,7 @@ func (set *siteSet) downsample(s *tensor.Session, stride Triple) (*siteSet, erro
 	if coarse := set.coarser[stride]; coarse != nil {
 		return coarse, nil
 	}
-	coords := s.Apply(downsampleOp, tensor.Attrs{"stride": []int{stride[0], stride[1], stride[2]}}, set.coords)
+	coords := s.Apply(downsampleOp, tensor.Attrs{"stride": stride.list()}, set.sorted)
 	defer coords.Close()
 	coarse, _, err := newSiteSet(s, coords)
 	if err != nil {

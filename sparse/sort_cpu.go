@@ -1,53 +1,44 @@
 package sparse
 
 import (
+	"cmp"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 
 	"github.com/kiln/kiln/tensor"
 )
 
-// sortSites fills order with the rows of sites in ascending order, ties by row,
-// and reports whether any site repeats. b is their box.
-func sortSites(c *tensor.Call, sites []site, b box, order []int32) (repeats bool) {
+// sortSites sorts one site or more, whose box is b, with ties by row. It fills
+// sorted with them and order with their rows, and reports whether any repeats.
+func sortSites(c *tensor.Call, sites []site, b box, sorted []site, order []int32) bool {
+	// A key is a site, counted from the box's corner, above its row.
 	rowBits := bits.Len(uint(len(sites) - 1))
-	var shifts [4]uint
+	var shifts, masks [4]uint64
 	keyBits := rowBits
 	for axis := 3; axis >= 0; axis-- {
-		shifts[axis] = uint(keyBits) & 63 // an axis of no bits may start at 64
+		shifts[axis], masks[axis] = uint64(keyBits), 1<<b.bits(axis)-1
 		keyBits += b.bits(axis)
 	}
 	if keyBits > 64 {
-		ascending(sites, order)
-		for i := 1; i < len(order); i++ {
-			repeats = repeats || sites[order[i]] == sites[order[i-1]]
-		}
-		return repeats
+		return sortSlowly(sites, sorted, order)
 	}
 
-	// A key is a site, counted from the box's corner, above its row.
-	keys := tensor.Scratch[uint64](c, len(sites))
-	c.ParallelFor(len(sites), siteGrain, func(_, start, end int) {
-		corner, shifts := b[0], shifts
-		for i := start; i < end; i++ {
-			s := &sites[i]
-			keys[i] = uint64(uint32(s[0]-corner[0]))<<(shifts[0]&63) | uint64(uint32(s[1]-corner[1]))<<(shifts[1]&63) |
-				uint64(uint32(s[2]-corner[2]))<<(shifts[2]&63) | uint64(uint32(s[3]-corner[3]))<<(shifts[3]&63) | uint64(i)
-		}
-	})
-	return sortRows(c, keys, rowBits, keyBits, order)
-}
-
-// sortRows sorts keys whose low rowBits are their own index, writes those
-// indices to order, and reports whether any two keys are equal above them.
-func sortRows(c *tensor.Call, keys []uint64, rowBits, keyBits int, order []int32) bool {
-	keys = radixSort(c, keys, rowBits, keyBits)
 	var repeats atomic.Bool
-	c.ParallelFor(len(keys), siteGrain, func(_, start, end int) {
-		mask := uint64(1)<<rowBits - 1
-		for i := start; i < end; i++ {
-			order[i] = int32(keys[i] & mask)
-			if i > 0 && keys[i]^keys[i-1] <= mask && !repeats.Load() {
+	radixSort(c, len(sites), rowBits, keyBits, func(keys []uint64, start int) {
+		corner, shifts := b[0], shifts
+		for i, s := range sites[start:][:len(keys)] {
+			keys[i] = uint64(uint32(s[0]-corner[0]))<<(shifts[0]&63) | uint64(uint32(s[1]-corner[1]))<<(shifts[1]&63) |
+				uint64(uint32(s[2]-corner[2]))<<(shifts[2]&63) | uint64(uint32(s[3]-corner[3]))<<(shifts[3]&63) | uint64(start+i)
+		}
+	}, func(keys []uint64, start int) {
+		corner, shifts, masks, rowMask := b[0], shifts, masks, uint64(1)<<rowBits-1
+		sorted, order := sorted[start:][:len(keys)], order[start:][:len(keys)]
+		for i, key := range keys {
+			s := &sorted[i]
+			s[0], s[1] = corner[0]+int32(key>>(shifts[0]&63)&masks[0]), corner[1]+int32(key>>(shifts[1]&63)&masks[1])
+			s[2], s[3] = corner[2]+int32(key>>(shifts[2]&63)&masks[2]), corner[3]+int32(key>>(shifts[3]&63)&masks[3])
+			if order[i] = int32(key & rowMask); i > 0 && key^keys[i-1] <= rowMask && !repeats.Load() {
 				repeats.Store(true)
 			}
 		}
@@ -55,52 +46,95 @@ func sortRows(c *tensor.Call, keys []uint64, rowBits, keyBits int, order []int32
 	return repeats.Load()
 }
 
-// maxDigitBits keeps the cache lines that a pass writes to within the L1 cache.
-const maxDigitBits = 9
-
-// radixSort sorts keys stably by their bits from low up to high, and returns
-// either keys or scratch space.
-func radixSort(c *tensor.Call, keys []uint64, low, high int) []uint64 {
-	if isAscending(keys) {
-		return keys
+// sortSlowly is the definition of sortSites, and serves boxes too large for a key.
+func sortSlowly(sites, sorted []site, order []int32) (repeats bool) {
+	for row := range order {
+		order[row] = int32(row)
 	}
-	const digits = 1 << maxDigitBits
-	spare := tensor.Scratch[uint64](c, len(keys))
-	part := max(siteGrain, ceilDiv(len(keys), c.Threads()))
-	counts := tensor.Scratch[int32](c, digits*ceilDiv(len(keys), part))
-	for shift := low; shift < high; shift += maxDigitBits {
-		src, dst, shift := keys, spare, uint(shift)&63
-		c.ParallelFor(len(src), part, func(_, start, end int) {
-			count := (*[digits]int32)(counts[start/part*digits:])
-			clear(count[:])
-			for _, key := range src[start:end] {
-				count[key>>shift%digits]++
-			}
-		})
-		var total int32
-		for digit := range digits {
-			for at := digit; at < len(counts); at += digits {
-				counts[at], total = total, total+counts[at]
-			}
-		}
-		c.ParallelFor(len(src), part, func(_, start, end int) {
-			next := (*[digits]int32)(counts[start/part*digits:])
-			for _, key := range src[start:end] {
-				digit := key >> shift % digits
-				dst[next[digit]] = key
-				next[digit]++
-			}
-		})
-		keys, spare = dst, src
+	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(sites[a].compare(sites[b]), cmp.Compare(a, b)) })
+	for p, row := range order {
+		sorted[p] = sites[row]
+		repeats = repeats || p > 0 && sorted[p] == sorted[p-1]
 	}
-	return keys
+	return repeats
 }
 
-func isAscending(keys []uint64) bool {
-	for i := 1; i < len(keys); i++ {
-		if keys[i] < keys[i-1] {
-			return false
+const (
+	// digitBits keeps the cache lines that a pass writes to within the L1 cache.
+	digitBits = 9
+	digits    = 1 << digitBits
+)
+
+// radixSort sorts n keys, which ascend in their low bits and end at bit high.
+// fill makes the keys from an index on, and deliver takes sorted ones from an
+// index on; keys that are equal above the low bits arrive together.
+//
+// One pass deals the keys into buckets by their top digit. A worker then sorts
+// and delivers whole buckets in its own cache, so keys cross between cores once.
+func radixSort(c *tensor.Call, n, low, high int, fill, deliver func(keys []uint64, start int)) {
+	keys, dealt := tensor.Scratch[uint64](c, n), tensor.Scratch[uint64](c, n)
+	top, part := max(low, high-digitBits), max(siteGrain, ceilDiv(n, c.Threads()))
+	counts := tensor.Scratch[int32](c, digits*ceilDiv(n, part))
+	c.ParallelFor(n, part, func(_, start, end int) {
+		fill(keys[start:end], start)
+		countDigits((*[digits]int32)(counts[start/part*digits:]), keys[start:end], top, digits-1)
+	})
+	var starts [digits + 1]int32
+	for digit := range digits {
+		total := starts[digit]
+		for at := digit; at < len(counts); at += digits {
+			counts[at], total = total, total+counts[at]
 		}
+		starts[digit+1] = total
 	}
-	return true
+	c.ParallelFor(n, part, func(_, start, end int) {
+		deal(dealt, keys[start:end], (*[digits]int32)(counts[start/part*digits:]), top, digits-1)
+	})
+	c.ParallelFor(digits, max(8, digits*siteGrain/4/n), func(_, first, last int) {
+		for digit := first; digit < last; digit++ {
+			if start, end := starts[digit], starts[digit+1]; start < end {
+				deliver(sortBucket(dealt[start:end], keys[start:end], low, top), int(start))
+			}
+		}
+	})
+}
+
+func countDigits(counts *[digits]int32, keys []uint64, shift int, mask uint64) {
+	clear(counts[:mask+1])
+	for _, key := range keys {
+		counts[key>>(shift&63)&mask%digits]++
+	}
+}
+
+func deal(dst, keys []uint64, next *[digits]int32, shift int, mask uint64) {
+	for _, key := range keys {
+		digit := key >> (shift & 63) & mask % digits
+		dst[next[digit]] = key
+		next[digit]++
+	}
+}
+
+// sortBucket sorts by the bits from low up to high, and returns keys or spare.
+func sortBucket(keys, spare []uint64, low, high int) []uint64 {
+	if slices.IsSorted(keys) {
+		return keys
+	}
+	if len(keys) <= 32 {
+		slices.Sort(keys)
+		return keys
+	}
+	// Digits are about as many as the keys, and of one width.
+	passes := ceilDiv(high-low, min(digitBits, bits.Len(uint(len(keys)))+1))
+	width := ceilDiv(high-low, passes)
+	var counts [digits]int32
+	for shift := low; shift < high; shift += width {
+		countDigits(&counts, keys, shift, 1<<width-1)
+		var total int32
+		for digit, count := range counts[:1<<width] {
+			counts[digit], total = total, total+count
+		}
+		deal(spare, keys, &counts, shift, 1<<width-1)
+		keys, spare = spare, keys
+	}
+	return keys
 }

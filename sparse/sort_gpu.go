@@ -12,7 +12,7 @@ import (
 var (
 	scanKernels = []*kernel.Kernel{gpuops.ScanBlocks, gpuops.AddBlockTotals}
 	sortKernels = append([]*kernel.Kernel{gpuops.CountDigits, gpuops.ScatterDigits}, scanKernels...)
-	siteKernels = append([]*kernel.Kernel{gpuops.SiteBounds, gpuops.Iota, gpuops.SiteKeys}, sortKernels...)
+	siteKernels = append([]*kernel.Kernel{gpuops.SiteBounds, gpuops.Iota, gpuops.SiteKeys, gpuops.GatherSites}, sortKernels...)
 )
 
 // scanOnGPU replaces each of the first n values by the sum of those before it,
@@ -71,8 +71,8 @@ func (s *gpuSorter) sort(width int) {
 	}
 }
 
-// sortSitesOnGPU is sortSites for one site or more. It returns their box.
-func sortSitesOnGPU(c *tensor.GPUCall, coords, order tensor.Buffer) box {
+// sortSitesOnGPU is sortSites, but returns the sites' box.
+func sortSitesOnGPU(c *tensor.GPUCall, coords, sorted, order tensor.Buffer) box {
 	type survey struct {
 		box      box
 		unsorted int32
@@ -103,6 +103,7 @@ func sortSitesOnGPU(c *tensor.GPUCall, coords, order tensor.Buffer) box {
 			b[0][0], f[0], b[0][1], f[1], b[0][2], f[2], b[0][3], f[3])
 		s.sort(widths[i])
 	}
+	c.LaunchThreads(gpuops.GatherSites, n, sorted, coords, order, n)
 	return b
 }
 

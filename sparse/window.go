@@ -89,8 +89,12 @@ var windowAttrs = []tensor.Attr{
 }
 
 func (g geometry) attrs() tensor.Attrs {
-	return tensor.Attrs{"size": g.size[:], "stride": g.stride[:], "dilation": g.dilation[:], "padding": g.padding[:], "transposed": g.transposed}
+	return tensor.Attrs{
+		"size": g.size.list(), "stride": g.stride.list(), "dilation": g.dilation.list(), "padding": g.padding.list(), "transposed": g.transposed,
+	}
 }
+
+func (t Triple) list() []int { return []int{t[0], t[1], t[2]} }
 
 // tripleAttr returns an attribute whose values are from least to maxReach.
 func tripleAttr(attrs tensor.Attrs, name string, least int) (Triple, error) {

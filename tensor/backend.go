@@ -85,7 +85,7 @@ func AvailableBackends() []BackendInfo {
 		devices, err := b.devices()
 		list[i] = BackendInfo{Name: b, Available: err == nil, Devices: devices}
 		if err != nil {
-			list[i].Reason = err.Error()
+			list[i].Reason = strings.TrimPrefix(strings.TrimSuffix(err.Error(), ": "+ErrUnavailable.Error()), string(b)+": ")
 		}
 	}
 	return list

@@ -64,7 +64,7 @@ func (e *engine) setBackend(b Backend) error {
 	default:
 		var err error
 		if dev, err = e.open(b); err != nil {
-			return fmt.Errorf("back end %s: %w", b, err)
+			return fmt.Errorf("back end %w", err) // drivers' errors start with their names
 		}
 	}
 	e.current.Store(dev)
@@ -88,7 +88,7 @@ func (e *engine) open(b Backend) (*device, error) {
 		return nil, err
 	}
 	if e.device >= len(found) {
-		return nil, fmt.Errorf("got device %d, and there are %d: %w", e.device, len(found), ErrUnavailable)
+		return nil, fmt.Errorf("%s: got device %d, and there are %d: %w", b, e.device, len(found), ErrUnavailable)
 	}
 	opened, err := gpu.Open(gpu.Driver(string(b)), e.device, cmp.Or(e.memoryLimit, math.MaxInt64))
 	if err != nil {

@@ -15,7 +15,7 @@ var (
 	// ErrDType reports an element type that an operation cannot take.
 	ErrDType = errors.New("wrong element type")
 	// ErrArgument reports any other bad argument, attribute or input value.
-	ErrArgument = errors.New("invalid argument")
+	ErrArgument = gpu.ErrArgument
 	// ErrUnknownOp reports an op that is not in the registry.
 	ErrUnknownOp = errors.New("unknown op")
 	// ErrClosed reports the use of a tensor, scope or session after Close.

@@ -141,9 +141,13 @@ func (c *GPUCall) launch(key any, source func(ir.Target) (*ir.Source, error), gr
 	for _, arg := range args {
 		if b, ok := arg.(Buffer); ok {
 			buffers = append(buffers, b.memory)
-		} else {
-			words = append(words, word(arg))
+			continue
 		}
+		bits, float := word(arg)
+		if floats := program.Source.Floats; len(words) < len(floats) && floats[len(words)] != float {
+			must(fmt.Errorf("%s: parameter %d: got %T, want a float exactly where the kernel declares one: %w", program.Source.Entry, len(words), arg, ErrArgument))
+		}
+		words = append(words, bits)
 	}
 	for i, writes := range program.Source.Writes {
 		if writes && i < len(buffers) {
@@ -165,26 +169,23 @@ func (c *GPUCall) noteWrite(name string, memory *gpu.Buffer) {
 	}
 }
 
-func word(arg any) uint32 {
+func word(arg any) (bits uint32, float bool) {
 	switch v := arg.(type) {
 	case int:
 		if int64(v) < math.MinInt32 || int64(v) > math.MaxUint32 {
 			must(fmt.Errorf("the parameter %d does not fit 32 bits: %w", v, ErrUnsupported))
 		}
-		return uint32(v)
+		return uint32(v), false
 	case int32:
-		return uint32(v)
+		return uint32(v), false
 	case uint32:
-		return v
+		return v, false
 	case bool:
-		if v {
-			return 1
-		}
-		return 0
+		return uint32(truth(v)), false
 	case float32:
-		return math.Float32bits(v)
+		return math.Float32bits(v), true
 	case float64:
-		return math.Float32bits(float32(v))
+		return math.Float32bits(float32(v)), true
 	}
 	panic(abort{fmt.Errorf("got a %T for a kernel's argument, want a Buffer or a number: %w", arg, ErrArgument)})
 }

@@ -83,8 +83,8 @@ func matmulCases() []Case {
 		refused(ErrShape, randomCase(nil, Float32, []int{2, 3}, []int{3, 4}, []int{2})),
 		refused(ErrDType, plain(Int32, 2, 3, 4)),
 		refused(ErrArgument, matmulCase(Float32, 2, 3, 4, MatMulOptions{Activation: "swish"}, false)),
-		timed(plain(Float32, 4096, 64, 64)), timed(plain(Float64, 1024, 1024, 1024)), timed(plain(Float16, 1024, 1024, 1024)))
-	for _, n := range []int{64, 256, 1024, 2048} {
+		timed(plain(Float32, 4096, 64, 64)), timed(plain(Float64, 1024, 1024, 1024)), timed(plain(Float16, 4096, 4096, 4096)))
+	for _, n := range []int{64, 256, 1024, 4096} {
 		cases = append(cases, timed(plain(Float32, n, n, n)))
 	}
 	return cases

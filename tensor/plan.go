@@ -32,7 +32,7 @@ func (p *Plan) WantDType(input int, dtypes ...DType) error {
 	if !got.Present() || slices.Contains(dtypes, got.DType) {
 		return nil
 	}
-	want := fmt.Sprint("one of ", slices.Clone(dtypes))
+	want := fmt.Sprintf("one of %v", slices.Clone(dtypes))
 	if len(dtypes) == 1 {
 		want = dtypes[0].String()
 	}

@@ -200,7 +200,7 @@ func (p *queryPanel) weigh(sums, rows, weights []float32, n int, careful bool) {
 	}
 	p.view(sums).mustHold(p.Dim, p.width)
 	p.view(weights).mustHold(n, p.width)
-	rows = rows[:n*p.Dim:len(rows)]
+	rows = rows[: n*p.Dim : len(rows)]
 	done := 0
 	for _, t := range p.kernels.weigh[p.gemm.vectors(p.width)-1] {
 		if strips := (p.Dim - done) / t.height; strips > 0 {

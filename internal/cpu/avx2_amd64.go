@@ -132,3 +132,6 @@ func avx2Widen(dst []float32, src []uint16)
 
 //go:noescape
 func avx2Narrow(dst []uint16, src []float32)
+
+//go:noescape
+func avx2Bounds(bounds, rows []int32)

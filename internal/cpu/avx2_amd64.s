@@ -1739,7 +1739,7 @@ loopDone:
 	RET
 
 // func avx2F32Scatter(dst []float32, sums []float32, bias []float32, residual []float32, order []int32, rows int, n int, flags int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·avx2F32Scatter(SB), NOSPLIT, $0-144
 	MOVQ   rows+120(FP), AX
 	MOVQ   order_base+96(FP), BX
@@ -1753,10 +1753,18 @@ TEXT ·avx2F32Scatter(SB), NOSPLIT, $0-144
 	JLT    rowDone
 
 row:
-	MOVL  (BX), DI
+	MOVL (BX), DI
+	MOVQ DI, R12
+	CMPQ AX, $+17
+	JLT  nearEnd
+	MOVL 64(BX), R12
+
+nearEnd:
 	ADDQ  $+4, BX
+	IMULQ SI, R12
 	IMULQ SI, DI
 	MOVQ  dst_base+0(FP), R8
+	ADDQ  R8, R12
 	ADDQ  DI, R8
 	MOVQ  residual_base+72(FP), R9
 	ADDQ  DI, R9
@@ -1766,12 +1774,14 @@ row:
 	JLT   vectorDone
 
 vector:
-	VMOVUPS (CX), Y0
-	TESTQ   $+2, DX
-	JZ      biased
-	VMOVUPS (R10), Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $+32, R10
+	PREFETCHT0 (R12)
+	ADDQ       $+32, R12
+	VMOVUPS    (CX), Y0
+	TESTQ      $+2, DX
+	JZ         biased
+	VMOVUPS    (R10), Y1
+	VADDPS     Y1, Y0, Y0
+	ADDQ       $+32, R10
 
 biased:
 	TESTQ   $+1, DX
@@ -3694,4 +3704,24 @@ loop:
 	SUBQ      $+8, DX
 	JGT       loop
 	VZEROUPPER
+	RET
+
+// func avx2Bounds(bounds []int32, rows []int32)
+// Requires: AVX
+TEXT ·avx2Bounds(SB), NOSPLIT, $0-48
+	MOVQ    bounds_base+0(FP), AX
+	MOVQ    rows_base+24(FP), CX
+	MOVQ    rows_len+32(FP), DX
+	VMOVDQU (CX), X0
+	VMOVDQU X0, X1
+
+loop:
+	VMOVDQU (CX), X2
+	VPMINSD X2, X0, X0
+	VPMAXSD X2, X1, X1
+	ADDQ    $+16, CX
+	SUBQ    $+4, DX
+	JGT     loop
+	VMOVDQU X0, (AX)
+	VMOVDQU X1, 16(AX)
 	RET

@@ -209,4 +209,7 @@ var avx512F64 = Kernels[float64]{
 }
 
 //go:noescape
-func avx512Compact(from, to, table, iota []int32, limit uint32) int
+func avx512Compact(from, to, table, counting []int32, ahead int, limit uint32) int
+
+//go:noescape
+func avx512Merge(table, rows []int32, keys, queries []int64, step int64, p, groups, run, stride int) int

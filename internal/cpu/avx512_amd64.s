@@ -4473,7 +4473,7 @@ loopDone:
 	RET
 
 // func avx512F32Scatter(dst []float32, sums []float32, bias []float32, residual []float32, order []int32, rows int, n int, flags int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Scatter(SB), NOSPLIT, $0-144
 	MOVQ   rows+120(FP), AX
 	MOVQ   order_base+96(FP), BX
@@ -4487,10 +4487,18 @@ TEXT ·avx512F32Scatter(SB), NOSPLIT, $0-144
 	JLT    rowDone
 
 row:
-	MOVL  (BX), DI
+	MOVL (BX), DI
+	MOVQ DI, R12
+	CMPQ AX, $+17
+	JLT  nearEnd
+	MOVL 64(BX), R12
+
+nearEnd:
 	ADDQ  $+4, BX
+	IMULQ SI, R12
 	IMULQ SI, DI
 	MOVQ  dst_base+0(FP), R8
+	ADDQ  R8, R12
 	ADDQ  DI, R8
 	MOVQ  residual_base+72(FP), R9
 	ADDQ  DI, R9
@@ -4500,12 +4508,14 @@ row:
 	JLT   vectorDone
 
 vector:
-	VMOVUPS (CX), Z0
-	TESTQ   $+2, DX
-	JZ      biased
-	VMOVUPS (R10), Z1
-	VADDPS  Z1, Z0, Z0
-	ADDQ    $+64, R10
+	PREFETCHT0 (R12)
+	ADDQ       $+64, R12
+	VMOVUPS    (CX), Z0
+	TESTQ      $+2, DX
+	JZ         biased
+	VMOVUPS    (R10), Z1
+	VADDPS     Z1, Z0, Z0
+	ADDQ       $+64, R10
 
 biased:
 	TESTQ   $+1, DX
@@ -9063,34 +9073,145 @@ loopDone:
 	VZEROUPPER
 	RET
 
-// func avx512Compact(from []int32, to []int32, table []int32, iota []int32, limit uint32) int
-// Requires: AVX, AVX512F, POPCNT
-TEXT ·avx512Compact(SB), NOSPLIT, $0-112
+// func avx512Compact(from []int32, to []int32, table []int32, counting []int32, ahead int, limit uint32) int
+// Requires: AVX, AVX512F, MMX+, POPCNT
+TEXT ·avx512Compact(SB), NOSPLIT, $0-120
 	MOVQ         from_base+0(FP), AX
 	MOVQ         to_base+24(FP), CX
 	MOVQ         table_base+48(FP), DX
 	MOVQ         table_len+56(FP), BX
-	MOVQ         iota_base+72(FP), SI
-	MOVL         limit+96(FP), DI
+	MOVQ         counting_base+72(FP), SI
+	MOVL         limit+104(FP), DI
 	VPBROADCASTD DI, Z0
 	VMOVDQU32    (SI), Z1
 	VPBROADCASTD 64(SI), Z2
-	XORQ         SI, SI
+	MOVQ         ahead+96(FP), SI
+	XORQ         DI, DI
 
 loop:
 	VMOVDQU32     (DX), Z3
+	PREFETCHT1    (DX)(SI*1)
 	VPCMPUD       $0x01, Z0, Z3, K1
 	VPCOMPRESSD.Z Z3, K1, Z3
-	VMOVDQU32     Z3, (AX)(SI*4)
+	VMOVDQU32     Z3, (AX)(DI*4)
 	VPCOMPRESSD.Z Z1, K1, Z3
-	VMOVDQU32     Z3, (CX)(SI*4)
-	KMOVW         K1, DI
-	POPCNTL       DI, DI
-	ADDQ          DI, SI
+	VMOVDQU32     Z3, (CX)(DI*4)
+	KMOVW         K1, R8
+	POPCNTL       R8, R8
+	ADDQ          R8, DI
 	VPADDD        Z2, Z1, Z1
 	ADDQ          $+64, DX
 	SUBQ          $+16, BX
 	JGT           loop
-	MOVQ          SI, ret+104(FP)
+	MOVQ          DI, ret+112(FP)
+	VZEROUPPER
+	RET
+
+// func avx512Merge(table []int32, rows []int32, keys []int64, queries []int64, step int64, p int, groups int, run int, stride int) int
+// Requires: AVX, AVX512DQ, AVX512F, POPCNT
+TEXT ·avx512Merge(SB), NOSPLIT, $0-144
+	MOVQ         table_base+0(FP), AX
+	MOVQ         rows_base+24(FP), CX
+	MOVQ         keys_base+48(FP), DX
+	MOVQ         queries_base+72(FP), BX
+	MOVQ         step+96(FP), SI
+	MOVQ         p+104(FP), DI
+	MOVQ         groups+112(FP), R8
+	MOVQ         run+120(FP), R9
+	MOVQ         stride+128(FP), R10
+	MOVQ         $-1, R11
+	VPBROADCASTQ R11, Z0
+	MOVQ         $+1, R11
+	VPBROADCASTQ R11, Z1
+	MOVQ         $+2, R11
+	VPBROADCASTQ R11, Z2
+	MOVQ         $+3, R11
+	VPBROADCASTQ R11, Z3
+	MOVQ         $+4, R11
+	VPBROADCASTQ R11, Z4
+	MOVQ         $+7, R11
+	VPBROADCASTQ R11, Z5
+	MOVQ         $+8, R11
+	VPBROADCASTQ R11, Z6
+	VPBROADCASTQ SI, Z7
+
+group:
+	VMOVDQA64 Z0, Z9
+	VPADDQ    (BX), Z7, Z8
+	VMOVDQA64 Z0, Z11
+	VPADDQ    Z1, Z8, Z10
+	VMOVDQA64 Z0, Z13
+	VPADDQ    Z2, Z8, Z12
+	MOVQ      56(BX), R11
+	LEAQ      2(R11)(SI*1), R11
+
+window:
+	VMOVDQU64 (DX)(DI*8), Z14
+	VMOVDQU64 64(DX)(DI*8), Z15
+	VMOVDQU32 (CX)(DI*4), Z16
+	VPXORQ    Z14, Z14, Z17
+	VPADDQ    Z5, Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x01, Z8, Z18, K1
+	VPADDQ    Z6, Z17, K1, Z17
+	VPADDQ    Z3, Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x01, Z8, Z18, K1
+	VPADDQ    Z4, Z17, K1, Z17
+	VPADDQ    Z1, Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x01, Z8, Z18, K1
+	VPADDQ    Z2, Z17, K1, Z17
+	VMOVDQA64 Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x01, Z8, Z18, K1
+	VPADDQ    Z1, Z17, K1, Z17
+	VMOVDQA64 Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x00, Z8, Z18, K1
+	VPERMD    Z16, Z17, Z18
+	VMOVDQA64 Z18, K1, Z9
+	VPADDQ    Z1, Z17, K1, Z17
+	VMOVDQA64 Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x00, Z10, Z18, K1
+	VPERMD    Z16, Z17, Z18
+	VMOVDQA64 Z18, K1, Z11
+	VPADDQ    Z1, Z17, K1, Z17
+	VMOVDQA64 Z17, Z18
+	VPERMI2Q  Z15, Z14, Z18
+	VPCMPQ    $0x00, Z12, Z18, K1
+	VPERMD    Z16, Z17, Z16
+	VMOVDQA64 Z16, K1, Z13
+	VPADDQ    Z1, Z17, K1, Z17
+	CMPQ      120(DX)(DI*8), R11
+	JGE       covered
+	ADDQ      $+13, DI
+	JMP       window
+
+covered:
+	VPMOVQD Z9, (AX)
+	CMPQ    R9, $+1
+	JEQ     stored
+	VPMOVQD Z11, (AX)(R10*1)
+	CMPQ    R9, $+2
+	JEQ     stored
+	VPMOVQD Z13, (AX)(R10*2)
+
+stored:
+	ADDQ        $+32, AX
+	ADDQ        $+64, BX
+	VPADDQ.BCST (BX), Z7, Z8
+	VPCMPQ      $0x01, Z8, Z14, K1
+	KMOVB       K1, R11
+	POPCNTL     R11, R11
+	ADDQ        R11, DI
+	VPCMPQ      $0x01, Z8, Z15, K1
+	KMOVB       K1, R11
+	POPCNTL     R11, R11
+	ADDQ        R11, DI
+	DECQ        R8
+	JNZ         group
+	MOVQ        DI, ret+136(FP)
 	VZEROUPPER
 	RET

@@ -28,7 +28,7 @@ type Conv[T Float] struct {
 	Packed, Sums []T
 	Lists        []int32
 
-	block, padded int
+	block, padded, threads int
 }
 
 // slack is the room after a list of pairs. A gather kernel reads a last strip
@@ -42,7 +42,7 @@ const listsPerPass = 9
 // Plan chooses the blocks. It returns the number of tasks, and the lengths of
 // Packed and of each thread's Sums and Lists.
 func (c *Conv[T]) Plan(threads int) (tasks, packed, sums, lists int) {
-	c.padded = c.Kernels.roundUp(c.Out)
+	c.padded, c.threads = c.Kernels.roundUp(c.Out), threads
 	// The sums take an eighth of L2, which leaves room for the rows that they
 	// read and for the weights.
 	c.block = min(max(l2Bytes()/8/(c.padded*sizeOf[T]()), 64), 1024)
@@ -78,7 +78,11 @@ func (c *Conv[T]) RunTask(worker, task int) {
 		offsets := min(listsPerPass, c.Offsets-base)
 		for i := range offsets {
 			at, table := starts[i], c.Table[(base+i)*len(c.Order)+first:][:len(order)]
-			starts[i+1] = at + c.Kernels.tier.listPresent(from[at:], to[at:], table, uint32(len(c.X)/c.In))
+			ahead := listsPerPass * len(c.Order) // the next pass, of this task or of the next
+			if base+i+listsPerPass >= c.Offsets {
+				ahead = c.threads*c.block - base*len(c.Order)
+			}
+			starts[i+1] = at + c.Kernels.tier.listPresent(from[at:], to[at:], table, 4*ahead, uint32(len(c.X)/c.In))
 		}
 		clear(from[starts[offsets]:][:slack])
 		for i := range offsets {
@@ -162,13 +166,14 @@ func (c *Conv[T]) finish(sums []T, order []int32) {
 var counting = []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
 
 // listPresent lists the entries of table that are in [0, limit) in from, and
-// their indices in to, and returns how many there are.
-func (t *tier) listPresent(from, to, table []int32, limit uint32) int {
+// their indices in to, and returns how many there are. It may prefetch as much
+// again, ahead bytes further on.
+func (t *tier) listPresent(from, to, table []int32, ahead int, limit uint32) int {
 	from, to = from[:len(table)+slack], to[:len(table)+slack]
 	n, done := 0, 0
 	if t.compact != nil && len(table) >= maxLanes {
 		done = len(table) &^ (maxLanes - 1)
-		n = t.compact(from, to, table[:done], counting, limit)
+		n = t.compact(from, to, table[:done], counting, ahead, limit)
 	}
 	for i, row := range table[done:] {
 		from[n], to[n] = row, int32(done+i)

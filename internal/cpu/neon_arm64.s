@@ -4163,9 +4163,17 @@ TEXT ·neonF32Scatter(SB), NOSPLIT, $0-144
 
 row:
 	MOVWU 0(R1), R5
+	MOVD R5, R10
+	CMP $17, R0
+	BLT nearEnd
+	MOVWU 64(R1), R10
+
+nearEnd:
 	ADD $4, R1
+	MUL R4, R10
 	MUL R4, R5
 	MOVD dst_base+0(FP), R6
+	ADD R6, R10
 	ADD R5, R6
 	MOVD residual_base+72(FP), R7
 	ADD R5, R7
@@ -4175,6 +4183,8 @@ row:
 	BLT vectorDone
 
 vector:
+	PRFM 0(R10), PLDL1KEEP
+	ADD $16, R10
 	FMOVQ 0(R2), F0
 	TBZ $1, R3, biased
 	FMOVQ 0(R8), F1

@@ -76,7 +76,9 @@ type tier struct {
 	f64  *Kernels[float64]
 
 	// These are nil where plain Go does the job.
-	compact   func(from, to, table, iota []int32, limit uint32) int
+	compact   func(from, to, table, counting []int32, ahead int, limit uint32) int
+	bounds    func(bounds, rows []int32)
+	merge     func(table, rows []int32, keys, queries []int64, step int64, p, groups, run, stride int) int
 	transpose func(dst, src []uint32, blocks, dstStride, srcStride int)
 	widen     func(dst []float32, src []uint16)
 	narrow    func(dst []uint16, src []float32)

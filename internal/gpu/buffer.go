@@ -48,7 +48,7 @@ func (b *Buffer) Read(dst []byte, offset int) error {
 // transfer hands host to the driver as whole words, padding the last.
 func (b *Buffer) transfer(offset int, host []byte, counter *int64, move func(driver.Device, int, []byte) error, read bool) error {
 	if offset < 0 || offset%4 != 0 || len(host) > b.Size()-offset {
-		return fmt.Errorf("%d bytes at offset %d are not whole words of a buffer of %d", len(host), offset, b.Size())
+		return fmt.Errorf("%d bytes at offset %d are not whole words of a buffer of %d: %w", len(host), offset, b.Size(), ErrArgument)
 	}
 	defer runtime.KeepAlive(b)
 	return b.device.Do(func(dev driver.Device) error {

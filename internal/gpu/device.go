@@ -11,6 +11,9 @@ import (
 // ErrClosed reports the use of a closed device or a freed buffer.
 var ErrClosed = errors.New("use after Close")
 
+// ErrArgument reports a launch or transfer that does not fit its kernel or buffer.
+var ErrArgument = errors.New("invalid argument")
+
 // Counters is the traffic that a device has seen.
 type Counters struct {
 	BytesWritten, BytesRead int64

@@ -80,19 +80,19 @@ func (d *Device) Launch(p *Program, groups int, buffers []*Buffer, words []uint3
 
 func (d *Device) checkLaunch(src *ir.Source, groups int, buffers []*Buffer, words []uint32) error {
 	if len(buffers) != len(src.Writes) || len(words) != src.Words {
-		return fmt.Errorf("%s: got %d buffers and %d scalars, want %d and %d",
-			src.Entry, len(buffers), len(words), len(src.Writes), src.Words)
+		return fmt.Errorf("%s: got %d buffers and %d scalars, want %d and %d: %w",
+			src.Entry, len(buffers), len(words), len(src.Writes), src.Words, ErrArgument)
 	}
 	if groups < 0 || groups > math.MaxInt32 {
-		return fmt.Errorf("%s: got %d workgroups, want 0 to %d", src.Entry, groups, math.MaxInt32)
+		return fmt.Errorf("%s: got %d workgroups, want 0 to %d: %w", src.Entry, groups, math.MaxInt32, ErrArgument)
 	}
 	for i, b := range buffers {
 		if b == nil || b.device != d {
-			return fmt.Errorf("%s: buffer %d is not on this device", src.Entry, i)
+			return fmt.Errorf("%s: buffer %d is not on this device: %w", src.Entry, i, ErrArgument)
 		}
 		for j, other := range buffers[:i] {
 			if b == other && (src.Writes[i] || src.Writes[j]) {
-				return fmt.Errorf("%s: buffers %d and %d are the same, and the kernel writes it", src.Entry, j, i)
+				return fmt.Errorf("%s: buffers %d and %d are the same, and the kernel writes it: %w", src.Entry, j, i, ErrArgument)
 			}
 		}
 	}

@@ -68,14 +68,17 @@ var SiteKeys = kernel.New("site_keys", GroupSize, func(b *builder) {
 	})
 })
 
-// CheckAscending takes a fault, coords, order and n. It lowers the fault to the
-// first entry of order that is no row, or whose site is not above the one before.
+// rises reports whether site i is the first, or above the one before.
+func (s sites) rises(b *builder, i u32) kernel.Bool {
+	return i.EqK(0).Or(less(s.get(before(b, i)), s.get(i)))
+}
+
+// CheckAscending takes a fault, coords and n. It lowers the fault to the first
+// site that is not above the one before.
 var CheckAscending = kernel.New("check_ascending", GroupSize, func(b *builder) {
-	fault, coords, order, n := rowsBuffer(b), sitesBuffer(b), rowsBuffer(b), param(b)
-	eachThread(b, n, func(i u32) {
-		row, previous, last := order.Load(i), order.Load(before(b, i)), n.SubK(1)
-		rises := i.EqK(0).Or(less(coords.get(previous.Min(last)), coords.get(row.Min(last))))
-		b.If(row.Ge(n).Or(rises.Not()), func() { kernel.AtomicMin(fault, b.U32(0), i) })
+	fault, coords := rowsBuffer(b), sitesBuffer(b)
+	eachThread(b, param(b), func(i u32) {
+		b.If(coords.rises(b, i).Not(), func() { kernel.AtomicMin(fault, b.U32(0), i) })
 	})
 })
 
@@ -109,29 +112,19 @@ var DivideSites = kernel.New("divide_sites", GroupSize, func(b *builder) {
 	})
 })
 
-// firstOfItsKind returns the i'th sorted site, and whether the one before differs.
-func firstOfItsKind(b *builder, coords sites, order *kernel.Array[u32], i u32) ([]i32, kernel.Bool) {
-	s := coords.get(order.Load(i))
-	return s, i.EqK(0).Or(less(coords.get(order.Load(before(b, i))), s))
-}
-
-// MarkDistinct takes marks, coords, their sorted order and n, and marks with 1
-// the first of each run of equal sites.
+// MarkDistinct takes marks, sorted sites and n, and marks with 1 the first of
+// each run of equal sites.
 var MarkDistinct = kernel.New("mark_distinct", GroupSize, func(b *builder) {
-	marks, coords, order := rowsBuffer(b), sitesBuffer(b), rowsBuffer(b)
-	eachThread(b, param(b), func(i u32) {
-		_, first := firstOfItsKind(b, coords, order, i)
-		marks.Store(i, kernel.Convert[u32](first))
-	})
+	marks, sorted := rowsBuffer(b), sitesBuffer(b)
+	eachThread(b, param(b), func(i u32) { marks.Store(i, kernel.Convert[u32](sorted.rises(b, i))) })
 })
 
-// KeepDistinct takes y, the scanned marks, coords, order and n, and copies the
-// marked sites to y.
+// KeepDistinct takes y, the scanned marks, the sorted sites and n, and copies
+// the marked sites to y.
 var KeepDistinct = kernel.New("keep_distinct", GroupSize, func(b *builder) {
-	y, places, coords, order := sitesBuffer(b), rowsBuffer(b), sitesBuffer(b), rowsBuffer(b)
+	y, places, sorted := sitesBuffer(b), rowsBuffer(b), sitesBuffer(b)
 	eachThread(b, param(b), func(i u32) {
-		s, first := firstOfItsKind(b, coords, order, i)
-		b.If(first, func() { y.set(places.Load(i), s) })
+		b.If(sorted.rises(b, i), func() { y.set(places.Load(i), sorted.get(i)) })
 	})
 })
 
@@ -154,12 +147,12 @@ func (a axis) reads(out i32, j u32, transposed kernel.Bool) (i32, kernel.Bool) {
 }
 
 // FindNeighbours takes a table, the sorted input sites and their rows, the
-// output sites and their order, the two counts, whether the map is transposed,
+// output sites, the two counts, whether the map is transposed,
 // and each axis's size, stride, dilation and padding. It has a thread for each
 // output and column of taps along z.
 var FindNeighbours = kernel.New("find_neighbours", GroupSize, func(b *builder) {
 	table, sorted, rows := kernel.Buffer(b, kernel.Int32), sitesBuffer(b), kernel.Buffer(b, kernel.Int32)
-	coords, order := sitesBuffer(b), rowsBuffer(b)
+	coords := sitesBuffer(b)
 	ins, outs, transposed := param(b), param(b), param(b).NeK(0)
 	var axes [3]axis
 	for i := range axes {
@@ -167,7 +160,7 @@ var FindNeighbours = kernel.New("find_neighbours", GroupSize, func(b *builder) {
 	}
 	eachThread(b, outs.Mul(axes[0].size).Mul(axes[1].size), func(i u32) {
 		p, column := i.Rem(outs), i.Div(outs)
-		out := coords.get(order.Load(p))
+		out := coords.get(p)
 		x, hasX := axes[0].reads(out[1], column.Div(axes[1].size), transposed)
 		y, hasY := axes[1].reads(out[2], column.Rem(axes[1].size), transposed)
 

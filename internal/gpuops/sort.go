@@ -3,8 +3,9 @@ package gpuops
 import "github.com/kiln/kiln/kernel"
 
 const (
-	// ScanBlock and SortBlock are the values that one workgroup takes.
+	// ScanBlock is the values that one workgroup scans.
 	ScanBlock = GroupSize * quad
+	// SortBlock is the keys that one workgroup counts and moves.
 	SortBlock = GroupSize * sortRounds
 	// DigitBits is the bits that one pass of the radix sort orders by. There
 	// is a thread for each digit.

@@ -151,6 +151,7 @@ func (b *Builder) Input(op Op) *Value { return b.Pure(U32, Inst{Op: op}) }
 // Param declares the next word of the launch.
 func (b *Builder) Param(t Type) *Value {
 	b.Words++
+	b.Floats = append(b.Floats, t == F32)
 	return b.Pure(U32, Inst{Op: OpParam, N: b.Words - 1}).Bitcast(t)
 }
 

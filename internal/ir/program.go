@@ -18,6 +18,7 @@ type Program struct {
 	Buffers []*Array
 	Shared  []*Array
 	Words   int
+	Floats  []bool // for each word, whether it is a float
 
 	Funcs []*Func // each after those that it calls
 	Body  *Block
@@ -159,7 +160,7 @@ func (p *Program) Source(text string) *Source {
 	for i, a := range p.Buffers {
 		writes[i] = a.Written
 	}
-	return &Source{Entry: p.Entry(), Text: text, GroupSize: p.GroupSize, Writes: writes, Words: p.Words}
+	return &Source{Entry: p.Entry(), Text: text, GroupSize: p.GroupSize, Writes: writes, Words: p.Words, Floats: p.Floats}
 }
 
 // Entry returns the entry point's name, which is a keyword in no language.

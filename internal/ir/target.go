@@ -43,4 +43,5 @@ type Source struct {
 	GroupSize int    // threads in one workgroup
 	Writes    []bool // for each buffer, whether the kernel may write it
 	Words     int    // how many 32-bit words follow the buffers
+	Floats    []bool // for each word, whether it is a float; nil if that is not known
 }

@@ -12,9 +12,11 @@ var _ = define(unit{dir: ".", emit: func(t tier, decls *bytes.Buffer) {
 	switch t.name {
 	case "avx512":
 		compactKernel(t.avo, decls)
+		mergeKernel(t.avo, decls)
 	case "avx2":
 		transposeKernel(t.avo, decls)
 		halfKernels(t.avo, decls)
+		boundsKernel(t.avo, decls)
 	}
 }})
 

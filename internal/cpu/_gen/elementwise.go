@@ -100,7 +100,7 @@ func sigmoidKernel(m machine) {
 //	if flags&applyReLU != 0 { v = max(0, v) }
 //	dst[order[i]] = v
 func scatterKernel(m machine) {
-	const rows, order, sums, flags, stride, offset, dst, residual, bias, n gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
+	const rows, order, sums, flags, stride, offset, dst, residual, bias, n, ahead gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
 	const v, other, zero vec = 0, 1, 2
 	m.arg(rows, "rows")
 	m.arg(order, "order")
@@ -117,16 +117,25 @@ func scatterKernel(m machine) {
 		m.addImm(base, vectorBytes(m))
 	}
 	countDown(m, "row", rows, 1, func() {
+		// Rows lie anywhere, so a later one is fetched while this one is written.
 		m.loadIndex(offset, order, 0)
+		m.move(ahead, offset)
+		m.jumpBelow(rows, lookAhead+1, "nearEnd")
+		m.loadIndex(ahead, order, 4*lookAhead)
+		m.label("nearEnd")
 		m.addImm(order, 4)
+		m.mul(ahead, stride)
 		m.mul(offset, stride)
 		m.arg(dst, "dst")
+		m.add(ahead, dst)
 		m.add(dst, offset)
 		m.arg(residual, "residual")
 		m.add(residual, offset)
 		m.arg(bias, "bias")
 		m.arg(n, "n")
 		countDown(m, "vector", n, m.lanes(), func() {
+			m.prefetch(ahead, 0)
+			m.addImm(ahead, vectorBytes(m))
 			m.load(v, sums, 0)
 			ifBit(m, flags, bitBias, "biased", func() { addFrom(bias) })
 			ifBit(m, flags, bitAccumulate, "accumulated", func() { addFrom(residual) })

@@ -27,22 +27,24 @@ func function(c *build.Context, decls *bytes.Buffer, name, signature string) {
 //		}
 //	}
 //
-// It may write 16 entries past n. iota holds 0 to 16.
+// It may write 16 entries past n. counting holds 0 to 16. It prefetches what lies
+// ahead bytes beyond the table.
 func compactKernel(c *build.Context, decls *bytes.Buffer) {
-	function(c, decls, "avx512Compact", "(from, to, table, iota []int32, limit uint32) int")
+	function(c, decls, "avx512Compact", "(from, to, table, counting []int32, ahead int, limit uint32) int")
 	from, to := c.Load(c.Param("from").Base(), c.GP64()), c.Load(c.Param("to").Base(), c.GP64())
 	table, left := c.Load(c.Param("table").Base(), c.GP64()), c.Load(c.Param("table").Len(), c.GP64())
-	counting := c.Load(c.Param("iota").Base(), c.GP64())
+	counting := c.Load(c.Param("counting").Base(), c.GP64())
 	limit, index, sixteen := c.ZMM(), c.ZMM(), c.ZMM()
 	c.VPBROADCASTD(c.Load(c.Param("limit"), c.GP32()), limit)
 	c.VMOVDQU32(operand.Mem{Base: counting}, index)
 	c.VPBROADCASTD(operand.Mem{Base: counting, Disp: 64}, sixteen)
-	n := c.GP64()
+	ahead, n := c.Load(c.Param("ahead"), c.GP64()), c.GP64()
 	c.XORQ(n, n)
 
 	c.Label("loop")
 	rows, kept, present, count := c.ZMM(), c.ZMM(), c.K(), c.GP64()
 	c.VMOVDQU32(operand.Mem{Base: table}, rows)
+	c.PREFETCHT1(operand.Mem{Base: table, Index: ahead, Scale: 1})
 	const lessThan = 1
 	c.VPCMPUD(operand.U8(lessThan), limit, rows, present)
 	// Compressing straight to memory is microcoded on some CPUs.

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/pcd"
+	"github.com/kiln/kiln/internal/encoder"
+	"github.com/kiln/kiln/sparse"
+	"github.com/kiln/kiln/tensor"
+)
+
+type cloudCommand struct {
+	Info   cloudInfoCommand   `cmd:"" help:"Read and voxelise a scan, and count what is in it."`
+	Encode cloudEncodeCommand `cmd:"" help:"Write features for each voxel, from a sparse residual network."`
+}
+
+// scanArguments is what every cloud command takes.
+type scanArguments struct {
+	File  string  `arg:"" help:"A PCD file."`
+	Voxel float64 `required:"" placeholder:"S" help:"A voxel's side, in the file's units."`
+}
+
+func (a scanArguments) read() (*formats.Cloud, error) { return pcd.ReadFile(a.File) }
+
+type cloudInfoCommand struct{ scanArguments }
+
+type cloudInfo struct {
+	Points int       `json:"points"`
+	Finite int       `json:"finite"`
+	Min    []float64 `json:"min"` // null if no point is finite
+	Max    []float64 `json:"max"`
+	Voxels int       `json:"voxels"`
+	Pairs  int       `json:"pairs"`
+}
+
+func (c cloudInfoCommand) Run(e *environment) error {
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+	cloud, err := c.read()
+	if err != nil {
+		return err
+	}
+	x, rows, err := sparse.Voxelize(s, sparse.Points{XYZ: cloud.XYZ}, c.Voxel)
+	if err != nil {
+		return err
+	}
+	info := cloudInfo{Points: cloud.Len(), Voxels: x.Len()}
+	for i, row := range rows {
+		if row >= 0 {
+			info.include(cloud.XYZ[3*i : 3*i+3])
+		}
+	}
+	if info.Pairs, err = x.KernelMap(sparse.Window{Size: sparse.Cube(3)}).Len(); err != nil {
+		return err
+	}
+	return e.report(info, func(w io.Writer) {
+		fmt.Fprintf(w, "points\t%d\nfinite\t%d\n", info.Points, info.Finite)
+		if info.Finite > 0 {
+			fmt.Fprintf(w, "min\t%.9g\nmax\t%.9g\n", info.Min, info.Max)
+		}
+		fmt.Fprintf(w, "voxels\t%d, of side %v\npairs\t%d, in the 3×3×3 map\n", info.Voxels, c.Voxel, info.Pairs)
+	})
+}
+
+func (info *cloudInfo) include(point []float64) {
+	if info.Finite++; info.Finite == 1 {
+		info.Min, info.Max = append(info.Min, point...), append(info.Max, point...)
+	}
+	for axis, v := range point {
+		info.Min[axis], info.Max[axis] = min(info.Min[axis], v), max(info.Max[axis], v)
+	}
+}
+
+type cloudEncodeCommand struct {
+	scanArguments
+	Output string `short:"o" required:"" placeholder:"OUT.npy" help:"float32 [voxels, 32], in the order that the points first reach them."`
+	Coords string `placeholder:"C.npy" help:"Also write the voxels' sites: int32 [voxels, 4], as batch, x, y, z."`
+	Seed   uint64 `placeholder:"N" help:"The seed of the network's weights (default: 0)."`
+}
+
+// stages times the parts of a job, and skips those after one that fails.
+type stages struct {
+	session *tensor.Session
+	names   []string
+	seconds map[string]float64
+	err     error
+}
+
+func (st *stages) run(name string, f func() error) {
+	if st.err == nil {
+		st.names = append(st.names, name)
+		st.seconds[name], st.err = timed(st.session, f)
+	}
+}
+
+func (c cloudEncodeCommand) Run(e *environment) error {
+	paths := []string{c.Output}
+	if c.Coords != "" {
+		paths = append(paths, c.Coords)
+	}
+	if err := checkOutputs(paths...); err != nil {
+		return err
+	}
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+
+	var cloud *formats.Cloud
+	var network *encoder.Network
+	var x, y *sparse.Tensor
+	start, st := time.Now(), stages{session: s, seconds: map[string]float64{}}
+	st.run("read", func() (err error) {
+		cloud, err = c.read()
+		return err
+	})
+	st.run("voxelise", func() (err error) {
+		x, _, err = sparse.Voxelize(s, encoder.Points(cloud.XYZ, cloud.Color), c.Voxel)
+		return err
+	})
+	st.run("weights", func() error {
+		network = encoder.Seeded(s, c.Seed)
+		return nil
+	})
+	st.run("network", func() error {
+		y = network.Forward(x)
+		return y.Err()
+	})
+	st.run("write", func() error {
+		arrays, err := readAll([]*tensor.Tensor{y.Features(), y.Coords()}[:len(paths)]...)
+		if err != nil {
+			return err
+		}
+		return writeArrays(paths, arrays)
+	})
+	if st.err != nil {
+		return st.err
+	}
+
+	total := time.Since(start).Seconds()
+	return e.report(map[string]any{
+		"voxels": y.Len(), "seconds": total, "points": cloud.Len(), "channels": y.Channels(), "stages": st.seconds,
+		"backend": s.Backend(), "instruction_set": s.DeviceInfo().InstructionSet, "host_fallbacks": s.Stats().HostFallbacks,
+	}, func(w io.Writer) {
+		notes := map[string]string{
+			"read": plural(cloud.Len(), "point"), "voxelise": plural(y.Len(), "voxel"), "weights": fmt.Sprint("seed ", c.Seed),
+			"network": fmt.Sprint(encoder.Convolutions, " convolutions and their kernel maps"),
+			"write":   fmt.Sprintf("%v to %s", y.Features(), c.Output),
+		}
+		fmt.Fprintf(w, "back end: %s\n", describe(s))
+		for _, name := range st.names {
+			fmt.Fprintf(w, "%s\t%10s\t%s\n", name, duration(st.seconds[name]), notes[name])
+		}
+		fmt.Fprintf(w, "total\t%10s\n", duration(total))
+	})
+}

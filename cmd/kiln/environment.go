@@ -1,0 +1,173 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/kiln/kiln"
+	"github.com/kiln/kiln/tensor"
+)
+
+// common is the flags that every command takes.
+type common struct {
+	Backend string `placeholder:"NAME" help:"cpu, cuda, metal, webgpu or auto. Outranks KILN_BACKEND."`
+	Device  int    `placeholder:"N" help:"Which of the back end's GPUs to use (default: 0, the best)."`
+	Threads int    `placeholder:"N" help:"CPU threads (default: all cores)."`
+	Strict  bool   `help:"Make a round trip from the GPU through the host an error."`
+	JSON    bool   `name:"json" help:"Print one JSON value."`
+}
+
+func (c *common) options() []tensor.Option {
+	options := []tensor.Option{tensor.WithDevice(c.Device), tensor.WithThreads(c.Threads), tensor.WithStrict(c.Strict)}
+	if c.Backend != "" {
+		options = append(options, tensor.RequireBackend(tensor.Backend(c.Backend)))
+	}
+	return options
+}
+
+// Validate refuses bad flags also for the commands that open no session.
+func (c *common) Validate() error {
+	_, err := tensor.NewSession(append(c.options(), tensor.RequireBackend(tensor.CPU))...)
+	return err
+}
+
+// environment is what a command runs in.
+type environment struct {
+	common
+	ctx    context.Context
+	stdout *checkedWriter
+	stderr io.Writer
+	opened *kiln.Session
+}
+
+// session returns the session that the flags ask for.
+func (e *environment) session() (s *tensor.Session, err error) {
+	if e.opened == nil {
+		if e.opened, err = kiln.NewSession(e.options()...); err != nil {
+			return nil, err
+		}
+	}
+	return e.opened.WithContext(e.ctx).Session, nil
+}
+
+func (e *environment) close() error {
+	if e.opened == nil {
+		return e.stdout.err
+	}
+	return cmp.Or(e.opened.Close(), e.stdout.err)
+}
+
+// checkedWriter remembers a failure, so that a lost report is not a success.
+type checkedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.err = cmp.Or(w.err, err)
+	return n, err
+}
+
+// report prints value with --json, and otherwise what text writes, with
+// tab-separated cells aligned.
+func (e *environment) report(value any, text func(w io.Writer)) error {
+	if e.JSON {
+		encoder := json.NewEncoder(e.stdout)
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(value)
+	}
+	w := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
+	text(w)
+	return w.Flush()
+}
+
+// say prints a line of a long report as it comes, unless --json is set.
+func (e *environment) say(format string, args ...any) {
+	if !e.JSON {
+		fmt.Fprintf(e.stdout, format+"\n", args...)
+	}
+}
+
+// describe names the device that a session runs on.
+func describe(s *tensor.Session) string {
+	info := s.DeviceInfo()
+	if info.Backend == tensor.CPU {
+		return fmt.Sprintf("cpu, %s, %s (%s)", info.InstructionSet, plural(s.Threads(), "thread"), info.Name)
+	}
+	return fmt.Sprintf("%s, %s (%s)", info.Backend, info.InstructionSet, describeDevice(info))
+}
+
+func describeDevice(info tensor.DeviceInfo) string {
+	parts := []string{info.Name, cmp.Or(info.Driver, info.InstructionSet)}
+	if info.Software {
+		parts = append(parts, "emulated in software")
+	}
+	return strings.Join(parts, "; ")
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// duration prints seconds in a unit that suits them.
+func duration(seconds float64) string {
+	switch {
+	case seconds < 1e-3:
+		return fmt.Sprintf("%.1f µs", seconds*1e6)
+	case seconds < 1:
+		return fmt.Sprintf("%.2f ms", seconds*1e3)
+	}
+	return fmt.Sprintf("%.2f s", seconds)
+}
+
+// timed returns how long f and the work that it queues take.
+func timed(s *tensor.Session, f func() error) (seconds float64, err error) {
+	if err := s.Sync(); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	err = cmp.Or(f(), s.Sync())
+	return time.Since(start).Seconds(), err
+}
+
+// opFilter is the flag that picks ops.
+type opFilter struct {
+	Op string `default:"*" placeholder:"GLOB" help:"Only the ops whose names match, such as 'sparse.*'."`
+}
+
+func (f opFilter) ops() ([]*tensor.Op, error) {
+	if _, err := path.Match(f.Op, ""); err != nil {
+		return nil, fmt.Errorf("--op %q: %w", f.Op, err)
+	}
+	ops := slices.DeleteFunc(tensor.Ops(), func(op *tensor.Op) bool {
+		matches, _ := path.Match(f.Op, op.Name)
+		return !matches
+	})
+	if len(ops) == 0 {
+		return nil, fmt.Errorf("--op: %w %q (see kiln ops)", tensor.ErrUnknownOp, f.Op)
+	}
+	return ops, nil
+}
+
+// load returns a tensor for each array, and nil for an absent one.
+func load(s *tensor.Session, arrays []tensor.Array) []*tensor.Tensor {
+	tensors := make([]*tensor.Tensor, len(arrays))
+	for i, a := range arrays {
+		if a.Present() {
+			tensors[i] = s.FromArray(a)
+		}
+	}
+	return tensors
+}

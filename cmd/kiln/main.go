@@ -1,0 +1,93 @@
+// Command kiln runs kiln's ops and jobs on files, and checks and times them on
+// this machine. docs/cli.md is its manual.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/kiln/kiln/internal/atomicfile"
+)
+
+type commandLine struct {
+	common
+	Version kong.VersionFlag `help:"Print the version."`
+
+	Demo     demoCommand     `cmd:"" help:"Run, time and check a workload from each domain."`
+	Backends backendsCommand `cmd:"" help:"List the back ends, and why any is missing."`
+	Ops      opsCommand      `cmd:"" help:"List the registered ops."`
+	Run      runCommand      `cmd:"" help:"Run one op on .npy files."`
+	Verify   verifyCommand   `cmd:"" help:"Check every op against its reference."`
+	Bench    benchCommand    `cmd:"" help:"Time each op on this machine."`
+	Kernels  kernelsCommand  `cmd:"" help:"Write every GPU kernel, one file each."`
+	Cloud    cloudCommand    `cmd:"" help:"Work on point clouds."`
+}
+
+// The exit statuses besides 0.
+const (
+	exitCheckFailed = 1
+	exitBadInput    = 2
+)
+
+// errCheckFailed ends a command that ran, and whose report says no.
+var errCheckFailed = errors.New("a check failed")
+
+func main() {
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		received := <-interrupts
+		atomicfile.Abort()
+		number, _ := received.(syscall.Signal)
+		os.Exit(128 + int(number))
+	}()
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run returns the exit status of a command line.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	var line commandLine
+	answered := false // by --help or --version
+	parser := kong.Must(&line,
+		kong.Name("kiln"), kong.Description("Accelerated compute on CPU vector units, CUDA, Metal or WebGPU."),
+		kong.Vars{"version": "kiln " + version()}, kong.Writers(stdout, stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
+		kong.Exit(func(int) { answered = true }))
+	command, err := parser.Parse(args)
+	if answered {
+		return 0
+	}
+	if err != nil {
+		err = fmt.Errorf("%w (see kiln --help)", err)
+	} else {
+		e := &environment{common: line.common, ctx: ctx, stdout: &checkedWriter{Writer: stdout}, stderr: stderr}
+		err = command.Run(e)
+		if closeErr := e.close(); err == nil {
+			err = closeErr
+		}
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "kiln:", strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "kiln: ", "")), " "))
+	if errors.Is(err, errCheckFailed) {
+		return exitCheckFailed
+	}
+	return exitBadInput
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
