@@ -1,0 +1,117 @@
+package vec
+
+import (
+	"math"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/formula"
+)
+
+// Rows works on a block of rows of one length. A long row is a block of its own,
+// and short ones share their calls of Map; a row's bits are the same either way.
+type Rows[T cpu.Float] struct {
+	k     *Kernels[T]
+	n     int
+	space []T
+}
+
+const (
+	longRow  = 64
+	rowBlock = 1024 // elements in a block of short rows
+	// RowSpace is the elements of scratch space that a Rows needs.
+	RowSpace = 3 * rowBlock
+)
+
+// BlockRows returns the most rows of n elements in a block.
+func BlockRows(n int) int {
+	if n >= longRow {
+		return 1
+	}
+	return rowBlock / n
+}
+
+// Rows returns the kernels for rows of n elements.
+func (k *Kernels[T]) Rows(n int, space []T) Rows[T] { return Rows[T]{k, n, space} }
+
+// each returns, in a slot of the scratch space, the operand that has for each
+// element of x what value gives for its row.
+func (r Rows[T]) each(slot int, x []T, value func(start, end int) T) []T {
+	operand := r.space[slot*rowBlock:][:rowBlock]
+	if len(x) == r.n {
+		operand[0] = value(0, r.n)
+		return operand[:1]
+	}
+	for start := 0; start < len(x); start += r.n {
+		Fill(operand[start:start+r.n], value(start, start+r.n))
+	}
+	return operand[:len(x)]
+}
+
+func (r Rows[T]) maxima(slot int, x []T) []T {
+	return r.each(slot, x, func(i, j int) T { return r.k.Max(x[i:j]) })
+}
+
+func (r Rows[T]) means(slot int, x []T) []T {
+	return r.each(slot, x, func(i, j int) T { return r.k.Sum(x[i:j]) / T(r.n) })
+}
+
+// Softmax sets y to the softmax of each row of x.
+func (r Rows[T]) Softmax(y, x []T) {
+	r.k.Map(formula.ExpBelow, y, x, r.maxima(0, x))
+	r.k.Map(formula.Mul, y, y, r.each(0, y, func(i, j int) T { return 1 / r.k.Sum(y[i:j]) }))
+}
+
+// LogSoftmax sets y, which is not x, to the logarithm of Softmax.
+func (r Rows[T]) LogSoftmax(y, x []T) {
+	maxima := r.maxima(0, x)
+	r.k.Map(formula.ExpBelow, y, x, maxima)
+	r.k.Map(formula.SubTwice, y, x, maxima, r.each(1, y, func(i, j int) T { return T(math.Log(float64(r.k.Sum(y[i:j])))) }))
+}
+
+// SoftmaxBackward sets dx to the gradient by Softmax's x, given that by its y.
+func (r Rows[T]) SoftmaxBackward(dx, grad, y []T) {
+	r.k.Map(formula.SubMul, dx, grad, r.each(0, y, func(i, j int) T { return r.k.Dot(grad[i:j], y[i:j]) }), y)
+}
+
+// LogSoftmaxBackward is SoftmaxBackward for LogSoftmax.
+func (r Rows[T]) LogSoftmaxBackward(dx, grad, y []T) {
+	r.k.Map(formula.SubExpMul, dx, grad, y, r.each(0, y, func(i, j int) T { return r.k.Sum(grad[i:j]) }))
+}
+
+// Norm describes a layer norm or an RMS norm. Weight and Bias are operands of
+// Map for a whole block.
+type Norm[T cpu.Float] struct {
+	Centred      bool // the mean is taken away first
+	Eps          T
+	Weight, Bias []T
+}
+
+// deviations returns x, or x less its means in y, and in slot 0 what normalises that.
+func (r Rows[T]) deviations(o *Norm[T], y, x []T) (deviations, scales []T) {
+	if o.Centred {
+		r.k.Map(formula.Sub, y, x, r.means(0, x))
+		x = y
+	}
+	return x, r.each(0, x, func(i, j int) T { return T(1 / math.Sqrt(float64(r.k.Dot(x[i:j], x[i:j])/T(r.n)+o.Eps))) })
+}
+
+// Norm sets y to each row of x, normalised, times the weight plus the bias.
+func (r Rows[T]) Norm(o *Norm[T], y, x []T) {
+	deviations, scales := r.deviations(o, y, x)
+	r.k.Map(formula.Affine, y, deviations, scales, o.Weight, o.Bias)
+}
+
+// NormBackward sets dx to the gradient by Norm's x, and terms to each row's
+// share of the gradient by the weight.
+func (r Rows[T]) NormBackward(o *Norm[T], dx, terms, grad, x []T) {
+	deviations, scales := r.deviations(o, terms, x)
+	unit := terms
+	r.k.Map(formula.Mul, unit, deviations, scales)
+	r.k.Map(formula.Mul, dx, grad, o.Weight)
+	along := r.each(1, x, func(i, j int) T { return r.k.Dot(dx[i:j], unit[i:j]) / T(r.n) })
+	if o.Centred {
+		r.k.Map(formula.Sub, dx, dx, r.means(2, dx))
+	}
+	r.k.Map(formula.Project, dx, dx, unit, along, scales)
+	r.k.Map(formula.Mul, terms, unit, grad)
+}
