@@ -1,0 +1,34 @@
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Oracle runs a Python script that may import NumPy, PyTorch, gguf and
+// safetensors, and fails the test if the script does. The first call installs
+// them from conda-forge, so it skips the test unless KILN_FULL is 1.
+func Oracle(t testing.TB, script string, args ...string) {
+	t.Helper()
+	if os.Getenv("KILN_FULL") != "1" {
+		t.Skip("set KILN_FULL=1 to compare with Python's packages")
+	}
+	root, err := repositoryRoot()
+	if err != nil {
+		Missing(t, "%v", err)
+	}
+	install := exec.CommandContext(t.Context(), filepath.Join(root, "scripts", "conda-env"),
+		"peers/oracle", "python", "numpy", "pytorch=*=cpu_generic*", "gguf", "safetensors", "packaging")
+	install.Stderr = os.Stderr
+	dir, err := install.Output()
+	if err != nil {
+		Missing(t, "%s: %v", install, err)
+	}
+	python := filepath.Join(strings.TrimSpace(string(dir)), "bin", "python")
+	if out, err := exec.CommandContext(t.Context(), python, append([]string{script}, args...)...).CombinedOutput(); err != nil {
+		t.Fatalf("%s %v: %v\n%s", script, args, err, out)
+	}
+}
