@@ -1,0 +1,181 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// constantPool is a function's constant vectors. With 32 registers the first 16
+// stay in those above qConstant, and any other is loaded into that when needed.
+type constantPool [][]uint32
+
+const (
+	qPool        = qActivations + quantTileRows // points at the constants
+	residentSize = 16
+)
+
+func (p *constantPool) register(m machine, resident bool, word func(int) uint32) vec {
+	words := perLane(m.lanes(), word)
+	i := slices.IndexFunc(*p, func(c []uint32) bool { return slices.Equal(c, words) })
+	if i < 0 {
+		i, *p = len(*p), append(*p, words)
+	}
+	if resident && i < residentSize {
+		return qConstant + 1 + vec(i)
+	}
+	m.load(qConstant, qPool, i*vectorBytes(m))
+	return qConstant
+}
+
+// finish loads the resident constants, empties the pool, and calls data for each 8 bytes.
+func (p *constantPool) finish(m machine, resident bool, data func(offset int, value uint64)) {
+	for i, words := range *p {
+		if resident && i < residentSize {
+			m.load(qConstant+1+vec(i), qPool, i*vectorBytes(m))
+		}
+		for j := 0; j < len(words); j += 2 {
+			data(i*vectorBytes(m)+4*j, uint64(words[j])|uint64(words[j+1])<<32)
+		}
+	}
+	*p = nil
+}
+
+// quantX86 is the quantMachine for AVX2, and for AVX-512 with BW and VNNI.
+type quantX86 struct {
+	*x86
+	pool constantPool
+}
+
+func (m *quantX86) wide() bool { return m.width == 64 }
+
+func (*quantX86) xmm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), reg.S128) }
+func (*quantX86) ymm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), reg.S256) }
+
+func (m *quantX86) splat(word func(int) uint32) vec { return m.pool.register(m, m.wide(), word) }
+func (m *quantX86) jump(label string)               { m.c.JMP(operand.LabelRef(label)) }
+
+func (m *quantX86) loadConstants(function string) {
+	m.c.LEAQ(m.c.StaticGlobal(function+"Constants"), m.g(qPool))
+	m.c.DataAttributes(attr.RODATA | attr.NOPTR)
+	m.pool.finish(m, m.wide(), func(offset int, value uint64) { m.c.AddDatum(offset, operand.U64(value)) })
+}
+
+func (m *quantX86) gather(dst vec, offset func(int) int) {
+	offsets := perLane(m.width/16, offset)
+	// Where all parts lie in the 64 bytes that end with the last, one load brings them.
+	first, run, selector, aligned := offsets[0], slices.Max(offsets)-48, 0, true
+	if run < 0 {
+		run = first % 16
+	}
+	for part, at := range offsets {
+		aligned = aligned && at >= run && (at-run)%16 == 0
+		selector |= (at - run) / 16 << (2 * part)
+	}
+	switch {
+	case slices.Max(offsets) == first && m.wide():
+		m.c.VBROADCASTI32X4(m.at(qWeights, first), m.v(dst))
+	case slices.Max(offsets) == first:
+		m.c.VBROADCASTI128(m.at(qWeights, first), m.v(dst))
+	case aligned && m.wide():
+		m.load(dst, qWeights, run)
+		m.c.VSHUFI64X2(operand.U8(selector), m.v(dst), m.v(dst), m.v(dst))
+	default:
+		m.c.VMOVDQU(m.at(qWeights, first), m.xmm(dst))
+		m.c.VINSERTI128(operand.U8(1), m.at(qWeights, offsets[1]), m.ymm(dst), m.ymm(dst))
+		for part := 2; part < len(offsets); part++ {
+			m.c.VINSERTI32X4(operand.U8(part), m.at(qWeights, offsets[part]), m.v(dst), m.v(dst))
+		}
+	}
+}
+
+func (m *quantX86) halves(dst vec, offset func(int) int) {
+	first, last, packed := offset(0), offset(m.lanes()-1), m.xmm(dst)
+	if m.wide() {
+		packed = m.ymm(dst)
+	}
+	switch {
+	case first == last:
+		m.c.VPBROADCASTW(m.at(qWeights, first), packed)
+	case m.wide():
+		indices := m.v(m.splat(func(i int) uint32 { return uint32(offset(2*i%16)/2 | offset((2*i+1)%16)/2<<16) }))
+		if last < 64 {
+			m.c.VPERMW(m.at(qWeights, 0), indices, m.v(dst))
+		} else {
+			m.load(dst, qWeights, 0)
+			m.c.VPERMT2W(m.at(qWeights, 64), indices, m.v(dst))
+		}
+	default:
+		m.c.VPBROADCASTW(m.at(qWeights, first), packed)
+		m.c.VPBROADCASTW(m.at(qWeights, last), m.xmm(qTemp))
+		m.c.VPBLENDD(operand.U8(0b1100), m.xmm(qTemp), packed, packed)
+	}
+	m.c.VCVTPH2PS(packed, m.v(dst))
+}
+
+func (m *quantX86) shuffle(dst, src, indices vec) { m.c.VPSHUFB(m.v(indices), m.v(src), m.v(dst)) }
+func (m *quantX86) and(dst, a, b vec)             { m.c.VANDPS(m.v(b), m.v(a), m.v(dst)) }
+func (m *quantX86) toFloat(dst, src vec)          { m.c.VCVTDQ2PS(m.v(src), m.v(dst)) }
+
+func (m *quantX86) pick(dst, src vec, from func(int) int) {
+	m.c.VPERMPS(m.v(src), m.v(m.splat(func(lane int) uint32 { return uint32(from(lane)) })), m.v(dst))
+}
+
+func (m *quantX86) shiftRightEach(dst, src vec, count func(int) int) {
+	if counts := perLane(m.lanes(), count); slices.Min(counts) != slices.Max(counts) {
+		m.c.VPSRLVD(m.v(m.splat(func(lane int) uint32 { return uint32(counts[lane]) })), m.v(src), m.v(dst))
+	} else if counts[0] != 0 || dst != src {
+		m.c.VPSRLD(operand.U8(counts[0]), m.v(src), m.v(dst))
+	}
+}
+
+func (m *quantX86) interleave64(low, high, a, b vec) {
+	m.c.VPUNPCKLQDQ(m.v(b), m.v(a), m.v(low))
+	m.c.VPUNPCKHQDQ(m.v(b), m.v(a), m.v(high))
+}
+
+// VNNI takes unsigned codes. AVX2's pairwise product would saturate on those, so
+// there the sign moves to the activations.
+func (m *quantX86) signedBias() int {
+	if m.wide() {
+		return 128
+	}
+	return 0
+}
+
+func (m *quantX86) prepareSigned(codes vec) {
+	if m.wide() {
+		m.c.VXORPS(m.v(m.splat(every[uint32](0x80808080))), m.v(codes), m.v(codes))
+	}
+}
+
+func (m *quantX86) dot(acc, codes, activations vec, signed bool) {
+	a := m.v(activations)
+	if m.wide() {
+		m.c.VPDPBUSD(a, m.v(codes), m.v(acc))
+		return
+	}
+	if signed {
+		m.c.VPSIGNB(m.v(codes), a, a)
+		m.c.VPABSB(m.v(codes), m.v(qTemp))
+		codes = qTemp
+	}
+	m.c.VPMADDUBSW(a, m.v(codes), a)
+	m.c.VPMADDWD(m.v(m.splat(every[uint32](0x00010001))), a, a)
+	m.c.VPADDD(a, m.v(acc), m.v(acc))
+}
+
+func (m *quantX86) storeSum(base gpr, src vec) {
+	x, temp := m.xmm(src), m.xmm(qTemp)
+	if m.wide() {
+		m.c.VEXTRACTF64X4(operand.U8(1), m.v(src), m.ymm(qTemp))
+		m.c.VADDPS(m.ymm(qTemp), m.ymm(src), m.ymm(src))
+	}
+	m.c.VEXTRACTF128(operand.U8(1), m.ymm(src), temp)
+	m.c.VADDPS(temp, x, x)
+	m.c.VHADDPS(x, x, x)
+	m.c.VHADDPS(x, x, x)
+	m.c.VMOVSS(x, m.at(base, 0))
+}

@@ -1,0 +1,119 @@
+package ml
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/quant"
+	"github.com/kiln/kiln/internal/gpuops/quantized"
+	"github.com/kiln/kiln/tensor"
+)
+
+var quantizedMatMulOp = tensor.MustRegister(&tensor.Op{
+	Name: "ml.quantized_matmul", Doc: "x times the transpose of quantised weights, with activations as coarse as int8",
+	Inputs: []string{"x", "w"}, Outputs: []string{"y"}, Attrs: formatAttr,
+	Shape: func(p *tensor.Plan) error {
+		n, k, err := matrixOf(p, 1)
+		if err != nil {
+			return err
+		}
+		x := p.In[0].Shape
+		if len(x) == 0 || lastAxis(x) != k {
+			return fmt.Errorf("x: got shape %v, want a last axis of %d to match w [%d %d]: %w", x, k, n, k, tensor.ErrShape)
+		}
+		p.Output(tensor.Float32, withLast(x, n)...)
+		return p.WantDType(0, tensor.Float32)
+	},
+	Reference: func(c *tensor.Call) error {
+		sumOverWeights(c, func(x []float64, i int, scaled, offset float64) float64 { return x[i] * (scaled - offset) })
+		return nil
+	},
+	Bound: quantizedMatMulBound,
+	CPU:   quantizedMatMulOnCPU,
+	GPU: func(c *tensor.GPUCall) error {
+		if n := c.In[1].Shape[0]; n > 0 {
+			m := c.Out[0].Len() / n
+			tiles := (m + quantized.TileRows - 1) / quantized.TileRows * ((n + quantized.TileColumns - 1) / quantized.TileColumns)
+			c.Launch(quantized.MatMul[layoutOf(c.Attrs)], tiles, c.Out[0], c.In[0], c.In[1], m, n, lastAxis(c.In[0].Shape), c.In[1].Shape[1])
+		}
+		return nil
+	},
+	Kernels: quantized.MatMul.Kernels(),
+	Gradient: func(b *tensor.Backward) []*tensor.Tensor {
+		s, shape, rows := b.Session, b.In[0].Shape(), 1
+		for _, length := range shape[:len(shape)-1] {
+			rows *= length
+		}
+		grad := s.MatMul(s.Reshape(b.Grad[0], rows, b.In[1].Dim(0)), s.Apply(dequantizeOp, b.Attrs, b.In[1]))
+		return []*tensor.Tensor{s.Reshape(grad, shape...), nil}
+	},
+	Cases: quantizedMatMulCases,
+})
+
+// sumOverWeights sets each output to the sum of a term for each column i of its
+// row of x and of weights.
+func sumOverWeights(c *tensor.Call, term func(x []float64, i int, scaled, offset float64) float64) {
+	f, x, y := layoutOf(c.Attrs), tensor.Elements[float64](c.In[0]), tensor.Elements[float64](c.Out[0])
+	n, size, k := c.In[1].Shape[0], c.In[1].Shape[1], lastAxis(c.In[0].Shape)
+	clear(y)
+	for column := range n {
+		for i := range k {
+			scaled, offset := storedTerms(f, c.In[1].Data[column*size:], i)
+			for r := range len(y) / n {
+				y[r*n+column] += term(x[r*k:][:k], i, scaled, offset)
+			}
+		}
+	}
+}
+
+// quantizedMatMulBound lets each activation move by half an int8 step of its
+// group, or by all of it if the group is below 2^-100, and adds float32 sums in
+// any order, with a weight's two terms kept apart.
+func quantizedMatMulBound(c *tensor.Call, unit float64) error {
+	const roundingsBesidesTheSum = 8
+	sumOverWeights(c, func(x []float64, i int, scaled, offset float64) float64 {
+		group := x[i-i%quant.Group:]
+		group = group[:min(len(group), quant.Group)]
+		largest := max(slices.Max(group), -slices.Min(group))
+		moved := largest*(1.0/254+4*unit) + 0x1p-100
+		rounding := float64(len(x)+roundingsBesidesTheSum) * unit
+		return moved*math.Abs(scaled-offset) + rounding*(math.Abs(x[i])+moved)*(math.Abs(scaled)+math.Abs(offset)) + 0x1p-126
+	})
+	return nil
+}
+
+const (
+	// weightBytesPerTask stay in a core's cache while activationRowsPerTask use them.
+	weightBytesPerTask    = 128 << 10
+	activationRowsPerTask = 64
+)
+
+func quantizedMatMulOnCPU(c *tensor.Call) error {
+	x, w, y := tensor.Elements[float32](c.In[0]), c.In[1].Data, tensor.Elements[float32](c.Out[0])
+	n, size, k := c.In[1].Shape[0], c.In[1].Shape[1], lastAxis(c.In[0].Shape)
+	if k == 0 {
+		clear(y)
+		return nil
+	}
+	product, m := quant.NewProduct(cpu.Tier(c.InstructionSet()), layoutOf(c.Attrs), k), len(y)/n
+	stride := product.PackedBytes()
+	packed := tensor.Scratch[uint8](c, m*stride)
+	c.ParallelFor(m, 1+codingGrain/k, func(_, start, end int) {
+		for r := start; r < end; r++ {
+			product.Pack(packed[r*stride:][:stride], x[r*k:][:k])
+		}
+	})
+
+	// Whole cache lines of outputs keep threads off each other's.
+	width := min(max(weightBytesPerTask/size&^15, 16), n)
+	across, own := (n+width-1)/width, product.ScratchBytes(width)
+	scratch := tensor.Scratch[uint8](c, c.Threads()*own)
+	c.ParallelFor(across*((m+activationRowsPerTask-1)/activationRowsPerTask), 1, func(worker, task, _ int) {
+		top, left := task/across*activationRowsPerTask, task%across*width
+		bottom, right := min(top+activationRowsPerTask, m), min(left+width, n)
+		product.Multiply(y[top*n+left:], n, packed[top*stride:bottom*stride], w[left*size:right*size], scratch[worker*own:][:own])
+	})
+	return nil
+}

@@ -1,0 +1,177 @@
+package ml
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu/quant"
+	"github.com/kiln/kiln/tensor"
+)
+
+// formatCases collects the cases of one format.
+type formatCases struct {
+	f     *quant.Format
+	cases []tensor.Case
+}
+
+func forEachFormat(add func(c *formatCases)) []tensor.Case {
+	var all formatCases
+	for _, all.f = range quant.Formats {
+		add(&all)
+	}
+	return all.cases
+}
+
+// add appends a case. kind gives its fields other than the name, format and inputs.
+func (c *formatCases) add(name string, kind tensor.Case, inputs ...func(*rand.Rand) tensor.Array) {
+	kind.Name, kind.Attrs = c.f.Name+" "+name, Format(c.f.Name).attrs()
+	kind.Inputs = func(r *rand.Rand) (arrays []tensor.Array) {
+		for _, input := range inputs {
+			arrays = append(arrays, input(r))
+		}
+		return arrays
+	}
+	c.cases = append(c.cases, kind)
+}
+
+// ragged returns a row length of a few blocks that fills no whole vector, where the format allows that.
+func (c *formatCases) ragged() int { return map[int]int{1: 77, 32: 160, 256: 512}[c.f.Values] }
+
+// blocks returns weights of a shape with every bit random, but for scales that
+// are finite and of either sign.
+func (c *formatCases) blocks(shape ...int) func(*rand.Rand) tensor.Array {
+	f := c.f
+	return func(r *rand.Rand) tensor.Array {
+		size := f.RowBytes(lastAxis(shape))
+		a := tensor.RandomArray(r, tensor.Uint8, withLast(shape, size)...)
+		if f == quant.Int8 {
+			for row := range slices.Chunk(a.Data, size) {
+				binary.LittleEndian.PutUint32(row, math.Float32bits((r.Float32()-0.5)/64))
+			}
+			return a
+		}
+		for block := range slices.Chunk(a.Data, f.Bytes) {
+			for _, at := range map[*quant.Format][]int{quant.Q8_0: {0}, quant.Q4_0: {0}, quant.Q4_K: {0, 2}, quant.Q6_K: {quant.Q6KFactor}}[f] {
+				block[at+1] &= 0x87 // about half are subnormal, and all of a like size
+			}
+		}
+		return a
+	}
+}
+
+func uniformFloats(shape ...int) func(*rand.Rand) tensor.Array {
+	return func(r *rand.Rand) tensor.Array { return tensor.RandomArray(r, tensor.Float32, shape...) }
+}
+
+// rowsLike returns a row of k values for each function of a column and a normal random number.
+func rowsLike(k int, rows ...func(i int, z float64) float64) func(*rand.Rand) tensor.Array {
+	return func(r *rand.Rand) tensor.Array {
+		values := make([]float32, len(rows)*k)
+		for at := range values {
+			values[at] = float32(rows[at/k](at%k, r.NormFloat64()))
+		}
+		return tensor.ArrayOf(values, len(rows), k)
+	}
+}
+
+func normalTimes(scale float64) func(int, float64) float64 {
+	return func(_ int, z float64) float64 { return z * scale }
+}
+
+func normalBut(column int, value float64) func(int, float64) float64 {
+	return func(i int, z float64) float64 {
+		if i == column {
+			return value
+		}
+		return z
+	}
+}
+
+func quantizeCases() []tensor.Case {
+	cases := forEachFormat(func(c *formatCases) {
+		k := max(c.f.Values, 96)
+		c.add("random", tensor.Case{}, uniformFloats(2, 1, c.ragged()))
+		c.add("awkward", tensor.Case{}, rowsLike(k,
+			normalTimes(0), normalTimes(1e-40), normalTimes(0x1p-101), normalTimes(1e-7), normalTimes(0.02), normalTimes(1e5),
+			normalBut(5, 300), func(_ int, z float64) float64 { return z/100 - 3 }, func(_ int, z float64) float64 { return z + 9 },
+			func(i int, _ float64) float64 { return float64(i%17 - 8) }, // equal peaks of both signs
+			func(i int, z float64) float64 { // on and beside the halves between codes
+				if i%32 == 0 {
+					return 127 * 0.3
+				}
+				return (math.Round(z*4) + 0.5) * 0.3
+			}))
+		c.add("no rows", tensor.Case{}, uniformFloats(0, k))
+		c.add("no columns", tensor.Case{}, uniformFloats(2, 0))
+		c.add("NaN", tensor.Case{Err: tensor.ErrArgument}, rowsLike(k, normalBut(k-1, math.NaN())))
+		c.add("Inf", tensor.Case{Err: tensor.ErrArgument}, rowsLike(k, normalBut(0, math.Inf(-1))))
+		c.add("scalar", tensor.Case{Err: tensor.ErrShape}, uniformFloats())
+		if c.f == quant.Int8 {
+			c.add("huge", tensor.Case{}, rowsLike(k, normalTimes(1e37)))
+		} else {
+			c.add("overflow", tensor.Case{Err: tensor.ErrArgument}, rowsLike(k, normalBut(3, 1e9)))
+			c.add("part of a block", tensor.Case{Err: tensor.ErrShape}, uniformFloats(1, k+16))
+		}
+		if c.f == quant.Q8_0 {
+			c.add("several tasks", tensor.Case{}, uniformFloats(65, 256))
+		}
+		c.add("1024x1024", tensor.Case{Bench: true}, uniformFloats(1024, 1024))
+	})
+	unknown := cases[0]
+	unknown.Name, unknown.Attrs, unknown.Err = "unknown format", Format("q5_k").attrs(), tensor.ErrArgument
+	return append(cases, unknown)
+}
+
+func dequantizeCases() []tensor.Case {
+	return forEachFormat(func(c *formatCases) {
+		c.add("random", tensor.Case{}, c.blocks(2, 2, c.ragged()))
+		c.add("no rows", tensor.Case{}, c.blocks(0, 256))
+		c.add("no columns", tensor.Case{}, c.blocks(3, 0))
+		c.add("short rows", tensor.Case{Err: tensor.ErrShape}, func(r *rand.Rand) tensor.Array { return tensor.RandomArray(r, tensor.Uint8, 2, 3) })
+		c.add("4096x4096", tensor.Case{Bench: true}, c.blocks(4096, 4096))
+	})
+}
+
+func quantizedRowsCases() []tensor.Case {
+	list := func(indices []int32, shape ...int) func(*rand.Rand) tensor.Array {
+		return func(*rand.Rand) tensor.Array { return tensor.ArrayOf(indices, shape...) }
+	}
+	return forEachFormat(func(c *formatCases) {
+		w := c.blocks(5, c.ragged())
+		c.add("random", tensor.Case{}, w, list([]int32{4, 0, 2, 4}, 2, 2))
+		c.add("no indices", tensor.Case{}, w, list([]int32{}))
+		c.add("negative", tensor.Case{Err: tensor.ErrArgument}, w, list([]int32{-1}))
+		c.add("past the end", tensor.Case{Err: tensor.ErrArgument}, w, list([]int32{0, 5}))
+		c.add("no matrix", tensor.Case{Err: tensor.ErrShape}, c.blocks(256), list([]int32{0}))
+		c.add("512 of 1024x4096", tensor.Case{Bench: true}, c.blocks(1024, 4096), func(r *rand.Rand) tensor.Array {
+			indices := make([]int32, 512)
+			for i := range indices {
+				indices[i] = r.Int32N(1024)
+			}
+			return tensor.ArrayOf(indices)
+		})
+	})
+}
+
+func quantizedMatMulCases() []tensor.Case {
+	return forEachFormat(func(c *formatCases) {
+		product := func(kind tensor.Case, n int, x ...int) {
+			c.add(fmt.Sprint(x, " by ", n), kind, uniformFloats(x...), c.blocks(n, lastAxis(x)))
+		}
+		product(tensor.Case{}, 5, 256)
+		product(tensor.Case{}, 3, 3, 3, c.ragged())
+		product(tensor.Case{Smooth: true}, 2, 2, c.f.Values)
+		product(tensor.Case{}, 2, 0, 256)
+		product(tensor.Case{}, 0, 2, 256)
+		product(tensor.Case{}, 2, 2, 0)
+		c.add("awkward", tensor.Case{}, rowsLike(256,
+			normalTimes(0), normalTimes(1e-36), normalTimes(1e30), normalBut(40, math.NaN()), normalBut(200, 1e4),
+			func(int, float64) float64 { return -1 }), c.blocks(2, 256))
+		c.add("mismatch", tensor.Case{Err: tensor.ErrShape}, uniformFloats(2, 512), c.blocks(2, 256))
+		product(tensor.Case{Bench: true}, 4096, 1, 4096)
+		product(tensor.Case{Bench: true}, 4096, 128, 4096)
+	})
+}
