@@ -54,6 +54,13 @@ func matmulCases() []Case {
 		// More than one block of K and of N.
 		cases = append(cases, matmulCase(dtype, 19, 530, 530, MatMulOptions{TransposeA: true, Activation: Sigmoid}, true))
 	}
+	for _, dtype := range []DType{Float16, BFloat16} {
+		// Pairs along K, whole and not, in more than one slice; and more than one block of N.
+		cases = append(cases, plain(dtype, 25, 2, 64), plain(dtype, 3, 260, 530),
+			matmulCase(dtype, 26, 1026, 9, MatMulOptions{TransposeB: true, Activation: ReLU}, true),
+			matmulCase(dtype, 9, 1025, 17, MatMulOptions{TransposeA: true}, true))
+	}
+	cases = append(cases, timed(plain(BFloat16, 1024, 1024, 1024)))
 	for layout := range 4 { // enough work for a GPU's large float32 tile
 		a, b := []int{132, 12}, []int{24, 12, 129 + layout}
 		if layout&1 != 0 {

@@ -22,17 +22,30 @@ func matmulOnCPU(c *Call) error {
 	case Float64:
 		gemm[float64](c, &gemms64, a, b, bias, y)
 	default:
-		sums := ArrayOf(Scratch[float32](c, y.Len()))
-		gemm[float32](c, &gemms32, asFloat32(c, a), asFloat32(c, b), asFloat32(c, bias), sums)
-		castOnCPU(c, y, sums)
+		narrowGemm(c, a, b, bias, y)
 	}
 	return nil
 }
 
-func asFloat32(c *Call, a Array) Array {
-	wide := ArrayOf(Scratch[float32](c, a.Len()))
-	castOnCPU(c, wide, a)
-	return wide
+func narrowGemm(c *Call, a, b, bias, y Array) {
+	p := productOf(c.Attrs, a.Shape, b.Shape)
+	batch := p.batch()
+	g := &cpu.NarrowGemm{
+		Tier: c.tier(), Type: cpu.Float16,
+		M: p.m, N: p.n, K: p.k, TransA: p.transA, TransB: p.transB, Batch: batch,
+		A: a.Data, B: b.Data, C: y.Data, Bias: Scratch[float32](c, bias.Len()), Activation: activation.Of(c.Attrs),
+	}
+	if a.DType == BFloat16 {
+		g.Type = cpu.BFloat16
+	}
+	cpu.Widen(g.Tier, g.Bias, mem.Cast[uint16](bias.Data), a.DType == BFloat16)
+	if p.k == 0 { // as in gemm
+		zeros := c.zeros(Spec{a.DType, []int{max(y.Len()/p.n, p.n)}}).Data
+		g.M, g.K, g.A, g.B, g.Batch.Rank = y.Len()/p.n, 1, zeros, zeros, 0
+	}
+	tasks, threads, scratch := g.Plan(c.Threads())
+	g.Scratch = Scratch[uint32](c, threads*scratch)
+	c.runTasks(threads, tasks, g)
 }
 
 // gemm takes its shapes from the call, and its elements from the arrays.

@@ -6,8 +6,9 @@ import "github.com/kiln/kiln/internal/half"
 func Widen(name Tier, dst []float32, src []uint16, brain bool) {
 	dst = dst[:len(src)]
 	if brain {
-		for i, h := range src {
-			dst[i] = half.FromBF16(h)
+		done := widenBrain(name, dst, src)
+		for i, h := range src[done:] {
+			dst[done+i] = half.FromBF16(h)
 		}
 		return
 	}
@@ -25,8 +26,9 @@ func Widen(name Tier, dst []float32, src []uint16, brain bool) {
 func Narrow(name Tier, dst []uint16, src []float32, brain bool) {
 	dst = dst[:len(src)]
 	if brain {
-		for i, x := range src {
-			dst[i] = half.BF16(x)
+		done := narrowBrain(name, dst, src)
+		for i, x := range src[done:] {
+			dst[done+i] = half.BF16(x)
 		}
 		return
 	}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// The narrow unit is products of 8- and 16-bit elements. Their tiles are
+// denseKernel on 32-bit words that each hold a few elements along K.
+var _ = define(unit{dir: ".", prefix: "narrow_", emit: func(t tier, decls *bytes.Buffer) {
+	switch m := t.machine(f32).(type) {
+	case *x86:
+		if t.name == "avx512" {
+			emitWordTiles(t, decls, "BF16", wordMachine{m, m.dotBF16, m.fadd})
+			emitWordTiles(t, decls, "VNNI", wordMachine{m, m.dotUnsignedBytes, m.addWords})
+		} else {
+			emitWordTiles(t, decls, "Int16", wordMachine{m, m.dotInt16, m.addWords})
+			emitNarrowMoves(t.avo, decls)
+		}
+	case *neon:
+		emitWordTiles(t, decls, "Dot", wordMachine{m, m.dotSignedBytes, m.addWords})
+		emitWordTiles(t, decls, "Int32", wordMachine{m, m.mulAddWords, m.addWords})
+	}
+}})
+
+// wordMachine is a machine with other instructions for products and sums.
+type wordMachine struct {
+	machine
+	dot, sum func(dst, a, b vec)
+}
+
+func (m wordMachine) fma(acc, a, b vec)  { m.dot(acc, a, b) }
+func (m wordMachine) fadd(dst, a, b vec) { m.sum(dst, a, b) }
+
+// emitWordTiles emits the tiles of the widest panel, and a tileSet that lists them.
+func emitWordTiles(t tier, decls *bytes.Buffer, kind string, m machine) {
+	heights := tileHeights[t.name]
+	vectors, height := len(heights), heights[len(heights)-1]
+	emit := func(rows int) string {
+		name, params := fmt.Sprintf("%s%sDense%dx%d", t.name, kind, rows, vectors), fmt.Sprintf(denseParams, "float32")
+		declare(decls, name, "("+params+")")
+		m.begin(name, params)
+		denseKernel(m, tile{rows: rows, vectors: vectors, unrolled: rows == height})
+		m.end()
+		return name
+	}
+	dense, one, two, four := emit(height), emit(1), emit(2), emit(4)
+	fmt.Fprintf(decls, "var %s%sTiles = tileSet[float32]{\nheight: %d,\ndense: %s,\nshort: []denseFunc[float32]{%s, %s, %s},\n}\n\n",
+		t.name, kind, height, dense, one, two, four)
+}
+
+func (m *x86) addWords(dst, a, b vec) { m.c.VPADDD(m.v(b), m.v(a), m.v(dst)) }
+
+// dotUnsignedBytes takes a's bytes as unsigned and b's as signed, and wraps.
+func (m *x86) dotUnsignedBytes(acc, a, b vec) { m.c.VPDPBUSD(m.v(b), m.v(a), m.v(acc)) }
+
+// dotInt16 uses the one register that AVX2's widest tile leaves.
+func (m *x86) dotInt16(acc, a, b vec) {
+	const products vec = 15
+	m.c.VPMADDWD(m.v(b), m.v(a), m.v(products))
+	m.addWords(acc, acc, products)
+}
+
+// dotBF16 is VDPBF16PS on 512 bits, which Go's assembler lacks: EVEX.F3.0F38.W0 52 /r.
+func (m *x86) dotBF16(acc, a, b vec) {
+	inverted := func(r vec, bit, place int) int { return (^int(r) >> bit & 1) << place }
+	const escape, map0F38, fixedAndF3, length512, opcode, registers = 0x62, 0x02, 0x06, 0x40, 0x52, 0xc0
+	p0 := inverted(acc, 3, 7) | inverted(b, 4, 6) | inverted(b, 3, 5) | inverted(acc, 4, 4) | map0F38
+	p1 := (^int(a)&15)<<3 | fixedAndF3
+	p2 := length512 | inverted(a, 4, 3)
+	m.rawData("LONG", operand.U32(escape|p0<<8|p1<<16|p2<<24))
+	m.rawData("WORD", operand.U16(opcode|(registers|int(acc&7)<<3|int(b&7))<<8))
+}
+
+func (m *neon) addWords(dst, a, b vec)       { m.emit("VADD %s, %s, %s", m.v(b), m.v(a), m.v(dst)) }
+func (m *neon) mulAddWords(acc, a, b vec)    { m.threeRegisters("MLA", 0x4ea09400, acc, a, b) }
+func (m *neon) dotSignedBytes(acc, a, b vec) { m.threeRegisters("SDOT", 0x4e809400, acc, a, b) }
+
+// rawData puts a constant among the instructions.
+func (m *x86) rawData(directive string, value operand.Op) {
+	m.c.Instruction(&ir.Instruction{Opcode: directive, Operands: []operand.Op{value}})
+}

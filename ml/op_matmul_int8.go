@@ -1,0 +1,185 @@
+package ml
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/layout"
+	"github.com/kiln/kiln/tensor"
+)
+
+// MatMul is [tensor.Session.MatMul]: a is [..., m, k], b is [..., k, n] and the
+// result is [..., m, n], all of one float type. Float16 and bfloat16 are summed in
+// float32 and rounded once.
+//
+// On a CPU with AVX-512 BF16, subnormal bfloat16 elements and float32 sums count
+// as zero. GODEBUG=cpu.avx512bf16=off keeps them, at half the speed.
+func (m *ML) MatMul(a, b *tensor.Tensor) *tensor.Tensor { return m.s.MatMul(a, b) }
+
+// MatMulInt8Options says how the operands of [ML.MatMulInt8] are stored.
+type MatMulInt8Options struct {
+	TransposeB bool // b is [..., n, k]
+}
+
+// MatMulInt8 returns the int32 product of two int8 tensors. It takes one set of
+// options at most.
+//
+// Shapes: a is [..., m, k], b is [..., k, n] and the result is [..., m, n], all zeros
+// if k is 0. The leading axes broadcast as in NumPy.
+//
+// Sums are exact modulo 2^32, and cannot wrap while k is below 131,072. They have
+// the same bits on every back end.
+func (m *ML) MatMulInt8(a, b *tensor.Tensor, options ...MatMulInt8Options) *tensor.Tensor {
+	if len(options) > 1 {
+		return tensor.Failed(fmt.Errorf("kiln: MatMulInt8: got %d sets of options, want one at most: %w", len(options), tensor.ErrArgument))
+	}
+	return m.s.Apply(matmulInt8Op, tensor.Attrs{"transpose_b": len(options) == 1 && options[0].TransposeB}, a, b)
+}
+
+var matmulInt8Op = tensor.MustRegister(&tensor.Op{
+	Name: "ml.matmul_int8", Doc: "a·b over the last two axes, from int8 to int32",
+	Inputs: []string{"a", "b"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{{Name: "transpose_b", Default: false}},
+	Shape:     matmulInt8Shape,
+	Reference: matmulInt8Reference,
+	CPU:       matmulInt8OnCPU,
+	GPU: func(c *tensor.GPUCall) error {
+		p := int8ProductOf(c.Attrs, c.In[0].Shape, c.In[1].Shape)
+		batch := p.batch()
+		k, groups := gpuops.MatMulInt8(p.transB, batch.Len(), p.m, p.n)
+		c.Launch(k, groups, gpuops.WithWalk(&batch, c.Out[0], c.In[0], c.In[1], p.m, p.n, p.k)...)
+		return nil
+	},
+	Kernels: gpuops.MatMulInt8Kernels(),
+	Cases:   matmulInt8Cases,
+})
+
+// int8Product is the sizes of a product.
+type int8Product struct {
+	m, n, k, kOfB  int
+	transB         bool
+	batchA, batchB []int
+}
+
+func int8ProductOf(attrs tensor.Attrs, a, b []int) int8Product {
+	ra, rb := len(a)-2, len(b)-2
+	p := int8Product{a[ra], b[rb+1], a[ra+1], b[rb], attrs.Bool("transpose_b"), a[:ra], b[:rb]}
+	if p.transB {
+		p.n, p.kOfB = p.kOfB, p.n
+	}
+	return p
+}
+
+// batch returns which matrices of a and b make each of the result. If all of a's
+// meet the same b, it makes them one tall matrix.
+func (p *int8Product) batch() layout.Walk {
+	if slices.ContainsFunc(p.batchB, func(n int) bool { return n != 1 }) {
+		return layout.Broadcast(p.batchA, p.batchB)
+	}
+	for _, n := range p.batchA {
+		p.m *= n
+	}
+	return layout.Walk{}
+}
+
+func matmulInt8Shape(plan *tensor.Plan) error {
+	a, b := plan.In[0].Shape, plan.In[1].Shape
+	if len(a) < 2 || len(b) < 2 {
+		return fmt.Errorf("a and b: got shapes %v and %v, want at least two axes in each: %w", a, b, tensor.ErrShape)
+	}
+	p := int8ProductOf(plan.Attrs, a, b)
+	shape, ok := layout.BroadcastShape(nil, p.batchA, p.batchB)
+	switch {
+	case p.k != p.kOfB:
+		return fmt.Errorf("b: got shape %v, whose k is %d, want %d to match a %v: %w", b, p.kOfB, p.k, a, tensor.ErrShape)
+	case !ok:
+		return fmt.Errorf("b: got shape %v, want leading axes that broadcast with a %v: %w", b, a, tensor.ErrShape)
+	}
+	plan.Output(tensor.Int32, append(shape, p.m, p.n)...)
+	return cmp.Or(plan.WantDType(0, tensor.Int8), plan.WantDType(1, tensor.Int8))
+}
+
+func matmulInt8Reference(c *tensor.Call) error {
+	a, b, y := tensor.Elements[int8](c.In[0]), tensor.Elements[int8](c.In[1]), tensor.Elements[int32](c.Out[0])
+	p := int8ProductOf(c.Attrs, c.In[0].Shape, c.In[1].Shape)
+	batch, bCol, bStep := layout.Broadcast(p.batchA, p.batchB), 1, p.n
+	if p.transB {
+		bCol, bStep = p.k, 1
+	}
+	for at := range y {
+		pair, i, j := batch.Offsets(at/(p.m*p.n)), at/p.n%p.m, at%p.n
+		for step := range p.k {
+			y[at] += int32(a[(pair[0]*p.m+i)*p.k+step]) * int32(b[pair[1]*p.k*p.n+j*bCol+step*bStep])
+		}
+	}
+	return nil
+}
+
+func matmulInt8OnCPU(c *tensor.Call) error {
+	p := int8ProductOf(c.Attrs, c.In[0].Shape, c.In[1].Shape)
+	if p.k == 0 {
+		clear(c.Out[0].Data)
+		return nil
+	}
+	batch := p.batch()
+	g := &cpu.NarrowGemm{
+		Tier: cpu.Tier(c.InstructionSet()), Type: cpu.Int8, M: p.m, N: p.n, K: p.k, TransB: p.transB, Batch: batch,
+		A: c.In[0].Data, B: c.In[1].Data, C: c.Out[0].Data,
+	}
+	tasks, threads, scratch := g.Plan(c.Threads())
+	grain, workers := 1, min(tasks, c.Threads())
+	if threads == 1 {
+		grain, workers = tasks, 1
+	}
+	g.Scratch = tensor.Scratch[uint32](c, workers*scratch)
+	c.ParallelFor(tasks, grain, func(worker, start, end int) {
+		for task := start; task < end && c.Context().Err() == nil; task++ {
+			g.RunTask(worker, task)
+		}
+	})
+	return c.Context().Err()
+}
+
+func matmulInt8Cases() []tensor.Case {
+	product := func(transB bool, a, b []int) tensor.Case {
+		if transB {
+			b = slices.Clone(b)
+			slices.Reverse(b[len(b)-2:])
+		}
+		return tensor.Case{
+			Name: fmt.Sprint(a, " ", b, " transpose_b:", transB), Attrs: tensor.Attrs{"transpose_b": transB},
+			Inputs: func(r *rand.Rand) []tensor.Array {
+				return []tensor.Array{tensor.RandomArray(r, tensor.Int8, a...), tensor.RandomArray(r, tensor.Int8, b...)}
+			},
+		}
+	}
+	var cases []tensor.Case
+	for _, transB := range []bool{false, true} {
+		for _, s := range [][3]int{
+			{3, 5, 7}, {0, 3, 4}, {3, 4, 0}, {3, 0, 4}, {1, 1, 1}, {5, 2, 15}, {6, 3, 16}, {7, 4, 17}, {23, 15, 63}, {24, 16, 64}, {25, 17, 65},
+			{63, 34, 9}, {64, 64, 8}, {65, 33, 130}, {2, 513, 5}, {3, 1025, 20}, {26, 2052, 9}, {1, 2049, 3}, {2, 260, 530},
+		} {
+			cases = append(cases, product(transB, []int{s[0], s[1]}, []int{s[1], s[2]}))
+		}
+		cases = append(cases, product(transB, []int{2, 1, 5, 7}, []int{3, 7, 9}), product(transB, []int{4, 5, 8}, []int{1, 8, 9}))
+	}
+	refused := func(a, b []int) tensor.Case {
+		c := product(false, a, b)
+		c.Err = tensor.ErrShape
+		return c
+	}
+	timed := product(false, []int{1024, 1024}, []int{1024, 1024})
+	timed.Bench = true
+	return append(cases, timed,
+		refused([]int{2, 3}, []int{4, 2}), refused([]int{3}, []int{3, 2}), refused([]int{2, 2, 3}, []int{3, 3, 2}),
+		tensor.Case{Name: "uint8", Err: tensor.ErrDType, Inputs: func(r *rand.Rand) []tensor.Array {
+			return []tensor.Array{tensor.RandomArray(r, tensor.Uint8, 2, 2), tensor.RandomArray(r, tensor.Int8, 2, 2)}
+		}},
+		tensor.Case{Name: "extremes, which saturate 16 bits", Attrs: tensor.Attrs{"transpose_b": true}, Inputs: func(*rand.Rand) []tensor.Array {
+			x := tensor.ArrayOf(slices.Concat(slices.Repeat([]int8{-128}, 40), slices.Repeat([]int8{127}, 40)), 2, 40)
+			return []tensor.Array{x, x}
+		}})
+}
