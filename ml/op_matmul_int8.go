@@ -17,7 +17,7 @@ import (
 // float32 and rounded once.
 //
 // On a CPU with AVX-512 BF16, subnormal bfloat16 elements and float32 sums count
-// as zero. GODEBUG=cpu.avx512bf16=off keeps them, at half the speed.
+// as zero, unless GODEBUG has cpu.avx512bf16=off.
 func (m *ML) MatMul(a, b *tensor.Tensor) *tensor.Tensor { return m.s.MatMul(a, b) }
 
 // MatMulInt8Options says how the operands of [ML.MatMulInt8] are stored.

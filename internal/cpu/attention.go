@@ -86,16 +86,13 @@ func (p *queryPanel) attend(s softmaxState, from, to int, careful bool) {
 		s.peak[j], s.total[j] = -math.MaxFloat32, 0
 	}
 	clear(s.sums)
-	for key := from; key < to; key += keyBlock {
-		n := min(keyBlock, to-key)
+	for key, n := from, 0; key < to; key += n {
+		n = p.advance(key, to)
 		p.score(key, n)
-		for j := 0; j < p.width; j += p.gemm.Lanes {
+		for j := p.left; j < p.width; j += p.gemm.Lanes {
 			p.kernels.softmax(p.scores[j:], s.peak[j:], s.total[j:], p.factor[j:], weightConstants, n, 4*p.width)
 		}
-		if key > from {
-			p.scaleColumns(s.sums)
-		}
-		p.weigh(s.sums, p.block(p.V, key, n), p.scores, n, careful)
+		p.weigh(s.sums, p.factor, p.block(p.V, key, n), p.scores, n, careful)
 	}
 }
 

@@ -5,22 +5,22 @@
 package cpu
 
 //go:noescape
-func avx2AttentionWeigh8x1(c, a, b []float32, strips, k, stride, aStride int)
+func avx2AttentionWeigh8x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx2AttentionWeigh4x1(c, a, b []float32, strips, k, stride, aStride int)
+func avx2AttentionWeigh4x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx2AttentionWeigh1x1(c, a, b []float32, strips, k, stride, aStride int)
+func avx2AttentionWeigh1x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx2AttentionWeigh6x2(c, a, b []float32, strips, k, stride, aStride int)
+func avx2AttentionWeigh6x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx2AttentionWeigh4x2(c, a, b []float32, strips, k, stride, aStride int)
+func avx2AttentionWeigh4x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx2AttentionWeigh1x2(c, a, b []float32, strips, k, stride, aStride int)
+func avx2AttentionWeigh1x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
 func avx2AttentionScale(x, factor []float32, rows, stride int)

@@ -4,20 +4,20 @@
 
 #include "textflag.h"
 
-// func avx2AttentionWeigh8x1(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx2AttentionWeigh8x1(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2AttentionWeigh8x1(SB), NOSPLIT, $0-104
+TEXT ·avx2AttentionWeigh8x1(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -56,61 +56,63 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y0, Y0
-	VMOVUPS Y0, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y1, Y1
-	VMOVUPS Y1, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y2, Y2
-	VMOVUPS Y2, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y3, Y3
-	VMOVUPS Y3, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y4, Y4
-	VMOVUPS Y4, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y5, Y5
-	VMOVUPS Y5, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y6, Y6
-	VMOVUPS Y6, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y7, Y7
-	VMOVUPS Y7, (R15)
-	ADDQ    R11, R15
-	ADDQ    $+32, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Y8
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     Y0, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     Y1, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     Y2, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     Y3, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     Y4, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     Y5, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     Y6, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y9
+	VFMADD231PS Y8, Y9, Y7
+	VMOVUPS     Y7, (R15)
+	ADDQ        R11, R15
+	ADDQ        $+32, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx2AttentionWeigh4x1(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx2AttentionWeigh4x1(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2AttentionWeigh4x1(SB), NOSPLIT, $0-104
+TEXT ·avx2AttentionWeigh4x1(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -137,45 +139,47 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Y4
-	VADDPS  Y4, Y0, Y0
-	VMOVUPS Y0, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y4
-	VADDPS  Y4, Y1, Y1
-	VMOVUPS Y1, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y4
-	VADDPS  Y4, Y2, Y2
-	VMOVUPS Y2, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y4
-	VADDPS  Y4, Y3, Y3
-	VMOVUPS Y3, (R15)
-	ADDQ    R11, R15
-	ADDQ    $+16, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Y4
+	VMOVUPS     (R15), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     Y0, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     Y1, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     Y2, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VMOVUPS     Y3, (R15)
+	ADDQ        R11, R15
+	ADDQ        $+16, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx2AttentionWeigh1x1(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx2AttentionWeigh1x1(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2AttentionWeigh1x1(SB), NOSPLIT, $0-104
+TEXT ·avx2AttentionWeigh1x1(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Y0, Y0, Y0
 	CMPQ   R12, $+1
@@ -193,33 +197,35 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (R15)
-	ADDQ    R11, R15
-	ADDQ    $+4, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Y1
+	VMOVUPS     (R15), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VMOVUPS     Y0, (R15)
+	ADDQ        R11, R15
+	ADDQ        $+4, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx2AttentionWeigh6x2(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx2AttentionWeigh6x2(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2AttentionWeigh6x2(SB), NOSPLIT, $0-104
+TEXT ·avx2AttentionWeigh6x2(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -265,71 +271,74 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Y12
-	VADDPS  Y12, Y0, Y0
-	VMOVUPS 32(R15), Y13
-	VADDPS  Y13, Y1, Y1
-	VMOVUPS Y0, (R15)
-	VMOVUPS Y1, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y12
-	VADDPS  Y12, Y2, Y2
-	VMOVUPS 32(R15), Y13
-	VADDPS  Y13, Y3, Y3
-	VMOVUPS Y2, (R15)
-	VMOVUPS Y3, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y12
-	VADDPS  Y12, Y4, Y4
-	VMOVUPS 32(R15), Y13
-	VADDPS  Y13, Y5, Y5
-	VMOVUPS Y4, (R15)
-	VMOVUPS Y5, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y12
-	VADDPS  Y12, Y6, Y6
-	VMOVUPS 32(R15), Y13
-	VADDPS  Y13, Y7, Y7
-	VMOVUPS Y6, (R15)
-	VMOVUPS Y7, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y12
-	VADDPS  Y12, Y8, Y8
-	VMOVUPS 32(R15), Y13
-	VADDPS  Y13, Y9, Y9
-	VMOVUPS Y8, (R15)
-	VMOVUPS Y9, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y12
-	VADDPS  Y12, Y10, Y10
-	VMOVUPS 32(R15), Y13
-	VADDPS  Y13, Y11, Y11
-	VMOVUPS Y10, (R15)
-	VMOVUPS Y11, 32(R15)
-	ADDQ    R11, R15
-	ADDQ    $+24, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Y12
+	VMOVUPS     32(CX), Y13
+	VMOVUPS     (R15), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VMOVUPS     32(R15), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     Y0, (R15)
+	VMOVUPS     Y1, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VMOVUPS     32(R15), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     Y2, (R15)
+	VMOVUPS     Y3, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VMOVUPS     32(R15), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     Y4, (R15)
+	VMOVUPS     Y5, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VMOVUPS     32(R15), Y14
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     Y6, (R15)
+	VMOVUPS     Y7, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VMOVUPS     32(R15), Y14
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     Y8, (R15)
+	VMOVUPS     Y9, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VMOVUPS     32(R15), Y14
+	VFMADD231PS Y13, Y14, Y11
+	VMOVUPS     Y10, (R15)
+	VMOVUPS     Y11, 32(R15)
+	ADDQ        R11, R15
+	ADDQ        $+24, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx2AttentionWeigh4x2(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx2AttentionWeigh4x2(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2AttentionWeigh4x2(SB), NOSPLIT, $0-104
+TEXT ·avx2AttentionWeigh4x2(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -365,57 +374,60 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y0, Y0
-	VMOVUPS 32(R15), Y9
-	VADDPS  Y9, Y1, Y1
-	VMOVUPS Y0, (R15)
-	VMOVUPS Y1, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y2, Y2
-	VMOVUPS 32(R15), Y9
-	VADDPS  Y9, Y3, Y3
-	VMOVUPS Y2, (R15)
-	VMOVUPS Y3, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y4, Y4
-	VMOVUPS 32(R15), Y9
-	VADDPS  Y9, Y5, Y5
-	VMOVUPS Y4, (R15)
-	VMOVUPS Y5, 32(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Y8
-	VADDPS  Y8, Y6, Y6
-	VMOVUPS 32(R15), Y9
-	VADDPS  Y9, Y7, Y7
-	VMOVUPS Y6, (R15)
-	VMOVUPS Y7, 32(R15)
-	ADDQ    R11, R15
-	ADDQ    $+16, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Y8
+	VMOVUPS     32(CX), Y9
+	VMOVUPS     (R15), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VMOVUPS     32(R15), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     Y0, (R15)
+	VMOVUPS     Y1, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VMOVUPS     32(R15), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     Y2, (R15)
+	VMOVUPS     Y3, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VMOVUPS     32(R15), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     Y4, (R15)
+	VMOVUPS     Y5, 32(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VMOVUPS     32(R15), Y10
+	VFMADD231PS Y9, Y10, Y7
+	VMOVUPS     Y6, (R15)
+	VMOVUPS     Y7, 32(R15)
+	ADDQ        R11, R15
+	ADDQ        $+16, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx2AttentionWeigh1x2(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx2AttentionWeigh1x2(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2AttentionWeigh1x2(SB), NOSPLIT, $0-104
+TEXT ·avx2AttentionWeigh1x2(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -436,17 +448,20 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Y2
-	VADDPS  Y2, Y0, Y0
-	VMOVUPS 32(R15), Y3
-	VADDPS  Y3, Y1, Y1
-	VMOVUPS Y0, (R15)
-	VMOVUPS Y1, 32(R15)
-	ADDQ    R11, R15
-	ADDQ    $+4, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Y2
+	VMOVUPS     32(CX), Y3
+	VMOVUPS     (R15), Y4
+	VFMADD231PS Y2, Y4, Y0
+	VMOVUPS     32(R15), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     Y0, (R15)
+	VMOVUPS     Y1, 32(R15)
+	ADDQ        R11, R15
+	ADDQ        $+4, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
@@ -491,92 +506,103 @@ TEXT ·avx2AttentionSoftmax(SB), NOSPLIT, $0-136
 	VBROADCASTSS 32(SI), Y15
 	MOVQ         peak_base+24(FP), DX
 	VMOVUPS      (DX), Y1
+	VMOVAPS      Y1, Y2
 	MOVQ         x_base+0(FP), AX
 	MOVQ         rows+120(FP), BX
 	MOVQ         stride+128(FP), CX
-	CMPQ         BX, $+1
-	JLT          highestDone
+	CMPQ         BX, $+4
+	JLT          highest4Done
 
-highest:
+highest4:
 	VMOVUPS (AX), Y0
-	VMAXPS  Y1, Y0, Y1
 	ADDQ    CX, AX
+	VMAXPS  Y1, Y0, Y1
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMAXPS  Y2, Y0, Y2
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMAXPS  Y1, Y0, Y1
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMAXPS  Y2, Y0, Y2
+	ADDQ    $-4, BX
+	CMPQ    BX, $+4
+	JGE     highest4
+
+highest4Done:
+	CMPQ BX, $+1
+	JLT  highest1Done
+
+highest1:
+	VMOVUPS (AX), Y0
+	ADDQ    CX, AX
+	VMAXPS  Y1, Y0, Y1
 	ADDQ    $-1, BX
 	CMPQ    BX, $+1
-	JGE     highest
+	JGE     highest1
 
-highestDone:
-	MOVQ         peak_base+24(FP), DX
-	VMOVUPS      (DX), Y0
-	MOVQ         peak_base+24(FP), DX
-	VMOVUPS      Y1, (DX)
-	VSUBPS       Y1, Y0, Y0
-	VMAXPS       Y0, Y7, Y0
-	VMOVAPS      Y9, Y3
-	VFMADD231PS  Y8, Y0, Y3
-	VSUBPS       Y3, Y9, Y4
-	VPSLLD       $0x17, Y3, Y3
-	VFMADD231PS  Y10, Y4, Y0
-	VFMADD231PS  Y11, Y4, Y0
-	VMOVAPS      Y12, Y5
-	VMOVAPS      Y13, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVAPS      Y14, Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VMOVAPS      Y15, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VBROADCASTSS 36(SI), Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VBROADCASTSS 40(SI), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VBROADCASTSS 44(SI), Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VBROADCASTSS 48(SI), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMULPS       Y3, Y6, Y0
-	MOVQ         decay_base+72(FP), DX
-	VMOVUPS      Y0, (DX)
-	MOVQ         sum_base+48(FP), DX
-	VMOVUPS      (DX), Y2
-	VMULPS       Y0, Y2, Y2
-	MOVQ         x_base+0(FP), AX
-	MOVQ         rows+120(FP), BX
-	MOVQ         stride+128(FP), CX
-	CMPQ         BX, $+1
-	JLT          weightsDone
+highest1Done:
+	VMAXPS      Y1, Y2, Y1
+	MOVQ        peak_base+24(FP), DX
+	VMOVUPS     (DX), Y0
+	MOVQ        peak_base+24(FP), DX
+	VMOVUPS     Y1, (DX)
+	VSUBPS      Y1, Y0, Y0
+	VMAXPS      Y0, Y7, Y0
+	VMOVAPS     Y9, Y3
+	VFMADD231PS Y8, Y0, Y3
+	VSUBPS      Y3, Y9, Y4
+	VFMADD231PS Y8, Y0, Y4
+	VPSLLD      $0x17, Y3, Y3
+	VMOVAPS     Y11, Y5
+	VFMADD231PS Y4, Y10, Y5
+	VMOVAPS     Y12, Y6
+	VFMADD231PS Y4, Y5, Y6
+	VMOVAPS     Y13, Y5
+	VFMADD231PS Y4, Y6, Y5
+	VMOVAPS     Y14, Y6
+	VFMADD231PS Y4, Y5, Y6
+	VMOVAPS     Y15, Y5
+	VFMADD231PS Y4, Y6, Y5
+	VMULPS      Y3, Y5, Y0
+	MOVQ        decay_base+72(FP), DX
+	VMOVUPS     Y0, (DX)
+	MOVQ        sum_base+48(FP), DX
+	VMOVUPS     (DX), Y2
+	VMULPS      Y0, Y2, Y2
+	MOVQ        x_base+0(FP), AX
+	MOVQ        rows+120(FP), BX
+	MOVQ        stride+128(FP), CX
+	CMPQ        BX, $+1
+	JLT         weightsDone
 
 weights:
-	VMOVUPS      (AX), Y0
-	VSUBPS       Y1, Y0, Y0
-	VMAXPS       Y0, Y7, Y0
-	VMOVAPS      Y9, Y3
-	VFMADD231PS  Y8, Y0, Y3
-	VSUBPS       Y3, Y9, Y4
-	VPSLLD       $0x17, Y3, Y3
-	VFMADD231PS  Y10, Y4, Y0
-	VFMADD231PS  Y11, Y4, Y0
-	VMOVAPS      Y12, Y5
-	VMOVAPS      Y13, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVAPS      Y14, Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VMOVAPS      Y15, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VBROADCASTSS 36(SI), Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VBROADCASTSS 40(SI), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VBROADCASTSS 44(SI), Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VBROADCASTSS 48(SI), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMULPS       Y3, Y6, Y0
-	VMOVUPS      Y0, (AX)
-	VADDPS       Y0, Y2, Y2
-	ADDQ         CX, AX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          weights
+	VMOVUPS     (AX), Y0
+	VSUBPS      Y1, Y0, Y0
+	VMAXPS      Y0, Y7, Y0
+	VMOVAPS     Y9, Y3
+	VFMADD231PS Y8, Y0, Y3
+	VSUBPS      Y3, Y9, Y4
+	VFMADD231PS Y8, Y0, Y4
+	VPSLLD      $0x17, Y3, Y3
+	VMOVAPS     Y11, Y5
+	VFMADD231PS Y4, Y10, Y5
+	VMOVAPS     Y12, Y6
+	VFMADD231PS Y4, Y5, Y6
+	VMOVAPS     Y13, Y5
+	VFMADD231PS Y4, Y6, Y5
+	VMOVAPS     Y14, Y6
+	VFMADD231PS Y4, Y5, Y6
+	VMOVAPS     Y15, Y5
+	VFMADD231PS Y4, Y6, Y5
+	VMULPS      Y3, Y5, Y0
+	VMOVUPS     Y0, (AX)
+	VADDPS      Y0, Y2, Y2
+	ADDQ        CX, AX
+	ADDQ        $-1, BX
+	CMPQ        BX, $+1
+	JGE         weights
 
 weightsDone:
 	MOVQ    sum_base+48(FP), DX
@@ -609,41 +635,35 @@ TEXT ·avx2AttentionSlopes(SB), NOSPLIT, $0-136
 	JLT          rowDone
 
 row:
-	VMOVUPS      (AX), Y0
-	VSUBPS       Y1, Y0, Y0
-	VMAXPS       Y0, Y7, Y0
-	VMOVAPS      Y9, Y3
-	VFMADD231PS  Y8, Y0, Y3
-	VSUBPS       Y3, Y9, Y4
-	VPSLLD       $0x17, Y3, Y3
-	VFMADD231PS  Y10, Y4, Y0
-	VFMADD231PS  Y11, Y4, Y0
-	VMOVAPS      Y12, Y5
-	VMOVAPS      Y13, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVAPS      Y14, Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VMOVAPS      Y15, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VBROADCASTSS 36(SI), Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VBROADCASTSS 40(SI), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VBROADCASTSS 44(SI), Y5
-	VFMADD231PS  Y0, Y6, Y5
-	VBROADCASTSS 48(SI), Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMULPS       Y3, Y6, Y0
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      (DI), Y3
-	VSUBPS       Y2, Y3, Y3
-	VMULPS       Y0, Y3, Y3
-	VMOVUPS      Y3, (DI)
-	ADDQ         CX, DI
-	ADDQ         CX, AX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          row
+	VMOVUPS     (AX), Y0
+	VSUBPS      Y1, Y0, Y0
+	VMAXPS      Y0, Y7, Y0
+	VMOVAPS     Y9, Y3
+	VFMADD231PS Y8, Y0, Y3
+	VSUBPS      Y3, Y9, Y4
+	VFMADD231PS Y8, Y0, Y4
+	VPSLLD      $0x17, Y3, Y3
+	VMOVAPS     Y11, Y5
+	VFMADD231PS Y4, Y10, Y5
+	VMOVAPS     Y12, Y6
+	VFMADD231PS Y4, Y5, Y6
+	VMOVAPS     Y13, Y5
+	VFMADD231PS Y4, Y6, Y5
+	VMOVAPS     Y14, Y6
+	VFMADD231PS Y4, Y5, Y6
+	VMOVAPS     Y15, Y5
+	VFMADD231PS Y4, Y6, Y5
+	VMULPS      Y3, Y5, Y0
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     (DI), Y3
+	VSUBPS      Y2, Y3, Y3
+	VMULPS      Y0, Y3, Y3
+	VMOVUPS     Y3, (DI)
+	ADDQ        CX, DI
+	ADDQ        CX, AX
+	ADDQ        $-1, BX
+	CMPQ        BX, $+1
+	JGE         row
 
 rowDone:
 	VZEROUPPER

@@ -5,40 +5,40 @@
 package cpu
 
 //go:noescape
-func avx512AttentionWeigh8x1(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh8x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh4x1(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh4x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh1x1(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh1x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh8x2(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh8x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh4x2(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh4x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh1x2(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh1x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh8x3(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh8x3(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh4x3(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh4x3(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh1x3(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh1x3(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh6x4(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh6x4(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh4x4(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh4x4(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func avx512AttentionWeigh1x4(c, a, b []float32, strips, k, stride, aStride int)
+func avx512AttentionWeigh1x4(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
 func avx512AttentionScale(x, factor []float32, rows, stride int)

@@ -4,20 +4,20 @@
 
 #include "textflag.h"
 
-// func avx512AttentionWeigh8x1(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh8x1(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh8x1(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh8x1(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -56,61 +56,63 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z0, Z0
-	VMOVUPS Z0, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z1, Z1
-	VMOVUPS Z1, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z2, Z2
-	VMOVUPS Z2, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z3, Z3
-	VMOVUPS Z3, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z4, Z4
-	VMOVUPS Z4, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z5, Z5
-	VMOVUPS Z5, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z6, Z6
-	VMOVUPS Z6, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z7, Z7
-	VMOVUPS Z7, (R15)
-	ADDQ    R11, R15
-	ADDQ    $+32, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z8
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     Z0, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     Z1, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     Z2, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     Z3, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     Z4, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     Z5, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     Z6, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z9
+	VFMADD231PS Z8, Z9, Z7
+	VMOVUPS     Z7, (R15)
+	ADDQ        R11, R15
+	ADDQ        $+32, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh4x1(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh4x1(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh4x1(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh4x1(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -137,45 +139,47 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z4
-	VADDPS  Z4, Z0, Z0
-	VMOVUPS Z0, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z4
-	VADDPS  Z4, Z1, Z1
-	VMOVUPS Z1, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z4
-	VADDPS  Z4, Z2, Z2
-	VMOVUPS Z2, (R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z4
-	VADDPS  Z4, Z3, Z3
-	VMOVUPS Z3, (R15)
-	ADDQ    R11, R15
-	ADDQ    $+16, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z4
+	VMOVUPS     (R15), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     Z0, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     Z1, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     Z2, (R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z5
+	VFMADD231PS Z4, Z5, Z3
+	VMOVUPS     Z3, (R15)
+	ADDQ        R11, R15
+	ADDQ        $+16, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh1x1(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh1x1(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh1x1(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh1x1(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	CMPQ   R12, $+1
@@ -193,33 +197,35 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (R15)
-	ADDQ    R11, R15
-	ADDQ    $+4, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z1
+	VMOVUPS     (R15), Z2
+	VFMADD231PS Z1, Z2, Z0
+	VMOVUPS     Z0, (R15)
+	ADDQ        R11, R15
+	ADDQ        $+4, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh8x2(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh8x2(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh8x2(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh8x2(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -275,85 +281,88 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z0, Z0
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z1, Z1
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z2, Z2
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z3, Z3
-	VMOVUPS Z2, (R15)
-	VMOVUPS Z3, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z4, Z4
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z5, Z5
-	VMOVUPS Z4, (R15)
-	VMOVUPS Z5, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z6, Z6
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z7, Z7
-	VMOVUPS Z6, (R15)
-	VMOVUPS Z7, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z8, Z8
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z9, Z9
-	VMOVUPS Z8, (R15)
-	VMOVUPS Z9, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z10, Z10
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z11, Z11
-	VMOVUPS Z10, (R15)
-	VMOVUPS Z11, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z12, Z12
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z13, Z13
-	VMOVUPS Z12, (R15)
-	VMOVUPS Z13, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z14, Z14
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z15, Z15
-	VMOVUPS Z14, (R15)
-	VMOVUPS Z15, 64(R15)
-	ADDQ    R11, R15
-	ADDQ    $+32, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z16
+	VMOVUPS     64(CX), Z17
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z0
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z1
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z2
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z3
+	VMOVUPS     Z2, (R15)
+	VMOVUPS     Z3, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z4
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z5
+	VMOVUPS     Z4, (R15)
+	VMOVUPS     Z5, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z6
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z7
+	VMOVUPS     Z6, (R15)
+	VMOVUPS     Z7, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z8
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z9
+	VMOVUPS     Z8, (R15)
+	VMOVUPS     Z9, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z10
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z11
+	VMOVUPS     Z10, (R15)
+	VMOVUPS     Z11, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z12
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z13
+	VMOVUPS     Z12, (R15)
+	VMOVUPS     Z13, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z18
+	VFMADD231PS Z16, Z18, Z14
+	VMOVUPS     64(R15), Z18
+	VFMADD231PS Z17, Z18, Z15
+	VMOVUPS     Z14, (R15)
+	VMOVUPS     Z15, 64(R15)
+	ADDQ        R11, R15
+	ADDQ        $+32, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh4x2(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh4x2(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh4x2(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh4x2(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -389,57 +398,60 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z0, Z0
-	VMOVUPS 64(R15), Z9
-	VADDPS  Z9, Z1, Z1
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z2, Z2
-	VMOVUPS 64(R15), Z9
-	VADDPS  Z9, Z3, Z3
-	VMOVUPS Z2, (R15)
-	VMOVUPS Z3, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z4, Z4
-	VMOVUPS 64(R15), Z9
-	VADDPS  Z9, Z5, Z5
-	VMOVUPS Z4, (R15)
-	VMOVUPS Z5, 64(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z8
-	VADDPS  Z8, Z6, Z6
-	VMOVUPS 64(R15), Z9
-	VADDPS  Z9, Z7, Z7
-	VMOVUPS Z6, (R15)
-	VMOVUPS Z7, 64(R15)
-	ADDQ    R11, R15
-	ADDQ    $+16, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z8
+	VMOVUPS     64(CX), Z9
+	VMOVUPS     (R15), Z10
+	VFMADD231PS Z8, Z10, Z0
+	VMOVUPS     64(R15), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z10
+	VFMADD231PS Z8, Z10, Z2
+	VMOVUPS     64(R15), Z10
+	VFMADD231PS Z9, Z10, Z3
+	VMOVUPS     Z2, (R15)
+	VMOVUPS     Z3, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z10
+	VFMADD231PS Z8, Z10, Z4
+	VMOVUPS     64(R15), Z10
+	VFMADD231PS Z9, Z10, Z5
+	VMOVUPS     Z4, (R15)
+	VMOVUPS     Z5, 64(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z10
+	VFMADD231PS Z8, Z10, Z6
+	VMOVUPS     64(R15), Z10
+	VFMADD231PS Z9, Z10, Z7
+	VMOVUPS     Z6, (R15)
+	VMOVUPS     Z7, 64(R15)
+	ADDQ        R11, R15
+	ADDQ        $+16, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh1x2(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh1x2(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh1x2(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh1x2(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -460,36 +472,39 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z2
-	VADDPS  Z2, Z0, Z0
-	VMOVUPS 64(R15), Z3
-	VADDPS  Z3, Z1, Z1
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	ADDQ    R11, R15
-	ADDQ    $+4, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z2
+	VMOVUPS     64(CX), Z3
+	VMOVUPS     (R15), Z4
+	VFMADD231PS Z2, Z4, Z0
+	VMOVUPS     64(R15), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	ADDQ        R11, R15
+	ADDQ        $+4, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh8x3(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh8x3(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh8x3(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh8x3(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -562,109 +577,113 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z0, Z0
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z1, Z1
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z2, Z2
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	VMOVUPS Z2, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z3, Z3
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z4, Z4
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z5, Z5
-	VMOVUPS Z3, (R15)
-	VMOVUPS Z4, 64(R15)
-	VMOVUPS Z5, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z6, Z6
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z7, Z7
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z8, Z8
-	VMOVUPS Z6, (R15)
-	VMOVUPS Z7, 64(R15)
-	VMOVUPS Z8, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z9, Z9
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z10, Z10
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z11, Z11
-	VMOVUPS Z9, (R15)
-	VMOVUPS Z10, 64(R15)
-	VMOVUPS Z11, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z12, Z12
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z13, Z13
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z14, Z14
-	VMOVUPS Z12, (R15)
-	VMOVUPS Z13, 64(R15)
-	VMOVUPS Z14, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z15, Z15
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z16, Z16
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z17, Z17
-	VMOVUPS Z15, (R15)
-	VMOVUPS Z16, 64(R15)
-	VMOVUPS Z17, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z18, Z18
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z19, Z19
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z20, Z20
-	VMOVUPS Z18, (R15)
-	VMOVUPS Z19, 64(R15)
-	VMOVUPS Z20, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z21, Z21
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z22, Z22
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z23, Z23
-	VMOVUPS Z21, (R15)
-	VMOVUPS Z22, 64(R15)
-	VMOVUPS Z23, 128(R15)
-	ADDQ    R11, R15
-	ADDQ    $+32, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z24
+	VMOVUPS     64(CX), Z25
+	VMOVUPS     128(CX), Z26
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z1
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	VMOVUPS     Z2, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z4
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     Z3, (R15)
+	VMOVUPS     Z4, 64(R15)
+	VMOVUPS     Z5, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z7
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     Z6, (R15)
+	VMOVUPS     Z7, 64(R15)
+	VMOVUPS     Z8, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z10
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     Z9, (R15)
+	VMOVUPS     Z10, 64(R15)
+	VMOVUPS     Z11, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z13
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     Z12, (R15)
+	VMOVUPS     Z13, 64(R15)
+	VMOVUPS     Z14, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z16
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     Z15, (R15)
+	VMOVUPS     Z16, 64(R15)
+	VMOVUPS     Z17, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z19
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     Z18, (R15)
+	VMOVUPS     Z19, 64(R15)
+	VMOVUPS     Z20, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VMOVUPS     64(R15), Z27
+	VFMADD231PS Z25, Z27, Z22
+	VMOVUPS     128(R15), Z27
+	VFMADD231PS Z26, Z27, Z23
+	VMOVUPS     Z21, (R15)
+	VMOVUPS     Z22, 64(R15)
+	VMOVUPS     Z23, 128(R15)
+	ADDQ        R11, R15
+	ADDQ        $+32, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh4x3(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh4x3(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh4x3(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh4x3(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -709,69 +728,73 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z12
-	VADDPS  Z12, Z0, Z0
-	VMOVUPS 64(R15), Z13
-	VADDPS  Z13, Z1, Z1
-	VMOVUPS 128(R15), Z14
-	VADDPS  Z14, Z2, Z2
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	VMOVUPS Z2, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z12
-	VADDPS  Z12, Z3, Z3
-	VMOVUPS 64(R15), Z13
-	VADDPS  Z13, Z4, Z4
-	VMOVUPS 128(R15), Z14
-	VADDPS  Z14, Z5, Z5
-	VMOVUPS Z3, (R15)
-	VMOVUPS Z4, 64(R15)
-	VMOVUPS Z5, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z12
-	VADDPS  Z12, Z6, Z6
-	VMOVUPS 64(R15), Z13
-	VADDPS  Z13, Z7, Z7
-	VMOVUPS 128(R15), Z14
-	VADDPS  Z14, Z8, Z8
-	VMOVUPS Z6, (R15)
-	VMOVUPS Z7, 64(R15)
-	VMOVUPS Z8, 128(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z12
-	VADDPS  Z12, Z9, Z9
-	VMOVUPS 64(R15), Z13
-	VADDPS  Z13, Z10, Z10
-	VMOVUPS 128(R15), Z14
-	VADDPS  Z14, Z11, Z11
-	VMOVUPS Z9, (R15)
-	VMOVUPS Z10, 64(R15)
-	VMOVUPS Z11, 128(R15)
-	ADDQ    R11, R15
-	ADDQ    $+16, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z12
+	VMOVUPS     64(CX), Z13
+	VMOVUPS     128(CX), Z14
+	VMOVUPS     (R15), Z15
+	VFMADD231PS Z12, Z15, Z0
+	VMOVUPS     64(R15), Z15
+	VFMADD231PS Z13, Z15, Z1
+	VMOVUPS     128(R15), Z15
+	VFMADD231PS Z14, Z15, Z2
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	VMOVUPS     Z2, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z15
+	VFMADD231PS Z12, Z15, Z3
+	VMOVUPS     64(R15), Z15
+	VFMADD231PS Z13, Z15, Z4
+	VMOVUPS     128(R15), Z15
+	VFMADD231PS Z14, Z15, Z5
+	VMOVUPS     Z3, (R15)
+	VMOVUPS     Z4, 64(R15)
+	VMOVUPS     Z5, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z15
+	VFMADD231PS Z12, Z15, Z6
+	VMOVUPS     64(R15), Z15
+	VFMADD231PS Z13, Z15, Z7
+	VMOVUPS     128(R15), Z15
+	VFMADD231PS Z14, Z15, Z8
+	VMOVUPS     Z6, (R15)
+	VMOVUPS     Z7, 64(R15)
+	VMOVUPS     Z8, 128(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z15
+	VFMADD231PS Z12, Z15, Z9
+	VMOVUPS     64(R15), Z15
+	VFMADD231PS Z13, Z15, Z10
+	VMOVUPS     128(R15), Z15
+	VFMADD231PS Z14, Z15, Z11
+	VMOVUPS     Z9, (R15)
+	VMOVUPS     Z10, 64(R15)
+	VMOVUPS     Z11, 128(R15)
+	ADDQ        R11, R15
+	ADDQ        $+16, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh1x3(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh1x3(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh1x3(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh1x3(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -795,39 +818,43 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z3
-	VADDPS  Z3, Z0, Z0
-	VMOVUPS 64(R15), Z4
-	VADDPS  Z4, Z1, Z1
-	VMOVUPS 128(R15), Z5
-	VADDPS  Z5, Z2, Z2
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	VMOVUPS Z2, 128(R15)
-	ADDQ    R11, R15
-	ADDQ    $+4, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z3
+	VMOVUPS     64(CX), Z4
+	VMOVUPS     128(CX), Z5
+	VMOVUPS     (R15), Z6
+	VFMADD231PS Z3, Z6, Z0
+	VMOVUPS     64(R15), Z6
+	VFMADD231PS Z4, Z6, Z1
+	VMOVUPS     128(R15), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	VMOVUPS     Z2, 128(R15)
+	ADDQ        R11, R15
+	ADDQ        $+4, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh6x4(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh6x4(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh6x4(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh6x4(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -899,107 +926,112 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z0, Z0
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z1, Z1
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z2, Z2
-	VMOVUPS 192(R15), Z27
-	VADDPS  Z27, Z3, Z3
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	VMOVUPS Z2, 128(R15)
-	VMOVUPS Z3, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z4, Z4
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z5, Z5
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z6, Z6
-	VMOVUPS 192(R15), Z27
-	VADDPS  Z27, Z7, Z7
-	VMOVUPS Z4, (R15)
-	VMOVUPS Z5, 64(R15)
-	VMOVUPS Z6, 128(R15)
-	VMOVUPS Z7, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z8, Z8
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z9, Z9
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z10, Z10
-	VMOVUPS 192(R15), Z27
-	VADDPS  Z27, Z11, Z11
-	VMOVUPS Z8, (R15)
-	VMOVUPS Z9, 64(R15)
-	VMOVUPS Z10, 128(R15)
-	VMOVUPS Z11, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z12, Z12
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z13, Z13
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z14, Z14
-	VMOVUPS 192(R15), Z27
-	VADDPS  Z27, Z15, Z15
-	VMOVUPS Z12, (R15)
-	VMOVUPS Z13, 64(R15)
-	VMOVUPS Z14, 128(R15)
-	VMOVUPS Z15, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z16, Z16
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z17, Z17
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z18, Z18
-	VMOVUPS 192(R15), Z27
-	VADDPS  Z27, Z19, Z19
-	VMOVUPS Z16, (R15)
-	VMOVUPS Z17, 64(R15)
-	VMOVUPS Z18, 128(R15)
-	VMOVUPS Z19, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z24
-	VADDPS  Z24, Z20, Z20
-	VMOVUPS 64(R15), Z25
-	VADDPS  Z25, Z21, Z21
-	VMOVUPS 128(R15), Z26
-	VADDPS  Z26, Z22, Z22
-	VMOVUPS 192(R15), Z27
-	VADDPS  Z27, Z23, Z23
-	VMOVUPS Z20, (R15)
-	VMOVUPS Z21, 64(R15)
-	VMOVUPS Z22, 128(R15)
-	VMOVUPS Z23, 192(R15)
-	ADDQ    R11, R15
-	ADDQ    $+24, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z24
+	VMOVUPS     64(CX), Z25
+	VMOVUPS     128(CX), Z26
+	VMOVUPS     192(CX), Z27
+	VMOVUPS     (R15), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VMOVUPS     64(R15), Z28
+	VFMADD231PS Z25, Z28, Z1
+	VMOVUPS     128(R15), Z28
+	VFMADD231PS Z26, Z28, Z2
+	VMOVUPS     192(R15), Z28
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	VMOVUPS     Z2, 128(R15)
+	VMOVUPS     Z3, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VMOVUPS     64(R15), Z28
+	VFMADD231PS Z25, Z28, Z5
+	VMOVUPS     128(R15), Z28
+	VFMADD231PS Z26, Z28, Z6
+	VMOVUPS     192(R15), Z28
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     Z4, (R15)
+	VMOVUPS     Z5, 64(R15)
+	VMOVUPS     Z6, 128(R15)
+	VMOVUPS     Z7, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VMOVUPS     64(R15), Z28
+	VFMADD231PS Z25, Z28, Z9
+	VMOVUPS     128(R15), Z28
+	VFMADD231PS Z26, Z28, Z10
+	VMOVUPS     192(R15), Z28
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     Z8, (R15)
+	VMOVUPS     Z9, 64(R15)
+	VMOVUPS     Z10, 128(R15)
+	VMOVUPS     Z11, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VMOVUPS     64(R15), Z28
+	VFMADD231PS Z25, Z28, Z13
+	VMOVUPS     128(R15), Z28
+	VFMADD231PS Z26, Z28, Z14
+	VMOVUPS     192(R15), Z28
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     Z12, (R15)
+	VMOVUPS     Z13, 64(R15)
+	VMOVUPS     Z14, 128(R15)
+	VMOVUPS     Z15, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VMOVUPS     64(R15), Z28
+	VFMADD231PS Z25, Z28, Z17
+	VMOVUPS     128(R15), Z28
+	VFMADD231PS Z26, Z28, Z18
+	VMOVUPS     192(R15), Z28
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     Z16, (R15)
+	VMOVUPS     Z17, 64(R15)
+	VMOVUPS     Z18, 128(R15)
+	VMOVUPS     Z19, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VMOVUPS     64(R15), Z28
+	VFMADD231PS Z25, Z28, Z21
+	VMOVUPS     128(R15), Z28
+	VFMADD231PS Z26, Z28, Z22
+	VMOVUPS     192(R15), Z28
+	VFMADD231PS Z27, Z28, Z23
+	VMOVUPS     Z20, (R15)
+	VMOVUPS     Z21, 64(R15)
+	VMOVUPS     Z22, 128(R15)
+	VMOVUPS     Z23, 192(R15)
+	ADDQ        R11, R15
+	ADDQ        $+24, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh4x4(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh4x4(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh4x4(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh4x4(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -1053,81 +1085,86 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z0, Z0
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z1, Z1
-	VMOVUPS 128(R15), Z18
-	VADDPS  Z18, Z2, Z2
-	VMOVUPS 192(R15), Z19
-	VADDPS  Z19, Z3, Z3
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	VMOVUPS Z2, 128(R15)
-	VMOVUPS Z3, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z4, Z4
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z5, Z5
-	VMOVUPS 128(R15), Z18
-	VADDPS  Z18, Z6, Z6
-	VMOVUPS 192(R15), Z19
-	VADDPS  Z19, Z7, Z7
-	VMOVUPS Z4, (R15)
-	VMOVUPS Z5, 64(R15)
-	VMOVUPS Z6, 128(R15)
-	VMOVUPS Z7, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z8, Z8
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z9, Z9
-	VMOVUPS 128(R15), Z18
-	VADDPS  Z18, Z10, Z10
-	VMOVUPS 192(R15), Z19
-	VADDPS  Z19, Z11, Z11
-	VMOVUPS Z8, (R15)
-	VMOVUPS Z9, 64(R15)
-	VMOVUPS Z10, 128(R15)
-	VMOVUPS Z11, 192(R15)
-	ADDQ    R11, R15
-	VMOVUPS (R15), Z16
-	VADDPS  Z16, Z12, Z12
-	VMOVUPS 64(R15), Z17
-	VADDPS  Z17, Z13, Z13
-	VMOVUPS 128(R15), Z18
-	VADDPS  Z18, Z14, Z14
-	VMOVUPS 192(R15), Z19
-	VADDPS  Z19, Z15, Z15
-	VMOVUPS Z12, (R15)
-	VMOVUPS Z13, 64(R15)
-	VMOVUPS Z14, 128(R15)
-	VMOVUPS Z15, 192(R15)
-	ADDQ    R11, R15
-	ADDQ    $+16, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z16
+	VMOVUPS     64(CX), Z17
+	VMOVUPS     128(CX), Z18
+	VMOVUPS     192(CX), Z19
+	VMOVUPS     (R15), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VMOVUPS     64(R15), Z20
+	VFMADD231PS Z17, Z20, Z1
+	VMOVUPS     128(R15), Z20
+	VFMADD231PS Z18, Z20, Z2
+	VMOVUPS     192(R15), Z20
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	VMOVUPS     Z2, 128(R15)
+	VMOVUPS     Z3, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VMOVUPS     64(R15), Z20
+	VFMADD231PS Z17, Z20, Z5
+	VMOVUPS     128(R15), Z20
+	VFMADD231PS Z18, Z20, Z6
+	VMOVUPS     192(R15), Z20
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     Z4, (R15)
+	VMOVUPS     Z5, 64(R15)
+	VMOVUPS     Z6, 128(R15)
+	VMOVUPS     Z7, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VMOVUPS     64(R15), Z20
+	VFMADD231PS Z17, Z20, Z9
+	VMOVUPS     128(R15), Z20
+	VFMADD231PS Z18, Z20, Z10
+	VMOVUPS     192(R15), Z20
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     Z8, (R15)
+	VMOVUPS     Z9, 64(R15)
+	VMOVUPS     Z10, 128(R15)
+	VMOVUPS     Z11, 192(R15)
+	ADDQ        R11, R15
+	VMOVUPS     (R15), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VMOVUPS     64(R15), Z20
+	VFMADD231PS Z17, Z20, Z13
+	VMOVUPS     128(R15), Z20
+	VFMADD231PS Z18, Z20, Z14
+	VMOVUPS     192(R15), Z20
+	VFMADD231PS Z19, Z20, Z15
+	VMOVUPS     Z12, (R15)
+	VMOVUPS     Z13, 64(R15)
+	VMOVUPS     Z14, 128(R15)
+	VMOVUPS     Z15, 192(R15)
+	ADDQ        R11, R15
+	ADDQ        $+16, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
 	RET
 
-// func avx512AttentionWeigh1x4(c []float32, a []float32, b []float32, strips int, k int, stride int, aStride int)
+// func avx512AttentionWeigh1x4(c []float32, a []float32, b []float32, decay []float32, strips int, k int, stride int, aStride int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512AttentionWeigh1x4(SB), NOSPLIT, $0-104
+TEXT ·avx512AttentionWeigh1x4(SB), NOSPLIT, $0-128
 	MOVQ a_base+24(FP), R14
 	MOVQ c_base+0(FP), R15
-	MOVQ aStride+96(FP), BX
-	MOVQ stride+88(FP), R11
-	MOVQ strips+72(FP), R13
+	MOVQ aStride+120(FP), BX
+	MOVQ stride+112(FP), R11
+	MOVQ strips+96(FP), R13
 	CMPQ R13, $+1
 	JLT  stripDone
 
 strip:
 	MOVQ   b_base+48(FP), R10
-	MOVQ   k+80(FP), R12
+	MOVQ   k+104(FP), R12
 	MOVQ   R14, AX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -1154,23 +1191,28 @@ step:
 	JGE          step
 
 stepDone:
-	VMOVUPS (R15), Z4
-	VADDPS  Z4, Z0, Z0
-	VMOVUPS 64(R15), Z5
-	VADDPS  Z5, Z1, Z1
-	VMOVUPS 128(R15), Z6
-	VADDPS  Z6, Z2, Z2
-	VMOVUPS 192(R15), Z7
-	VADDPS  Z7, Z3, Z3
-	VMOVUPS Z0, (R15)
-	VMOVUPS Z1, 64(R15)
-	VMOVUPS Z2, 128(R15)
-	VMOVUPS Z3, 192(R15)
-	ADDQ    R11, R15
-	ADDQ    $+4, R14
-	ADDQ    $-1, R13
-	CMPQ    R13, $+1
-	JGE     strip
+	MOVQ        decay_base+72(FP), CX
+	VMOVUPS     (CX), Z4
+	VMOVUPS     64(CX), Z5
+	VMOVUPS     128(CX), Z6
+	VMOVUPS     192(CX), Z7
+	VMOVUPS     (R15), Z8
+	VFMADD231PS Z4, Z8, Z0
+	VMOVUPS     64(R15), Z8
+	VFMADD231PS Z5, Z8, Z1
+	VMOVUPS     128(R15), Z8
+	VFMADD231PS Z6, Z8, Z2
+	VMOVUPS     192(R15), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     Z0, (R15)
+	VMOVUPS     Z1, 64(R15)
+	VMOVUPS     Z2, 128(R15)
+	VMOVUPS     Z3, 192(R15)
+	ADDQ        R11, R15
+	ADDQ        $+4, R14
+	ADDQ        $-1, R13
+	CMPQ        R13, $+1
+	JGE         strip
 
 stripDone:
 	VZEROUPPER
@@ -1213,27 +1255,46 @@ TEXT ·avx512AttentionSoftmax(SB), NOSPLIT, $0-136
 	VBROADCASTSS 24(SI), Z13
 	VBROADCASTSS 28(SI), Z14
 	VBROADCASTSS 32(SI), Z15
-	VBROADCASTSS 36(SI), Z16
-	VBROADCASTSS 40(SI), Z17
-	VBROADCASTSS 44(SI), Z18
-	VBROADCASTSS 48(SI), Z19
 	MOVQ         peak_base+24(FP), DX
 	VMOVUPS      (DX), Z1
+	VMOVAPS      Z1, Z2
 	MOVQ         x_base+0(FP), AX
 	MOVQ         rows+120(FP), BX
 	MOVQ         stride+128(FP), CX
-	CMPQ         BX, $+1
-	JLT          highestDone
+	CMPQ         BX, $+4
+	JLT          highest4Done
 
-highest:
+highest4:
 	VMOVUPS (AX), Z0
-	VMAXPS  Z1, Z0, Z1
 	ADDQ    CX, AX
+	VMAXPS  Z1, Z0, Z1
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMAXPS  Z2, Z0, Z2
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMAXPS  Z1, Z0, Z1
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMAXPS  Z2, Z0, Z2
+	ADDQ    $-4, BX
+	CMPQ    BX, $+4
+	JGE     highest4
+
+highest4Done:
+	CMPQ BX, $+1
+	JLT  highest1Done
+
+highest1:
+	VMOVUPS (AX), Z0
+	ADDQ    CX, AX
+	VMAXPS  Z1, Z0, Z1
 	ADDQ    $-1, BX
 	CMPQ    BX, $+1
-	JGE     highest
+	JGE     highest1
 
-highestDone:
+highest1Done:
+	VMAXPS      Z1, Z2, Z1
 	MOVQ        peak_base+24(FP), DX
 	VMOVUPS     (DX), Z0
 	MOVQ        peak_base+24(FP), DX
@@ -1243,25 +1304,19 @@ highestDone:
 	VMOVAPS     Z9, Z3
 	VFMADD231PS Z8, Z0, Z3
 	VSUBPS      Z3, Z9, Z4
+	VFMADD231PS Z8, Z0, Z4
 	VPSLLD      $0x17, Z3, Z3
-	VFMADD231PS Z10, Z4, Z0
-	VFMADD231PS Z11, Z4, Z0
-	VMOVAPS     Z12, Z5
-	VMOVAPS     Z13, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z14, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z15, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z16, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z17, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z18, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z19, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMULPS      Z3, Z6, Z0
+	VMOVAPS     Z11, Z5
+	VFMADD231PS Z4, Z10, Z5
+	VMOVAPS     Z12, Z6
+	VFMADD231PS Z4, Z5, Z6
+	VMOVAPS     Z13, Z5
+	VFMADD231PS Z4, Z6, Z5
+	VMOVAPS     Z14, Z6
+	VFMADD231PS Z4, Z5, Z6
+	VMOVAPS     Z15, Z5
+	VFMADD231PS Z4, Z6, Z5
+	VMULPS      Z3, Z5, Z0
 	MOVQ        decay_base+72(FP), DX
 	VMOVUPS     Z0, (DX)
 	MOVQ        sum_base+48(FP), DX
@@ -1280,25 +1335,19 @@ weights:
 	VMOVAPS     Z9, Z3
 	VFMADD231PS Z8, Z0, Z3
 	VSUBPS      Z3, Z9, Z4
+	VFMADD231PS Z8, Z0, Z4
 	VPSLLD      $0x17, Z3, Z3
-	VFMADD231PS Z10, Z4, Z0
-	VFMADD231PS Z11, Z4, Z0
-	VMOVAPS     Z12, Z5
-	VMOVAPS     Z13, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z14, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z15, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z16, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z17, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z18, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z19, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMULPS      Z3, Z6, Z0
+	VMOVAPS     Z11, Z5
+	VFMADD231PS Z4, Z10, Z5
+	VMOVAPS     Z12, Z6
+	VFMADD231PS Z4, Z5, Z6
+	VMOVAPS     Z13, Z5
+	VFMADD231PS Z4, Z6, Z5
+	VMOVAPS     Z14, Z6
+	VFMADD231PS Z4, Z5, Z6
+	VMOVAPS     Z15, Z5
+	VFMADD231PS Z4, Z6, Z5
+	VMULPS      Z3, Z5, Z0
 	VMOVUPS     Z0, (AX)
 	VADDPS      Z0, Z2, Z2
 	ADDQ        CX, AX
@@ -1325,10 +1374,6 @@ TEXT ·avx512AttentionSlopes(SB), NOSPLIT, $0-136
 	VBROADCASTSS 24(SI), Z13
 	VBROADCASTSS 28(SI), Z14
 	VBROADCASTSS 32(SI), Z15
-	VBROADCASTSS 36(SI), Z16
-	VBROADCASTSS 40(SI), Z17
-	VBROADCASTSS 44(SI), Z18
-	VBROADCASTSS 48(SI), Z19
 	MOVQ         lse_base+48(FP), DX
 	VMOVUPS      (DX), Z1
 	MOVQ         delta_base+72(FP), DX
@@ -1347,25 +1392,19 @@ row:
 	VMOVAPS     Z9, Z3
 	VFMADD231PS Z8, Z0, Z3
 	VSUBPS      Z3, Z9, Z4
+	VFMADD231PS Z8, Z0, Z4
 	VPSLLD      $0x17, Z3, Z3
-	VFMADD231PS Z10, Z4, Z0
-	VFMADD231PS Z11, Z4, Z0
-	VMOVAPS     Z12, Z5
-	VMOVAPS     Z13, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z14, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z15, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z16, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z17, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMOVAPS     Z18, Z5
-	VFMADD231PS Z0, Z6, Z5
-	VMOVAPS     Z19, Z6
-	VFMADD231PS Z0, Z5, Z6
-	VMULPS      Z3, Z6, Z0
+	VMOVAPS     Z11, Z5
+	VFMADD231PS Z4, Z10, Z5
+	VMOVAPS     Z12, Z6
+	VFMADD231PS Z4, Z5, Z6
+	VMOVAPS     Z13, Z5
+	VFMADD231PS Z4, Z6, Z5
+	VMOVAPS     Z14, Z6
+	VFMADD231PS Z4, Z5, Z6
+	VMOVAPS     Z15, Z5
+	VFMADD231PS Z4, Z6, Z5
+	VMULPS      Z3, Z5, Z0
 	VMOVUPS     Z0, (AX)
 	VMOVUPS     (DI), Z3
 	VSUBPS      Z2, Z3, Z3

@@ -93,7 +93,7 @@ func (a *AttentionBackward) differentiate(p *queryPanel, dk, dv Matrix[float32],
 				}
 			}
 		}
-		p.weigh(dq, p.block(a.K, key, n), slopes, n, careful)
+		p.weigh(dq, noDecay, p.block(a.K, key, n), slopes, n, careful)
 		for j := 0; j < a.paddedDim; j += a.panelWidth() {
 			cols := min(a.panelWidth(), a.paddedDim-j)
 			outer.tiles(dv.At(key, j), p.view(p.scores), dyRows.At(0, j), nil, n, cols)
@@ -117,7 +117,7 @@ func (p *queryPanel) allFinite(x []float32) bool {
 	for _, v := range p.factor {
 		sum += v
 	}
-	return sum-sum == 0
+	return isFinite(sum)
 }
 
 // Merge writes the gradients by one matrix of keys and of values.

@@ -14,15 +14,17 @@ type attentionKernels struct {
 
 type weighTile struct {
 	height int
-	run    func(c, a, b []float32, strips, k, stride, aStride int)
+	run    func(c, a, b, decay []float32, strips, k, stride, aStride int)
 }
 
 // weightFloor is the exponent from which down a weight is 0.
 const weightFloor = -88
 
+// weightConstants ends with the polynomial that is nearest to 2^x from -1/2 to 1/2
+// and is 1 at 0. It errs by less than 2 roundings.
 var weightConstants = []float32{
-	weightFloor, math.Log2E, 0x1.8p23 + 127, 0x1.62e4p-1, math.Ln2 - 0x1.62e4p-1,
-	1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1,
+	weightFloor, math.Log2E, 0x1.8p23 + 127,
+	0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1,
 }
 
 // attentionTiers gets the other tiers from the generated files.
@@ -54,7 +56,7 @@ func portableWeight(z float32) float32 {
 	return float32(math.Exp(float64(z)))
 }
 
-func portableWeigh(c, a, b []float32, strips, k, stride, aStride int) {
+func portableWeigh(c, a, b, decay []float32, strips, k, stride, aStride int) {
 	stride, aStride = stride/4, aStride/4
 	for row := range strips {
 		var s0, s1, s2, s3 float32
@@ -63,7 +65,9 @@ func portableWeigh(c, a, b []float32, strips, k, stride, aStride int) {
 			s0, s1, s2, s3 = s0+float32(x*w[0]), s1+float32(x*w[1]), s2+float32(x*w[2]), s3+float32(x*w[3])
 		}
 		out := c[row*stride:][:portableLanes]
-		out[0], out[1], out[2], out[3] = out[0]+s0, out[1]+s1, out[2]+s2, out[3]+s3
+		for j, sum := range [portableLanes]float32{s0, s1, s2, s3} {
+			out[j] = float32(out[j]*decay[j]) + sum
+		}
 	}
 }
 

@@ -5,40 +5,40 @@
 package cpu
 
 //go:noescape
-func neonAttentionWeigh8x1(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh8x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh4x1(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh4x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh1x1(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh1x1(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh8x2(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh8x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh4x2(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh4x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh1x2(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh1x2(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh8x3(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh8x3(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh4x3(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh4x3(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh1x3(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh1x3(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh6x4(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh6x4(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh4x4(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh4x4(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
-func neonAttentionWeigh1x4(c, a, b []float32, strips, k, stride, aStride int)
+func neonAttentionWeigh1x4(c, a, b, decay []float32, strips, k, stride, aStride int)
 
 //go:noescape
 func neonAttentionScale(x, factor []float32, rows, stride int)

@@ -59,11 +59,14 @@ type queryPanel struct {
 	keysAt       int // where the matrix starts in k and v
 	least, most  int // of the queries' reaches
 
+	left int // the first column that the current block of keys concerns
+
 	queries []float32 // Dim × width, scaled
 	scores  []float32 // keyBlock × width
 	space   []float32 // for a block of keys or values, or the panel's rows of q or y
 	factor  []float32 // width
 	zeros   []float32 // Dim
+	few     []float32 // maxLanes × Dim
 }
 
 func (in *AttentionInputs) panelWidth() int { return KernelsFor[float32](in.Tier).panelWidth() }
@@ -73,7 +76,7 @@ func (in *AttentionInputs) panels() int { return ceilDiv(in.Rows(), in.panelWidt
 
 // panelScratch returns the elements that panel takes.
 func (in *AttentionInputs) panelScratch() int {
-	return (in.Dim+keyBlock+1)*in.panelWidth() + (keyBlock+maxLanes)*in.Dim
+	return (in.Dim+keyBlock+1)*in.panelWidth() + (keyBlock+2*maxLanes)*in.Dim
 }
 
 func (in *AttentionInputs) panel(matrix, index int, scratch *[]float32) queryPanel {
@@ -90,6 +93,7 @@ func (in *AttentionInputs) panel(matrix, index int, scratch *[]float32) queryPan
 	}
 	p.queries, p.scores, p.factor = take(scratch, in.Dim*p.width), take(scratch, keyBlock*p.width), take(scratch, p.width)
 	p.space, p.zeros = take(scratch, keyBlock*in.Dim), take(scratch, maxLanes*in.Dim)[:in.Dim]
+	p.few = take(scratch, maxLanes*in.Dim)
 	clear(p.zeros)
 	return p
 }
@@ -128,15 +132,30 @@ func (p *queryPanel) applyScale(x []float32) {
 	p.scaleColumns(x)
 }
 
+// advance returns the length of the block of keys that starts at key, and sets left.
+// A block ends where the first half of the queries see no further, so that the
+// rest of a causal diagonal takes half the work.
+func (p *queryPanel) advance(key, end int) int {
+	n, half := min(keyBlock, end-key), p.gemm.wholeVectors(p.width/2)
+	if p.left = 0; half == 0 || p.first%p.Queries+p.count > p.Queries {
+		return n
+	}
+	if reach := p.Reach(p.first + half - 1); key < reach {
+		return min(n, reach-key)
+	}
+	p.left = half
+	return n
+}
+
 // block returns n rows of k or v, from a key on. They last until space is next used.
 func (p *queryPanel) block(of Floats, key, n int) []float32 {
 	return of.read(p.Tier, p.space, p.keysAt+key*p.Dim, n*p.Dim)
 }
 
-// project sets dst = rows·x, for n rows of Dim and an x of Dim × width.
+// project sets dst = rows·x, for n rows of Dim and an x of Dim × width, from left on.
 func (p *queryPanel) project(dst, rows, x []float32, n int) {
 	blk := block[float32]{kernels: p.gemm, depth: p.Dim}
-	blk.tiles(p.view(dst), Matrix[float32]{rows, p.Dim}, p.view(x), nil, n, p.width)
+	blk.tiles(p.view(dst[p.left:]), Matrix[float32]{rows, p.Dim}, p.view(x[p.left:]), nil, n, p.width-p.left)
 }
 
 // score sets the scores of n keys, and -Inf where a query does not see one.
@@ -146,9 +165,10 @@ func (p *queryPanel) score(key, n int) {
 		p.applyMask(key, n)
 	}
 	// Within a head, the queries that come before a key are a run of columns.
+	start := -(p.first % p.Queries)
 	for j := max(key, p.least); j < key+n; j++ {
 		row, early := p.scores[(j-key)*p.width:][:p.count], j-(p.Keys-p.Queries)
-		for head := -(p.first % p.Queries); head < p.count; head += p.Queries {
+		for head := start; head < p.count; head += p.Queries {
 			copy(row[max(head, 0):min(max(head+early, 0), p.count)], hiddenScores)
 		}
 	}
@@ -157,11 +177,12 @@ func (p *queryPanel) score(key, n int) {
 var (
 	hiddenScore  = float32(math.Inf(-1))
 	hiddenScores = slices.Repeat([]float32{hiddenScore}, keyBlock)
+	noDecay      = slices.Repeat([]float32{1}, keyBlock)
 )
 
 func (p *queryPanel) applyMask(key, n int) {
 	step, width, hidden := p.MaskStrides[3], p.width, hiddenScore
-	for col := range p.count {
+	for col := p.left; col < p.count; col++ {
 		at, scores := p.MaskRow(p.first+col)+key*step, p.scores[col:]
 		if visible := p.Visible; visible != nil {
 			for j := range n {
@@ -181,30 +202,63 @@ func (p *queryPanel) applyMask(key, n int) {
 	}
 }
 
-// weigh adds rowsᵀ·weights to sums, for n rows of Dim and weights of n × width.
-// If careful, a weight of 0 cancels even NaN and Inf, and no other bit changes.
-func (p *queryPanel) weigh(sums, rows, weights []float32, n int, careful bool) {
+// weigh sets sums = sums·decay + rowsᵀ·weights from left on, for n rows of Dim and
+// weights of n × width. If careful, a weight of 0 cancels even NaN and Inf, and no
+// other bit changes.
+func (p *queryPanel) weigh(sums, decay, rows, weights []float32, n int, careful bool) {
+	type element struct {
+		at    int
+		value float32
+	}
+	var unclean []element
 	if careful {
 		rows = p.space[:copy(p.space, rows)]
 		for i, x := range rows {
-			if x-x == 0 {
-				continue
-			}
-			rows[i] = 0
-			for col, w := range weights[i/p.Dim*p.width:][:p.count] {
-				if w != 0 {
-					sums[i%p.Dim*p.width+col] += w * x
-				}
+			if !isFinite(x) {
+				unclean, rows[i] = append(unclean, element{i, x}), 0
 			}
 		}
 	}
-	p.view(sums).mustHold(p.Dim, p.width)
-	p.view(weights).mustHold(n, p.width)
-	rows = rows[: n*p.Dim : len(rows)]
+	if 2*p.count <= p.gemm.Lanes && p.Dim == p.gemm.wholeVectors(p.Dim) {
+		p.weighFew(sums, decay, rows, weights, n)
+	} else {
+		p.weighTiles(p.view(sums[p.left:]), Matrix[float32]{rows, p.Dim}, weights[p.left:], decay[p.left:], p.Dim, p.width-p.left, n)
+	}
+	for _, e := range unclean {
+		for col := p.left; col < p.count; col++ {
+			if w := weights[e.at/p.Dim*p.width+col]; w != 0 {
+				sums[e.at%p.Dim*p.width+col] += w * e.value
+			}
+		}
+	}
+}
+
+func isFinite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
+
+// weighFew is weigh for queries that would leave most lanes idle. It puts Dim
+// across the lanes, and so also reads the rows in the order that they lie.
+func (p *queryPanel) weighFew(sums, decay, rows, weights []float32, n int) {
+	clear(p.few[:p.count*p.Dim])
+	for j, width := 0, p.gemm.panelWidth(); j < p.Dim; j += width {
+		p.weighTiles(Matrix[float32]{p.few[j:], p.Dim}, p.view(weights), rows[j:], noDecay, p.count, min(width, p.Dim-j), n)
+	}
+	for col, d := range decay[:p.count] {
+		for i, x := range p.few[col*p.Dim:][:p.Dim] {
+			sums[i*p.width+col] = sums[i*p.width+col]*d + x
+		}
+	}
+}
+
+// weighTiles sets c = c·decay + aᵀ·b, for a c of rows × cols and a b with c's stride.
+func (p *queryPanel) weighTiles(c, a Matrix[float32], b, decay []float32, rows, cols, depth int) {
+	c.mustHold(rows, cols)
+	a.mustHold(depth, rows)
+	Matrix[float32]{b, c.Stride}.mustHold(depth, cols)
+	_ = decay[cols-1]
 	done := 0
-	for _, t := range p.kernels.weigh[p.gemm.vectors(p.width)-1] {
-		if strips := (p.Dim - done) / t.height; strips > 0 {
-			t.run(sums[done*p.width:], rows[done:], weights, strips, n, 4*p.width, 4*p.Dim)
+	for _, t := range p.kernels.weigh[p.gemm.vectors(cols)-1] {
+		if strips := (rows - done) / t.height; strips > 0 {
+			t.run(c.Data[done*c.Stride:], a.Data[done:], b, decay, strips, depth, 4*c.Stride, 4*a.Stride)
 			done += strips * t.height
 		}
 	}
@@ -213,6 +267,7 @@ func (p *queryPanel) weigh(sums, rows, weights []float32, n int, careful bool) {
 // finite reports whether the queries' columns of a Dim × width matrix are: only
 // then is their product with zeros 0.
 func (p *queryPanel) finite(x []float32) bool {
+	p.left = 0
 	p.project(p.factor, p.zeros, x, 1)
 	return !slices.ContainsFunc(p.factor[:p.count], func(v float32) bool { return v != 0 })
 }

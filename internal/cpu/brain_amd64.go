@@ -21,7 +21,7 @@ func narrowBrain(name Tier, dst []uint16, src []float32) int {
 }
 
 func brainVectors(name Tier, n int) int {
-	if name.lookup().name == Portable {
+	if name == Portable || len(tiers) == 1 {
 		return 0
 	}
 	return n &^ 15

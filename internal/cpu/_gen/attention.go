@@ -35,14 +35,14 @@ var _ = define(unit{dir: ".", prefix: "attention_", emit: func(t tier, decls *by
 	fmt.Fprintf(decls, "func init() {\nattentionTiers[%q] = &attentionKernels{\n%s}\n}\n", t.name, &fields)
 }})
 
-const weighParams = "c, a, b []float32, strips, k, stride, aStride int"
+const weighParams = "c, a, b, decay []float32, strips, k, stride, aStride int"
 
 // weighKernel emits, for each of strips*rows rows, and a k of at least 1:
 //
 //	for p := range k {
 //		sum += a[p][row] · b[p]
 //	}
-//	c[row] += sum
+//	c[row] = fma(c[row], decay, sum)
 func weighKernel(m machine, t tile) {
 	const a, aStride, at gpr = 0, 1, 2
 	m.arg(regIn, "a")
@@ -69,8 +69,15 @@ func weighKernel(m machine, t tile) {
 				}
 			}
 		})
+		m.arg(at, "decay")
+		for v := range t.vectors {
+			m.load(t.spare(v), at, v*vectorBytes(m))
+		}
 		for row := range t.rows {
-			t.addRow(m, row, regOut)
+			for v := range t.vectors {
+				m.load(t.spare(t.vectors), regOut, v*vectorBytes(m))
+				m.fma(t.sum(row, v), t.spare(t.vectors), t.spare(v))
+			}
 			t.storeRow(m, row, regOut)
 			m.add(regOut, regBStride)
 		}
@@ -88,11 +95,15 @@ const (
 	regSecondColumn
 )
 
-// downColumn emits body for each row, with regColumn at that row of x.
-func downColumn(m machine, name string, body func()) {
+func startColumn(m machine) {
 	m.arg(regColumn, "x")
 	m.arg(regRowsLeft, "rows")
 	m.arg(regRowStride, "stride")
+}
+
+// downColumn emits body for each row, with regColumn at that row of x.
+func downColumn(m machine, name string, body func()) {
+	startColumn(m)
 	countDown(m, name, regRowsLeft, 1, func() {
 		body()
 		m.add(regColumn, regRowStride)
@@ -126,40 +137,26 @@ func scaleColumnsKernel(m machine) {
 //
 //	z = max(z, floor)
 //	n := round(z / ln 2)
-//	z = taylor(z - n·ln 2) · 2^n
+//	z = polynomial(z/ln 2 - n) · 2^n
 func weightExp(m machine) func(z vec) {
-	const scale, n, even, odd vec = 3, 4, 5, 6
-	const floor, log2E, round, ln2High, ln2Low, taylor, terms = 0, 1, 2, 3, 4, 5, 8
-	constant := func(i int) vec { return 7 + vec(i) }
-	held := taylor + terms
-	if m.lanes() == 8 { // AVX2 has 16 registers
-		held = 9
-	}
+	const scale, fraction, even, odd vec = 3, 4, 5, 6
+	const floor, log2E, round, polynomial, end vec = 7, 8, 9, 10, 16
 	m.arg(regExpTable, "constants")
-	for i := range held {
-		m.broadcast(constant(i), regExpTable, 4*i)
-	}
-	fetch := func(dst vec, i int) {
-		if i < held {
-			m.copy(dst, constant(i))
-		} else {
-			m.broadcast(dst, regExpTable, 4*i)
-		}
+	for r := floor; r < end; r++ {
+		m.broadcast(r, regExpTable, 4*int(r-floor))
 	}
 	return func(z vec) {
-		m.fmax(z, constant(floor), z)
-		fetch(scale, round) // adding it leaves n+127, the exponent of 2^n, in the low bits
-		m.fma(scale, z, constant(log2E))
-		m.fsub(n, constant(round), scale) // -n
+		m.fmax(z, floor, z)
+		m.copy(scale, round) // adding it leaves n+127, the exponent of 2^n, in the low bits
+		m.fma(scale, z, log2E)
+		m.fsub(fraction, round, scale)
+		m.fma(fraction, z, log2E)
 		m.shiftLeft32(scale, scale, 23)
-		m.fma(z, n, constant(ln2High))
-		m.fma(z, n, constant(ln2Low))
-		sum, term := even, odd
-		fetch(sum, taylor)
-		for i := 1; i < terms; i++ {
-			fetch(term, taylor+i)
-			m.fma(term, sum, z)
-			sum, term = term, sum
+		sum, term, other := polynomial, even, odd
+		for coefficient := polynomial + 1; coefficient < end; coefficient++ {
+			m.copy(term, coefficient)
+			m.fma(term, sum, fraction)
+			sum, term, other = term, other, term
 		}
 		m.fmul(z, sum, scale)
 	}
@@ -178,10 +175,18 @@ func onlineSoftmaxKernel(m machine) {
 	const x, peak, sum vec = 0, 1, 2
 	exp := weightExp(m)
 	loadVectorArg(m, peak, "peak")
-	downColumn(m, "highest", func() {
-		m.load(x, regColumn, 0)
-		m.fmax(peak, x, peak)
-	})
+	m.copy(sum, peak) // a second chain of maxima
+	startColumn(m)
+	for _, rows := range []int{4, 1} {
+		countDown(m, fmt.Sprint("highest", rows), regRowsLeft, rows, func() {
+			for row := range rows {
+				m.load(x, regColumn, 0)
+				m.add(regColumn, regRowStride)
+				m.fmax(peak+vec(row%2), x, peak+vec(row%2))
+			}
+		})
+	}
+	m.fmax(peak, sum, peak)
 	loadVectorArg(m, x, "peak")
 	storeVectorArg(m, "peak", peak)
 	m.fsub(x, x, peak)
