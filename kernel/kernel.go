@@ -58,6 +58,11 @@ func (b *Builder) SharedBytes() int { return b.ir.Target.SharedBytes }
 // GroupSize returns the number of threads in each workgroup.
 func (b *Builder) GroupSize() int { return b.ir.GroupSize }
 
+// KeepRegisters lets each thread have as many registers as one workgroup allows.
+// Without it CUDA's compiler may spill a few, to run more workgroups at once.
+// It changes no result, and nothing on other devices.
+func (b *Builder) KeepRegisters() { b.ir.KeepRegisters = true }
+
 // ThreadID returns the thread's index in its workgroup.
 func (b *Builder) ThreadID() U32 { return U32{v: b.ir.Input(ir.OpThreadID)} }
 

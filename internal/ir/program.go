@@ -14,6 +14,8 @@ type Program struct {
 	Name      string
 	GroupSize int
 	Target    Target
+	// KeepRegisters asks the device's compiler not to spill for the sake of more workgroups at once.
+	KeepRegisters bool
 
 	Buffers []*Array
 	Shared  []*Array

@@ -53,6 +53,9 @@ func entry(out *text.Writer, p *ir.Program) {
 	w.block(p.Body)
 	out.Linef("\n.visible .entry %s(%s)", p.Entry(), text.List(params))
 	out.Linef(".reqntid %d, 1, 1", p.GroupSize)
+	if p.KeepRegisters {
+		out.Linef(".minnctapersm 1")
+	}
 	w.finish(out)
 }
 
