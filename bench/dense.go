@@ -16,7 +16,8 @@ type matmulShape struct{ m, k, n int }
 
 var matmulShapes = []matmulShape{{64, 64, 64}, {256, 256, 256}, {1024, 1024, 1024}, {2048, 2048, 2048}, {4096, 64, 64}}
 
-// denseSuite sets float32 MatMul against cblas_sgemm of OpenBLAS and of MKL.
+// denseSuite sets float32 MatMul against cblas_sgemm of OpenBLAS and of MKL,
+// and the other dense ops against PyTorch.
 func denseSuite(ctx context.Context, b *bench) error {
 	dir, err := install(ctx, "blas", "libopenblas", "mkl")
 	if err != nil {
@@ -35,7 +36,10 @@ func denseSuite(ctx context.Context, b *bench) error {
 		}
 		product *= ratio
 	}
-	return b.report.addFigure("matmul, geometric mean of the ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×")
+	if err := b.report.addFigure("matmul, geometric mean of the ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×"); err != nil {
+		return err
+	}
+	return compareML(ctx, b)
 }
 
 func compareMatMul(ctx context.Context, b *bench, shape matmulShape, program string, libraries []string) (float64, error) {

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/kiln/kiln/ml"
+	"github.com/kiln/kiln/tensor"
+)
+
+// compareML sets attention and a bfloat16 product against both builds of PyTorch.
+func compareML(ctx context.Context, b *bench) error {
+	builds, err := installPyTorch(ctx)
+	if err != nil {
+		return err
+	}
+	script, err := filepath.Abs("peers/ml.py")
+	if err != nil {
+		return err
+	}
+	peers := func(args ...string) (commands [][]string) {
+		for _, build := range builds {
+			commands = append(commands, slices.Concat([]string{build[0], "-B", script}, args))
+		}
+		return commands
+	}
+	s := b.session.Scope()
+	defer s.Close()
+	for _, prepare := range []func(*tensor.Session, func(...string) [][]string) (contest, error){attentionContest, bfloat16Contest} {
+		c, err := prepare(s, peers)
+		if err != nil {
+			return err
+		}
+		if _, err := b.compare(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// discarding returns a contest's call for an op whose result is not needed.
+func discarding(op func() *tensor.Tensor) func() error {
+	return func() error {
+		y := op()
+		defer y.Close()
+		return y.Err()
+	}
+}
+
+func attentionContest(s *tensor.Session, peers func(...string) [][]string) (contest, error) {
+	const heads, length, dim = 8, 1024, 64
+	rng, inputs := rand.New(rand.NewPCG(1, length)), map[string]tensor.Array{}
+	random := func(name string) *tensor.Tensor {
+		inputs[name] = tensor.ArrayOf(uniform(rng, heads*length*dim), 1, heads, length, dim)
+		return s.FromArray(inputs[name])
+	}
+	q, k, v := random("q"), random("k"), random("v")
+	attend := func() *tensor.Tensor { return ml.New(s).Attention(q, k, v, ml.AttentionOptions{Causal: true}) }
+	want, err := attend().Float32s()
+	return contest{
+		name:   fmt.Sprintf("causal attention %dx%dx%d", heads, length, dim),
+		inputs: inputs, peers: peers("attention", strconv.Itoa(heads), strconv.Itoa(dim)),
+		call: discarding(attend), check: matches(want, sumTolerance(length)),
+	}, err
+}
+
+func bfloat16Contest(s *tensor.Session, peers func(...string) [][]string) (contest, error) {
+	const n = 1024
+	rng, inputs := rand.New(rand.NewPCG(1, n)), map[string]tensor.Array{}
+	random := func(name string) *tensor.Tensor {
+		inputs[name] = tensor.RandomArray(rng, tensor.BFloat16, n, n)
+		return s.FromArray(inputs[name])
+	}
+	a, b := random("a"), random("b")
+	multiply := func() *tensor.Tensor { return s.MatMul(a, b) }
+	want, err := s.Cast(multiply(), tensor.Float32).Float32s()
+	// Two float32 sums that differ at all may round to neighbouring bfloat16 values.
+	const step = 0x1p-7
+	return contest{
+		name:   fmt.Sprintf("bfloat16 matmul %dx%[1]dx%[1]d", n),
+		inputs: inputs, peers: peers("matmul", strconv.Itoa(n)),
+		call: discarding(multiply), check: matches(want, step+sumTolerance(n)),
+	}, err
+}
