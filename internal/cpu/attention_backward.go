@@ -18,13 +18,14 @@ type AttentionBackward struct {
 	copies, paddedDim, perWorker int
 }
 
-// enoughCopies is the tasks to aim for. Each takes the memory of a head of keys and values.
-const enoughCopies = 16
+// enoughCopies is the tasks to aim for. Each takes the memory of a head of keys and
+// values, so one head has maxCopies at most.
+const enoughCopies, maxCopies = 16, 8
 
 // Plan returns the number of tasks of Differentiate and then of Merge, the
 // elements of Scratch for each thread, and those of Partial.
 func (a *AttentionBackward) Plan() (tasks, merges, scratch, partial int) {
-	a.copies = max(1, min(ceilDiv(enoughCopies, a.Matrices()), a.panels()/2))
+	a.copies = max(1, min(ceilDiv(enoughCopies, a.Matrices()), maxCopies, a.panels()/2))
 	a.paddedDim = KernelsFor[float32](a.Tier).roundUp(a.Dim)
 	a.perWorker = a.panelScratch() + (2*a.Dim+2*a.paddedDim+keyBlock+2)*a.panelWidth()
 	a.perWorker = ceilDiv(a.perWorker, maxLanes) * maxLanes

@@ -35,12 +35,15 @@ func (a attentionArgs) backwardQuery(stats *kernel.Array[kernel.F32], index, row
 	return backwardQuery{a.viewer(index, row), pair[0], pair[1]}
 }
 
-// differentiate turns q·k into the weight, and dy·v into the gradient by the score.
-func (a attentionArgs) differentiate(q backwardQuery, key u32, weight, slope *kernel.Var[kernel.F32]) {
-	score, visible := a.score(q.viewer, key, weight.Get())
-	w := weightOf(a.b, visible, score, q.lse)
-	weight.Set(w)
-	slope.Set(kernel.Select(visible, w.Mul(slope.Get().Sub(q.delta)), a.b.F32(0)))
+// weight returns a key's weight, from q·k.
+func (a attentionArgs) weight(q backwardQuery, key u32, product kernel.F32) kernel.F32 {
+	score, visible := a.score(q.viewer, key, product)
+	return weightOf(a.b, visible, score, q.lse)
+}
+
+// slope returns the gradient by a key's score, from its weight and dy·v.
+func (a attentionArgs) slope(q backwardQuery, weight, product kernel.F32) kernel.F32 {
+	return kernel.Select(isZeroWeight(weight), a.b.F32(0), weight.Mul(product.Sub(q.delta)))
 }
 
 // AttentionByQueries takes dq, q, k, v, dy, the pairs of AttentionDeltas, the mask
@@ -59,7 +62,7 @@ var AttentionByQueries = kernel.New("attention_by_queries", GroupSize, func(b *b
 		slopes := t.products(a.queriesOf(dy, t.index), a.keysOf(v, t.index), first)
 		for i, query := range queries {
 			for j := range t.share() {
-				a.differentiate(query, t.other(first, j), weights[i][j], slopes[i][j])
+				slopes[i][j].Set(a.slope(query, a.weight(query, t.other(first, j), weights[i][j].Get()), slopes[i][j].Get()))
 			}
 		}
 		t.weigh(sums, slopes, a.keysOf(k, t.index), first)
@@ -72,19 +75,27 @@ var AttentionByQueries = kernel.New("attention_by_queries", GroupSize, func(b *b
 var AttentionByKeys = kernel.New("attention_by_keys", GroupSize, func(b *builder) {
 	dk, dv, q, k, v, dy, stats := singles(b), singles(b), singles(b), singles(b), singles(b), singles(b), singles(b)
 	a := declareAttention(b)
+	b.KeepRegisters()
 	t := newAttentionTile(a, a.capacity, false)
 	byKeys, byValues := t.newSums(), t.newSums()
 	b.ForStep(b.U32(0), a.rows, b.U32(t.streamed), func(first u32) {
 		b.If(t.top.Lt(a.furthest(first, t.streamed)), func() {
 			weights := t.products(a.keysOf(k, t.index), a.queriesOf(q, t.index), first)
-			slopes := t.products(a.keysOf(v, t.index), a.queriesOf(dy, t.index), first)
 			for j := range t.share() {
 				query := a.backwardQuery(stats, t.index, t.other(first, j))
 				for i := range quad {
-					a.differentiate(query, t.own(i), weights[i][j], slopes[i][j])
+					weights[i][j].Set(a.weight(query, t.own(i), weights[i][j].Get()))
 				}
 			}
 			t.weigh(byValues, weights, a.queriesOf(dy, t.index), first)
+			// The weights wait in workgroup memory, which spares registers.
+			slopes := t.products(a.keysOf(v, t.index), a.queriesOf(dy, t.index), first)
+			for j := range t.share() {
+				query := a.backwardQuery(stats, t.index, t.other(first, j))
+				for i, w := range t.weights.LoadN(t.weightsAt(j), quad) {
+					slopes[i][j].Set(a.slope(query, w, slopes[i][j].Get()))
+				}
+			}
 			t.weigh(byKeys, slopes, a.queriesOf(q, t.index), first)
 		})
 	})

@@ -187,18 +187,24 @@ func (t *attentionTile) products(own, other matrix[kernel.F32], first u32) []var
 	return sums
 }
 
+// weightsAt returns where weigh leaves the thread's quad of weights for its j'th
+// streamed row. Lanes get consecutive rows, which spreads them over the banks.
+func (t *attentionTile) weightsAt(j int) u32 {
+	return t.x.AddK(j * across).MulK(weightStride).Add(t.y.MulK(quad))
+}
+
 // weigh adds weights·other to sums, where weights is shaped like the result of
 // products. A weight of 0 cancels even NaN and Inf.
 func (t *attentionTile) weigh(sums, weights []variables[kernel.F32], other matrix[kernel.F32], first u32) {
 	const cols = across * quad
 	b := t.b
 	b.Barrier()
-	for j := range t.share() { // lanes write consecutive rows, which spreads them over the banks
+	for j := range t.share() {
 		column := make([]kernel.F32, quad)
 		for i := range column {
 			column[i] = weights[i][j].Get()
 		}
-		t.weights.StoreN(t.x.AddK(j*across).MulK(weightStride).Add(t.y.MulK(quad)), column)
+		t.weights.StoreN(t.weightsAt(j), column)
 	}
 	for part := range ownCols / cols {
 		left := t.left.AddK(part * cols)
