@@ -59,7 +59,7 @@ func eachLineBlock[T cpu.Float](c *Call, s slab, inputs int, kernel func(r vec.R
 	arrays := append(c.In[:inputs:inputs], c.Out...)
 	direct, staged := s.inner == 1 && c.In[0].DType == dtypeOf[T](), rows
 	if s.inner > 1 {
-		staged = min(lines, max(rows, 16)) // neighbouring lines share cache lines
+		staged = min(lines, max(rows, min(64, max(8, 2*elementGrain/s.n)))) // neighbouring lines share cache lines
 	}
 	share := vec.RowSpace
 	if !direct {
@@ -100,7 +100,7 @@ func eachLineBlock[T cpu.Float](c *Call, s slab, inputs int, kernel func(r vec.R
 // moveLines loads rows from a's lines, from the first on, or stores them there.
 func moveLines[T cpu.Float](tier cpu.Tier, s slab, first int, rows, spare []T, a Array, store bool) {
 	if a.DType == dtypeOf[T]() {
-		moveStrided(s, first, rows, mem.Cast[T](a.Data), store)
+		moveStrided(tier, s, first, rows, mem.Cast[T](a.Data), store)
 		return
 	}
 	wide, halves := mem.Cast[float32](rows), mem.Cast[uint16](spare)[:len(rows)]
@@ -111,28 +111,22 @@ func moveLines[T cpu.Float](tier cpu.Tier, s slab, first int, rows, spare []T, a
 		cpu.Narrow(tier, halves, wide, a.DType == BFloat16)
 	}
 	if s.inner > 1 {
-		moveStrided(s, first, halves, mem.Cast[uint16](a.Data), store)
+		moveStrided(tier, s, first, halves, mem.Cast[uint16](a.Data), store)
 	}
 	if !store {
 		cpu.Widen(tier, wide, halves, a.DType == BFloat16)
 	}
 }
 
-// moveStrided goes across neighbouring lines first, where a is contiguous.
-func moveStrided[T any](s slab, line int, rows, a []T, store bool) {
+// moveStrided transposes each group of neighbouring lines.
+func moveStrided[T any](tier cpu.Tier, s slab, line int, rows, a []T, store bool) {
 	for len(rows) > 0 {
-		count, start := min(len(rows)/s.n, s.inner-line%s.inner), s.start(line)
-		for i := range s.n {
-			across := a[start+i*s.inner:][:count]
-			if store {
-				for j := range across {
-					across[j] = rows[j*s.n+i]
-				}
-			} else {
-				for j, v := range across {
-					rows[j*s.n+i] = v
-				}
-			}
+		count := min(len(rows)/s.n, s.inner-line%s.inner)
+		packed, strided := cpu.Matrix[T]{Data: rows, Stride: s.n}, cpu.Matrix[T]{Data: a[s.start(line):], Stride: s.inner}
+		if store {
+			cpu.Transpose(tier, strided, packed, count, s.n)
+		} else {
+			cpu.Transpose(tier, packed, strided, s.n, count)
 		}
 		rows, line = rows[count*s.n:], line+count
 	}

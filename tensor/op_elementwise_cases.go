@@ -3,10 +3,12 @@ package tensor
 import (
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/kiln/kiln/internal/formula"
 )
 
-// stretchLengths lie on both sides of a GPU thread's elements, of each vector
-// width, of a workgroup's share and of a CPU task's.
+// stretchLengths lie on both sides of a GPU thread's elements and of the widest
+// vector, and past a workgroup's share.
 var stretchLengths = []int{0, 1, 3, 4, 5, 8, 15, 16, 17, 1025}
 
 func (p pointwise) cases() []Case {
@@ -29,7 +31,7 @@ func (p pointwise) cases() []Case {
 	for _, n := range stretchLengths {
 		cases = append(cases, shaped(Float32, []int{n}))
 	}
-	if p.name == "add" {
+	if p.formula == formula.Add && len(p.inputs) == 2 { // the ops share the code that these reach
 		cases = append(cases, broadcastCases()...)
 	}
 	if len(p.inputs) == 2 {

@@ -7,7 +7,7 @@ import (
 )
 
 // Exp returns eˣ for each element of a float tensor, within 12 roundings or the
-// smallest normal number. Here and below, the 16-bit types are computed as float32.
+// smallest normal number. The 16-bit types are computed as float32, and then rounded.
 func (s *Session) Exp(x *Tensor) *Tensor { return s.Apply(expOp, nil, x) }
 
 // Log returns the natural logarithm of each element of a float tensor, within 8

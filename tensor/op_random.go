@@ -115,25 +115,34 @@ func randomOnCPU[T cpu.Float, Draw uint32 | uint64](c *Call, normal bool) {
 	if normal {
 		each, bits = 2, significantBits[dtypeOf[T]()]
 	}
-	shift, step := uint(8*size-bits), T(math.Ldexp(1, -bits))
-	allDraws, allValues := Scratch[Draw](c, c.Threads()*2*block), Scratch[T](c, c.Threads()*2*block)
+	shifts := []T{T(math.Ldexp(1, -bits)), -0.5}
+	allDraws, allValues := Scratch[Draw](c, c.Threads()*4*block), Scratch[T](c, c.Threads()*block)
 	c.ParallelFor(y.Len(), elementGrain/4, func(worker, start, end int) {
+		own := allDraws[worker*4*block:][:4*block]
 		for ; start < end; start += block {
 			n := min(block, end-start)
-			draws, values := allDraws[worker*2*block:][:(each*n+3)&^3], allValues[worker*2*block:][:2*n]
-			vec.RandomWords(c.tier(), mem.Cast[uint32](draws), uint64(start/16)*uint64(each*size), seed)
-			if normal {
-				for i := range n {
-					values[i] = 1 - T(int64(draws[2*i]>>(shift&63)))*step
-					values[n+i] = T(int64(draws[2*i+1]>>(shift&63)|1))*step - 0.5
-				}
-				k.Map(formula.Gaussian, values[:n], values[:n], values[n:])
-			} else {
-				for i, draw := range draws[:n] {
-					values[i] = T(int64(draw>>(shift&63))) * step
-				}
+			part, draws, spare, values := y.slice(start, start+n), own[:(each*n+3)&^3], own[2*block:], allValues[worker*block:][:n]
+			if y.DType == dtypeOf[T]() {
+				values = mem.Cast[T](part.Data)
 			}
-			convertWith(c.tier(), y.slice(start, start+n), ArrayOf(values[:n]))
+			vec.RandomWords(c.tier(), mem.Cast[uint32](draws), mem.Cast[uint32](spare), uint64(start/16)*uint64(each*size), seed)
+			if normal {
+				lowest := Draw(1) << (8*size - bits)
+				for i := range n { // these give 1 - the first fraction less a step, and an odd second one
+					draws[i], spare[i] = ^draws[2*i], draws[2*i+1]|lowest
+				}
+				angles := mem.Cast[T](spare)[:n]
+				vec.Fractions(c.tier(), values, draws, bits)
+				vec.Fractions(c.tier(), angles, spare, bits)
+				k.Map(formula.Add, values, values, shifts[:1])
+				k.Map(formula.Add, angles, angles, shifts[1:])
+				k.Map(formula.Gaussian, values, values, angles)
+			} else {
+				vec.Fractions(c.tier(), values, draws, bits)
+			}
+			if y.DType != dtypeOf[T]() {
+				cpu.Narrow(c.tier(), mem.Cast[uint16](part.Data), mem.Cast[float32](values), y.DType == BFloat16)
+			}
 		}
 	})
 }

@@ -129,6 +129,12 @@ func (f folder[T]) pass(x Array, s slab, chunk int) ([]T, slab) {
 			cpu.Widen(c.tier(), mem.Cast[float32](own[foldWidth:]), mem.Cast[uint16](x.Data)[at:at+n], x.DType == BFloat16)
 			return own[foldWidth:][:n]
 		}
+		if s.inner == 1 && parts == 1 { // the lines may be very short
+			for line := start; line < end; line++ {
+				results[line] = f.run(read(line*s.n, s.n))
+			}
+			return
+		}
 		outer, part, strip := start/strips/parts, start/strips%parts, start%strips
 		for range end - start {
 			rows, col := min(chunk, s.n-part*chunk), strip*foldWidth
@@ -171,8 +177,10 @@ func (f folder[T]) search(x Array, s slab, fold *formula.Formula) {
 	winners, parts := f.pass(x, s, chunk)
 	indices, data, narrow := Elements[int32](f.c.Out[0]), mem.Cast[T](x.Data), x.DType != x.DType.accumulator()
 	f.c.ParallelFor(len(indices), elementGrain/(min(s.n, chunk)+parts.n), func(_, start, end int) {
-		for i := start; i < end; i++ {
-			outer, col := i/s.inner, i%s.inner
+		for i, outer, col := start, start/s.inner, start%s.inner; i < end; i, col = i+1, col+1 {
+			if col == s.inner {
+				outer, col = outer+1, 0
+			}
 			own, part := winners[outer*parts.n*s.inner+col:], 0
 			best := own[0]
 			for p := 1; p < parts.n && !isNaN(best); p++ {

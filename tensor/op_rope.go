@@ -175,12 +175,12 @@ func ropeOnCPU[T cpu.Float](c *Call) {
 			if x.DType == x.DType.accumulator() {
 				in, out = mem.Cast[T](x.Data)[at:at+n], mem.Cast[T](y.Data)[at:at+n]
 			} else {
-				convertWith(c.tier(), ArrayOf(in), x.slice(at, at+n))
+				convertWith(c.tier(), singles(in), x.slice(at, at+n))
 			}
 			swapPairs(partners, in, apart)
 			k.Map(formula.TwoProducts, out, in, cos, partners, sin)
 			if x.DType != x.DType.accumulator() {
-				convertWith(c.tier(), y.slice(at, at+n), ArrayOf(out))
+				convertWith(c.tier(), y.slice(at, at+n), singles(out))
 			}
 		}
 	})

@@ -1,14 +1,17 @@
 package cpu
 
-import "github.com/kiln/kiln/internal/half"
+import (
+	"github.com/kiln/kiln/internal/half"
+	"github.com/kiln/kiln/internal/mem"
+)
 
 // Widen converts float16 bits, or with brain bfloat16 bits, to float32.
 func Widen(name Tier, dst []float32, src []uint16, brain bool) {
 	dst = dst[:len(src)]
 	if brain {
-		done := widenBrain(name, dst, src)
-		for i, h := range src[done:] {
-			dst[done+i] = half.FromBF16(h)
+		done := bfloatKernels[name.lookup().name].widen.convert(mem.Cast[byte](dst), mem.Cast[byte](src), len(src))
+		for i := done; i < len(src); i++ {
+			dst[i] = half.FromBF16(src[i])
 		}
 		return
 	}
@@ -26,9 +29,9 @@ func Widen(name Tier, dst []float32, src []uint16, brain bool) {
 func Narrow(name Tier, dst []uint16, src []float32, brain bool) {
 	dst = dst[:len(src)]
 	if brain {
-		done := narrowBrain(name, dst, src)
-		for i, x := range src[done:] {
-			dst[done+i] = half.BF16(x)
+		done := bfloatKernels[name.lookup().name].narrow.convert(mem.Cast[byte](dst), mem.Cast[byte](src), len(src))
+		for i := done; i < len(src); i++ {
+			dst[i] = half.BF16(src[i])
 		}
 		return
 	}

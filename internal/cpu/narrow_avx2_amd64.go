@@ -33,9 +33,3 @@ func avx2ZipBytesAsInt16(dst []uint32, src []byte, rows, n, dstStride, srcStride
 
 //go:noescape
 func avx2BytesToInt16(dst []uint32, src []byte)
-
-//go:noescape
-func avx2WidenBrain(dst []float32, src []uint16)
-
-//go:noescape
-func avx2NarrowBrain(dst []uint16, src []float32)

@@ -3,6 +3,7 @@
 package vec
 
 import (
+	"cmp"
 	"unsafe"
 
 	"github.com/kiln/kiln/internal/cpu"
@@ -30,9 +31,25 @@ type foldFunc[T cpu.Float] func(a, b *T, n int) T
 type tier struct {
 	f32 Kernels[float32]
 	f64 Kernels[float64]
+
+	compare   [formula.LessEqual + 1]wordKernel
+	choose    wordKernel
+	fractions wordKernel
+	philox    func(dst, state []uint32, n, rounds int)
 }
 
-var portable tier
+// wordKernel works on 32-bit lanes, and takes only whole vectors.
+type wordKernel struct {
+	run       func(dst, a, b, c *byte, constants []uint32, n int)
+	constants []uint32
+}
+
+var (
+	tiers    = map[cpu.Tier]*tier{} // filled by the generated files
+	portable tier
+)
+
+func lookup(name cpu.Tier) *tier { return cmp.Or(tiers[name], &portable) }
 
 // For returns the kernels of a tier that this machine can run.
 func For[T cpu.Float](name cpu.Tier) *Kernels[T] {

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/formula"
+)
+
+// needsFloat32 reports whether a formula has a step that is vectorised only for float32.
+func needsFloat32(f *formula.Formula) bool {
+	return slices.ContainsFunc(f.Steps, func(s formula.Step) bool {
+		return s.Op == formula.OpExp || s.Op == formula.OpDecay || s.Op == formula.OpLog
+	})
+}
+
+func compileFormula(m laneMachine, f *formula.Formula) *program {
+	p := newProgram(m, f.Operands)
+	sign := func() value { return p.bits(1 << (8*m.elementSize() - 1)) }
+	values := make([]value, len(f.Steps))
+	for i, step := range f.Steps {
+		var x [4]value
+		for j, arg := range step.Args {
+			x[j] = values[arg]
+		}
+		switch y := &values[i]; step.Op {
+		case formula.OpOperand:
+			*y = value(step.Value)
+		case formula.OpConst:
+			*y = p.number(step.Value)
+		case formula.OpAdd:
+			*y = p.binary(m.fadd, x[0], x[1])
+		case formula.OpSub:
+			*y = p.binary(m.fsub, x[0], x[1])
+		case formula.OpMul:
+			*y = p.binary(m.fmul, x[0], x[1])
+		case formula.OpDiv:
+			*y = p.binary(m.fdiv, x[0], x[1])
+		case formula.OpMulAdd:
+			*y = p.mulAdd(x[0], x[1], x[2])
+		case formula.OpNeg:
+			*y = p.binary(m.exclusiveOr, x[0], sign())
+		case formula.OpAbs:
+			*y = p.binary(m.andNot, x[0], sign())
+		case formula.OpSqrt:
+			*y = p.unary(m.root, x[0])
+		case formula.OpExp:
+			*y = p.exp(x[0])
+		case formula.OpDecay:
+			*y = p.halvedExp(x[0], p.number(roundToExponent))
+		case formula.OpLog:
+			*y = p.log(x[0])
+		case formula.OpPoly:
+			*y = p.polynomial(x[0], step.Coefficients(m.elementSize())...)
+		case formula.OpIfLess:
+			*y = p.ifLess(x[0], x[1], x[2], x[3])
+		case formula.OpIfEqual:
+			*y = p.ifEqual(x[0], x[1], x[2], x[3])
+		}
+	}
+	return p
+}
+
+func (p *program) polynomial(x value, terms ...float64) value {
+	sum := p.number(terms[len(terms)-1])
+	for _, term := range slices.Backward(terms[:len(terms)-1]) {
+		sum = p.mulAdd(sum, x, p.number(term))
+	}
+	return sum
+}
+
+const (
+	// Adding roundToExponent rounds to an integer n, and leaves the exponent of 2ⁿ in the low bits.
+	roundToExponent = 0x1.8p23 + 127
+	// shortLn2 has so few bits that its product with any exponent is exact.
+	shortLn2 = 0x1.62e4p-1
+)
+
+// halvedExp returns exp(x) = 2ⁿ·exp(x - n·ln 2), halved for each 1 by which
+// rounder is below roundToExponent. From -88 down, 2ⁿ comes out as 0.
+func (p *program) halvedExp(x, rounder value) value {
+	m := p.m
+	x = p.binary(m.fmax, p.number(-88), x)
+	rounded := p.mulAdd(x, p.number(math.Log2E), rounder)
+	minusN := p.binary(m.fsub, rounder, rounded)
+	r := p.mulAdd(minusN, p.number(math.Ln2-shortLn2), p.mulAdd(minusN, p.number(shortLn2), x))
+	taylor := p.polynomial(r, 1, 1, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040)
+	return p.binary(m.fmul, taylor, p.shift(m.shiftLeft32, rounded, 23))
+}
+
+// exp doubles a halved result for a positive x, whose 2ⁿ may overflow where exp(x) does not.
+func (p *program) exp(x value) value {
+	m, zero := p.m, p.number(0)
+	y := p.halvedExp(p.binary(m.least, p.number(89), x), p.ifLess(zero, x, p.number(roundToExponent-1), p.number(roundToExponent)))
+	return p.ifLess(zero, x, p.binary(m.fadd, y, y), y)
+}
+
+// log writes x as 2ᵏ(1+d) with 1+d between √½ and √2. With s = d/(2+d),
+// log(1+d) = 2·atanh s = d + s·(s²·(2/3 + 2s²/5 + …) - d).
+func (p *program) log(x value) value {
+	m, zero, tiny, inf := p.m, p.number(0), p.number(0x1p-126), p.number(math.Inf(1))
+	normal := p.binary(m.fmul, x, p.ifLess(x, tiny, p.number(0x1p23), p.number(1)))
+	e := p.shift(m.shiftRightSigned32, p.binary(m.subWords, normal, p.number(math.Sqrt2/2)), 23)
+	d := p.binary(m.fsub, p.binary(m.subWords, normal, p.shift(m.shiftLeft32, e, 23)), p.number(1))
+	k := p.binary(m.fsub, p.unary(m.wordsToFloats, e), p.ifLess(x, tiny, p.number(23), zero))
+	s := p.binary(m.fdiv, d, p.binary(m.fadd, d, p.number(2)))
+	square := p.binary(m.fmul, s, s)
+	series := p.binary(m.fmul, square, p.polynomial(square, 2./3, 2./5, 2./7, 2./9))
+	y := p.mulAdd(s, p.binary(m.fsub, series, d), d)
+	y = p.mulAdd(k, p.number(shortLn2), p.mulAdd(k, p.number(math.Ln2-shortLn2), y))
+	return p.ifLess(zero, x, p.ifLess(x, inf, y, x), p.ifEqual(x, zero, p.number(math.Inf(-1)), p.bits(0x7fc00000)))
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// program is straight-line code on vectors, before it has registers. Its first
+// values are its operands, which stay in the first registers.
+type program struct {
+	m         laneMachine
+	operands  int
+	values    []laneValue
+	constants []uint64 // their bits
+	hoisted   int      // how many of the constants stay in the last registers
+}
+
+// value is an index into a program's values.
+type value int
+
+// laneValue is an operand, a constant, or the result of emit.
+type laneValue struct {
+	constant int // an index into the constants, or -1
+	args     []value
+	emit     func(dst vec, args []vec)
+	inPlace  bool // dst starts as a copy of the first argument
+}
+
+func newProgram(m laneMachine, operands int) *program {
+	return &program{m: m, operands: operands, values: slices.Repeat([]laneValue{{constant: -1}}, operands)}
+}
+
+func (p *program) push(v laneValue) value {
+	p.values = append(p.values, v)
+	return value(len(p.values) - 1)
+}
+
+func (p *program) bits(bits uint64) value {
+	if !slices.Contains(p.constants, bits) {
+		p.constants = append(p.constants, bits)
+	}
+	return p.push(laneValue{constant: slices.Index(p.constants, bits)})
+}
+
+func (p *program) number(v float64) value {
+	if p.m.elementSize() == 8 {
+		return p.bits(math.Float64bits(v))
+	}
+	return p.bits(uint64(math.Float32bits(float32(v))))
+}
+
+func (p *program) step(emit func(dst vec, args []vec), args ...value) value {
+	return p.push(laneValue{constant: -1, args: args, emit: emit})
+}
+
+func (p *program) unary(op func(dst, a vec), a value) value {
+	return p.step(func(dst vec, r []vec) { op(dst, r[0]) }, a)
+}
+
+func (p *program) binary(op func(dst, a, b vec), a, b value) value {
+	return p.step(func(dst vec, r []vec) { op(dst, r[0], r[1]) }, a, b)
+}
+
+func (p *program) shift(op func(dst, a vec, n int), a value, n int) value {
+	return p.step(func(dst vec, r []vec) { op(dst, r[0], n) }, a)
+}
+
+func (p *program) mulAdd(a, b, c value) value {
+	return p.push(laneValue{constant: -1, args: []value{c, a, b}, emit: func(dst vec, r []vec) { p.m.fma(dst, r[1], r[2]) }, inPlace: true})
+}
+
+func (p *program) ifLess(a, b, then, otherwise value) value {
+	return p.step(func(dst vec, r []vec) { p.m.choose(dst, r[0], r[1], r[2], r[3], false) }, a, b, then, otherwise)
+}
+
+func (p *program) ifEqual(a, b, then, otherwise value) value {
+	return p.step(func(dst vec, r []vec) { p.m.choose(dst, r[0], r[1], r[2], r[3], true) }, a, b, then, otherwise)
+}
+
+// loadConstants emits the loads of as many constants as there are registers to spare.
+func (p *program) loadConstants(table gpr) {
+	_, peak := p.allocate(table, false)
+	p.hoisted = min(len(p.constants), p.m.registers()-peak-1)
+	for i := range p.hoisted {
+		p.m.broadcast(vec(p.m.registers()-1-i), table, i*p.m.elementSize())
+	}
+}
+
+// emit emits the steps, and returns the register of the last.
+func (p *program) emit(table gpr) vec {
+	result, _ := p.allocate(table, true)
+	return result
+}
+
+// allocate gives each value the lowest free register until its last use. A
+// constant that is not hoisted is loaded for each use.
+func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
+	lastUse, at := make([]int, len(p.values)), make([]vec, len(p.values))
+	for i, v := range p.values {
+		for _, arg := range v.args {
+			lastUse[arg] = i
+		}
+	}
+	busy := make([]bool, p.m.registers()-p.hoisted)
+	take := func() vec {
+		r := slices.Index(busy, false)
+		busy[r], peak = true, max(peak, r+1)
+		return vec(r)
+	}
+	for i := range p.operands {
+		at[i] = take()
+	}
+	for i, v := range p.values {
+		if v.emit == nil {
+			continue
+		}
+		var args, dying []vec
+		for _, arg := range v.args {
+			r := at[arg]
+			switch c := p.values[arg].constant; {
+			case c >= p.hoisted:
+				r = take()
+				if dying = append(dying, r); emit {
+					p.m.broadcast(r, table, c*p.m.elementSize())
+				}
+			case c >= 0:
+				r = vec(p.m.registers() - 1 - c)
+			case int(arg) >= p.operands && lastUse[arg] == i:
+				dying = append(dying, r)
+			}
+			args = append(args, r)
+		}
+		if v.inPlace && slices.Contains(dying, args[0]) {
+			result = args[0]
+		} else if result = take(); v.inPlace && emit {
+			p.m.copy(result, args[0])
+		}
+		if at[i] = result; emit {
+			v.emit(result, args)
+		}
+		for _, r := range dying {
+			busy[r] = r == result
+		}
+	}
+	return result, peak
+}
+
+// table returns the constants as Go.
+func (p *program) table() string {
+	var list []string
+	for _, bits := range p.constants {
+		list = append(list, fmt.Sprintf("%#x", bits))
+	}
+	return strings.Join(list, ", ")
+}

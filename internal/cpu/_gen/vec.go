@@ -1,0 +1,266 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/kiln/kiln/internal/formula"
+)
+
+// The vec unit is elementwise formulas, folds, masks and random words.
+var _ = define(unit{dir: "vec", emit: func(t tier, decls *bytes.Buffer) {
+	decls.WriteString("import \"github.com/kiln/kiln/internal/formula\"\n\n")
+	fields := fmt.Sprintf("f32: %s,\nf64: %s,\n", vecKernels(t, f32, decls), vecKernels(t, f64, decls))
+	m := lanesOf(t, f32)
+	fields += "compare: [...]wordKernel{\n"
+	for relation, name := range []string{formula.Equal: "Equal", formula.NotEqual: "NotEqual", formula.Less: "Less", formula.LessEqual: "LessEqual"} {
+		fields += fmt.Sprintf("formula.%s: %s,\n", name, wordKernel(decls, t.name+name, comparison(m, formula.Relation(relation)), 1, 4, 4))
+	}
+	p := newProgram(m, 3)
+	p.ifEqual(p.unary(m.wordsToFloats, 0), p.number(0), 2, 1)
+	fields += fmt.Sprintf("},\nchoose: wordKernel%s,\n", wordKernel(decls, t.name+"Select", p, 4, 1, 4, 4))
+	p = newProgram(m, 1)
+	p.binary(m.fmul, p.unary(m.wordsToFloats, p.shift(m.shiftWordsRight, 0, 8)), p.number(0x1p-24))
+	fields += fmt.Sprintf("fractions: wordKernel%s,\n", wordKernel(decls, t.name+"Fractions", p, 4, 4))
+	fields += fmt.Sprintf("philox: %s,\n", philoxKernel(m, decls, t.name+"Philox"))
+	fmt.Fprintf(decls, "func init() {\ntiers[%q] = &tier{\n%s}\n}\n", t.name, fields)
+}})
+
+// The bfloat unit converts between bfloat16 and float32, as package half does.
+var _ = define(unit{dir: ".", prefix: "bfloat_", emit: func(t tier, decls *bytes.Buffer) {
+	m := lanesOf(t, f32)
+	widen, p := newProgram(m, 1), newProgram(m, 1)
+	widen.shift(m.shiftLeft32, 0, 16)
+	odd := p.shift(m.shiftWordsRight, p.shift(m.shiftLeft32, 0, 15), 31)
+	rounded := p.binary(m.addWords, p.binary(m.addWords, 0, odd), p.bits(0x7fff))
+	p.shift(m.shiftWordsRight, p.ifEqual(0, 0, rounded, p.binary(m.or, 0, p.bits(0x40<<16))), 16)
+	up, down := wordKernel(decls, t.name+"FromBFloat", widen, 4, 2), wordKernel(decls, t.name+"ToBFloat", p, 2, 4)
+	fmt.Fprintf(decls, "func init() {\nbfloatKernels[%q] = bfloatPair{\nwiden: bfloatKernel%s,\nnarrow: bfloatKernel%s,\n}\n}\n", t.name, up, down)
+}})
+
+func vecKernels(t tier, e element, decls *bytes.Buffer) string {
+	m, prefix := lanesOf(t, e), t.name+e.suffix
+	var fields strings.Builder
+	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nmaps: byID(map[*formula.Formula]mapKernel[%[1]s]{\n", e.goType, m.lanes())
+	for _, f := range formula.All {
+		if e == f64 && needsFloat32(f) {
+			continue
+		}
+		p, params := compileFormula(m, f), fmt.Sprintf("dst, a, b, c, d, constants *%s, n, varying int", e.goType)
+		declare(decls, prefix+f.Name, "("+params+")")
+		m.begin(prefix+f.Name, params)
+		mapKernel(p)
+		m.end()
+		fmt.Fprintf(&fields, "formula.%s: {%s%[1]s, table[%[3]s](%[4]s)},\n", f.Name, prefix, e.goType, p.table())
+	}
+	fields.WriteString("}),\n")
+	for _, fold := range []string{"Sum", "Dot", "Greatest", "Least"} {
+		declare(decls, prefix+fold, foldSignature(e))
+		m.beginFold(prefix + fold)
+		m.endFold(foldKernel(m, fold))
+		fmt.Fprintf(&fields, "%s: %s%s,\n", strings.ToLower(fold), prefix, fold)
+	}
+	return fields.String() + "}"
+}
+
+// The registers of the kernels that run a program.
+const (
+	mapCount, mapDst, mapTable, mapVarying, mapOperand gpr = 0, 1, 2, 3, 4
+)
+
+func loadProgramArgs(p *program) {
+	p.m.arg(mapCount, "n")
+	p.m.arg(mapDst, "dst")
+	p.m.arg(mapTable, "constants")
+	for i := range p.operands {
+		p.m.arg(mapOperand+gpr(i), "abcd"[i:i+1])
+	}
+	p.loadConstants(mapTable)
+}
+
+// fetchAhead is how far ahead, in bytes, a map prefetches. An op that makes
+// several passes over a row thereby loads the next row while it computes.
+const fetchAhead = 4096
+
+// mapKernel emits, for a positive n:
+//
+//	for i := range n { dst[i] = p(a[i or 0], b[i or 0], …) }
+//
+// The last elements go one at a time through the same instructions.
+func mapKernel(p *program) {
+	m := p.m
+	loadProgramArgs(p)
+	m.arg(mapVarying, "varying")
+	advance := func(name string, lanes int, load func(dst vec, base gpr, disp int)) {
+		for i := range p.operands {
+			ifBit(m, mapVarying, i, fmt.Sprint(name, i), func() {
+				load(vec(i), mapOperand+gpr(i), 0)
+				if i == 0 && lanes > 1 {
+					m.prefetch(mapOperand, fetchAhead)
+				}
+				m.addImm(mapOperand+gpr(i), lanes*m.elementSize())
+			})
+		}
+	}
+	for i := range p.operands {
+		m.broadcast(vec(i), mapOperand+gpr(i), 0)
+	}
+	m.jumpBelow(mapCount, m.lanes(), "single")
+	m.label("vector")
+	advance("vector", m.lanes(), m.load)
+	m.label("compute")
+	result := p.emit(mapTable)
+	m.jumpBelow(mapCount, m.lanes(), "storeSingle")
+	m.store(mapDst, 0, result)
+	m.prefetch(mapDst, fetchAhead)
+	m.addImm(mapDst, vectorBytes(m))
+	m.addImm(mapCount, -m.lanes())
+	m.jumpAtLeast(mapCount, m.lanes(), "vector")
+	m.label("single")
+	m.jumpBelow(mapCount, 1, "done")
+	advance("single", 1, m.broadcast)
+	m.jump("compute")
+	m.label("storeSingle")
+	m.storeLane(mapDst, result)
+	m.addImm(mapDst, m.elementSize())
+	m.addImm(mapCount, -1)
+	m.jump("single")
+	m.label("done")
+}
+
+// wordKernel emits a program on 32-bit lanes, for n elements that fill vectors
+// and have the given sizes in memory. It returns the kernel and its constants as Go.
+func wordKernel(decls *bytes.Buffer, name string, p *program, dstSize int, sizes ...int) string {
+	const params = "dst, a, b, c *byte, constants []uint32, n int"
+	m := p.m
+	declare(decls, name, "("+params+")")
+	m.begin(name, params)
+	loadProgramArgs(p)
+	countDown(m, "loop", mapCount, m.lanes(), func() {
+		for i, size := range sizes {
+			if size == 4 {
+				m.load(vec(i), mapOperand+gpr(i), 0)
+			} else {
+				m.loadWide(vec(i), mapOperand+gpr(i), size)
+			}
+			m.addImm(mapOperand+gpr(i), size*m.lanes())
+		}
+		if result := p.emit(mapTable); dstSize == 4 {
+			m.store(mapDst, 0, result)
+		} else {
+			m.storeNarrow(mapDst, result, 0, dstSize)
+		}
+		m.addImm(mapDst, dstSize*m.lanes())
+	})
+	m.end()
+	return fmt.Sprintf("{%s, []uint32{%s}}", name, p.table())
+}
+
+func comparison(m laneMachine, r formula.Relation) *program {
+	p := newProgram(m, 2)
+	switch yes, no := p.bits(1), p.bits(0); r {
+	case formula.Equal:
+		p.ifEqual(0, 1, yes, no)
+	case formula.NotEqual:
+		p.ifEqual(0, 1, no, yes)
+	case formula.Less:
+		p.ifLess(0, 1, yes, no)
+	case formula.LessEqual:
+		p.ifLess(0, 1, yes, p.ifEqual(0, 1, yes, no))
+	}
+	return p
+}
+
+func foldSignature(e element) string { return fmt.Sprintf("(a, b *%s, n int) %[1]s", e.goType) }
+
+// foldKernel emits the sum, greatest or least of a, or the sum of its products
+// with b, in four vectors that it then folds to the first lane of the one it returns.
+func foldKernel(m laneMachine, kind string) vec {
+	const n, a, b gpr = 0, 1, 2
+	const ways, x, y, extreme, kept vec = 4, 4, 5, 6, 7
+	m.arg(n, "n")
+	m.arg(a, "a")
+	m.arg(b, "b")
+	pick := map[string]func(dst, a, b vec){"Greatest": m.fmax, "Least": m.least}[kind]
+	combine := func(acc, v vec) {
+		if pick == nil {
+			m.fadd(acc, acc, v)
+			return
+		}
+		pick(extreme, v, acc)
+		m.choose(kept, v, v, extreme, v, true) // NaN in either stays
+		m.copy(acc, kept)
+	}
+	for acc := range ways {
+		if pick == nil {
+			m.zero(acc)
+		} else {
+			m.load(acc, a, 0)
+		}
+	}
+	for _, vectors := range []int{int(ways), 1} {
+		countDown(m, fmt.Sprint("by", vectors), n, vectors*m.lanes(), func() {
+			for i := range vectors {
+				if m.load(x, a, i*vectorBytes(m)); kind == "Dot" {
+					m.load(y, b, i*vectorBytes(m))
+					m.fma(vec(i), x, y)
+				} else {
+					combine(vec(i), x)
+				}
+			}
+			if m.addImm(a, vectors*vectorBytes(m)); kind == "Dot" {
+				m.addImm(b, vectors*vectorBytes(m))
+			}
+		})
+	}
+	combine(0, 1)
+	combine(2, 3)
+	combine(0, 2)
+	for bytes := vectorBytes(m) / 2; bytes >= m.elementSize(); bytes /= 2 {
+		m.bringDown(x, 0, bytes)
+		combine(0, x)
+	}
+	return 0
+}
+
+// philoxKernel emits Philox for n words that fill four vectors. A block stays in
+// its own 16 bytes, so a round is reverse(x·multipliers) ^ x>>32 ^ key. The state
+// has 64 bytes each of: counters, their step, multipliers, the key, and its bump.
+func philoxKernel(m laneMachine, decls *bytes.Buffer, name string) string {
+	const params = "dst, state []uint32, n, rounds int"
+	const n, dst, state, round gpr = 0, 1, 2, 3
+	const ways, counter, step, factors, key, bump, product vec = 4, 4, 5, 6, 7, 8, 9
+	declare(decls, name, "("+params+")")
+	m.begin(name, params)
+	m.arg(n, "n")
+	m.arg(dst, "dst")
+	m.arg(state, "state")
+	for _, r := range []vec{counter, step, factors, bump} {
+		m.load(r, state, 64*int(r-counter))
+	}
+	m.packFactors(factors)
+	countDown(m, "blocks", n, int(ways)*m.lanes(), func() {
+		for x := range ways {
+			m.copy(x, counter)
+			m.addLongs(counter, counter, step)
+		}
+		m.load(key, state, 64*int(key-counter))
+		m.arg(round, "rounds")
+		countDown(m, "round", round, 1, func() {
+			for x := range ways {
+				m.mulReversed(product, x, factors)
+				m.highWords(x, x)
+				m.exclusiveOr(x, x, key)
+				m.exclusiveOr(x, x, product)
+			}
+			m.addWords(key, key, bump)
+		})
+		for x := range ways {
+			m.store(dst, int(x)*vectorBytes(m), x)
+		}
+		m.addImm(dst, int(ways)*vectorBytes(m))
+	})
+	m.end()
+	return name
+}
