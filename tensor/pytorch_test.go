@@ -1,0 +1,83 @@
+package tensor_test
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/kiln/kiln/internal/optest"
+	"github.com/kiln/kiln/tensor"
+)
+
+// pytorchCalls makes the calls of testdata/pytorch.py.
+func pytorchCalls(s *tensor.Session, x, w, b *tensor.Tensor) map[string]*tensor.Tensor {
+	return map[string]*tensor.Tensor{
+		"add": s.Add(x, w), "sub": s.Sub(w, x), "mul": s.Mul(x, w), "div": s.Div(x, w),
+		"maximum": s.Maximum(x, w), "minimum": s.Minimum(x, w),
+		"equal": s.Equal(x, w), "not_equal": s.NotEqual(x, w), "less": s.Less(x, w),
+		"less_equal": s.LessEqual(x, w), "greater": s.Greater(x, w), "greater_equal": s.GreaterEqual(x, w),
+		"where": s.Where(s.Less(x, w), x, b), "broadcast_to": s.BroadcastTo(w, 2, 1, 4),
+		"scale": s.AddScalar(s.Scale(x, 0.3), 7), "neg": s.Neg(x), "abs": s.Abs(x),
+		"exp": s.Exp(x), "log": s.Log(s.AddScalar(x, 3)), "sqrt": s.Sqrt(s.AddScalar(x, 3)),
+		"tanh": s.Tanh(x), "relu": s.ReLU(x), "sigmoid": s.Sigmoid(x),
+		"silu": s.SiLU(x), "gelu": s.GELU(x), "gelu_tanh": s.GELUTanh(x),
+		"sum": s.Sum(x, 0, -1), "mean": s.Mean(x), "max": s.Max(x, 0, 2), "min": s.Min(x, -1),
+		"argmax": s.ArgMax(x, 1), "argmin": s.ArgMin(x, -1),
+		"softmax": s.Softmax(x, 1), "log_softmax": s.LogSoftmax(x, -1),
+		"layer_norm": s.LayerNorm(x, w, b, 0.01), "layer_norm_bias": s.LayerNorm(x, nil, b, 0.01), "rms_norm": s.RMSNorm(x, w, 0.01),
+		"rope":             s.RoPE(x, tensor.RoPEOptions{Offset: 300_000, Base: 500}),
+		"rope_interleaved": s.RoPE(x, tensor.RoPEOptions{Offset: 300_000, Base: 500, Interleaved: true}),
+		"matmul":           s.MatMulWith(x, x, tensor.MatMulOptions{TransposeA: true, Bias: b, Activation: tensor.ReLU}),
+	}
+}
+
+func TestDenseOpsAndGradientsAgreeWithPyTorch(t *testing.T) {
+	data, err := os.ReadFile("testdata/pytorch.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var fixture map[string]struct {
+		Shape             []int
+		Values, Gradients []float64
+	}
+	if err := json.Unmarshal(data, &fixture); err != nil {
+		t.Fatal(err)
+	}
+	s := optest.Session(t).Record()
+	input := func(name string) *tensor.Tensor {
+		return tensor.FromSlice(s, fixture[name].Values, fixture[name].Shape...)
+	}
+	x, w, b := input("x"), input("w"), input("b")
+	results := pytorchCalls(s, x, w, b)
+	if len(results)+3 != len(fixture) {
+		t.Errorf("got %d calls, and the fixture has %d", len(results), len(fixture)-3)
+	}
+	near := func(got, want float64) bool { return math.Abs(got-want) <= 1e-8*(1+math.Abs(want)) }
+	for name, y := range results {
+		want := fixture[name]
+		got := optest.Values[float64](t, s.Cast(y, tensor.Float64))
+		if !slices.Equal(y.Shape(), want.Shape) || !slices.EqualFunc(got, want.Values, near) {
+			t.Errorf("%s: got %v %v, want %v %v", name, y.Shape(), got, want.Shape, want.Values)
+		}
+		if !y.DType().IsFloat() {
+			continue
+		}
+		weights := make([]float64, y.Len())
+		for i := range weights {
+			weights[i] = float64(i + 1)
+		}
+		grads, err := s.Gradients(s.Sum(s.Mul(s.Reshape(y, -1), tensor.FromSlice(s, weights))), x, w, b)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		got = nil
+		for _, grad := range grads {
+			got = append(got, optest.Values[float64](t, grad)...)
+		}
+		if !slices.EqualFunc(got, want.Gradients, near) {
+			t.Errorf("%s: got the gradients %v, want %v", name, got, want.Gradients)
+		}
+	}
+}
