@@ -39,6 +39,9 @@ func denseSuite(ctx context.Context, b *bench) error {
 	if err := b.report.addFigure("matmul, geometric mean of the ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×"); err != nil {
 		return err
 	}
+	if err := compareRowOps(ctx, b); err != nil {
+		return err
+	}
 	return compareML(ctx, b)
 }
 
