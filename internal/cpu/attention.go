@@ -86,13 +86,14 @@ func (p *queryPanel) attend(s softmaxState, from, to int, careful bool) {
 		s.peak[j], s.total[j] = -math.MaxFloat32, 0
 	}
 	clear(s.sums)
-	for key, n := from, 0; key < to; key += n {
-		n = p.advance(key, to)
+	for key := from; key < to; {
+		n := p.advance(key, to)
 		p.score(key, n)
 		for j := p.left; j < p.width; j += p.gemm.Lanes {
 			p.kernels.softmax(p.scores[j:], s.peak[j:], s.total[j:], p.factor[j:], weightConstants, n, 4*p.width)
 		}
 		p.weigh(s.sums, p.factor, p.block(p.V, key, n), p.scores, n, careful)
+		key += n
 	}
 }
 
