@@ -56,7 +56,7 @@ func matmulCases() []Case {
 	}
 	for _, dtype := range []DType{Float16, BFloat16} {
 		// Pairs along K, whole and not, in more than one slice; and more than one block of N.
-		cases = append(cases, plain(dtype, 25, 2, 64), plain(dtype, 3, 260, 530),
+		cases = append(cases, plain(dtype, 25, 2, 64), plain(dtype, 11, 3, 129), plain(dtype, 3, 260, 530),
 			matmulCase(dtype, 26, 1026, 9, MatMulOptions{TransposeB: true, Activation: ReLU}, true),
 			matmulCase(dtype, 9, 1025, 17, MatMulOptions{TransposeA: true}, true))
 	}

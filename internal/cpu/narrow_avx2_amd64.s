@@ -680,30 +680,36 @@ activated:
 	RET
 
 // func avx2ZipHalves(dst []uint32, src []byte, rows int, n int, dstStride int, srcStride int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2ZipHalves(SB), NOSPLIT, $0-80
-	MOVQ dst_base+0(FP), AX
-	MOVQ src_base+24(FP), CX
-	MOVQ rows+48(FP), DX
-	MOVQ n+56(FP), BX
-	MOVQ dstStride+64(FP), SI
-	MOVQ srcStride+72(FP), DI
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   src_base+24(FP), CX
+	MOVQ   rows+48(FP), DX
+	MOVQ   n+56(FP), BX
+	MOVQ   dstStride+64(FP), SI
+	MOVQ   srcStride+72(FP), DI
+	IMUL3Q $+2, DX, R8
+	IMULQ  DI, R8
 
 row:
-	MOVQ CX, R9
-	ADDQ DI, CX
-	MOVQ CX, R10
-	ADDQ DI, CX
-	XORQ R8, R8
+	MOVQ       CX, R10
+	PREFETCHT0 (CX)(R8*1)
+	PREFETCHT0 64(CX)(R8*1)
+	ADDQ       DI, CX
+	MOVQ       CX, R11
+	PREFETCHT0 (CX)(R8*1)
+	PREFETCHT0 64(CX)(R8*1)
+	ADDQ       DI, CX
+	XORQ       R9, R9
 
 vector:
-	VPMOVZXWD (R9)(R8*2), Y0
-	VPMOVZXWD (R10)(R8*2), Y1
+	VPMOVZXWD (R10)(R9*2), Y0
+	VPMOVZXWD (R11)(R9*2), Y1
 	VPSLLD    $0x10, Y1, Y1
 	VPOR      Y1, Y0, Y0
-	VMOVDQU   Y0, (AX)(R8*4)
-	ADDQ      $+8, R8
-	CMPQ      R8, BX
+	VMOVDQU   Y0, (AX)(R9*4)
+	ADDQ      $+8, R9
+	CMPQ      R9, BX
 	JLT       vector
 	ADDQ      SI, AX
 	DECQ      DX
@@ -712,40 +718,46 @@ vector:
 	RET
 
 // func avx2ZipBytes(dst []uint32, src []byte, rows int, n int, dstStride int, srcStride int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2ZipBytes(SB), NOSPLIT, $0-80
-	MOVQ dst_base+0(FP), AX
-	MOVQ src_base+24(FP), CX
-	MOVQ rows+48(FP), DX
-	MOVQ n+56(FP), BX
-	MOVQ dstStride+64(FP), SI
-	MOVQ srcStride+72(FP), DI
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   src_base+24(FP), CX
+	MOVQ   rows+48(FP), DX
+	MOVQ   n+56(FP), BX
+	MOVQ   dstStride+64(FP), SI
+	MOVQ   srcStride+72(FP), DI
+	IMUL3Q $+4, DX, R8
+	IMULQ  DI, R8
 
 row:
-	MOVQ CX, R9
-	ADDQ DI, CX
-	MOVQ CX, R10
-	ADDQ DI, CX
-	MOVQ CX, R11
-	ADDQ DI, CX
-	MOVQ CX, R12
-	ADDQ DI, CX
-	XORQ R8, R8
+	MOVQ       CX, R10
+	PREFETCHT0 (CX)(R8*1)
+	ADDQ       DI, CX
+	MOVQ       CX, R11
+	PREFETCHT0 (CX)(R8*1)
+	ADDQ       DI, CX
+	MOVQ       CX, R12
+	PREFETCHT0 (CX)(R8*1)
+	ADDQ       DI, CX
+	MOVQ       CX, R13
+	PREFETCHT0 (CX)(R8*1)
+	ADDQ       DI, CX
+	XORQ       R9, R9
 
 vector:
-	VPMOVZXBD (R9)(R8*1), Y0
-	VPMOVZXBD (R10)(R8*1), Y1
+	VPMOVZXBD (R10)(R9*1), Y0
+	VPMOVZXBD (R11)(R9*1), Y1
 	VPSLLD    $0x08, Y1, Y1
 	VPOR      Y1, Y0, Y0
-	VPMOVZXBD (R11)(R8*1), Y1
+	VPMOVZXBD (R12)(R9*1), Y1
 	VPSLLD    $0x10, Y1, Y1
 	VPOR      Y1, Y0, Y0
-	VPMOVZXBD (R12)(R8*1), Y1
+	VPMOVZXBD (R13)(R9*1), Y1
 	VPSLLD    $0x18, Y1, Y1
 	VPOR      Y1, Y0, Y0
-	VMOVDQU   Y0, (AX)(R8*4)
-	ADDQ      $+8, R8
-	CMPQ      R8, BX
+	VMOVDQU   Y0, (AX)(R9*4)
+	ADDQ      $+8, R9
+	CMPQ      R9, BX
 	JLT       vector
 	ADDQ      SI, AX
 	DECQ      DX
@@ -754,34 +766,38 @@ vector:
 	RET
 
 // func avx2ZipBytesAsInt16(dst []uint32, src []byte, rows int, n int, dstStride int, srcStride int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2ZipBytesAsInt16(SB), NOSPLIT, $0-80
-	MOVQ dst_base+0(FP), AX
-	MOVQ src_base+24(FP), CX
-	MOVQ rows+48(FP), DX
-	MOVQ n+56(FP), BX
-	MOVQ dstStride+64(FP), SI
-	MOVQ srcStride+72(FP), DI
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   src_base+24(FP), CX
+	MOVQ   rows+48(FP), DX
+	MOVQ   n+56(FP), BX
+	MOVQ   dstStride+64(FP), SI
+	MOVQ   srcStride+72(FP), DI
+	IMUL3Q $+2, DX, R8
+	IMULQ  DI, R8
 
 row:
-	MOVQ CX, R9
-	ADDQ DI, CX
-	MOVQ CX, R10
-	ADDQ DI, CX
-	XORQ R8, R8
+	MOVQ       CX, R10
+	PREFETCHT0 (CX)(R8*1)
+	ADDQ       DI, CX
+	MOVQ       CX, R11
+	PREFETCHT0 (CX)(R8*1)
+	ADDQ       DI, CX
+	XORQ       R9, R9
 
 vector:
-	VPMOVSXBD (R9)(R8*1), Y0
+	VPMOVSXBD (R10)(R9*1), Y0
 	VPSLLD    $0x10, Y0, Y0
 	VPSRLD    $0x10, Y0, Y0
-	VPMOVSXBD (R10)(R8*1), Y1
+	VPMOVSXBD (R11)(R9*1), Y1
 	VPSLLD    $0x10, Y1, Y1
 	VPSRLD    $0x10, Y1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VPOR      Y1, Y0, Y0
-	VMOVDQU   Y0, (AX)(R8*4)
-	ADDQ      $+8, R8
-	CMPQ      R8, BX
+	VMOVDQU   Y0, (AX)(R9*4)
+	ADDQ      $+8, R9
+	CMPQ      R9, BX
 	JLT       vector
 	ADDQ      SI, AX
 	DECQ      DX

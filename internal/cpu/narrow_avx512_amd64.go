@@ -23,6 +23,24 @@ var avx512BF16Tiles = tileSet[float32]{
 }
 
 //go:noescape
+func avx512RoundedBF16Dense6x4(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx512RoundedBF16Dense1x4(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx512RoundedBF16Dense2x4(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx512RoundedBF16Dense4x4(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+var avx512RoundedBF16Tiles = tileSet[float32]{
+	height: 6,
+	dense:  avx512RoundedBF16Dense6x4,
+	short:  []denseFunc[float32]{avx512RoundedBF16Dense1x4, avx512RoundedBF16Dense2x4, avx512RoundedBF16Dense4x4},
+}
+
+//go:noescape
 func avx512VNNIDense6x4(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
 
 //go:noescape

@@ -1046,6 +1046,1152 @@ activated:
 	VZEROUPPER
 	RET
 
+// func avx512RoundedBF16Dense6x4(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512RoundedBF16Dense6x4(SB), NOSPLIT, $0-144
+	MOVQ a_base+24(FP), R14
+	MOVQ c_base+0(FP), R15
+	MOVQ bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       R14, BX
+	ADDQ       R13, R14
+	MOVQ       R14, CX
+	ADDQ       R13, R14
+	MOVQ       R14, DX
+	ADDQ       R13, R14
+	MOVQ       R14, SI
+	ADDQ       R13, R14
+	MOVQ       R14, DI
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	CMPQ       R12, $+4
+	JLT        steps4Done
+
+steps4:
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Z28
+	LONG         $0x401e9262
+	WORD         $0xc052
+	LONG         $0x401e9262
+	WORD         $0xc952
+	LONG         $0x401e9262
+	WORD         $0xd252
+	LONG         $0x401e9262
+	WORD         $0xdb52
+	VBROADCASTSS (BX), Z28
+	LONG         $0x401e9262
+	WORD         $0xe052
+	LONG         $0x401e9262
+	WORD         $0xe952
+	LONG         $0x401e9262
+	WORD         $0xf252
+	LONG         $0x401e9262
+	WORD         $0xfb52
+	VBROADCASTSS (CX), Z28
+	LONG         $0x401e1262
+	WORD         $0xc052
+	LONG         $0x401e1262
+	WORD         $0xc952
+	LONG         $0x401e1262
+	WORD         $0xd252
+	LONG         $0x401e1262
+	WORD         $0xdb52
+	VBROADCASTSS (DX), Z28
+	LONG         $0x401e1262
+	WORD         $0xe052
+	LONG         $0x401e1262
+	WORD         $0xe952
+	LONG         $0x401e1262
+	WORD         $0xf252
+	LONG         $0x401e1262
+	WORD         $0xfb52
+	VBROADCASTSS (SI), Z28
+	LONG         $0x401e8262
+	WORD         $0xc052
+	LONG         $0x401e8262
+	WORD         $0xc952
+	LONG         $0x401e8262
+	WORD         $0xd252
+	LONG         $0x401e8262
+	WORD         $0xdb52
+	VBROADCASTSS (DI), Z28
+	LONG         $0x401e8262
+	WORD         $0xe052
+	LONG         $0x401e8262
+	WORD         $0xe952
+	LONG         $0x401e8262
+	WORD         $0xf252
+	LONG         $0x401e8262
+	WORD         $0xfb52
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	ADDQ         R11, R10
+	VBROADCASTSS 4(AX), Z28
+	LONG         $0x401e9262
+	WORD         $0xc052
+	LONG         $0x401e9262
+	WORD         $0xc952
+	LONG         $0x401e9262
+	WORD         $0xd252
+	LONG         $0x401e9262
+	WORD         $0xdb52
+	VBROADCASTSS 4(BX), Z28
+	LONG         $0x401e9262
+	WORD         $0xe052
+	LONG         $0x401e9262
+	WORD         $0xe952
+	LONG         $0x401e9262
+	WORD         $0xf252
+	LONG         $0x401e9262
+	WORD         $0xfb52
+	VBROADCASTSS 4(CX), Z28
+	LONG         $0x401e1262
+	WORD         $0xc052
+	LONG         $0x401e1262
+	WORD         $0xc952
+	LONG         $0x401e1262
+	WORD         $0xd252
+	LONG         $0x401e1262
+	WORD         $0xdb52
+	VBROADCASTSS 4(DX), Z28
+	LONG         $0x401e1262
+	WORD         $0xe052
+	LONG         $0x401e1262
+	WORD         $0xe952
+	LONG         $0x401e1262
+	WORD         $0xf252
+	LONG         $0x401e1262
+	WORD         $0xfb52
+	VBROADCASTSS 4(SI), Z28
+	LONG         $0x401e8262
+	WORD         $0xc052
+	LONG         $0x401e8262
+	WORD         $0xc952
+	LONG         $0x401e8262
+	WORD         $0xd252
+	LONG         $0x401e8262
+	WORD         $0xdb52
+	VBROADCASTSS 4(DI), Z28
+	LONG         $0x401e8262
+	WORD         $0xe052
+	LONG         $0x401e8262
+	WORD         $0xe952
+	LONG         $0x401e8262
+	WORD         $0xf252
+	LONG         $0x401e8262
+	WORD         $0xfb52
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	ADDQ         R11, R10
+	VBROADCASTSS 8(AX), Z28
+	LONG         $0x401e9262
+	WORD         $0xc052
+	LONG         $0x401e9262
+	WORD         $0xc952
+	LONG         $0x401e9262
+	WORD         $0xd252
+	LONG         $0x401e9262
+	WORD         $0xdb52
+	VBROADCASTSS 8(BX), Z28
+	LONG         $0x401e9262
+	WORD         $0xe052
+	LONG         $0x401e9262
+	WORD         $0xe952
+	LONG         $0x401e9262
+	WORD         $0xf252
+	LONG         $0x401e9262
+	WORD         $0xfb52
+	VBROADCASTSS 8(CX), Z28
+	LONG         $0x401e1262
+	WORD         $0xc052
+	LONG         $0x401e1262
+	WORD         $0xc952
+	LONG         $0x401e1262
+	WORD         $0xd252
+	LONG         $0x401e1262
+	WORD         $0xdb52
+	VBROADCASTSS 8(DX), Z28
+	LONG         $0x401e1262
+	WORD         $0xe052
+	LONG         $0x401e1262
+	WORD         $0xe952
+	LONG         $0x401e1262
+	WORD         $0xf252
+	LONG         $0x401e1262
+	WORD         $0xfb52
+	VBROADCASTSS 8(SI), Z28
+	LONG         $0x401e8262
+	WORD         $0xc052
+	LONG         $0x401e8262
+	WORD         $0xc952
+	LONG         $0x401e8262
+	WORD         $0xd252
+	LONG         $0x401e8262
+	WORD         $0xdb52
+	VBROADCASTSS 8(DI), Z28
+	LONG         $0x401e8262
+	WORD         $0xe052
+	LONG         $0x401e8262
+	WORD         $0xe952
+	LONG         $0x401e8262
+	WORD         $0xf252
+	LONG         $0x401e8262
+	WORD         $0xfb52
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	ADDQ         R11, R10
+	VBROADCASTSS 12(AX), Z28
+	LONG         $0x401e9262
+	WORD         $0xc052
+	LONG         $0x401e9262
+	WORD         $0xc952
+	LONG         $0x401e9262
+	WORD         $0xd252
+	LONG         $0x401e9262
+	WORD         $0xdb52
+	VBROADCASTSS 12(BX), Z28
+	LONG         $0x401e9262
+	WORD         $0xe052
+	LONG         $0x401e9262
+	WORD         $0xe952
+	LONG         $0x401e9262
+	WORD         $0xf252
+	LONG         $0x401e9262
+	WORD         $0xfb52
+	VBROADCASTSS 12(CX), Z28
+	LONG         $0x401e1262
+	WORD         $0xc052
+	LONG         $0x401e1262
+	WORD         $0xc952
+	LONG         $0x401e1262
+	WORD         $0xd252
+	LONG         $0x401e1262
+	WORD         $0xdb52
+	VBROADCASTSS 12(DX), Z28
+	LONG         $0x401e1262
+	WORD         $0xe052
+	LONG         $0x401e1262
+	WORD         $0xe952
+	LONG         $0x401e1262
+	WORD         $0xf252
+	LONG         $0x401e1262
+	WORD         $0xfb52
+	VBROADCASTSS 12(SI), Z28
+	LONG         $0x401e8262
+	WORD         $0xc052
+	LONG         $0x401e8262
+	WORD         $0xc952
+	LONG         $0x401e8262
+	WORD         $0xd252
+	LONG         $0x401e8262
+	WORD         $0xdb52
+	VBROADCASTSS 12(DI), Z28
+	LONG         $0x401e8262
+	WORD         $0xe052
+	LONG         $0x401e8262
+	WORD         $0xe952
+	LONG         $0x401e8262
+	WORD         $0xf252
+	LONG         $0x401e8262
+	WORD         $0xfb52
+	ADDQ         $+16, AX
+	ADDQ         $+16, BX
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $+16, SI
+	ADDQ         $+16, DI
+	ADDQ         $-4, R12
+	CMPQ         R12, $+4
+	JGE          steps4
+
+steps4Done:
+	CMPQ R12, $+1
+	JLT  steps1Done
+
+steps1:
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Z28
+	LONG         $0x401e9262
+	WORD         $0xc052
+	LONG         $0x401e9262
+	WORD         $0xc952
+	LONG         $0x401e9262
+	WORD         $0xd252
+	LONG         $0x401e9262
+	WORD         $0xdb52
+	VBROADCASTSS (BX), Z28
+	LONG         $0x401e9262
+	WORD         $0xe052
+	LONG         $0x401e9262
+	WORD         $0xe952
+	LONG         $0x401e9262
+	WORD         $0xf252
+	LONG         $0x401e9262
+	WORD         $0xfb52
+	VBROADCASTSS (CX), Z28
+	LONG         $0x401e1262
+	WORD         $0xc052
+	LONG         $0x401e1262
+	WORD         $0xc952
+	LONG         $0x401e1262
+	WORD         $0xd252
+	LONG         $0x401e1262
+	WORD         $0xdb52
+	VBROADCASTSS (DX), Z28
+	LONG         $0x401e1262
+	WORD         $0xe052
+	LONG         $0x401e1262
+	WORD         $0xe952
+	LONG         $0x401e1262
+	WORD         $0xf252
+	LONG         $0x401e1262
+	WORD         $0xfb52
+	VBROADCASTSS (SI), Z28
+	LONG         $0x401e8262
+	WORD         $0xc052
+	LONG         $0x401e8262
+	WORD         $0xc952
+	LONG         $0x401e8262
+	WORD         $0xd252
+	LONG         $0x401e8262
+	WORD         $0xdb52
+	VBROADCASTSS (DI), Z28
+	LONG         $0x401e8262
+	WORD         $0xe052
+	LONG         $0x401e8262
+	WORD         $0xe952
+	LONG         $0x401e8262
+	WORD         $0xf252
+	LONG         $0x401e8262
+	WORD         $0xfb52
+	ADDQ         $+4, AX
+	ADDQ         $+4, BX
+	ADDQ         $+4, CX
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z0, Z0
+	VMOVUPS 64(CX), Z25
+	VADDPS  Z25, Z1, Z1
+	VMOVUPS 128(CX), Z26
+	VADDPS  Z26, Z2, Z2
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z27, Z3, Z3
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z4, Z4
+	VMOVUPS 64(CX), Z25
+	VADDPS  Z25, Z5, Z5
+	VMOVUPS 128(CX), Z26
+	VADDPS  Z26, Z6, Z6
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z27, Z7, Z7
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z8, Z8
+	VMOVUPS 64(CX), Z25
+	VADDPS  Z25, Z9, Z9
+	VMOVUPS 128(CX), Z26
+	VADDPS  Z26, Z10, Z10
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z27, Z11, Z11
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z12, Z12
+	VMOVUPS 64(CX), Z25
+	VADDPS  Z25, Z13, Z13
+	VMOVUPS 128(CX), Z26
+	VADDPS  Z26, Z14, Z14
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z27, Z15, Z15
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z16, Z16
+	VMOVUPS 64(CX), Z25
+	VADDPS  Z25, Z17, Z17
+	VMOVUPS 128(CX), Z26
+	VADDPS  Z26, Z18, Z18
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z27, Z19, Z19
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z24
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 64(CX), Z25
+	VADDPS  Z25, Z21, Z21
+	VMOVUPS 128(CX), Z26
+	VADDPS  Z26, Z22, Z22
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z27, Z23, Z23
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Z24
+	VMOVUPS 64(CX), Z25
+	VMOVUPS 128(CX), Z26
+	VMOVUPS 192(CX), Z27
+	VADDPS  Z24, Z0, Z0
+	VADDPS  Z25, Z1, Z1
+	VADDPS  Z26, Z2, Z2
+	VADDPS  Z27, Z3, Z3
+	VADDPS  Z24, Z4, Z4
+	VADDPS  Z25, Z5, Z5
+	VADDPS  Z26, Z6, Z6
+	VADDPS  Z27, Z7, Z7
+	VADDPS  Z24, Z8, Z8
+	VADDPS  Z25, Z9, Z9
+	VADDPS  Z26, Z10, Z10
+	VADDPS  Z27, Z11, Z11
+	VADDPS  Z24, Z12, Z12
+	VADDPS  Z25, Z13, Z13
+	VADDPS  Z26, Z14, Z14
+	VADDPS  Z27, Z15, Z15
+	VADDPS  Z24, Z16, Z16
+	VADDPS  Z25, Z17, Z17
+	VADDPS  Z26, Z18, Z18
+	VADDPS  Z27, Z19, Z19
+	VADDPS  Z24, Z20, Z20
+	VADDPS  Z25, Z21, Z21
+	VADDPS  Z26, Z22, Z22
+	VADDPS  Z27, Z23, Z23
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Z24, Z24, Z24
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+
+activated:
+	MOVQ    R15, CX
+	LONG    $0x487ef262
+	WORD    $0xc072
+	VMOVUPS Y0, (CX)
+	LONG    $0x487ef262
+	WORD    $0xc972
+	VMOVUPS Y1, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xd272
+	VMOVUPS Y2, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xdb72
+	VMOVUPS Y3, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487ef262
+	WORD    $0xe472
+	VMOVUPS Y4, (CX)
+	LONG    $0x487ef262
+	WORD    $0xed72
+	VMOVUPS Y5, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xf672
+	VMOVUPS Y6, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xff72
+	VMOVUPS Y7, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487e5262
+	WORD    $0xc072
+	VMOVUPS Y8, (CX)
+	LONG    $0x487e5262
+	WORD    $0xc972
+	VMOVUPS Y9, 32(CX)
+	LONG    $0x487e5262
+	WORD    $0xd272
+	VMOVUPS Y10, 64(CX)
+	LONG    $0x487e5262
+	WORD    $0xdb72
+	VMOVUPS Y11, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487e5262
+	WORD    $0xe472
+	VMOVUPS Y12, (CX)
+	LONG    $0x487e5262
+	WORD    $0xed72
+	VMOVUPS Y13, 32(CX)
+	LONG    $0x487e5262
+	WORD    $0xf672
+	VMOVUPS Y14, 64(CX)
+	LONG    $0x487e5262
+	WORD    $0xff72
+	VMOVUPS Y15, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487ea262
+	WORD    $0xc072
+	VMOVUPS Y16, (CX)
+	LONG    $0x487ea262
+	WORD    $0xc972
+	VMOVUPS Y17, 32(CX)
+	LONG    $0x487ea262
+	WORD    $0xd272
+	VMOVUPS Y18, 64(CX)
+	LONG    $0x487ea262
+	WORD    $0xdb72
+	VMOVUPS Y19, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487ea262
+	WORD    $0xe472
+	VMOVUPS Y20, (CX)
+	LONG    $0x487ea262
+	WORD    $0xed72
+	VMOVUPS Y21, 32(CX)
+	LONG    $0x487ea262
+	WORD    $0xf672
+	VMOVUPS Y22, 64(CX)
+	LONG    $0x487ea262
+	WORD    $0xff72
+	VMOVUPS Y23, 96(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx512RoundedBF16Dense1x4(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512RoundedBF16Dense1x4(SB), NOSPLIT, $0-144
+	MOVQ a_base+24(FP), R14
+	MOVQ c_base+0(FP), R15
+	MOVQ bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	CMPQ       R12, $+1
+	JLT        steps1Done
+
+steps1:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VMOVUPS      128(R10), Z6
+	VMOVUPS      192(R10), Z7
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Z8
+	LONG         $0x483ef262
+	WORD         $0xc452
+	LONG         $0x483ef262
+	WORD         $0xcd52
+	LONG         $0x483ef262
+	WORD         $0xd652
+	LONG         $0x483ef262
+	WORD         $0xdf52
+	ADDQ         $+4, AX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z5, Z1, Z1
+	VMOVUPS 128(CX), Z6
+	VADDPS  Z6, Z2, Z2
+	VMOVUPS 192(CX), Z7
+	VADDPS  Z7, Z3, Z3
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+activated:
+	MOVQ    R15, CX
+	LONG    $0x487ef262
+	WORD    $0xc072
+	VMOVUPS Y0, (CX)
+	LONG    $0x487ef262
+	WORD    $0xc972
+	VMOVUPS Y1, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xd272
+	VMOVUPS Y2, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xdb72
+	VMOVUPS Y3, 96(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx512RoundedBF16Dense2x4(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512RoundedBF16Dense2x4(SB), NOSPLIT, $0-144
+	MOVQ a_base+24(FP), R14
+	MOVQ c_base+0(FP), R15
+	MOVQ bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       R14, BX
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	CMPQ       R12, $+1
+	JLT        steps1Done
+
+steps1:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VMOVUPS      128(R10), Z10
+	VMOVUPS      192(R10), Z11
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Z12
+	LONG         $0x481ed262
+	WORD         $0xc052
+	LONG         $0x481ed262
+	WORD         $0xc952
+	LONG         $0x481ed262
+	WORD         $0xd252
+	LONG         $0x481ed262
+	WORD         $0xdb52
+	VBROADCASTSS (BX), Z12
+	LONG         $0x481ed262
+	WORD         $0xe052
+	LONG         $0x481ed262
+	WORD         $0xe952
+	LONG         $0x481ed262
+	WORD         $0xf252
+	LONG         $0x481ed262
+	WORD         $0xfb52
+	ADDQ         $+4, AX
+	ADDQ         $+4, BX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z9, Z1, Z1
+	VMOVUPS 128(CX), Z10
+	VADDPS  Z10, Z2, Z2
+	VMOVUPS 192(CX), Z11
+	VADDPS  Z11, Z3, Z3
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z9, Z5, Z5
+	VMOVUPS 128(CX), Z10
+	VADDPS  Z10, Z6, Z6
+	VMOVUPS 192(CX), Z11
+	VADDPS  Z11, Z7, Z7
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+activated:
+	MOVQ    R15, CX
+	LONG    $0x487ef262
+	WORD    $0xc072
+	VMOVUPS Y0, (CX)
+	LONG    $0x487ef262
+	WORD    $0xc972
+	VMOVUPS Y1, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xd272
+	VMOVUPS Y2, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xdb72
+	VMOVUPS Y3, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487ef262
+	WORD    $0xe472
+	VMOVUPS Y4, (CX)
+	LONG    $0x487ef262
+	WORD    $0xed72
+	VMOVUPS Y5, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xf672
+	VMOVUPS Y6, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xff72
+	VMOVUPS Y7, 96(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx512RoundedBF16Dense4x4(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512RoundedBF16Dense4x4(SB), NOSPLIT, $0-144
+	MOVQ a_base+24(FP), R14
+	MOVQ c_base+0(FP), R15
+	MOVQ bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 32(CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 96(CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       R14, BX
+	ADDQ       R13, R14
+	MOVQ       R14, CX
+	ADDQ       R13, R14
+	MOVQ       R14, DX
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	CMPQ       R12, $+1
+	JLT        steps1Done
+
+steps1:
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VMOVUPS      128(R10), Z18
+	VMOVUPS      192(R10), Z19
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Z20
+	LONG         $0x405eb262
+	WORD         $0xc052
+	LONG         $0x405eb262
+	WORD         $0xc952
+	LONG         $0x405eb262
+	WORD         $0xd252
+	LONG         $0x405eb262
+	WORD         $0xdb52
+	VBROADCASTSS (BX), Z20
+	LONG         $0x405eb262
+	WORD         $0xe052
+	LONG         $0x405eb262
+	WORD         $0xe952
+	LONG         $0x405eb262
+	WORD         $0xf252
+	LONG         $0x405eb262
+	WORD         $0xfb52
+	VBROADCASTSS (CX), Z20
+	LONG         $0x405e3262
+	WORD         $0xc052
+	LONG         $0x405e3262
+	WORD         $0xc952
+	LONG         $0x405e3262
+	WORD         $0xd252
+	LONG         $0x405e3262
+	WORD         $0xdb52
+	VBROADCASTSS (DX), Z20
+	LONG         $0x405e3262
+	WORD         $0xe052
+	LONG         $0x405e3262
+	WORD         $0xe952
+	LONG         $0x405e3262
+	WORD         $0xf252
+	LONG         $0x405e3262
+	WORD         $0xfb52
+	ADDQ         $+4, AX
+	ADDQ         $+4, BX
+	ADDQ         $+4, CX
+	ADDQ         $+4, DX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Z16
+	VADDPS  Z16, Z0, Z0
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z17, Z1, Z1
+	VMOVUPS 128(CX), Z18
+	VADDPS  Z18, Z2, Z2
+	VMOVUPS 192(CX), Z19
+	VADDPS  Z19, Z3, Z3
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z16
+	VADDPS  Z16, Z4, Z4
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z17, Z5, Z5
+	VMOVUPS 128(CX), Z18
+	VADDPS  Z18, Z6, Z6
+	VMOVUPS 192(CX), Z19
+	VADDPS  Z19, Z7, Z7
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z16
+	VADDPS  Z16, Z8, Z8
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z17, Z9, Z9
+	VMOVUPS 128(CX), Z18
+	VADDPS  Z18, Z10, Z10
+	VMOVUPS 192(CX), Z19
+	VADDPS  Z19, Z11, Z11
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z16
+	VADDPS  Z16, Z12, Z12
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z17, Z13, Z13
+	VMOVUPS 128(CX), Z18
+	VADDPS  Z18, Z14, Z14
+	VMOVUPS 192(CX), Z19
+	VADDPS  Z19, Z15, Z15
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VMOVUPS 128(CX), Z18
+	VMOVUPS 192(CX), Z19
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	VADDPS  Z18, Z2, Z2
+	VADDPS  Z19, Z3, Z3
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	VADDPS  Z18, Z6, Z6
+	VADDPS  Z19, Z7, Z7
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	VADDPS  Z18, Z10, Z10
+	VADDPS  Z19, Z11, Z11
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	VADDPS  Z18, Z14, Z14
+	VADDPS  Z19, Z15, Z15
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Z16, Z16, Z16
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+
+activated:
+	MOVQ    R15, CX
+	LONG    $0x487ef262
+	WORD    $0xc072
+	VMOVUPS Y0, (CX)
+	LONG    $0x487ef262
+	WORD    $0xc972
+	VMOVUPS Y1, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xd272
+	VMOVUPS Y2, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xdb72
+	VMOVUPS Y3, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487ef262
+	WORD    $0xe472
+	VMOVUPS Y4, (CX)
+	LONG    $0x487ef262
+	WORD    $0xed72
+	VMOVUPS Y5, 32(CX)
+	LONG    $0x487ef262
+	WORD    $0xf672
+	VMOVUPS Y6, 64(CX)
+	LONG    $0x487ef262
+	WORD    $0xff72
+	VMOVUPS Y7, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487e5262
+	WORD    $0xc072
+	VMOVUPS Y8, (CX)
+	LONG    $0x487e5262
+	WORD    $0xc972
+	VMOVUPS Y9, 32(CX)
+	LONG    $0x487e5262
+	WORD    $0xd272
+	VMOVUPS Y10, 64(CX)
+	LONG    $0x487e5262
+	WORD    $0xdb72
+	VMOVUPS Y11, 96(CX)
+	ADDQ    AX, CX
+	LONG    $0x487e5262
+	WORD    $0xe472
+	VMOVUPS Y12, (CX)
+	LONG    $0x487e5262
+	WORD    $0xed72
+	VMOVUPS Y13, 32(CX)
+	LONG    $0x487e5262
+	WORD    $0xf672
+	VMOVUPS Y14, 64(CX)
+	LONG    $0x487e5262
+	WORD    $0xff72
+	VMOVUPS Y15, 96(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
 // func avx512VNNIDense6x4(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·avx512VNNIDense6x4(SB), NOSPLIT, $0-144

@@ -22,6 +22,8 @@ type wordFormat struct {
 	size, per int // bytes in a stored element, and elements in a word
 	width     int // columns in a panel
 	tiles     tileSet[float32]
+	// rounded, if not nil, is tiles that write the narrow type, and cannot accumulate.
+	rounded *tileSet[float32]
 
 	// convert makes words of the elements in src, if they are not that already.
 	// It returns how many elements it has done, and field does the rest.

@@ -20,7 +20,9 @@ func addVectorFormats(formats map[narrowKey]*wordFormat) {
 			}
 		}
 		if t.name == AVX512 && cpu.X86.HasAVX512BF16 {
-			formats[narrowKey{AVX512, BFloat16}] = &wordFormat{size: 2, per: 2, width: t.f32.panelWidth(), tiles: avx512BF16Tiles, zip: avx2ZipHalves}
+			formats[narrowKey{AVX512, BFloat16}] = &wordFormat{
+				size: 2, per: 2, width: t.f32.panelWidth(), tiles: avx512BF16Tiles, rounded: &avx512RoundedBF16Tiles, zip: avx2ZipHalves,
+			}
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"math/bits"
+
 	"github.com/kiln/kiln/internal/activation"
 	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
@@ -24,19 +26,18 @@ type NarrowGemm struct {
 	Scratch []uint32
 
 	format                 *wordFormat
-	kernels                Kernels[float32] // a view of the format's tiles, whose one vector is a panel
-	blockM, blockN, blockK int              // blockK is in words
+	blockM, blockN, blockK int // blockK is in words
 	blocksM, blocksN       int
 	sumRows, perWorker     int
 }
 
 // maxSumRows bounds the rows of a block whose sums wait for another slice of K.
-const maxSumRows = 32 * stripRows
+const maxSumRows = 44 * stripRows
 
 // Plan is Gemm.Plan.
 func (g *NarrowGemm) Plan(available int) (tasks, threads, scratch int) {
 	f, batch := narrowFormats[narrowKey{g.Tier.lookup().name, g.Type}], g.Batch.Len()
-	g.format, g.kernels = f, Kernels[float32]{Lanes: f.width, tiles: []tileSet[float32]{f.tiles}}
+	g.format = f
 	words := ceilDiv(g.K, f.per)
 	g.blockK = evenly(words, maxBlockK, maxLanes)
 	threads = int(min(float64(available), max(1, float64(batch)*float64(max(g.M, 4))*float64(g.N)*float64(words)/minTaskWork)))
@@ -96,48 +97,66 @@ func (g *NarrowGemm) resultSize() int {
 // multiply adds the k terms from p on.
 func (blk *narrowBlock) multiply(p, k int) {
 	f, last := blk.format, p+k == blk.K
-	tiler := block[float32]{kernels: &blk.kernels, depth: ceilDiv(k, f.per)}
-	run := func(c, a Matrix[uint32], rows int) {
-		for j := 0; j < blk.padded; j += f.width {
-			panel := Matrix[uint32]{blk.panels[j*tiler.depth:], f.width}
-			tiler.tiles(asFloats(c.At(0, j)), asFloats(a), asFloats(panel), mem.Cast[float32](blk.bias[j:]), rows, f.width)
-		}
-	}
-	blk.packB(p, k, tiler.depth)
+	depth, flags := ceilDiv(k, f.per), 0
+	blk.packB(p, k, depth)
 	switch {
 	case f.unsignedA: // the bias takes back what the 128s add
-		for i := range tiler.depth {
+		for i := range depth {
 			blk.strip[i] = signBits
 		}
-		run(Matrix[uint32]{blk.bias, blk.padded}, Matrix[uint32]{blk.strip, tiler.depth}, 1)
+		blk.tiles(&f.tiles, Matrix[byte]{mem.Cast[byte](blk.bias), 0}, 4, Matrix[uint32]{blk.strip, depth}, 1, 0, blk.padded, depth, 0)
 		for j, excess := range blk.bias[:blk.padded] {
 			blk.bias[j] = -excess
 		}
-		tiler.flags = addBias
+		flags = addBias
 	case last && len(blk.Bias) > 0:
 		clear(blk.bias)
 		copy(mem.Cast[float32](blk.bias), blk.Bias[blk.left:][:blk.cols])
-		tiler.flags = addBias
+		flags = addBias
 	}
 	if p > 0 {
-		tiler.flags |= accumulate
+		flags |= accumulate
 	}
 	if last && blk.Activation == activation.ReLU {
-		tiler.flags |= applyReLU
+		flags |= applyReLU
+	}
+	direct := 0 // the columns that go straight to C
+	if f.rounded != nil && k == blk.K && blk.Activation != activation.Sigmoid {
+		direct = blk.cols / f.width * f.width
 	}
 	for i := 0; i < blk.rows; i += stripRows {
 		rows, sums := min(stripRows, blk.rows-i), Matrix[uint32]{blk.sums, blk.padded}.At(i%blk.sumRows, 0)
-		run(sums, blk.stripOfA(blk.top+i, rows, p, k, tiler.depth), rows)
-		if last {
-			blk.finish(sums, blk.top+i, rows)
+		a := blk.stripOfA(blk.top+i, rows, p, k, depth)
+		c := Matrix[byte]{blk.c, blk.N * blk.resultSize()}.At(blk.top+i, blk.left*blk.resultSize())
+		blk.tiles(f.rounded, c, blk.resultSize(), a, rows, 0, direct, depth, flags)
+		blk.tiles(&f.tiles, Matrix[byte]{mem.Cast[byte](sums.Data), 4 * sums.Stride}, 4, a, rows, direct, blk.padded, depth, flags)
+		if last && direct < blk.cols {
+			blk.finish(c.At(0, direct*blk.resultSize()), sums.At(0, direct), rows, blk.cols-direct)
 		}
 	}
 }
 
 const signBits = 0x80808080
 
-func asFloats(m Matrix[uint32]) Matrix[float32] {
-	return Matrix[float32]{mem.Cast[float32](m.Data), m.Stride}
+// tiles multiplies rows of a by the panels between two columns, into a c whose
+// elements have the given size.
+func (blk *narrowBlock) tiles(set *tileSet[float32], c Matrix[byte], size int, a Matrix[uint32], rows, from, to, depth, flags int) {
+	width := blk.format.width
+	a.mustHold(rows, depth)
+	for j := from; j < to; j += width {
+		c.mustHold(rows, (j+width)*size)
+		panel, bias := mem.Cast[float32](blk.panels[j*depth:][:depth*width]), mem.Cast[float32](blk.bias[j:][:width])
+		for row := 0; row < rows; {
+			kernel, strips, height := set.dense, (rows-row)/set.height, set.height
+			if strips == 0 {
+				log := bits.Len(uint(rows-row)) - 1
+				kernel, strips, height = set.short[log], 1, 1<<log
+			}
+			kernel(mem.Cast[float32](c.At(row, j*size).Data), mem.Cast[float32](a.At(row, 0).Data), panel, bias,
+				strips, depth, c.Stride, 4*a.Stride, 4*width, flags)
+			row += strips * height
+		}
+	}
 }
 
 // stored returns a view of a matrix with so many columns, from a row and column on.
@@ -202,10 +221,9 @@ func (blk *narrowBlock) stripOfA(top, rows, p, k, depth int) Matrix[uint32] {
 }
 
 // finish writes rows of sums to C.
-func (blk *narrowBlock) finish(sums Matrix[uint32], top, rows int) {
-	size := blk.resultSize()
+func (blk *narrowBlock) finish(c Matrix[byte], sums Matrix[uint32], rows, cols int) {
 	for i := range rows {
-		row, out := mem.Cast[float32](sums.row(i, blk.cols)), blk.c[((top+i)*blk.N+blk.left)*size:][:blk.cols*size]
+		row, out := mem.Cast[float32](sums.row(i, cols)), c.row(i, cols*blk.resultSize())
 		if blk.Type == Int8 {
 			copy(out, mem.Cast[byte](row))
 			continue

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
 )
 
 // The narrow unit is products of 8- and 16-bit elements. Their tiles are
@@ -15,6 +16,7 @@ var _ = define(unit{dir: ".", prefix: "narrow_", emit: func(t tier, decls *bytes
 	case *x86:
 		if t.name == "avx512" {
 			emitWordTiles(t, decls, "BF16", wordMachine{m, m.dotBF16, m.fadd})
+			emitWordTiles(t, decls, "RoundedBF16", wordMachine{roundingMachine{m}, m.dotBF16, m.fadd})
 			emitWordTiles(t, decls, "VNNI", wordMachine{m, m.dotUnsignedBytes, m.addWords})
 		} else {
 			emitWordTiles(t, decls, "Int16", wordMachine{m, m.dotInt16, m.addWords})
@@ -34,6 +36,16 @@ type wordMachine struct {
 
 func (m wordMachine) fma(acc, a, b vec)  { m.dot(acc, a, b) }
 func (m wordMachine) fadd(dst, a, b vec) { m.sum(dst, a, b) }
+
+// roundingMachine stores float32 lanes as bfloat16. Its tiles cannot accumulate.
+type roundingMachine struct{ *x86 }
+
+func (m roundingMachine) store(base gpr, disp int, src vec) {
+	m.roundToBF16(src, src)
+	m.c.VMOVUPS(reg.Vector.Lookup(reg.Index(src), reg.S256), m.at(base, disp/2))
+}
+
+func (m roundingMachine) prefetch(base gpr, disp int) { m.x86.prefetch(base, disp/2) }
 
 // emitWordTiles emits the tiles of the widest panel, and a tileSet that lists them.
 func emitWordTiles(t tier, decls *bytes.Buffer, kind string, m machine) {
@@ -64,10 +76,15 @@ func (m *x86) dotInt16(acc, a, b vec) {
 	m.addWords(acc, acc, products)
 }
 
-// dotBF16 is VDPBF16PS on 512 bits, which Go's assembler lacks: EVEX.F3.0F38.W0 52 /r.
-func (m *x86) dotBF16(acc, a, b vec) {
+// Go's assembler lacks the instructions of AVX-512 BF16.
+
+func (m *x86) dotBF16(acc, a, b vec)    { m.bf16Instruction(0x52, acc, a, b) }   // VDPBF16PS
+func (m *x86) roundToBF16(dst, src vec) { m.bf16Instruction(0x72, dst, 0, src) } // VCVTNEPS2BF16
+
+// bf16Instruction encodes EVEX.512.F3.0F38.W0 opcode /r on registers.
+func (m *x86) bf16Instruction(opcode int, acc, a, b vec) {
 	inverted := func(r vec, bit, place int) int { return (^int(r) >> bit & 1) << place }
-	const escape, map0F38, fixedAndF3, length512, opcode, registers = 0x62, 0x02, 0x06, 0x40, 0x52, 0xc0
+	const escape, map0F38, fixedAndF3, length512, registers = 0x62, 0x02, 0x06, 0x40, 0xc0
 	p0 := inverted(acc, 3, 7) | inverted(b, 4, 6) | inverted(b, 3, 5) | inverted(acc, 4, 4) | map0F38
 	p1 := (^int(a)&15)<<3 | fixedAndF3
 	p2 := length512 | inverted(a, 4, 3)

@@ -45,11 +45,17 @@ func zipKernel(c *build.Context, decls *bytes.Buffer, name string, size, per int
 	dst, src := c.Load(c.Param("dst").Base(), c.GP64()), c.Load(c.Param("src").Base(), c.GP64())
 	rows, n := c.Load(c.Param("rows"), c.GP64()), c.Load(c.Param("n"), c.GP64())
 	dstStride, srcStride := c.Load(c.Param("dstStride"), c.GP64()), c.Load(c.Param("srcStride"), c.GP64())
+	ahead := c.GP64() // the rows that the next call for these columns will take
+	c.IMUL3Q(imm(per), rows, ahead)
+	c.IMULQ(srcStride, ahead)
 	c.Label("row")
 	from, j := make([]reg.Register, per), c.GP64()
 	for i := range from {
 		from[i] = c.GP64()
 		c.MOVQ(src, from[i])
+		for disp := 0; disp < 64*size; disp += cacheLine {
+			c.PREFETCHT0(operand.Mem{Base: src, Index: ahead, Scale: 1, Disp: disp})
+		}
 		c.ADDQ(srcStride, src)
 	}
 	c.XORQ(j, j)
