@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
@@ -21,7 +22,7 @@ func eachLine(c *Call, axis, inputs int, f func(in, out [][]float64)) error {
 	s := slabAround(c.In[0].Shape, axis)
 	for line := range s.outer * s.inner {
 		var lines [][]float64
-		for _, a := range append(c.In[:inputs:inputs], c.Out...) {
+		for _, a := range slices.Concat(c.In[:inputs], c.Out) {
 			values := make([]float64, s.n)
 			for i := range values {
 				values[i] = a.float(s.start(line) + i*s.inner)
@@ -56,7 +57,7 @@ type lineBlock[T cpu.Float] struct{ in, out [2][]T }
 // the outputs, in parallel. Lines that are strided or have 16 bits go through scratch space.
 func eachLineBlock[T cpu.Float](c *Call, s slab, inputs int, kernel func(r vec.Rows[T], b lineBlock[T])) {
 	k, lines, rows := vec.For[T](c.tier()), s.outer*s.inner, vec.BlockRows(s.n)
-	arrays := append(c.In[:inputs:inputs], c.Out...)
+	arrays := slices.Concat(c.In[:inputs], c.Out)
 	direct, staged := s.inner == 1 && c.In[0].DType == dtypeOf[T](), rows
 	if s.inner > 1 {
 		staged = min(lines, max(rows, min(64, max(8, 2*elementGrain/s.n)))) // neighbouring lines share cache lines
@@ -136,7 +137,7 @@ func moveStrided[T any](tier cpu.Tier, s slab, line int, rows, a []T, store bool
 func launchLines(c *GPUCall, family gpuops.Family, axis int, params ...any) {
 	s := slabAround(c.In[0].Shape, axis)
 	args := []any{s.outer * s.inner, s.n, s.inner}
-	for _, b := range append(c.Out[:len(c.Out):len(c.Out)], c.In...) {
+	for _, b := range slices.Concat(c.Out, c.In) {
 		args = append(args, b)
 	}
 	c.Launch(family[c.In[0].DType.gpu()], gpuops.LineGroups(s.outer*s.inner, s.n), append(args, params...)...)

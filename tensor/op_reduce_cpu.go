@@ -205,4 +205,4 @@ func (f folder[T]) search(x Array, s slab, fold *formula.Formula) {
 	})
 }
 
-func isNaN[T number](v T) bool { return v != v } //nolint:gocritic,staticcheck // the test for NaN in any type
+func isNaN[T number](v T) bool { return v != v } //nolint:gocritic // the test for NaN in any type

@@ -4,9 +4,11 @@ package philox
 
 // The multipliers of a round, what is added to the key after it, and their number.
 const (
-	Multiplier0, Multiplier1 = 0xd2511f53, 0xcd9e8d57
-	Bump0, Bump1             = 0x9e3779b9, 0xbb67ae85
-	Rounds                   = 10
+	Multiplier0 = 0xd2511f53
+	Multiplier1 = 0xcd9e8d57
+	Bump0       = 0x9e3779b9
+	Bump1       = 0xbb67ae85
+	Rounds      = 10
 )
 
 // Block returns the four words of a counter. The key's low word is its first.
