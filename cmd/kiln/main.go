@@ -30,6 +30,7 @@ type commandLine struct {
 	Bench    benchCommand    `cmd:"" help:"Time each op on this machine."`
 	Kernels  kernelsCommand  `cmd:"" help:"Write every GPU kernel, one file each."`
 	Cloud    cloudCommand    `cmd:"" help:"Work on point clouds."`
+	Quantize quantizeCommand `cmd:"" help:"Quantise a safetensors file into a GGUF file."`
 }
 
 // The exit statuses besides 0.

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/kiln/kiln/formats/gguf"
+	"github.com/kiln/kiln/formats/safetensors"
+	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/ml"
+	"github.com/kiln/kiln/tensor"
+)
+
+type quantizeCommand struct {
+	Input  string `arg:"" placeholder:"IN.safetensors" help:"The weights, in a .safetensors file."`
+	Type   string `required:"" enum:"q8_0,q4_0,q4_k,q6_k" placeholder:"TYPE" help:"q8_0, q4_0, q4_k or q6_k."`
+	Output string `short:"o" required:"" placeholder:"OUT.gguf" help:"The GGUF file to write."`
+	Keep   bool   `name:"keep-ragged" help:"Copy a matrix whose rows are no whole blocks, rather than fail."`
+}
+
+// quantizedTensor is a line of the report. Errors are those of the stored values.
+type quantizedTensor struct {
+	Name          string  `json:"name"`
+	Shape         []int   `json:"shape"`
+	Type          string  `json:"type"`
+	Bytes         int     `json:"bytes"`
+	RelativeError float64 `json:"relative_error"` // root mean square, over that of the values
+	MaxError      float64 `json:"max_error"`
+}
+
+type quantizeReport struct {
+	Tensors     []quantizedTensor `json:"tensors"`
+	InputBytes  int64             `json:"input_bytes"`
+	OutputBytes int64             `json:"output_bytes"`
+}
+
+func (c *quantizeCommand) Run(e *environment) error {
+	if err := atomicfile.Check(c.Output); err != nil {
+		return err
+	}
+	in, err := safetensors.Open(c.Input)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if err := c.check(in); err != nil {
+		return err
+	}
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+	report, tensors := quantizeReport{Tensors: []quantizedTensor{}}, map[string]gguf.Tensor{}
+	for _, name := range in.Names() {
+		a, err := in.Array(name)
+		if err != nil {
+			return err
+		}
+		line := quantizedTensor{Name: name, Shape: append([]int{}, a.Shape...)}
+		if c.applies(a.Spec) {
+			tensors[name], err = c.quantize(s, a, &line)
+		} else {
+			tensors[name], err = gguf.FromArray(a)
+		}
+		if err != nil {
+			return fmt.Errorf("tensor %q: %w", name, err)
+		}
+		line.Type, line.Bytes = tensors[name].Type.String(), len(tensors[name].Data)
+		report.Tensors = append(report.Tensors, line)
+		report.InputBytes, report.OutputBytes = report.InputBytes+int64(len(a.Data)), report.OutputBytes+int64(line.Bytes)
+	}
+	metadata := map[string]any{"general.quantization_version": uint32(2)}
+	for key, value := range in.Metadata {
+		metadata["safetensors."+key] = value
+	}
+	// Windows cannot replace a file that is mapped, and the output may be the input.
+	if err := errors.Join(in.Close(), gguf.WriteFile(c.Output, tensors, metadata)); err != nil {
+		return err
+	}
+	return e.report(report, report.print)
+}
+
+func isWeightMatrix(spec tensor.Spec) bool { return spec.DType.IsFloat() && len(spec.Shape) >= 2 }
+
+func (c *quantizeCommand) applies(spec tensor.Spec) bool {
+	return isWeightMatrix(spec) && spec.Shape[len(spec.Shape)-1]%ml.Format(c.Type).BlockLen() == 0
+}
+
+// check finds from the header alone what would fail after long work.
+func (c *quantizeCommand) check(in *safetensors.File) error {
+	for _, name := range in.Names() {
+		spec, err := in.Spec(name)
+		if err != nil {
+			return err
+		}
+		if _, err := gguf.FromArray(tensor.Array{Spec: tensor.Spec{DType: spec.DType, Shape: []int{0}}}); err != nil {
+			return fmt.Errorf("tensor %q: %w", name, err)
+		}
+		if isWeightMatrix(spec) && !c.applies(spec) && !c.Keep {
+			return fmt.Errorf("tensor %q: got shape %v, want rows of a multiple of %d values for %s; --keep-ragged copies it as it is",
+				name, spec.Shape, ml.Format(c.Type).BlockLen(), c.Type)
+		}
+	}
+	return nil
+}
+
+func (c *quantizeCommand) quantize(s *tensor.Session, a tensor.Array, line *quantizedTensor) (gguf.Tensor, error) {
+	s = s.Scope()
+	defer s.Close()
+	m, w := ml.New(s), s.Cast(s.FromArray(a), tensor.Float32)
+	q := m.Quantize(w, ml.Format(c.Type))
+	stored, err := m.Dequantize(q).Float32s()
+	if err != nil {
+		return gguf.Tensor{}, err
+	}
+	values, err := w.Float32s()
+	if err != nil {
+		return gguf.Tensor{}, err
+	}
+	var errorSquares, squares float64
+	for i, v := range values {
+		miss := math.Abs(float64(stored[i]) - float64(v))
+		errorSquares, squares, line.MaxError = errorSquares+miss*miss, squares+float64(v)*float64(v), max(line.MaxError, miss)
+	}
+	if squares > 0 {
+		line.RelativeError = math.Sqrt(errorSquares / squares)
+	}
+	return q.GGUF()
+}
+
+func (r quantizeReport) print(w io.Writer) {
+	fmt.Fprintln(w, "tensor\tshape\ttype\tbytes\trelative error\tmax error")
+	for _, t := range r.Tensors {
+		fmt.Fprintf(w, "%s\t%v\t%s\t%d\t%.3g%%\t%.3g\n", t.Name, t.Shape, t.Type, t.Bytes, 100*t.RelativeError, t.MaxError)
+	}
+	fmt.Fprintf(w, "%s, from %d bytes to %d\n", plural(len(r.Tensors), "tensor"), r.InputBytes, r.OutputBytes)
+}
