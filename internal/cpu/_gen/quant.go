@@ -47,8 +47,9 @@ type quantMachine interface {
 	// signedBias returns what prepareSigned adds to signed codes for dot.
 	signedBias() int
 	prepareSigned(codes vec)
-	// dot adds to each lane the products of its bytes. It may change activations.
-	dot(acc, codes, activations vec, signed bool)
+	// dot adds to each lane the products of its bytes with those in memory.
+	dot(acc, codes vec, base gpr, disp int, signed bool)
+	fmaFrom(acc, a vec, base gpr, disp int)
 	storeSum(base gpr, src vec) // of the lanes
 }
 
@@ -166,15 +167,12 @@ func quantStep(m quantMachine, f quantFormat, acc vec, a gpr, at int) {
 		m.load(qSum, a, at+2*width)
 	}
 	for i, codes := range []vec{qLow, qHigh} {
-		m.load(qInput, a, at+i*width)
-		m.dot(qSum, codes, qInput, f.signed)
+		m.dot(qSum, codes, a, at+i*width, f.signed)
 	}
 	m.toFloat(qSum, qSum)
 	m.fmul(qSum, qSum, qScale)
 	if f.minima {
-		m.load(qInput, a, at+2*width)
-		m.fma(qSum, qInput, qMinimum)
+		m.fmaFrom(qSum, qMinimum, a, at+2*width)
 	}
-	m.load(qInput, a, at+3*width)
-	m.fma(acc, qSum, qInput)
+	m.fmaFrom(acc, qSum, a, at+3*width)
 }

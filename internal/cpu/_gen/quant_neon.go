@@ -72,7 +72,14 @@ func (m *quantNEON) interleave64(low, high, a, b vec) {
 	m.emit("VZIP2 V%d.D2, V%d.D2, V%d.D2", b, a, high)
 }
 
-func (m *quantNEON) dot(acc, codes, activations vec, _ bool) {
+func (m *quantNEON) fmaFrom(acc, a vec, base gpr, disp int) {
+	m.load(qInput, base, disp)
+	m.fma(acc, a, qInput)
+}
+
+func (m *quantNEON) dot(acc, codes vec, base gpr, disp int, _ bool) {
+	const activations = qInput
+	m.load(activations, base, disp)
 	if m.hasDot {
 		m.threeRegisters("SDOT", 0x4e809400, acc, codes, activations)
 		return

@@ -82,12 +82,19 @@ func (m *quantX86) gather(dst vec, offset func(int) int) {
 	case aligned && m.wide():
 		m.load(dst, qWeights, run)
 		m.c.VSHUFI64X2(operand.U8(selector), m.v(dst), m.v(dst), m.v(dst))
+	case m.wide(): // two loads, which start and end with the parts, and hold them all
+		second := offsets[3] - 48
+		word := func(i int) int {
+			if at := offsets[i/8] + i%8*2; at >= first+64 {
+				return 32 + (at-second)/2
+			}
+			return (offsets[i/8]-first)/2 + i%8
+		}
+		m.load(dst, qWeights, first)
+		m.c.VPERMT2W(m.at(qWeights, second), m.v(m.splat(func(i int) uint32 { return uint32(word(2*i) | word(2*i+1)<<16) })), m.v(dst))
 	default:
 		m.c.VMOVDQU(m.at(qWeights, first), m.xmm(dst))
-		m.c.VINSERTI128(operand.U8(1), m.at(qWeights, offsets[1]), m.ymm(dst), m.ymm(dst))
-		for part := 2; part < len(offsets); part++ {
-			m.c.VINSERTI32X4(operand.U8(part), m.at(qWeights, offsets[part]), m.v(dst), m.v(dst))
-		}
+		m.c.VINSERTI128(operand.U8(1), m.at(qWeights, offsets[1]), m.v(dst), m.v(dst))
 	}
 }
 
@@ -151,18 +158,24 @@ func (m *quantX86) prepareSigned(codes vec) {
 	}
 }
 
-func (m *quantX86) dot(acc, codes, activations vec, signed bool) {
-	a := m.v(activations)
-	if m.wide() {
-		m.c.VPDPBUSD(a, m.v(codes), m.v(acc))
+func (m *quantX86) fmaFrom(acc, a vec, base gpr, disp int) {
+	m.c.VFMADD231PS(m.at(base, disp), m.v(a), m.v(acc))
+}
+
+func (m *quantX86) dot(acc, codes vec, base gpr, disp int, signed bool) {
+	a := m.v(qInput)
+	switch {
+	case m.wide():
+		m.c.VPDPBUSD(m.at(base, disp), m.v(codes), m.v(acc))
 		return
-	}
-	if signed {
+	case signed:
+		m.load(qInput, base, disp)
 		m.c.VPSIGNB(m.v(codes), a, a)
 		m.c.VPABSB(m.v(codes), m.v(qTemp))
-		codes = qTemp
+		m.c.VPMADDUBSW(a, m.v(qTemp), a)
+	default:
+		m.c.VPMADDUBSW(m.at(base, disp), m.v(codes), a)
 	}
-	m.c.VPMADDUBSW(a, m.v(codes), a)
 	m.c.VPMADDWD(m.v(m.splat(every[uint32](0x00010001))), a, a)
 	m.c.VPADDD(a, m.v(acc), m.v(acc))
 }
