@@ -17,7 +17,7 @@ type matmulShape struct{ m, k, n int }
 var matmulShapes = []matmulShape{{64, 64, 64}, {256, 256, 256}, {1024, 1024, 1024}, {2048, 2048, 2048}, {4096, 64, 64}}
 
 // denseSuite sets float32 MatMul against cblas_sgemm of OpenBLAS and of MKL,
-// and the other dense ops against PyTorch.
+// quantised products against ggml, and the other dense ops against PyTorch.
 func denseSuite(ctx context.Context, b *bench) error {
 	dir, err := install(ctx, "blas", "libopenblas", "mkl")
 	if err != nil {
@@ -37,6 +37,9 @@ func denseSuite(ctx context.Context, b *bench) error {
 		product *= ratio
 	}
 	if err := b.report.addFigure("matmul, geometric mean of the ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×"); err != nil {
+		return err
+	}
+	if err := quantizedCases(ctx, b); err != nil {
 		return err
 	}
 	if err := compareRowOps(ctx, b); err != nil {

@@ -62,7 +62,7 @@ func encode(t testing.TB, tensors map[string]Tensor, metadata map[string]any) []
 	return out.Bytes()
 }
 
-// sample is what testdata/oracle.py writes and expects.
+// sample is what testdata/gguf_sample.py writes and expects.
 func sample() (map[string]Tensor, map[string]any) {
 	tensors := map[string]Tensor{}
 	for t, l := range layouts {

@@ -22,11 +22,11 @@ func TestReadsWhatPythonWrote(t *testing.T) { wantSample(t, "testdata/python.ggu
 
 func TestAgreesWithPythonBothWays(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file.gguf")
-	testenv.Oracle(t, "testdata/oracle.py", "write", path)
+	testenv.Oracle(t, "testdata/gguf_sample.py", "write", path)
 	wantSample(t, path)
 	tensors, metadata := sample()
 	if err := WriteFile(path, tensors, metadata); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Oracle(t, "testdata/oracle.py", "check", path)
+	testenv.Oracle(t, "testdata/gguf_sample.py", "check", path)
 }

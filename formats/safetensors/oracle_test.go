@@ -11,7 +11,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// sample is what testdata/oracle.py writes and expects.
+// sample is what testdata/safetensors_sample.py writes and expects.
 func sample(t *testing.T) (map[string]tensor.Array, map[string]string) {
 	t.Helper()
 	s := optest.Session(t)
@@ -50,11 +50,11 @@ func TestReadsWhatPythonWrote(t *testing.T) { wantSample(t, "testdata/python.saf
 
 func TestAgreesWithPythonBothWays(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file.safetensors")
-	testenv.Oracle(t, "testdata/oracle.py", "write", path)
+	testenv.Oracle(t, "testdata/safetensors_sample.py", "write", path)
 	wantSample(t, path)
 	arrays, metadata := sample(t)
 	if err := WriteFile(path, arrays, metadata); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Oracle(t, "testdata/oracle.py", "check", path)
+	testenv.Oracle(t, "testdata/safetensors_sample.py", "check", path)
 }

@@ -8,16 +8,16 @@ quantize.gguf has 4 rows.
 """
 
 import sys
-from typing import Any
 
 import gguf
 import numpy as np
+import numpy.typing as npt
 
 COLUMNS = 256
 SCALES = {"Q8_0": [0], "Q4_0": [0], "Q4_K": [0, 2], "Q6_K": [208]}
 
 
-def some_values(rng: Any, rows: int) -> Any:
+def some_values(rng: np.random.Generator, rows: int) -> npt.NDArray[np.float32]:
     """Rows of any size; every second one is full of ties and near ties."""
     values = rng.normal(size=(rows, COLUMNS // 32, 32))
     values[1::4] = rng.integers(-16, 17, values[1::4].shape) / 2
@@ -29,6 +29,7 @@ def some_values(rng: Any, rows: int) -> Any:
 
 
 def main(path: str, rows: int) -> None:
+    """Write the file."""
     rng, writer = np.random.default_rng(1), gguf.GGUFWriter(path, "test")
     values = some_values(rng, rows)
     writer.add_tensor("values", values)

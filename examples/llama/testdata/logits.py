@@ -7,7 +7,6 @@ product rounded to int8 in runs of 32. logits.npy is that for the generated mode
 """
 
 import sys
-from typing import Any
 
 import gguf
 import numpy as np
@@ -15,13 +14,15 @@ import torch
 from torch.nn import functional
 
 
-def to_int8(x: Any) -> Any:
+def to_int8(x: torch.Tensor) -> torch.Tensor:
+    """Round each run of 32 values to 255 levels."""
     runs = x.reshape(-1, 32)
     step = runs.abs().amax(-1, keepdim=True) / 127
     return ((runs / step).round() * step).reshape(x.shape)
 
 
-def logits(reader: Any, tokens: list[int], coarse: bool) -> Any:
+def logits(reader: gguf.GGUFReader, tokens: list[int], coarse: bool) -> torch.Tensor:
+    """Return the logits after each token."""
     weights = {
         t.name.removesuffix(".weight"): torch.tensor(
             gguf.dequantize(t.data, t.tensor_type)
@@ -29,30 +30,29 @@ def logits(reader: Any, tokens: list[int], coarse: bool) -> Any:
         for t in reader.tensors
     }
 
-    def setting(key: str) -> Any:
-        return reader.fields["llama." + key].contents()
+    def setting(key: str) -> float:
+        return float(reader.fields["llama." + key].contents())
 
-    dim = setting("embedding_length") // setting("attention.head_count")
+    dim = int(setting("embedding_length") / setting("attention.head_count"))
     speeds = setting("rope.freq_base") ** (-torch.arange(0, dim, 2).double() / dim)
     turns = torch.exp(1j * torch.outer(torch.arange(len(tokens)).double(), speeds))
 
-    def linear(x: Any, name: str) -> Any:
+    def linear(x: torch.Tensor, name: str) -> torch.Tensor:
         return functional.linear(to_int8(x) if coarse else x, weights[name])
 
-    def norm(x: Any, name: str) -> Any:
+    def norm(x: torch.Tensor, name: str) -> torch.Tensor:
         eps = setting("attention.layer_norm_rms_epsilon")
         return functional.rms_norm(x, x.shape[-1:], weights[name], eps)
 
-    def heads(x: Any) -> Any:
+    def heads(x: torch.Tensor) -> torch.Tensor:
         return x.reshape(len(tokens), -1, dim).transpose(0, 1).contiguous()
 
-    def rope(x: Any) -> Any:
-        return torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns).flatten(
-            -2
-        )
+    def rope(x: torch.Tensor) -> torch.Tensor:
+        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * turns).flatten(-2)
 
     x = weights["token_embd"][tokens]
-    for layer in range(setting("block_count")):
+    for layer in range(int(setting("block_count"))):
         block = f"blk.{layer}."
         h = norm(x, block + "attn_norm")
         q, k, v = (heads(linear(h, block + "attn_" + part)) for part in "qkv")

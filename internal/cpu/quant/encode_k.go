@@ -13,17 +13,21 @@ import (
 const (
 	// A block's magnitudes are at most 2 to these powers in its unit. Then the
 	// factors are exact in float16, and squared errors sum within 32 bits.
-	Q4KBits, Q6KBits = 16, 17
+	Q4KBits = 16
+	Q6KBits = 17
 	// FinestUnit is the exponent of the smallest float16, negated.
 	FinestUnit = 24
 	// InverseBits is the fraction bits of a step's reciprocal.
 	InverseBits = 22
 
 	// The scales that are tried, counted from the obvious one.
-	Q4KFirstScale, Q4KScaleTries = -4, 7
-	Q6KFirstScale, Q6KScaleTries = -4, 14
+	Q4KFirstScale = -4
+	Q4KScaleTries = 7
+	Q6KFirstScale = -4
+	Q6KScaleTries = 14
 	// The minima that are tried for a scale, from the one that centres the codes.
-	Q4KFirstMinimum, Q4KMinimumTries = -1, 3
+	Q4KFirstMinimum = -1
+	Q4KMinimumTries = 3
 	// Q6KTopScale is the obvious scale of a block's largest group. It leaves room to search.
 	Q6KTopScale = 120
 )

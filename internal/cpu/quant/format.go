@@ -43,8 +43,11 @@ var Formats = []*Format{Int8, Q8_0, Q4_0, Q4_K, Q6_K}
 
 // Where the parts of the K formats' blocks start.
 const (
-	Q4KScales, Q4KCodes           = 4, 16
-	Q6KHigh, Q6KScales, Q6KFactor = 128, 192, 208
+	Q4KScales = 4
+	Q4KCodes  = 16
+	Q6KHigh   = 128
+	Q6KScales = 192
+	Q6KFactor = 208
 )
 
 // RowBytes returns the size of a row of k values, a multiple of f.Values.

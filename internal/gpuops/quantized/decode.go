@@ -20,7 +20,8 @@ const (
 	// Run is the consecutive values that a thread decodes at once.
 	Run = 8
 	// TileRows and TileColumns are the part of a product that a workgroup computes.
-	TileRows, TileColumns = 8, groupSize / kernel.SubgroupSize
+	TileRows    = 8
+	TileColumns = groupSize / kernel.SubgroupSize
 )
 
 // Family is a kernel for each format.

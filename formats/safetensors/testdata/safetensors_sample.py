@@ -1,12 +1,11 @@
 """Writes or checks, with the safetensors package, the sample of oracle_test.go.
 
-Usage: oracle.py write|check FILE
+Usage: safetensors_sample.py write|check FILE
 
 python.safetensors is what "write" gives.
 """
 
 import sys
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -15,17 +14,20 @@ TYPES = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 uint32 uint64 b
 METADATA = {"format": "pt", "note": "é"}
 
 
-def sample() -> dict[str, Any]:
+def sample() -> dict[str, torch.Tensor]:
+    """Return a tensor of each type, a scalar and an empty one."""
     values = torch.arange(6).reshape(2, 3)
     tensors = {name: values.to(getattr(torch, name)) for name in TYPES.split()}
     return tensors | {"scalar": torch.tensor(0.5), "empty": torch.zeros(2, 0)}
 
 
 def write(path: str) -> None:
+    """Write the sample."""
     safetensors.torch.save_file(sample(), path, METADATA)
 
 
 def check(path: str) -> None:
+    """Fail unless the file holds the sample."""
     with safetensors.safe_open(path, "pt") as file:
         assert file.metadata() == METADATA
         assert sorted(file.keys()) == sorted(sample())

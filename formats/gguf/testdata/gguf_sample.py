@@ -1,6 +1,6 @@
 """Writes or checks, with the gguf package, the sample that gguf_test.go describes.
 
-Usage: oracle.py write|check FILE
+Usage: gguf_sample.py write|check FILE
 
 python.gguf is what "write" gives.
 """
@@ -10,6 +10,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+import numpy.typing as npt
 
 TYPES = [0, 1, 2, 3, 6, 7, 8, *range(10, 31), 34, 35]
 ALIGNMENT = 64
@@ -33,12 +34,14 @@ VALUES: dict[str, tuple[str, Any]] = {
 }
 
 
-def two_blocks(kind: Any) -> Any:
+def two_blocks(kind: gguf.GGMLQuantizationType) -> npt.NDArray[np.uint8]:
+    """Return the bytes of the sample's tensor of a type."""
     size = gguf.GGML_QUANT_SIZES[kind][1]
     return (7 * np.arange(2 * size) + int(kind)).astype(np.uint8).reshape(2, size)
 
 
 def write(path: str) -> None:
+    """Write the sample."""
     writer = gguf.GGUFWriter(path, "test")
     writer.add_custom_alignment(ALIGNMENT)
     for key, (name, value) in VALUES.items():
@@ -52,6 +55,7 @@ def write(path: str) -> None:
 
 
 def check(path: str) -> None:
+    """Fail unless the file holds the sample."""
     reader = gguf.GGUFReader(path)
     assert reader.alignment == ALIGNMENT
     for key, (name, value) in VALUES.items():
