@@ -99,9 +99,9 @@ func compareMatVec(ctx context.Context, b *bench, f ml.Format, ggml ggmlCommand)
 		peers = append(peers, ggml("repacked", stored.Info))
 	}
 	name := fmt.Sprintf("%v matrix × vector", stored.Type)
-	square := fmt.Sprintf("%s %dx%[2]d", name, quantizedSide)
+	title := fmt.Sprintf("%s %dx%[2]d", name, quantizedSide)
 	if _, err := b.compare(ctx, contest{
-		name:   square,
+		name:   title,
 		inputs: map[string]tensor.Array{"w": tensor.ArrayOf(stored.Data), "x": tensor.ArrayOf(vector)},
 		peers:  peers, call: product(w), check: matches(want, activationTolerance),
 	}); err != nil {
@@ -111,9 +111,9 @@ func compareMatVec(ctx context.Context, b *bench, f ml.Format, ggml ggmlCommand)
 		data := bytes.Repeat(stored.Data, copies)
 		w := ml.QuantizedFromBlocks(tensor.Wrap(s, data, copies*quantizedSide, len(stored.Data)/quantizedSide), f)
 		if copies > 1 {
-			square = fmt.Sprintf("%s, %d MiB", name, len(data)>>20)
+			title = fmt.Sprintf("%s, %d MiB", name, len(data)>>20)
 		}
-		if err := compareBandwidth(ctx, b, square, data, product(w)); err != nil {
+		if err := compareBandwidth(ctx, b, title, data, product(w)); err != nil {
 			return err
 		}
 	}

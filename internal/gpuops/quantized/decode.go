@@ -19,8 +19,9 @@ const (
 	groupSize = 128
 	// Run is the consecutive values that a thread decodes at once.
 	Run = 8
-	// TileRows and TileColumns are the part of a product that a workgroup computes.
-	TileRows    = 8
+	// TileRows is the rows of a product that a workgroup computes.
+	TileRows = 8
+	// TileColumns is its columns, one for each subgroup.
 	TileColumns = groupSize / kernel.SubgroupSize
 )
 
