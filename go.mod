@@ -9,3 +9,5 @@ require (
 	golang.org/x/sys v0.51.0
 	pgregory.net/rapid v1.3.0
 )
+
+require gonum.org/v1/gonum v0.17.0

@@ -12,26 +12,28 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// compareML sets attention and a bfloat16 product against both builds of PyTorch.
+// compareML sets attention, a bfloat16 product and a training step against both builds of PyTorch.
 func compareML(ctx context.Context, b *bench) error {
 	builds, err := installPyTorch(ctx)
 	if err != nil {
 		return err
 	}
-	script, err := filepath.Abs("peers/ml.py")
-	if err != nil {
-		return err
-	}
-	peers := func(args ...string) (commands [][]string) {
-		for _, build := range builds {
-			commands = append(commands, slices.Concat([]string{build[0], "-B", script}, args))
-		}
-		return commands
-	}
 	s := b.session.Scope()
 	defer s.Close()
-	for _, prepare := range []func(*tensor.Session, func(...string) [][]string) (contest, error){attentionContest, bfloat16Contest} {
-		c, err := prepare(s, peers)
+	for _, each := range []struct {
+		script  string
+		prepare func(s *tensor.Session, peers func(...string) [][]string) (contest, error)
+	}{{"peers/ml.py", attentionContest}, {"peers/ml.py", bfloat16Contest}, {"peers/mlp.py", mlpContest}} {
+		script, err := filepath.Abs(each.script)
+		if err != nil {
+			return err
+		}
+		c, err := each.prepare(s, func(args ...string) (commands [][]string) {
+			for _, build := range builds {
+				commands = append(commands, slices.Concat([]string{build[0], "-B", script}, args))
+			}
+			return commands
+		})
 		if err != nil {
 			return err
 		}

@@ -218,7 +218,7 @@ func convOnGPU(c *tensor.GPUCall) error {
 	if err := c.CheckOnce(convOrder, permutationCheck, func() error {
 		seen, vectors := c.Scratch(tensor.Uint32, rows), ceilDiv(rows, 4)
 		c.LaunchThreads(gpuops.Fill, vectors, seen, vectors, 0, 0)
-		if firstFault(c, gpuops.CheckPermutation, rows, seen, order, rows) >= 0 {
+		if c.FirstFault(gpuops.CheckPermutation, rows, seen, order, rows) >= 0 {
 			return errNoPermutation
 		}
 		return nil

@@ -90,7 +90,7 @@ func downsampleOnGPU(c *tensor.GPUCall) error {
 	c.LaunchThreads(gpuops.DivideSites, n, coarse, c.In[0], n, stride[0], stride[1], stride[2])
 	sortSitesOnGPU(c, coarse, sorted, c.Scratch(tensor.Int32, n))
 	c.LaunchThreads(gpuops.MarkDistinct, n, places, sorted, n)
-	distinct := tensor.Elements[uint32](c.Download(scanOnGPU(c, places, n)))[0]
+	distinct := tensor.Elements[uint32](c.Download(queueOf(c).Scan(places, n)))[0]
 	c.LaunchThreads(gpuops.KeepDistinct, n, c.Alloc(0, int(distinct), 4), places, sorted, n)
 	return err
 }

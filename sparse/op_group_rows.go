@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpuops"
-	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -47,15 +46,15 @@ var groupRowsOp = tensor.MustRegister(&tensor.Op{
 	GPU: func(c *tensor.GPUCall) error {
 		taps, n := c.In[0].Shape[0], c.In[1].Len()
 		positions := c.Scratch(tensor.Int32, n)
-		s := newGPUSorter(c, positions, min(taps, 32))
-		c.LaunchThreads(gpuops.TapMasks, n, s.keys[0], c.In[0], n, taps)
-		s.sort(min(taps, 32))
+		s := queueOf(c).NewSorter(positions, n, min(taps, 32))
+		c.LaunchThreads(gpuops.TapMasks, n, s.Keys, c.In[0], n, taps)
+		s.Sort(min(taps, 32))
 		for i, out := range c.Out {
 			c.LaunchThreads(gpuops.GatherColumns, out.Len(), out, c.In[i], positions, out.Len(), n)
 		}
 		return nil
 	},
-	Kernels: slices.Concat(sortKernels, []*kernel.Kernel{gpuops.Iota, gpuops.TapMasks, gpuops.GatherColumns}),
+	Kernels: gpuops.SorterKernels(gpuops.TapMasks, gpuops.GatherColumns),
 	Cases:   groupRowsCases,
 })
 

@@ -113,7 +113,7 @@ func kernelMapOnGPU(c *tensor.GPUCall) error {
 	for _, input := range []int{inSites, outSites} {
 		if err := c.CheckOnce(input, "sparse: ascending", func() error {
 			n := c.In[input].Shape[0]
-			if row := firstFault(c, gpuops.CheckAscending, n, c.In[input], n); row >= 0 {
+			if row := c.FirstFault(gpuops.CheckAscending, n, c.In[input], n); row >= 0 {
 				return unsortedError(input, row)
 			}
 			return nil

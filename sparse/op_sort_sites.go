@@ -37,7 +37,7 @@ var sortSitesOp = tensor.MustRegister(&tensor.Op{
 		sorted, order, last := c.Out[0], c.Out[1], int32(-1)
 		if n := order.Len(); n > 0 {
 			b := sortSitesOnGPU(c, c.In[0], sorted, order)
-			if b[0][0] < 0 || firstFault(c, gpuops.CheckAscending, n, sorted, n) >= 0 {
+			if b[0][0] < 0 || c.FirstFault(gpuops.CheckAscending, n, sorted, n) >= 0 {
 				return checkSites(sitesOf(c.Download(sorted)), tensor.Elements[int32](c.Download(order)))
 			}
 			last = b[1][0]

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpu"
+	"github.com/kiln/kiln/internal/gpuops"
 	"github.com/kiln/kiln/internal/ir"
 	"github.com/kiln/kiln/internal/render"
 	"github.com/kiln/kiln/kernel"
@@ -85,6 +86,22 @@ func (c *GPUCall) Download(b Buffer) Array {
 	a := newArray(b.Spec)
 	must(b.memory.Read(a.Data, 0))
 	return a
+}
+
+// FirstFault runs a kernel that checks values, and waits for it. The kernel's
+// first buffer, before args, is one word, which it lowers with an atomic minimum
+// to the position of any fault. FirstFault returns that position, or -1.
+func (c *GPUCall) FirstFault(k *kernel.Kernel, threads int, args ...any) int {
+	fault := c.Upload(ArrayOf([]int32{math.MaxInt32}))
+	c.LaunchThreads(k, threads, append([]any{fault}, args...)...)
+	if at := Elements[int32](c.Download(fault))[0]; at != math.MaxInt32 {
+		return int(at)
+	}
+	return -1
+}
+
+func (c *GPUCall) queue() gpuops.Queue[Buffer] {
+	return gpuops.Queue[Buffer]{Words: func(n int) Buffer { return c.Scratch(Uint32, n) }, Launch: c.Launch}
 }
 
 func mustBeIndexable(s Spec) {

@@ -63,6 +63,9 @@ func implicitProduct[V float[V]](b *builder, e kernel.Elem[V], v convVariant) {
 
 	masks := kernel.Shared(b, kernel.Uint32, v.tile.rows) // the taps of each row
 	union := kernel.Shared(b, kernel.Uint32, 1)
+	if e.Size() == 8 {
+		v.tile.depth /= 2 // the slice in flight would not fit the registers
+	}
 	t := newBlocked(b, e, v.tile, 4*(v.tile.rows+quad))
 	across := tilesOf(out, v.tile.cols)
 	top, left := b.GroupID().Div(across).MulK(v.tile.rows), b.GroupID().Rem(across).MulK(v.tile.cols)

@@ -3,27 +3,27 @@ package gpuops
 import "github.com/kiln/kiln/kernel"
 
 const (
-	// ScanBlock is the values that one workgroup scans.
-	ScanBlock = GroupSize * quad
-	// SortBlock is the keys that one workgroup counts and moves.
-	SortBlock = GroupSize * sortRounds
-	// DigitBits is the bits that one pass of the radix sort orders by. There
+	// scanBlock is the values that one workgroup scans.
+	scanBlock = GroupSize * quad
+	// sortBlock is the keys that one workgroup counts and moves.
+	sortBlock = GroupSize * sortRounds
+	// digitBits is the bits that one pass of the radix sort orders by. There
 	// is a thread for each digit.
-	DigitBits = 8
+	digitBits = 8
 
 	sortRounds = 4
 	subgroups  = GroupSize / kernel.SubgroupSize
 )
 
-// Iota takes y and n, and sets y[i] = i with a thread for each.
-var Iota = kernel.New("iota", GroupSize, func(b *builder) {
+// countUp takes y and n, and sets y[i] = i with a thread for each.
+var countUp = kernel.New("count_up", GroupSize, func(b *builder) {
 	y := kernel.Buffer(b, kernel.Uint32)
 	eachThread(b, param(b), func(i u32) { y.Store(i, i) })
 })
 
-// ScanBlocks takes values, totals and n. Within each block it replaces a value
+// scanBlocks takes values, totals and n. Within each block it replaces a value
 // by the sum of those before it, and writes the sum of all to totals.
-var ScanBlocks = kernel.New("scan_blocks", GroupSize, func(b *builder) {
+var scanBlocks = kernel.New("scan_blocks", GroupSize, func(b *builder) {
 	values, totals, n := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), param(b)
 	subtotals := kernel.Shared(b, kernel.Uint32, subgroups)
 	all, first := row[u32]{values, b.U32(0), n, b.Bool(true)}, b.GlobalID().MulK(quad)
@@ -43,25 +43,25 @@ var ScanBlocks = kernel.New("scan_blocks", GroupSize, func(b *builder) {
 	b.If(b.ThreadID().EqK(GroupSize-1), func() { totals.Store(b.GroupID(), before.Add(sum)) })
 })
 
-// AddBlockTotals takes values, scanned totals and n, and adds to each block its total.
-var AddBlockTotals = kernel.New("add_block_totals", GroupSize, func(b *builder) {
+// addBlockTotals takes values, scanned totals and n, and adds to each block its total.
+var addBlockTotals = kernel.New("add_block_totals", GroupSize, func(b *builder) {
 	values, totals, n := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), param(b)
 	first, total := b.GlobalID().MulK(quad), totals.Load(b.GroupID())
 	b.If(first.Lt(n), func() { values.StoreN(first, addAll(values.LoadN(first, quad), []u32{total, total, total, total})) })
 })
 
-func digitOf(key, shift u32) u32 { return key.Shr(shift).AndK(1<<DigitBits - 1) }
+func digitOf(key, shift u32) u32 { return key.Shr(shift).AndK(1<<digitBits - 1) }
 
 // sortIndex returns the key that a thread takes in one round of its block.
 func sortIndex(b *builder, round u32) u32 {
-	return b.GroupID().MulK(SortBlock).Add(round.MulK(GroupSize)).Add(b.ThreadID())
+	return b.GroupID().MulK(sortBlock).Add(round.MulK(GroupSize)).Add(b.ThreadID())
 }
 
 // ownCount returns the place of the thread's digit and block in [digit][block].
 func ownCount(b *builder) u32 { return b.ThreadID().Mul(b.GroupCount()).Add(b.GroupID()) }
 
-// CountDigits takes counts, keys, n and a shift, and counts each block's digits.
-var CountDigits = kernel.New("count_digits", GroupSize, func(b *builder) {
+// countDigits takes counts, keys, n and a shift, and counts each block's digits.
+var countDigits = kernel.New("count_digits", GroupSize, func(b *builder) {
 	counts, keys, n, shift := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), param(b), param(b)
 	local := kernel.Shared(b, kernel.Uint32, GroupSize)
 	local.Store(b.ThreadID(), b.U32(0))
@@ -74,10 +74,10 @@ var CountDigits = kernel.New("count_digits", GroupSize, func(b *builder) {
 	counts.Store(ownCount(b), local.Load(b.ThreadID()))
 })
 
-// ScatterDigits takes the keys and rows to write, those to read, the scanned
+// scatterDigits takes the keys and rows to write, those to read, the scanned
 // counts, n and a shift. It moves each pair to its place, keeping the order of
 // equal digits: by block, round, subgroup and lane.
-var ScatterDigits = kernel.New("scatter_digits", GroupSize, func(b *builder) {
+var scatterDigits = kernel.New("scatter_digits", GroupSize, func(b *builder) {
 	buffer := func() *kernel.Array[u32] { return kernel.Buffer(b, kernel.Uint32) }
 	keysOut, rowsOut, keys, rows, starts := buffer(), buffer(), buffer(), buffer(), buffer()
 	n, shift := param(b), param(b)
@@ -95,7 +95,7 @@ var ScatterDigits = kernel.New("scatter_digits", GroupSize, func(b *builder) {
 		digit := digitOf(key, shift)
 		// peers is the lanes that have the same digit.
 		peers := kernel.Ballot(i.Lt(n))
-		for bit := range DigitBits {
+		for bit := range digitBits {
 			set := digit.AndK(1 << bit).NeK(0)
 			with := kernel.Ballot(set)
 			peers = peers.And(kernel.Select(set, with, with.Not()))

@@ -1,0 +1,193 @@
+package nn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kiln/kiln/formats/safetensors"
+	"github.com/kiln/kiln/tensor"
+)
+
+// ErrFile reports a file that does not hold what a model or an optimiser needs.
+var ErrFile = errors.New("the file does not fit")
+
+// The metadata of a file. One with no version is plain weights from elsewhere.
+const (
+	versionKey   = "kiln.version"
+	optimizerKey = "kiln.optimizer" // only in a checkpoint, as are the keys below
+	stepsKey     = "kiln.steps"
+	rateKey      = "kiln.learning_rate"
+	seedPrefix   = "kiln.seed." // then a dropout layer's name
+
+	fileVersion = "1"
+	// statePrefix, a slot, a dot and a parameter's name make the name of its optimiser state.
+	statePrefix = "kiln.state."
+)
+
+// Save writes a model's parameters to a safetensors file, which appears whole or not at all.
+func Save(path string, model any) error {
+	return save("Save", path, Parameters(model), map[string]string{})
+}
+
+// Load replaces a model's parameters by those of a safetensors file: one from
+// [Save], a checkpoint, or PyTorch's state_dict of the same model. Floats of
+// another width are converted. The new values belong to s.
+//
+// A missing, extra or misshapen tensor is an error that names it and wraps
+// [ErrFile], and after any error the model is as it was.
+func Load(s *tensor.Session, path string, model any) error {
+	return load("Load", s, path, Parameters(model), nil)
+}
+
+// SaveCheckpoint writes all that training needs to go on: the model's
+// parameters and dropout seeds, and the optimiser's state, steps and learning rate.
+func (o *Optimizer) SaveCheckpoint(path string) error {
+	metadata := map[string]string{
+		optimizerKey: o.rule.op.Name, stepsKey: strconv.Itoa(o.steps), rateKey: strconv.FormatFloat(o.LearningRate, 'g', -1, 64),
+	}
+	each(o.model, func(name string, d *Dropout) { metadata[seedPrefix+name] = strconv.FormatUint(d.seed, 10) })
+	return save("SaveCheckpoint", path, o.everything(), metadata)
+}
+
+// LoadCheckpoint restores a checkpoint of the same model and kind of optimiser.
+// With the same options and batches, on the same device, training then gives the
+// bits that it would have. Errors are as for [Load].
+func (o *Optimizer) LoadCheckpoint(path string) error {
+	var steps int
+	var rate float64
+	seeds := map[*Dropout]uint64{}
+	err := load("LoadCheckpoint", o.session, path, o.everything(), func(metadata map[string]string) (err error) {
+		if got := metadata[optimizerKey]; got != o.rule.op.Name {
+			return fmt.Errorf("got the optimiser %q, want a checkpoint of %s", got, o.rule.op.Name)
+		}
+		parse := func(key string, parseErr error) {
+			if parseErr != nil && err == nil {
+				err = fmt.Errorf("%s: got %q, want a number", key, metadata[key])
+			}
+		}
+		count, parseErr := strconv.ParseUint(metadata[stepsKey], 10, strconv.IntSize-2)
+		parse(stepsKey, parseErr)
+		steps = int(count)
+		rate, parseErr = strconv.ParseFloat(metadata[rateKey], 64)
+		parse(rateKey, parseErr)
+		each(o.model, func(name string, d *Dropout) {
+			seeds[d], parseErr = strconv.ParseUint(metadata[seedPrefix+name], 10, 64)
+			parse(seedPrefix+name, parseErr)
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	o.steps, o.LearningRate = steps, rate
+	for d, seed := range seeds {
+		d.seed = seed
+	}
+	return nil
+}
+
+func (o *Optimizer) everything() []NamedParameter {
+	all := Parameters(o.model)
+	for i, p := range o.parameters {
+		for slot, name := range o.rule.slots {
+			all = append(all, NamedParameter{statePrefix + name + "." + p.Name, o.state[i][slot]})
+		}
+	}
+	return all
+}
+
+func byName(function string, parameters []NamedParameter) (map[string]*Parameter, error) {
+	named := map[string]*Parameter{}
+	for _, p := range parameters {
+		if named[p.Name] != nil {
+			return nil, errorf(function, tensor.ErrArgument, "two parameters are named %q", p.Name)
+		}
+		if named[p.Name] = p.Parameter; p.Value.Err() != nil {
+			return nil, errorf(function, p.Value.Err(), "%s", p.Name)
+		}
+	}
+	if len(named) == 0 {
+		return nil, errorf(function, tensor.ErrArgument, "the model has no parameters in exported fields")
+	}
+	return named, nil
+}
+
+func save(function, path string, parameters []NamedParameter, metadata map[string]string) error {
+	named, err := byName(function, parameters)
+	if err != nil {
+		return err
+	}
+	arrays := map[string]tensor.Array{}
+	for name, p := range named {
+		if arrays[name], err = p.Value.Array(); err != nil {
+			return errorf(function, err, "%s", name)
+		}
+	}
+	metadata[versionKey] = fileVersion
+	return safetensors.WriteFile(path, arrays, metadata)
+}
+
+// load reads a checkpoint if it is given a function for its metadata.
+func load(function string, owner *tensor.Session, path string, parameters []NamedParameter, checkpoint func(map[string]string) error) error {
+	named, err := byName(function, parameters)
+	if err != nil {
+		return err
+	}
+	f, err := safetensors.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if version := cmp.Or(f.Metadata[versionKey], fileVersion); version != fileVersion {
+		return errorf(function, ErrFile, "%s: got format version %q, want %s: it needs a newer kiln", path, version, fileVersion)
+	}
+	if checkpoint != nil {
+		if err := checkpoint(f.Metadata); err != nil {
+			return errorf(function, ErrFile, "%s: %v", path, err)
+		}
+	}
+	for _, name := range f.Names() {
+		if named[name] == nil && (checkpoint != nil || !strings.HasPrefix(name, statePrefix)) {
+			return errorf(function, ErrFile, "%s: it has the tensor %q, which the model does not", path, name)
+		}
+	}
+
+	s := owner.Unrecorded().Scope()
+	defer s.Close()
+	next := map[*Parameter]*tensor.Tensor{}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		if next[named[name]], err = read(s, f, name, named[name].Value); err != nil {
+			return errorf(function, err, "%s: %s", path, name)
+		}
+	}
+	return replace(owner, next)
+}
+
+// read returns a file's tensor in the type and shape of another.
+func read(s *tensor.Session, f *safetensors.File, name string, like *tensor.Tensor) (*tensor.Tensor, error) {
+	spec, err := f.Spec(name)
+	switch {
+	case errors.Is(err, safetensors.ErrNotFound):
+		return nil, fmt.Errorf("it is missing: %w", ErrFile)
+	case err != nil:
+		return nil, err
+	case !slices.Equal(spec.Shape, like.Shape()) || spec.DType != like.DType() && !(spec.DType.IsFloat() && like.DType().IsFloat()):
+		return nil, fmt.Errorf("got %v, want %v: %w", spec, like, ErrFile)
+	}
+	a, err := f.Array(name)
+	if err != nil {
+		return nil, err
+	}
+	value := s.FromArray(a)
+	if a.DType != like.DType() {
+		defer value.Close()
+		converted := s.Cast(value, like.DType())
+		return converted, converted.Err()
+	}
+	return value, value.Err()
+}

@@ -1,0 +1,52 @@
+package nn
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+// Init draws the first values of float32 parameters. They depend on the seed and
+// on the order of the draws, and not on the back end. Parameters belong to its
+// session handle, and carry any error of making them.
+type Init struct {
+	session *tensor.Session
+	seeds   *rand.Rand
+}
+
+// NewInit returns a source of parameters.
+func NewInit(s *tensor.Session, seed uint64) *Init {
+	return &Init{s.Unrecorded(), rand.New(rand.NewPCG(seed, 0))}
+}
+
+// Full returns a parameter in which every element is value.
+func (in *Init) Full(value float64, shape ...int) *Parameter {
+	return &Parameter{Value: in.session.Full(shape, tensor.Float32, value)}
+}
+
+// Uniform returns a parameter that is uniform between -limit and limit.
+func (in *Init) Uniform(limit float64, shape ...int) *Parameter {
+	s := in.session.Scope()
+	defer s.Close()
+	return &Parameter{Value: in.session.Scale(s.AddScalar(s.Uniform(shape, tensor.Float32, in.seeds.Uint64()), -0.5), 2*limit)}
+}
+
+// Normal returns a parameter that is normal with mean 0. Between back ends its
+// values differ by rounding.
+func (in *Init) Normal(deviation float64, shape ...int) *Parameter {
+	unit := in.session.Normal(shape, tensor.Float32, in.seeds.Uint64())
+	defer unit.Close()
+	return &Parameter{Value: in.session.Scale(unit, deviation)}
+}
+
+// affine returns a weight and a bias for its first axis, as PyTorch draws them:
+// uniform within 1/√(inputs of each output).
+func (in *Init) affine(shape ...int) (weight, bias *Parameter) {
+	inputs := 1.0
+	for _, n := range shape[1:] {
+		inputs *= float64(n)
+	}
+	limit := 1 / math.Sqrt(max(1, inputs))
+	return in.Uniform(limit, shape...), in.Uniform(limit, shape[0])
+}

@@ -1,0 +1,120 @@
+package nn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+// LayerNorm normalises the last axis; see [tensor.Session.LayerNorm].
+type LayerNorm struct {
+	Weight, Bias *Parameter // [dim], or nil
+	Eps          float64
+}
+
+// NewLayerNorm returns a layer with a weight of ones, a bias of zeros and an Eps of 1e-5.
+func NewLayerNorm(init *Init, dim int) *LayerNorm {
+	return &LayerNorm{init.Full(1, dim), init.Full(0, dim), 1e-5}
+}
+
+// Forward returns a tensor like x, [..., dim].
+func (l *LayerNorm) Forward(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
+	return s.LayerNorm(x, l.Weight.value(), l.Bias.value(), l.Eps)
+}
+
+// BatchNorm normalises each channel of [batch, channels, ...] over all other axes.
+//
+// Training uses the batch's mean and biased variance, and moves the running
+// statistics by Momentum towards the mean and the unbiased variance. A batch
+// with fewer than two values for each channel leaves them alone. Evaluation uses them.
+type BatchNorm struct {
+	Mode
+	Weight, Bias            *Parameter // [channels], or nil
+	RunningMean, RunningVar *Parameter // [channels], frozen
+	NumBatchesTracked       *Parameter // an int64, frozen, as PyTorch's files have
+	Eps, Momentum           float64
+
+	session *tensor.Session // owns the statistics
+}
+
+// NewBatchNorm returns a layer with an Eps of 1e-5 and a Momentum of 0.1.
+func NewBatchNorm(init *Init, channels int) *BatchNorm {
+	frozen := func(value *tensor.Tensor) *Parameter { return &Parameter{Value: value, Frozen: true} }
+	return &BatchNorm{
+		Weight: init.Full(1, channels), Bias: init.Full(0, channels),
+		RunningMean: frozen(init.Full(0, channels).Value), RunningVar: frozen(init.Full(1, channels).Value),
+		NumBatchesTracked: frozen(init.session.Zeros(nil, tensor.Int64)),
+		Eps:               1e-5, Momentum: 0.1, session: init.session,
+	}
+}
+
+// Forward returns a tensor like x.
+func (b *BatchNorm) Forward(outer *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
+	mean, variance := b.RunningMean.value(), b.RunningVar.value()
+	if err := cmp.Or(x.Err(), mean.Err(), variance.Err()); err != nil {
+		return tensor.Failed(err)
+	}
+	channels := mean.Len()
+	if x.Rank() < 2 || x.Dim(1) != channels {
+		return tensor.Failed(errorf("BatchNorm", tensor.ErrShape, "x: got shape %v, want [batch %d ...]", x.Shape(), channels))
+	}
+	s := outer.Scope()
+	defer s.Close()
+	axes := []int{0}
+	for axis := 2; axis < x.Rank(); axis++ {
+		axes = append(axes, axis)
+	}
+	spread := func(t *tensor.Tensor) *tensor.Tensor {
+		return s.Reshape(t, append([]int{channels}, slices.Repeat([]int{1}, x.Rank()-2)...)...)
+	}
+
+	measure := b.Training() && x.Len() > 0
+	if measure {
+		mean = s.Mean(x, axes...)
+	}
+	centred := s.Sub(x, spread(mean))
+	if measure {
+		variance = s.Mean(s.Mul(centred, centred), axes...)
+	}
+	weight := b.Weight.value()
+	if weight == nil {
+		weight = s.Ones(nil, x.DType())
+	}
+	y := s.Mul(centred, spread(s.Div(weight, s.Sqrt(s.AddScalar(variance, b.Eps)))))
+	if b.Bias != nil {
+		y = s.Add(y, spread(b.Bias.Value))
+	}
+	if n := float64(x.Len() / max(1, channels)); measure && n > 1 && y.Err() == nil {
+		if err := b.track(s.Unrecorded(), mean, s.Unrecorded().Scale(variance, n/(n-1))); err != nil {
+			return tensor.Failed(err)
+		}
+	}
+	return outer.Keep(y)
+}
+
+// track replaces the statistics, all or none.
+func (b *BatchNorm) track(s *tensor.Session, mean, variance *tensor.Tensor) error {
+	blend := func(old *Parameter, measured *tensor.Tensor) *tensor.Tensor {
+		return s.Add(s.Scale(old.Value, 1-b.Momentum), s.Scale(measured, b.Momentum))
+	}
+	next := map[*Parameter]*tensor.Tensor{b.RunningMean: blend(b.RunningMean, mean), b.RunningVar: blend(b.RunningVar, variance)}
+	if count := b.NumBatchesTracked; count != nil {
+		next[count] = s.Add(count.Value, s.Ones(nil, tensor.Int64))
+	}
+	return replace(cmp.Or(b.session, s.Unscoped()), next)
+}
+
+// replace gives parameters new values, which an owner keeps, unless one carries an error.
+func replace(owner *tensor.Session, next map[*Parameter]*tensor.Tensor) error {
+	for _, value := range next {
+		if err := cmp.Or(value.Err(), owner.Err()); err != nil {
+			return err
+		}
+	}
+	for p, value := range next {
+		p.Value.Close()
+		p.Value = owner.Detach(value)
+	}
+	return nil
+}

@@ -1,0 +1,250 @@
+package tensor
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpuops"
+)
+
+// Gather returns the slices of x at some indices along an axis, as NumPy's take
+// does: the indices' shape takes the place of that axis. Indices are Int32 or
+// Int64, and one that is not from 0 up to the axis's length is an error.
+//
+// A GPU waits for that check the first time that a tensor is used as indices.
+func (s *Session) Gather(x, indices *Tensor, axis int) *Tensor {
+	return s.Apply(gatherOp, Attrs{"axis": axis}, x, indices)
+}
+
+// GatherAlong is [Session.Gather] with indices of their own for each line along
+// the axis, as NumPy's take_along_axis: they have x's shape but for that axis,
+// and so does the result.
+func (s *Session) GatherAlong(x, indices *Tensor, axis int) *Tensor {
+	return s.Apply(gatherOp, Attrs{"axis": axis, "along": true}, x, indices)
+}
+
+// ScatterAdd returns x with each update added at the place that [Session.Gather]
+// would take it from. Updates to one place are added in their order, so the
+// result is the same on every run. x is numeric.
+func (s *Session) ScatterAdd(x, indices, updates *Tensor, axis int) *Tensor {
+	return s.Apply(scatterAddOp, Attrs{"axis": axis}, x, indices, updates)
+}
+
+// ScatterAddAlong is [Session.ScatterAdd] for the places of [Session.GatherAlong].
+func (s *Session) ScatterAddAlong(x, indices, updates *Tensor, axis int) *Tensor {
+	return s.Apply(scatterAddOp, Attrs{"axis": axis, "along": true}, x, indices, updates)
+}
+
+var gatherOp, scatterAddOp *Op
+
+func init() {
+	attrs := []Attr{{Name: "axis", Default: 0}, {Name: "along", Default: false}}
+	gatherOp = MustRegister(&Op{
+		Name: "gather", Doc: "x at indices along an axis",
+		Inputs: []string{"x", "indices"}, Outputs: []string{"y"}, Attrs: attrs,
+		Shape: func(p *Plan) error {
+			shape, err := selectedShape(p)
+			p.Output(p.In[0].DType, shape...)
+			return err
+		},
+		Reference: func(c *Call) error {
+			return eachSelected(c, func(selected, source int) { copyElement(c.Out[0], selected, c.In[0], source) })
+		},
+		CPU: gatherOnCPU, GPU: gatherOnGPU,
+		Kernels: append(gpuops.Gather.Kernels(), gpuops.CheckIndices),
+		Gradient: func(b *Backward) []*Tensor {
+			zeros := b.Session.Zeros(b.In[0].shape(), b.In[0].DType())
+			return []*Tensor{b.Session.Apply(scatterAddOp, b.Attrs, zeros, b.In[1], b.Grad[0])}
+		},
+		Cases: func() []Case { return selectionCases(allDTypes, false) },
+	})
+
+	scatterAddOp = MustRegister(&Op{
+		Name: "scatter_add", Doc: "x with updates added at indices along an axis",
+		Inputs: []string{"x", "indices", "updates"}, Outputs: []string{"y"}, Attrs: attrs,
+		Shape: func(p *Plan) error {
+			shape, err := selectedShape(p)
+			p.Output(p.In[0].DType, p.In[0].Shape...)
+			return cmp.Or(err, p.WantDType(0, numberDTypes...), p.Want(2, p.In[0].DType, shape...))
+		},
+		Reference: func(c *Call) error {
+			y, updates := c.Out[0], c.In[2]
+			copy(y.Data, c.In[0].Data)
+			return eachSelected(c, func(selected, to int) {
+				if y.DType.IsFloat() {
+					y.setFloat(to, y.float(to)+updates.float(selected))
+				} else {
+					y.setInteger(to, y.integer(to)+updates.integer(selected))
+				}
+			})
+		},
+		Bound: scatterAddBound, CPU: scatterAddOnCPU, GPU: scatterAddOnGPU,
+		Kernels: gpuops.SorterKernels(append(gpuops.ScatterAdd.Kernels(), gpuops.CheckIndices, gpuops.SelectionKeys)...),
+		Gradient: func(b *Backward) []*Tensor {
+			return []*Tensor{b.Grad[0], nil, b.Session.Apply(gatherOp, b.Attrs, b.Grad[0], b.In[1])}
+		},
+		Cases: func() []Case { return selectionCases(numberDTypes, true) },
+	})
+}
+
+// selectedShape checks x and the indices, and returns the shape of what they select.
+func selectedShape(p *Plan) ([]int, error) {
+	x, indices, axis := p.In[0], p.In[1], p.Attrs.Int("axis")
+	if err := cmp.Or(checkAxis("axis", axis, len(x.Shape)), p.WantDType(1, Int32, Int64)); err != nil {
+		return nil, err
+	}
+	if slabAround(x.Shape, axis).n == 0 && indices.Len() > 0 {
+		return nil, fmt.Errorf("indices: got %d, and axis %d of %v is empty: %w", indices.Len(), axis, x.Shape, ErrArgument)
+	}
+	if p.Attrs.Bool("along") {
+		return indices.Shape, p.Want(1, indices.DType, withAxis(x.Shape, axis, Dynamic)...)
+	}
+	return withAxis(x.Shape, axis, indices.Shape...), nil
+}
+
+// selection is k places in each line of a slab: the same k, unless along is set.
+type selection struct {
+	slab
+	k     int
+	along bool
+}
+
+func selectionOf(attrs Attrs, x, indices Spec) selection {
+	s := selection{slabAround(x.Shape, attrs.Int("axis")), indices.Len(), attrs.Bool("along")}
+	if s.along {
+		s.k = slabAround(indices.Shape, attrs.Int("axis")).n
+	}
+	return s
+}
+
+func (s selection) check(indices Array) error {
+	for i := range indices.Len() {
+		if index := indices.integer(i); index < 0 || index >= int64(s.n) {
+			return fmt.Errorf("indices: element %d is %d, want 0 to %d: %w", i, index, s.n-1, ErrArgument)
+		}
+	}
+	return nil
+}
+
+func (s selection) checkKey() string { return fmt.Sprint("indices below ", s.n) }
+
+// eachSelected is the definition: it visits each selected element, with its place in x.
+func eachSelected(c *Call, visit func(selected, source int)) error {
+	s, indices := selectionOf(c.Attrs, c.In[0].Spec, c.In[1].Spec), c.In[1]
+	if err := s.check(indices); err != nil {
+		return err
+	}
+	for at := range s.outer * s.k * s.inner {
+		which := at / s.inner % s.k
+		if s.along {
+			which = at
+		}
+		visit(at, s.at(at/s.inner/s.k, int(indices.integer(which)), at%s.inner))
+	}
+	return nil
+}
+
+// scatterAddBound allows each addition to round the magnitude of its place's terms.
+func scatterAddBound(c *Call, unit float64) error {
+	y := Elements[float64](c.Out[0])
+	if y == nil {
+		return nil
+	}
+	terms := make([]float64, len(y))
+	for i, x := range Elements[float64](c.In[0]) {
+		y[i] = math.Abs(x)
+	}
+	err := eachSelected(c, func(selected, to int) { y[to], terms[to] = y[to]+math.Abs(c.In[2].float(selected)), terms[to]+1 })
+	for i := range y {
+		y[i] *= terms[i] * unit
+	}
+	return err
+}
+
+// selectOnGPU checks the indices.
+func selectOnGPU(c *GPUCall) (s selection, words int, err error) {
+	indices := c.In[1]
+	s, words = selectionOf(c.Attrs, c.In[0].Spec, indices.Spec), indices.DType.Size()/4
+	return s, words, c.CheckOnce(1, s.checkKey(), func() error {
+		if c.FirstFault(gpuops.CheckIndices, indices.Len(), indices, indices.Len(), s.n, words) >= 0 {
+			return s.check(c.Download(indices))
+		}
+		return nil
+	})
+}
+
+func gatherOnGPU(c *GPUCall) error {
+	s, words, err := selectOnGPU(c)
+	if y := c.Out[0]; err == nil {
+		c.LaunchThreads(gpuops.Gather[y.DType.gpu()], y.Len(), y, c.In[0], c.In[1], y.Len(), s.n, s.k, s.inner, s.along, words)
+	}
+	return err
+}
+
+// scatterAddOnGPU sorts the indices, so that it needs no atomics.
+func scatterAddOnGPU(c *GPUCall) error {
+	s, words, err := selectOnGPU(c)
+	if err != nil {
+		return err
+	}
+	y, count := c.Out[0], c.In[1].Len()
+	keyed, summed := selection{slab{1, s.n, 1}, s.k, false}, s
+	if s.along { // each element has its own index, so x is one long line
+		keyed, summed = s, selection{slab{1, y.Len(), 1}, count, false}
+	}
+	rows := c.Scratch(Uint32, count)
+	keys := rows
+	if count > 0 {
+		sorter := c.queue().NewSorter(rows, count, bits.Len(uint(summed.n)))
+		c.LaunchThreads(gpuops.SelectionKeys, count, sorter.Keys, c.In[1], count, keyed.n, keyed.k, keyed.inner, keyed.along, words)
+		sorter.Sort(bits.Len(uint(summed.n)))
+		keys = sorter.Keys
+	}
+	c.LaunchThreads(gpuops.ScatterAdd[y.DType.gpu()], y.Len(), y, c.In[0], c.In[2], keys, rows, y.Len(), count, summed.n, summed.k, summed.inner)
+	return nil
+}
+
+func selectionCases(dtypes []DType, scatter bool) []Case {
+	pick := func(dtype, indexType DType, shape []int, axis int, along bool, indexShape ...int) Case {
+		name := fmt.Sprintf("%v %v at %v %v axis:%d along:%v", dtype, shape, indexType, indexShape, axis, along)
+		return Case{Name: name, Attrs: Attrs{"axis": axis, "along": along}, Inputs: func(r *rand.Rand) []Array {
+			inputs := []Array{RandomArray(r, dtype, shape...), RandomArray(r, indexType, indexShape...)}
+			for i := range inputs[1].Len() {
+				inputs[1].setInteger(i, r.Int64N(int64(max(1, slabAround(shape, axis).n))))
+			}
+			switch {
+			case scatter && along:
+				inputs = append(inputs, RandomArray(r, dtype, indexShape...))
+			case scatter:
+				inputs = append(inputs, RandomArray(r, dtype, withAxis(shape, axis, indexShape...)...))
+			}
+			return inputs
+		}}
+	}
+	outOfRange := func(indexType DType, index int64) Case {
+		c := pick(Float32, indexType, []int{4, 3}, 0, false, 5)
+		return Case{Name: fmt.Sprint(c.Name, " with the index ", index), Attrs: c.Attrs, Err: ErrArgument, Inputs: func(r *rand.Rand) []Array {
+			inputs := c.Inputs(r)
+			inputs[1].setInteger(3, index)
+			return inputs
+		}}
+	}
+	var cases []Case
+	for _, dtype := range dtypes {
+		cases = append(cases, pick(dtype, Int32, []int{2, 5, 3}, 1, false, 2, 4), pick(dtype, Int64, []int{2, 5, 3}, -2, true, 2, 7, 3))
+	}
+	return slices.Concat(cases, []Case{
+		smooth(pick(Float32, Int64, []int{5, 17}, 0, false, 9)), smooth(pick(Float32, Int32, []int{6, 4}, -1, true, 6, 1)),
+		pick(Float32, Int32, []int{1}, 0, false), pick(Float32, Int32, []int{4, 3}, 0, false, 0), pick(Float32, Int32, []int{4, 0}, 0, false, 2),
+		pick(Float32, Int32, []int{300, 33}, 0, false, 1100), pick(Float16, Int32, []int{70, 9}, 1, true, 70, 500),
+		outOfRange(Int32, 4), outOfRange(Int32, -1), outOfRange(Int64, 1<<32),
+		refused(ErrArgument, pick(Float32, Int32, []int{0, 3}, 0, false, 1)),
+		refused(ErrShape, pick(Float32, Int32, []int{4, 3}, 0, true, 4, 2)),
+		refused(ErrDType, pick(Float32, Uint8, []int{4, 3}, 0, false, 2)),
+		timed(pick(Float32, Int32, []int{32000, 256}, 0, false, 16384)),
+	})
+}

@@ -1,0 +1,118 @@
+package tensor
+
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// selectOnCPU checks the indices, and returns them as int64.
+func selectOnCPU(c *Call) (selection, []int64, error) {
+	indices := c.In[1]
+	s := selectionOf(c.Attrs, c.In[0].Spec, indices.Spec)
+	err := c.CheckOnce(1, s.checkKey(), func() error { return s.check(indices) })
+	if indices.DType != Int64 {
+		indices = ArrayOf(Scratch[int64](c, indices.Len()))
+		castOnCPU(c, indices, c.In[1])
+	}
+	return s, Elements[int64](indices), err
+}
+
+func gatherOnCPU(c *Call) error {
+	s, indices, err := selectOnCPU(c)
+	if err == nil {
+		map[int]func(*Call, selection, []int64){1: gather[uint8], 2: gather[uint16], 4: gather[uint32], 8: gather[uint64]}[c.In[0].DType.Size()](c, s, indices)
+	}
+	return err
+}
+
+func gather[T any](c *Call, s selection, indices []int64) {
+	x, y := mem.Cast[T](c.In[0].Data), mem.Cast[T](c.Out[0].Data)
+	c.ParallelFor(s.outer*s.k, elementGrain/s.inner, func(_, start, end int) {
+		for row, outer, j := start, start/s.k, start%s.k; row < end; row++ {
+			if out := y[row*s.inner:][:s.inner]; s.along {
+				for i, index := range indices[row*s.inner:][:s.inner] {
+					out[i] = x[s.at(outer, int(index), i)]
+				}
+			} else {
+				copy(out, x[s.at(outer, int(indices[j]), 0):])
+			}
+			if j++; j == s.k {
+				outer, j = outer+1, 0
+			}
+		}
+	})
+}
+
+func scatterAddOnCPU(c *Call) error {
+	s, indices, err := selectOnCPU(c)
+	if err != nil {
+		return err
+	}
+	sumInto(c, c.In[0], c.In[2], func(y, updates Array) {
+		switch y.DType {
+		case Float32:
+			scatterAdd(c, s, indices, y, updates, cpu.KernelsFor[float32](c.tier()).Add)
+		case Float64:
+			scatterAdd(c, s, indices, y, updates, cpu.KernelsFor[float64](c.tier()).Add)
+		case Int8, Uint8:
+			scatterAdd(c, s, indices, y, updates, addEach[uint8])
+		case Int32, Uint32:
+			scatterAdd(c, s, indices, y, updates, addEach[uint32])
+		default:
+			scatterAdd(c, s, indices, y, updates, addEach[uint64])
+		}
+	})
+	return nil
+}
+
+// sumInto starts the output as a copy of initial, or as zeros if that is absent,
+// and lets add sum terms into it. The 16-bit floats go through float32.
+func sumInto(c *Call, initial, terms Array, add func(y, terms Array)) {
+	y := c.Out[0]
+	if y.DType.Size() == 2 {
+		wide := ArrayOf(Scratch[float32](c, terms.Len()))
+		castOnCPU(c, wide, terms)
+		y, terms = ArrayOf(Scratch[float32](c, y.Len())), wide
+		defer castOnCPU(c, c.Out[0], y)
+	}
+	if initial.Present() {
+		castOnCPU(c, y, initial)
+	} else {
+		c.ParallelFor(len(y.Data), 4*elementGrain, func(_, start, end int) { clear(y.Data[start:end]) })
+	}
+	add(y, terms)
+}
+
+func addEach[T number](dst, x, y []T) {
+	for i := range dst {
+		dst[i] = x[i] + y[i]
+	}
+}
+
+// scatterAdd gives each task a range of x's rows, which it picks out of all the
+// indices, so that a row has one writer and keeps the order of its updates.
+func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Array, add func(dst, x, y []T)) {
+	y, updates := mem.Cast[T](out.Data), mem.Cast[T](terms.Data)
+	grain := s.outer * s.n
+	if len(updates) > elementGrain {
+		grain = ceilDiv(grain, c.Threads())
+	}
+	c.ParallelFor(s.outer*s.n, grain, func(_, start, end int) {
+		for outer := start / s.n; outer*s.n < end; outer++ {
+			owns := func(index int64) bool { return uint(outer*s.n+int(index)-start) < uint(end-start) }
+			for j := range s.k {
+				first := (outer*s.k + j) * s.inner
+				if s.along {
+					for i, index := range indices[first:][:s.inner] {
+						if owns(index) {
+							y[s.at(outer, int(index), i)] += updates[first+i]
+						}
+					}
+				} else if owns(indices[j]) {
+					row := y[s.at(outer, int(indices[j]), 0):][:s.inner]
+					add(row, row, updates[first:][:s.inner])
+				}
+			}
+		}
+	})
+}

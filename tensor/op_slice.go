@@ -1,0 +1,182 @@
+package tensor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpuops"
+)
+
+// Slice returns a copy of the part of x from start up to end along an axis,
+// which counts from the end if negative. As in Go, 0 ≤ start ≤ end ≤ the length.
+func (s *Session) Slice(x *Tensor, axis, start, end int) *Tensor {
+	return s.Apply(sliceOp, Attrs{"axis": axis, "start": start, "end": end}, x)
+}
+
+// Concat joins one or more tensors along an axis, which counts from the end if
+// negative. They have one type, and one shape but for that axis.
+func (s *Session) Concat(axis int, xs ...*Tensor) *Tensor {
+	return s.Apply(concatOp, Attrs{"axis": axis}, xs...)
+}
+
+var sliceOp, concatOp *Op
+
+func init() {
+	sliceOp = MustRegister(piecewise(&Op{
+		Name: "slice", Doc: "x from start up to end along an axis",
+		Inputs: []string{"x"},
+		Attrs:  []Attr{{Name: "axis", Default: 0}, {Name: "start", Default: 0}, {Name: "end", Default: 0, Required: true}},
+		Shape:  sliceShape, Gradient: sliceGradient, Cases: sliceCases,
+	}, func(attrs Attrs, _ int, _, y slab) piece { return piece{from: attrs.Int("start"), n: y.n} }))
+
+	concatOp = MustRegister(piecewise(&Op{
+		Name: "concat", Doc: "the inputs, joined along an axis",
+		Inputs: []string{"x"}, Variadic: true,
+		Attrs: []Attr{{Name: "axis", Default: 0}},
+		Shape: concatShape, Gradient: concatGradient, Cases: concatCases,
+	}, func(_ Attrs, done int, x, _ slab) piece { return piece{to: done, n: x.n} }))
+}
+
+// piece is the n places along the axis that an input gives to the output.
+type piece struct{ from, to, n int }
+
+// piecewise completes an op whose output is a piece of each input in turn.
+// pieceOf is told how many places the inputs before have given.
+func piecewise(op *Op, pieceOf func(attrs Attrs, done int, x, y slab) piece) *Op {
+	each := func(attrs Attrs, inputs int, shapeOf func(int) []int, out []int, visit func(i int, p piece, x, y slab)) error {
+		y, done := slabAround(out, attrs.Int("axis")), 0
+		for i := range inputs {
+			x := slabAround(shapeOf(i), attrs.Int("axis"))
+			p := pieceOf(attrs, done, x, y)
+			if done += p.n; p.n > 0 {
+				visit(i, p, x, y)
+			}
+		}
+		return nil
+	}
+	onHost := func(c *Call, visit func(in Array, p piece, x, y slab)) error {
+		return each(c.Attrs, len(c.In), func(i int) []int { return c.In[i].Shape }, c.Out[0].Shape,
+			func(i int, p piece, x, y slab) { visit(c.In[i], p, x, y) })
+	}
+	op.Outputs, op.Kernels = []string{"y"}, gpuops.CopyRuns.Kernels()
+	op.Reference = func(c *Call) error {
+		return onHost(c, func(in Array, p piece, x, y slab) {
+			for at := range x.outer * p.n * x.inner {
+				o, j, i := at/x.inner/p.n, at/x.inner%p.n, at%x.inner
+				copyElement(c.Out[0], y.at(o, p.to+j, i), in, x.at(o, p.from+j, i))
+			}
+		})
+	}
+	op.CPU = func(c *Call) error {
+		return onHost(c, func(in Array, p piece, x, y slab) {
+			run := p.n * x.inner
+			c.ParallelFor(x.outer*run, elementGrain, func(_, start, end int) {
+				for o, within := start/run, start%run; start < end; o, within = o+1, 0 {
+					n, to, from := min(run-within, end-start), y.at(o, p.to, within), x.at(o, p.from, within)
+					copy(c.Out[0].slice(to, to+n).Data, in.slice(from, from+n).Data)
+					start += n
+				}
+			})
+		})
+	}
+	op.GPU = func(c *GPUCall) error {
+		return each(c.Attrs, len(c.In), func(i int) []int { return c.In[i].Shape }, c.Out[0].Shape, func(i int, p piece, x, y slab) {
+			run := p.n * x.inner
+			c.LaunchThreads(gpuops.CopyRuns[c.In[i].DType.gpu()], x.outer*run, c.Out[0], c.In[i], x.outer*run, run,
+				p.to*y.inner, y.n*y.inner, p.from*x.inner, x.n*x.inner)
+		})
+	}
+	return op
+}
+
+func (s slab) at(outer, j, inner int) int { return (outer*s.n+j)*s.inner + inner }
+
+func copyElement(dst Array, i int, src Array, j int) {
+	copy(dst.slice(i, i+1).Data, src.slice(j, j+1).Data)
+}
+
+// withAxis returns a shape in which one axis is replaced by any number of others.
+func withAxis(shape []int, axis int, dims ...int) []int {
+	axis = (axis + len(shape)) % len(shape)
+	return slices.Concat(shape[:axis], dims, shape[axis+1:])
+}
+
+func sliceShape(p *Plan) error {
+	x, axis, start, end := p.In[0], p.Attrs.Int("axis"), p.Attrs.Int("start"), p.Attrs.Int("end")
+	if err := checkAxis("axis", axis, len(x.Shape)); err != nil {
+		return err
+	}
+	if n := slabAround(x.Shape, axis).n; start < 0 || start > end || end > n {
+		return fmt.Errorf("got the range %d to %d, want one within 0 to %d, axis %d of %v: %w", start, end, n, axis, x.Shape, ErrArgument)
+	}
+	p.Output(x.DType, withAxis(x.Shape, axis, end-start)...)
+	return nil
+}
+
+func concatShape(p *Plan) error {
+	first, axis, n := p.In[0], p.Attrs.Int("axis"), 0
+	if err := checkAxis("axis", axis, len(first.Shape)); err != nil {
+		return err
+	}
+	for i, x := range p.In {
+		if !x.Present() {
+			return fmt.Errorf("x[%d]: %w", i, errNilTensor)
+		}
+		if err := p.Want(i, first.DType, withAxis(first.Shape, axis, Dynamic)...); err != nil {
+			return err
+		}
+		n = min(n+slabAround(x.Shape, axis).n, maxBytes+1)
+	}
+	p.Output(first.DType, withAxis(first.Shape, axis, n)...)
+	return nil
+}
+
+func sliceGradient(b *Backward) []*Tensor {
+	s, x, axis := b.Session, b.In[0], b.Attrs.Int("axis")
+	zeros := func(n int) *Tensor { return s.Zeros(withAxis(x.shape(), axis, n), x.DType()) }
+	return []*Tensor{s.Concat(axis, zeros(b.Attrs.Int("start")), b.Grad[0], zeros(x.Dim(axis)-b.Attrs.Int("end")))}
+}
+
+func concatGradient(b *Backward) []*Tensor {
+	grads, axis, start := make([]*Tensor, len(b.In)), b.Attrs.Int("axis"), 0
+	for i, x := range b.In {
+		if b.Needs[i] {
+			grads[i] = b.Session.Slice(b.Grad[0], axis, start, start+x.Dim(axis))
+		}
+		start += x.Dim(axis)
+	}
+	return grads
+}
+
+func sliceCases() []Case {
+	slice := func(dtype DType, axis, start, end int, shape ...int) Case {
+		return randomCase(Attrs{"axis": axis, "start": start, "end": end}, dtype, shape)
+	}
+	cases := []Case{
+		smooth(slice(Float32, 1, 1, 3, 2, 5, 3)), smooth(slice(Float64, 0, 0, 2, 2, 3)),
+		slice(Float32, -1, 2, 2, 3, 4), slice(Float32, 0, 0, 1, 1), slice(Float32, -1, 1, 300, 120, 301),
+		refused(ErrArgument, slice(Float32, 2, 0, 1, 3, 4)), refused(ErrArgument, slice(Float32, 1, 0, 5, 3, 4)),
+		refused(ErrArgument, slice(Float32, 1, -1, 2, 3, 4)), refused(ErrArgument, slice(Float32, 1, 3, 2, 3, 4)),
+		timed(slice(Float32, 1, 0, 512, 4096, 1024)),
+	}
+	for _, dtype := range allDTypes {
+		cases = append(cases, slice(dtype, -2, 1, 4, 3, 5, 7))
+	}
+	return cases
+}
+
+func concatCases() []Case {
+	along := func(axis int) Attrs { return Attrs{"axis": axis} }
+	cases := []Case{
+		smooth(randomCase(along(-1), Float32, []int{3, 2}, []int{3, 0}, []int{3, 4})),
+		randomCase(along(0), Float32, []int{1}), randomCase(along(1), Float32, []int{0, 2}, []int{0, 3}),
+		randomCase(along(1), Float32, []int{120, 301}, []int{120, 1}),
+		refused(ErrShape, randomCase(along(0), Float32, []int{2, 3}, []int{2, 4})),
+		refused(ErrArgument, randomCase(along(0), Float32, nil, nil)),
+		timed(randomCase(along(1), Float32, []int{4096, 512}, []int{4096, 512})),
+	}
+	for _, dtype := range allDTypes {
+		cases = append(cases, randomCase(along(1), dtype, []int{3, 1, 5}, []int{3, 2, 5}, []int{3, 1, 5}))
+	}
+	return cases
+}
