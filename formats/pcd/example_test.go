@@ -20,6 +20,6 @@ nan nan nan 255 0
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("%d %v %d %v\n", cloud.Len(), cloud.XYZ, cloud.Color, cloud.Fields)
-	// Output: 2 [0 0.5 1 NaN NaN NaN] [255 0 0 0 0 255] [{label 1 [7 0]}]
+	fmt.Printf("%d %v %d %v\n", cloud.Len(), cloud.XYZ, cloud.Color, cloud.Labels)
+	// Output: 2 [0 0.5 1 NaN NaN NaN] [255 0 0 0 0 255] [7 0]
 }

@@ -29,6 +29,7 @@ import (
 	"math"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/internal/columns"
 	"github.com/kiln/kiln/formats/internal/input"
 )
 
@@ -47,6 +48,7 @@ func Read(r io.Reader) (*formats.Cloud, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pcd: %w", err)
 	}
+	columns.Recognise(cloud)
 	return cloud, nil
 }
 

@@ -138,7 +138,7 @@ func TestRead(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				if got := fmt.Sprint(*cloud); got != c.want {
+				if got := fmt.Sprintf("{%v %v %v}", cloud.XYZ, cloud.Color, cloud.Fields); got != c.want {
 					t.Errorf("%T: got %s, want %s", r, got, c.want)
 				}
 			}

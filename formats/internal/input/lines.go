@@ -63,6 +63,13 @@ func (l *Lines) Next() ([][]byte, error) {
 	}
 }
 
+// NextLine returns the next line whole, without its end, or [io.EOF]. It is
+// valid until the next call.
+func (l *Lines) NextLine() ([]byte, error) {
+	err := l.readLine()
+	return l.line, err
+}
+
 func (l *Lines) readLine() error {
 	l.line = l.line[:0]
 	l.number++

@@ -1,0 +1,214 @@
+// Package las reads and writes the ASPRS LAS files of lidar surveys: versions
+// 1.0 to 1.4, point formats 0 to 10.
+//
+// A point's label is its classification, without the flags that share its byte
+// in formats 0 to 5. The fields are intensity, return_number, number_of_returns,
+// classification_flags (1 synthetic, 2 key point, 4 withheld, 8 overlap),
+// scan_angle in degrees, user_data, point_source_id, then gps_time and nir where
+// the format has them, then the extra bytes that the file describes, scaled.
+//
+// Colours keep their high byte, unless no value in the file is above 255: many
+// writers store 8-bit colours as they are.
+//
+// [Read] holds up to 2^30 values (2^27 on a 32-bit machine). [Scan] and
+// [Relabel] take files of any size.
+package las
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/internal/columns"
+)
+
+// The most points, and bytes of records, that are handled at a time.
+const partPoints, partBytes = 1 << 16, 4 << 20
+
+// Read reads the cloud in the size bytes of r. If they end early, the error
+// wraps [io.ErrUnexpectedEOF].
+func Read(r io.ReaderAt, size int64) (*formats.Cloud, error) {
+	f, err := open(r, size)
+	var cloud *formats.Cloud
+	if err == nil {
+		cloud, err = f.readAll()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("las: %w", err)
+	}
+	return cloud, nil
+}
+
+// ReadFile is [Read] on the file at path.
+func ReadFile(path string) (cloud *formats.Cloud, err error) {
+	err = withFile(path, func(f *file) error {
+		cloud, err = f.readAll()
+		return err
+	})
+	return cloud, err
+}
+
+// Scan calls visit on the points of the file at path, in order, in parts of at
+// most 65,536 that visit may keep. It stops at visit's first error, and returns
+// it as it is.
+func Scan(path string, visit func(part *formats.Cloud) error) error {
+	return withFile(path, func(f *file) error {
+		d, err := f.newDecoder()
+		if err != nil {
+			return err
+		}
+		return f.eachBlock(func(records []byte) error {
+			part := d.newCloud(len(records) / f.recordSize)
+			d.appendTo(part, records)
+			return callers(visit(part))
+		})
+	})
+}
+
+// callerError is an error from the caller's function or writer, for which the
+// file is not to blame.
+type callerError struct{ error }
+
+func callers(err error) error {
+	if err == nil {
+		return nil
+	}
+	return callerError{err}
+}
+
+func withFile(path string, use func(*file) error) error {
+	r, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	info, err := r.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s: las: not a regular file", path)
+	}
+	f, err := open(r, info.Size())
+	if err == nil {
+		err = use(f)
+	}
+	if passed, ok := errors.AsType[callerError](err); ok {
+		return passed.error
+	}
+	if err != nil {
+		return fmt.Errorf("%s: las: %w", path, err)
+	}
+	return nil
+}
+
+// eachBlock calls visit on the uncompressed records, a bounded number at a time.
+func (f *file) eachBlock(visit func(records []byte) error) error {
+	r, err := f.records()
+	if err != nil {
+		return err
+	}
+	step := min(f.count, partPoints, int64(partBytes/f.recordSize))
+	block := make([]byte, int(step)*f.recordSize)
+	for left := f.count; left > 0; left -= step {
+		block = block[:int(min(left, step))*f.recordSize]
+		if _, err := io.ReadFull(r, block); err != nil {
+			return err
+		}
+		if err := visit(block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *file) records() (io.Reader, error) {
+	if f.compressed() {
+		return nil, errors.New("the points are compressed (LAZ); convert the file to LAS")
+	}
+	return io.NewSectionReader(f.r, f.start, f.end-f.start), nil
+}
+
+func (f *file) readAll() (*formats.Cloud, error) {
+	d, err := f.newDecoder()
+	if err != nil {
+		return nil, err
+	}
+	if limit := columns.MaxValues / (4 + len(d.dims)); f.count > int64(limit) {
+		return nil, fmt.Errorf("the header claims %d points, over the limit of %d that are read at once", f.count, limit)
+	}
+	// A compressed file's count is proved only by decoding, but few take under two bytes a point.
+	cloud := d.newCloud(int(min(f.count, (f.end-f.start)/2, 16*(f.end-f.start)/int64(f.recordSize))))
+	err = f.eachBlock(func(records []byte) error {
+		d.appendTo(cloud, records)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return cloud, nil
+}
+
+// decoder turns records into points.
+type decoder struct {
+	*file
+	dims      []dimension
+	colorByte int // which of a channel's two bytes is kept
+}
+
+func (f *file) newDecoder() (*decoder, error) {
+	dims, err := f.dimensions()
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{file: f, dims: dims}
+	at := layouts[f.format].color
+	if at == 0 {
+		return d, nil
+	}
+	err = f.eachBlock(func(records []byte) error {
+		for r := range slices.Chunk(records, f.recordSize) {
+			if r[at+1]|r[at+3]|r[at+5] != 0 {
+				d.colorByte = 1
+				return errors.New("found a 16-bit colour")
+			}
+		}
+		return nil
+	})
+	if d.colorByte == 0 && err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *decoder) newCloud(capacity int) *formats.Cloud {
+	c := &formats.Cloud{XYZ: make([]float64, 0, 3*capacity), Labels: make([]int32, 0, capacity)}
+	if layouts[d.format].color > 0 {
+		c.Color = make([]uint8, 0, 3*capacity)
+	}
+	for _, dim := range d.dims {
+		c.Fields = append(c.Fields, formats.Field{Name: dim.name, Count: 1, Values: make([]float64, 0, capacity)})
+	}
+	return c
+}
+
+func (d *decoder) appendTo(c *formats.Cloud, records []byte) {
+	class, mask := d.format.class()
+	color := layouts[d.format].color + d.colorByte
+	for r := range slices.Chunk(records, d.recordSize) {
+		for axis := range 3 {
+			// The conversion forbids a fused multiply-add, so all machines agree.
+			c.XYZ = append(c.XYZ, float64(float64(int32(le.Uint32(r[4*axis:])))*d.scale[axis])+d.offset[axis])
+		}
+		c.Labels = append(c.Labels, int32(r[class]&mask))
+		if c.Color != nil {
+			c.Color = append(c.Color, r[color], r[color+2], r[color+4])
+		}
+		for i := range d.dims {
+			c.Fields[i].Values = append(c.Fields[i].Values, d.dims[i].get(r))
+		}
+	}
+}
