@@ -59,6 +59,9 @@ func (b *BatchNorm) Forward(outer *tensor.Session, x *tensor.Tensor) *tensor.Ten
 	if x.Rank() < 2 || x.Dim(1) != channels {
 		return tensor.Failed(errorf("BatchNorm", tensor.ErrShape, "x: got shape %v, want [batch %d ...]", x.Shape(), channels))
 	}
+	if x.Rank() == 2 {
+		return b.ForwardWith(outer, x, nil, false)
+	}
 	s := outer.Scope()
 	defer s.Close()
 	axes := []int{0}
@@ -85,16 +88,82 @@ func (b *BatchNorm) Forward(outer *tensor.Session, x *tensor.Tensor) *tensor.Ten
 	if b.Bias != nil {
 		y = s.Add(y, spread(b.Bias.Value))
 	}
-	if n := float64(x.Len() / max(1, channels)); measure && n > 1 && y.Err() == nil {
-		if err := b.track(s.Unrecorded(), mean, s.Unrecorded().Scale(variance, n/(n-1))); err != nil {
+	if measure && y.Err() == nil {
+		if err := b.track(s.Unrecorded(), mean, variance, x.Len()/channels); err != nil {
 			return tensor.Failed(err)
 		}
 	}
 	return outer.Keep(y)
 }
 
-// track replaces the statistics, all or none.
-func (b *BatchNorm) track(s *tensor.Session, mean, variance *tensor.Tensor) error {
+// ForwardWith is Forward for [n, channels] that in the same pass adds a residual,
+// which is like x or nil, and then applies ReLU if asked. Features of 16 bits are
+// normalised in the type of the statistics, and rounded once.
+func (b *BatchNorm) ForwardWith(outer *tensor.Session, x, residual *tensor.Tensor, relu bool) *tensor.Tensor {
+	s := outer.Scope()
+	defer s.Close()
+	mean, dtype := b.RunningMean.value(), x.DType()
+	if err := cmp.Or(x.Err(), mean.Err()); err != nil {
+		return tensor.Failed(err)
+	}
+	if x.Rank() != 2 || x.Dim(1) != mean.Len() {
+		return tensor.Failed(errorf("BatchNorm", tensor.ErrShape, "x: got shape %v, want [n %d]", x.Shape(), mean.Len()))
+	}
+	if dtype == tensor.Float16 || dtype == tensor.BFloat16 {
+		if x = s.Cast(x, mean.DType()); residual.DType() == dtype {
+			residual = s.Cast(residual, mean.DType())
+		}
+	}
+	var y *tensor.Tensor
+	if weight, bias := b.affine(s); b.Training() {
+		results, err := s.Run(batchNormOp, tensor.Attrs{"eps": b.Eps, "relu": relu}, x, weight, bias, residual)
+		if err == nil {
+			y, err = results[0], b.track(s.Unrecorded(), results[1], results[2], x.Dim(0))
+		}
+		if err != nil {
+			return tensor.Failed(err)
+		}
+	} else {
+		y = s.Apply(channelAffineOp, tensor.Attrs{"relu": relu}, x, mean, b.scale(s, weight), bias, residual)
+	}
+	if y.DType() != dtype {
+		return outer.Cast(y, dtype)
+	}
+	return outer.Keep(y)
+}
+
+// Folded returns the two [channels] tensors for which evaluation is
+// x·scale + shift, so that the layer before can take the work over.
+func (b *BatchNorm) Folded(outer *tensor.Session) (scale, shift *tensor.Tensor) {
+	s := outer.Scope()
+	defer s.Close()
+	weight, bias := b.affine(s)
+	scale = b.scale(s, weight)
+	return outer.Keep(scale), outer.Sub(bias, s.Mul(b.RunningMean.value(), scale))
+}
+
+func (b *BatchNorm) scale(s *tensor.Session, weight *tensor.Tensor) *tensor.Tensor {
+	return s.Div(weight, s.Sqrt(s.AddScalar(b.RunningVar.value(), b.Eps)))
+}
+
+// affine returns the weight and the bias, or what stands for an absent one.
+func (b *BatchNorm) affine(s *tensor.Session) (weight, bias *tensor.Tensor) {
+	weight, bias, like := b.Weight.value(), b.Bias.value(), b.RunningMean.value()
+	if weight == nil {
+		weight = s.Ones(like.Shape(), like.DType())
+	}
+	if bias == nil {
+		bias = s.Zeros(like.Shape(), like.DType())
+	}
+	return weight, bias
+}
+
+// track moves the statistics, all or none, towards the mean and the biased variance of n values.
+func (b *BatchNorm) track(s *tensor.Session, mean, variance *tensor.Tensor, n int) error {
+	if err := b.RunningVar.value().Err(); err != nil || n < 2 {
+		return err
+	}
+	variance = s.Scale(variance, float64(n)/float64(n-1))
 	blend := func(old *Parameter, measured *tensor.Tensor) *tensor.Tensor {
 		return s.Add(s.Scale(old.Value, 1-b.Momentum), s.Scale(measured, b.Momentum))
 	}

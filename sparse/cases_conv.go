@@ -95,6 +95,8 @@ func convMappedCases() []tensor.Case {
 		add(mapped{tensor.Float32, taps, 50, 70, 4, 32, taps%2 == 0, false, ""})
 	}
 
+	cases = append(cases, convSmoothCases()...)
+
 	plain := mapped{tensor.Float32, 4, 30, 41, 8, 16, true, false, ""}
 	cases = append(cases,
 		tensor.Case{Name: "Inf in a weight, and entries that are no row", Inputs: func(r *rand.Rand) []tensor.Array {

@@ -67,12 +67,7 @@ func (x *Tensor) convolve(function string, weight *tensor.Tensor, o *ConvOptions
 	if err != nil {
 		return &Tensor{err: err}
 	}
-	table, order, err := mapBetween(x.session, x.level.sites, out.sites, g).on(x.session)
-	if err != nil {
-		return &Tensor{err: err}
-	}
-	y := x.result(x.session, out, x.session.Apply(convMappedOp, activationAttrs(o.Activation),
-		x.features, weight, table, order, o.Bias, o.Residual.Features()))
+	y := x.result(x.session, out, applyConv(x.session, x.level.sites, out.sites, g, x.features, weight, o))
 	if o.Target != nil && y.err == nil {
 		y.batches = max(y.batches, o.Target.batches)
 	}

@@ -23,14 +23,17 @@ const (
 	convOrder
 	convBias
 	convResidual
+	convBackTable
+	convBackOrder
 )
 
 // convMappedOp is every convolution, once its kernel map is known. A table
-// entry that is not a row of feats is absent.
+// entry that is not a row of feats is absent. Only the gradient by feats reads
+// back_table and back_order, which must be the same pairs reversed.
 var convMappedOp = tensor.MustRegister(&tensor.Op{
 	Name:   "sparse.conv_mapped",
 	Doc:    "y[order[p]] = activation(Σ_n weight[n]·feats[table[n][p]] + bias + residual[order[p]])",
-	Inputs: []string{"feats", "weight", "table", "order", "bias", "residual"}, Optional: 2, Outputs: []string{"feats"},
+	Inputs: []string{"feats", "weight", "table", "order", "bias", "residual", "back_table", "back_order"}, Optional: 4, Outputs: []string{"feats"},
 	Attrs: []tensor.Attr{{Name: "activation", Default: ""}},
 	Shape: func(p *tensor.Plan) error {
 		w, err := wantWeight(p, convFeats, convWeight)
@@ -42,7 +45,8 @@ var convMappedOp = tensor.MustRegister(&tensor.Op{
 		}
 		dtype, rows := p.In[convFeats].DType, p.In[convOrder].Shape[0]
 		p.Output(dtype, rows, w.out)
-		return cmp.Or(p.Want(convTable, tensor.Int32, w.taps, rows), p.Want(convBias, dtype, w.out), p.Want(convResidual, dtype, rows, w.out))
+		return cmp.Or(p.Want(convTable, tensor.Int32, w.taps, rows), p.Want(convBias, dtype, w.out), p.Want(convResidual, dtype, rows, w.out),
+			p.Want(convBackTable, tensor.Int32, w.taps, p.In[convFeats].Shape[0]), p.Want(convBackOrder, tensor.Int32, p.In[convFeats].Shape[0]))
 	},
 	Reference: func(c *tensor.Call) error {
 		y := tensor.Elements[float64](c.Out[0])
@@ -93,14 +97,20 @@ func (w weights) index(tap, in, out int) int {
 // channels, then the taps, and then add the bias and the residual.
 func (w weights) roundings() int { return w.in + w.taps + 2 }
 
+func wantFeats(p *tensor.Plan, feats int, dtypes ...tensor.DType) error {
+	x := p.In[feats]
+	err := cmp.Or(p.WantDType(feats, dtypes...), p.Want(feats, x.DType, tensor.Dynamic, tensor.Dynamic))
+	if err == nil && x.Shape[0] > math.MaxInt32 {
+		return fmt.Errorf("feats: got %d rows, want at most %d: %w", x.Shape[0], math.MaxInt32, tensor.ErrShape)
+	}
+	return err
+}
+
 // wantWeight checks features and the weights that multiply them.
 func wantWeight(p *tensor.Plan, feats, weight int) (weights, error) {
 	x, shape := p.In[feats], p.In[weight].Shape
-	if err := cmp.Or(p.WantDType(feats, tensor.Float32, tensor.Float64), p.Want(feats, x.DType, tensor.Dynamic, tensor.Dynamic), p.WantDType(weight, x.DType)); err != nil {
+	if err := cmp.Or(wantFeats(p, feats, tensor.Float32, tensor.Float64), p.WantDType(weight, x.DType)); err != nil {
 		return weights{}, err
-	}
-	if x.Shape[0] > math.MaxInt32 {
-		return weights{}, fmt.Errorf("feats: got %d rows, want at most %d: %w", x.Shape[0], math.MaxInt32, tensor.ErrShape)
 	}
 	if len(shape) != 3 && len(shape) != 5 || weightsOf(shape).in != x.Shape[1] {
 		return weights{}, fmt.Errorf("weight: got shape %v, want [out kx ky kz %d] or [taps %[2]d out] to match feats %v: %w",
@@ -212,19 +222,24 @@ func convOnCPU[T float32 | float64](c *tensor.Call, pool *sync.Pool) error {
 	return nil
 }
 
-func convOnGPU(c *tensor.GPUCall) error {
-	x, order, w := c.In[convFeats], c.In[convOrder], weightsOf(c.In[convWeight].Shape)
-	rows := order.Len()
-	if err := c.CheckOnce(convOrder, permutationCheck, func() error {
+func checkOrderOnGPU(c *tensor.GPUCall) error {
+	order, rows := c.In[convOrder], c.In[convOrder].Len()
+	return c.CheckOnce(convOrder, permutationCheck, func() error {
 		seen, vectors := c.Scratch(tensor.Uint32, rows), ceilDiv(rows, 4)
 		c.LaunchThreads(gpuops.Fill, vectors, seen, vectors, 0, 0)
 		if c.FirstFault(gpuops.CheckPermutation, rows, seen, order, rows) >= 0 {
 			return errNoPermutation
 		}
 		return nil
-	}); err != nil {
+	})
+}
+
+func convOnGPU(c *tensor.GPUCall) error {
+	if err := checkOrderOnGPU(c); err != nil {
 		return err
 	}
+	x, order, w := c.In[convFeats], c.In[convOrder], weightsOf(c.In[convWeight].Shape)
+	rows := order.Len()
 	k, tiles := gpuops.Conv(gpuops.Type(x.DType.String()), w.flat, rows, w.out)
 	c.Launch(k, tiles, c.Out[0], x, c.In[convWeight], c.In[convTable], order, c.In[convBias], c.In[convResidual],
 		x.Shape[0], rows, w.taps, w.in, w.out, c.In[convBias].Present(), c.In[convResidual].Present(), int(activation.Of(c.Attrs)))

@@ -41,6 +41,8 @@ type Kernels[T Float] struct {
 
 	tiles []tileSet[T] // for panels of 1, 2, … vectors
 
+	training trainingKernels[T]
+
 	// scatter and sigmoid are nil where plain Go does the job.
 	scatter func(dst, sums, bias, residual []T, order []int32, rows, n, flags int)
 	add     func(dst, x, y []T, n int)

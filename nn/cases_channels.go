@@ -1,0 +1,57 @@
+package nn
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+// channelCase has an input for each letter of layout: m for [rows, channels],
+// and v for [channels].
+func channelCase(layout string, attrs tensor.Attrs, dtype tensor.DType, rows, channels int) tensor.Case {
+	return tensor.Case{Name: fmt.Sprintf("%v %d×%d %s %v", dtype, rows, channels, layout, attrs), Attrs: attrs, Inputs: func(r *rand.Rand) []tensor.Array {
+		var inputs []tensor.Array
+		for _, letter := range layout {
+			inputs = append(inputs, tensor.RandomArray(r, dtype, map[rune][]int{'m': {rows, channels}, 'v': {channels}}[letter]...))
+		}
+		return inputs
+	}}
+}
+
+// channelCases lie on both sides of each vector width and of a run of rows.
+func channelCases(smooth bool, variants []tensor.Attrs, layouts ...string) []tensor.Case {
+	var cases []tensor.Case
+	for i, shape := range [][2]int{{9, 19}, {5, 32}, {127, 3}, {129, 17}, {1, 8}, {0, 4}, {4, 0}} {
+		for j, dtype := range []tensor.DType{tensor.Float32, tensor.Float64} {
+			c := channelCase(layouts[(i+j)%len(layouts)], variants[i%len(variants)], dtype, shape[0], shape[1])
+			c.Smooth = smooth && i < 2
+			cases = append(cases, c)
+		}
+	}
+	last := layouts[len(layouts)-1]
+	timed, halves, misshapen := channelCase(last, nil, tensor.Float32, 100000, 32), channelCase(last, nil, tensor.Float16, 2, 3), channelCase("mmmm"[:min(4, len(last))], nil, tensor.Float32, 2, 3)
+	timed.Bench, halves.Err, misshapen.Err = true, tensor.ErrDType, tensor.ErrShape
+	return append(cases, channelCase(last, nil, tensor.Float32, 600, 65), timed, halves, misshapen)
+}
+
+func channelAffineCases() []tensor.Case {
+	return channelCases(true, []tensor.Attrs{{"relu": true}, nil}, "mvvvm", "mvvvmv", "mvvv")
+}
+
+func channelMomentsCases() []tensor.Case {
+	return channelCases(false, []tensor.Attrs{nil}, "mv", "mvm")
+}
+
+func batchNormCases() []tensor.Case {
+	negative, far := channelCase("mvv", tensor.Attrs{"eps": -1.0}, tensor.Float32, 2, 3), channelCase("mvv", nil, tensor.Float32, 40, 16)
+	negative.Err = tensor.ErrArgument
+	offset := tensor.Case{Name: "far from zero", Inputs: func(r *rand.Rand) []tensor.Array {
+		inputs := far.Inputs(r)
+		for i := range inputs[normX].Len() {
+			tensor.Elements[float32](inputs[normX])[i] += 1000
+		}
+		return inputs
+	}}
+	return append(channelCases(true, []tensor.Attrs{{"relu": true}, {"eps": 0.5}}, "mvvm", "mvv"), negative, offset)
+}

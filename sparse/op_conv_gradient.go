@@ -1,0 +1,178 @@
+package sparse
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/activation"
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+// The gradient names its op, so the variable's initialiser cannot hold it.
+func init() { convMappedOp.Gradient = convGradient }
+
+// applyConv runs convMappedOp between two site sets. On a tape it also gives
+// the op the reversed map, which is cached like any other.
+func applyConv(s *tensor.Session, in, out *siteSet, g geometry, features, weight *tensor.Tensor, o *ConvOptions) *tensor.Tensor {
+	table, order, err := mapBetween(s, in, out, g).on(s)
+	var backTable, backOrder *tensor.Tensor
+	if err == nil && s.Recording() {
+		g.transposed = !g.transposed
+		backTable, backOrder, err = mapBetween(s, out, in, g).on(s)
+	}
+	if err != nil {
+		return tensor.Failed(err)
+	}
+	return s.Apply(convMappedOp, activationAttrs(o.Activation), features, weight, table, order, o.Bias, o.Residual.Features(), backTable, backOrder)
+}
+
+func convGradient(b *tensor.Backward) []*tensor.Tensor {
+	s, grad, weight := b.Session, b.Grad[0], b.In[convWeight]
+	if name := b.Attrs.Text("activation"); name != "" {
+		op, err := tensor.Lookup(name + "_backward")
+		if grad = tensor.Failed(err); err == nil {
+			grad = s.Apply(op, nil, b.Grad[0], b.Out[0])
+		}
+	}
+	w, grads := weightsOf(weight.Shape()), make([]*tensor.Tensor, len(b.In))
+	grads[convResidual] = grad
+	if b.Needs[convBias] {
+		grads[convBias] = s.Sum(grad, 0)
+	}
+	switch {
+	case !b.Needs[convFeats]:
+	case b.In[convBackTable] == nil || b.In[convBackOrder] == nil:
+		grads[convFeats] = tensor.Failed(fmt.Errorf("feats: their gradient needs back_table and back_order: %w", tensor.ErrArgument))
+	case w.flat:
+		grads[convFeats] = s.Apply(convMappedOp, nil, grad, s.Transpose(weight, 0, 2, 1), b.In[convBackTable], b.In[convBackOrder])
+	default:
+		grads[convFeats] = s.Apply(convMappedOp, nil, grad, s.Transpose(s.Reshape(weight, w.out, w.taps, w.in), 1, 0, 2), b.In[convBackTable], b.In[convBackOrder])
+	}
+	if b.Needs[convWeight] {
+		wide := sumType(weight.DType())
+		sums := s.Apply(weightGradientOp, nil, as(s, b.In[convFeats], wide), as(s, grad, wide), b.In[convTable], b.In[convOrder])
+		if !w.flat {
+			sums = s.Reshape(s.Transpose(sums, 2, 0, 1), weight.Shape()...)
+		}
+		grads[convWeight] = as(s, sums, weight.DType())
+	}
+	return grads
+}
+
+// sumType returns the type in which sums of a float type are kept.
+func sumType(dtype tensor.DType) tensor.DType {
+	if dtype == tensor.Float64 {
+		return dtype
+	}
+	return tensor.Float32
+}
+
+// as returns t itself if it is nil or has the type, and otherwise a cast.
+func as(s *tensor.Session, t *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
+	if t == nil || t.DType() == dtype {
+		return t
+	}
+	return s.Cast(t, dtype)
+}
+
+// weightGradientOp has the gradient by the output where convMappedOp has the weights.
+var weightGradientOp = tensor.MustRegister(&tensor.Op{
+	Name:   "sparse.conv_weight_gradient",
+	Doc:    "weight[n] = Σ_p feats[table[n][p]]ᵀ·grad[order[p]], as [taps, in, out]",
+	Inputs: []string{"feats", "grad", "table", "order"}, Outputs: []string{"weight"},
+	Shape: func(p *tensor.Plan) error {
+		x := p.In[convFeats]
+		if err := cmp.Or(wantFeats(p, convFeats, tensor.Float32, tensor.Float64), wantTable(p, convTable, convOrder)); err != nil {
+			return err
+		}
+		if err := p.Want(convGrad, x.DType, p.In[convOrder].Shape[0], tensor.Dynamic); err != nil {
+			return err
+		}
+		p.Output(x.DType, p.In[convTable].Shape[0], x.Shape[1], p.In[convGrad].Shape[1])
+		return nil
+	},
+	Reference: func(c *tensor.Call) error { return outerSums(c, func(x float64) float64 { return x }) },
+	Bound: func(c *tensor.Call, unit float64) error {
+		err := outerSums(c, math.Abs)
+		sums := tensor.Elements[float64](c.Out[0])
+		activation.None.Bound(sums, sums, c.In[convOrder].Len(), unit)
+		return err
+	},
+	CPU: func(c *tensor.Call) error {
+		if c.In[convFeats].DType == tensor.Float64 {
+			return weightGradientOnCPU[float64](c)
+		}
+		return weightGradientOnCPU[float32](c)
+	},
+	GPU:     weightGradientOnGPU,
+	Kernels: slices.Concat(gpuops.ConvGradient.Kernels(), gpuops.SumParts.Kernels(), []*kernel.Kernel{gpuops.Fill, gpuops.CheckPermutation}),
+	Cases:   weightGradientCases,
+})
+
+const convGrad = convWeight
+
+// outerSums sets the output to the sums, with f applied to each product.
+func outerSums(c *tensor.Call, f func(float64) float64) error {
+	table, order := tensor.Elements[int32](c.In[convTable]), tensor.Elements[int32](c.In[convOrder])
+	if err := checkPermutation(c, order); err != nil {
+		return err
+	}
+	x, grad, sums := tensor.Elements[float64](c.In[convFeats]), tensor.Elements[float64](c.In[convGrad]), tensor.Elements[float64](c.Out[0])
+	w := weightsOf(c.Out[0].Shape)
+	clear(sums)
+	for at, from := range table {
+		if from < 0 || int(from) >= c.In[convFeats].Shape[0] {
+			continue
+		}
+		for i, v := range x[int(from)*w.in:][:w.in] {
+			for o, g := range grad[int(order[at%len(order)])*w.out:][:w.out] {
+				sums[w.index(at/len(order), i, o)] += f(v * g)
+			}
+		}
+	}
+	return nil
+}
+
+func weightGradientOnCPU[T float32 | float64](c *tensor.Call) error {
+	order, w := tensor.Elements[int32](c.In[convOrder]), weightsOf(c.Out[0].Shape)
+	if err := c.CheckOnce(convOrder, permutationCheck, func() error { return checkPermutation(c, order) }); err != nil {
+		return err
+	}
+	v := &cpu.ConvGradient[T]{
+		Kernels: cpu.KernelsFor[T](cpu.Tier(c.InstructionSet())), Offsets: w.taps, In: w.in, Out: w.out,
+		X: mem.Cast[T](c.In[convFeats].Data), Grad: mem.Cast[T](c.In[convGrad].Data), Table: tensor.Elements[int32](c.In[convTable]), Order: order,
+	}
+	const grain = 1 << 14
+	if grad, stride := v.Grad, v.Stride(); stride != w.out {
+		v.Grad = tensor.Scratch[T](c, len(order)*stride)
+		c.ParallelFor(len(order), grain/stride, func(_, start, end int) {
+			clear(v.Grad[start*stride : end*stride])
+			for row := start; row < end; row++ {
+				copy(v.Grad[row*stride:], grad[row*w.out:][:w.out])
+			}
+		})
+	}
+	tasks, partial, lists := v.Plan()
+	v.Partial, v.Lists = tensor.Scratch[T](c, partial), tensor.Scratch[int32](c, c.Threads()*lists)
+	c.ParallelFor(tasks, 1, func(worker, task, _ int) { v.RunTask(worker, task) })
+	c.ParallelFor(w.taps*w.in, grain/w.out, func(_, start, end int) { v.Finish(mem.Cast[T](c.Out[0].Data), start, end) })
+	return nil
+}
+
+func weightGradientOnGPU(c *tensor.GPUCall) error {
+	if err := checkOrderOnGPU(c); err != nil {
+		return err
+	}
+	x, rows, w, n := c.In[convFeats], c.In[convOrder].Len(), weightsOf(c.Out[0].Shape), c.Out[0].Len()
+	parts, groups := gpuops.ConvGradientPlan(rows, w.taps, w.in, w.out)
+	dtype, partial := gpuops.Type(x.DType.String()), c.Scratch(x.DType, parts, n)
+	c.Launch(gpuops.ConvGradient[dtype], groups, partial, x, c.In[convGrad], c.In[convTable], c.In[convOrder], x.Shape[0], rows, w.taps, w.in, w.out, parts)
+	c.LaunchThreads(gpuops.SumParts[dtype], n, c.Out[0], partial, n, parts)
+	return nil
+}
