@@ -9,7 +9,7 @@ import (
 
 // stretchLengths lie on both sides of a GPU thread's elements and of the widest
 // vector, and past a workgroup's share.
-var stretchLengths = []int{0, 1, 3, 4, 5, 8, 15, 16, 17, 1025}
+var stretchLengths = []int{0, 1, 3, 4, 5, 8, 15, 16, 17, 1025, 2049}
 
 func (p pointwise) cases() []Case {
 	var attrs Attrs

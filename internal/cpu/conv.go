@@ -28,7 +28,7 @@ type Conv[T Float] struct {
 	Packed, Sums []T
 	Lists        []int32
 
-	block, padded, threads int
+	block, padded int
 }
 
 // slack is the room after a list of pairs. A gather kernel reads a last strip
@@ -42,7 +42,7 @@ const listsPerPass = 9
 // Plan chooses the blocks. It returns the number of tasks, and the lengths of
 // Packed and of each thread's Sums and Lists.
 func (c *Conv[T]) Plan(threads int) (tasks, packed, sums, lists int) {
-	c.padded, c.threads = c.Kernels.roundUp(c.Out), threads
+	c.padded = c.Kernels.roundUp(c.Out)
 	// The sums take an eighth of L2, which leaves room for the rows that they
 	// read and for the weights.
 	c.block = min(max(l2Bytes()/8/(c.padded*sizeOf[T]()), 64), 1024)
@@ -80,7 +80,7 @@ func (c *Conv[T]) RunTask(worker, task int) {
 			at, table := starts[i], c.Table[(base+i)*len(c.Order)+first:][:len(order)]
 			ahead := listsPerPass * len(c.Order) // the next pass, of this task or of the next
 			if base+i+listsPerPass >= c.Offsets {
-				ahead = c.threads*c.block - base*len(c.Order)
+				ahead = c.block - base*len(c.Order)
 			}
 			starts[i+1] = at + c.Kernels.tier.listPresent(from[at:], to[at:], table, 4*ahead, uint32(len(c.X)/c.In))
 		}

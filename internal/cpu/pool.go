@@ -3,6 +3,7 @@ package cpu
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,11 +37,10 @@ func Run(threads, tasks int, r Runner) {
 		return
 	}
 	j := jobs.Get().(*job)
-	j.runner, j.tasks = r, int64(tasks)
-	j.next.Store(0)
-	j.joined.Store(0)
 	workers := *pool.workers.Load()
-	j.offer(workers, min(threads, tasks)-1)
+	threads = min(threads, tasks, len(workers)+1)
+	j.start(r, tasks, threads)
+	j.offer(workers, threads-1)
 	defer j.finish(workers)
 	j.work(0)
 }
@@ -69,17 +69,51 @@ func init() { pool.workers.Store(new([]*worker)) }
 // job is one call of Run.
 type job struct {
 	runner  Runner
-	tasks   int64
-	next    atomic.Int64 // the first task not yet taken
+	shares  []share
 	joined  atomic.Int32 // workers that have taken a number
 	pending atomic.Int32 // workers that hold the job, plus callerParked
+	// only is the shares of a job with a task for each worker. That may be very
+	// short, so it keeps to one cache line, which this one starts in.
+	only    [1]share
+	many    []share
 	failure atomic.Pointer[any]
 	done    chan struct{}
+}
+
+// share is consecutive tasks. A worker does its own share before it helps with
+// the others, so that call after call the same data meets the same cache.
+type share struct {
+	next atomic.Int64 // the first task not yet taken
+	end  int64
+	_    [112]byte // keeps shares on separate cache lines
 }
 
 const callerParked = 1 << 30
 
 var jobs = sync.Pool{New: func() any { return &job{done: make(chan struct{}, 1)} }}
+
+func (j *job) start(r Runner, tasks, workers int) {
+	if j.runner, j.shares = r, j.only[:]; tasks > workers {
+		j.many = slices.Grow(j.many[:0], workers)
+		j.shares = j.many[:workers]
+	}
+	j.joined.Store(0)
+	var first int64
+	for i := range j.shares {
+		j.shares[i].next.Store(first)
+		first = int64(tasks) * int64(i+1) / int64(len(j.shares))
+		j.shares[i].end = first
+	}
+}
+
+// abandon skips the tasks that have not begun.
+func (j *job) abandon() {
+	for i := range j.shares {
+		if s := &j.shares[i]; s.next.Load() < s.end {
+			s.next.Store(s.end)
+		}
+	}
+}
 
 func (j *job) offer(workers []*worker, want int) {
 	for _, w := range workers {
@@ -102,20 +136,19 @@ func (j *job) offer(workers []*worker, want int) {
 }
 
 func (j *job) work(worker int) {
-	for {
-		task := j.next.Add(1) - 1
-		if task >= j.tasks {
-			return
+	for i := range j.shares {
+		s := &j.shares[(worker+i)%len(j.shares)]
+		for s.next.Load() < s.end {
+			if task := s.next.Add(1) - 1; task < s.end {
+				j.runner.RunTask(worker, int(task))
+			}
 		}
-		j.runner.RunTask(worker, int(task))
 	}
 }
 
 // finish takes back the offers that nobody has picked up, and waits for the rest.
 func (j *job) finish(workers []*worker) {
-	if j.next.Load() < j.tasks { // the caller is panicking
-		j.next.Store(j.tasks)
-	}
+	j.abandon() // there are some only if the caller is panicking
 	for _, w := range workers {
 		if w.mailbox.Load() == j && w.mailbox.CompareAndSwap(j, nil) {
 			j.pending.Add(-1)
@@ -175,7 +208,7 @@ func (w *worker) help(j *job) {
 				failure = errGoexit
 			}
 			j.failure.CompareAndSwap(nil, &failure)
-			j.next.Store(j.tasks)
+			j.abandon()
 		}
 		w.mailbox.Store(nil)
 		if j.pending.Add(-1) == callerParked {

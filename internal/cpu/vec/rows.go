@@ -97,7 +97,12 @@ func (r Rows[T]) deviations(o *Norm[T], y, x []T) (deviations, scales []T) {
 
 // Norm sets y to each row of x, normalised, times the weight plus the bias.
 func (r Rows[T]) Norm(o *Norm[T], y, x []T) {
-	deviations, scales := r.deviations(o, y, x)
+	// Deviations in scratch space leave the first pass only x to fetch, and the last only y.
+	centred := y
+	if len(y) <= rowBlock {
+		centred = r.space[rowBlock:][:len(y)]
+	}
+	deviations, scales := r.deviations(o, centred, x)
 	r.k.Map(formula.Affine, y, deviations, scales, o.Weight, o.Bias)
 }
 
