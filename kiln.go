@@ -10,7 +10,7 @@ import (
 	"context"
 
 	"github.com/kiln/kiln/ml"
-	_ "github.com/kiln/kiln/nn" // registers its ops
+	_ "github.com/kiln/kiln/nn"     // registers its ops
 	_ "github.com/kiln/kiln/sparse" // registers its ops
 	"github.com/kiln/kiln/tensor"
 )

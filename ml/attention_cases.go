@@ -126,6 +126,7 @@ func attentionCases() []tensor.Case {
 	}
 	list = append(list,
 		attentionCase{queries: 0, keys: 3, dim: 4},
+		attentionCase{heads: 4, keyHeads: 2, queries: 70, keys: 70, dim: 4, causal: true},
 		attentionCase{queries: 7, keys: 4, dim: 3, causal: true, smooth: true},
 		attentionCase{heads: 2, queries: 1, keys: 6, dim: 4, maskType: tensor.Bool, mask: []int{6}},
 		attentionCase{queries: 2, keys: 3, dim: 0, err: tensor.ErrShape},

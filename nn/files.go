@@ -176,7 +176,7 @@ func read(s *tensor.Session, f *safetensors.File, name string, like *tensor.Tens
 		return nil, fmt.Errorf("it is missing: %w", ErrFile)
 	case err != nil:
 		return nil, err
-	case !slices.Equal(spec.Shape, like.Shape()) || spec.DType != like.DType() && !(spec.DType.IsFloat() && like.DType().IsFloat()):
+	case !slices.Equal(spec.Shape, like.Shape()) || spec.DType != like.DType() && (!spec.DType.IsFloat() || !like.DType().IsFloat()):
 		return nil, fmt.Errorf("got %v, want %v: %w", spec, like, ErrFile)
 	}
 	a, err := f.Array(name)

@@ -160,7 +160,7 @@ func (a ranked) compare(b ranked) int {
 // rankKey uses the top bits, so that a narrow type's bytes are the high ones.
 func (a Array) rankKey(i int) uint64 {
 	const sign = 1 << 63
-	key := uint64(0)
+	var key uint64
 	if size := a.DType.Size(); size == 2 {
 		key = uint64(mem.Cast[uint16](a.Data)[i]) << 48
 	} else {

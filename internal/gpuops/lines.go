@@ -167,7 +167,8 @@ func (t *lineTeam[T]) normalised(x *kernel.Array[kernel.Float[T]], centred kerne
 			return lanewise(func(j int) F { return f(v[j].Sub(mean.Get())) })
 		}
 	}
-	scale := constantOf[T](t.b, 1).Div(t.mean(deviations(func(d F) F { return d.Mul(d) })).Add(eps).Sqrt())
+	square := func(d F) F { return d.Mul(d) } //nolint:gocritic // d.Mul is not the same function
+	scale := constantOf[T](t.b, 1).Div(t.mean(deviations(square)).Add(eps).Sqrt())
 	return deviations(scale.Mul), scale
 }
 

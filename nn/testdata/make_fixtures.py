@@ -10,7 +10,7 @@ from torch import nn
 STEPS = 4
 
 
-class Model(nn.Module):
+class Model(nn.Module):  # type: ignore[misc]  # the checker runs without PyTorch
     """Every layer that has parameters, and both pools."""
 
     def __init__(self) -> None:
