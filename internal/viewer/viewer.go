@@ -1,0 +1,77 @@
+// Package viewer writes a cloud of points as one HTML page that needs no
+// network, on which it can be turned, panned, zoomed, recoloured and filtered.
+package viewer
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"io"
+)
+
+// MaxPoints is the most points that a page holds, at about 20 bytes each. A
+// larger cloud is sampled evenly, and the page says so.
+const MaxPoints = 2_000_000
+
+// Scene is what a page shows. Its text is shown as it is, never as markup.
+type Scene struct {
+	Title string
+	// Notes are short lines under the title, such as figures.
+	Notes []string
+	// XYZ holds three coordinates for each point, with z upwards. Points that
+	// are not finite are left out.
+	XYZ []float64
+	// Total is the size of the whole cloud, if XYZ is already a sample of it.
+	Total int
+	// Colorings are offered in this order, and the first is shown at the start.
+	// With none, the points are coloured by [Height].
+	Colorings []Coloring
+}
+
+//go:embed web/page.html web/page.css web/*.js
+var web embed.FS
+
+var page = template.Must(template.ParseFS(web, "web/page.html"))
+
+// payload is the type Payload of web/page.js.
+type payload struct {
+	Positions []byte     `json:"positions"`
+	Extent    [3]float64 `json:"extent"`
+	Layers    []layer    `json:"layers"`
+}
+
+// Write writes the page. If scene is not consistent, it writes nothing.
+func Write(w io.Writer, scene Scene) error { return write(w, scene, MaxPoints) }
+
+func write(w io.Writer, scene Scene, limit int) error {
+	if len(scene.XYZ)%3 != 0 {
+		return fmt.Errorf("viewer: got %d coordinates, want three for each point", len(scene.XYZ))
+	}
+	if len(scene.Colorings) == 0 {
+		scene.Colorings = []Coloring{Height()}
+	}
+	s := newSample(scene.XYZ, limit)
+	var data payload
+	data.Positions, data.Extent = s.positions()
+	for _, c := range scene.Colorings {
+		if c.encode == nil {
+			return errors.New("viewer: got the zero Coloring")
+		}
+		l, err := c.encode(s)
+		if err != nil {
+			return fmt.Errorf("viewer: colouring %q: %w", c.name, err)
+		}
+		l.Name = c.name
+		data.Layers = append(data.Layers, l)
+	}
+	return page.Execute(w, map[string]any{
+		"Title": scene.Title, "Notes": scene.Notes, "Caveats": s.caveats(scene.Total), "Data": data,
+		"Style": template.CSS(asset("page.css")), "Script": template.JS(asset("camera.js") + asset("renderer.js") + asset("page.js")),
+	})
+}
+
+func asset(name string) string {
+	text, _ := web.ReadFile("web/" + name) // embedded
+	return string(text)
+}
