@@ -88,6 +88,15 @@ func convMappedCases() []tensor.Case {
 		add(mapped{dtype, 3, 0, 9, 4, 16, false, true, tensor.ReLU})
 		add(mapped{dtype, 3, 9, 9, 4, 0, false, false, ""})
 	}
+	for _, dtype := range []tensor.DType{tensor.Float16, tensor.BFloat16} {
+		// Even channels are multiplied in pairs where the CPU can.
+		for i, out := range []int{3, 16, 32, 48, 80, 17} {
+			add(mapped{dtype, 4, 30, 41, 10, out, i%2 == 0, i != 2, activations[(i+2)%3]})
+		}
+		add(mapped{dtype, 4, 30, 41, 5, 16, false, true, tensor.ReLU})
+		add(mapped{dtype, 3, 0, 9, 4, 16, true, true, ""})
+		add(mapped{dtype, 3, 9, 9, 0, 16, true, true, ""})
+	}
 	for _, outs := range []int{0, 1, 15, 16, 17, 63, 65, 127, 128, 129, 9000} {
 		add(mapped{tensor.Float32, 4, 100, outs, 4, 16, false, true, ""})
 	}
@@ -156,6 +165,8 @@ func (v wholeConv) cases() []tensor.Case {
 			v.newCase(blob(1), tensor.Float32, window, 3, 5),
 			v.newCase(blob(1100), tensor.Float32, window, 2, 2),
 			v.newCase(blob(60), tensor.Float64, window, 3, 5),
+			v.newCase(blob(30), tensor.Float16, window, 3, 5),
+			v.newCase(blob(30), tensor.BFloat16, window, 4, 5),
 			v.newCase(atLimits, tensor.Float32, window, 3, 4),
 			refused(tensor.ErrArgument, v.newCase(repeated, tensor.Float32, window, 3, 4)),
 			timed(v.newCase(surface, tensor.Float32, window, 32, 32)))

@@ -36,6 +36,8 @@ func convSmoothCases() []tensor.Case {
 		mapped{tensor.Float32, 4, 20, 25, 5, 6, false, true, tensor.ReLU}.smoothCase(),
 		mapped{tensor.Float32, 4, 25, 20, 6, 5, true, false, ""}.smoothCase(),
 		mapped{tensor.Float64, 5, 9, 12, 3, 4, true, true, tensor.Sigmoid}.smoothCase(),
+		mapped{tensor.BFloat16, 4, 9, 12, 4, 6, false, true, tensor.ReLU}.smoothCase(),
+		mapped{tensor.Float16, 4, 9, 12, 3, 4, true, false, ""}.smoothCase(),
 		mapped{tensor.Float32, 3, 0, 4, 3, 4, false, true, ""}.smoothCase(),
 	}
 }

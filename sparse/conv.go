@@ -26,7 +26,7 @@ type ConvOptions struct {
 // o whose input site i is present. A window with none gives the bias.
 //
 // weight is [out, kx, ky, kz, in], or flat, [taps, in, out], and like the
-// features float32 or float64. The output's sites are Target's; or at stride 1
+// features of any float type; 16-bit ones are summed in float32. The output's sites are Target's; or at stride 1
 // x's own, in the same order (a submanifold convolution); or else the distinct
 // floor(site / stride), in ascending order. Its tensor stride is x's times the
 // window's.

@@ -141,17 +141,16 @@ func outerSums(c *tensor.Call, f func(float64) float64) error {
 
 func weightGradientOnCPU[T float32 | float64](c *tensor.Call) error {
 	order, w := tensor.Elements[int32](c.In[convOrder]), weightsOf(c.Out[0].Shape)
-	if err := c.CheckOnce(convOrder, permutationCheck, func() error { return checkPermutation(c, order) }); err != nil {
+	if err := checkOrderOnCPU(c); err != nil {
 		return err
 	}
 	v := &cpu.ConvGradient[T]{
 		Kernels: cpu.KernelsFor[T](cpu.Tier(c.InstructionSet())), Offsets: w.taps, In: w.in, Out: w.out,
 		X: mem.Cast[T](c.In[convFeats].Data), Grad: mem.Cast[T](c.In[convGrad].Data), Table: tensor.Elements[int32](c.In[convTable]), Order: order,
 	}
-	const grain = 1 << 14
 	if grad, stride := v.Grad, v.Stride(); stride != w.out {
 		v.Grad = tensor.Scratch[T](c, len(order)*stride)
-		c.ParallelFor(len(order), grain/stride, func(_, start, end int) {
+		c.ParallelFor(len(order), convGrain/stride, func(_, start, end int) {
 			clear(v.Grad[start*stride : end*stride])
 			for row := start; row < end; row++ {
 				copy(v.Grad[row*stride:], grad[row*w.out:][:w.out])
@@ -161,7 +160,7 @@ func weightGradientOnCPU[T float32 | float64](c *tensor.Call) error {
 	tasks, partial, lists := v.Plan()
 	v.Partial, v.Lists = tensor.Scratch[T](c, partial), tensor.Scratch[int32](c, c.Threads()*lists)
 	c.ParallelFor(tasks, 1, func(worker, task, _ int) { v.RunTask(worker, task) })
-	c.ParallelFor(w.taps*w.in, grain/w.out, func(_, start, end int) { v.Finish(mem.Cast[T](c.Out[0].Data), start, end) })
+	c.ParallelFor(w.taps*w.in, convGrain/w.out, func(_, start, end int) { v.Finish(mem.Cast[T](c.Out[0].Data), start, end) })
 	return nil
 }
 

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/kiln/kiln/internal/activation"
-	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/gpuops"
-	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
@@ -61,12 +58,7 @@ var convMappedOp = tensor.MustRegister(&tensor.Op{
 		activation.Of(c.Attrs).Bound(y, magnitudes, weightsOf(c.In[convWeight].Shape).roundings(), unit)
 		return err
 	},
-	CPU: func(c *tensor.Call) error {
-		if c.In[convFeats].DType == tensor.Float64 {
-			return convOnCPU[float64](c, &convs64)
-		}
-		return convOnCPU[float32](c, &convs32)
-	},
+	CPU:     convOnCPU,
 	GPU:     convOnGPU,
 	Kernels: slices.Concat(gpuops.ConvKernels(), []*kernel.Kernel{gpuops.Fill, gpuops.CheckPermutation}),
 	Cases:   convMappedCases,
@@ -109,7 +101,7 @@ func wantFeats(p *tensor.Plan, feats int, dtypes ...tensor.DType) error {
 // wantWeight checks features and the weights that multiply them.
 func wantWeight(p *tensor.Plan, feats, weight int) (weights, error) {
 	x, shape := p.In[feats], p.In[weight].Shape
-	if err := cmp.Or(wantFeats(p, feats, tensor.Float32, tensor.Float64), p.WantDType(weight, x.DType)); err != nil {
+	if err := cmp.Or(wantFeats(p, feats, tensor.Float32, tensor.Float64, tensor.Float16, tensor.BFloat16), p.WantDType(weight, x.DType)); err != nil {
 		return weights{}, err
 	}
 	if len(shape) != 3 && len(shape) != 5 || weightsOf(shape).in != x.Shape[1] {
@@ -170,55 +162,6 @@ func checkPermutation(c *tensor.Call, order []int32) error {
 		}
 		seen[row] = true
 	}
-	return nil
-}
-
-var (
-	convs32 = sync.Pool{New: func() any { return newCPUConv[float32]() }}
-	convs64 = sync.Pool{New: func() any { return newCPUConv[float64]() }}
-)
-
-// cpuConv is recycled with its loop bodies, so that a call allocates neither.
-type cpuConv[T cpu.Float] struct {
-	cpu.Conv[T]
-	pack, run func(worker, start, end int)
-}
-
-func newCPUConv[T cpu.Float]() *cpuConv[T] {
-	v := new(cpuConv[T])
-	v.pack = func(_, start, end int) {
-		for tap := start; tap < end; tap++ {
-			v.PackOffset(tap)
-		}
-	}
-	v.run = func(worker, task, _ int) { v.RunTask(worker, task) }
-	return v
-}
-
-func convOnCPU[T float32 | float64](c *tensor.Call, pool *sync.Pool) error {
-	order := tensor.Elements[int32](c.In[convOrder])
-	if err := c.CheckOnce(convOrder, permutationCheck, func() error { return checkPermutation(c, order) }); err != nil {
-		return err
-	}
-	in := func(i int) []T { return mem.Cast[T](c.In[i].Data) }
-	w := weightsOf(c.In[convWeight].Shape)
-	v := pool.Get().(*cpuConv[T])
-	v.Conv = cpu.Conv[T]{
-		Kernels: cpu.KernelsFor[T](cpu.Tier(c.InstructionSet())),
-		Offsets: w.taps, In: w.in, Out: w.out, Flat: w.flat,
-		X: in(convFeats), W: in(convWeight), Bias: in(convBias), Residual: in(convResidual), Y: mem.Cast[T](c.Out[0].Data),
-		Table: tensor.Elements[int32](c.In[convTable]), Order: order, Activation: activation.Of(c.Attrs),
-	}
-	if len(v.X) == 0 { // nothing to sum
-		v.Offsets = 0
-	}
-	tasks, packed, sums, lists := v.Plan(c.Threads())
-	threads := c.Threads()
-	v.Packed, v.Sums, v.Lists = tensor.Scratch[T](c, packed), tensor.Scratch[T](c, threads*sums), tensor.Scratch[int32](c, threads*lists)
-	c.ParallelFor(v.Offsets, (1<<14)/max(1, w.in*w.out), v.pack)
-	c.ParallelFor(tasks, 1, v.run)
-	v.Conv = cpu.Conv[T]{}
-	pool.Put(v)
 	return nil
 }
 

@@ -53,22 +53,27 @@ func (c *Conv[T]) Plan(threads int) (tasks, packed, sums, lists int) {
 
 func (c *Conv[T]) listLen() int { return listsPerPass*c.block + slack }
 
-// PackOffset copies W[n] into Packed. Every offset is packed before any task runs.
-func (c *Conv[T]) PackOffset(n int) {
-	w := operand[T]{Matrix[T]{c.W[n*c.In:], c.Offsets * c.In}, true}
-	if c.Flat {
-		w = operand[T]{Matrix[T]{c.W[n*c.In*c.Out:], c.Out}, false}
+// PackOffsets copies a range of W into Packed. Every offset is packed before any task runs.
+func (c *Conv[T]) PackOffsets(start, end int) {
+	for n := start; n < end; n++ {
+		w := operand[T]{Matrix[T]{c.W[n*c.In:], c.Offsets * c.In}, true}
+		if c.Flat {
+			w = operand[T]{Matrix[T]{c.W[n*c.In*c.Out:], c.Out}, false}
+		}
+		c.Kernels.pack(c.weights(n), w, c.In, c.Out)
 	}
-	c.Kernels.pack(c.weights(n), w, c.In, c.Out)
 }
 
 func (c *Conv[T]) weights(n int) []T { return c.Packed[n*c.In*c.padded:][:c.In*c.padded] }
 
 // RunTask computes one block of rows.
-func (c *Conv[T]) RunTask(worker, task int) {
+func (c *Conv[T]) RunTask(worker, task int) { c.finish(c.sumBlock(worker, task)) }
+
+// sumBlock returns a block's sums, with a spare row at the end, and their rows in Y.
+func (c *Conv[T]) sumBlock(worker, task int) (sums []T, order []int32) {
 	first := task * c.block
-	order := c.Order[first:min(first+c.block, len(c.Order))]
-	sums := c.Sums[worker*(c.block+1)*c.padded:][:(c.block+1)*c.padded]
+	order = c.Order[first:min(first+c.block, len(c.Order))]
+	sums = c.Sums[worker*(c.block+1)*c.padded:][:(c.block+1)*c.padded]
 	lists := c.Lists[worker*2*c.listLen():]
 	from, to := take(&lists, c.listLen()), take(&lists, c.listLen())
 	clear(sums)
@@ -89,7 +94,7 @@ func (c *Conv[T]) RunTask(worker, task int) {
 			c.accumulate(sums, c.weights(base+i), from[starts[i]:], to[starts[i]:starts[i+1]])
 		}
 	}
-	c.finish(sums, order)
+	return sums, order
 }
 
 // accumulate adds X[from[i]]·w to sums[to[i]] for each i. The last strip is
@@ -121,21 +126,24 @@ func (c *Conv[T]) accumulate(sums, w []T, from, to []int32) {
 	}
 }
 
-// finish adds the bias and the residual to the sums, and writes them to Y.
-func (c *Conv[T]) finish(sums []T, order []int32) {
-	k, flags := c.Kernels, 0
+// flags returns those of a scatter kernel, given the lengths of the residual and the output.
+func (c *Conv[T]) flags(residual, y int) (flags int) {
 	if len(c.Bias) > 0 {
 		flags |= addBias
 		_ = c.Bias[c.Out-1]
 	}
-	if len(c.Residual) > 0 {
+	if residual >= y {
 		flags |= accumulate
-		_ = c.Residual[len(c.Y)-1]
 	}
 	if c.Activation == activation.ReLU {
 		flags |= applyReLU
 	}
-	y := Matrix[T]{c.Y, c.Out}
+	return flags
+}
+
+// finish adds the bias and the residual to the sums, and writes them to Y.
+func (c *Conv[T]) finish(sums []T, order []int32) {
+	k, flags, y := c.Kernels, c.flags(len(c.Residual), len(c.Y)), Matrix[T]{c.Y, c.Out}
 	if k.scatter != nil && c.Out == c.padded {
 		for _, row := range order {
 			_ = c.Y[int(row)*c.Out+c.Out-1]

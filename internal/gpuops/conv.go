@@ -36,12 +36,20 @@ func ConvKernels() []*kernel.Kernel { return distinct(convs) }
 var convs = func() map[convVariant]*kernel.Kernel {
 	all := map[convVariant]*kernel.Kernel{}
 	for flat, layout := range map[bool]string{false: "", true: "_flat"} {
-		for _, v := range []convVariant{{"float32", flat, narrowConvTile}, {"float32", flat, wideConvTile}, {"float64", flat, narrowConvTile}} {
+		for _, v := range []convVariant{
+			{"float32", flat, narrowConvTile}, {"float32", flat, wideConvTile}, {"float64", flat, narrowConvTile},
+			{"float16", flat, narrowConvTile}, {"bfloat16", flat, narrowConvTile},
+		} {
 			all[v] = kernel.New(fmt.Sprintf("conv_%s%s_%d", v.dtype, layout, v.tile.cols), GroupSize, func(b *builder) {
-				if v.dtype == "float64" {
-					implicitProduct(b, kernel.Float64, v)
-				} else {
-					implicitProduct(b, kernel.Float32, v)
+				switch v.dtype {
+				case "float64":
+					implicitProduct(b, kernel.Float64, kernel.Float64, v)
+				case "float16":
+					implicitProduct(b, kernel.Float16, kernel.Float32, v)
+				case "bfloat16":
+					implicitProduct(b, kernel.BFloat16, kernel.Float32, v)
+				default:
+					implicitProduct(b, kernel.Float32, kernel.Float32, v)
 				}
 			})
 		}
@@ -55,7 +63,7 @@ var convs = func() map[convVariant]*kernel.Kernel {
 //
 // Each tap is summed by itself and added only to the rows that have it, as on
 // the CPU, so a row's bits do not depend on its tile even if a weight is infinite.
-func implicitProduct[V float[V]](b *builder, e kernel.Elem[V], v convVariant) {
+func implicitProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v convVariant) {
 	y, x, weights, table, order := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), rowsBuffer(b), rowsBuffer(b)
 	bias, residual := kernel.Buffer(b, e), kernel.Buffer(b, e)
 	ins, outs, taps, in, out := param(b), param(b), param(b), param(b), param(b)
@@ -66,7 +74,7 @@ func implicitProduct[V float[V]](b *builder, e kernel.Elem[V], v convVariant) {
 	if e.Size() == 8 {
 		v.tile.depth /= 2 // the slice in flight would not fit the registers
 	}
-	t := newBlocked(b, e, v.tile, 4*(v.tile.rows+quad))
+	t := newBlocked(b, sum, v.tile, 4*(v.tile.rows+quad))
 	across := tilesOf(out, v.tile.cols)
 	top, left := b.GroupID().Div(across).MulK(v.tile.rows), b.GroupID().Rem(across).MulK(v.tile.cols)
 	// neighbour is not below ins where there is none.

@@ -99,7 +99,10 @@ func sigmoidKernel(m machine) {
 //	if flags&accumulate != 0 { v += residual[order[i]] }
 //	if flags&applyReLU != 0 { v = max(0, v) }
 //	dst[order[i]] = v
-func scatterKernel(m machine) {
+func scatterKernel(m machine) { scatterRows(m, m.elementSize(), m.load, m.store) }
+
+// scatterRows is scatterKernel for a dst and a residual whose elements have another size.
+func scatterRows(m machine, size int, load func(dst vec, base gpr, disp int), store func(base gpr, disp int, src vec)) {
 	const rows, order, sums, flags, stride, offset, dst, residual, bias, n, ahead gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
 	const v, other, zero vec = 0, 1, 2
 	m.arg(rows, "rows")
@@ -107,14 +110,14 @@ func scatterKernel(m machine) {
 	m.arg(sums, "sums")
 	m.arg(flags, "flags")
 	m.arg(stride, "n")
-	for size := 1; size < m.elementSize(); size *= 2 {
+	for bytes := 1; bytes < size; bytes *= 2 {
 		m.add(stride, stride)
 	}
 	m.zero(zero)
-	addFrom := func(base gpr) {
-		m.load(other, base, 0)
+	addFrom := func(base gpr, size int, load func(vec, gpr, int)) {
+		load(other, base, 0)
 		m.fadd(v, v, other)
-		m.addImm(base, vectorBytes(m))
+		m.addImm(base, size*m.lanes())
 	}
 	countDown(m, "row", rows, 1, func() {
 		// Rows lie anywhere, so a later one is fetched while this one is written.
@@ -135,14 +138,14 @@ func scatterKernel(m machine) {
 		m.arg(n, "n")
 		countDown(m, "vector", n, m.lanes(), func() {
 			m.prefetch(ahead, 0)
-			m.addImm(ahead, vectorBytes(m))
+			m.addImm(ahead, size*m.lanes())
 			m.load(v, sums, 0)
-			ifBit(m, flags, bitBias, "biased", func() { addFrom(bias) })
-			ifBit(m, flags, bitAccumulate, "accumulated", func() { addFrom(residual) })
+			ifBit(m, flags, bitBias, "biased", func() { addFrom(bias, m.elementSize(), m.load) })
+			ifBit(m, flags, bitAccumulate, "accumulated", func() { addFrom(residual, size, load) })
 			ifBit(m, flags, bitReLU, "activated", func() { m.fmax(v, zero, v) })
-			m.store(dst, 0, v)
+			store(dst, 0, v)
 			m.addImm(sums, vectorBytes(m))
-			m.addImm(dst, vectorBytes(m))
+			m.addImm(dst, size*m.lanes())
 		})
 	})
 }
