@@ -30,8 +30,14 @@ const (
 )
 
 // Save writes a model's parameters to a safetensors file, which appears whole or not at all.
-func Save(path string, model any) error {
-	return save("Save", path, Parameters(model), map[string]string{})
+func Save(path string, model any) error { return SaveWithMetadata(path, model, nil) }
+
+// SaveWithMetadata is [Save] with entries of the caller's own, such as the
+// model's settings, which [safetensors.Open] reads back.
+func SaveWithMetadata(path string, model any, metadata map[string]string) error {
+	all := map[string]string{}
+	maps.Copy(all, metadata)
+	return save("Save", path, Parameters(model), all)
 }
 
 // Load replaces a model's parameters by those of a safetensors file: one from

@@ -6,24 +6,27 @@ import (
 	"time"
 
 	"github.com/kiln/kiln/formats"
-	"github.com/kiln/kiln/formats/pcd"
+	"github.com/kiln/kiln/formats/cloud"
 	"github.com/kiln/kiln/internal/encoder"
+	"github.com/kiln/kiln/internal/segment"
 	"github.com/kiln/kiln/sparse"
 	"github.com/kiln/kiln/tensor"
 )
 
 type cloudCommand struct {
-	Info   cloudInfoCommand   `cmd:"" help:"Read and voxelise a scan, and count what is in it."`
-	Encode cloudEncodeCommand `cmd:"" help:"Write features for each voxel, from a sparse residual network."`
+	Info    cloudInfoCommand    `cmd:"" help:"Read and voxelise a scan, and count what is in it."`
+	Encode  cloudEncodeCommand  `cmd:"" help:"Write features for each voxel, from a sparse residual network."`
+	Train   cloudTrainCommand   `cmd:"" help:"Train a sparse U-Net on the class labels of some surveys."`
+	Segment cloudSegmentCommand `cmd:"" help:"Give each point a class."`
 }
 
-// scanArguments is what every cloud command takes.
+// scanArguments is a cloud and its voxels.
 type scanArguments struct {
-	File  string  `arg:"" help:"A PCD file."`
+	File  string  `arg:"" help:"A LAS, LAZ, PLY, PCD, text, .bin or .npy file."`
 	Voxel float64 `required:"" placeholder:"S" help:"A voxel's side, in the file's units."`
 }
 
-func (a scanArguments) read() (*formats.Cloud, error) { return pcd.ReadFile(a.File) }
+func (a scanArguments) read() (*formats.Cloud, error) { return cloud.ReadFile(a.File) }
 
 type cloudInfoCommand struct{ scanArguments }
 
@@ -78,9 +81,35 @@ func (info *cloudInfo) include(point []float64) {
 
 type cloudEncodeCommand struct {
 	scanArguments
-	Output string `short:"o" required:"" placeholder:"OUT.npy" help:"float32 [voxels, 32], in the order that the points first reach them."`
+	Output string `short:"o" required:"" placeholder:"OUT.npy" help:"float32 [voxels, channels], in the order that the points first reach them."`
 	Coords string `placeholder:"C.npy" help:"Also write the voxels' sites: int32 [voxels, 4], as batch, x, y, z."`
-	Seed   uint64 `placeholder:"N" help:"The seed of the network's weights (default: 0)."`
+	Model  string `placeholder:"M" xor:"weights" help:"Use the U-Net of a model from kiln cloud train."`
+	Seed   uint64 `placeholder:"N" xor:"weights" help:"Without a model, the seed of the network's weights (default: 0)."`
+}
+
+// cloudNetwork is what encode runs.
+type cloudNetwork struct {
+	source, layers string
+	voxelize       func(*formats.Cloud) (*sparse.Tensor, error)
+	forward        func(*sparse.Tensor) *sparse.Tensor
+}
+
+func (c cloudEncodeCommand) network(s *tensor.Session) (cloudNetwork, error) {
+	if c.Model == "" {
+		return cloudNetwork{fmt.Sprint("seed ", c.Seed), plural(encoder.Convolutions, "convolution"), func(cloud *formats.Cloud) (*sparse.Tensor, error) {
+			x, _, err := sparse.Voxelize(s, encoder.Points(cloud.XYZ, cloud.Color), c.Voxel)
+			return x, err
+		}, encoder.Seeded(s, c.Seed).Forward}, nil
+	}
+	m, err := segment.Load(s, c.Model)
+	if err != nil {
+		return cloudNetwork{}, err
+	}
+	if m.Voxel != c.Voxel {
+		return cloudNetwork{}, fmt.Errorf("--voxel: got %v, and %s was trained at a voxel size of %v", c.Voxel, c.Model, m.Voxel)
+	}
+	voxelize := func(cloud *formats.Cloud) (*sparse.Tensor, error) { return m.Voxelize(s, cloud) }
+	return cloudNetwork{c.Model, fmt.Sprint("a U-Net of the widths ", m.Widths), voxelize, m.UNet.Forward}, nil
 }
 
 // stages times the parts of a job, and skips those after one that fails.
@@ -103,7 +132,7 @@ func (c cloudEncodeCommand) Run(e *environment) error {
 	if c.Coords != "" {
 		paths = append(paths, c.Coords)
 	}
-	if err := checkOutputs(paths...); err != nil {
+	if err := checkOutputs(paths, c.File, c.Model); err != nil {
 		return err
 	}
 	s, err := e.session()
@@ -112,23 +141,23 @@ func (c cloudEncodeCommand) Run(e *environment) error {
 	}
 
 	var cloud *formats.Cloud
-	var network *encoder.Network
+	var network cloudNetwork
 	var x, y *sparse.Tensor
 	start, st := time.Now(), stages{session: s, seconds: map[string]float64{}}
 	st.run("read", func() (err error) {
 		cloud, err = c.read()
 		return err
 	})
-	st.run("voxelise", func() (err error) {
-		x, _, err = sparse.Voxelize(s, encoder.Points(cloud.XYZ, cloud.Color), c.Voxel)
+	st.run("weights", func() (err error) {
+		network, err = c.network(s)
 		return err
 	})
-	st.run("weights", func() error {
-		network = encoder.Seeded(s, c.Seed)
-		return nil
+	st.run("voxelise", func() (err error) {
+		x, err = network.voxelize(cloud)
+		return err
 	})
 	st.run("network", func() error {
-		y = network.Forward(x)
+		y = network.forward(x)
 		return y.Err()
 	})
 	st.run("write", func() error {
@@ -148,8 +177,8 @@ func (c cloudEncodeCommand) Run(e *environment) error {
 		"backend": s.Backend(), "instruction_set": s.DeviceInfo().InstructionSet, "host_fallbacks": s.Stats().HostFallbacks,
 	}, func(w io.Writer) {
 		notes := map[string]string{
-			"read": plural(cloud.Len(), "point"), "voxelise": plural(y.Len(), "voxel"), "weights": fmt.Sprint("seed ", c.Seed),
-			"network": fmt.Sprint(encoder.Convolutions, " convolutions and their kernel maps"),
+			"read": plural(cloud.Len(), "point"), "voxelise": plural(y.Len(), "voxel"), "weights": network.source,
+			"network": network.layers + ", with kernel maps",
 			"write":   fmt.Sprintf("%v to %s", y.Features(), c.Output),
 		}
 		fmt.Fprintf(w, "back end: %s\n", describe(s))

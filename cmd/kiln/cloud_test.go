@@ -29,19 +29,21 @@ func TestCloudInfoGivesTheKnownFigures(t *testing.T) {
 	if err := json.Unmarshal(text, &files); err != nil {
 		t.Fatal(err)
 	}
-	read := 0
 	for _, want := range files {
-		if filepath.Ext(want.File) != ".pcd" {
-			continue
-		}
-		read++
 		got := kilnJSON[cloudInfo](t, "cloud", "info", testenv.Shared(t, "data/clouds/"+want.File), "--voxel", strconv.FormatFloat(want.Voxel, 'g', -1, 64))
+		for _, pair := range [][2][]float64{{got.Min, want.Min}, {got.Max, want.Max}} {
+			for axis, v := range pair[1] { // a fused multiply-add may change a LAS coordinate's last bit
+				if filepath.Ext(want.File) == ".las" && math.Abs(pair[0][axis]-v) <= 1e-12*math.Abs(v) {
+					pair[0][axis] = v
+				}
+			}
+		}
 		if !reflect.DeepEqual(got, want.cloudInfo) {
 			t.Errorf("%s: got %+v, want %+v", want.File, got, want.cloudInfo)
 		}
 	}
-	if read != 6 {
-		t.Errorf("read %d files, want 6", read)
+	if len(files) < 16 {
+		t.Errorf("read %d files, want 16 at least", len(files))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/internal/segment"
 )
 
 type commandLine struct {
@@ -60,7 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	answered := false // by --help or --version
 	parser := kong.Must(&line,
 		kong.Name("kiln"), kong.Description("Accelerated compute on CPU vector units, CUDA, Metal or WebGPU."),
-		kong.Vars{"version": "kiln " + version()}, kong.Writers(stdout, stderr),
+		kong.Vars{"version": "kiln " + version(), "train_steps": fmt.Sprint(segment.DefaultSteps), "tile_points": fmt.Sprint(segment.DefaultTilePoints)}, kong.Writers(stdout, stderr),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
 		kong.Exit(func(int) { answered = true }))
 	command, err := parser.Parse(args)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,7 +103,7 @@ func (c *runCommand) files(op *tensor.Op) (inputs, outputs []string, err error) 
 	if len(outputs) != len(want) {
 		return nil, nil, fmt.Errorf("-o: got %s, want one for each result of %s: %s", plural(len(outputs), "file"), op.Name, strings.Join(want, ", "))
 	}
-	return inputs, outputs, checkOutputs(outputs...)
+	return inputs, outputs, checkOutputs(outputs)
 }
 
 // runOnce times an op on fresh copies of the inputs, and may read its results.
@@ -135,11 +136,18 @@ func readAll(tensors ...*tensor.Tensor) (arrays []tensor.Array, err error) {
 	return arrays, nil
 }
 
-// checkOutputs fails before long work on a file that could not be written.
-func checkOutputs(paths ...string) error {
+// checkOutputs fails before long work on a file that could not be written, or
+// that is one of some inputs which must not be lost.
+func checkOutputs(paths []string, keep ...string) error {
 	for _, path := range paths {
 		if err := atomicfile.Check(path); err != nil {
 			return err
+		}
+		for _, input := range keep {
+			a, errA := os.Stat(path)
+			if b, errB := os.Stat(input); errA == nil && errB == nil && a.Mode().IsRegular() && os.SameFile(a, b) {
+				return fmt.Errorf("the output %s would replace the input %s", path, input)
+			}
 		}
 	}
 	return nil

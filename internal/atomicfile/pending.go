@@ -17,6 +17,7 @@ func isTemporary(path string) bool { return strings.HasPrefix(filepath.Base(path
 type pending struct {
 	mu      sync.Mutex
 	files   map[*os.File]bool
+	dirs    map[string]bool // from TempDir
 	aborted bool
 }
 
@@ -87,6 +88,34 @@ func (p *pending) abort() {
 	for f := range p.files {
 		p.remove(f)
 	}
+	for dir := range p.dirs {
+		_ = os.RemoveAll(dir)
+	}
+}
+
+// TempDir makes a directory for scratch files in the system's place for them.
+// Both remove and [Abort] delete it.
+func TempDir(prefix string) (dir string, remove func(), err error) { return process.tempDir(prefix) }
+
+func (p *pending) tempDir(prefix string) (dir string, remove func(), err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.aborted {
+		return "", nil, ErrAborted
+	}
+	if dir, err = os.MkdirTemp("", prefix); err != nil {
+		return "", nil, err
+	}
+	if p.dirs == nil {
+		p.dirs = map[string]bool{}
+	}
+	p.dirs[dir] = true
+	return dir, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.dirs, dir)
+		_ = os.RemoveAll(dir)
+	}, nil
 }
 
 // remove closes f first, since Windows cannot remove an open file. The caller

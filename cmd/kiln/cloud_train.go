@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/cloud"
+	"github.com/kiln/kiln/internal/segment"
+)
+
+type cloudTrainCommand struct {
+	Files    []string `arg:"" name:"file" help:"Clouds whose points have class labels."`
+	Voxel    float64  `required:"" placeholder:"S" help:"A voxel's side, in the files' units: about the spacing of the points, or twice that."`
+	Output   string   `short:"o" required:"" placeholder:"MODEL" help:"The model, a safetensors file."`
+	Steps    int      `default:"${train_steps}" help:"Training steps; each takes about the same time for any survey."`
+	Seed     uint64   `placeholder:"N" help:"The seed of the first weights and of the batches (default: 0)."`
+	Features []string `placeholder:"NAME" help:"What to use besides shape, out of returns, intensity and color; or none (default: all that every file has)."`
+	Widths   []int    `placeholder:"N" help:"The channels at each level of the U-Net (default: 32,32,64,64)."`
+}
+
+func (c cloudTrainCommand) Run(e *environment) error {
+	if err := checkOutputs([]string{c.Output}, c.Files...); err != nil {
+		return err
+	}
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+	start, points := time.Now(), 0
+	var clouds []*formats.Cloud
+	for _, path := range c.Files {
+		survey, err := cloud.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if survey.Labels == nil && survey.Len() > 0 {
+			return fmt.Errorf("%s has no class labels", path)
+		}
+		clouds, points = append(clouds, survey), points+survey.Len()
+	}
+	if slices.Equal(c.Features, []string{"none"}) {
+		c.Features = []string{}
+	}
+	update, finish := e.progress("training")
+	m, loss, err := segment.Train(s, clouds, segment.Options{
+		Voxel: c.Voxel, Steps: c.Steps, Seed: c.Seed, Features: c.Features, Widths: c.Widths,
+		Progress: func(step int, _ float64) { update(step, c.Steps) },
+	})
+	if finish(); err == nil {
+		err = m.Save(c.Output)
+	}
+	if err != nil {
+		return err
+	}
+	seconds, features := time.Since(start).Seconds(), append([]string{"shape"}, m.Features...)
+	return e.report(map[string]any{"seconds": seconds, "loss": loss, "points": points, "classes": m.Classes, "features": features}, func(w io.Writer) {
+		fmt.Fprintf(w, "back end\t%s\npoints\t%d\nclasses\t%v\nfeatures\t%v\n", describe(s), points, m.Classes, features)
+		fmt.Fprintf(w, "trained\t%s in %s, to a loss of %.3f\nmodel\t%s\n", plural(c.Steps, "step"), duration(seconds), loss, c.Output)
+	})
+}

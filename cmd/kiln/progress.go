@@ -1,0 +1,32 @@
+package main
+
+import (
+	"os"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+)
+
+// progress returns a function that moves a bar on stderr, if that is a terminal,
+// and one that takes the bar away.
+func (e *environment) progress(name string) (update func(done, total int), finish func()) {
+	f, isFile := e.stderr.(*os.File)
+	if isFile {
+		info, err := f.Stat()
+		isFile = err == nil && info.Mode()&os.ModeCharDevice != 0
+	}
+	if !isFile {
+		return func(int, int) {}, func() {}
+	}
+	bars := mpb.New(mpb.WithOutput(f), mpb.WithWidth(40))
+	bar := bars.AddBar(0, mpb.BarRemoveOnComplete(),
+		mpb.PrependDecorators(decor.Name(name+" "), decor.CountersNoUnit("%d/%d")), mpb.AppendDecorators(decor.AverageETA(decor.ET_STYLE_GO)))
+	update = func(done, total int) {
+		bar.SetTotal(int64(total), false)
+		bar.SetCurrent(int64(done))
+	}
+	return update, func() {
+		bar.Abort(true)
+		bars.Wait()
+	}
+}
