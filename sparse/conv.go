@@ -3,7 +3,6 @@ package sparse
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/kiln/kiln/tensor"
@@ -16,6 +15,9 @@ type ConvOptions struct {
 	// Target, if not nil, gives the output's sites and row order. It must have
 	// the output's tensor stride.
 	Target *Tensor
+	// Map, if not nil, is used in place of the cached one. It is an error unless it
+	// was built for the same geometry, and for equal input and output sites.
+	Map *KernelMap
 
 	Bias       *tensor.Tensor // [out], or nil
 	Residual   *Tensor        // added before the activation, or nil; it has the output's sites
@@ -26,10 +28,10 @@ type ConvOptions struct {
 // o whose input site i is present. A window with none gives the bias.
 //
 // weight is [out, kx, ky, kz, in], or flat, [taps, in, out], and like the
-// features of any float type; 16-bit ones are summed in float32. The output's sites are Target's; or at stride 1
-// x's own, in the same order (a submanifold convolution); or else the distinct
-// floor(site / stride), in ascending order. Its tensor stride is x's times the
-// window's.
+// features of any float type; 16-bit ones are summed in float32. The output's
+// sites are Target's, or those of the window's [SiteRule]: by default x's own at
+// stride 1, and otherwise the distinct floor(site / stride). Its tensor stride is
+// x's times the window's.
 //
 // On one device and instruction set, a row's bits depend only on its own window.
 func (x *Tensor) Conv3d(weight *tensor.Tensor, o ConvOptions) *Tensor {
@@ -59,7 +61,7 @@ func (x *Tensor) convolve(function string, weight *tensor.Tensor, o *ConvOptions
 	if transposed {
 		out, err = x.unstrided(function, g, o.Target)
 	} else {
-		out, err = x.strided(function, g, o.Target)
+		out, err = x.windowed(function, g, o.Window, o.Target)
 	}
 	if err == nil && o.Residual != nil {
 		err = out.mustEqual(function, o.Residual.level)
@@ -67,11 +69,8 @@ func (x *Tensor) convolve(function string, weight *tensor.Tensor, o *ConvOptions
 	if err != nil {
 		return &Tensor{err: err}
 	}
-	y := x.result(x.session, out, applyConv(x.session, x.level.sites, out.sites, g, x.features, weight, o))
-	if o.Target != nil && y.err == nil {
-		y.batches = max(y.batches, o.Target.batches)
-	}
-	return y
+	m := x.mapOnto(function, out, g, o.Map)
+	return x.result(x.session, out, applyConv(x.session, m, x.level.sites, out.sites, x.features, weight, o)).withBatchesOf(o.Target)
 }
 
 func activationAttrs(a tensor.Activation) tensor.Attrs {
@@ -111,36 +110,11 @@ func (o *ConvOptions) geometryFor(x *Tensor, weight *tensor.Tensor, transposed b
 	return w.geometry(transposed)
 }
 
-// strided returns the output level of a convolution.
-func (x *Tensor) strided(function string, g geometry, target *Tensor) (*level, error) {
-	if target == nil && g.stride == Cube(1) {
-		return x.level, nil
-	}
-	out := &level{finer: x.level}
-	for axis, s := range g.stride {
-		if int64(s)*int64(x.level.stride[axis]) > math.MaxInt32 {
-			return nil, named(function, fmt.Errorf("the tensor stride %v times %v is beyond int32: %w", x.level.stride, g.stride, tensor.ErrArgument))
-		}
-		out.stride[axis] = s * x.level.stride[axis]
-	}
-	if target == nil {
-		var err error
-		out.sites, err = x.level.sites.downsample(x.session, g.stride)
-		return out, err
-	}
-	if out.sites = target.level.sites; g.stride == Cube(1) {
-		out.finer = x.level.finer
-	}
-	return out, target.level.mustHaveStride(function, out.stride)
-}
-
 // unstrided returns the output level of a transposed convolution.
 func (x *Tensor) unstrided(function string, g geometry, target *Tensor) (*level, error) {
-	var stride Triple
-	for axis, s := range g.stride {
-		if stride[axis] = x.level.stride[axis] / s; x.level.stride[axis]%s != 0 {
-			return nil, named(function, fmt.Errorf("stride: got %v, want a divisor of the tensor stride %v: %w", g.stride, x.level.stride, tensor.ErrArgument))
-		}
+	stride, err := x.level.finerStride(function, g.stride)
+	if err != nil {
+		return nil, err
 	}
 	out := x.level.finer
 	switch {

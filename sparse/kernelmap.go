@@ -14,30 +14,16 @@ type KernelMap struct {
 	err error
 	// table[n][p] is what tap n of the output row order[p] reads, or -1.
 	table, order *tensor.Tensor
+	from, to     *tensor.Tensor // the input and output sites
+	key          mapKey
 
 	mu      sync.Mutex
 	grouped []*tensor.Tensor // the same two, in the order that suits a GPU
+	byRow   groups           // what pools read
 }
 
 // Pair is one term of a convolution: output row Out reads input row In through Tap.
 type Pair struct{ In, Out, Tap int32 }
-
-// KernelMap returns the map that [Tensor.Conv3d] uses for this window: onto the
-// same sites at stride 1, and otherwise onto floor(site / stride).
-func (x *Tensor) KernelMap(w Window) *KernelMap {
-	if err := x.Err(); err != nil {
-		return &KernelMap{err: err}
-	}
-	g, err := w.geometry(false)
-	if err != nil {
-		return &KernelMap{err: named("KernelMap", err)}
-	}
-	out, err := x.strided("KernelMap", g, nil)
-	if err != nil {
-		return &KernelMap{err: err}
-	}
-	return mapBetween(x.session, x.level.sites, out.sites, g)
-}
 
 type mapKey struct {
 	in, out  uint64
@@ -64,7 +50,7 @@ func mapBetween(s *tensor.Session, in, out *siteSet, g geometry) *KernelMap {
 	if owner.maps == nil {
 		owner.maps = map[mapKey]*KernelMap{}
 	}
-	owner.maps[key] = &KernelMap{table: table, order: s.Keep(out.order)}
+	owner.maps[key] = &KernelMap{table: table, order: s.Keep(out.order), from: s.Keep(in.coords), to: s.Keep(out.coords), key: key}
 	return owner.maps[key]
 }
 
@@ -131,7 +117,7 @@ func (m *KernelMap) on(s *tensor.Session) (table, order *tensor.Tensor, err erro
 func (m *KernelMap) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, t := range append(m.grouped, m.table, m.order) {
+	for _, t := range append(m.grouped, m.table, m.order, m.from, m.to, m.byRow.members, m.byRow.owners) {
 		t.Close()
 	}
 }

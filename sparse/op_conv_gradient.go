@@ -17,12 +17,13 @@ import (
 // The gradient names its op, so the variable's initialiser cannot hold it.
 func init() { convMappedOp.Gradient = convGradient }
 
-// applyConv runs convMappedOp between two site sets. On a tape it also gives
+// applyConv runs convMappedOp on the map between two site sets. On a tape it also gives
 // the op the reversed map, which is cached like any other.
-func applyConv(s *tensor.Session, in, out *siteSet, g geometry, features, weight *tensor.Tensor, o *ConvOptions) *tensor.Tensor {
-	table, order, err := mapBetween(s, in, out, g).on(s)
+func applyConv(s *tensor.Session, m *KernelMap, in, out *siteSet, features, weight *tensor.Tensor, o *ConvOptions) *tensor.Tensor {
+	table, order, err := m.on(s)
 	var backTable, backOrder *tensor.Tensor
 	if err == nil && s.Recording() {
+		g := m.key.geometry
 		g.transposed = !g.transposed
 		backTable, backOrder, err = mapBetween(s, out, in, g).on(s)
 	}

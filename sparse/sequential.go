@@ -14,7 +14,8 @@ type Layer interface {
 }
 
 // Sequential applies its layers in turn, and frees each result between two of
-// them. A convolution and a [BatchNorm] after it are fused as in a [ConvBlock].
+// them. A convolution takes over a [BatchNorm] and a [ReLU] after it, as in a
+// [ConvBlock].
 type Sequential []Layer
 
 // Forward returns the last layer's output.
@@ -51,6 +52,11 @@ func (layers Sequential) step(x *Tensor) (*Tensor, Sequential) {
 			rest = rest[1:]
 		}
 	}
+	if len(rest) > 0 {
+		if _, e.relu = rest[0].(ReLU); e.relu {
+			rest = rest[1:]
+		}
+	}
 	return conv.forward(x, e), rest
 }
 
@@ -61,6 +67,8 @@ func convolutionOf(l Layer) convolution {
 	case *Conv3d:
 		return conv
 	case *ConvTranspose3d:
+		return conv
+	case *GenerativeConvTranspose3d:
 		return conv
 	}
 	return nil

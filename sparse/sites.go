@@ -18,6 +18,7 @@ type siteSet struct {
 
 	mu      sync.Mutex
 	coarser map[Triple]*siteSet
+	reached map[reachKey]*siteSet
 	maps    map[mapKey]*KernelMap
 }
 
@@ -56,7 +57,10 @@ func (set *siteSet) release() {
 	for _, coarse := range set.coarser {
 		coarse.release()
 	}
-	set.maps, set.coarser = nil, nil
+	for _, out := range set.reached {
+		out.release()
+	}
+	set.maps, set.coarser, set.reached = nil, nil, nil
 }
 
 // downsample returns the sites floor(site / stride), which last as long as set at least.

@@ -18,10 +18,11 @@ type Points struct {
 	Reduce   Reduction
 }
 
-// Reduction is how the features of a voxel's points are combined.
+// Reduction is how rows of features are combined: those of a voxel's points, of
+// a repeated site, or of a pool.
 type Reduction uint8
 
-// The reductions. Sums are kept in float64, and Max lets NaN win.
+// The reductions. Max lets NaN win, and pools do not take First.
 const (
 	Mean Reduction = iota
 	Sum
@@ -33,8 +34,8 @@ const (
 // floor(point / size), computed in float64. Rows follow the first appearance of
 // each site, and rows[i] is that of point i, or -1 if it is not finite.
 //
-// It runs on the host, whatever the back end. A size that is not positive and
-// finite, or that takes a coordinate beyond int32, is an error.
+// It runs on the host, whatever the back end, and sums in float64. A size that is
+// not positive and finite, or that takes a coordinate beyond int32, is an error.
 func Voxelize(s *tensor.Session, points Points, size float64) (x *Tensor, rows []int32, err error) {
 	if err := s.Err(); err != nil {
 		return nil, nil, err

@@ -29,6 +29,13 @@ type Window struct {
 	// Padding, if nil, is 0 on an axis whose size is even or equals the stride,
 	// and otherwise centres the window. Write new(sparse.Cube(0)) for none.
 	Padding *Triple
+
+	// Sites chooses the output sites where there is no target. Transposed
+	// convolutions ignore it and Shape, so one Window serves both ways.
+	Sites SiteRule
+	// Shape, unless zero, limits Touched sites to the output of a dense
+	// convolution on a grid of this shape, which starts at the site 0.
+	Shape Triple
 }
 
 const (
@@ -126,4 +133,6 @@ func geometryOf(attrs tensor.Attrs, size Triple, transposed bool) (geometry, err
 	return w.geometry(transposed)
 }
 
-func (g geometry) window() Window { return Window{g.size, g.stride, g.dilation, &g.padding} }
+func (g geometry) window() Window {
+	return Window{Size: g.size, Stride: g.stride, Dilation: g.dilation, Padding: &g.padding}
+}
