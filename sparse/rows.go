@@ -2,6 +2,7 @@ package sparse
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/kiln/kiln/tensor"
 )
@@ -49,7 +50,7 @@ func runsOf(s *tensor.Session, batches *tensor.Tensor) ([]run, error) {
 	if err := cmp.Or(batches.Err(), startsErr, err); err != nil {
 		return nil, err
 	}
-	runs, bounds := make([]run, len(starts)), append(starts[:len(starts):len(starts)], int32(n))
+	runs, bounds := make([]run, len(starts)), slices.Concat(starts, []int32{int32(n)})
 	for i, batch := range indices {
 		runs[i] = run{batch, bounds[i], bounds[i+1]}
 	}
