@@ -3,7 +3,6 @@ package sparse
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/kiln/kiln/tensor"
 )
@@ -64,7 +63,7 @@ func (x *Tensor) convolve(function string, weight *tensor.Tensor, o *ConvOptions
 		out, err = x.windowed(function, g, o.Window, o.Target)
 	}
 	if err == nil && o.Residual != nil {
-		err = out.mustEqual(function, o.Residual.level)
+		err = out.mustEqual(x.session, function, o.Residual.level)
 	}
 	if err != nil {
 		return &Tensor{err: err}
@@ -136,19 +135,10 @@ func (l *level) mustHaveStride(function string, stride Triple) error {
 }
 
 // mustEqual reports an error unless a residual's level has the same sites, row
-// order and tensor stride. Sites that are not shared are read to compare them.
-func (l *level) mustEqual(function string, other *level) error {
-	equal := l.stride == other.stride
-	if equal && l.sites != other.sites {
-		a, errA := l.sites.coords.Int32s()
-		b, errB := other.sites.coords.Int32s()
-		if err := cmp.Or(errA, errB); err != nil {
-			return err
-		}
-		equal = slices.Equal(a, b)
-	}
-	if equal {
-		return nil
+// order and tensor stride.
+func (l *level) mustEqual(s *tensor.Session, function string, other *level) error {
+	if same, err := sameSites(s, l.sites.coords, other.sites.coords); err != nil || same && l.stride == other.stride {
+		return err
 	}
 	return named(function, fmt.Errorf("residual: want the output's sites, row order and tensor stride: %w", tensor.ErrArgument))
 }

@@ -99,7 +99,7 @@ func (b *BatchNorm) normalise(x, residual *Tensor, relu bool) *Tensor {
 	err := x.Err()
 	if err == nil && residual != nil {
 		if err = residual.Err(); err == nil {
-			err = x.level.mustEqual("BatchNorm", residual.level)
+			err = x.level.mustEqual(x.session, "BatchNorm", residual.level)
 		}
 	}
 	if err != nil {
