@@ -48,6 +48,7 @@ func wantNear(t *testing.T, what string, got, want []float32, tolerance float64)
 }
 
 // fit teaches a model to give back x's features, and returns each step's loss.
+// s is a scope, so that no collection frees memory while fit measures it.
 func fit(t *testing.T, s *tensor.Session, model sparse.Layer, x *sparse.Tensor, steps int) (losses []float64) {
 	t.Helper()
 	nn.Train(model)
@@ -72,7 +73,7 @@ func fit(t *testing.T, s *tensor.Session, model sparse.Layer, x *sparse.Tensor, 
 }
 
 func TestUNetLearnsAndEvaluatesItsLatestWeights(t *testing.T) {
-	s := optest.Session(t)
+	s := optest.Session(t).Scope()
 	x, u, other := beam(s, -20, 20), sparse.NewUNet(nn.NewInit(s, 1), 2, 2, 8, 8), sparse.NewUNet(nn.NewInit(s, 2), 2, 2, 8, 8)
 	nn.Eval([]any{u, other})
 	before := featuresOf(t, u.Forward(x))
@@ -90,7 +91,7 @@ func TestUNetLearnsAndEvaluatesItsLatestWeights(t *testing.T) {
 }
 
 func TestReachIsATightBound(t *testing.T) {
-	s := optest.Session(t)
+	s := optest.Session(t).Scope()
 	for _, widths := range [][]int{{8}, {8, 8}, {8, 8, 8}} {
 		u := sparse.NewUNet(nn.NewInit(s, 3), 2, 0, widths...)
 		fit(t, s, sparse.Sequential{u, sparse.NewConv3d(nn.NewInit(s, 1), 8, 2, sparse.Window{Size: sparse.Cube(1)})}, beam(s, 0, 64), 2)
@@ -120,7 +121,7 @@ func TestReachIsATightBound(t *testing.T) {
 }
 
 func TestFoldingKeepsTheResult(t *testing.T) {
-	s := optest.Session(t)
+	s := optest.Session(t).Scope()
 	init, x := nn.NewInit(s, 1), beam(s, 0, 30)
 	conv, norm := sparse.NewConv3d(init, 2, 2, sparse.Window{Size: sparse.Cube(3)}), sparse.NewBatchNorm(init, 2)
 	model := sparse.Sequential{conv, norm}
