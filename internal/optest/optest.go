@@ -34,10 +34,19 @@ func On(t testing.TB, d gputest.Driver, options ...tensor.Option) *tensor.Sessio
 	return Session(t, append([]tensor.Option{tensor.RequireBackend(tensor.Backend(d.Backend)), tensor.WithStrict(true)}, options...)...)
 }
 
-// EachTier runs a subtest on each of the machine's instruction sets.
+// Tiers returns the machine's instruction sets, or with -short only the best:
+// the short runs are repeated with each one as the best.
+func Tiers() []string {
+	if testing.Short() {
+		return tensor.InstructionSets()[:1]
+	}
+	return tensor.InstructionSets()
+}
+
+// EachTier runs a subtest on each of the [Tiers].
 func EachTier(t *testing.T, test func(t *testing.T, s *tensor.Session)) {
 	t.Helper()
-	for _, name := range tensor.InstructionSets() {
+	for _, name := range Tiers() {
 		t.Run(name, func(t *testing.T) { test(t, Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(2))) })
 	}
 }

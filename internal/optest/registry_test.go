@@ -58,7 +58,7 @@ func resultBytes(t *testing.T, s *tensor.Session, op *tensor.Op, c tensor.Case) 
 }
 
 func TestEveryOpMatchesItsReferenceOnTheCPU(t *testing.T) {
-	for _, name := range tensor.InstructionSets() {
+	for _, name := range optest.Tiers() {
 		for _, threads := range []int{1, 2} {
 			t.Run(fmt.Sprintf("%s/threads=%d", name, threads), func(t *testing.T) {
 				s := optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(threads))
@@ -72,14 +72,19 @@ func TestEveryOpMatchesItsReferenceOnTheCPU(t *testing.T) {
 }
 
 func TestBitsDoNotDependOnThreads(t *testing.T) {
-	for _, name := range tensor.InstructionSets() {
+	for _, name := range optest.Tiers() {
 		t.Run(name, func(t *testing.T) {
-			one := optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(1))
+			on := map[int]*tensor.Session{}
+			for _, threads := range []int{1, 2, 7} {
+				on[threads] = optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(threads))
+			}
 			eachOp(t, func(t *testing.T, op *tensor.Op) {
-				for _, threads := range []int{2, 7} {
-					many := optest.Session(t, tensor.WithInstructionSet(name), tensor.WithThreads(threads))
-					for _, c := range working(op) {
-						if !bytes.Equal(resultBytes(t, one, op, c), resultBytes(t, many, op, c)) {
+				for _, c := range working(op) {
+					inputs := c.Generate()
+					c.Inputs = func(*rand.Rand) []tensor.Array { return inputs }
+					want := resultBytes(t, on[1], op, c)
+					for _, threads := range []int{2, 7} {
+						if !bytes.Equal(resultBytes(t, on[threads], op, c), want) {
 							t.Errorf("case %q has other bits on %d threads than on 1", c.Name, threads)
 						}
 					}
