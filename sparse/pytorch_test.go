@@ -63,7 +63,7 @@ func TestUNetMatchesPyTorchsDenseLayers(t *testing.T) {
 }
 
 func TestUNetRunsAndTrainsOnHalves(t *testing.T) {
-	s := optest.Session(t)
+	s := optest.Session(t).Scope()
 	for dtype, unit := range map[tensor.DType]float64{tensor.Float16: 0x1p-11, tensor.BFloat16: 0x1p-8} {
 		u, result := denseUNet(t, s)
 		x := sparse.New(s, result("coords"), s.Cast(result("features"), dtype))
