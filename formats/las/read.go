@@ -1,5 +1,6 @@
 // Package las reads and writes the ASPRS LAS files of lidar surveys: versions
-// 1.0 to 1.4, point formats 0 to 10.
+// 1.0 to 1.4, point formats 0 to 10. It also reads them compressed, as LAZ, in
+// all formats but those with waveforms (4, 5, 9 and 10).
 //
 // A point's label is its classification, without the flags that share its byte
 // in formats 0 to 5. The fields are intensity, return_number, number_of_returns,
@@ -23,6 +24,7 @@ import (
 
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/formats/internal/columns"
+	"github.com/kiln/kiln/formats/internal/laz"
 )
 
 // The most points, and bytes of records, that are handled at a time.
@@ -126,10 +128,16 @@ func (f *file) eachBlock(visit func(records []byte) error) error {
 }
 
 func (f *file) records() (io.Reader, error) {
-	if f.compressed() {
-		return nil, errors.New("the points are compressed (LAZ); convert the file to LAS")
+	if !f.compressed() {
+		return io.NewSectionReader(f.r, f.start, f.end-f.start), nil
 	}
-	return io.NewSectionReader(f.r, f.start, f.end-f.start), nil
+	description, err := f.payload(laz.User, laz.RecordID)
+	if err != nil {
+		return nil, err
+	}
+	return laz.NewReader(f.r, f.size, laz.Params{
+		Description: description, Format: int(f.format), RecordSize: f.recordSize, Count: f.count, Start: f.start, End: f.end,
+	})
 }
 
 func (f *file) readAll() (*formats.Cloud, error) {
@@ -140,8 +148,8 @@ func (f *file) readAll() (*formats.Cloud, error) {
 	if limit := columns.MaxValues / (4 + len(d.dims)); f.count > int64(limit) {
 		return nil, fmt.Errorf("the header claims %d points, over the limit of %d that are read at once", f.count, limit)
 	}
-	// A compressed file's count is proved only by decoding, but few take under two bytes a point.
-	cloud := d.newCloud(int(min(f.count, (f.end-f.start)/2, 16*(f.end-f.start)/int64(f.recordSize))))
+	// A compressed file's count is proved only by decoding, so little is reserved on its word.
+	cloud := d.newCloud(int(min(f.count, 12*(f.end-f.start)/int64(f.recordSize))))
 	err = f.eachBlock(func(records []byte) error {
 		d.appendTo(cloud, records)
 		return nil
