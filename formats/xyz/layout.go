@@ -3,6 +3,7 @@ package xyz
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,16 +21,23 @@ type layout struct {
 	title  []byte   // the last line that is neither header nor comment
 	titles int
 
-	separator byte
-	names     []string // empty for a column that is dropped
-	unnamed   bool
-	claimed   int // the number of points in a PTS file; otherwise 0
+	separator  byte
+	names      []string // empty for a column that is dropped
+	unnamed    bool
+	wordLabels []int // columns of labels that are dropped because the first is a word
+	claimed    int   // the number of points in a PTS file; otherwise 0
 }
+
+// spreadsheetError matches a first cell that only looks like a comment.
+var spreadsheetError = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?]|#+[,;|])`)
+
+// caption matches what may come before the names in a comment, as in "Columns:".
+var caption = regexp.MustCompile(`^\w+:\s`)
 
 // uncomment returns line without its comment mark, and whether it had one.
 func uncomment(line []byte) ([]byte, bool) {
 	line = bytes.TrimSpace(line)
-	if len(line) > 0 && (line[0] == '#' || line[0] == '%' || bytes.HasPrefix(line, []byte("//"))) {
+	if len(line) > 0 && (line[0] == '#' && !spreadsheetError.Match(line) || line[0] == '%' || bytes.HasPrefix(line, []byte("//"))) {
 		return bytes.TrimLeft(line, "#%/ \t"), true
 	}
 	return line, false
@@ -63,7 +71,7 @@ func (l *layout) learn(line []byte) (bool, error) {
 	if !comment {
 		text = line
 	}
-	if header := headerOf(text); header != nil && (!l.firm || !comment) {
+	if header := headerOf(text[len(caption.Find(text)):]); header != nil && (!l.firm || !comment) {
 		l.header, l.firm = header, !comment
 		return false, nil
 	}
@@ -100,6 +108,9 @@ func (l *layout) name(first [][]byte) error {
 		axes := columns.Axes(l.names)
 		for i, cell := range first[:min(len(first), len(l.names))] {
 			if _, ok := new(numbers).parse(cell); !ok && !slices.Contains(axes[:], i) {
+				if columns.IsLabel(l.names[i]) {
+					l.wordLabels = append(l.wordLabels, i)
+				}
 				l.names[i] = ""
 			}
 		}

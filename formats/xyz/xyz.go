@@ -46,6 +46,9 @@ type parser struct {
 	table *columns.Table // nil before the first point
 	cells [][]byte
 	row   []float64
+
+	firstX float64
+	serial int // how many points have a first cell that counts up from firstX
 }
 
 func read(r *input.Reader) (*formats.Cloud, error) {
@@ -108,6 +111,17 @@ func (p *parser) appendPoint(line []byte) error {
 			return fmt.Errorf("column %.40q: got %.40q, want a number without units or grouping", name, p.cells[i])
 		}
 	}
+	for _, i := range p.wordLabels {
+		if count, _ := countNumbers(p.cells[min(i, len(p.cells)):min(i+1, len(p.cells))]); count > 0 {
+			return fmt.Errorf("column %.40q: got %.40q, but the first point has a word there; use numbers throughout", p.header[i], p.cells[i])
+		}
+	}
+	if p.table.Len() == 0 {
+		p.firstX = p.row[0]
+	}
+	if p.row[0] == math.Trunc(p.firstX)+float64(p.table.Len()) {
+		p.serial++
+	}
 	return p.table.Append(p.row)
 }
 
@@ -123,6 +137,8 @@ func (p *parser) finish() (_ *formats.Cloud, err error) {
 		return nil, fmt.Errorf("the first line claims %d points, but the file holds %d", p.claimed, p.table.Len())
 	case p.unnamed && p.separator == ',' && len(p.names) >= 6 && !p.point && !p.comma:
 		return nil, errSplitDecimals
+	case p.unnamed && len(p.names) > 3 && p.names[3] != "" && p.serial == p.table.Len() && p.serial >= 3:
+		return nil, errors.New("the first column counts the points, so it cannot be x; add a header such as point,y,x,z")
 	}
 	if err := p.check(); err != nil {
 		return nil, err
