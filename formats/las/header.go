@@ -93,7 +93,7 @@ func (f *file) readHeader() error {
 	if err != nil {
 		return err
 	}
-	if !bytes.HasPrefix([]byte("LASF"), h) {
+	if string(h) != "LASF"[:len(h)] {
 		return fmt.Errorf("the file starts with %q, want \"LASF\"", h)
 	}
 	if h, err = f.bytes(0, headerSize12, "the header"); err != nil {

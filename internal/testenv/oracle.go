@@ -13,6 +13,17 @@ import (
 // them from conda-forge, so it skips the test unless KILN_FULL is 1.
 func Oracle(t testing.TB, script string, args ...string) {
 	t.Helper()
+	runPython(t, "peers/oracle", []string{"python", "numpy", "pytorch=*=cpu_generic*", "gguf", "safetensors", "packaging"}, script, args)
+}
+
+// Laspy is like [Oracle], for a script that imports NumPy, laspy and lazrs.
+func Laspy(t testing.TB, script string, args ...string) {
+	t.Helper()
+	runPython(t, "laspy", []string{"python", "numpy", "laspy", "lazrs-python"}, script, args)
+}
+
+func runPython(t testing.TB, environment string, packages []string, script string, args []string) {
+	t.Helper()
 	if os.Getenv("KILN_FULL") != "1" {
 		t.Skip("set KILN_FULL=1 to compare with Python's packages")
 	}
@@ -21,7 +32,7 @@ func Oracle(t testing.TB, script string, args ...string) {
 		Missing(t, "%v", err)
 	}
 	install := exec.CommandContext(t.Context(), filepath.Join(root, "scripts", "conda-env"),
-		"peers/oracle", "python", "numpy", "pytorch=*=cpu_generic*", "gguf", "safetensors", "packaging")
+		append([]string{environment}, packages...)...)
 	install.Stderr = os.Stderr
 	dir, err := install.Output()
 	if err != nil {

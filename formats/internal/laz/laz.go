@@ -69,6 +69,8 @@ func NewReader(r io.ReaderAt, size int64, p Params) (io.Reader, error) {
 		if chunks, err = readChunkTable(r, size, p); err != nil {
 			return nil, fmt.Errorf("LAZ: %w", err)
 		}
+	} else if n := p.End - p.Start; n > int64(256+8*p.RecordSize) { // more than an empty chunk
+		return nil, fmt.Errorf("LAZ: the header claims no points, but there are %d bytes of them", n)
 	}
 	return &reader{shape: s, layered: p.Format >= 6, chunks: chunks, source: io.NewSectionReader(r, p.Start+8, p.End-p.Start-8)}, nil
 }

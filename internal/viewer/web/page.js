@@ -28,8 +28,9 @@ const grouped = (n) => n.toLocaleString("en");
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {object} properties
  * @param {...(Node | string)} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -67,7 +68,8 @@ function legend(layer, changed) {
     const digits = high > low ? clamp(3 - Math.ceil(Math.log10(high - low)), 0, 12) : 2;
     const bar = element("div", { className: "ramp" });
     bar.style.background = `linear-gradient(to right, ${rampStops.map((c) => `rgb(${c})`)})`;
-    const ends = element("label", {}, low.toFixed(digits), element("span", { className: "count" }, high.toFixed(digits)));
+    const ends = element("p", { className: "ends" });
+    for (const v of layer.range) ends.append(element("span", {}, v.toFixed(digits)));
     return [bar, ends];
   }
   return (layer.classes ?? []).map(({ name, color, count }, i) => {
@@ -94,6 +96,7 @@ class Page {
     this.positions = new Float32Array(decode(payload.positions).buffer);
     this.count = this.positions.length / 3;
     this.rgba = new Uint8Array(4 * this.count);
+    /** @type {LiveLayer[]} */
     this.layers = payload.layers.map((l) => ({ ...l, bytes: decode(l.data), hidden: new Uint8Array(256) }));
     this.layer = this.layers[0];
     this.camera = new Camera(canvas, payload.extent);
