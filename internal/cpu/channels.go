@@ -4,6 +4,7 @@ package cpu
 // element n of a row to the start of the next.
 type trainingKernels[T Float] struct {
 	outer   [][]outerTile[T] // for panels of 1, 2, … vectors, tallest first
+	fetch   func(a []T, rows []int32, n, stride int)
 	affine  func(y, x, extra, centre, scale, shift, gain []T, rows, n, gap, flags int)
 	moments func(a, b, aCentre, bCentre, first, second []T, rows, n, gap int)
 }

@@ -44,8 +44,10 @@ const listsPerPass = 9
 func (c *Conv[T]) Plan(threads int) (tasks, packed, sums, lists int) {
 	c.padded = c.Kernels.roundUp(c.Out)
 	// The sums take an eighth of L2, which leaves room for the rows that they
-	// read and for the weights.
-	c.block = min(max(l2Bytes()/8/(c.padded*sizeOf[T]()), 64), 1024)
+	// read and for the weights. Wide ones may take three eighths, since every
+	// block streams all the weights.
+	eighth := l2Bytes() / 8 / (c.padded * sizeOf[T]())
+	c.block = min(max(eighth, min(3*eighth, 384), 64), 1024)
 	c.block = min(c.block, max(ceilDiv(len(c.Order), 4*threads), 64))
 	c.block = ceilDiv(c.block, maxLanes) * maxLanes
 	return ceilDiv(len(c.Order), c.block), c.Offsets * c.In * c.padded, (c.block + 1) * c.padded, 2 * c.listLen()

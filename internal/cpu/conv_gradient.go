@@ -27,9 +27,9 @@ type ConvGradient[T Float] struct {
 }
 
 const (
-	outerPairs    = 128     // in one call of a kernel, whose rows stay in L1
+	outerPairs    = 96      // in one call of a kernel, whose rows stay in L1
 	outerElements = 1 << 17 // in the rows of a block, which stay in L2
-	outerPartial  = 1 << 21 // the most elements that are worth summing afterwards
+	outerPartial  = 1 << 22 // the most elements that are worth summing afterwards
 	outerTasks    = 32
 )
 
@@ -56,9 +56,18 @@ func (c *ConvGradient[T]) RunTask(worker, task int) {
 	_ = c.Grad[:len(c.Order)*c.Stride()]
 	for first := part * c.block; first < len(c.Order); first += c.parts * c.block {
 		order := c.Order[first:min(first+c.block, len(c.Order))]
-		for n := group; n < c.Offsets; n += c.groups {
+		list := func(n int) (pairs int) {
 			table := c.Table[n*len(c.Order)+first:][:len(order)]
-			pairs := c.Kernels.tier.listPresent(from, to, table, 4*c.groups*len(c.Order), uint32(len(c.X)/c.In))
+			return c.Kernels.tier.listPresent(from, to, table, 4*c.groups*len(c.Order), uint32(len(c.X)/c.In))
+		}
+		// Rows arrive sooner all at once than when a kernel needs each. The middle
+		// offset of a submanifold map reads nearly all that the others do.
+		if fetch := c.Kernels.training.fetch; fetch != nil {
+			fetch(c.X, from, list(c.Offsets/2), c.In*sizeOf[T]())
+			fetch(c.Grad, order, len(order), c.Stride()*sizeOf[T]())
+		}
+		for n := group; n < c.Offsets; n += c.groups {
+			pairs := list(n)
 			for i, p := range to[:pairs] {
 				to[i] = order[p]
 			}
@@ -71,7 +80,8 @@ func (c *ConvGradient[T]) RunTask(worker, task int) {
 	}
 }
 
-// addProducts adds X[from[i]]ᵀ·Grad[to[i]] to sums for each i.
+// addProducts adds X[from[i]]ᵀ·Grad[to[i]] to sums for each i. Both lists
+// have slack after them, from which the kernels prefetch.
 func (c *ConvGradient[T]) addProducts(sums []T, from, to []int32) {
 	k, stride, size := c.Kernels, c.Stride(), sizeOf[T]()
 	if k.training.outer == nil {

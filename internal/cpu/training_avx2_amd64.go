@@ -23,6 +23,9 @@ func avx2F32Outer4x2(c, a, b []float32, from, to []int32, strips, pairs, cStride
 func avx2F32Outer1x2(c, a, b []float32, from, to []int32, strips, pairs, cStride, aStride, bStride int)
 
 //go:noescape
+func avx2F32Fetch(a []float32, rows []int32, n, stride int)
+
+//go:noescape
 func avx2F32Affine(y, x, extra, centre, scale, shift, gain []float32, rows, n, gap, flags int)
 
 //go:noescape
@@ -47,6 +50,9 @@ func avx2F64Outer4x2(c, a, b []float64, from, to []int32, strips, pairs, cStride
 func avx2F64Outer1x2(c, a, b []float64, from, to []int32, strips, pairs, cStride, aStride, bStride int)
 
 //go:noescape
+func avx2F64Fetch(a []float64, rows []int32, n, stride int)
+
+//go:noescape
 func avx2F64Affine(y, x, extra, centre, scale, shift, gain []float64, rows, n, gap, flags int)
 
 //go:noescape
@@ -58,6 +64,7 @@ func init() {
 			{{8, avx2F32Outer8x1}, {4, avx2F32Outer4x1}, {1, avx2F32Outer1x1}},
 			{{6, avx2F32Outer6x2}, {4, avx2F32Outer4x2}, {1, avx2F32Outer1x2}},
 		},
+		fetch:   avx2F32Fetch,
 		affine:  avx2F32Affine,
 		moments: avx2F32Moments,
 	}
@@ -66,6 +73,7 @@ func init() {
 			{{8, avx2F64Outer8x1}, {4, avx2F64Outer4x1}, {1, avx2F64Outer1x1}},
 			{{6, avx2F64Outer6x2}, {4, avx2F64Outer4x2}, {1, avx2F64Outer1x2}},
 		},
+		fetch:   avx2F64Fetch,
 		affine:  avx2F64Affine,
 		moments: avx2F64Moments,
 	}

@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func avx2F32Outer8x1(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -18,29 +18,54 @@ TEXT ·avx2F32Outer8x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y8
 	VBROADCASTSS (R12), Y9
 	VFMADD231PS  Y8, Y9, Y0
@@ -105,7 +130,7 @@ stripDone:
 	RET
 
 // func avx2F32Outer4x1(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -118,25 +143,42 @@ TEXT ·avx2F32Outer4x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y4
 	VBROADCASTSS (R12), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -177,7 +219,7 @@ stripDone:
 	RET
 
 // func avx2F32Outer1x1(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -190,22 +232,33 @@ TEXT ·avx2F32Outer1x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y1
 	VBROADCASTSS (R12), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -228,7 +281,7 @@ stripDone:
 	RET
 
 // func avx2F32Outer6x2(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -241,33 +294,54 @@ TEXT ·avx2F32Outer6x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y12
 	VMOVUPS      32(R13), Y13
 	VBROADCASTSS (R12), Y14
@@ -345,7 +419,7 @@ stripDone:
 	RET
 
 // func avx2F32Outer4x2(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -358,29 +432,46 @@ TEXT ·avx2F32Outer4x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y8
 	VMOVUPS      32(R13), Y9
 	VBROADCASTSS (R12), Y10
@@ -438,7 +529,7 @@ stripDone:
 	RET
 
 // func avx2F32Outer1x2(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -451,23 +542,34 @@ TEXT ·avx2F32Outer1x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y2
 	VMOVUPS      32(R13), Y3
 	VBROADCASTSS (R12), Y4
@@ -491,6 +593,37 @@ pairDone:
 	JGE     strip
 
 stripDone:
+	VZEROUPPER
+	RET
+
+// func avx2F32Fetch(a []float32, rows []int32, n int, stride int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Fetch(SB), NOSPLIT, $0-64
+	MOVQ a_base+0(FP), AX
+	MOVQ rows_base+24(FP), BX
+	MOVQ n+48(FP), CX
+	MOVQ stride+56(FP), DX
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVL  (BX), SI
+	ADDQ  $+4, BX
+	IMULQ DX, SI
+	ADDQ  AX, SI
+	MOVQ  DX, DI
+
+line:
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $-64, DI
+	CMPQ       DI, $+1
+	JGE        line
+	ADDQ       $-1, CX
+	CMPQ       CX, $+1
+	JGE        row
+
+rowDone:
 	VZEROUPPER
 	RET
 
@@ -616,7 +749,7 @@ rowDone:
 	RET
 
 // func avx2F64Outer8x1(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -629,29 +762,54 @@ TEXT ·avx2F64Outer8x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y8
 	VBROADCASTSD (R12), Y9
 	VFMADD231PD  Y8, Y9, Y0
@@ -716,7 +874,7 @@ stripDone:
 	RET
 
 // func avx2F64Outer4x1(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -729,25 +887,42 @@ TEXT ·avx2F64Outer4x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y4
 	VBROADCASTSD (R12), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -788,7 +963,7 @@ stripDone:
 	RET
 
 // func avx2F64Outer1x1(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -801,22 +976,33 @@ TEXT ·avx2F64Outer1x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y1
 	VBROADCASTSD (R12), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -839,7 +1025,7 @@ stripDone:
 	RET
 
 // func avx2F64Outer6x2(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -852,33 +1038,54 @@ TEXT ·avx2F64Outer6x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y12
 	VMOVUPS      32(R13), Y13
 	VBROADCASTSD (R12), Y14
@@ -956,7 +1163,7 @@ stripDone:
 	RET
 
 // func avx2F64Outer4x2(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -969,29 +1176,46 @@ TEXT ·avx2F64Outer4x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y8
 	VMOVUPS      32(R13), Y9
 	VBROADCASTSD (R12), Y10
@@ -1049,7 +1273,7 @@ stripDone:
 	RET
 
 // func avx2F64Outer1x2(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1062,23 +1286,34 @@ TEXT ·avx2F64Outer1x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Y2
 	VMOVUPS      32(R13), Y3
 	VBROADCASTSD (R12), Y4
@@ -1102,6 +1337,37 @@ pairDone:
 	JGE     strip
 
 stripDone:
+	VZEROUPPER
+	RET
+
+// func avx2F64Fetch(a []float64, rows []int32, n int, stride int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Fetch(SB), NOSPLIT, $0-64
+	MOVQ a_base+0(FP), AX
+	MOVQ rows_base+24(FP), BX
+	MOVQ n+48(FP), CX
+	MOVQ stride+56(FP), DX
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVL  (BX), SI
+	ADDQ  $+4, BX
+	IMULQ DX, SI
+	ADDQ  AX, SI
+	MOVQ  DX, DI
+
+line:
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $-64, DI
+	CMPQ       DI, $+1
+	JGE        line
+	ADDQ       $-1, CX
+	CMPQ       CX, $+1
+	JGE        row
+
+rowDone:
 	VZEROUPPER
 	RET
 

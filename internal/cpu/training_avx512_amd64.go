@@ -41,6 +41,9 @@ func avx512F32Outer4x4(c, a, b []float32, from, to []int32, strips, pairs, cStri
 func avx512F32Outer1x4(c, a, b []float32, from, to []int32, strips, pairs, cStride, aStride, bStride int)
 
 //go:noescape
+func avx512F32Fetch(a []float32, rows []int32, n, stride int)
+
+//go:noescape
 func avx512F32Affine(y, x, extra, centre, scale, shift, gain []float32, rows, n, gap, flags int)
 
 //go:noescape
@@ -83,6 +86,9 @@ func avx512F64Outer4x4(c, a, b []float64, from, to []int32, strips, pairs, cStri
 func avx512F64Outer1x4(c, a, b []float64, from, to []int32, strips, pairs, cStride, aStride, bStride int)
 
 //go:noescape
+func avx512F64Fetch(a []float64, rows []int32, n, stride int)
+
+//go:noescape
 func avx512F64Affine(y, x, extra, centre, scale, shift, gain []float64, rows, n, gap, flags int)
 
 //go:noescape
@@ -96,6 +102,7 @@ func init() {
 			{{8, avx512F32Outer8x3}, {4, avx512F32Outer4x3}, {1, avx512F32Outer1x3}},
 			{{6, avx512F32Outer6x4}, {4, avx512F32Outer4x4}, {1, avx512F32Outer1x4}},
 		},
+		fetch:   avx512F32Fetch,
 		affine:  avx512F32Affine,
 		moments: avx512F32Moments,
 	}
@@ -106,6 +113,7 @@ func init() {
 			{{8, avx512F64Outer8x3}, {4, avx512F64Outer4x3}, {1, avx512F64Outer1x3}},
 			{{6, avx512F64Outer6x4}, {4, avx512F64Outer4x4}, {1, avx512F64Outer1x4}},
 		},
+		fetch:   avx512F64Fetch,
 		affine:  avx512F64Affine,
 		moments: avx512F64Moments,
 	}

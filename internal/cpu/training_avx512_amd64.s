@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func avx512F32Outer8x1(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer8x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -18,29 +18,54 @@ TEXT ·avx512F32Outer8x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z8
 	VBROADCASTSS (R12), Z9
 	VFMADD231PS  Z8, Z9, Z0
@@ -105,7 +130,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer4x1(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer4x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -118,25 +143,42 @@ TEXT ·avx512F32Outer4x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z4
 	VBROADCASTSS (R12), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -177,7 +219,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer1x1(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer1x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -190,22 +232,33 @@ TEXT ·avx512F32Outer1x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z1
 	VBROADCASTSS (R12), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -228,7 +281,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer8x2(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer8x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -241,37 +294,71 @@ TEXT ·avx512F32Outer8x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
+	PREFETCHT0   64(R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VBROADCASTSS (R12), Z18
@@ -369,7 +456,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer4x2(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer4x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -382,29 +469,51 @@ TEXT ·avx512F32Outer4x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
+	PREFETCHT0   64(R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z8
 	VMOVUPS      64(R13), Z9
 	VBROADCASTSS (R12), Z10
@@ -462,7 +571,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer1x2(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer1x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -475,23 +584,36 @@ TEXT ·avx512F32Outer1x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
+	PREFETCHT0   64(R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z2
 	VMOVUPS      64(R13), Z3
 	VBROADCASTSS (R12), Z4
@@ -519,7 +641,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer8x3(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer8x3(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -532,45 +654,82 @@ TEXT ·avx512F32Outer8x3(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -701,7 +860,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer4x3(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer4x3(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -714,33 +873,54 @@ TEXT ·avx512F32Outer4x3(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z12
 	VMOVUPS      64(R13), Z13
 	VMOVUPS      128(R13), Z14
@@ -815,7 +995,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer1x3(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer1x3(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -828,24 +1008,33 @@ TEXT ·avx512F32Outer1x3(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z3
 	VMOVUPS      64(R13), Z4
 	VMOVUPS      128(R13), Z5
@@ -878,7 +1067,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer6x4(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer6x4(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -891,45 +1080,80 @@ TEXT ·avx512F32Outer6x4(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -1057,7 +1281,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer4x4(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer4x4(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1070,37 +1294,62 @@ TEXT ·avx512F32Outer4x4(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VMOVUPS      128(R13), Z18
@@ -1192,7 +1441,7 @@ stripDone:
 	RET
 
 // func avx512F32Outer1x4(c []float32, a []float32, b []float32, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Outer1x4(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1205,25 +1454,35 @@ TEXT ·avx512F32Outer1x4(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z4
 	VMOVUPS      64(R13), Z5
 	VMOVUPS      128(R13), Z6
@@ -1257,6 +1516,37 @@ pairDone:
 	JGE     strip
 
 stripDone:
+	VZEROUPPER
+	RET
+
+// func avx512F32Fetch(a []float32, rows []int32, n int, stride int)
+// Requires: AVX, MMX+
+TEXT ·avx512F32Fetch(SB), NOSPLIT, $0-64
+	MOVQ a_base+0(FP), AX
+	MOVQ rows_base+24(FP), BX
+	MOVQ n+48(FP), CX
+	MOVQ stride+56(FP), DX
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVL  (BX), SI
+	ADDQ  $+4, BX
+	IMULQ DX, SI
+	ADDQ  AX, SI
+	MOVQ  DX, DI
+
+line:
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $-64, DI
+	CMPQ       DI, $+1
+	JGE        line
+	ADDQ       $-1, CX
+	CMPQ       CX, $+1
+	JGE        row
+
+rowDone:
 	VZEROUPPER
 	RET
 
@@ -1382,7 +1672,7 @@ rowDone:
 	RET
 
 // func avx512F64Outer8x1(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer8x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1395,29 +1685,54 @@ TEXT ·avx512F64Outer8x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z8
 	VBROADCASTSD (R12), Z9
 	VFMADD231PD  Z8, Z9, Z0
@@ -1482,7 +1797,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer4x1(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer4x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1495,25 +1810,42 @@ TEXT ·avx512F64Outer4x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z4
 	VBROADCASTSD (R12), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -1554,7 +1886,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer1x1(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer1x1(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1567,22 +1899,33 @@ TEXT ·avx512F64Outer1x1(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z1
 	VBROADCASTSD (R12), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -1605,7 +1948,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer8x2(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer8x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1618,37 +1961,71 @@ TEXT ·avx512F64Outer8x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
+	PREFETCHT0   64(R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VBROADCASTSD (R12), Z18
@@ -1746,7 +2123,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer4x2(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer4x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1759,29 +2136,51 @@ TEXT ·avx512F64Outer4x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
+	PREFETCHT0   64(R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z8
 	VMOVUPS      64(R13), Z9
 	VBROADCASTSD (R12), Z10
@@ -1839,7 +2238,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer1x2(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer1x2(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1852,23 +2251,36 @@ TEXT ·avx512F64Outer1x2(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
+	MOVL         64(SI), R13
+	IMULQ        R11, R13
+	ADDQ         CX, R13
+	PREFETCHT0   (R13)
+	PREFETCHT0   64(R13)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z2
 	VMOVUPS      64(R13), Z3
 	VBROADCASTSD (R12), Z4
@@ -1896,7 +2308,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer8x3(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer8x3(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -1909,45 +2321,82 @@ TEXT ·avx512F64Outer8x3(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -2078,7 +2527,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer4x3(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer4x3(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -2091,33 +2540,54 @@ TEXT ·avx512F64Outer4x3(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z12
 	VMOVUPS      64(R13), Z13
 	VMOVUPS      128(R13), Z14
@@ -2192,7 +2662,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer1x3(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer1x3(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -2205,24 +2675,33 @@ TEXT ·avx512F64Outer1x3(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z3
 	VMOVUPS      64(R13), Z4
 	VMOVUPS      128(R13), Z5
@@ -2255,7 +2734,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer6x4(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer6x4(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -2268,45 +2747,80 @@ TEXT ·avx512F64Outer6x4(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -2434,7 +2948,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer4x4(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer4x4(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -2447,37 +2961,62 @@ TEXT ·avx512F64Outer4x4(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VMOVUPS      128(R13), Z18
@@ -2569,7 +3108,7 @@ stripDone:
 	RET
 
 // func avx512F64Outer1x4(c []float64, a []float64, b []float64, from []int32, to []int32, strips int, pairs int, cStride int, aStride int, bStride int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64Outer1x4(SB), NOSPLIT, $0-160
 	MOVQ c_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
@@ -2582,25 +3121,35 @@ TEXT ·avx512F64Outer1x4(SB), NOSPLIT, $0-160
 	JLT  stripDone
 
 strip:
-	MOVQ   from_base+72(FP), DX
-	MOVQ   to_base+96(FP), SI
-	MOVQ   pairs+128(FP), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	CMPQ   R8, $+1
-	JLT    pairDone
+	MOVQ       from_base+72(FP), DX
+	MOVQ       to_base+96(FP), SI
+	MOVQ       pairs+128(FP), R8
+	MOVQ       AX, R12
+	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
+	PREFETCHT0 128(R12)
+	PREFETCHT0 192(R12)
+	ADDQ       R9, R12
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	CMPQ       R8, $+1
+	JLT        pairDone
 
 pair:
+	MOVL         64(DX), R12
+	IMULQ        R10, R12
+	ADDQ         BX, R12
+	PREFETCHT0   (R12)
 	MOVL         (DX), R12
-	ADDQ         $+4, DX
 	IMULQ        R10, R12
 	ADDQ         BX, R12
 	MOVL         (SI), R13
-	ADDQ         $+4, SI
 	IMULQ        R11, R13
 	ADDQ         CX, R13
+	ADDQ         $+4, DX
+	ADDQ         $+4, SI
 	VMOVUPS      (R13), Z4
 	VMOVUPS      64(R13), Z5
 	VMOVUPS      128(R13), Z6
@@ -2634,6 +3183,37 @@ pairDone:
 	JGE     strip
 
 stripDone:
+	VZEROUPPER
+	RET
+
+// func avx512F64Fetch(a []float64, rows []int32, n int, stride int)
+// Requires: AVX, MMX+
+TEXT ·avx512F64Fetch(SB), NOSPLIT, $0-64
+	MOVQ a_base+0(FP), AX
+	MOVQ rows_base+24(FP), BX
+	MOVQ n+48(FP), CX
+	MOVQ stride+56(FP), DX
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVL  (BX), SI
+	ADDQ  $+4, BX
+	IMULQ DX, SI
+	ADDQ  AX, SI
+	MOVQ  DX, DI
+
+line:
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $-64, DI
+	CMPQ       DI, $+1
+	JGE        line
+	ADDQ       $-1, CX
+	CMPQ       CX, $+1
+	JGE        row
+
+rowDone:
 	VZEROUPPER
 	RET
 

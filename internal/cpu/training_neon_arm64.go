@@ -41,6 +41,9 @@ func neonF32Outer4x4(c, a, b []float32, from, to []int32, strips, pairs, cStride
 func neonF32Outer1x4(c, a, b []float32, from, to []int32, strips, pairs, cStride, aStride, bStride int)
 
 //go:noescape
+func neonF32Fetch(a []float32, rows []int32, n, stride int)
+
+//go:noescape
 func neonF32Affine(y, x, extra, centre, scale, shift, gain []float32, rows, n, gap, flags int)
 
 //go:noescape
@@ -83,6 +86,9 @@ func neonF64Outer4x4(c, a, b []float64, from, to []int32, strips, pairs, cStride
 func neonF64Outer1x4(c, a, b []float64, from, to []int32, strips, pairs, cStride, aStride, bStride int)
 
 //go:noescape
+func neonF64Fetch(a []float64, rows []int32, n, stride int)
+
+//go:noescape
 func neonF64Affine(y, x, extra, centre, scale, shift, gain []float64, rows, n, gap, flags int)
 
 //go:noescape
@@ -96,6 +102,7 @@ func init() {
 			{{8, neonF32Outer8x3}, {4, neonF32Outer4x3}, {1, neonF32Outer1x3}},
 			{{6, neonF32Outer6x4}, {4, neonF32Outer4x4}, {1, neonF32Outer1x4}},
 		},
+		fetch:   neonF32Fetch,
 		affine:  neonF32Affine,
 		moments: neonF32Moments,
 	}
@@ -106,6 +113,7 @@ func init() {
 			{{8, neonF64Outer8x3}, {4, neonF64Outer4x3}, {1, neonF64Outer1x3}},
 			{{6, neonF64Outer6x4}, {4, neonF64Outer4x4}, {1, neonF64Outer1x4}},
 		},
+		fetch:   neonF64Fetch,
 		affine:  neonF64Affine,
 		moments: neonF64Moments,
 	}

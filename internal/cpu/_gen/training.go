@@ -27,7 +27,8 @@ var _ = define(unit{dir: ".", prefix: "training_", emit: func(t tier, decls *byt
 			}
 			tables.WriteString("},\n")
 		}
-		fmt.Fprintf(&tables, "},\naffine: %s,\nmoments: %s,\n}\n", emit("Affine", affineParams, affineKernel), emit("Moments", momentsParams, momentsKernel))
+		fmt.Fprintf(&tables, "},\nfetch: %s,\n", emit("Fetch", fetchParams, fetchKernel))
+		fmt.Fprintf(&tables, "affine: %s,\nmoments: %s,\n}\n", emit("Affine", affineParams, affineKernel), emit("Moments", momentsParams, momentsKernel))
 	}
 	fmt.Fprintf(decls, "func init() {\n%s}\n", &tables)
 }})
@@ -46,9 +47,8 @@ func (t tile) outerKernel(m machine) {
 			m.arg(gpr(r), name)
 		}
 	}
-	next := func(dst, list, base, stride gpr) {
-		m.loadIndex(dst, list, 0)
-		m.addImm(list, 4)
+	address := func(dst, list gpr, i int, base, stride gpr) {
+		m.loadIndex(dst, list, 4*i)
 		m.mul(dst, stride)
 		m.add(dst, base)
 	}
@@ -56,10 +56,23 @@ func (t tile) outerKernel(m machine) {
 		m.arg(from, "from")
 		m.arg(to, "to")
 		m.arg(pairs, "pairs")
+		m.move(x, c)
+		for range t.rows {
+			t.prefetchRow(m, x)
+			m.add(x, cStride)
+		}
 		t.each(func(row, v int) { m.zero(t.sum(row, v)) })
 		countDown(m, "pair", pairs, 1, func() {
-			next(x, from, a, aStride)
-			next(y, to, b, bStride)
+			address(x, from, lookAhead, a, aStride)
+			m.prefetch(x, 0)
+			if t.vectors <= 2 { // wider tiles have enough work to hide the wait
+				address(y, to, lookAhead, b, bStride)
+				t.prefetchRow(m, y)
+			}
+			address(x, from, 0, a, aStride)
+			address(y, to, 0, b, bStride)
+			m.addImm(from, 4)
+			m.addImm(to, 4)
 			for v := range t.vectors {
 				m.load(t.spare(v), y, v*vectorBytes(m))
 			}
@@ -76,6 +89,28 @@ func (t tile) outerKernel(m machine) {
 			m.add(c, cStride)
 		}
 		m.addImm(a, t.rows*m.elementSize())
+	})
+}
+
+const fetchParams = "a []%s, rows []int32, n, stride int"
+
+// fetchKernel emits a prefetch of a[rows[i]] for each i below n.
+func fetchKernel(m machine) {
+	const a, rows, n, stride, at, left gpr = 0, 1, 2, 3, 4, 5
+	for r, name := range []string{a: "a", rows: "rows", n: "n", stride: "stride"} {
+		m.arg(gpr(r), name)
+	}
+	countDown(m, "row", n, 1, func() {
+		m.loadIndex(at, rows, 0)
+		m.addImm(rows, 4)
+		m.mul(at, stride)
+		m.add(at, a)
+		m.move(left, stride)
+		m.label("line")
+		m.prefetch(at, 0)
+		m.addImm(at, cacheLine)
+		m.addImm(left, -cacheLine)
+		m.jumpAtLeast(left, 1, "line")
 	})
 }
 
