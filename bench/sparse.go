@@ -61,6 +61,9 @@ func sparseSuite(ctx context.Context, b *bench) error {
 			return err
 		}
 	}
+	if err := sc.compareNetworks(ctx); err != nil {
+		return err
+	}
 	return measureEncode(ctx, b, path)
 }
 
