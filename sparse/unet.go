@@ -151,10 +151,7 @@ func (u *UNet) level(i int, x *Tensor) *Tensor {
 	}
 	joined := consume(consume(u.level(i+1, u.Down[i].Forward(skip)), u.Up[i].Forward), func(up *Tensor) *Tensor {
 		defer skip.Close()
-		if err := up.Err(); err != nil {
-			return &Tensor{err: err}
-		}
-		return skip.result(skip.session, skip.level, skip.session.Concat(1, up.features, skip.features))
+		return Cat(up, skip)
 	})
 	return consume(joined, u.Decoder[i].Forward)
 }

@@ -124,9 +124,9 @@ func TestFoldingKeepsTheResult(t *testing.T) {
 	s := optest.Session(t).Scope()
 	init, x := nn.NewInit(s, 1), beam(s, 0, 30)
 	conv, norm := sparse.NewConv3d(init, 2, 2, sparse.Window{Size: sparse.Cube(3)}), sparse.NewBatchNorm(init, 2)
-	model := sparse.Sequential{conv, norm}
+	model := sparse.Sequential{conv, norm, sparse.ReLU{}}
 	fit(t, s, model, x, 5)
-	wantNear(t, "folded", featuresOf(t, model.Forward(x)), featuresOf(t, norm.Forward(conv.Forward(x))), 1e-5)
+	wantNear(t, "folded", featuresOf(t, model.Forward(x)), featuresOf(t, norm.Forward(conv.Forward(x)).ReLU()), 1e-5)
 }
 
 func TestNetworksRefuseBadInput(t *testing.T) {
