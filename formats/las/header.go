@@ -190,7 +190,7 @@ func (f *file) parseCount() error {
 	case legacy != 0 && legacy != count && count <= math.MaxUint32:
 		return fmt.Errorf("the header claims both %d and %d points", legacy, count)
 	}
-	if count > uint64(math.MaxInt64/f.recordSize) {
+	if count > math.MaxInt64/uint64(f.recordSize) {
 		return fmt.Errorf("the header claims %d points, more than a file can hold", count)
 	}
 	f.count = int64(count)

@@ -10,7 +10,7 @@ import (
 	"io"
 )
 
-// MaxPoints is the most points that a page holds, at about 20 bytes each. A
+// MaxPoints is the most points that a page holds, at about 24 bytes each. A
 // larger cloud is sampled evenly, and the page says so.
 const MaxPoints = 2_000_000
 
