@@ -92,8 +92,8 @@ func (r *run) execute(s *Session, op *Op, attrs Attrs, inputs []*Tensor) error {
 		r.dropOutputs()
 		return prefixed(op.Name, err)
 	}
-	if s.tape != nil && (op.Compose == nil || op.Gradient != nil) {
-		s.tape.record(r)
+	for tp := s.tape; tp != nil && (op.Compose == nil || op.Gradient != nil); tp = tp.outer {
+		tp.record(r)
 	}
 	for _, t := range r.outputs {
 		s.scope.adopt(t)

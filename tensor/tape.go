@@ -15,7 +15,7 @@ import (
 //	grads, err := tape.Gradients(loss(tape, w), w)
 func (s *Session) Record() *Session {
 	derived := s.Scope()
-	derived.tape = &tape{scope: derived.scope}
+	derived.tape = &tape{scope: derived.scope, outer: derived.tape}
 	return derived
 }
 
@@ -56,6 +56,7 @@ type Backward struct {
 
 type tape struct {
 	scope *scope // owns the steps' tensors
+	outer *tape  // of the handle that it was made from, or nil
 	mu    sync.Mutex
 	steps []step
 }

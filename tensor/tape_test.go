@@ -107,3 +107,22 @@ func TestConvSamplesAreIndependent(t *testing.T) {
 		wantValues(t, s.Slice(whole, 0, i, i+1), optest.Values[float32](t, s.Conv(s.Slice(x, 0, i, i+1), w, tensor.ConvOptions{}))...)
 	}
 }
+
+func TestNestedTapesBothRecord(t *testing.T) {
+	s := optest.Session(t)
+	x, outer := tensor.FromSlice(s, []float32{1, 2}), s.Record()
+	defer outer.Close()
+	inner := outer.Record()
+	loss := inner.Sum(inner.Mul(x, x))
+	for _, tape := range []*tensor.Session{inner, outer} {
+		grads, err := tape.Gradients(loss, x)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantValues[float32](t, grads[0], 2, 4)
+		loss = outer.Keep(loss)
+		if err := inner.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
