@@ -83,7 +83,7 @@ func each[T any](model any, visit func(name string, part *T)) {
 		address any
 		length  int
 	}
-	seen := map[place]bool{}
+	seen, visited := map[place]bool{}, map[*T]bool{}
 	first := func(v reflect.Value, length int) bool {
 		p := place{[2]any{v.Type(), v.UnsafePointer()}, length}
 		defer func() { seen[p] = true }()
@@ -92,7 +92,10 @@ func each[T any](model any, visit func(name string, part *T)) {
 	var walk func(path string, v reflect.Value)
 	walk = func(path string, v reflect.Value) {
 		if v.CanAddr() && v.Type() == reflect.TypeFor[T]() {
-			visit(path, v.Addr().Interface().(*T))
+			if part := v.Addr().Interface().(*T); !visited[part] {
+				visited[part] = true
+				visit(path, part)
+			}
 			return
 		}
 		switch v.Kind() {

@@ -275,3 +275,14 @@ func TestSchedules(t *testing.T) {
 		t.Errorf("got %v, want 0.25", got)
 	}
 }
+
+func TestParameterHeldByValueAndTiedIsListedOnce(t *testing.T) {
+	var model struct {
+		Table nn.Parameter
+		Head  *nn.Parameter
+	}
+	model.Head = &model.Table
+	if got := nn.Parameters(&model); len(got) != 1 || got[0].Name != "table" {
+		t.Errorf("got %v, want table alone", got)
+	}
+}
