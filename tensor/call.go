@@ -149,6 +149,12 @@ func (r *run) hostCall(reference bool) *Call {
 }
 
 func (r *run) onHost() error {
+	if !r.hasWork() { // the inputs stay where they are
+		for i, spec := range r.plan.out {
+			must(r.newOutput(i, spec.Shape).store.allocHost())
+		}
+		return nil
+	}
 	c := r.hostCall(r.op.CPU == nil)
 	for _, i := range r.op.Updates {
 		r.inputs[i].store.keepOnly(nil, true)
@@ -156,9 +162,7 @@ func (r *run) onHost() error {
 	if c.reference {
 		return r.runReference(c)
 	}
-	if r.hasWork() {
-		must(r.op.CPU(c))
-	}
+	must(r.op.CPU(c))
 	return r.checkOutputs()
 }
 
@@ -166,9 +170,7 @@ func (r *run) onHost() error {
 func (r *run) runReference(c *Call) error {
 	narrow := slices.Clone(c.In)
 	c.widenInputs()
-	if r.hasWork() {
-		must(r.op.Reference(c))
-	}
+	must(r.op.Reference(c))
 	for _, i := range r.op.Updates {
 		convert(narrow[i], c.In[i])
 	}

@@ -211,3 +211,15 @@ func TestLostDevice(t *testing.T) {
 		t.Errorf("got the error %v, and %d objects left on the device", err, cuda.LiveObjects())
 	}
 }
+
+func TestEmptyResultFetchesNoInput(t *testing.T) {
+	optest.Everywhere(t, func(t *testing.T, s *tensor.Session) {
+		x, before := s.Ones([]int{4, 3}, tensor.Float32), s.Stats().BytesToHost
+		if y := s.Slice(x, 0, 2, 2); y.Dim(1) != 3 || len(optest.Values[float32](t, y)) != 0 {
+			t.Errorf("got %v, want float32 [0 3]", y)
+		}
+		if fetched := s.Stats().BytesToHost - before; fetched != 0 {
+			t.Errorf("%d bytes came to the host, want none", fetched)
+		}
+	})
+}
