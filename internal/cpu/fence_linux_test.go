@@ -79,8 +79,7 @@ func floatKernelsAtSize[T Float](t *testing.T, name Tier, n int) {
 	}
 	tasks, packed, sums, lists := c.Plan(1)
 	c.Packed, c.Sums, c.Lists = fenced(t, packed, T(0)), fenced(t, sums, T(0)), fenced(t, lists, int32(math.MaxInt32))
-	c.PackOffset(0)
-	c.PackOffset(1)
+	c.PackOffsets(0, 2)
 	Run(1, tasks, c)
 	wantAll(t, "convolution", n, c.Y, T(12*depth+6))
 }

@@ -74,6 +74,9 @@ func implicitProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v convVarian
 	if e.Size() == 8 {
 		v.tile.depth /= 2 // the slice in flight would not fit the registers
 	}
+	if e.Size() == 2 {
+		b.KeepRegisters()
+	}
 	t := newBlocked(b, sum, v.tile, 4*(v.tile.rows+quad))
 	across := tilesOf(out, v.tile.cols)
 	top, left := b.GroupID().Div(across).MulK(v.tile.rows), b.GroupID().Rem(across).MulK(v.tile.cols)
