@@ -1,7 +1,7 @@
 // Package nn is what a network is trained with: layers with named parameters,
 // losses, optimisers, and files of weights.
 //
-// A model is any struct, or slice, of layers. Nothing needs registering: its
+// A model is a pointer to any struct, or a slice, of layers. Nothing needs registering: its
 // parameters are found by walking its exported fields, and named by their path,
 // as in PyTorch.
 //

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/kiln/kiln/tensor"
@@ -181,6 +182,7 @@ func replace(owner *tensor.Session, next map[*Parameter]*tensor.Tensor) error {
 			return err
 		}
 	}
+	owner = owner.WithContext(context.Background()) // stopping half way would lose values
 	for p, value := range next {
 		p.Value.Close()
 		p.Value = owner.Detach(value)

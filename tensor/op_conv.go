@@ -27,7 +27,8 @@ func (s *Session) Conv(x, weight *Tensor, o ConvOptions) *Tensor {
 }
 
 // MaxPool returns the greatest element of each window, for x as in [Session.Conv]
-// and a size of one value or one for each spatial axis. Padding takes no part.
+// and a size of one value or one for each spatial axis. Padding takes no part,
+// and equal elements share the gradient evenly.
 func (s *Session) MaxPool(x *Tensor, size []int, w Window) *Tensor {
 	return s.pool(maxPoolOp, x, size, w)
 }
