@@ -82,6 +82,19 @@ func floatKernelsAtSize[T Float](t *testing.T, name Tier, n int) {
 	c.PackOffsets(0, 2)
 	Run(1, tasks, c)
 	wantAll(t, "convolution", n, c.Y, T(12*depth+6))
+
+	g := &ConvGradient[T]{Kernels: k, Offsets: 2, In: depth, Out: n, X: c.X, Table: c.Table, Order: c.Order}
+	tasks, partial, lists := g.Plan()
+	g.Grad, g.Partial, g.Lists = fenced(t, rows*g.Stride(), T(3)), fenced(t, partial, T(9)), fenced(t, lists, int32(math.MaxInt32))
+	Run(1, tasks, g)
+	g.Finish(c.W, 0, 2*depth)
+	wantAll(t, "weight gradient", n, c.W, T(6*rows))
+
+	ones, moments := c.Bias, fenced(t, 2*n, T(9))
+	(&ChannelAffine[T]{Centre: ones, Scale: ones, Shift: ones, Gain: ones}).Apply(k, c.Y, c.Residual, c.Residual)
+	wantAll(t, "affine", n, c.Y, 10)
+	k.ChannelMoments(moments, c.Y, c.Residual, ones, fenced(t, n, T(4)))
+	wantAll(t, "moments", n, moments, T(9*rows))
 }
 
 func integerKernelsAtSize(t *testing.T, name Tier, n int) {
