@@ -23,7 +23,7 @@ func denseUNet(t *testing.T, s *tensor.Session) (*sparse.UNet, func(string) *ten
 	if err := errors.Join(err, sparse.ConvertFile(path, minkowskiFile, sparse.MinkowskiEngine, u), nn.Load(s, path, u)); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { f.Close() })
+	t.Cleanup(func() { _ = f.Close() })
 	return u, func(name string) *tensor.Tensor {
 		a, err := f.Array(name)
 		if err != nil {

@@ -21,7 +21,7 @@ func BenchmarkOfficeUNet(b *testing.B) {
 				if err := u.Forward(sparse.New(scope, voxels.Coords(), scope.Cast(features, dtype))).Err(); err != nil {
 					b.Fatal(err)
 				}
-				scope.Close()
+				_ = scope.Close()
 			}
 		})
 	}

@@ -28,7 +28,7 @@ var _ = define(unit{dir: ".", prefix: "conv_half_", emit: func(t tier, decls *by
 		fmt.Fprintf(&tiles, "{height: %d, gather: %s},\n", height, name)
 	}
 	emit("Scatter", "dst []uint16, sums, bias []float32, residual []uint16, order []int32, rows, n, flags int", func() {
-		scatterRows(m, 2, func(dst vec, base gpr, disp int) {
+		scatterRows(m, 2, func(dst vec, base gpr, _ int) {
 			lanes.loadWide(dst, base, 2)
 			m.shiftLeft32(dst, dst, 16)
 		}, roundingMachine{m}.store)
