@@ -24,10 +24,10 @@ type Gemm[T Float] struct {
 	// Scratch must hold what Plan asks for, for each thread.
 	Scratch []T
 
-	blockM, blockN, blockK int
-	blocksM, blocksN       int
-	packB                  bool
-	perWorker              int
+	blockM, blockK   int
+	blocksM, blocksN int
+	packB            bool
+	perWorker        int
 }
 
 const (
@@ -63,20 +63,20 @@ func (g *Gemm[T]) Plan(available int) (tasks, threads, scratch int) {
 	width := k.panelWidth()
 	g.blockK = evenly(g.K, maxBlockK*4/size, maxLanes)
 	// A block of B fills half of L2, and is reused by every row.
-	g.blockN = evenly(g.N, max(1, l2Bytes()/2/(g.blockK*size*width))*width, width)
+	g.blocksN = ceilDiv(g.N, max(1, l2Bytes()/2/(g.blockK*size*width))*width)
 	g.blockM = g.M
 
 	work := float64(batch) * float64(g.M) * float64(g.N) * float64(g.K)
 	threads = int(min(float64(available), max(1, work/minTaskWork)))
 	g.split(ceilDiv(threads, batch))
-	g.blocksM, g.blocksN = ceilDiv(g.M, g.blockM), ceilDiv(g.N, g.blockN)
+	g.blocksM = ceilDiv(g.M, g.blockM)
 
 	// B is read where it lies if its panels are contiguous already, or too few
 	// rows would share the cost of packing.
 	g.packB = g.TransB || g.N > width && g.blockM > 2*stripRows/3
 	g.perWorker = 0
 	if g.packB || g.N != k.wholeVectors(g.N) {
-		g.perWorker = g.blockK*k.roundUp(g.blockN) + (stripRows+1)*k.Lanes
+		g.perWorker = g.blockK*k.roundUp(min(g.N, ceilDiv(g.N, g.blocksN)+width)) + (stripRows+1)*k.Lanes
 	}
 	if g.TransA {
 		g.perWorker += g.blockK * stripRows
@@ -91,15 +91,28 @@ func (g *Gemm[T]) split(parts int) {
 		return
 	}
 	width := g.Kernels.panelWidth()
-	panels, blocksN := ceilDiv(g.N, width), ceilDiv(g.N, g.blockN)
+	panels := ceilDiv(g.N, width)
 	// Cutting N costs another pass over A, and cutting M packs B again.
-	if even := ceilDiv(blocksN, parts) * parts; even <= panels && g.N/even*4 >= g.M/parts &&
-		(panels%even == 0 || panels >= 8*even) {
-		g.blockN = ceilDiv(panels, even) * width
+	if even := ceilDiv(g.blocksN, parts) * parts; even <= panels && g.N/even*4 >= g.M/parts &&
+		(g.N%(even*width) == 0 || panels >= 6*parts) {
+		g.blocksN = even
 		return
 	}
-	blocksM := parts / gcd(parts, blocksN)
-	g.blockM = ceilDiv(g.M, blocksM)
+	g.blockM = ceilDiv(g.M, parts/gcd(parts, g.blocksN))
+}
+
+// firstColumn returns where a block starts: at the panel nearest to an equal
+// share of the columns, so that no thread is left with a sliver.
+func (g *Gemm[T]) firstColumn(block int) int {
+	switch block {
+	case 0:
+		return 0
+	case g.blocksN:
+		return g.N
+	}
+	width := g.Kernels.panelWidth()
+	share := g.N/g.blocksN*block + g.N%g.blocksN*block/g.blocksN
+	return min(g.N, (share+width/2)/width*width)
 }
 
 func gcd(a, b int) int {
@@ -111,10 +124,14 @@ func gcd(a, b int) int {
 
 // RunTask computes one block of C.
 func (g *Gemm[T]) RunTask(worker, task int) {
-	var matrix, i, j int
+	var matrix, i, across int
 	if task > 0 {
 		perMatrix := g.blocksM * g.blocksN
-		matrix, i, j = task/perMatrix, task%perMatrix/g.blocksN*g.blockM, task%g.blocksN*g.blockN
+		matrix, i, across = task/perMatrix, task%perMatrix/g.blocksN*g.blockM, task%g.blocksN
+	}
+	j, end := g.firstColumn(across), g.firstColumn(across+1)
+	if j == end {
+		return
 	}
 	pair := g.Batch.Offsets(matrix)
 	a := operand[T]{Matrix[T]{g.A[pair[0]*g.M*g.K:], g.K}, g.TransA}
@@ -127,7 +144,7 @@ func (g *Gemm[T]) RunTask(worker, task int) {
 	}
 	blk := block[T]{
 		kernels: g.Kernels,
-		rows:    min(g.blockM, g.M-i), cols: min(g.blockN, g.N-j),
+		rows:    min(g.blockM, g.M-i), cols: end - j,
 		c:      Matrix[T]{g.C[matrix*g.M*g.N:], g.N}.At(i, j),
 		packed: g.packB,
 	}
