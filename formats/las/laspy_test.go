@@ -12,7 +12,7 @@ import (
 	"github.com/kiln/kiln/internal/testenv"
 )
 
-const oracle = "testdata/oracle.py"
+const oracle = "testdata/las_oracle.py"
 
 // byName returns c's dimensions under laspy's names.
 func byName(c *formats.Cloud) map[string][]float64 {

@@ -121,7 +121,7 @@ func (sp *spool) take(tile int) ([]point, error) {
 	}
 	earlier := make([]point, len(data)/int(unsafe.Sizeof(point{})))
 	copy(mem.Cast[byte](earlier), data)
-	return append(earlier, points...), os.Remove(sp.path(tile))
+	return slices.Concat(earlier, points), os.Remove(sp.path(tile))
 }
 
 func (sp *spool) close() {

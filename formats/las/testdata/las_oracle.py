@@ -1,10 +1,10 @@
 """Sets package las against laspy.
 
-`oracle.py fixtures DIR` writes the small files of this directory. NAME.laz comes with
+`las_oracle.py fixtures DIR` writes the small files of this directory. NAME.laz comes with
 NAME.sha256, the digest of its plain records.
-`oracle.py many DIR` writes larger ones, for every point format.
-`oracle.py compress DIR FILE...` writes such a pair for each LAS file.
-`oracle.py check DIR` compares each NAME.las with NAME.json, which holds dimensions by name.
+`las_oracle.py many DIR` writes larger ones, for every point format.
+`las_oracle.py compress DIR FILE...` writes such a pair for each LAS file.
+`las_oracle.py check DIR` compares each NAME.las with NAME.json, which holds dimensions by name.
 """
 
 import hashlib
