@@ -94,5 +94,29 @@ func matmulCases() []Case {
 	for _, n := range []int{64, 256, 1024, 4096} {
 		cases = append(cases, timed(plain(Float32, n, n, n)))
 	}
+	return append(cases, matmulGradientCases()...)
+}
+
+func matmulGradientCases() []Case {
+	var cases []Case
+	for layout := range 4 {
+		o := MatMulOptions{TransposeA: layout&1 != 0, TransposeB: layout&2 != 0, Activation: []Activation{ReLU, "", Sigmoid, ""}[layout]}
+		cases = append(cases, matmulCase(Float32, 5, 6, 7, o, layout != 3))
+		a, b := []int{4, 6}, []int{6, 5}
+		if o.TransposeA {
+			a = []int{6, 4}
+		}
+		if o.TransposeB {
+			b = []int{5, 6}
+		}
+		attrs := Attrs{"transpose_a": o.TransposeA, "transpose_b": o.TransposeB}
+		cases = append(cases,
+			randomCase(attrs, Float32, append([]int{2, 1}, a...), append([]int{3}, b...), []int{5}),
+			randomCase(attrs, Float64, append([]int{3}, a...), append([]int{1, 1}, b...)))
+	}
+	cases = append(cases, randomCase(nil, Float16, []int{2, 3, 4}, []int{4, 5}), randomCase(nil, Float32, []int{0, 3, 2}, []int{2, 5}))
+	for i := range cases {
+		cases[i].Smooth = true
+	}
 	return cases
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -105,8 +104,6 @@ func (r segmented) writeScores(w io.Writer) {
 	fmt.Fprintln(w)
 }
 
-var errFileChanged = errors.New("the file changed while it was being read")
-
 func (r segmented) writeLAS(w io.Writer) error {
 	if !cloud.IsLAS(r.path) {
 		return r.writeWhole(w, las.Write)
@@ -114,7 +111,7 @@ func (r segmented) writeLAS(w io.Writer) error {
 	done := 0
 	return las.Relabel(w, r.path, func(n int) ([]int32, error) {
 		if done += n; done > r.Len() {
-			return nil, errFileChanged
+			return nil, segment.ErrChanged
 		}
 		return r.Labels(done-n, done), nil
 	})
@@ -136,7 +133,7 @@ func (r segmented) writePage(w io.Writer) error {
 	every, done := max(1, (r.Len()+viewer.MaxPoints-1)/viewer.MaxPoints), 0
 	if err := cloud.Scan(r.path, func(part *formats.Cloud) error {
 		if done += part.Len(); done > r.Len() {
-			return errFileChanged
+			return segment.ErrChanged
 		}
 		labels := r.Labels(done-part.Len(), done)
 		for i := (every - (done-part.Len())%every) % every; i < part.Len(); i += every {

@@ -40,7 +40,8 @@ func (r *Result) Labels(start, end int) []int32 {
 	return labels
 }
 
-var errChanged = errors.New("the file changed while it was being read")
+// ErrChanged reports a source that gave another number of points when read again.
+var ErrChanged = errors.New("the file changed while it was being read")
 
 // Segment classes every point. It holds a byte for each, and otherwise about
 // tilePoints at a time: a larger cloud is cut into tiles, on the voxels' one
@@ -75,7 +76,7 @@ func (m *Model) Segment(s *tensor.Session, source Source, tilePoints int, progre
 		return err
 	})
 	if err == nil && again != total {
-		err = errChanged
+		err = ErrChanged
 	}
 	if err != nil {
 		return nil, err
