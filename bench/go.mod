@@ -1,13 +1,30 @@
 module github.com/kiln/kiln/bench
 
-go 1.26.0
-
-require github.com/kiln/kiln v0.0.0
+go 1.26.8
 
 require (
+	github.com/consensys/gnark-crypto v0.22.0
+	github.com/crate-crypto/go-eth-kzg v1.5.0
+	github.com/ethereum/c-kzg-4844/v2 v2.1.8
+	github.com/iden3/go-iden3-crypto v0.0.17
+	github.com/kiln/kiln v0.0.0
+	github.com/supranational/blst v0.3.16
+	github.com/tuneinsight/lattigo/v6 v6.2.0
+)
+
+require (
+	github.com/ALTree/bigfloat v0.2.0 // indirect
+	github.com/bits-and-blooms/bitset v1.25.0 // indirect
 	github.com/ebitengine/purego v0.11.3 // indirect
+	github.com/google/go-cmp v0.7.0 // indirect
+	github.com/stretchr/testify v1.12.1 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/crypto v0.57.0 // indirect
+	golang.org/x/exp v0.0.0-20250506013437-ce4c2cf36ca6 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
+	gonum.org/v1/gonum v0.17.0 // indirect
 )
 
 replace github.com/kiln/kiln => ../

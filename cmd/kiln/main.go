@@ -32,6 +32,8 @@ type commandLine struct {
 	Kernels  kernelsCommand  `cmd:"" help:"Write every GPU kernel, one file each."`
 	Cloud    cloudCommand    `cmd:"" help:"Work on point clouds."`
 	Quantize quantizeCommand `cmd:"" help:"Quantise a safetensors file into a GGUF file."`
+	cryptoCommands
+	fheCommands
 }
 
 // The exit statuses besides 0.
