@@ -1,0 +1,111 @@
+package knn
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kiln/kiln/internal/nearest"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Metric is a distance between rows. Metrics can be compared with ==, and the
+// zero value is [Euclidean]. A distance beyond float32 is given as the largest float32.
+type Metric struct{ metric nearest.Metric }
+
+var (
+	// Euclidean is √Σ(x − y)².
+	Euclidean = Metric{}
+	// Cosine is 1 minus the cosine of the angle between rows, from 0 to 2. A row of
+	// zeros is at 0 from another such row, and at 1 from all others.
+	Cosine = Metric{nearest.Metric{Kind: nearest.Cosine}}
+	// Manhattan is Σ|x − y|.
+	Manhattan = Metric{nearest.Metric{Kind: nearest.Manhattan}}
+	// Chebyshev is the greatest |x − y|.
+	Chebyshev = Metric{nearest.Metric{Kind: nearest.Chebyshev}}
+	// Correlation is [Cosine] after each row's mean is taken from it.
+	Correlation = Metric{nearest.Metric{Kind: nearest.Correlation}}
+	// Hamming is the fraction of columns that differ.
+	Hamming = Metric{nearest.Metric{Kind: nearest.Hamming}}
+	// Jaccard is, of the columns where either row is not 0, the fraction where
+	// the other is. It is 0 if there are none.
+	Jaccard = Metric{nearest.Metric{Kind: nearest.Jaccard}}
+	// Precomputed says that the matrices hold distances, none negative: column j
+	// is the distance to row j. So the rows are n × n and queries are m × n. In
+	// a sparse matrix, only the stored entries can be neighbours.
+	Precomputed = Metric{nearest.Metric{Kind: nearest.Precomputed}}
+)
+
+var metricNames = []string{
+	nearest.Euclidean: "euclidean", nearest.Cosine: "cosine", nearest.Manhattan: "manhattan",
+	nearest.Chebyshev: "chebyshev", nearest.Minkowski: "minkowski", nearest.Correlation: "correlation",
+	nearest.Hamming: "hamming", nearest.Jaccard: "jaccard", nearest.Precomputed: "precomputed",
+}
+
+// Minkowski returns the metric (Σ|x − y|^p)^(1/p), which for a p of 1, 2 and +Inf
+// is [Manhattan], [Euclidean] and [Chebyshev]. Using it is an error unless p ≥ 1.
+func Minkowski(p float64) Metric {
+	switch p {
+	case 1:
+		return Manhattan
+	case 2:
+		return Euclidean
+	case math.Inf(1):
+		return Chebyshev
+	}
+	return Metric{nearest.Metric{Kind: nearest.Minkowski, P: p}}
+}
+
+// ParseMetric returns the metric with a name, in any case: "euclidean", "cosine",
+// "manhattan", "chebyshev", "correlation", "hamming", "jaccard", "precomputed",
+// or "minkowski:" and a power, as in "minkowski:3".
+func ParseMetric(name string) (Metric, error) {
+	m, err := parseMetric(name)
+	return m, named("ParseMetric", err)
+}
+
+func parseMetric(name string) (Metric, error) {
+	base, power, hasPower := strings.Cut(strings.ToLower(name), ":")
+	kind := slices.Index(metricNames, base)
+	if kind == int(nearest.Minkowski) {
+		p, err := strconv.ParseFloat(power, 64)
+		if err != nil {
+			return Metric{}, fmt.Errorf("metric %q: want a power, as in minkowski:3: %w", name, tensor.ErrArgument)
+		}
+		return Minkowski(p), Minkowski(p).check()
+	}
+	if kind < 0 || hasPower {
+		known := strings.Replace(strings.Join(metricNames, ", "), "minkowski", "minkowski:P", 1)
+		return Metric{}, fmt.Errorf("unknown metric %q, want one of %s: %w", name, known, tensor.ErrArgument)
+	}
+	return Metric{nearest.Metric{Kind: nearest.Kind(kind)}}, nil
+}
+
+func (m Metric) check() error {
+	if m.metric.Kind == nearest.Minkowski && !(m.metric.P >= 1) {
+		return fmt.Errorf("metric %v: want a power of at least 1: %w", m, tensor.ErrArgument)
+	}
+	return nil
+}
+
+// String returns the name that [ParseMetric] takes.
+func (m Metric) String() string {
+	if m.metric.Kind == nearest.Minkowski {
+		return "minkowski:" + strconv.FormatFloat(m.metric.P, 'g', -1, 64)
+	}
+	return metricNames[m.metric.Kind]
+}
+
+// MarshalText returns the metric's name.
+func (m Metric) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText is [ParseMetric].
+func (m *Metric) UnmarshalText(text []byte) error {
+	parsed, err := ParseMetric(string(text))
+	if err == nil {
+		*m = parsed
+	}
+	return err
+}

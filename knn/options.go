@@ -1,0 +1,109 @@
+package knn
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/nearest"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Option is a setting of a search. Of two that disagree, the later holds.
+type Option func(*config)
+
+type method uint8
+
+const (
+	bySize method = iota
+	exact
+	approximate
+)
+
+type config struct {
+	session  *tensor.Session
+	metric   Metric
+	seed     uint64
+	method   method
+	effort   float64
+	progress func(done, total int)
+}
+
+// WithSession sets the session whose device and threads do the work. The
+// default, also for nil, is [tensor.DefaultSession].
+func WithSession(s *tensor.Session) Option { return func(c *config) { c.session = s } }
+
+// WithMetric sets the metric. The default is [Euclidean].
+func WithMetric(m Metric) Option { return func(c *config) { c.metric = m } }
+
+// WithSeed sets the seed of approximate search. The default is 0.
+func WithSeed(seed uint64) Option { return func(c *config) { c.seed = seed } }
+
+// WithProgress sets a function that is told how much of the work is done. Its
+// calls may come from any goroutine but never overlap. done rises, and reaches
+// total when the search has succeeded.
+func WithProgress(f func(done, total int)) Option { return func(c *config) { c.progress = f } }
+
+// Exact asks for the true neighbours at any size.
+func Exact() Option { return func(c *config) { c.method = exact } }
+
+// Approximate asks for approximate search at any size. [Search] and
+// [Precomputed] distances stay exact.
+func Approximate() Option { return func(c *config) { c.method = approximate } }
+
+// WithEffort trades the time of approximate search for its recall. The default
+// is 1, and the range is 0.25 to 16. Time grows about in proportion.
+func WithEffort(effort float64) Option { return func(c *config) { c.effort = effort } }
+
+// with returns the settings after some options.
+func (c config) with(options []Option) (config, error) {
+	for _, o := range options {
+		if o != nil {
+			o(&c)
+		}
+	}
+	if !(c.effort >= 0.25 && c.effort <= 16) {
+		return c, fmt.Errorf("effort: got %v, want 0.25 to 16: %w", c.effort, tensor.ErrArgument)
+	}
+	return c, c.metric.check()
+}
+
+func configure(options []Option) (config, error) { return config{effort: 1}.with(options) }
+
+const progressSteps = 1000
+
+// run calls search with a job on the session, and reports its progress.
+func (c config) run(ctx context.Context, search func(*tensor.Session, *nearest.Job) (nearest.Result, error)) (*Neighbors, error) {
+	s := c.session
+	if s == nil {
+		s = tensor.DefaultSession()
+	}
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	tier := cpu.Tier(s.DeviceInfo().InstructionSet)
+	if !slices.Contains(cpu.Tiers(), tier) {
+		tier = cpu.Tiers()[0]
+	}
+	job := &nearest.Job{Context: ctx, Threads: s.Threads(), Tier: tier, Seed: c.seed, Effort: c.effort}
+	if reported := 0; c.progress != nil {
+		job.Progress = func(fraction float64) {
+			if done := min(int(fraction*progressSteps), progressSteps-1); done > reported {
+				reported = done
+				c.progress(done, progressSteps)
+			}
+		}
+	}
+	found, err := search(s, job)
+	if err != nil {
+		return nil, err
+	}
+	if c.progress != nil {
+		c.progress(progressSteps, progressSteps)
+	}
+	return (*Neighbors)(&found), nil
+}
