@@ -1,0 +1,171 @@
+package table
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// tally counts the kinds of cell in a column.
+type tally [word + 1]int
+
+func (t tally) numeric() bool { return t[number] > 0 && t[number] >= t[word] }
+
+func tallyColumns(sample []record, width int) []tally {
+	tallies := make([]tally, width)
+	for _, r := range sample {
+		if len(r.cells) >= width {
+			for i, cell := range r.cells[:width] {
+				tallies[i][kindOf(cell)]++
+			}
+		}
+	}
+	return tallies
+}
+
+// layout is how the first records of a file divide.
+type layout struct {
+	width  int
+	titles []record
+	names  []string // nil if there is no header
+	rows   []record
+}
+
+// findLayout tells titles, the header and rows apart.
+func findLayout(sample []record, separator rune, o Options) layout {
+	l := layout{width: usualWidth(sample)}
+	for i, r := range sample { // NumPy writes a header as a comment
+		if first := r.cells[0]; i < 10 && first == "#" && len(r.cells) > l.width {
+			sample[i].cells = r.cells[1:]
+		} else if i < 10 && len(r.cells) > 1 {
+			r.cells[0] = strings.TrimPrefix(first, "# ")
+		}
+	}
+	tallies := tallyColumns(sample, l.width)
+	wanted := slices.Concat(o.Text, o.Drop, o.Numbers)
+
+	// Rows start at the first record that has numbers and is not a title.
+	header, first := -1, 0
+	if full := slices.IndexFunc(sample, func(r record) bool { return r.filled() == l.width }); full > 0 {
+		found := l.inNumericColumns(sample[full], tallies)
+		if found[word] > 0 && found[number] == 0 && !namesAny(sample[full-1], wanted) {
+			first = full // whatever is above a whole header
+		}
+	}
+	for ; first < len(sample); first++ {
+		r := sample[first]
+		found := l.inNumericColumns(r, tallies)
+		if l.isTitle(r) && (header < 0 || found[number] == 0 && strings.HasPrefix(r.cells[0], "#")) {
+			continue
+		}
+		if o.Header == NoHeader || found[word] <= found[number] && slices.ContainsFunc(tallies, tally.numeric) || l.isTitle(r) {
+			break
+		}
+		if header = first; namesAny(r, wanted) || !slices.ContainsFunc(tallies, tally.numeric) {
+			break
+		}
+	}
+	if header < 0 && first < len(sample) && o.Header != NoHeader &&
+		(o.Header == HasHeader || l.hasNumericNames(sample[first], sample[first+1:], wanted)) {
+		header = first
+	}
+	if header < 0 {
+		l.titles, l.rows = sample[:first], sample[first:]
+		return l
+	}
+	l.titles, l.names, l.rows = sample[:header], sample[header].cells, sample[header+1:]
+	for len(l.names) > l.width && l.names[len(l.names)-1] == "" {
+		l.names = l.names[:len(l.names)-1]
+	}
+	// R names no column for the rows' names.
+	if len(l.names) == l.width-1 && separator != ',' && len(l.rows) > 0 && namesRows(l.rows) {
+		l.names = append([]string{""}, l.names...)
+	}
+	l.width = len(l.names)
+	return l
+}
+
+// isTitle reports whether a record has words, and too few cells to be a header.
+func (l layout) isTitle(r record) bool {
+	sparse := l.width > 1 && (r.filled() < 2 && r.cells[0] != "" || 2*r.filled() < l.width) || len(r.cells) < l.width-1
+	if len(r.cells) >= l.width && slices.ContainsFunc(r.cells[1:], func(cell string) bool { return kindOf(cell) == number }) {
+		return false // a row with many empty cells
+	}
+	return sparse && kindOf(r.cells[0]) == word || strings.HasPrefix(r.cells[0], "#") && len(r.cells) != l.width
+}
+
+// inNumericColumns counts a record's cells in the columns that mostly hold numbers.
+func (l layout) inNumericColumns(r record, tallies []tally) (found tally) {
+	for i, cell := range r.cells {
+		if i >= l.width || tallies[i].numeric() {
+			found[kindOf(cell)]++
+		}
+	}
+	return found
+}
+
+// namesAny reports whether a record has one of some names that are not numbers.
+func namesAny(r record, names []string) bool {
+	return slices.ContainsFunc(names[:min(len(names), 16)], func(name string) bool {
+		return kindOf(name) == word && slices.ContainsFunc(r.cells, func(cell string) bool { return strings.EqualFold(cell, name) })
+	})
+}
+
+// hasNumericNames reports whether a record is a header such as "id,2001,2002,2003",
+// or the "0,1,2" of pandas over rows with fractions.
+func (l layout) hasNumericNames(r record, rows []record, wanted []string) bool {
+	if namesAny(r, wanted) {
+		return true
+	}
+	var run []int
+	for _, cell := range r.cells {
+		if kindOf(cell) != number {
+			continue
+		}
+		n, err := strconv.Atoi(cell)
+		if err != nil || len(run) > 0 && n != run[len(run)-1]+1 {
+			return false
+		}
+		run = append(run, n)
+	}
+	const sure = 8 // so many consecutive integers are no accident
+	fractions := slices.ContainsFunc(rows, func(r record) bool {
+		return slices.ContainsFunc(r.cells, func(cell string) bool { return markOf(cell) != 0 })
+	})
+	return len(run) >= 2 && (r.cells[0] == "" || run[0] == 0 && fractions || len(run) >= 3 && run[0] > 1900 && run[0] < 2100) ||
+		len(run) >= sure && (run[0] == 0 || len(run) < len(r.cells))
+}
+
+// namesRows reports whether the first column has words or whole numbers, all different.
+func namesRows(rows []record) bool {
+	return identifies(rows, 0, true, func(cell string) bool { return isWhole(cell) || kindOf(cell) == word })
+}
+
+var (
+	identifierName = regexp.MustCompile(`^(?i:id|.*[-_. ]id|id[-_. ].*)$|[a-z](Id|ID)$`)
+	counterName    = regexp.MustCompile(`^(?i:|#|no\.?|nr\.?|index|idx|row|rowid|row[-_. ]?(name|number)s?|unnamed: 0|\.\.\.1)$`)
+)
+
+// isIdentifier reports whether a column of numbers only tells rows apart.
+func isIdentifier(name string, rows []record, column int) bool {
+	counts := counterName.MatchString(name) && (name != "" || column == 0)
+	return (counts || identifierName.MatchString(name)) && identifies(rows, column, counts, isWhole)
+}
+
+func identifies(rows []record, column int, distinct bool, valid func(string) bool) bool {
+	seen := map[string]bool{}
+	for _, r := range rows {
+		if column >= len(r.cells) || !distinct && isMissing(r.cells[column]) {
+			continue
+		}
+		cell := r.cells[column]
+		if !valid(cell) || distinct && seen[cell] {
+			return false
+		}
+		seen[cell] = true
+	}
+	return true
+}
+
+func isWhole(cell string) bool { return cell != "" && strings.Trim(cell, "0123456789") == "" }

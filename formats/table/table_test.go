@@ -1,0 +1,233 @@
+package table_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/kiln/kiln/formats/npy"
+	"github.com/kiln/kiln/formats/table"
+	"github.com/kiln/kiln/internal/testenv"
+	"github.com/kiln/kiln/tensor"
+)
+
+func ExampleRead() {
+	t, err := table.Read(strings.NewReader("Survey of 2024\n\nid;kind;length;mass\n1;a;1,5;NA\n2;b;2,25;1.200\n"), table.Options{})
+	fmt.Println(t.Names, t.Values, t.Text, err)
+	// Output: [length mass] [1.5 NaN 2.25 1200] [{id [1 2]} {kind [a b]}] <nil>
+}
+
+// show prints a table's names, its values as if dense, and its text.
+func show(t *table.Table) string {
+	names, values := make([]string, t.Columns), t.Values
+	for i := range names {
+		names[i] = t.Name(i)
+	}
+	if t.Offsets != nil {
+		values = make([]float32, t.Rows*t.Columns)
+		for row := range t.Rows {
+			for i := t.Offsets[row]; i < t.Offsets[row+1]; i++ {
+				values[row*t.Columns+int(t.Indices[i])] = t.Values[i]
+			}
+		}
+	}
+	return fmt.Sprint(names, values, t.Text)
+}
+
+func gzipped(text string) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return packed.String()
+}
+
+func array[T tensor.Element](values []T, shape ...int) string {
+	var file bytes.Buffer
+	_ = npy.Write(&file, tensor.ArrayOf(values, shape...))
+	return file.String()
+}
+
+const (
+	coordinates = "%%MatrixMarket matrix coordinate real general\n"
+	usual       = "[x y] [1.5 -2 3 4000] [{kind [a b]}]"
+	unnamed     = "[1 2] [1 2 3 4] []"
+)
+
+var forms = []struct {
+	name, file string
+	options    table.Options
+	want       string
+}{
+	{name: "plain", file: "kind,x,y\na,1.5,-2\nb,3,4e3\n", want: usual},
+	{name: "BOM, CRLF, no last line end", file: "\ufeffkind,x,y\r\na,1.5,-2\r\nb,3,4000", want: usual},
+	{name: "CR", file: "kind,x,y\ra,1.5,-2\rb,3,4000\r", want: usual},
+	{name: "UTF-16", file: "\xff\xfex\x00,\x00y\x00\n\x001\x00,\x002\x00", want: "[x y] [1 2] []"},
+	{name: "Windows-1252", file: "\xb5m,kind\n1,\xe9\n", want: "[µm] [1] [{kind [é]}]"},
+	{name: "tabs", file: "kind\tx\ty\na\t1.5\t-2\nb\t3\t4000\n", want: usual},
+	{name: "bars", file: "kind | x | y\na | 1.5 | -2\nb | 3 | 4000\n", want: usual},
+	{name: "spaces", file: "# kind x y\na   1.5  -2\n b  3    4000\n", want: usual},
+	{name: "decimal commas", file: "sep=;\nkind;x;y\na;1,5;−2\nb;3;4.000\n", want: usual},
+	{name: "quoted decimal commas", file: "kind,x,y\na,\"1,5\",-2\nb,3,\"4\u00a0000\"\n", want: usual},
+	{name: "grouped digits", file: "kind,x,y\na,1.5,-2\nb,3,\"4,000\"\n", want: usual},
+	{name: "titles and blank rows", file: "Survey, 2024\nBy us,,\n,,\n\nkind,x,y\n\na,1.5,-2\n,,\nb,3,4000\n\n", want: usual},
+	{name: "trailing separators", file: "kind,x,y,\na,1.5,-2,\nb,3,4000,\n", want: usual},
+	{name: "gzip", file: gzipped("kind,x,y\na,1.5,-2\nb,3,4000\n"), want: usual},
+	{name: "no header", file: "1,2\n3,4\n", want: unnamed},
+	{name: "no header, a label", file: "a,1,2\nb,3,4\n", want: "[2 3] [1 2 3 4] [{1 [a b]}]"},
+	{name: "a first row with gaps", file: "x,y,z\nNA,NA,NA\n,,3\n", want: "[z] [NaN 3] []"},
+	{name: "pandas", file: ",0,1\n0,1,2\n1,3,4\n", want: "[0 1] [1 2 3 4] [{name [0 1]}]"},
+	{name: "pandas with no index", file: "0,1\n1.5,2\n", want: "[0 1] [1.5 2] []"},
+	{name: "R", file: "x\ty\nr1\t1\t2\nr2\t3\t4\n", want: "[x y] [1 2 3 4] [{name [r1 r2]}]"},
+	{name: "years", file: "land,2001,2002,2003\na,1,5,2\n", want: "[2001 2002 2003] [1 5 2] [{land [a]}]"},
+	{name: "identifiers", file: "userId,grid,x\n007,1,2\n8,3,4\n", want: "[grid x] [1 2 3 4] [{userId [007 8]}]"},
+	{name: "repeated names", file: "x,x\n1,2\n", want: "[x x (2)] [1 2] []"},
+	{name: "only a header", file: "x,y\n", want: "[x y] [] []"},
+	{name: "late values", file: "x,y,z\n" + strings.Repeat("1,,\n", 1001) + "1,2,a\n", want: "2] [{z ["},
+	{"a label keeps its spelling", "x,Label\n1,01\n2,1.0\n", table.Options{Text: []string{"label"}}, "[x] [1 2] [{Label [01 1.0]}]"},
+	{"a dropped column is not read", "x,y\n1,2\n3,4\n5,oops\n", table.Options{Drop: []string{"y"}}, "[x] [1 3 5] []"},
+	{"chosen columns", "id,y,z\n1,2,3\n", table.Options{Numbers: []string{"y", "id"}}, "[y id] [2 1] [{z [3]}]"},
+	{"a given mark", "x;y\n1,234;2\n", table.Options{Decimal: ','}, "[x y] [1.234 2] []"},
+	{"a given header", "5,7\n1,2\n", table.Options{Header: table.HasHeader}, "[5 7] [1 2] []"},
+	{"transposed", "gene,c1,c2\ng1,1,2\ng2,3,4\ng3,5,6\n", table.Options{Transpose: true, Text: []string{"g2"}}, "[g1 g3] [1 5 2 6] [{name [c1 c2]} {g2 [3 4]}]"},
+	{name: "npy", file: array([]float64{1, 2, 3, 4}, 2, 2), want: unnamed},
+	{name: "gzipped npy of images", file: gzipped(array([]uint8{1, 2, 3, 4}, 2, 1, 2)), want: unnamed},
+	{"npy by numbers", array([]float32{1, 2, 3, 4, 5, 6}, 2, 3), table.Options{Text: []string{"1"}, Drop: []string{"3"}}, "[2] [2 5] [{1 [1 4]}]"},
+	{name: "market", file: coordinates + "% note\n2 2 5\n2 2 4\n1 2 2\n1 1 1\n2 1 1\n2 1 2\n", want: unnamed},
+	{"market transposed", coordinates + "3 2 3\n1 2 3\n3 1 2\n2 2 9\n", table.Options{Transpose: true, Drop: []string{"2"}}, "[1 3] [0 2 3 0] []"},
+	{name: "market array", file: "%%MatrixMarket matrix array integer general\n2 2\n1\n3\n2\n4\n", want: unnamed},
+	{name: "market skew", file: "%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n2\n3\n", want: "[1 2 3] [0 -1 -2 1 0 -3 2 3 0] []"},
+	{name: "market pattern", file: "%%MatrixMarket matrix coordinate pattern symmetric\n2 2 2\n2 1\n2 2\n", want: "[1 2] [0 1 1 1] []"},
+}
+
+func TestForms(t *testing.T) {
+	for _, c := range forms {
+		got, err := table.Read(strings.NewReader(c.file), c.options)
+		if err != nil {
+			t.Errorf("%s: %v", c.name, err)
+		} else if !strings.Contains(show(got), c.want) {
+			t.Errorf("%s: got %.200s, want %s", c.name, show(got), c.want)
+		}
+	}
+}
+
+func TestFaultsAreNamed(t *testing.T) {
+	long := "x,y\n" + strings.Repeat("1,2\n", 1500)
+	for file, want := range map[string]string{
+		"":                               "empty",
+		"\n,,\n":                         "empty",
+		"x,y\n1,2\n3\n4,5\n":             "line 3, column 2: the row has 1 cells",
+		"x,y,z\n1,2\n3,4,5\n6,7,8\n":     "line 2, column 3",
+		"1,2\n3,4,5\n6,7,8\n":            "line 1, column 3",
+		"k,x,y\na,1\nb,2,3\nc,4,5\n":     "line 2, column 3",
+		"x,y\n1,2\n3,4,5\n6,7\n":         "line 3, column 3",
+		"x,y\n1,2,3\n4,5,6\n":            "line 2, column 3",
+		"x,y\n1,2\n3,oops\n":             `line 3, column 2 ("y"): got "oops", want a number`,
+		"x,y\noops,2\n3,4\n5,6\n":        `line 2, column 1 ("x")`,
+		"1,oops,3\n4,5,6\n":              "line 1, column 2",
+		long + "1,0x10\n":                "line 1502, column 2",
+		long + "1,1e1_0\n":               "line 1502, column 2",
+		"x,y\n1,-inf\n":                  "finite",
+		"x,y\n1,1e39\n":                  "finite",
+		"x;y\n1,234;2\n":                 "could be a decimal mark",
+		"x;y\n1.5;2.5\n3,5;4\n":          "the decimal mark elsewhere",
+		"x,k\n1,a\n2,\"b\n3,c\n":         "line 3",
+		"k,x\na,1\nb,2\nTotal,3\n":       "sums",
+		"PK\x03\x04":                     "zip",
+		"\x00\x01":                       "not text",
+		gzipped(long)[:30]:               "cut short",
+		array([]float64{1, 1e300}, 1, 2): "row 1, column 2",
+		array([]float32{}, 1<<30, 0):     "no values",
+		coordinates + "2 2 2\n1 1 1\n":   "1 of its 2 entries",
+		coordinates + "2 2 0\n1 1 1\n":   "goes on",
+		coordinates + "2 2 1\n3 1 1\n":   "line 3: got \"3\" for the row",
+		coordinates + "2000000000 2 0\n": "claims",
+		"%%MatrixMarket matrix coordinate complex general\n": "complex",
+	} {
+		if _, err := table.Read(strings.NewReader(file), table.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60q: got %v, want an error with %q", file, err, want)
+		}
+	}
+	_, err := table.Read(strings.NewReader("x,y\n1,2\n"), table.Options{Numbers: []string{"x", "v", "w"}})
+	if !errors.Is(err, table.ErrColumn) || !strings.Contains(err.Error(), `"v", "w"; the table has "x", "y"`) {
+		t.Errorf("got %v for absent columns", err)
+	}
+}
+
+func TestABombIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("unpacks 32 MiB")
+	}
+	bomb := strings.Repeat(gzipped(strings.Repeat("\n", 1<<22)), 1000)
+	if _, err := table.Read(strings.NewReader(bomb), table.Options{}); err == nil || !strings.Contains(err.Error(), "600 times") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNumbersAreThoseOfStrconv(t *testing.T) {
+	r, text, want := rand.New(rand.NewPCG(1, 1)), []byte("x\n"), []float32(nil)
+	for range 3000 {
+		cell := strconv.FormatFloat(r.NormFloat64()*math.Pow(10, float64(r.IntN(40)-20)), "feE"[r.IntN(3)], r.IntN(22)-1, 64)
+		v, _ := strconv.ParseFloat(cell, 64)
+		text, want = fmt.Appendln(text, cell), append(want, float32(v))
+	}
+	if got, err := table.Read(bytes.NewReader(text), table.Options{}); err != nil || !slices.Equal(got.Values, want) {
+		t.Errorf("got other values, or the error %v", err)
+	}
+}
+
+// The shapes and counts are those that the files' publishers give.
+func TestRealTables(t *testing.T) {
+	for _, c := range []struct {
+		file                         string
+		options                      table.Options
+		rows, columns, text, missing int
+		first                        string
+	}{
+		{"penguins.csv", table.Options{}, 344, 5, 3, 8, `line 5, column "bill_length_mm"`},
+		{"penguins_raw.csv", table.Options{Drop: []string{"Sample Number"}}, 344, 6, 10, 35, `line 2, column "Delta 15 N (o/oo)"`},
+		{"pbmc700_pca.csv", table.Options{}, 700, 50, 1, 0, ""},
+		{"tenx_small/matrix.mtx.gz", table.Options{Transpose: true}, 1107, 507, 1, 0, ""},
+	} {
+		got, err := table.ReadFile(testenv.Shared(t, "data/tables/"+c.file), c.options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		missing, first := 0, ""
+		for _, at := range got.Missing {
+			if missing++; missing == 1 {
+				first = got.Place(at[0], at[1])
+			}
+		}
+		if got.Rows != c.rows || got.Columns != c.columns || len(got.Text) != c.text || missing != c.missing || first != c.first {
+			t.Errorf("%s: got %d×%d, %d text columns and %d missing from %s", c.file, got.Rows, got.Columns, len(got.Text), missing, first)
+		}
+		if got.Offsets != nil && (len(got.Values) != 23866 || got.Name(0) != "CH507-9B2.2" || got.Text[0].Cells[0] != "AAACCCAAGGAGAGTA-1") {
+			t.Errorf("%s: got %d entries, the gene %s and the cell %s", c.file, len(got.Values), got.Name(0), got.Text[0].Cells[0])
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, c := range forms {
+		f.Add([]byte(c.file[:min(len(c.file), 300)]), c.options.Transpose, "2")
+	}
+	f.Fuzz(func(t *testing.T, file []byte, transpose bool, label string) {
+		got, err := table.Read(bytes.NewReader(file), table.Options{Transpose: transpose, Text: strings.Fields(label)})
+		if err != nil {
+			return
+		}
+		if got.Offsets == nil && len(got.Values) != got.Rows*got.Columns || got.Names != nil && len(got.Names) != got.Columns ||
+			slices.ContainsFunc(got.Text, func(c table.TextColumn) bool { return len(c.Cells) != got.Rows }) {
+			t.Errorf("got parts of different sizes: %+v", got)
+		}
+	})
+}
