@@ -1,0 +1,204 @@
+// Package field is arithmetic on arrays of elements of the fields of BLS12-381
+// and BN254, eight elements at a time.
+//
+// A [Vec] holds blocks of eight lanes. With AVX-512 IFMA a block is one vector
+// for each 52-bit limb, in Montgomery form and below 2p; every operation keeps
+// that bound, so formulas need no analysis of their own. Elsewhere a block is
+// eight of gnark-crypto's elements. Code written on Vecs runs on both.
+//
+// Nothing here is constant-time. Misuse, such as operands of different lengths,
+// is a bug in the caller and panics.
+package field
+
+import (
+	"fmt"
+	"math/big"
+	"sync"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	blsfp "github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
+	blsfr "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/ecc/bn254"
+	bnfp "github.com/consensys/gnark-crypto/ecc/bn254/fp"
+	bnfr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
+
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// Lanes is the number of elements in a block.
+const Lanes = 8
+
+// Field is a prime field or its extension by u² = −1, with the kernels of one
+// instruction set.
+type Field struct {
+	kernels
+	table   *uint64 // the modulus, as the assembly wants it
+	modulus *big.Int
+	limit   []uint64 // the modulus in words
+	prime   *Field   // itself, or the field that it extends
+	degree  int
+	words   int // in one of gnark-crypto's elements
+	rows    int // words in a lane of a block
+
+	// enter and leave are the factors from gnark-crypto's Montgomery form to ours
+	// and back. They are unset where the two are the same.
+	enter, leave Vec
+	zero, one    Vec
+
+	fromInt     func(x *big.Int) []uint64
+	invertBlock func(words []uint64) bool
+}
+
+// kernels work on n > 0 blocks of a prime field, with steps in bytes. The
+// generator says what each does.
+type kernels struct {
+	add, sub, mul, square, mul2, square2 binaryKernel
+
+	combine     func(m, z, x, y *uint64, n, zStep, xStep, yStep int, a, b uint64)
+	zeros       func(m, x *uint64, lanes *uint8, n, xStep, lanesStep int)
+	choose      func(m, z, x *uint64, lanes *uint8, n, xStep, lanesStep, zStep int)
+	load, store func(m, x, words *uint64, n, xStep, wordsStep, laneStep int)
+	gather      func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int, signs uint64)
+	scatter     func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int)
+	split, join func(m, x, w *uint64, groups, n int) // only with IFMA, for the scalar fields
+}
+
+type binaryKernel func(m, z, x, y *uint64, n, zStep, xStep, yStep int)
+
+// Element is a pointer to one of gnark-crypto's prime field elements.
+type Element[E any] interface {
+	*E
+	Add(x, y *E) *E
+	Sub(x, y *E) *E
+	Mul(x, y *E) *E
+	Square(x *E) *E
+	Double(x *E) *E
+	Neg(x *E) *E
+	Inverse(x *E) *E
+	IsZero() bool
+	SetBigInt(x *big.Int) *E
+	BigInt(x *big.Int) *big.Int
+}
+
+type fields struct{ blsP, blsP2, blsR, bnP, bnP2, bnR *Field }
+
+func newFields(ifma bool) *fields {
+	blsP, bnP := newPrime[blsfp.Element](blsfp.Modulus(), ifma), newPrime[bnfp.Element](bnfp.Modulus(), ifma)
+	return &fields{
+		blsP, extend[bls12381.E2](blsP, ifma), newPrime[blsfr.Element](blsfr.Modulus(), ifma),
+		bnP, extend[bn254.E2](bnP, ifma), newPrime[bnfr.Element](bnfr.Modulus(), ifma),
+	}
+}
+
+var (
+	portableFields = sync.OnceValue(func() *fields { return newFields(false) })
+	ifmaFields     = sync.OnceValue(func() *fields { return newFields(true) })
+)
+
+// Of returns the field whose elements are E: fp.Element, fr.Element or E2 of
+// either curve. It uses IFMA if ifma is set and the machine has it.
+func Of[E any](ifma bool) *Field {
+	all := portableFields
+	if ifma && hasIFMA {
+		all = ifmaFields
+	}
+	switch any((*E)(nil)).(type) {
+	case *blsfp.Element:
+		return all().blsP
+	case *bls12381.E2:
+		return all().blsP2
+	case *blsfr.Element:
+		return all().blsR
+	case *bnfp.Element:
+		return all().bnP
+	case *bn254.E2:
+		return all().bnP2
+	case *bnfr.Element:
+		return all().bnR
+	}
+	panic(fmt.Sprintf("field: no field of %T", *new(E)))
+}
+
+func newPrime[E any, P Element[E]](modulus *big.Int, ifma bool) *Field {
+	words := (modulus.BitLen() + 63) / 64
+	f := &Field{kernels: portableKernels[E, P](), modulus: modulus, degree: 1, words: words, rows: words, invertBlock: invertBlock[E, P]}
+	f.prime, f.limit = f, Digits(modulus, 64, words)
+	f.fromInt = func(x *big.Int) []uint64 {
+		e := make([]E, 1)
+		P(&e[0]).SetBigInt(x)
+		return mem.Cast[uint64](e)
+	}
+	if ifma {
+		f.useIFMA()
+	}
+	f.zero, f.one = f.Int(big.NewInt(0)), f.Int(big.NewInt(1))
+	return f
+}
+
+func extend[E any, P quadratic[E]](prime *Field, ifma bool) *Field {
+	f := *prime
+	f.degree, f.words, f.rows = 2, 2*prime.words, 2*prime.rows
+	if f.mul, f.square = prime.mul2, prime.square2; !ifma {
+		f.mul, f.square = portableQuadratic[E, P](prime.words)
+	}
+	f.zero, f.one = f.Int(big.NewInt(0)), f.Int(big.NewInt(1))
+	return &f
+}
+
+// Modulus returns the field's characteristic, which must not be changed.
+func (f *Field) Modulus() *big.Int { return f.modulus }
+
+// Prime returns the prime field inside f.
+func (f *Field) Prime() *Field { return f.prime }
+
+// Words returns how many words one of gnark-crypto's elements has.
+func (f *Field) Words() int { return f.words }
+
+// RowWords returns how many words an element takes in a table of [Vec.Gather].
+func (f *Field) RowWords() int { return f.rows }
+
+// Zero returns the constant 0.
+func (f *Field) Zero() Vec { return f.zero }
+
+// One returns the constant 1.
+func (f *Field) One() Vec { return f.one }
+
+// Int returns the constant x mod p.
+func (f *Field) Int(x *big.Int) Vec {
+	words := make([]uint64, f.words)
+	copy(words, f.fromInt(x))
+	return Constant(f, words)
+}
+
+// Constant returns an operand of any length that has the one element in e, as
+// gnark-crypto stores it, in every lane.
+func Constant[E any](f *Field, e []E) Vec {
+	v := f.New(1)
+	v.Load(mem.Cast[uint64](e), 1, f.words)
+	return v.Repeat()
+}
+
+// Canonical reports whether each of the prime field's elements in words is below p.
+func (f *Field) Canonical(words []uint64) bool {
+	size := f.prime.words
+	for ; len(words) > 0; words = words[size:] {
+		i := size - 1
+		for i > 0 && words[i] == f.limit[i] {
+			i--
+		}
+		if words[i] >= f.limit[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// Digits returns the lowest count digits, of so many bits each, of x in two's complement.
+func Digits(x *big.Int, bits uint, count int) []uint64 {
+	digits, mask := make([]uint64, count), new(big.Int).SetUint64(1<<bits-1)
+	var digit big.Int
+	for i := range digits {
+		digits[i] = digit.And(digit.Rsh(x, uint(i)*bits), mask).Uint64()
+	}
+	return digits
+}

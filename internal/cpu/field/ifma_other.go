@@ -1,0 +1,7 @@
+//go:build purego || !amd64
+
+package field
+
+const hasIFMA = false
+
+func (*Field) useIFMA() {}
