@@ -1,0 +1,179 @@
+package crypto
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/binary"
+	"slices"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/internal/curve"
+)
+
+// blsBatch is the well-formed entries of a batch, in order of their messages.
+type blsBatch struct {
+	c          *Crypto
+	index      []int // in the caller's batch
+	message    []int // in hashes
+	hashes     []bls12381.G2Affine
+	keys       []bls12381.G1Affine // times their weights
+	signatures []bls12381.G2Affine
+	weights    []fr.Element
+}
+
+// verifyBatch checks each signature of a message against the key that keysOf
+// gives, unless keysOf gives a cause to refuse it.
+func (c *Crypto) verifyBatch(signatures, messages [][]byte, tag string, keysOf func() ([]bls12381.G1Affine, []error, error)) error {
+	if len(signatures) == 0 {
+		return errEmptyBatch
+	}
+	distinct, places := distinctValues(messages, func(m []byte) string { return string(m) })
+	b := blsBatch{c: c}
+	var keys []bls12381.G1Affine
+	var points []bls12381.G2Affine
+	var causes, keyCauses []error
+	if err := c.together(len(signatures) <= 2*field.Lanes, func() (err error) {
+		b.hashes, err = hashToCurve(c, curve.BLSG2, distinct, []byte(tag), true)
+		return err
+	}, func() (err error) {
+		if points, causes, err = decodeFinite(c, curve.BLSG2, signatures); err == nil {
+			keys, keyCauses, err = keysOf()
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	for i := range causes {
+		if causes[i] = cmp.Or(about("public key", keyCauses[i]), about("signature", causes[i])); causes[i] == nil {
+			b.index = append(b.index, i)
+		}
+	}
+	if len(b.index) == 0 {
+		return batchError(causes)
+	}
+	slices.SortStableFunc(b.index, func(i, j int) int { return places[i] - places[j] })
+	for _, i := range b.index {
+		b.message, b.keys, b.signatures = append(b.message, places[i]), append(b.keys, keys[i]), append(b.signatures, points[i])
+	}
+	if err := b.applyWeights(); err != nil {
+		return err
+	}
+	value, err := b.value(0, len(b.index))
+	if err != nil {
+		return err
+	}
+	if err := b.blame(causes, 0, len(b.index), &value); err != nil {
+		return err
+	}
+	return batchError(causes)
+}
+
+// distinctValues returns the values without repeats, and the place there of each.
+func distinctValues[V any, K comparable](values []V, key func(V) K) (distinct []V, places []int) {
+	seen, places := make(map[K]int, len(values)), make([]int, len(values))
+	for i, v := range values {
+		k := key(v)
+		place, ok := seen[k]
+		if !ok {
+			place, seen[k], distinct = len(distinct), len(distinct), append(distinct, v)
+		}
+		places[i] = place
+	}
+	return distinct, places
+}
+
+// together runs independent steps: side by side if each is too small to keep the
+// threads busy, and otherwise in turn.
+func (c *Crypto) together(small bool, steps ...func() error) error {
+	h, failures := c.host(), make([]error, len(steps))
+	if !small {
+		h = h.Serial()
+	}
+	err := h.For(len(steps), 1, func(_ *field.Arena, i, _ int) { failures[i] = steps[i]() })
+	return cmp.Or(err, cmp.Or(failures...))
+}
+
+// randomWeights returns n secret numbers from 1 to 2⁶⁴ − 1.
+func randomWeights(n int) []uint64 {
+	weights, data := make([]uint64, n), make([]byte, 8*n)
+	_, _ = rand.Read(data) // which never fails
+	for i := range weights {
+		if weights[i] = binary.LittleEndian.Uint64(data[8*i:]); weights[i] == 0 {
+			weights[i] = randomWeights(1)[0]
+		}
+	}
+	return weights
+}
+
+// applyWeights makes sure that the errors of several entries cannot cancel.
+func (b *blsBatch) applyWeights() (err error) {
+	if len(b.index) == 1 {
+		return nil
+	}
+	weights := randomWeights(len(b.index))
+	for _, w := range weights {
+		b.weights = append(b.weights, fr.NewElement(w))
+	}
+	b.keys, err = weigh(b.c, b.keys, weights)
+	return err
+}
+
+// value returns the product, over a range of entries, of
+// (e(key, hash) / e(generator, signature))^weight. A valid entry's factor is 1.
+func (b *blsBatch) value(from, to int) (value bls12381.GT, err error) {
+	signature := b.signatures[from]
+	if b.weights != nil {
+		if signature, err = msm(b.c, curve.BLSG2, b.signatures[from:to], b.weights[from:to]); err != nil {
+			return value, err
+		}
+	}
+	// The keys of one message share a pairing.
+	var ends []int
+	var hashes []bls12381.G2Affine
+	for i := from; i < to; i++ {
+		if i+1 == to || b.message[i+1] != b.message[i] {
+			ends, hashes = append(ends, i+1-from), append(hashes, b.hashes[b.message[i]])
+		}
+	}
+	keys, err := curve.BLSG1.Sums(b.c.host(), b.keys[from:to], ends)
+	if err != nil {
+		return value, err
+	}
+	return b.c.signedPairing(keys, hashes, signature)
+}
+
+// signedPairing returns the product of e(keys[i], hashes[i]), over e(generator, signature).
+func (c *Crypto) signedPairing(keys []bls12381.G1Affine, hashes []bls12381.G2Affine, signature bls12381.G2Affine) (bls12381.GT, error) {
+	generator := curve.BLSG1.Generator()
+	value, err := millerLoop(c, append(keys, *generator.Neg(&generator)), append(hashes, signature))
+	if err != nil {
+		return bls12381.GT{}, err
+	}
+	return bls12381.FinalExponentiation(&value), nil
+}
+
+// blame records the invalid entries of a range whose value is known. The values
+// of two halves multiply to that, so only one needs computing, and a value other
+// than 1 always leads to an entry.
+func (b *blsBatch) blame(causes []error, from, to int, value *bls12381.GT) error {
+	if value.IsOne() {
+		return nil
+	}
+	if to-from == 1 {
+		causes[b.index[from]] = ErrVerification
+		return nil
+	}
+	middle := from + (to-from)/2
+	left, err := b.value(from, middle)
+	if err != nil {
+		return err
+	}
+	var right bls12381.GT
+	right.InverseUnitary(&left).Mul(&right, value)
+	return b.c.together(middle-from <= 2*field.Lanes && !left.IsOne() && !right.IsOne(),
+		func() error { return b.blame(causes, from, middle, &left) },
+		func() error { return b.blame(causes, middle, to, &right) })
+}

@@ -1,0 +1,46 @@
+// Package crypto is pairing cryptography in batches, on BLS12-381 and BN254:
+// BLS signatures, KZG commitments, multi-scalar multiplication, and the field and
+// curve arithmetic beneath them. It takes and returns gnark-crypto's types and
+// the standard byte encodings.
+//
+// Nothing in this package is constant-time, and it has not been audited. It is
+// made for public data. Do not give it a secret where an attacker can measure
+// time or share the machine.
+package crypto
+
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Crypto runs this package's work on a session. It is as cheap as a pointer, and
+// safe for concurrent use.
+type Crypto struct {
+	s          *tensor.Session
+	maxThreads int // if positive, bounds the session's threads on the host
+}
+
+// New returns the work on s, which uses the session's threads and stops with its context.
+func New(s *tensor.Session) *Crypto { return &Crypto{s: s} }
+
+// usable returns why the session cannot work, or nil.
+func (c *Crypto) usable() error {
+	if c == nil {
+		c = &Crypto{}
+	}
+	return c.s.Err()
+}
+
+// host returns the share of the CPU that the session may use.
+func (c *Crypto) host() field.Host {
+	tier := cpu.Tiers()[0]
+	if c.s.Backend() == tensor.CPU {
+		tier = cpu.Tier(c.s.DeviceInfo().InstructionSet)
+	}
+	threads := c.s.Threads()
+	if c.maxThreads > 0 {
+		threads = min(threads, c.maxThreads)
+	}
+	return field.NewHost(tier, threads, c.s.Err)
+}
