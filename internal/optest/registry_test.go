@@ -115,7 +115,10 @@ func TestEveryOpIsComplete(t *testing.T) {
 			}
 			empty = empty || err == nil && slices.ContainsFunc(outputs, func(y *tensor.Tensor) bool { return y.Len() == 0 })
 		}
-		if !empty {
+		refusesEmpty := func(c tensor.Case) bool { // for an op whose definition rules out an empty result
+			return c.Name == "empty" && c.Err != nil && c.Generate()[0].Len() == 0
+		}
+		if !empty && !slices.ContainsFunc(op.Cases(), refusesEmpty) {
 			t.Error("no case is empty")
 		}
 	})
