@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/kiln/kiln/internal/nearest"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -14,6 +15,7 @@ type Index struct {
 	config    config // with the method settled
 	rows      *Matrix
 	neighbors *Neighbors
+	searcher  nearest.Searcher
 }
 
 // NewIndex returns an index whose graph is that of [Graph]. What only queries
@@ -32,7 +34,7 @@ func newIndex(ctx context.Context, rows *Matrix, k int, options []Option) (*Inde
 		return nil, err
 	}
 	c = c.settled(rows)
-	found, err := c.exact(ctx, rows, nil, k)
+	found, err := c.graph(ctx, rows, k)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +43,8 @@ func newIndex(ctx context.Context, rows *Matrix, k int, options []Option) (*Inde
 
 func assemble(c config, rows *Matrix, neighbors *Neighbors) *Index {
 	c.progress = nil
-	return &Index{config: c, rows: rows, neighbors: neighbors}
+	return &Index{config: c, rows: rows, neighbors: neighbors,
+		searcher: nearest.Searcher{Metric: c.metric.metric, Rows: &rows.rows, Graph: nearest.Result(*neighbors)}}
 }
 
 // IndexFromNeighbors returns an index with a graph that is already known, and
@@ -126,5 +129,10 @@ func (x *Index) query(ctx context.Context, queries *Matrix, k int, options []Opt
 	if err := checkQueries(c.metric, x.rows, queries, k); err != nil {
 		return nil, err
 	}
-	return c.exact(ctx, x.rows, &queries.rows, k)
+	if c.method == exact || c.metric == Precomputed {
+		return c.exact(ctx, x.rows, &queries.rows, k)
+	}
+	return c.run(ctx, func(_ *tensor.Session, j *nearest.Job) (nearest.Result, error) {
+		return x.searcher.Query(j, &queries.rows, k)
+	})
 }

@@ -1,9 +1,13 @@
 package knn
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"strings"
+	"sync"
 
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/internal/nearest"
@@ -45,11 +49,56 @@ func Search(ctx context.Context, rows, queries *Matrix, k int, options ...Option
 	return found, named("Search", err)
 }
 
+func (c config) graph(ctx context.Context, rows *Matrix, k int) (*Neighbors, error) {
+	if c.method == exact {
+		return c.exact(ctx, rows, nil, k)
+	}
+	return c.run(ctx, func(_ *tensor.Session, j *nearest.Job) (nearest.Result, error) {
+		return nearest.Approximate(j, c.metric.metric, &rows.rows, k)
+	})
+}
+
 // exact searches for the queries, or if they are nil for the rows themselves.
 func (c config) exact(ctx context.Context, rows *Matrix, queries *nearest.Rows, k int) (*Neighbors, error) {
-	return c.run(ctx, func(_ *tensor.Session, j *nearest.Job) (nearest.Result, error) {
+	return c.run(ctx, func(s *tensor.Session, j *nearest.Job) (nearest.Result, error) {
+		if s.Backend() != tensor.CPU && !rows.Sparse() && c.metric != Precomputed {
+			return exactOnDevice(s, j, c.metric, &rows.rows, queries, k)
+		}
 		return nearest.Exact(j, c.metric.metric, &rows.rows, queries, k)
 	})
+}
+
+// exactOnDevice sends the rows to the device once, and the queries in batches.
+func exactOnDevice(s *tensor.Session, j *nearest.Job, m Metric, rows, queries *nearest.Rows, k int) (nearest.Result, error) {
+	s = s.Unrecorded().WithContext(j.Context).Scope()
+	defer s.Close()
+	self := queries == nil
+	if self {
+		queries = rows
+	}
+	out := nearest.Result{K: k, Indices: make([]int32, 0, queries.N*k), Distances: make([]float32, 0, queries.N*k)}
+	onDevice := tensor.FromSlice(s, rows.Values, rows.N, rows.Columns)
+	size := max(1, min(1<<14, 1<<24/max(k, rows.Columns)))
+	for from := 0; from < queries.N; from += size {
+		batch, attrs := queries.Slice(from, min(queries.N, from+size)).As(false), tensor.Attrs{"k": k, "metric": m.String()}
+		if self {
+			attrs["self"] = from
+		}
+		scope := s.Scope()
+		found, err := scope.Run(nearestOp, attrs, onDevice, tensor.Wrap(scope, batch.Values, batch.N, batch.Columns))
+		if err != nil {
+			return out, errors.Join(err, scope.Close())
+		}
+		indices, indicesErr := found[0].Int32s()
+		distances, distancesErr := found[1].Float32s()
+		if err := cmp.Or(indicesErr, distancesErr, scope.Close()); err != nil {
+			return out, err
+		}
+		if out.Indices, out.Distances = append(out.Indices, indices...), append(out.Distances, distances...); j.Progress != nil {
+			j.Progress(float64(from+batch.N) / float64(queries.N))
+		}
+	}
+	return out, nil
 }
 
 // settled returns the settings with the method chosen for some rows.
@@ -95,13 +144,15 @@ func checkQueries(m Metric, rows, queries *Matrix, k int) error {
 	return checkDistances(queries, rows.Rows(), k, false)
 }
 
+var totalMemory = sync.OnceValue(mem.Total)
+
 // checkK refuses lists that would not fit, since Go cannot recover from running out of memory.
 func checkK(lists, k int) error {
 	if k < 1 {
 		return fmt.Errorf("k: got %d, want at least 1: %w", k, tensor.ErrArgument)
 	}
 	const bytesEach = 16 // a result, and its place in a working list
-	need, have := float64(lists)*float64(k)*bytesEach, float64(mem.Total())
+	need, have := float64(lists)*float64(k)*bytesEach, float64(totalMemory())
 	if need > math.MaxInt || have > 0 && need > have {
 		return fmt.Errorf("%d neighbours for each of %d rows need %.1f GB: %w", k, lists, need/1e9, tensor.ErrOutOfMemory)
 	}
@@ -138,5 +189,11 @@ func named(function string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("kiln: knn.%s: %w", function, err)
+	return fmt.Errorf("kiln: knn.%s: %w", function, innerError{err})
 }
+
+// innerError drops the "kiln: " of an error that goes inside another.
+type innerError struct{ error }
+
+func (e innerError) Error() string { return strings.TrimPrefix(e.error.Error(), "kiln: ") }
+func (e innerError) Unwrap() error { return e.error }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
+	"os"
 
 	"github.com/kiln/kiln/formats/safetensors"
 	"github.com/kiln/kiln/tensor"
@@ -148,29 +148,31 @@ func (x *Index) Save(path string) error {
 	return named("Index.Save", safetensors.WriteFile(path, x.Arrays(), nil))
 }
 
-// LoadIndex reads a file that [Index.Save] wrote. The index answers queries as
-// the saved one did, on the default session unless they name another.
+// ReadIndex reads what [Index.WriteTo] wrote, up to the end of r. The index answers
+// queries as the written one did, on the default session unless they name another.
+func ReadIndex(r io.Reader) (*Index, error) {
+	data, err := io.ReadAll(r)
+	if err != nil {
+		return nil, named("ReadIndex", err)
+	}
+	x, err := decodeIndex(data)
+	return x, named("ReadIndex", err)
+}
+
+// LoadIndex is [ReadIndex] from a file.
 func LoadIndex(path string) (*Index, error) {
-	f, err := safetensors.Open(path)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, named("LoadIndex", err)
 	}
-	defer f.Close()
-	x, err := indexFromFile(f)
+	x, err := decodeIndex(data)
 	return x, named("LoadIndex: "+path, err)
 }
 
-func indexFromFile(f *safetensors.File) (*Index, error) {
-	arrays := map[string]tensor.Array{}
-	for _, name := range []string{"header", "neighbors", "distances", "offsets", "indices", "values"} {
-		if !slices.Contains(f.Names(), name) {
-			continue
-		}
-		a, err := f.Array(name)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", err, ErrFormat)
-		}
-		arrays[name] = a
+func decodeIndex(data []byte) (*Index, error) {
+	arrays, _, err := safetensors.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", err, ErrFormat)
 	}
 	return indexFromArrays(arrays)
 }

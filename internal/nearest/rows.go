@@ -2,7 +2,7 @@
 // approximate search by trees and NN-descent. Its callers have checked the
 // arguments.
 //
-// A [Space] defines each pair's distance. Searches pick the pairs that are worth
+// A ruler defines each pair's distance. Searches pick the pairs that are worth
 // measuring from a sketch of the rows, which is quicker and less accurate.
 package nearest
 

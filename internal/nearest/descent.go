@@ -1,0 +1,327 @@
+package nearest
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"sync/atomic"
+
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// Approximate returns nearly the k nearest rows to each row.
+func Approximate(j *Job, m Metric, rows *Rows, k int) (Result, error) {
+	s, out := newSpace(j, m, rows), newResult(rows.N, k)
+	host := newSketch(j, s, s.bestForm(codes), nil)
+	if descend(j, stage{0, 0.9}, host, out, false); j.Context.Err() != nil {
+		return out, j.Context.Err()
+	}
+
+	for order := host.blurred(out); len(order) > 0 && j.Context.Err() == nil; order = host.blurred(out) {
+		host = newSketch(j, s, host.form.finer(), order)
+		descend(j, stage{0.9, 1}, host, out, true)
+	}
+	return out, j.Context.Err()
+}
+
+// blurred returns the rows that must be searched again in a finer form, and the
+// neighbours that they have so far.
+func (k *sketch) blurred(found Result) (rows []int32) {
+	again := *newBitset(k.N)
+	for p, i := range k.order {
+		if !k.blurs(int32(p), found.farthest(i)) {
+			continue
+		}
+		for _, row := range append([]int32{i}, found.slice(int(i), int(i)+1).Indices...) {
+			if again.add(row) == 1 {
+				rows = append(rows, row)
+			}
+		}
+	}
+	return rows
+}
+
+// descent is NN-descent (Dong, Charikar and Li, 2011): a row's neighbours, and the
+// rows that list it, are introduced to each other until that finds little new.
+//
+// Lists hold estimates and positions. A key is marked until it has been introduced.
+// Each round reads a snapshot, and so does not depend on the order of its offers.
+type descent struct {
+	job   *Job
+	host  *sketch
+	lists *lists
+	sets  func(worker int) *set
+
+	sample  int      // how many of each list a round takes
+	forward []uint32 // those, as the low words of their keys
+	reverse []uint32 // the same pairs from their other end, in any order
+	ends    []int64  // of each position's part of reverse
+}
+
+// These hold at an effort of 1.
+const (
+	minWidth  = 18   // of a list
+	maxSample = 40   // of a list in a round
+	trees     = 6    // whose leaves start the lists
+	leafSize  = 256  // a screen makes large leaves cheap
+	settled   = 0.03 // the share of new keys at which rounds stop
+)
+
+// descend finds the neighbours of a sketch's rows among themselves. With merge,
+// it keeps any in out that are nearer.
+func descend(j *Job, part stage, host *sketch, out Result, merge bool) {
+	n := len(host.order)
+	at := func(fraction float64) float64 { return part.from + fraction*(part.to-part.from) }
+	width := max(out.K, int(float64(max(minWidth, out.K+out.K/4))*math.Sqrt(j.Effort)))
+	d := &descent{job: j, host: host, lists: newLists(j, n, min(n-1, width))}
+	d.sets = perWorker(j, func() *set { return newSet(host) })
+	d.sample = min(d.lists.width, maxSample)
+
+	// The first tree also puts near rows near each other in memory.
+	g := &grower{job: j, host: host, sets: d.sets, leaf: min(maxHosts, max(leafSize, 3*width))}
+	positions := sequence(n)
+	var leaves [][2]int
+	g.grow(positions, mix(j.Seed, 0)).eachLeaf(func(t *node) { leaves = append(leaves, [2]int{t.from, t.to}) })
+	if j.Context.Err() != nil {
+		return
+	}
+	host.reorder(positions)
+	j.each(len(leaves), 16, func(worker, from, to int) {
+		for _, leaf := range leaves[from:to] {
+			for first := leaf[0]; first < leaf[1]; first += g.leaf {
+				d.joinLeaf(d.sets(worker), positions[first:min(leaf[1], first+g.leaf)])
+			}
+		}
+	})
+	g.visit = d.joinLeaf
+	for tree, forest := 1, int(math.Ceil(trees*j.Effort)); tree < forest; tree++ {
+		j.report(at(0.4 * float64(tree) / float64(forest)))
+		for p := range positions {
+			positions[p] = int32(p)
+		}
+		g.grow(positions, mix(j.Seed, uint64(tree)))
+	}
+	d.fill()
+
+	d.forward, d.reverse, d.ends = large[uint32](n*d.sample), large[uint32](n*d.sample), large[int64](n+1)
+	for round := range 2*bits.Len(uint(n)) + 4*d.lists.width/d.sample {
+		if j.Context.Err() != nil {
+			return
+		}
+		if float64(d.snapshot()) <= settled/j.Effort*float64(n*d.sample) {
+			break
+		}
+		left := 0.5 / float64(int(1)<<min(round, 20))
+		d.introduce(stage{at(0.9 - left), at(0.9 - left/2)}, mix(^j.Seed, uint64(round)))
+	}
+	d.forward, d.reverse = nil, nil
+	d.measure(stage{at(0.9), at(1)}, out, merge)
+}
+
+func (t *node) eachLeaf(visit func(*node)) {
+	if t.children == nil {
+		visit(t)
+	}
+	for i := range t.children {
+		t.children[i].eachLeaf(visit)
+	}
+}
+
+func (d *descent) joinLeaf(s *set, positions []int32) {
+	s.n = 0
+	for _, p := range positions {
+		s.add(d.host, p, valueOf(d.lists.last(p)))
+	}
+	d.join(s, 0)
+}
+
+// join offers each slot from the first on to every slot before it, and the reverse.
+func (d *descent) join(s *set, first int) {
+	for slot := first &^ 3; slot < first; slot++ {
+		s.quads[slot>>2].AsA[slot&3] = 0
+	}
+	for quad, quads := first>>2, s.pad(); quad < quads; quad++ {
+		pairs, estimates := s.screen(d.host, quad, quad+1)
+		if k, l := d.host.kernels, d.lists; k.CanOffer(l.width) {
+			k.Offer(&s.hits, len(pairs), s.at[:], l.keys, mem.Cast[key](l.lasts), l.width)
+			continue
+		}
+		for h, pair := range pairs {
+			a, b := slots(pair)
+			p, q, e := s.at[a], s.at[b], estimates[h]
+			if e <= s.quads[a>>2].Limit[a&3] {
+				s.setLimit(a, valueOf(d.lists.offer(p, keyOf(e, q)|mark)))
+			}
+			if e <= s.quads[b>>2].Limit[b&3] {
+				s.setLimit(b, valueOf(d.lists.offer(q, keyOf(e, p)|mark)))
+			}
+		}
+	}
+}
+
+// fill completes the lists that small leaves have left short, from the next positions.
+func (d *descent) fill() {
+	n, l := len(d.host.order), d.lists
+	d.job.each(n, 1024, func(worker, from, to int) {
+		s := d.sets(worker)
+		for p := int32(from); p < int32(to); p++ {
+			for next := int(p) + 1; l.last(p) == vacant; {
+				for s.n = 0; s.n < min(l.width, maxHosts); next++ {
+					if q := int32(next % n); q != p {
+						s.add(d.host, q, never)
+					}
+				}
+				quad := s.pad()
+				s.add(d.host, p, always)
+				s.pad()
+				pairs, estimates := s.screen(d.host, quad, quad)
+				for h, pair := range pairs {
+					_, b := slots(pair)
+					l.offer(p, keyOf(estimates[h], s.at[b])|mark)
+				}
+			}
+		}
+	})
+}
+
+// snapshot takes a sample of each list and clears its marks. It returns how many there were.
+func (d *descent) snapshot() int64 {
+	n := len(d.host.order)
+	var fresh atomic.Int64
+	clear(d.ends)
+	d.job.each(n, 1024, func(_, from, to int) {
+		marks := 0
+		for p := from; p < to; p++ {
+			list, taken := d.lists.of(int32(p)), d.forward[p*d.sample:][:0]
+			// A long list gives marked keys first, and then its nearest.
+			unmarked := d.sample
+			if len(list) > d.sample {
+				for _, k := range list {
+					unmarked -= int(k & mark)
+				}
+				unmarked = max(unmarked, d.sample/4)
+			}
+			for i := 0; i < len(list) && len(taken) < d.sample; i++ {
+				k := list[i]
+				if unmarked -= int(^k & mark); unmarked >= 0 || k&mark != 0 {
+					taken, list[i] = append(taken, uint32(k)), k&^mark
+					marks += int(k & mark)
+					atomic.AddInt64(&d.ends[indexOf(k)+1], 1)
+				}
+			}
+		}
+		fresh.Add(int64(marks))
+	})
+	return fresh.Load()
+}
+
+// introduce does one round.
+func (d *descent) introduce(part stage, seed uint64) {
+	n := len(d.host.order)
+	for p := range n {
+		d.ends[p+1] += d.ends[p]
+	}
+	d.job.each(n, 1024, func(_, from, to int) {
+		for p := from; p < to; p++ {
+			for _, entry := range d.forward[p*d.sample:][:d.sample] {
+				d.reverse[atomic.AddInt64(&d.ends[entry>>1], 1)-1] = uint32(p)<<1 | entry&1
+			}
+		}
+	})
+	seen := perWorker(d.job, func() *bitset { return newBitset(n) })
+	d.job.eachIn(part, n, 256, func(worker, from, to int) {
+		s, seen := d.sets(worker), *seen(worker)
+		var lots []uint64
+		for p := from; p < to; p++ {
+			forward, reverse := d.forward[p*d.sample:][:d.sample], d.reverse[:d.ends[p]]
+			if p > 0 {
+				reverse = reverse[d.ends[p-1]:]
+			}
+			if len(reverse) > d.sample { // a hub draws lots
+				lots = lots[:0]
+				for _, entry := range reverse {
+					lots = append(lots, mix(seed+uint64(p), uint64(entry))<<32|uint64(entry))
+				}
+				slices.Sort(lots)
+				reverse = reverse[:d.sample]
+				for i := range reverse {
+					reverse[i] = uint32(lots[i])
+				}
+			}
+			d.introduceAround(s, seen, forward, reverse)
+		}
+	})
+}
+
+// introduceAround joins the marked entries of one row with all of its entries.
+func (d *descent) introduceAround(s *set, seen bitset, forward, reverse []uint32) {
+	var groups [2][2 * maxSample]int32 // unmarked and marked
+	var sizes [2]int
+	for _, entries := range [][]uint32{forward, reverse} {
+		for _, entry := range entries {
+			p, group := int32(entry>>1), entry&1
+			groups[group][sizes[group]] = p
+			sizes[group] += seen.add(p)
+		}
+	}
+	s.n = 0
+	for group, size := range sizes {
+		for _, p := range groups[group][:size] {
+			if seen.forget(p); sizes[1] > 0 {
+				s.add(d.host, p, valueOf(d.lists.last(p)))
+			}
+		}
+	}
+	if sizes[1] > 0 {
+		d.join(s, sizes[0])
+	}
+}
+
+// measure replaces estimates by distances, and writes the nearest.
+func (d *descent) measure(part stage, out Result, merge bool) {
+	host := d.host
+	d.job.eachIn(part, len(host.order), 256, func(worker, from, to int) {
+		r, best := d.sets(worker).ruler, make([]key, out.K)
+		for p := int32(from); p < int32(to); p++ {
+			i, list := host.order[p], d.lists.of(p)
+			if vacate(best); merge {
+				out.get(i, best)
+			}
+			r.rank(best, host, p, host, list)
+			out.put(i, best)
+		}
+	})
+}
+
+// rank measures from a guest's position to those in a list of estimates, and inserts the rows in best.
+func (r *ruler) rank(best []key, guest *sketch, p int32, host *sketch, list []key) {
+	const ahead = 2
+	for at, k := range list {
+		if at+ahead < len(list) {
+			host.prefetch(host.order[indexOf(list[at+ahead])])
+		}
+		row, d := host.order[indexOf(k)], valueOf(k)
+		if host.form != plain {
+			d = r.between(guest.space, guest.order[p], host.space, row)
+		}
+		insert(best, keyOf(d, row))
+	}
+}
+
+// bitset is a set of positions.
+type bitset []uint64
+
+func newBitset(n int) *bitset {
+	b := make(bitset, ceilDiv(n, 64))
+	return &b
+}
+
+// add returns 1 if the position is new, and otherwise 0.
+func (b bitset) add(p int32) int {
+	word := b[p>>6]
+	b[p>>6] = word | 1<<(p&63)
+	return int(^word >> (p & 63) & 1)
+}
+
+// forget removes a position, and those in the same word.
+func (b bitset) forget(p int32) { b[p>>6] = 0 }

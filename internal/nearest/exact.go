@@ -1,0 +1,183 @@
+package nearest
+
+// Exact returns the k nearest rows to each query, or with no queries to each row.
+func Exact(j *Job, m Metric, rows, queries *Rows, k int) (Result, error) {
+	if m.Kind == Precomputed {
+		if queries == nil {
+			return Least(j, rows, k, true)
+		}
+		return Least(j, queries, k, false)
+	}
+	s := newSpace(j, m, rows)
+	if queries == nil {
+		return exactGraph(j, s, k)
+	}
+	f := s.bestForm(codes)
+	if f >= floats && !m.tame(queries.Largest) {
+		f = plain
+	} else if queries.N < 32 { // too few to repay a copy of the rows
+		if f = s.bestForm(floats); f == floats && s.screenColumns() != s.Columns {
+			f = plain
+		}
+	}
+	host := newSketch(j, s, f, nil)
+	return inBatches(j, s, queries, k, func(part stage, batch *space, out Result) {
+		exactSearch(j, part, host, host.guest(j, batch), out)
+	})
+}
+
+// inBatches calls search for parts of the queries, stored as the rows are.
+func inBatches(j *Job, s *space, queries *Rows, k int, search func(stage, *space, Result)) (Result, error) {
+	out, size := newResult(queries.N, k), 1<<16
+	if !s.Sparse() {
+		size = max(1, min(size, 1<<24/s.Columns))
+	}
+	for from := 0; from < queries.N && j.Context.Err() == nil; from += size {
+		to, n := min(queries.N, from+size), float64(queries.N)
+		batch := newSpace(j, s.Metric, queries.Slice(from, to).As(s.Sparse()))
+		search(stage{float64(from) / n, float64(to) / n}, batch, out.slice(from, to))
+	}
+	return out, j.Context.Err()
+}
+
+// Least returns the k least entries of each row of distances. With self it
+// leaves out the diagonal.
+func Least(j *Job, distances *Rows, k int, self bool) (Result, error) {
+	out := newResult(distances.N, k)
+	j.eachIn(stage{0, 1}, distances.N, 64, func(_, from, to int) {
+		list := make([]key, k)
+		for i := from; i < to; i++ {
+			vacate(list)
+			columns, values := distances.Entries(i)
+			for column, d := range values {
+				if columns != nil {
+					column = int(columns[column])
+				}
+				if entry := keyOf(max(d, 0), int32(column)); entry < list[k-1] && (!self || column != i) {
+					insert(list, entry)
+				}
+			}
+			out.put(int32(i), list)
+		}
+	})
+	return out, j.Context.Err()
+}
+
+// blockSize returns how many rows make a block, of which two stay in cache.
+func (k *sketch) blockSize() int {
+	if k.form < floats {
+		return 64
+	}
+	return max(16, min(maxHosts, 1<<18/k.bytes)&^3)
+}
+
+// exactGraph screens each pair of blocks once. A tree puts near rows in the same
+// block, and those go first, so that limits are tight from the start.
+func exactGraph(j *Job, s *space, k int) (Result, error) {
+	host := newSketch(j, s, s.bestForm(codes), nil)
+	sets, size := perWorker(j, func() *set { return newSet(host) }), host.blockSize()
+	positions := sequence(s.N)
+	if host.form >= floats && s.N > 4*size {
+		(&grower{job: j, host: host, sets: sets, leaf: size / 2}).grow(positions, 0)
+	}
+	l, blocks := newLists(j, s.N, k), ceilDiv(s.N, size)
+	block := func(b int) []int32 { return positions[b*size : min(s.N, (b+1)*size)] }
+	for gap, gaps := 0, blocks/2+1; gap < gaps; gap++ {
+		tasks := blocks
+		if 2*gap == blocks {
+			tasks /= 2
+		}
+		j.eachIn(stage{float64(gap) / float64(gaps), float64(gap+1) / float64(gaps)}, tasks, 1, func(worker, b, _ int) {
+			if gap == 0 {
+				sets(worker).measure(l, block(b), host, nil)
+			} else {
+				sets(worker).measure(l, block(b), host, block((b+gap)%blocks))
+			}
+		})
+	}
+	out := newResult(s.N, k)
+	l.copyTo(j, out)
+	return out, j.Context.Err()
+}
+
+func exactSearch(j *Job, part stage, host, guest *sketch, out Result) {
+	sets, size := perWorker(j, func() *set { return newSet(host) }), host.blockSize()
+	l, blocks := newLists(j, guest.N, out.K), ceilDiv(host.N, size)
+	j.eachIn(part, blocks*ceilDiv(guest.N, size), 1, func(worker, task, _ int) {
+		row, query := task%blocks*size, task/blocks*size
+		sets(worker).measure(l, host.order[row:min(host.N, row+size)], guest, guest.order[query:min(guest.N, query+size)])
+	})
+	l.copyTo(j, out)
+}
+
+func (l *lists) copyTo(j *Job, out Result) {
+	j.each(len(l.lasts), 4096, func(_, from, to int) {
+		for i := int32(from); i < int32(to); i++ {
+			out.put(i, l.of(i))
+		}
+	})
+}
+
+// measure offers every pair of a host and a guest that could belong in a list,
+// or with no guests every such pair of hosts. Only guests have lists, unless they
+// are from the host's sketch. Positions are rows in both sketches.
+func (s *set) measure(l *lists, hosts []int32, guest *sketch, guests []int32) {
+	host, mutual := s.host, guest == s.host
+	var worst float32 // of the Errors
+	for _, p := range hosts {
+		worst = max(worst, host.codes[p].Error)
+	}
+	for _, p := range guests {
+		worst = max(worst, guest.codes[p].Error)
+	}
+	limit := func(k *sketch, p int32, last key) float32 { return k.reach(valueOf(last), k.codes[p].Error+worst) }
+	s.n = 0
+	for _, p := range hosts {
+		if mutual {
+			s.add(host, p, limit(host, p, l.last(p)))
+		} else {
+			s.add(host, p, never)
+		}
+	}
+	hostQuads := s.pad()
+	for _, p := range guests {
+		s.add(guest, p, limit(guest, p, l.last(p)))
+	}
+	first := hostQuads * count(guests != nil)
+	for quad, quads := first, s.pad(); quad < quads; quad++ {
+		pairs, estimates := s.screen(guest, quad, min(hostQuads, quad+1))
+		for h, pair := range pairs {
+			a, b := slots(pair)
+			p, q, d := s.at[a], s.at[b], estimates[h]
+			errors := guest.codes[p].Error + host.codes[q].Error
+			wants := func(last key, other int32) bool { // among duplicates, the index decides
+				return keyOf(0, other) < last && d <= host.reach(valueOf(last), errors)
+			}
+			if !wants(l.last(p), q) && (!mutual || !wants(l.last(q), p)) {
+				continue
+			}
+			if host.form != plain {
+				d = s.between(guest.space, p, host.space, q)
+			}
+			if s.setLimit(a, limit(guest, p, l.offer(p, keyOf(d, q)))); mutual {
+				s.setLimit(b, limit(host, q, l.offer(q, keyOf(d, p))))
+			}
+		}
+	}
+}
+
+// Pairwise writes the distance from each row of x to each row of y.
+func Pairwise(j *Job, m Metric, out []float32, x, y *Rows) error {
+	a, b := newSpace(j, m, x), newSpace(j, m, y)
+	rulers, size := perWorker(j, a.newRuler), max(4, min(256, 1<<15/x.Columns))
+	across := ceilDiv(y.N, size)
+	j.each(ceilDiv(x.N, size)*across, 1, func(worker, task, _ int) {
+		r, top, left := rulers(worker), task/across*size, task%across*size
+		for i := top; i < min(x.N, top+size); i++ {
+			for k := left; k < min(y.N, left+size); k++ {
+				out[i*y.N+k] = r.between(a, int32(i), b, int32(k))
+			}
+		}
+	})
+	return j.Context.Err()
+}

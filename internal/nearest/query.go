@@ -1,0 +1,241 @@
+package nearest
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/kiln/kiln/internal/cpu"
+)
+
+// Searcher answers queries by walking a graph of neighbours, from the leaf of a
+// tree that each query falls in. It is safe for concurrent use.
+type Searcher struct {
+	Metric Metric
+	Rows   *Rows
+	Graph  Result
+
+	mu     sync.Mutex
+	links  *links
+	guides map[guideKey]*guide
+}
+
+type guideKey struct {
+	tier cpu.Tier
+	most form
+}
+
+// guide is a sketch and a tree of it. Its positions are rows.
+type guide struct {
+	*sketch
+	root   *node
+	sorted []int32 // the rows, leaf by leaf
+}
+
+// links is each row's neighbours, and some of the rows that list it.
+type links struct {
+	starts []int
+	rows   []int32
+}
+
+const (
+	minDegree = 10 // the fewest neighbours that make a graph fit to walk
+	minBeam   = 20 // at an effort of 1
+	entryLeaf = 32 // the most rows that a walk starts from
+)
+
+// prepare returns a guide, and builds what is missing. A cancelled build is not kept.
+func (x *Searcher) prepare(j *Job, most form) (*guide, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.links == nil {
+		graph := x.Graph
+		if k := min(minDegree, x.Rows.N-1); graph.K < k {
+			var err error
+			quiet := &Job{Context: j.Context, Threads: j.Threads, Tier: j.Tier, Seed: j.Seed, Effort: 1}
+			if graph, err = Approximate(quiet, x.Metric, x.Rows, k); err != nil {
+				return nil, err
+			}
+		}
+		x.links, x.guides = newLinks(graph, x.Rows.N), map[guideKey]*guide{}
+	}
+	if g := x.guides[guideKey{j.Tier, most}]; g != nil {
+		return g, nil
+	}
+	s := newSpace(j, x.Metric, x.Rows)
+	g := &guide{sketch: newSketch(j, s, s.bestForm(most), nil), sorted: sequence(s.N)}
+	sets := perWorker(j, func() *set { return newSet(g.sketch) })
+	g.root = (&grower{job: j, host: g.sketch, sets: sets, leaf: entryLeaf}).grow(g.sorted, j.Seed)
+	if err := j.Context.Err(); err != nil {
+		return nil, err
+	}
+	x.guides[guideKey{j.Tier, most}] = g
+	return g, nil
+}
+
+// newLinks gives a row the reverse links of those that rank it highest, up to twice its own number.
+func newLinks(graph Result, n int) *links {
+	degree := min(graph.K, 32)
+	l, next := &links{starts: make([]int, n+1)}, make([]int, n)
+	for i := range n {
+		for _, row := range graph.Indices[i*graph.K:][:degree] {
+			next[row]++
+		}
+	}
+	for i, listed := range next {
+		l.starts[i+1] = l.starts[i] + degree + min(listed, 2*degree)
+	}
+	l.rows = make([]int32, l.starts[n])
+	for i := range n {
+		next[i] = l.starts[i] + copy(l.rows[l.starts[i]:], graph.Indices[i*graph.K:][:degree])
+	}
+	for rank := range degree {
+		for i := range n {
+			if row := graph.Indices[i*graph.K+rank]; next[row] < l.starts[row+1] {
+				l.rows[next[row]] = int32(i)
+				next[row]++
+			}
+		}
+	}
+	return l
+}
+
+// Query returns nearly the k nearest rows to each query.
+func (x *Searcher) Query(j *Job, queries *Rows, k int) (Result, error) {
+	if queries.N == 0 {
+		return newResult(0, k), nil
+	}
+	g, err := x.prepare(j, codes)
+	if err != nil {
+		return Result{}, err
+	}
+	return inBatches(j, g.space, queries, k, func(part stage, batch *space, out Result) {
+		guest := g.guest(j, batch)
+		x.walkAll(j, part, g, guest, out, false)
+		for j.Context.Err() == nil {
+			var blurred []int32
+			for p, i := range guest.order {
+				if guest.blurs(int32(p), out.farthest(i)) {
+					blurred = append(blurred, i)
+				}
+			}
+			if len(blurred) == 0 {
+				return
+			}
+			if finer, err := x.prepare(j, guest.form.finer()); err == nil { // otherwise the context is done
+				guest = newSketch(j, batch, finer.form, blurred)
+				x.walkAll(j, stage{part.to, part.to}, finer, guest, out, true)
+			}
+		}
+	})
+}
+
+// walkAll takes the queries in the order of their leaves, so that they share what is in cache.
+func (x *Searcher) walkAll(j *Job, part stage, g *guide, guest *sketch, out Result, merge bool) {
+	width := min(g.N, max(out.K, int(math.Ceil(float64(max(minBeam, out.K+out.K/3))*j.Effort))))
+	walkers := perWorker(j, func() *walker {
+		return &walker{set: newSet(g.sketch), guide: g, links: x.links, guest: guest,
+			seen: *newBitset(g.N), beam: make([]key, width), best: make([]key, out.K)}
+	})
+	n := len(guest.order)
+	leaves, queue := make([]*node, n), make([]uint64, n)
+	j.each(n, 64, func(worker, from, to int) {
+		for p := from; p < to; p++ {
+			leaves[p] = walkers(worker).find(g.root, guest, int32(p))
+			queue[p] = uint64(leaves[p].from)<<32 | uint64(p)
+		}
+	})
+	slices.Sort(queue)
+	j.eachIn(part, n, 16, func(worker, from, to int) {
+		w := walkers(worker)
+		for _, entry := range queue[from:to] {
+			p := int32(uint32(entry))
+			if vacate(w.best); merge {
+				out.get(guest.order[p], w.best)
+			}
+			w.search(p, leaves[p])
+			out.put(guest.order[p], w.best)
+		}
+	})
+}
+
+// walker searches for one query at a time.
+type walker struct {
+	*set
+	guide *guide
+	links *links
+	guest *sketch
+
+	seen    bitset
+	visited []int32
+	beam    []key // the nearest so far by estimate, marked until their links are followed
+	next    int   // no key of the beam before this one is marked
+	best    []key // the nearest by distance
+}
+
+func (w *walker) search(p int32, leaf *node) {
+	g, query := w.guide, w.guest.order[p]
+	consider := func(row int32) { insert(w.best, keyOf(w.between(w.guest.space, query, g.space, row), row)) }
+	if g.form >= floats && !g.tame(w.guest.Largest) && !g.tame(largest(w.guest.dense(int(query)))) {
+		for row := range int32(g.N) { // estimates would overflow
+			consider(row)
+		}
+		return
+	}
+	// An equal row is in this leaf and has this tag, but its estimate may tie with many.
+	tag := w.guest.tag(p)
+	for _, row := range g.sorted[leaf.from:leaf.to] {
+		if g.tag(row) == tag {
+			if consider(row); valueOf(w.best[len(w.best)-1]) == 0 {
+				return
+			}
+		}
+	}
+	vacate(w.beam)
+	size := max(len(w.beam), min(leaf.to-leaf.from, maxHosts))
+	w.next = 0
+	for seeds := g.sorted[min(leaf.from, g.N-size):][:size]; len(seeds) > 0; seeds = seeds[min(len(seeds), maxHosts):] {
+		w.visit(p, seeds[:min(len(seeds), maxHosts)])
+	}
+	for w.next < len(w.beam) {
+		k := &w.beam[w.next]
+		if w.next++; *k&mark != 0 {
+			*k &^= mark
+			w.visit(p, w.links.rows[w.links.starts[indexOf(*k)]:w.links.starts[indexOf(*k)+1]])
+		}
+	}
+	for _, row := range w.visited {
+		w.seen.forget(row)
+	}
+	w.visited = w.visited[:0]
+	w.rank(w.best, w.guest, p, g.sketch, w.beam)
+}
+
+// visit puts in the beam those of some rows that are new and near enough.
+func (w *walker) visit(p int32, rows []int32) {
+	first := len(w.visited)
+	w.visited = append(w.visited, rows...)
+	end := first
+	for _, row := range rows {
+		w.visited[end] = row
+		end += w.seen.add(row)
+	}
+	if w.visited = w.visited[:end]; end == first {
+		return
+	}
+	w.n = 0
+	for _, row := range w.visited[first:] {
+		w.add(w.host, row, never)
+		w.prefetch()
+	}
+	quad := w.pad()
+	w.add(w.guest, p, valueOf(w.beam[len(w.beam)-1]))
+	w.pad()
+	pairs, estimates := w.screen(w.guest, quad, quad)
+	for h, pair := range pairs {
+		_, b := slots(pair)
+		w.next = min(w.next, insert(w.beam, keyOf(estimates[h], w.at[b])|mark))
+	}
+}
+
+func largest(values []float32) float32 { return max(slices.Max(values), -slices.Min(values)) }

@@ -1,0 +1,194 @@
+package nearest
+
+import (
+	"math"
+	"slices"
+)
+
+const maxPivots = 16
+
+// node is part of a random projection tree, which holds a range of its positions.
+//
+// A row goes to the child of its nearest pivot, so children are parted by the
+// planes midway between random rows. Where that is lopsided, two pivots give a
+// direction that is cut at the median. A row's way depends on its values alone,
+// so an equal query finds it.
+type node struct {
+	from, to int
+	pivots   []int32
+	median   uint64 // 0 if the nearest pivot decides
+	children []node
+}
+
+// ways sets the child of some positions of a sketch, or before a median is
+// chosen their place along its direction.
+func (s *set) ways(t *node, byMedian bool, from *sketch, positions []int32, ways []uint64) {
+	s.n = 0
+	for _, p := range t.pivots {
+		s.add(s.host, p, always)
+	}
+	pivots := s.pad()
+	for at := 0; at < len(positions); at += 64 {
+		batch := positions[at:min(len(positions), at+64)]
+		s.n = 4 * pivots
+		for _, p := range batch {
+			s.add(from, p, always)
+		}
+		for quad, quads := pivots, s.pad(); quad < quads; quad++ {
+			var table [4][maxPivots]float32
+			pairs, estimates := s.screen(from, quad, pivots)
+			for h, pair := range pairs {
+				table[pair>>16&3][pair%maxPivots] = estimates[h]
+			}
+			for i := 4 * (quad - pivots); i < min(len(batch), 4*(quad-pivots+1)); i++ {
+				ways[at+i] = t.way(byMedian, table[i&3][:len(t.pivots)], from.tag(batch[i]))
+			}
+		}
+	}
+}
+
+func (t *node) way(byMedian bool, estimates []float32, tag uint32) uint64 {
+	if byMedian {
+		bits := math.Float32bits(estimates[0] - estimates[1])
+		place := uint64(bits^(uint32(int32(bits)>>31)|1<<31))<<32 | uint64(tag)
+		if t.median == 0 {
+			return place
+		}
+		return uint64(count(place >= t.median))
+	}
+	best, tie := uint64(math.MaxUint64), uint64(tag>>28)
+	for pivot, e := range estimates {
+		best = min(best, uint64(math.Float32bits(e))<<32|uint64(pivot)^tie)
+	}
+	return (best ^ tie) % maxPivots
+}
+
+// grower makes trees.
+type grower struct {
+	job   *Job
+	host  *sketch
+	sets  func(worker int) *set
+	leaf  int                             // a leaf has more rows only if the sketch cannot tell them apart
+	visit func(s *set, positions []int32) // if not nil, it is given each leaf, and nodes are not kept
+
+	positions, moved []int32
+	ways             []uint64
+	seed             uint64
+}
+
+// grow sorts the positions into the leaves of a tree, and returns its root.
+func (g *grower) grow(positions []int32, seed uint64) *node {
+	if g.positions, g.seed = positions, seed; g.ways == nil {
+		g.moved, g.ways = make([]int32, len(positions)), make([]uint64, len(positions))
+	}
+	// All threads share each large node, and then each takes whole subtrees.
+	root, subtrees := &node{to: len(positions)}, []*node(nil)
+	for large := []*node{root}; len(large) > 0; large = large[1:] {
+		t := large[0]
+		if t.to-t.from <= max(2048, len(positions)/(8*g.job.Threads)) || !g.split(t, nil) {
+			subtrees = append(subtrees, t)
+		}
+		for i := range t.children {
+			large = append(large, &t.children[i])
+		}
+	}
+	slices.SortFunc(subtrees, func(a, b *node) int { return a.from - b.from })
+	g.job.each(len(subtrees), 1, func(worker, i, _ int) { g.finish(subtrees[i], g.sets(worker)) })
+	return root
+}
+
+func (g *grower) finish(t *node, s *set) {
+	if g.split(t, s) {
+		for i := range t.children {
+			g.finish(&t.children[i], s)
+		}
+	} else if g.visit != nil {
+		for from := t.from; from < t.to && g.job.Context.Err() == nil; from += g.leaf {
+			g.visit(s, g.positions[from:min(t.to, from+g.leaf)])
+		}
+	}
+	if g.visit != nil {
+		t.children, t.pivots = nil, nil
+	}
+}
+
+// split gives a node children, if it can and should. With no set it uses all threads.
+func (g *grower) split(t *node, s *set) bool {
+	n := t.to - t.from
+	if n <= g.leaf || g.job.Context.Err() != nil {
+		return false
+	}
+	positions, ways := g.positions[t.from:t.to], g.ways[t.from:t.to]
+	route := func(byMedian bool) bool {
+		if s != nil {
+			s.ways(t, byMedian, g.host, positions, ways)
+		} else {
+			g.job.each(n, 512, func(worker, from, to int) {
+				g.sets(worker).ways(t, byMedian, g.host, positions[from:to], ways[from:to])
+			})
+		}
+		return g.job.Context.Err() == nil
+	}
+	seed := mix(mix(g.seed, uint64(t.from)), uint64(t.to))
+	t.pivots = make([]int32, min(maxPivots, 2*n/g.leaf))
+	for i := range t.pivots {
+		share := n / len(t.pivots)
+		t.pivots[i] = positions[i*share+int(mix(seed, uint64(i))%uint64(share))]
+	}
+	if !route(false) {
+		return false
+	}
+	var sizes [maxPivots]int
+	for _, way := range ways {
+		sizes[way]++
+	}
+	if slices.Max(sizes[:]) > n-n/8 {
+		if t.pivots = []int32{t.pivots[0], t.pivots[len(t.pivots)-1]}; !route(true) {
+			return false
+		}
+		if t.median = cut(ways); t.median == 0 {
+			return false
+		}
+		sizes = [maxPivots]int{}
+		for i, place := range ways {
+			ways[i] = uint64(count(place >= t.median))
+			sizes[ways[i]]++
+		}
+	}
+	t.children = make([]node, len(t.pivots))
+	var next [maxPivots]int
+	for i, at := 0, t.from; i < len(t.children); i++ {
+		next[i], t.children[i].from, t.children[i].to = at, at, at+sizes[i]
+		at += sizes[i]
+	}
+	for i, way := range ways {
+		g.moved[next[way]] = positions[i]
+		next[way]++
+	}
+	copy(positions, g.moved[t.from:t.to])
+	return true
+}
+
+// cut returns a place near the median that has another below it, or 0 if all are equal.
+func cut(places []uint64) uint64 {
+	var sample [31]uint64
+	for i := range sample {
+		sample[i] = places[mix(uint64(len(places)), uint64(i))%uint64(len(places))]
+	}
+	slices.Sort(sample[:])
+	median, least := sample[len(sample)/2], slices.Min(places)
+	if median > least {
+		return median
+	}
+	return (least + 1) * uint64(count(slices.Max(places) > least))
+}
+
+// find returns the leaf of a guest's position.
+func (s *set) find(t *node, guest *sketch, p int32) *node {
+	for t.children != nil {
+		var way [1]uint64
+		s.ways(t, t.median != 0, guest, []int32{p}, way[:])
+		t = &t.children[way[0]]
+	}
+	return t
+}

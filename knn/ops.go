@@ -1,0 +1,235 @@
+package knn
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/gpuops/neighbors"
+	"github.com/kiln/kiln/internal/nearest"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Distances returns the distance from each row of x to each row of y. It is the
+// op knn.distances, which has no gradient.
+//
+// Shapes: x is [m, c], y is [n, c] and the result is [m, n], all Float32. c is at
+// least 1. A value that is not finite is an error, which a GPU waits for the first
+// time that it sees a tensor. So is the metric [Precomputed].
+func Distances(s *tensor.Session, x, y *tensor.Tensor, m Metric) *tensor.Tensor {
+	return s.Apply(distancesOp, tensor.Attrs{"metric": m.String()}, x, y)
+}
+
+// Nearest is [Search] on tensors, or with nil queries an exact [Graph]. It is the
+// op knn.nearest, which never stores the matrix of distances, and has no gradient.
+//
+// Shapes: rows is [n, c] and queries is [m, c], as for [Distances]. indices is
+// Int32 and distances is Float32, both [m, k].
+func Nearest(s *tensor.Session, rows, queries *tensor.Tensor, k int, m Metric) (indices, distances *tensor.Tensor) {
+	attrs := tensor.Attrs{"k": k, "metric": m.String()}
+	if queries == nil {
+		queries, attrs["self"] = rows, 0
+	}
+	out, err := s.Run(nearestOp, attrs, rows, queries)
+	if err != nil {
+		return tensor.Failed(err), tensor.Failed(err)
+	}
+	return out[0], out[1]
+}
+
+var metricAttr = tensor.Attr{Name: "metric", Default: Euclidean.String()}
+
+var distancesOp = tensor.MustRegister(&tensor.Op{
+	Name: "knn.distances", Doc: "the distance from each row of x to each row of y",
+	Inputs: []string{"x", "y"}, Outputs: []string{"distances"}, Attrs: []tensor.Attr{metricAttr},
+	Shape: func(p *tensor.Plan) error {
+		if err := wantRows(p); err != nil {
+			return err
+		}
+		p.Output(tensor.Float32, p.In[0].Shape[0], p.In[1].Shape[0])
+		return nil
+	},
+	Reference: func(c *tensor.Call) error {
+		out := tensor.Elements[float64](c.Out[0])
+		return eachDefined(c, 0, 1, func(i int, distances []float64) { copy(out[i*len(distances):], distances) })
+	},
+	Bound: distanceBound,
+	CPU: func(c *tensor.Call) error {
+		x, y, err := rowsOnCPU(c)
+		if err != nil {
+			return err
+		}
+		return nearest.Pairwise(jobOf(c), metricOf(c.Attrs), tensor.Elements[float32](c.Out[0]), x, y)
+	},
+	GPU: func(c *tensor.GPUCall) error {
+		x, y, err := rowsOnGPU(c)
+		if m, n, metric := x.Shape[0], y.Shape[0], metricOf(c.Attrs); err == nil {
+			c.Launch(neighbors.Families[metric.Kind].Distances, tiles(m)*tiles(n), c.Out[0], x, y, m, n, x.Shape[1], power(metric))
+		}
+		return err
+	},
+	Kernels: kernelsOf(func(f neighbors.Family) *kernel.Kernel { return f.Distances }),
+	Cases:   distancesCases,
+})
+
+var nearestOp = tensor.MustRegister(&tensor.Op{
+	Name: "knn.nearest", Doc: "the k nearest rows to each query; if self is not -1, query i leaves out row self + i",
+	Inputs: []string{"rows", "queries"}, Outputs: []string{"indices", "distances"},
+	Attrs: []tensor.Attr{metricAttr, {Name: "k", Default: 0, Required: true}, {Name: "self", Default: -1}},
+	Shape: func(p *tensor.Plan) error {
+		if err := wantRows(p); err != nil {
+			return err
+		}
+		n, m, k, self := p.In[0].Shape[0], p.In[1].Shape[0], p.Attrs.Int("k"), p.Attrs.Int("self")
+		switch {
+		case self < -1 || self >= 0 && self > n-m:
+			return fmt.Errorf("self: got %d, want -1 or a row where %d queries fit among %d rows: %w", self, m, n, tensor.ErrArgument)
+		case k > n || k == n && self >= 0:
+			return fmt.Errorf("rows: got %d, and k = %d: %w", n, k, ErrTooFewRows)
+		}
+		p.Output(tensor.Int32, m, k)
+		p.Output(tensor.Float32, m, k)
+		return checkK(m, k)
+	},
+	Reference: func(c *tensor.Call) error {
+		k, self := c.Attrs.Int("k"), c.Attrs.Int("self")
+		return eachDefined(c, 1, 0, func(i int, distances []float64) {
+			if self >= 0 {
+				distances[self+i] = math.Inf(1)
+			}
+			for rank, j := range ascending(distances)[:k] {
+				tensor.Elements[int32](c.Out[0])[i*k+rank], tensor.Elements[float64](c.Out[1])[i*k+rank] = int32(j), distances[j]
+			}
+		})
+	},
+	Bound: distanceBound, CPU: nearestOnCPU, GPU: nearestOnGPU,
+	Kernels: append(kernelsOf(func(f neighbors.Family) *kernel.Kernel { return f.Nearest }), neighbors.Merge),
+	Cases:   nearestCases,
+})
+
+func wantRows(p *tensor.Plan) error {
+	m, err := parseMetric(p.Attrs.Text("metric"))
+	if err = cmp.Or(err, p.Want(0, tensor.Float32, tensor.Dynamic, tensor.Dynamic)); err != nil {
+		return err
+	}
+	if err := p.Want(1, tensor.Float32, tensor.Dynamic, p.In[0].Shape[1]); err != nil {
+		return err
+	}
+	if shape := p.In[0].Shape; shape[1] < 1 || max(shape[0], shape[1], p.In[1].Shape[0]) > maxSide {
+		return fmt.Errorf("got shapes %v and %v, want at least one column, and no side above %d: %w", shape, p.In[1].Shape, maxSide, tensor.ErrShape)
+	}
+	if m == Precomputed {
+		return fmt.Errorf("the metric cannot be %v: %w", m, tensor.ErrArgument)
+	}
+	return nil
+}
+
+// metricOf returns a metric that the shape rule has accepted.
+func metricOf(a tensor.Attrs) nearest.Metric {
+	m, _ := parseMetric(a.Text("metric"))
+	return m.metric
+}
+
+func notFinite(input, at, columns int) error {
+	return fmt.Errorf("input %d: row %d, column %d: %w", input, at/columns, at%columns, ErrNotFinite)
+}
+
+func jobOf(c *tensor.Call) *nearest.Job {
+	return &nearest.Job{Context: c.Context(), Threads: c.Threads(), Tier: cpu.Tier(c.InstructionSet())}
+}
+
+func rowsOnCPU(c *tensor.Call) (first, second *nearest.Rows, err error) {
+	var both [2]nearest.Rows
+	for i, a := range c.In {
+		values := tensor.Elements[float32](a)
+		largest, bad := scan(values)
+		if bad >= 0 {
+			return nil, nil, notFinite(i, bad, a.Shape[1])
+		}
+		both[i] = nearest.Rows{N: a.Shape[0], Columns: a.Shape[1], Values: values, Largest: largest}
+	}
+	return &both[0], &both[1], nil
+}
+
+func nearestOnCPU(c *tensor.Call) error {
+	rows, queries, err := rowsOnCPU(c)
+	if err != nil {
+		return err
+	}
+	k, self := c.Attrs.Int("k"), c.Attrs.Int("self")
+	asked := k
+	if self == 0 && queries.N == rows.N && &queries.Values[0] == &rows.Values[0] {
+		queries = nil
+	} else if self >= 0 {
+		asked++
+	}
+	found, err := nearest.Exact(jobOf(c), metricOf(c.Attrs), rows, queries, asked)
+	indices, distances, kept := tensor.Elements[int32](c.Out[0]), tensor.Elements[float32](c.Out[1]), 0
+	for p, row := range found.Indices {
+		if i := p / asked; err == nil && kept < (i+1)*k && (self < 0 || int(row) != self+i) {
+			indices[kept], distances[kept] = row, found.Distances[p]
+			kept++
+		}
+	}
+	return err
+}
+
+// rowsOnGPU checks both inputs, and returns them as the metric's kernels take them.
+func rowsOnGPU(c *tensor.GPUCall) (first, second tensor.Buffer, err error) {
+	both, m := slices.Clone(c.In), metricOf(c.Attrs)
+	for i, x := range c.In {
+		n, columns := x.Shape[0], x.Shape[1]
+		err = cmp.Or(err, c.CheckOnce(i, "finite", func() error {
+			if at := c.FirstFault(neighbors.CheckFinite, x.Len(), x, x.Len()); at >= 0 {
+				return notFinite(i, at, columns)
+			}
+			return nil
+		}))
+		if m.Angular() {
+			both[i] = c.Scratch(tensor.Float32, n, columns+1)
+			c.Launch(neighbors.Normalize, (n+7)/8, both[i], x, n, columns, m.Kind == nearest.Correlation)
+		}
+	}
+	return both[0], both[1], err
+}
+
+// nearestOnGPU cuts the rows into spans if the queries alone would not fill the device.
+func nearestOnGPU(c *tensor.GPUCall) error {
+	rows, queries, err := rowsOnGPU(c)
+	if err != nil {
+		return err
+	}
+	const groups, fewestTiles = 1024, 4
+	n, m, k, metric, self := rows.Shape[0], queries.Shape[0], c.Attrs.Int("k"), metricOf(c.Attrs), c.Attrs.Int("self")
+	span := neighbors.Side * max(fewestTiles, tiles(4*min(k, n/4)), (tiles(n)-1)/max(1, groups/tiles(m))+1)
+	spans, indices, distances := (n-1)/span+1, c.Out[0], c.Out[1]
+	if spans > 1 {
+		indices, distances = c.Scratch(tensor.Int32, spans, m, k), c.Scratch(tensor.Float32, spans, m, k)
+	}
+	if self < 0 {
+		self = n
+	}
+	c.Launch(neighbors.Families[metric.Kind].Nearest, spans*tiles(m), indices, distances, queries, rows, m, n, rows.Shape[1], power(metric), k, span, self)
+	if spans > 1 {
+		c.LaunchThreads(neighbors.Merge, indices.Len(), c.Out[0], c.Out[1], indices, distances, m, k, spans)
+	}
+	return nil
+}
+
+func tiles(n int) int { return (n + neighbors.Side - 1) / neighbors.Side }
+
+// power returns Minkowski's, lowered to where float32 cannot tell it from a greater one.
+func power(m nearest.Metric) float64 { return min(m.P, 1e12) }
+
+func kernelsOf(pick func(neighbors.Family) *kernel.Kernel) []*kernel.Kernel {
+	list := []*kernel.Kernel{neighbors.CheckFinite, neighbors.Normalize}
+	for kind := range nearest.Precomputed {
+		if k := pick(neighbors.Families[kind]); !slices.Contains(list, k) {
+			list = append(list, k)
+		}
+	}
+	return list
+}
