@@ -155,10 +155,7 @@ func (c *Crypto) BLSAggregateVerify(signature []byte, messages [][]byte, keys []
 		return err
 	}
 	value, err := c.signedPairing(appendPoints(nil, keys), hashes, points[0])
-	if err == nil && !value.IsOne() {
-		return ErrVerification
-	}
-	return err
+	return verdict(value.IsOne(), err)
 }
 
 // BLSAggregate returns the sum of one or more signatures, each of which must be a

@@ -1,6 +1,7 @@
 package crypto
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -119,4 +120,12 @@ func sameLength(name string, got int, other string, want int) error {
 		return fmt.Errorf("%s: got %d, want %d to match %s: %w", name, got, want, other, tensor.ErrShape)
 	}
 	return nil
+}
+
+// verdict returns nil only if a check ran and passed.
+func verdict(passed bool, err error) error {
+	if !passed {
+		return cmp.Or(err, ErrVerification)
+	}
+	return err
 }

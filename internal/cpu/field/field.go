@@ -76,6 +76,7 @@ type Element[E any] interface {
 	Neg(x *E) *E
 	Inverse(x *E) *E
 	IsZero() bool
+	SetOne() *E
 	SetBigInt(x *big.Int) *E
 	BigInt(x *big.Int) *big.Int
 }
