@@ -1,3 +1,82 @@
 package main
 
-type cryptoCommands struct{}
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kiln/kiln/crypto"
+)
+
+type cryptoCommands struct {
+	BLS blsCommand `cmd:"" name:"bls" help:"Verify BLS12-381 signatures."`
+	KZG kzgCommand `cmd:"" name:"kzg" help:"Commit to Ethereum blobs, and prove and verify them and their cells."`
+}
+
+// crypto returns the cryptography of the session that the flags ask for.
+func (e *environment) crypto() (*crypto.Crypto, error) {
+	s, err := e.session()
+	return crypto.New(s), err
+}
+
+// hexText is bytes that appear as hex, after 0x.
+type hexText []byte
+
+func (h hexText) String() string               { return "0x" + hex.EncodeToString(h) }
+func (h hexText) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText takes hex with or without 0x, and with space around it or line breaks inside.
+func (h *hexText) UnmarshalText(text []byte) error {
+	digits := strings.NewReplacer("\r", "", "\n", "").Replace(strings.TrimSpace(string(text)))
+	if len(digits) >= 2 && strings.EqualFold(digits[:2], "0x") {
+		digits = digits[2:]
+	}
+	data, err := hex.DecodeString(digits)
+	if bad, ok := errors.AsType[hex.InvalidByteError](err); ok {
+		return fmt.Errorf("got %q, want hex digits", []byte{byte(bad)})
+	} else if err != nil {
+		return fmt.Errorf("got %d hex digits, want an even number", len(digits))
+	}
+	*h = data
+	return nil
+}
+
+// copyTo fills an array of the same length.
+func (h hexText) copyTo(array []byte, name string) error {
+	if len(h) != len(array) {
+		return fmt.Errorf("%s: got %d bytes, want %d", name, len(h), len(array))
+	}
+	copy(array, h)
+	return nil
+}
+
+// readBounded returns a file of 1 to limit bytes.
+func readBounded(path string, limit int) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) == 0:
+		return nil, fmt.Errorf("%s: the file is empty", path)
+	case len(data) > limit:
+		return nil, fmt.Errorf("%s: the file has more than %d bytes", path, limit)
+	}
+	return data, nil
+}
+
+// asUTF8 returns text without its byte order mark, in UTF-8 whatever that named.
+func asUTF8(text []byte) io.Reader {
+	return transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop))
+}
