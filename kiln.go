@@ -13,6 +13,7 @@ import (
 	_ "github.com/kiln/kiln/nn"     // registers its ops
 	_ "github.com/kiln/kiln/sparse" // registers its ops
 	"github.com/kiln/kiln/tensor"
+	_ "github.com/kiln/kiln/umap" // registers its ops, and those of knn
 )
 
 // Session runs ops on one back end. It has every method of [tensor.Session].

@@ -41,6 +41,7 @@ type suite struct {
 var suites = []suite{
 	{"dense", denseSuite},
 	{"sparse", sparseSuite},
+	{"umap", umapSuite},
 }
 
 // bench is what a suite works with.

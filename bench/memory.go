@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 )
@@ -27,6 +29,15 @@ func peakMemory(ctx context.Context, command ...string) (float64, error) {
 		return 0, err
 	}
 	return strconv.ParseFloat(text, 64)
+}
+
+// commandMemory builds the kiln command, and returns its [peakMemory] on some arguments.
+func (b *bench) commandMemory(ctx context.Context, args ...string) (float64, error) {
+	program := filepath.Join(b.scratch, "kiln")
+	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", repository, "-o", program, "./cmd/kiln")); err != nil {
+		return 0, err
+	}
+	return peakMemory(ctx, slices.Concat([]string{program}, args, []string{"--backend", "cpu", "--threads", strconv.Itoa(b.threads)})...)
 }
 
 // launch runs a command and prints its peak resident memory in bytes.

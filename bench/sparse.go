@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -158,12 +157,7 @@ func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
 }
 
 func measureEncode(ctx context.Context, b *bench, path string) error {
-	program := filepath.Join(b.scratch, "kiln")
-	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", repository, "-o", program, "./cmd/kiln")); err != nil {
-		return err
-	}
-	peak, err := peakMemory(ctx, program, "cloud", "encode", path, "--voxel", fmt.Sprint(scanVoxel),
-		"-o", filepath.Join(b.scratch, "features.npy"), "--backend", "cpu", "--threads", strconv.Itoa(b.threads))
+	peak, err := b.commandMemory(ctx, "cloud", "encode", path, "--voxel", fmt.Sprint(scanVoxel), "-o", filepath.Join(b.scratch, "features.npy"))
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,8 @@ type schedule struct {
 	rounds int
 	length time.Duration // of a turn
 	rest   time.Duration // before a turn, for spinning workers to park
+	// long is for calls that take seconds: a turn is one call, and each side has warmed itself up.
+	long bool
 }
 
 var standardSchedule = schedule{rounds: 9, length: 100 * time.Millisecond, rest: 10 * time.Millisecond}
@@ -62,7 +64,10 @@ func (s schedule) alternate(ctx context.Context, sides []side) ([]float64, error
 	}
 	turns := make([]turn, len(sides))
 	for i := range sides {
-		turns[i] = turn{calls: 1, batches: minBatches, length: s.length}
+		if turns[i] = (turn{calls: 1, batches: 1}); s.long {
+			continue
+		}
+		turns[i].batches, turns[i].length = minBatches, s.length
 		seconds, err := take(i, turns[i])
 		if err != nil {
 			return nil, err

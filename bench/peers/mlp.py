@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 import torch
 from torch import nn
+from turns import best_time
 
-from sparse import best_time, load, serve
+from sparse import load, serve
 
 CHECKED_STEPS = 3
 

@@ -7,16 +7,15 @@ reads the float32 files "feats" [n, in] and "weight" [out, 3, 3, 3, in], and
 times the convolution with the map reused.
 """
 
-import itertools
 import math
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
+from turns import best_time, take_turns
 
 OFFSETS = 27
 CENTRE = 13
@@ -164,19 +163,6 @@ class Convolution:
         return self.out
 
 
-def best_time(call: Callable[[], object], calls: int, batches: int, seconds: float) -> float:
-    """Take one turn, and return the seconds for each call in its fastest batch."""
-    best, end = math.inf, time.perf_counter() + seconds
-    for batch in itertools.count():
-        start = time.perf_counter()
-        if batch >= batches and start >= end:
-            break
-        for _ in range(calls):
-            call()
-        best = min(best, (time.perf_counter() - start) / calls)
-    return best
-
-
 def tuned_convolution(
     pairs: KernelMap, feats: torch.Tensor, weight: torch.Tensor
 ) -> Callable[[], torch.Tensor]:
@@ -190,10 +176,7 @@ def tuned_convolution(
 def serve(call: Callable[[], object]) -> None:
     """Take turns until standard input ends."""
     blas = "MKL" if torch.backends.mkl.is_available() else "OpenBLAS"
-    print(f"PyTorch {torch.__version__} on {blas}", flush=True)
-    for line in sys.stdin:
-        calls, batches, seconds = line.split()
-        print(best_time(call, int(calls), int(batches), float(seconds)), flush=True)
+    take_turns(f"PyTorch {torch.__version__} on {blas}", call)
 
 
 def load(name: str, dtype: str, *shape: int) -> torch.Tensor:

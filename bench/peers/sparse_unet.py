@@ -16,8 +16,9 @@ from typing import Any
 
 import torch
 from torch.nn import functional
+from turns import best_time
 
-from sparse import CENTRE, OFFSETS, KernelMap, best_time, build_map, load, pack, serve
+from sparse import CENTRE, OFFSETS, KernelMap, build_map, load, pack, serve
 
 EPS = 1e-5
 BLOCK_ELEMENTS = (1 << 16, 1 << 17, 1 << 18, 1 << 19, 1 << 20, 1 << 22)

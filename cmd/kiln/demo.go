@@ -20,7 +20,7 @@ type demoResult struct {
 }
 
 // A demo runs in a scope of its own.
-var demos = []func(s *tensor.Session) (demoResult, error){denseDemo, attentionDemo, trainingDemo, sparseDemo}
+var demos = []func(s *tensor.Session) (demoResult, error){denseDemo, attentionDemo, trainingDemo, sparseDemo, umapDemo}
 
 func (demoCommand) Run(e *environment) error {
 	s, err := e.session()

@@ -31,6 +31,8 @@ type commandLine struct {
 	Bench    benchCommand    `cmd:"" help:"Time each op on this machine."`
 	Kernels  kernelsCommand  `cmd:"" help:"Write every GPU kernel, one file each."`
 	Cloud    cloudCommand    `cmd:"" help:"Work on point clouds."`
+	KNN      knnCommand      `cmd:"" name:"knn" help:"Find the nearest neighbours of each row of a table."`
+	UMAP     umapCommand     `cmd:"" name:"umap" help:"Make a map of a table's rows."`
 	Quantize quantizeCommand `cmd:"" help:"Quantise a safetensors file into a GGUF file."`
 	cryptoCommands
 	fheCommands

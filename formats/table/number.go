@@ -160,7 +160,7 @@ func (n *numbers) settle(cell string) error {
 		return nil
 	}
 	if strings.Contains(cell, ",") {
-		return fmt.Errorf("got %s, whose comma could be a decimal mark or group digits; give the decimal mark", quote(cell))
+		return fmt.Errorf("got %s: %w", quote(cell), ErrAmbiguous)
 	}
 	n.mark = '.'
 	return nil

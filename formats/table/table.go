@@ -23,8 +23,12 @@ import (
 	"github.com/kiln/kiln/formats/internal/input"
 )
 
-// ErrColumn reports a column that [Options] names and the table lacks.
-var ErrColumn = errors.New("no such column")
+var (
+	// ErrColumn reports a column that [Options] names and the table lacks.
+	ErrColumn = errors.New("no such column")
+	// ErrAmbiguous reports a number such as 1,234 in a file that does not show its decimal mark.
+	ErrAmbiguous = errors.New("the comma could be a decimal mark, or group digits")
+)
 
 // Table is the numeric columns of a file as one matrix, and its other columns as text.
 type Table struct {

@@ -43,3 +43,9 @@ func runPython(t testing.TB, environment string, packages []string, script strin
 		t.Fatalf("%s %v: %v\n%s", script, args, err, out)
 	}
 }
+
+// UMAPLearn is like [Oracle], for a script that imports umap-learn and scikit-learn.
+func UMAPLearn(t testing.TB, script string, args ...string) {
+	t.Helper()
+	runPython(t, "peers/umap", []string{"python=3.12", "numpy", "scikit-learn", "umap-learn", "pynndescent", "faiss-cpu"}, script, args)
+}

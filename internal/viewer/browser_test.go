@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"html"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -22,15 +23,20 @@ const markup = `</script><b>"a" & <!--`
 // drive opens a scene in Chromium, and returns what testdata/drive.js saw.
 func drive(t *testing.T, scene viewer.Scene, flags ...string) map[string]any {
 	t.Helper()
+	return browse(t, func(w io.Writer) error { return viewer.Write(w, scene) }, "testdata/drive.js", flags...)
+}
+
+func browse(t *testing.T, write func(io.Writer) error, driver string, flags ...string) map[string]any {
+	t.Helper()
 	if testing.Short() {
 		t.Skip("starts a browser")
 	}
 	chromium := testenv.Tool(t, "chromium")
 	var page bytes.Buffer
-	if err := viewer.Write(&page, scene); err != nil {
+	if err := write(&page); err != nil {
 		t.Fatal(err)
 	}
-	script, err := os.ReadFile("testdata/drive.js")
+	script, err := os.ReadFile(driver)
 	if err != nil {
 		t.Fatal(err)
 	}

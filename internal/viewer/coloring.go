@@ -14,13 +14,14 @@ type Coloring struct {
 	encode func(*sample) (layer, error)
 }
 
-// layer is the type Layer of web/page.js.
+// layer is the type Layer of web/controls.js.
 type layer struct {
-	Name    string    `json:"name"`
-	Kind    string    `json:"kind"`
-	Data    []byte    `json:"data"`
-	Classes []entry   `json:"classes,omitempty"`
-	Range   []float64 `json:"range,omitempty"`
+	Name    string     `json:"name"`
+	Kind    string     `json:"kind"`
+	Data    []byte     `json:"data"`
+	Classes []entry    `json:"classes,omitempty"`
+	Range   []float64  `json:"range,omitempty"`
+	Ramp    [][3]uint8 `json:"ramp,omitempty"`
 }
 
 type entry struct {
@@ -94,15 +95,40 @@ func classLayer(s *sample, label func(point int) int32, describe func(int32) Cla
 // lowest half percent.
 func Height() Coloring {
 	return Coloring{"Height", func(s *sample) (layer, error) {
-		low, high := s.span(2, 0.005)
-		l := layer{Kind: "ramp", Data: make([]byte, len(s.points)), Range: []float64{low, high}}
-		if span := high/2 - low/2; span > 0 {
-			for j, i := range s.points {
-				l.Data[j] = byte(math.Round(255 * min(max((s.xyz[3*i+2]/2-low/2)/span, 0), 1)))
-			}
-		}
-		return l, nil
+		return rampLayer(s, func(i int) float64 { return s.xyz[3*i+2] }), nil
 	}}
+}
+
+// noValue is the byte of a ramp's point that has no value. The scale takes those below it.
+const noValue = 255
+
+// rampLayer colours each point by a value, which may be NaN.
+func rampLayer(s *sample, value func(point int) float64) layer {
+	low, high := s.span(value, 0.005)
+	l := layer{Kind: "ramp", Data: make([]byte, len(s.points)), Range: []float64{low, high}, Ramp: rampColors()}
+	for j, i := range s.points {
+		if v, span := value(i), high/2-low/2; math.IsNaN(v) {
+			l.Data[j] = noValue
+		} else if span > 0 {
+			l.Data[j] = byte(math.Round((noValue - 1) * min(max((v/2-low/2)/span, 0), 1)))
+		}
+	}
+	return l
+}
+
+var rampStops = [][3]uint8{{70, 80, 180}, {45, 150, 205}, {70, 200, 160}, {185, 222, 90}, {250, 205, 80}, {250, 130, 80}}
+
+// rampColors returns the colour of each byte of a ramp.
+func rampColors() (colors [][3]uint8) {
+	for i := range noValue {
+		stop, t := math.Modf(float64(i*(len(rampStops)-1)) / noValue)
+		var color [3]uint8
+		for c, from := range rampStops[int(stop)] {
+			color[c] = uint8(float64(from)*(1-t) + float64(rampStops[int(stop)+1][c])*t)
+		}
+		colors = append(colors, color)
+	}
+	return append(colors, grey)
 }
 
 // Colors gives each point its own red, green and blue.

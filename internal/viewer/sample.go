@@ -37,14 +37,16 @@ func newSample(xyz []float64, limit int) *sample {
 
 func (s *sample) len() int { return len(s.xyz) / 3 }
 
-// span returns the range of an axis, without the given share of points at each end.
-func (s *sample) span(axis int, trim float64) (low, high float64) {
-	values := make([]float64, min(len(s.points), 1<<16))
+// span returns the range of the points' values, without NaN and the given share at each end.
+func (s *sample) span(value func(point int) float64, trim float64) (low, high float64) {
+	var values []float64
+	for _, i := range s.points {
+		if v := value(i); !math.IsNaN(v) && (len(values) < 1<<16 || trim == 0) {
+			values = append(values, v)
+		}
+	}
 	if len(values) == 0 {
 		return 0, 0
-	}
-	for i := range values {
-		values[i] = s.xyz[3*s.points[i]+axis]
 	}
 	slices.Sort(values)
 	skip := int(trim * float64(len(values)))
@@ -52,12 +54,12 @@ func (s *sample) span(axis int, trim float64) (low, high float64) {
 }
 
 // positions returns little-endian float32 coordinates, and the half sides of the
-// box that holds all but stray points. The box is centred and its longest half
+// box that holds all but a share at each end. The box is centred and its longest half
 // side made 1 before rounding, so survey coordinates keep their precision.
-func (s *sample) positions() (data []byte, extent [3]float64) {
+func (s *sample) positions(trim float64) (data []byte, extent [3]float64) {
 	var centre [3]float64
 	for axis := range 3 {
-		low, high := s.span(axis, 0.0005)
+		low, high := s.span(func(i int) float64 { return s.xyz[3*i+axis] }, trim)
 		centre[axis], extent[axis] = low/2+high/2, high/2-low/2
 	}
 	unit := slices.Max(extent[:])

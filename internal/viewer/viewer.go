@@ -1,5 +1,6 @@
-// Package viewer writes a cloud of points as one HTML page that needs no
-// network, on which it can be turned, panned, zoomed, recoloured and filtered.
+// Package viewer writes a cloud of points, or a map of a table's rows, as one HTML
+// page that needs no network. There it can be turned, panned, zoomed, recoloured and
+// filtered, and a map's rows can be inspected and selected. A map can also be a PNG.
 package viewer
 
 import (
@@ -39,12 +40,15 @@ type payload struct {
 	Positions []byte     `json:"positions"`
 	Extent    [3]float64 `json:"extent"`
 	Layers    []layer    `json:"layers"`
+	Flat      bool       `json:"flat"`
+	Rows      *rows      `json:"rows,omitempty"`
 }
 
 // Write writes the page. If scene is not consistent, it writes nothing.
-func Write(w io.Writer, scene Scene) error { return write(w, scene, MaxPoints) }
+func Write(w io.Writer, scene Scene) error { return write(w, scene, MaxPoints, nil) }
 
-func write(w io.Writer, scene Scene, limit int) error {
+// write lets more add what a map has to the page's data. For a cloud it is nil.
+func write(w io.Writer, scene Scene, limit int, more func(*sample, *payload)) error {
 	if len(scene.XYZ)%3 != 0 {
 		return fmt.Errorf("viewer: got %d coordinates, want three for each point", len(scene.XYZ))
 	}
@@ -53,7 +57,11 @@ func write(w io.Writer, scene Scene, limit int) error {
 	}
 	s := newSample(scene.XYZ, limit)
 	var data payload
-	data.Positions, data.Extent = s.positions()
+	strays := 0.0005 // a scan has some, and a map's outliers matter
+	if more != nil {
+		strays = 0
+	}
+	data.Positions, data.Extent = s.positions(strays)
 	for _, c := range scene.Colorings {
 		if c.encode == nil {
 			return errors.New("viewer: got the zero Coloring")
@@ -65,13 +73,19 @@ func write(w io.Writer, scene Scene, limit int) error {
 		l.Name = c.name
 		data.Layers = append(data.Layers, l)
 	}
+	if more != nil {
+		more(s, &data)
+	}
 	return page.Execute(w, map[string]any{
 		"Title": scene.Title, "Notes": scene.Notes, "Caveats": s.caveats(scene.Total), "Data": data,
-		"Style": template.CSS(asset("page.css")), "Script": template.JS(asset("camera.js") + asset("renderer.js") + asset("page.js")),
+		"Style": template.CSS(asset("page.css")), "Script": template.JS(asset("camera.js", "renderer.js", "controls.js", "inspector.js", "page.js")),
 	})
 }
 
-func asset(name string) string {
-	text, _ := web.ReadFile("web/" + name) // embedded
-	return string(text)
+func asset(names ...string) (all string) {
+	for _, name := range names {
+		text, _ := web.ReadFile("web/" + name) // embedded
+		all += string(text)
+	}
+	return all
 }

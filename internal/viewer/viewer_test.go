@@ -16,7 +16,7 @@ func TestLargeCloudIsSampledEvenly(t *testing.T) {
 	}
 	var page bytes.Buffer
 	scene := Scene{XYZ: xyz, Colorings: []Coloring{Classes("a", quarters, ASPRS), Classes("b", own, Numbered), Mistakes("c", quarters, own)}}
-	if err := write(&page, scene, 2000); err != nil {
+	if err := write(&page, scene, 2000, nil); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"sample of 2,000 of the 8,000 points", "not finite: 1.", "Ground (2)", "1,745 other classes", "Wrong"} {

@@ -2752,6 +2752,488 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2F32Attraction(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2F32Attraction(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (R9), Y3
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Y1
+	ADDQ    $+32, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Y2
+	ADDQ    $+32, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Y3
+	ADDQ    $+32, R9
+
+vector3:
+compute:
+	VCMPPS       $0x11, Y14, Y0, Y4
+	VBLENDVPS    Y4, Y14, Y0, Y4
+	VBROADCASTSS 20(CX), Y5
+	VBROADCASTSS 24(CX), Y6
+	VCMPPS       $0x11, Y12, Y4, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y7
+	VMULPS       Y7, Y4, Y5
+	VBROADCASTSS 28(CX), Y6
+	VPSUBD       Y6, Y5, Y7
+	VPSRAD       $0x17, Y7, Y6
+	VPSLLD       $0x17, Y6, Y7
+	VPSUBD       Y7, Y5, Y8
+	VBROADCASTSS 24(CX), Y5
+	VSUBPS       Y5, Y8, Y7
+	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS 32(CX), Y6
+	VCMPPS       $0x11, Y12, Y4, Y8
+	VBLENDVPS    Y8, Y6, Y13, Y8
+	VSUBPS       Y8, Y5, Y6
+	VBROADCASTSS 36(CX), Y5
+	VADDPS       Y5, Y7, Y8
+	VDIVPS       Y8, Y7, Y5
+	VMULPS       Y5, Y5, Y8
+	VBROADCASTSS 44(CX), Y9
+	VBROADCASTSS 40(CX), Y10
+	VFMADD231PS  Y8, Y10, Y9
+	VBROADCASTSS 48(CX), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VBROADCASTSS 52(CX), Y9
+	VFMADD231PS  Y8, Y10, Y9
+	VMULPS       Y9, Y8, Y10
+	VSUBPS       Y7, Y10, Y8
+	VFMADD231PS  Y8, Y5, Y7
+	VBROADCASTSS 60(CX), Y5
+	VFMADD231PS  Y5, Y6, Y7
+	VBROADCASTSS 56(CX), Y5
+	VFMADD231PS  Y5, Y6, Y7
+	VBROADCASTSS 16(CX), Y5
+	VCMPPS       $0x11, Y5, Y4, Y6
+	VBLENDVPS    Y6, Y7, Y4, Y6
+	VBROADCASTSS 64(CX), Y5
+	VBROADCASTSS 68(CX), Y7
+	VCMPPS       $0x00, Y13, Y4, Y8
+	VBLENDVPS    Y8, Y5, Y7, Y8
+	VCMPPS       $0x11, Y4, Y13, Y5
+	VBLENDVPS    Y5, Y6, Y8, Y5
+	VMULPS       Y2, Y5, Y6
+	VCMPPS       $0x11, Y6, Y15, Y5
+	VBLENDVPS    Y5, Y15, Y6, Y5
+	VBROADCASTSS 72(CX), Y6
+	VMINPS       Y5, Y6, Y7
+	VBROADCASTSS 76(CX), Y6
+	VBROADCASTSS 80(CX), Y8
+	VCMPPS       $0x11, Y5, Y13, Y9
+	VBLENDVPS    Y9, Y6, Y8, Y9
+	VBROADCASTSS 84(CX), Y6
+	VMAXPS       Y7, Y6, Y8
+	VBROADCASTSS 88(CX), Y6
+	VMOVAPS      Y9, Y7
+	VFMADD231PS  Y6, Y8, Y7
+	VSUBPS       Y7, Y9, Y6
+	VBROADCASTSS 56(CX), Y9
+	VFMADD231PS  Y9, Y6, Y8
+	VBROADCASTSS 60(CX), Y9
+	VFMADD231PS  Y9, Y6, Y8
+	VBROADCASTSS 96(CX), Y6
+	VBROADCASTSS 92(CX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 100(CX), Y9
+	VFMADD231PS  Y8, Y6, Y9
+	VBROADCASTSS 104(CX), Y6
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 108(CX), Y9
+	VFMADD231PS  Y8, Y6, Y9
+	VBROADCASTSS 112(CX), Y6
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 24(CX), Y9
+	VFMADD231PS  Y8, Y6, Y9
+	VBROADCASTSS 24(CX), Y6
+	VFMADD231PS  Y8, Y9, Y6
+	VPSLLD       $0x17, Y7, Y8
+	VMULPS       Y8, Y6, Y7
+	VADDPS       Y7, Y7, Y6
+	VCMPPS       $0x11, Y5, Y13, Y8
+	VBLENDVPS    Y8, Y6, Y7, Y8
+	VMULPS       Y8, Y3, Y5
+	VBROADCASTSS 24(CX), Y6
+	VFMADD231PS  Y8, Y1, Y6
+	VMULPS       Y6, Y4, Y7
+	VDIVPS       Y7, Y5, Y4
+	CMPQ         AX, $+8
+	JLT          storeSingle
+	VMOVUPS      Y4, (BX)
+	PREFETCHT0   4096(BX)
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Y1
+	ADDQ         $+4, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSS (R8), Y2
+	ADDQ         $+4, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSS (R9), Y3
+	ADDQ         $+4, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSS X4, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2F32Repulsion(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2F32Repulsion(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (R9), Y3
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Y1
+	ADDQ    $+32, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Y2
+	ADDQ    $+32, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Y3
+	ADDQ    $+32, R9
+
+vector3:
+compute:
+	VADDPS       Y15, Y0, Y4
+	VCMPPS       $0x11, Y13, Y0, Y5
+	VBLENDVPS    Y5, Y13, Y0, Y5
+	VBROADCASTSS 16(CX), Y6
+	VBROADCASTSS 24(CX), Y7
+	VBROADCASTSS 28(CX), Y8
+	VCMPPS       $0x11, Y6, Y5, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VMULPS       Y9, Y5, Y6
+	VBROADCASTSS 32(CX), Y7
+	VPSUBD       Y7, Y6, Y8
+	VPSRAD       $0x17, Y8, Y7
+	VPSLLD       $0x17, Y7, Y8
+	VPSUBD       Y8, Y6, Y9
+	VBROADCASTSS 28(CX), Y6
+	VSUBPS       Y6, Y9, Y8
+	VCVTDQ2PS    Y7, Y6
+	VBROADCASTSS 16(CX), Y7
+	VBROADCASTSS 36(CX), Y9
+	VBROADCASTSS 12(CX), Y10
+	VCMPPS       $0x11, Y7, Y5, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VSUBPS       Y11, Y6, Y7
+	VBROADCASTSS 40(CX), Y6
+	VADDPS       Y6, Y8, Y9
+	VDIVPS       Y9, Y8, Y6
+	VMULPS       Y6, Y6, Y9
+	VBROADCASTSS 48(CX), Y10
+	VBROADCASTSS 44(CX), Y11
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 52(CX), Y11
+	VFMADD231PS  Y9, Y10, Y11
+	VBROADCASTSS 56(CX), Y10
+	VFMADD231PS  Y9, Y11, Y10
+	VMULPS       Y10, Y9, Y11
+	VSUBPS       Y8, Y11, Y9
+	VFMADD231PS  Y9, Y6, Y8
+	VBROADCASTSS 64(CX), Y6
+	VFMADD231PS  Y6, Y7, Y8
+	VBROADCASTSS 60(CX), Y6
+	VFMADD231PS  Y6, Y7, Y8
+	VBROADCASTSS 20(CX), Y6
+	VCMPPS       $0x11, Y6, Y5, Y7
+	VBLENDVPS    Y7, Y8, Y5, Y7
+	VBROADCASTSS 12(CX), Y6
+	VBROADCASTSS 68(CX), Y8
+	VBROADCASTSS 72(CX), Y9
+	VCMPPS       $0x00, Y6, Y5, Y10
+	VBLENDVPS    Y10, Y8, Y9, Y10
+	VBROADCASTSS 12(CX), Y6
+	VCMPPS       $0x11, Y5, Y6, Y8
+	VBLENDVPS    Y8, Y7, Y10, Y8
+	VMULPS       Y2, Y8, Y5
+	VCMPPS       $0x11, Y5, Y14, Y6
+	VBLENDVPS    Y6, Y14, Y5, Y6
+	VBROADCASTSS 76(CX), Y5
+	VMINPS       Y6, Y5, Y7
+	VBROADCASTSS 12(CX), Y5
+	VBROADCASTSS 80(CX), Y8
+	VBROADCASTSS 84(CX), Y9
+	VCMPPS       $0x11, Y6, Y5, Y10
+	VBLENDVPS    Y10, Y8, Y9, Y10
+	VBROADCASTSS 88(CX), Y5
+	VMAXPS       Y7, Y5, Y8
+	VBROADCASTSS 92(CX), Y5
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  Y5, Y8, Y7
+	VSUBPS       Y7, Y10, Y5
+	VBROADCASTSS 60(CX), Y9
+	VFMADD231PS  Y9, Y5, Y8
+	VBROADCASTSS 64(CX), Y9
+	VFMADD231PS  Y9, Y5, Y8
+	VBROADCASTSS 100(CX), Y5
+	VBROADCASTSS 96(CX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 104(CX), Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS 108(CX), Y5
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 112(CX), Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS 116(CX), Y5
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 28(CX), Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y8, Y9, Y5
+	VPSLLD       $0x17, Y7, Y8
+	VMULPS       Y8, Y5, Y7
+	VADDPS       Y7, Y7, Y5
+	VBROADCASTSS 12(CX), Y8
+	VCMPPS       $0x11, Y6, Y8, Y9
+	VBLENDVPS    Y9, Y5, Y7, Y9
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y9, Y1, Y5
+	VMULPS       Y5, Y4, Y6
+	VDIVPS       Y6, Y3, Y4
+	CMPQ         AX, $+8
+	JLT          storeSingle
+	VMOVUPS      Y4, (BX)
+	PREFETCHT0   4096(BX)
+	ADDQ         $+32, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Y1
+	ADDQ         $+4, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSS (R8), Y2
+	ADDQ         $+4, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSS (R9), Y3
+	ADDQ         $+4, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSS X4, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2F32AddForce(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32AddForce(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (R9), Y3
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Y1
+	ADDQ    $+32, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Y2
+	ADDQ    $+32, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Y3
+	ADDQ    $+32, R9
+
+vector3:
+compute:
+	VMULPS      Y2, Y1, Y4
+	VCMPPS      $0x11, Y14, Y4, Y5
+	VBLENDVPS   Y5, Y14, Y4, Y5
+	VCMPPS      $0x11, Y5, Y15, Y4
+	VBLENDVPS   Y4, Y15, Y5, Y4
+	VMOVAPS     Y0, Y5
+	VFMADD231PS Y3, Y4, Y5
+	CMPQ        AX, $+8
+	JLT         storeSingle
+	VMOVUPS     Y5, (BX)
+	PREFETCHT0  4096(BX)
+	ADDQ        $+32, BX
+	ADDQ        $-8, AX
+	CMPQ        AX, $+8
+	JGE         vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Y1
+	ADDQ         $+4, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSS (R8), Y2
+	ADDQ         $+4, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSS (R9), Y3
+	ADDQ         $+4, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSS X5, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2F32Sum(a *float32, b *float32, n int) float32
 // Requires: AVX, SSE
 TEXT ·avx2F32Sum(SB), NOSPLIT, $0-28
@@ -4371,6 +4853,108 @@ single3:
 
 storeSingle:
 	VMOVSD X4, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2F64AddForce(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64AddForce(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSD (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VBROADCASTSD (R8), Y2
+	VBROADCASTSD (R9), Y3
+	CMPQ         AX, $+4
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Y1
+	ADDQ    $+32, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Y2
+	ADDQ    $+32, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Y3
+	ADDQ    $+32, R9
+
+vector3:
+compute:
+	VMULPD      Y2, Y1, Y4
+	VCMPPD      $0x11, Y14, Y4, Y5
+	VBLENDVPS   Y5, Y14, Y4, Y5
+	VCMPPD      $0x11, Y5, Y15, Y4
+	VBLENDVPS   Y4, Y15, Y5, Y4
+	VMOVAPS     Y0, Y5
+	VFMADD231PD Y3, Y4, Y5
+	CMPQ        AX, $+4
+	JLT         storeSingle
+	VMOVUPS     Y5, (BX)
+	PREFETCHT0  4096(BX)
+	ADDQ        $+32, BX
+	ADDQ        $-4, AX
+	CMPQ        AX, $+4
+	JGE         vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Y0
+	ADDQ         $+8, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSD (DI), Y1
+	ADDQ         $+8, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSD (R8), Y2
+	ADDQ         $+8, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSD (R9), Y3
+	ADDQ         $+8, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSD X5, (BX)
 	ADDQ   $+8, BX
 	ADDQ   $-1, AX
 	JMP    single

@@ -2812,6 +2812,483 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512F32Attraction(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F32Attraction(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+	VBROADCASTSS 72(CX), Z13
+	VBROADCASTSS 76(CX), Z12
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VBROADCASTSS (R8), Z2
+	VBROADCASTSS (R9), Z3
+	CMPQ         AX, $+16
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Z1
+	ADDQ    $+64, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Z2
+	ADDQ    $+64, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Z3
+	ADDQ    $+64, R9
+
+vector3:
+compute:
+	VCMPPS       $0x11, Z30, Z0, K1
+	VBLENDMPS    Z30, Z0, K1, Z4
+	VCMPPS       $0x11, Z28, Z4, K1
+	VBLENDMPS    Z26, Z25, K1, Z5
+	VMULPS       Z5, Z4, Z6
+	VPSUBD       Z24, Z6, Z5
+	VPSRAD       $0x17, Z5, Z7
+	VPSLLD       $0x17, Z7, Z5
+	VPSUBD       Z5, Z6, Z8
+	VSUBPS       Z25, Z8, Z5
+	VCVTDQ2PS    Z7, Z6
+	VCMPPS       $0x11, Z28, Z4, K1
+	VBLENDMPS    Z23, Z29, K1, Z7
+	VSUBPS       Z7, Z6, Z8
+	VADDPS       Z22, Z5, Z6
+	VDIVPS       Z6, Z5, Z7
+	VMULPS       Z7, Z7, Z6
+	VMOVAPS      Z20, Z9
+	VFMADD231PS  Z6, Z21, Z9
+	VMOVAPS      Z19, Z10
+	VFMADD231PS  Z6, Z9, Z10
+	VMOVAPS      Z18, Z9
+	VFMADD231PS  Z6, Z10, Z9
+	VMULPS       Z9, Z6, Z10
+	VSUBPS       Z5, Z10, Z6
+	VFMADD231PS  Z6, Z7, Z5
+	VFMADD231PS  Z16, Z8, Z5
+	VFMADD231PS  Z17, Z8, Z5
+	VCMPPS       $0x11, Z27, Z4, K1
+	VBLENDMPS    Z5, Z4, K1, Z6
+	VCMPPS       $0x00, Z29, Z4, K1
+	VBLENDMPS    Z15, Z14, K1, Z5
+	VCMPPS       $0x11, Z4, Z29, K1
+	VBLENDMPS    Z6, Z5, K1, Z7
+	VMULPS       Z2, Z7, Z5
+	VCMPPS       $0x11, Z5, Z31, K1
+	VBLENDMPS    Z31, Z5, K1, Z6
+	VMINPS       Z6, Z13, Z5
+	VBROADCASTSS 80(CX), Z7
+	VCMPPS       $0x11, Z6, Z29, K1
+	VBLENDMPS    Z12, Z7, K1, Z8
+	VBROADCASTSS 84(CX), Z7
+	VMAXPS       Z5, Z7, Z9
+	VBROADCASTSS 88(CX), Z5
+	VMOVAPS      Z8, Z7
+	VFMADD231PS  Z5, Z9, Z7
+	VSUBPS       Z7, Z8, Z5
+	VFMADD231PS  Z17, Z5, Z9
+	VFMADD231PS  Z16, Z5, Z9
+	VBROADCASTSS 96(CX), Z5
+	VBROADCASTSS 92(CX), Z8
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 100(CX), Z8
+	VFMADD231PS  Z9, Z5, Z8
+	VBROADCASTSS 104(CX), Z5
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 108(CX), Z8
+	VFMADD231PS  Z9, Z5, Z8
+	VBROADCASTSS 112(CX), Z5
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVAPS      Z25, Z8
+	VFMADD231PS  Z9, Z5, Z8
+	VMOVAPS      Z25, Z5
+	VFMADD231PS  Z9, Z8, Z5
+	VPSLLD       $0x17, Z7, Z8
+	VMULPS       Z8, Z5, Z7
+	VADDPS       Z7, Z7, Z5
+	VCMPPS       $0x11, Z6, Z29, K1
+	VBLENDMPS    Z5, Z7, K1, Z8
+	VMULPS       Z8, Z3, Z5
+	VMOVAPS      Z25, Z6
+	VFMADD231PS  Z8, Z1, Z6
+	VMULPS       Z6, Z4, Z7
+	VDIVPS       Z7, Z5, Z4
+	CMPQ         AX, $+16
+	JLT          storeSingle
+	VMOVUPS      Z4, (BX)
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Z0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Z1
+	ADDQ         $+4, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSS (R8), Z2
+	ADDQ         $+4, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSS (R9), Z3
+	ADDQ         $+4, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSS X4, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512F32Repulsion(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F32Repulsion(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+	VBROADCASTSS 72(CX), Z13
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VBROADCASTSS (R8), Z2
+	VBROADCASTSS (R9), Z3
+	CMPQ         AX, $+16
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Z1
+	ADDQ    $+64, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Z2
+	ADDQ    $+64, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Z3
+	ADDQ    $+64, R9
+
+vector3:
+compute:
+	VADDPS       Z31, Z0, Z4
+	VCMPPS       $0x11, Z29, Z0, K1
+	VBLENDMPS    Z29, Z0, K1, Z5
+	VCMPPS       $0x11, Z27, Z5, K1
+	VBLENDMPS    Z25, Z24, K1, Z6
+	VMULPS       Z6, Z5, Z7
+	VPSUBD       Z23, Z7, Z6
+	VPSRAD       $0x17, Z6, Z8
+	VPSLLD       $0x17, Z8, Z6
+	VPSUBD       Z6, Z7, Z9
+	VSUBPS       Z24, Z9, Z6
+	VCVTDQ2PS    Z8, Z7
+	VCMPPS       $0x11, Z27, Z5, K1
+	VBLENDMPS    Z22, Z28, K1, Z8
+	VSUBPS       Z8, Z7, Z9
+	VADDPS       Z21, Z6, Z7
+	VDIVPS       Z7, Z6, Z8
+	VMULPS       Z8, Z8, Z7
+	VMOVAPS      Z19, Z10
+	VFMADD231PS  Z7, Z20, Z10
+	VMOVAPS      Z18, Z11
+	VFMADD231PS  Z7, Z10, Z11
+	VMOVAPS      Z17, Z10
+	VFMADD231PS  Z7, Z11, Z10
+	VMULPS       Z10, Z7, Z11
+	VSUBPS       Z6, Z11, Z7
+	VFMADD231PS  Z7, Z8, Z6
+	VFMADD231PS  Z15, Z9, Z6
+	VFMADD231PS  Z16, Z9, Z6
+	VCMPPS       $0x11, Z26, Z5, K1
+	VBLENDMPS    Z6, Z5, K1, Z7
+	VCMPPS       $0x00, Z28, Z5, K1
+	VBLENDMPS    Z14, Z13, K1, Z6
+	VCMPPS       $0x11, Z5, Z28, K1
+	VBLENDMPS    Z7, Z6, K1, Z8
+	VMULPS       Z2, Z8, Z5
+	VCMPPS       $0x11, Z5, Z30, K1
+	VBLENDMPS    Z30, Z5, K1, Z6
+	VBROADCASTSS 76(CX), Z5
+	VMINPS       Z6, Z5, Z7
+	VBROADCASTSS 80(CX), Z5
+	VBROADCASTSS 84(CX), Z8
+	VCMPPS       $0x11, Z6, Z28, K1
+	VBLENDMPS    Z5, Z8, K1, Z9
+	VBROADCASTSS 88(CX), Z5
+	VMAXPS       Z7, Z5, Z8
+	VBROADCASTSS 92(CX), Z5
+	VMOVAPS      Z9, Z7
+	VFMADD231PS  Z5, Z8, Z7
+	VSUBPS       Z7, Z9, Z5
+	VFMADD231PS  Z16, Z5, Z8
+	VFMADD231PS  Z15, Z5, Z8
+	VBROADCASTSS 100(CX), Z5
+	VBROADCASTSS 96(CX), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 104(CX), Z9
+	VFMADD231PS  Z8, Z5, Z9
+	VBROADCASTSS 108(CX), Z5
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 112(CX), Z9
+	VFMADD231PS  Z8, Z5, Z9
+	VBROADCASTSS 116(CX), Z5
+	VFMADD231PS  Z8, Z9, Z5
+	VMOVAPS      Z24, Z9
+	VFMADD231PS  Z8, Z5, Z9
+	VMOVAPS      Z24, Z5
+	VFMADD231PS  Z8, Z9, Z5
+	VPSLLD       $0x17, Z7, Z8
+	VMULPS       Z8, Z5, Z7
+	VADDPS       Z7, Z7, Z5
+	VCMPPS       $0x11, Z6, Z28, K1
+	VBLENDMPS    Z5, Z7, K1, Z8
+	VMOVAPS      Z24, Z5
+	VFMADD231PS  Z8, Z1, Z5
+	VMULPS       Z5, Z4, Z6
+	VDIVPS       Z6, Z3, Z4
+	CMPQ         AX, $+16
+	JLT          storeSingle
+	VMOVUPS      Z4, (BX)
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Z0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Z1
+	ADDQ         $+4, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSS (R8), Z2
+	ADDQ         $+4, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSS (R9), Z3
+	ADDQ         $+4, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSS X4, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512F32AddForce(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F32AddForce(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VBROADCASTSS (R8), Z2
+	VBROADCASTSS (R9), Z3
+	CMPQ         AX, $+16
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Z1
+	ADDQ    $+64, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Z2
+	ADDQ    $+64, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Z3
+	ADDQ    $+64, R9
+
+vector3:
+compute:
+	VMULPS      Z2, Z1, Z4
+	VCMPPS      $0x11, Z30, Z4, K1
+	VBLENDMPS   Z30, Z4, K1, Z5
+	VCMPPS      $0x11, Z5, Z31, K1
+	VBLENDMPS   Z31, Z5, K1, Z4
+	VMOVAPS     Z0, Z5
+	VFMADD231PS Z3, Z4, Z5
+	CMPQ        AX, $+16
+	JLT         storeSingle
+	VMOVUPS     Z5, (BX)
+	PREFETCHT0  4096(BX)
+	ADDQ        $+64, BX
+	ADDQ        $-16, AX
+	CMPQ        AX, $+16
+	JGE         vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Z0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Z1
+	ADDQ         $+4, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSS (R8), Z2
+	ADDQ         $+4, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSS (R9), Z3
+	ADDQ         $+4, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSS X5, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512F32Sum(a *float32, b *float32, n int) float32
 // Requires: AVX, AVX512DQ, AVX512F, SSE
 TEXT ·avx512F32Sum(SB), NOSPLIT, $0-28
@@ -4445,6 +4922,108 @@ single3:
 
 storeSingle:
 	VMOVSD X4, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512F64AddForce(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F64AddForce(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         c+24(FP), R8
+	MOVQ         d+32(FP), R9
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	MOVQ         varying+56(FP), DX
+	VBROADCASTSD (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VBROADCASTSD (R8), Z2
+	VBROADCASTSD (R9), Z3
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Z1
+	ADDQ    $+64, DI
+
+vector1:
+	TESTQ   $+4, DX
+	JZ      vector2
+	VMOVUPS (R8), Z2
+	ADDQ    $+64, R8
+
+vector2:
+	TESTQ   $+8, DX
+	JZ      vector3
+	VMOVUPS (R9), Z3
+	ADDQ    $+64, R9
+
+vector3:
+compute:
+	VMULPD      Z2, Z1, Z4
+	VCMPPD      $0x11, Z30, Z4, K1
+	VBLENDMPD   Z30, Z4, K1, Z5
+	VCMPPD      $0x11, Z5, Z31, K1
+	VBLENDMPD   Z31, Z5, K1, Z4
+	VMOVAPS     Z0, Z5
+	VFMADD231PD Z3, Z4, Z5
+	CMPQ        AX, $+8
+	JLT         storeSingle
+	VMOVUPS     Z5, (BX)
+	PREFETCHT0  4096(BX)
+	ADDQ        $+64, BX
+	ADDQ        $-8, AX
+	CMPQ        AX, $+8
+	JGE         vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Z0
+	ADDQ         $+8, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSD (DI), Z1
+	ADDQ         $+8, DI
+
+single1:
+	TESTQ        $+4, DX
+	JZ           single2
+	VBROADCASTSD (R8), Z2
+	ADDQ         $+8, R8
+
+single2:
+	TESTQ        $+8, DX
+	JZ           single3
+	VBROADCASTSD (R9), Z3
+	ADDQ         $+8, R9
+
+single3:
+	JMP compute
+
+storeSingle:
+	VMOVSD X5, (BX)
 	ADDQ   $+8, BX
 	ADDQ   $-1, AX
 	JMP    single

@@ -3022,6 +3022,541 @@ storeSingle:
 done:
 	RET
 
+// func neonF32Attraction(dst, a, b, c, d, constants *float32, n, varying int)
+TEXT ·neonF32Attraction(SB), NOSPLIT, $0-64
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD b+16(FP), R5
+	MOVD c+24(FP), R6
+	MOVD d+32(FP), R7
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	MOVD varying+56(FP), R3
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.S4]
+	CMP $4, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+	TBZ $1, R3, vector1
+	FMOVQ 0(R5), F1
+	ADD $16, R5
+
+vector1:
+	TBZ $2, R3, vector2
+	FMOVQ 0(R6), F2
+	ADD $16, R6
+
+vector2:
+	TBZ $3, R3, vector3
+	FMOVQ 0(R7), F3
+	ADD $16, R7
+
+vector3:
+
+compute:
+	WORD $0x6ea0e7c4 // FCMGT V4 = V30, V0
+	WORD $0x6e601fc4 // BSL V4 = V30, V0
+	WORD $0x6ea4e785 // FCMGT V5 = V28, V4
+	WORD $0x6e791f45 // BSL V5 = V26, V25
+	WORD $0x6e25dc86 // FMUL V6 = V4, V5
+	VSUB V24.S4, V6.S4, V5.S4
+	WORD $0x4f2904a7 // SSHR V7 = V5, 23
+	VSHL $23, V7.S4, V5.S4
+	VSUB V5.S4, V6.S4, V8.S4
+	WORD $0x4eb9d505 // FSUB V5 = V8, V25
+	WORD $0x4e21d8e6 // SCVTF V6 = V7
+	WORD $0x6ea4e787 // FCMGT V7 = V28, V4
+	WORD $0x6e7d1ee7 // BSL V7 = V23, V29
+	WORD $0x4ea7d4c8 // FSUB V8 = V6, V7
+	WORD $0x4e36d4a6 // FADD V6 = V5, V22
+	WORD $0x6e26fca7 // FDIV V7 = V5, V6
+	WORD $0x6e27dce6 // FMUL V6 = V7, V7
+	VMOV V20.B16, V9.B16
+	VFMLA V6.S4, V21.S4, V9.S4
+	VMOV V19.B16, V10.B16
+	VFMLA V6.S4, V9.S4, V10.S4
+	VMOV V18.B16, V9.B16
+	VFMLA V6.S4, V10.S4, V9.S4
+	WORD $0x6e29dcca // FMUL V10 = V6, V9
+	WORD $0x4ea5d546 // FSUB V6 = V10, V5
+	VFMLA V6.S4, V7.S4, V5.S4
+	VFMLA V16.S4, V8.S4, V5.S4
+	VFMLA V17.S4, V8.S4, V5.S4
+	WORD $0x6ea4e766 // FCMGT V6 = V27, V4
+	WORD $0x6e641ca6 // BSL V6 = V5, V4
+	WORD $0x4e3de485 // FCMEQ V5 = V4, V29
+	WORD $0x6e6e1de5 // BSL V5 = V15, V14
+	WORD $0x6ebde487 // FCMGT V7 = V4, V29
+	WORD $0x6e651cc7 // BSL V7 = V6, V5
+	WORD $0x6e22dce5 // FMUL V5 = V7, V2
+	WORD $0x6ebfe4a6 // FCMGT V6 = V5, V31
+	WORD $0x6e651fe6 // BSL V6 = V31, V5
+	WORD $0x4ea6f5a5 // FMIN V5 = V13, V6
+	ADD $80, R2, R14
+	VLD1R (R14), [V7.S4]
+	WORD $0x6ebde4c8 // FCMGT V8 = V6, V29
+	WORD $0x6e671d88 // BSL V8 = V12, V7
+	ADD $84, R2, R14
+	VLD1R (R14), [V7.S4]
+	WORD $0x4e25f4e9 // FMAX V9 = V7, V5
+	ADD $88, R2, R14
+	VLD1R (R14), [V5.S4]
+	VMOV V8.B16, V7.B16
+	VFMLA V5.S4, V9.S4, V7.S4
+	WORD $0x4ea7d505 // FSUB V5 = V8, V7
+	VFMLA V17.S4, V5.S4, V9.S4
+	VFMLA V16.S4, V5.S4, V9.S4
+	ADD $96, R2, R14
+	VLD1R (R14), [V5.S4]
+	ADD $92, R2, R14
+	VLD1R (R14), [V8.S4]
+	VFMLA V9.S4, V8.S4, V5.S4
+	ADD $100, R2, R14
+	VLD1R (R14), [V8.S4]
+	VFMLA V9.S4, V5.S4, V8.S4
+	ADD $104, R2, R14
+	VLD1R (R14), [V5.S4]
+	VFMLA V9.S4, V8.S4, V5.S4
+	ADD $108, R2, R14
+	VLD1R (R14), [V8.S4]
+	VFMLA V9.S4, V5.S4, V8.S4
+	ADD $112, R2, R14
+	VLD1R (R14), [V5.S4]
+	VFMLA V9.S4, V8.S4, V5.S4
+	VMOV V25.B16, V8.B16
+	VFMLA V9.S4, V5.S4, V8.S4
+	VMOV V25.B16, V5.B16
+	VFMLA V9.S4, V8.S4, V5.S4
+	VSHL $23, V7.S4, V8.S4
+	WORD $0x6e28dca7 // FMUL V7 = V5, V8
+	WORD $0x4e27d4e5 // FADD V5 = V7, V7
+	WORD $0x6ebde4c8 // FCMGT V8 = V6, V29
+	WORD $0x6e671ca8 // BSL V8 = V5, V7
+	WORD $0x6e28dc65 // FMUL V5 = V3, V8
+	VMOV V25.B16, V6.B16
+	VFMLA V8.S4, V1.S4, V6.S4
+	WORD $0x6e26dc87 // FMUL V7 = V4, V6
+	WORD $0x6e27fca4 // FDIV V4 = V5, V7
+	CMP $4, R0
+	BLT storeSingle
+	FMOVQ F4, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $4, R4
+
+single0:
+	TBZ $1, R3, single1
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $4, R5
+
+single1:
+	TBZ $2, R3, single2
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	ADD $4, R6
+
+single2:
+	TBZ $3, R3, single3
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.S4]
+	ADD $4, R7
+
+single3:
+	B compute
+
+storeSingle:
+	FMOVS F4, (R1)
+	ADD $4, R1
+	SUB $1, R0
+	B single
+
+done:
+	RET
+
+// func neonF32Repulsion(dst, a, b, c, d, constants *float32, n, varying int)
+TEXT ·neonF32Repulsion(SB), NOSPLIT, $0-64
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD b+16(FP), R5
+	MOVD c+24(FP), R6
+	MOVD d+32(FP), R7
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.S4]
+	MOVD varying+56(FP), R3
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.S4]
+	CMP $4, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+	TBZ $1, R3, vector1
+	FMOVQ 0(R5), F1
+	ADD $16, R5
+
+vector1:
+	TBZ $2, R3, vector2
+	FMOVQ 0(R6), F2
+	ADD $16, R6
+
+vector2:
+	TBZ $3, R3, vector3
+	FMOVQ 0(R7), F3
+	ADD $16, R7
+
+vector3:
+
+compute:
+	WORD $0x4e3fd404 // FADD V4 = V0, V31
+	WORD $0x6ea0e7a5 // FCMGT V5 = V29, V0
+	WORD $0x6e601fa5 // BSL V5 = V29, V0
+	WORD $0x6ea5e766 // FCMGT V6 = V27, V5
+	WORD $0x6e781f26 // BSL V6 = V25, V24
+	WORD $0x6e26dca7 // FMUL V7 = V5, V6
+	VSUB V23.S4, V7.S4, V6.S4
+	WORD $0x4f2904c8 // SSHR V8 = V6, 23
+	VSHL $23, V8.S4, V6.S4
+	VSUB V6.S4, V7.S4, V9.S4
+	WORD $0x4eb8d526 // FSUB V6 = V9, V24
+	WORD $0x4e21d907 // SCVTF V7 = V8
+	WORD $0x6ea5e768 // FCMGT V8 = V27, V5
+	WORD $0x6e7c1ec8 // BSL V8 = V22, V28
+	WORD $0x4ea8d4e9 // FSUB V9 = V7, V8
+	WORD $0x4e35d4c7 // FADD V7 = V6, V21
+	WORD $0x6e27fcc8 // FDIV V8 = V6, V7
+	WORD $0x6e28dd07 // FMUL V7 = V8, V8
+	VMOV V19.B16, V10.B16
+	VFMLA V7.S4, V20.S4, V10.S4
+	VMOV V18.B16, V11.B16
+	VFMLA V7.S4, V10.S4, V11.S4
+	VMOV V17.B16, V10.B16
+	VFMLA V7.S4, V11.S4, V10.S4
+	WORD $0x6e2adceb // FMUL V11 = V7, V10
+	WORD $0x4ea6d567 // FSUB V7 = V11, V6
+	VFMLA V7.S4, V8.S4, V6.S4
+	VFMLA V15.S4, V9.S4, V6.S4
+	VFMLA V16.S4, V9.S4, V6.S4
+	WORD $0x6ea5e747 // FCMGT V7 = V26, V5
+	WORD $0x6e651cc7 // BSL V7 = V6, V5
+	WORD $0x4e3ce4a6 // FCMEQ V6 = V5, V28
+	WORD $0x6e6d1dc6 // BSL V6 = V14, V13
+	WORD $0x6ebce4a8 // FCMGT V8 = V5, V28
+	WORD $0x6e661ce8 // BSL V8 = V7, V6
+	WORD $0x6e22dd05 // FMUL V5 = V8, V2
+	WORD $0x6ebee4a6 // FCMGT V6 = V5, V30
+	WORD $0x6e651fc6 // BSL V6 = V30, V5
+	ADD $76, R2, R14
+	VLD1R (R14), [V5.S4]
+	WORD $0x4ea6f4a7 // FMIN V7 = V5, V6
+	ADD $80, R2, R14
+	VLD1R (R14), [V5.S4]
+	ADD $84, R2, R14
+	VLD1R (R14), [V8.S4]
+	WORD $0x6ebce4c9 // FCMGT V9 = V6, V28
+	WORD $0x6e681ca9 // BSL V9 = V5, V8
+	ADD $88, R2, R14
+	VLD1R (R14), [V5.S4]
+	WORD $0x4e27f4a8 // FMAX V8 = V5, V7
+	ADD $92, R2, R14
+	VLD1R (R14), [V5.S4]
+	VMOV V9.B16, V7.B16
+	VFMLA V5.S4, V8.S4, V7.S4
+	WORD $0x4ea7d525 // FSUB V5 = V9, V7
+	VFMLA V16.S4, V5.S4, V8.S4
+	VFMLA V15.S4, V5.S4, V8.S4
+	ADD $100, R2, R14
+	VLD1R (R14), [V5.S4]
+	ADD $96, R2, R14
+	VLD1R (R14), [V9.S4]
+	VFMLA V8.S4, V9.S4, V5.S4
+	ADD $104, R2, R14
+	VLD1R (R14), [V9.S4]
+	VFMLA V8.S4, V5.S4, V9.S4
+	ADD $108, R2, R14
+	VLD1R (R14), [V5.S4]
+	VFMLA V8.S4, V9.S4, V5.S4
+	ADD $112, R2, R14
+	VLD1R (R14), [V9.S4]
+	VFMLA V8.S4, V5.S4, V9.S4
+	ADD $116, R2, R14
+	VLD1R (R14), [V5.S4]
+	VFMLA V8.S4, V9.S4, V5.S4
+	VMOV V24.B16, V9.B16
+	VFMLA V8.S4, V5.S4, V9.S4
+	VMOV V24.B16, V5.B16
+	VFMLA V8.S4, V9.S4, V5.S4
+	VSHL $23, V7.S4, V8.S4
+	WORD $0x6e28dca7 // FMUL V7 = V5, V8
+	WORD $0x4e27d4e5 // FADD V5 = V7, V7
+	WORD $0x6ebce4c8 // FCMGT V8 = V6, V28
+	WORD $0x6e671ca8 // BSL V8 = V5, V7
+	VMOV V24.B16, V5.B16
+	VFMLA V8.S4, V1.S4, V5.S4
+	WORD $0x6e25dc86 // FMUL V6 = V4, V5
+	WORD $0x6e26fc64 // FDIV V4 = V3, V6
+	CMP $4, R0
+	BLT storeSingle
+	FMOVQ F4, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $4, R4
+
+single0:
+	TBZ $1, R3, single1
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $4, R5
+
+single1:
+	TBZ $2, R3, single2
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	ADD $4, R6
+
+single2:
+	TBZ $3, R3, single3
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.S4]
+	ADD $4, R7
+
+single3:
+	B compute
+
+storeSingle:
+	FMOVS F4, (R1)
+	ADD $4, R1
+	SUB $1, R0
+	B single
+
+done:
+	RET
+
+// func neonF32AddForce(dst, a, b, c, d, constants *float32, n, varying int)
+TEXT ·neonF32AddForce(SB), NOSPLIT, $0-64
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD b+16(FP), R5
+	MOVD c+24(FP), R6
+	MOVD d+32(FP), R7
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	MOVD varying+56(FP), R3
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.S4]
+	CMP $4, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+	TBZ $1, R3, vector1
+	FMOVQ 0(R5), F1
+	ADD $16, R5
+
+vector1:
+	TBZ $2, R3, vector2
+	FMOVQ 0(R6), F2
+	ADD $16, R6
+
+vector2:
+	TBZ $3, R3, vector3
+	FMOVQ 0(R7), F3
+	ADD $16, R7
+
+vector3:
+
+compute:
+	WORD $0x6e22dc24 // FMUL V4 = V1, V2
+	WORD $0x6ea4e7c5 // FCMGT V5 = V30, V4
+	WORD $0x6e641fc5 // BSL V5 = V30, V4
+	WORD $0x6ebfe4a4 // FCMGT V4 = V5, V31
+	WORD $0x6e651fe4 // BSL V4 = V31, V5
+	VMOV V0.B16, V5.B16
+	VFMLA V3.S4, V4.S4, V5.S4
+	CMP $4, R0
+	BLT storeSingle
+	FMOVQ F5, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $4, R4
+
+single0:
+	TBZ $1, R3, single1
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $4, R5
+
+single1:
+	TBZ $2, R3, single2
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	ADD $4, R6
+
+single2:
+	TBZ $3, R3, single3
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.S4]
+	ADD $4, R7
+
+single3:
+	B compute
+
+storeSingle:
+	FMOVS F5, (R1)
+	ADD $4, R1
+	SUB $1, R0
+	B single
+
+done:
+	RET
+
 // func neonF32Sum(a, b *float32, n int) float32
 TEXT ·neonF32Sum(SB), NOSPLIT, $0-28
 	MOVD n+16(FP), R0
@@ -4609,6 +5144,109 @@ single3:
 
 storeSingle:
 	FMOVD F4, (R1)
+	ADD $8, R1
+	SUB $1, R0
+	B single
+
+done:
+	RET
+
+// func neonF64AddForce(dst, a, b, c, d, constants *float64, n, varying int)
+TEXT ·neonF64AddForce(SB), NOSPLIT, $0-64
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD b+16(FP), R5
+	MOVD c+24(FP), R6
+	MOVD d+32(FP), R7
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	MOVD varying+56(FP), R3
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.D2]
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.D2]
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.D2]
+	CMP $2, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+	TBZ $1, R3, vector1
+	FMOVQ 0(R5), F1
+	ADD $16, R5
+
+vector1:
+	TBZ $2, R3, vector2
+	FMOVQ 0(R6), F2
+	ADD $16, R6
+
+vector2:
+	TBZ $3, R3, vector3
+	FMOVQ 0(R7), F3
+	ADD $16, R7
+
+vector3:
+
+compute:
+	WORD $0x6e62dc24 // FMUL V4 = V1, V2
+	WORD $0x6ee4e7c5 // FCMGT V5 = V30, V4
+	WORD $0x6e641fc5 // BSL V5 = V30, V4
+	WORD $0x6effe4a4 // FCMGT V4 = V5, V31
+	WORD $0x6e651fe4 // BSL V4 = V31, V5
+	VMOV V0.B16, V5.B16
+	VFMLA V3.D2, V4.D2, V5.D2
+	CMP $2, R0
+	BLT storeSingle
+	FMOVQ F5, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $2, R0
+	CMP $2, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.D2]
+	ADD $8, R4
+
+single0:
+	TBZ $1, R3, single1
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	ADD $8, R5
+
+single1:
+	TBZ $2, R3, single2
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.D2]
+	ADD $8, R6
+
+single2:
+	TBZ $3, R3, single3
+	ADD $0, R7, R14
+	VLD1R (R14), [V3.D2]
+	ADD $8, R7
+
+single3:
+	B compute
+
+storeSingle:
+	FMOVD F5, (R1)
 	ADD $8, R1
 	SUB $1, R0
 	B single

@@ -16,8 +16,13 @@ class Camera {
   pitch = 0;
   zoom = 1;
 
-  /** @param {HTMLCanvasElement} canvas @param {Vector} extent Half the sides of the cloud's box. */
-  constructor(canvas, extent) {
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {Vector} extent Half the sides of the cloud's box.
+   * @param {boolean} flat Whether the camera stays above, and pans where it would turn.
+   */
+  constructor(canvas, extent, flat) {
+    this.flat = flat;
     this.canvas = canvas;
     this.extent = extent;
     /** Half the width and height that the box had when it was last framed. */
@@ -26,7 +31,8 @@ class Camera {
   }
 
   home() {
-    this.look(-0.45, 0.7);
+    if (this.flat) this.look(0, Math.PI / 2);
+    else this.look(-0.45, 0.7);
   }
 
   /** Frames the whole cloud from a direction. @param {number} yaw @param {number} pitch */
@@ -50,6 +56,7 @@ class Camera {
 
   /** @param {number} dx @param {number} dy In CSS pixels, as in the methods below. */
   turn(dx, dy) {
+    if (this.flat) return this.pan(dx, dy);
     this.yaw -= dx / 180;
     this.pitch = clamp(this.pitch + dy / 180, -Math.PI / 2, Math.PI / 2);
   }
@@ -58,6 +65,15 @@ class Camera {
   pan(dx, dy) {
     const [right, up] = this.axes();
     for (const i of [0, 1, 2]) this.target[i] += (up[i] * dy - right[i] * dx) / this.scale();
+  }
+
+  /** @returns {number[][]} The factors on a point's x, y, z and 1 that give its CSS pixels from the left and the top, and its depth. */
+  projection() {
+    const [scale, { clientWidth, clientHeight }] = [this.scale(), this.canvas];
+    return this.axes().map((axis, i) => {
+      const row = axis.map((v) => v * [scale, -scale, 1][i]);
+      return [...row, [clientWidth / 2, clientHeight / 2, 0][i] - dot(row, this.target)];
+    });
   }
 
   /** Zooms about a place measured from the centre. @param {number} factor */

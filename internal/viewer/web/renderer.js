@@ -40,6 +40,8 @@ const shadeShaders = [`
     pixel = vec4(texture(colors, here / size).rgb * (depth < 1.0 ? exp(-0.3 * strength * shade) : 1.0), 1);
   }`];
 
+const background = [17, 21, 27];
+
 /** The depth buffer reaches this far, in units of the cloud, either side of the target. */
 const reach = 8;
 
@@ -124,7 +126,7 @@ class Renderer {
     gl.bindFramebuffer(gl.FRAMEBUFFER, this.framebuffer);
     this.resize(width, height);
     gl.enable(gl.DEPTH_TEST);
-    gl.clearColor(17 / 255, 21 / 255, 27 / 255, 1);
+    gl.clearColor(background[0] / 255, background[1] / 255, background[2] / 255, 1);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
     gl.useProgram(this.points);
     gl.uniformMatrix3fv(uniform("view"), false, camera.axes().flatMap((axis, i) => axis.map((v) => v * stretch[i])));

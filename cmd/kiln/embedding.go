@@ -1,0 +1,149 @@
+package main
+
+import (
+	"encoding/csv"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kiln/kiln/formats/npy"
+	"github.com/kiln/kiln/formats/table"
+	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/internal/viewer"
+	"github.com/kiln/kiln/tensor"
+	"github.com/kiln/kiln/umap"
+)
+
+// embeddingFlags says where positions go, and what labels them.
+type embeddingFlags struct {
+	Output []string `short:"o" required:"" sep:"none" placeholder:"OUT.{csv,npy,png,html}" help:"Positions, a picture or a page to explore. May be repeated."`
+	Label  string   `xor:"label" placeholder:"COLUMN" help:"A column that colours the map, and is no feature."`
+	Labels string   `xor:"label" placeholder:"FILE" help:"The same from a file: a .npy vector, or a label on each line."`
+}
+
+var embeddingWriters = map[string]func(io.Writer, viewer.Map) error{
+	".csv": writePositionsCSV, ".html": viewer.WriteMap, ".png": viewer.WritePNG,
+	".npy": func(w io.Writer, m viewer.Map) error {
+		return npy.Write(w, tensor.ArrayOf(m.Positions, len(m.Positions)/len(m.Axes), len(m.Axes)))
+	},
+}
+
+func (f embeddingFlags) checkOutputs(others []string, inputs ...string) error {
+	for _, path := range f.Output {
+		if embeddingWriters[strings.ToLower(filepath.Ext(path))] == nil {
+			return fmt.Errorf("-o: got %s, want a name that ends in .csv, .npy, .png or .html", path)
+		}
+	}
+	return checkOutputs(append(others, f.Output...), append(inputs, f.Labels)...)
+}
+
+// labelsOf returns the labels of a table's rows, or nil.
+func (f embeddingFlags) labelsOf(d *dataset) (*table.TextColumn, error) {
+	if f.Label != "" {
+		column, err := d.Column(f.Label)
+		return &column, err
+	}
+	if f.Labels == "" {
+		return nil, nil
+	}
+	column := &table.TextColumn{Name: "label"}
+	if strings.Contains(strings.ToLower(filepath.Base(f.Labels)), ".npy") {
+		t, err := table.ReadFile(f.Labels, table.Options{Text: []string{"1"}})
+		if err != nil {
+			return nil, err
+		}
+		if column.Cells = t.Text[0].Cells; t.Columns > 0 {
+			return nil, fmt.Errorf("%s: got %d columns, want one of labels", f.Labels, 1+t.Columns)
+		}
+	} else {
+		text, err := os.ReadFile(f.Labels)
+		if err != nil {
+			return nil, err
+		}
+		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+			column.Cells = append(column.Cells, strings.TrimSpace(line))
+		}
+	}
+	if len(column.Cells) != d.Rows {
+		return nil, fmt.Errorf("%s: got %s for %s", f.Labels, plural(len(column.Cells), "label"), plural(d.Rows, "row"))
+	}
+	return column, nil
+}
+
+// embedding is the positions of a dataset's complete rows.
+type embedding struct {
+	source, method string
+	dataset        *dataset
+	labels         *table.TextColumn
+	positions      []float32
+	axes           int
+}
+
+func (f embeddingFlags) files(e embedding) (files []atomicfile.File) {
+	d := e.dataset
+	m := viewer.Map{
+		Title: "UMAP of " + filepath.Base(e.source), Notes: []string{plural(len(d.kept), "row") + " of " + plural(d.Columns, "feature"), e.method},
+		Positions: lineUp(d, e.positions, e.axes, float32(math.NaN())), Columns: d.Text, Labelled: e.labels != nil,
+	}
+	for axis := range e.axes {
+		m.Axes = append(m.Axes, fmt.Sprint("umap", axis+1))
+	}
+	if e.labels != nil {
+		others := slices.DeleteFunc(slices.Clone(d.Text), func(c table.TextColumn) bool { return f.Label != "" && c.Name == e.labels.Name })
+		m.Columns = append([]table.TextColumn{*e.labels}, others...)
+	}
+	for _, path := range f.Output {
+		write := embeddingWriters[strings.ToLower(filepath.Ext(path))]
+		files = append(files, atomicfile.File{Path: path, Write: func(w io.Writer) error { return write(w, m) }})
+	}
+	return files
+}
+
+// writeWithModel writes some files and, if it has a path, a model: all of them, or none.
+func writeWithModel(files []atomicfile.File, model *umap.Model, path string) error {
+	if path != "" {
+		files = append(files, atomicfile.File{Path: path, Write: func(w io.Writer) error { return model.Write(w, umap.FormatOf(path)) }})
+	}
+	return atomicfile.WriteAll(files...)
+}
+
+var (
+	formulaStart = regexp.MustCompile(`^[=+\-@\t\r]`)
+	plainNumber  = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+)
+
+// asText keeps a spreadsheet from taking a cell for a formula.
+func asText(cell string) string {
+	if formulaStart.MatchString(cell) && !plainNumber.MatchString(cell) {
+		return "'" + cell
+	}
+	return cell
+}
+
+// writePositionsCSV writes the coordinates and then the text of each row. Those that were left out have NA.
+func writePositionsCSV(w io.Writer, m viewer.Map) error {
+	out, cells := csv.NewWriter(w), slices.Clone(m.Axes)
+	for _, c := range m.Columns {
+		cells = append(cells, asText(c.Name))
+	}
+	err := out.Write(cells)
+	for row := 0; row*len(m.Axes) < len(m.Positions) && err == nil; row++ {
+		for axis, v := range m.Positions[row*len(m.Axes):][:len(m.Axes)] {
+			if cells[axis] = "NA"; !math.IsNaN(float64(v)) {
+				cells[axis] = strconv.FormatFloat(float64(v), 'g', -1, 32)
+			}
+		}
+		for i, c := range m.Columns {
+			cells[len(m.Axes)+i] = asText(c.Cells[row])
+		}
+		err = out.Write(cells)
+	}
+	out.Flush()
+	return out.Error()
+}

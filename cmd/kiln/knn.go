@@ -1,0 +1,100 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/kiln/kiln/internal/columns"
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
+)
+
+// searchFlags says what makes rows neighbours.
+type searchFlags struct {
+	Metric      knn.Metric `default:"euclidean" placeholder:"M" help:"euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming, jaccard or precomputed."`
+	Standardize bool       `help:"Give each column a standard deviation of 1 first."`
+	Exact       bool       `help:"Find the true neighbours at any size. Large tables are otherwise searched approximately."`
+	Seed        uint64     `placeholder:"N" help:"The seed (default: 0)."`
+}
+
+func (f searchFlags) method() []knn.Option {
+	if f.Exact {
+		return []knn.Option{knn.Exact()}
+	}
+	return nil
+}
+
+// check refuses what would make precomputed distances mean something else.
+func (f searchFlags) check(t tableFlags) error {
+	if f.Metric == knn.Precomputed && (f.Standardize || t.Missing != "error") {
+		return errors.New("--metric precomputed takes neither --standardize nor --missing")
+	}
+	return nil
+}
+
+type knnCommand struct {
+	Data      string `arg:"" help:"A CSV, TSV, .npy or Matrix Market file, perhaps gzipped."`
+	K         int    `short:"k" required:"" placeholder:"K" help:"Neighbours for each row, not counting itself."`
+	Output    string `short:"o" required:"" placeholder:"INDEX.npy" help:"int32 [rows, K], from 0 and nearest first; -1 for a row that was left out."`
+	Distances string `placeholder:"D.npy" help:"Also write the distances: float32 [rows, K]."`
+	Label     string `placeholder:"COLUMN" help:"A column that is no feature."`
+	searchFlags
+	tableFlags
+}
+
+func (c knnCommand) Run(e *environment) error {
+	paths := nonEmpty(c.Output, c.Distances)
+	if err := errors.Join(checkOutputs(paths, c.Data), c.check(c.tableFlags)); err != nil {
+		return err
+	}
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+	d, err := c.load(c.Data, nonEmpty(c.Label)...)
+	if err != nil {
+		return err
+	}
+	report := map[string]any{"backend": s.Backend()}
+	d.describe(e, report)
+
+	var found *knn.Neighbors
+	update, finish := e.progress("searching")
+	seconds, err := timed(s, func() (err error) {
+		rows := d.matrix
+		if c.Standardize {
+			means, deviations := columns.Moments(rows, s.Threads())
+			if rows, err = columns.Standard(means, deviations, rows.Sparse()).Apply(rows, s.Threads()); err != nil {
+				return err
+			}
+		}
+		found, err = knn.Graph(e.ctx, rows, c.K, append(c.method(), knn.WithSession(s), knn.WithMetric(c.Metric), knn.WithSeed(c.Seed), knn.WithProgress(update))...)
+		return err
+	})
+	if finish(); err != nil {
+		return err
+	}
+	for i, row := range found.Indices {
+		found.Indices[i] = d.kept[row]
+	}
+	if err := writeArrays(paths, []tensor.Array{
+		tensor.ArrayOf(lineUp(d, found.Indices, c.K, -1), d.Rows, c.K), tensor.ArrayOf(lineUp(d, found.Distances, c.K, float32(math.NaN())), d.Rows, c.K),
+	}); err != nil {
+		return err
+	}
+	report["seconds"] = seconds
+	return e.report(report, func(w io.Writer) {
+		fmt.Fprintf(w, "found %s of each in %s, and wrote %s\n", plural(c.K, c.Metric.String()+" neighbour"), duration(seconds), c.Output)
+	})
+}
+
+func nonEmpty(texts ...string) (kept []string) {
+	for _, text := range texts {
+		if text != "" {
+			kept = append(kept, text)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,186 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/kiln/kiln/formats/table"
+	"github.com/kiln/kiln/knn"
+)
+
+// tableFlags says how to read a table.
+type tableFlags struct {
+	Drop      []string `sep:"none" placeholder:"COLUMN" help:"Leave a column out. Columns with no names go by their numbers, from 1."`
+	Missing   string   `enum:"error,drop,mean" default:"error" placeholder:"error|drop|mean" help:"Refuse missing values, leave their rows out, or fill in their columns' means."`
+	Transpose bool     `help:"The file's columns are the rows, as in a matrix of genes by cells."`
+	Header    *bool    `negatable:"" help:"Whether the text starts with the columns' names (default: inferred)."`
+	Decimal   string   `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark (default: inferred)."`
+}
+
+func (f tableFlags) options() table.Options {
+	o := table.Options{Drop: f.Drop, Transpose: f.Transpose, Decimal: map[string]rune{"point": '.', "comma": ','}[f.Decimal]}
+	if f.Header != nil {
+		o.Header = map[bool]table.Header{true: table.HasHeader, false: table.NoHeader}[*f.Header]
+	}
+	return o
+}
+
+// dataset is a table with no missing values left.
+type dataset struct {
+	*table.Table
+	matrix *knn.Matrix
+	kept   []int32 // the table's row for each of the matrix's
+	filled int
+}
+
+// complete deals with a table's missing values. means, if it is not nil, is what fills them.
+func (f tableFlags) complete(path string, t *table.Table, means []float64) (*dataset, error) {
+	if t.Columns == 0 {
+		return nil, fmt.Errorf("%s: no column of numbers is left; the text columns are %s", path, someNames(textNames(t), len(t.Text)))
+	}
+	d := &dataset{Table: t}
+	if means == nil && f.Missing == "mean" {
+		means = presentMeans(t)
+	}
+	incomplete := make([]bool, t.Rows)
+	for index, at := range t.Missing {
+		switch {
+		case f.Missing == "error":
+			return nil, fmt.Errorf("%s: %s has no value; give --missing drop or --missing mean, or --drop the column", path, t.Place(at[0], at[1]))
+		case f.Missing == "drop":
+			t.Values[index], incomplete[at[0]] = 0, true
+		case math.IsNaN(means[at[1]]):
+			return nil, fmt.Errorf("%s: column %s has no values to take a mean of; --drop it", path, t.Name(at[1]))
+		default:
+			t.Values[index] = float32(means[at[1]])
+			d.filled++
+		}
+	}
+	var err error
+	if t.Offsets != nil {
+		d.matrix, err = knn.CSR(t.Offsets, t.Indices, t.Values, t.Columns)
+	} else {
+		d.matrix, err = knn.Dense(t.Values, t.Columns)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for row, drop := range incomplete {
+		if !drop {
+			d.kept = append(d.kept, int32(row))
+		}
+	}
+	if len(d.kept) < t.Rows {
+		d.matrix = d.matrix.Select(d.kept)
+	}
+	return d, nil
+}
+
+// load reads a table that must have rows, with some columns as text.
+func (f tableFlags) load(path string, text ...string) (*dataset, error) {
+	o := f.options()
+	o.Text = text
+	t, err := readTable(path, o)
+	if err != nil {
+		return nil, err
+	}
+	d, err := f.complete(path, t, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case t.Rows == 0:
+		return nil, fmt.Errorf("%s: the table has no rows", path)
+	case len(d.kept) == 0:
+		return nil, fmt.Errorf("%s: every row has a missing value; give --missing mean, or --drop a column", path)
+	}
+	return d, nil
+}
+
+// readTable adds the flag that would help to an error.
+func readTable(path string, o table.Options) (*table.Table, error) {
+	t, err := table.ReadFile(path, o)
+	if errors.Is(err, table.ErrAmbiguous) {
+		err = fmt.Errorf("%w; give --decimal point or --decimal comma", err)
+	}
+	return t, err
+}
+
+// presentMeans returns the mean of the values that each column has.
+func presentMeans(t *table.Table) []float64 {
+	sums, counts := make([]float64, t.Columns), slices.Repeat([]float64{float64(t.Rows)}, t.Columns)
+	for i, v := range t.Values {
+		column := i % t.Columns
+		if t.Offsets != nil {
+			column = int(t.Indices[i])
+		}
+		if math.IsNaN(float64(v)) {
+			counts[column]--
+		} else {
+			sums[column] += float64(v)
+		}
+	}
+	for column := range sums {
+		sums[column] /= counts[column]
+	}
+	return sums
+}
+
+// lineUp returns a row of values for each of the table's, with a filler for those that were left out.
+func lineUp[T any](d *dataset, values []T, width int, filler T) []T {
+	if len(d.kept) == d.Rows {
+		return values
+	}
+	all := slices.Repeat([]T{filler}, d.Rows*width)
+	for i, row := range d.kept {
+		copy(all[int(row)*width:], values[i*width:(i+1)*width])
+	}
+	return all
+}
+
+func textNames(t *table.Table) (names []string) {
+	for _, c := range t.Text {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// someNames lists the first of count names, on one line.
+func someNames(names []string, count int) string {
+	const most = 12
+	if count == 0 {
+		return "none"
+	}
+	list := strings.Join(names[:min(len(names), most)], ", ")
+	if count > most {
+		list += fmt.Sprintf(" and %d more", count-most)
+	}
+	return strings.Map(func(r rune) rune { return max(r, ' ') }, list)
+}
+
+// describe says which columns were used and what became of missing values, to a person and in a JSON report.
+func (d *dataset) describe(e *environment, report map[string]any) {
+	used := make([]string, d.Columns)
+	for i := range used {
+		used[i] = d.Name(i)
+	}
+	e.say("read %s of %s: %s", plural(d.Rows, "row"), plural(d.Columns, "feature"), someNames(used, d.Columns))
+	if len(d.Text) > 0 {
+		e.say("not features: %s", someNames(textNames(d.Table), len(d.Text)))
+	}
+	for _, note := range d.Notes {
+		e.say("%s", note)
+	}
+	switch dropped := d.Rows - len(d.kept); {
+	case dropped > 0:
+		e.say("left out %s with missing values; the output has a gap for each", plural(dropped, "row"))
+	case d.filled > 0:
+		e.say("filled %s with the column's mean", plural(d.filled, "missing value"))
+	default:
+		e.say("no values are missing")
+	}
+	report["rows"], report["columns"], report["features"], report["text_columns"] = d.Rows, d.Columns, used, append([]string{}, textNames(d.Table)...)
+	report["dropped_rows"], report["filled_values"], report["notes"] = d.Rows-len(d.kept), d.filled, append([]string{}, d.Notes...)
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/kiln/kiln/formats/table"
+	"github.com/kiln/kiln/umap"
+)
+
+type umapCommand struct {
+	Fit       umapFitCommand       `cmd:"" help:"Embed the rows of a table."`
+	Transform umapTransformCommand `cmd:"" help:"Place new rows by a model."`
+}
+
+type umapFitCommand struct {
+	Data string `arg:"" help:"A CSV, TSV, .npy or Matrix Market file, perhaps gzipped."`
+	embeddingFlags
+	Neighbors  int     `default:"15" placeholder:"K" help:"The size of a neighbourhood, with the row itself (default: ${default})."`
+	MinDist    float64 `default:"0.1" placeholder:"D" help:"How closely points may pack (default: ${default})."`
+	Spread     float64 `default:"1" placeholder:"S" help:"The scale of the map (default: ${default})."`
+	Components int     `default:"2" placeholder:"C" help:"The map's dimensions (default: ${default})."`
+	Epochs     *int    `placeholder:"N" help:"Passes over the graph (default: by the table's size)."`
+	Init       string  `enum:"spectral,pca,random" default:"spectral" placeholder:"spectral|pca|random" help:"Where the layout starts."`
+	Supervised bool    `help:"Let the labels pull their classes together. An empty label, or NA, is unknown."`
+	Parametric bool    `help:"Fit a network, whose model is small and does not hold the rows."`
+	Hidden     []int   `placeholder:"W,W" help:"The widths of its hidden layers (default: 100,100,100)."`
+	Model      string  `placeholder:"FILE" help:"Also write the model: GGUF if the name ends in .gguf, and otherwise safetensors."`
+	searchFlags
+	tableFlags
+}
+
+func (c umapFitCommand) Validate() error {
+	switch {
+	case c.Supervised && c.Label == "" && c.Labels == "":
+		return errors.New("--supervised needs --label or --labels")
+	case c.Hidden != nil && !c.Parametric:
+		return errors.New("--hidden needs --parametric")
+	}
+	return c.check(c.tableFlags)
+}
+
+func (c umapFitCommand) fitOptions(d *dataset, labels *table.TextColumn) []umap.Option {
+	options := []umap.Option{
+		umap.WithNeighbors(c.Neighbors), umap.WithMinDist(c.MinDist), umap.WithSpread(c.Spread), umap.WithComponents(c.Components), umap.WithInit(umap.Init(c.Init)),
+		umap.WithMetric(c.Metric), umap.WithSeed(c.Seed), umap.WithSearch(c.method()...), umap.WithColumnNames(d.Names),
+	}
+	if c.Epochs != nil {
+		options = append(options, umap.WithEpochs(*c.Epochs))
+	}
+	if c.Standardize {
+		options = append(options, umap.Standardize())
+	}
+	if c.Parametric {
+		options = append(options, umap.Parametric(c.Hidden...))
+	}
+	if c.Supervised {
+		codes, classes := map[string]int32{"": -1, "NA": -1}, make([]int32, len(d.kept))
+		for i, row := range d.kept {
+			if _, seen := codes[labels.Cells[row]]; !seen {
+				codes[labels.Cells[row]] = int32(len(codes))
+			}
+			classes[i] = codes[labels.Cells[row]]
+		}
+		options = append(options, umap.WithLabels(classes))
+	}
+	return options
+}
+
+func (c umapFitCommand) Run(e *environment) error {
+	if err := c.checkOutputs(nonEmpty(c.Model), c.Data); err != nil {
+		return err
+	}
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+	d, err := c.load(c.Data, nonEmpty(c.Label)...)
+	if err != nil {
+		return err
+	}
+	labels, err := c.labelsOf(d)
+	if err != nil {
+		return err
+	}
+	report := map[string]any{"backend": s.Backend()}
+	d.describe(e, report)
+
+	var model *umap.Model
+	update, finish := e.progress("fitting")
+	seconds, err := timed(s, func() (err error) {
+		model, err = umap.Fit(e.ctx, d.matrix, append(c.fitOptions(d, labels), umap.WithSession(s), umap.WithProgress(update))...)
+		return err
+	})
+	if finish(); err != nil {
+		return err
+	}
+	files := c.files(embedding{
+		source: c.Data, dataset: d, labels: labels, positions: model.Embedding(), axes: c.Components,
+		method: fmt.Sprintf("%d neighbours, min dist %v, %v", c.Neighbors, c.MinDist, c.Metric),
+	})
+	if err := writeWithModel(files, model, c.Model); err != nil {
+		return err
+	}
+	report["seconds"], report["connected_components"], report["warnings"] = seconds, model.ConnectedComponents(), append([]string{}, model.Warnings()...)
+	if c.Parametric {
+		report["losses"] = append([]float64{}, model.Losses()...)
+	}
+	return e.report(report, func(w io.Writer) {
+		for _, warning := range model.Warnings() {
+			fmt.Fprintln(w, "warning:", warning)
+		}
+		if n := model.ConnectedComponents(); n > 1 {
+			fmt.Fprintf(w, "the graph has %d separate parts; the gaps between them mean little\n", n)
+		}
+		fmt.Fprintf(w, "fitted in %s, and wrote %s\n", duration(seconds), someNames(append(slices.Clone(c.Output), nonEmpty(c.Model)...), len(files)+len(nonEmpty(c.Model))))
+	})
+}
+
+type umapTransformCommand struct {
+	Model string `arg:"" help:"A model from kiln umap fit."`
+	Data  string `arg:"" help:"A table with the model's columns. If both have names, the order is free and other columns are passed over."`
+	embeddingFlags
+	tableFlags
+}
+
+func (c umapTransformCommand) Run(e *environment) error {
+	if err := c.checkOutputs(nil, c.Data, c.Model); err != nil {
+		return err
+	}
+	s, err := e.session()
+	if err != nil {
+		return err
+	}
+	model, err := umap.Load(c.Model)
+	if err != nil {
+		return err
+	}
+	d, err := c.read(model)
+	if err != nil {
+		return err
+	}
+	labels, err := c.labelsOf(d)
+	if err != nil {
+		return err
+	}
+	report := map[string]any{"backend": s.Backend()}
+	d.describe(e, report)
+
+	var positions []float32
+	update, finish := e.progress("placing")
+	seconds, err := timed(s, func() (err error) {
+		positions, err = model.Transform(e.ctx, d.matrix, umap.WithSession(s), umap.WithProgress(update))
+		return err
+	})
+	if finish(); err != nil {
+		return err
+	}
+	files := c.files(embedding{source: c.Data, dataset: d, labels: labels, positions: positions, axes: model.Components(), method: "placed by a model"})
+	if err := writeWithModel(files, nil, ""); err != nil {
+		return err
+	}
+	report["seconds"] = seconds
+	return e.report(report, func(w io.Writer) {
+		fmt.Fprintf(w, "placed in %s, and wrote %s\n", duration(seconds), someNames(c.Output, len(c.Output)))
+	})
+}
+
+// read returns the model's columns of the table. Its means fill gaps, so that a row does not depend on the others.
+func (c umapTransformCommand) read(model *umap.Model) (*dataset, error) {
+	o := c.options()
+	o.Text, o.Numbers = nonEmpty(c.Label), model.ColumnNames()
+	t, err := readTable(c.Data, o)
+	switch {
+	case errors.Is(err, table.ErrColumn):
+		return nil, fmt.Errorf("the table lacks a column of the model's or of the flags: %w", err)
+	case err != nil:
+		return nil, err
+	case t.Columns != model.Columns():
+		return nil, fmt.Errorf("%s: got %s, and the model has %d", c.Data, plural(t.Columns, "column")+" of numbers", model.Columns())
+	}
+	return c.complete(c.Data, t, model.ColumnMeans())
+}

@@ -1,0 +1,151 @@
+package umap
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Graph is the symmetric fuzzy graph of a fit, in compressed sparse row form. Row i
+// has edges to Columns[Offsets[i]:Offsets[i+1]], which ascend, with weights above 0 and up to 1.
+type Graph struct {
+	Offsets []int32
+	Columns []int32
+	Weights []float32
+}
+
+func (g *Graph) rows() int { return len(g.Offsets) - 1 }
+
+func (c *config) memberships(s *tensor.Session, neighbors *knn.Neighbors, query bool) *tensor.Tensor {
+	distances := tensor.Wrap(s, neighbors.Distances, len(neighbors.Distances)/neighbors.K, neighbors.K)
+	return s.Apply(membershipsOp, tensor.Attrs{"local_connectivity": c.LocalConnectivity, "query": query}, distances)
+}
+
+// fuzzyGraph returns the graph of some neighbours, without the edges that would never act in so many epochs.
+func (c *config) fuzzyGraph(neighbors *knn.Neighbors, labels []int32, epochs int) (*Graph, error) {
+	s := c.session.Scope()
+	defer s.Close()
+	indices := tensor.Wrap(s, neighbors.Indices, len(neighbors.Indices)/neighbors.K, neighbors.K)
+	parts, err := s.Run(fuzzyGraphOp, tensor.Attrs{"mix": c.MixRatio}, indices, c.memberships(s, neighbors, false))
+	if err != nil {
+		return nil, err
+	}
+	offsets, offsetsErr := parts[0].Int32s()
+	columns, columnsErr := parts[1].Int32s()
+	weights, weightsErr := parts[2].Float32s()
+	if err := cmp.Or(offsetsErr, columnsErr, weightsErr); err != nil {
+		return nil, err
+	}
+	g := &Graph{offsets, columns, weights}
+	if labels != nil {
+		g.supervise(labels, c.TargetWeight)
+	}
+	g.prune(max(g.strongest()/float32(epochs), math.SmallestNonzeroFloat32))
+	return g, nil
+}
+
+func (g *Graph) strongest() (w float32) {
+	for _, weight := range g.Weights {
+		if weight > w {
+			w = weight
+		}
+	}
+	return w
+}
+
+// supervise weakens the edges between classes, and then has each row hold its
+// strongest edge fully again. It works on logarithms, since a target weight near 1
+// takes a row with no neighbour of its class below the range of any float.
+func (g *Graph) supervise(labels []int32, targetWeight float64) {
+	logWeight := func(i int, at int32) float64 {
+		switch a, b, w := labels[i], labels[g.Columns[at]], math.Log(float64(g.Weights[at])); {
+		case a < 0 || b < 0:
+			return w - 1
+		case a != b:
+			return w - 2.5/(1-targetWeight)
+		default:
+			return w
+		}
+	}
+	peaks := slices.Repeat([]float64{-math.MaxFloat64}, g.rows())
+	for i := range peaks {
+		for at := g.Offsets[i]; at < g.Offsets[i+1]; at++ {
+			peaks[i] = max(peaks[i], logWeight(i, at))
+		}
+	}
+	for i := range peaks {
+		for at := g.Offsets[i]; at < g.Offsets[i+1]; at++ {
+			w := logWeight(i, at)
+			a, b := math.Exp(w-peaks[i]), math.Exp(w-peaks[g.Columns[at]])
+			g.Weights[at] = float32(a + b - a*b)
+		}
+	}
+}
+
+// prune drops the edges below a weight.
+func (g *Graph) prune(least float32) {
+	var kept, at int32
+	for i := range g.rows() {
+		for ; at < g.Offsets[i+1]; at++ {
+			if g.Weights[at] >= least {
+				g.Columns[kept], g.Weights[kept] = g.Columns[at], g.Weights[at]
+				kept++
+			}
+		}
+		g.Offsets[i+1] = kept
+	}
+	g.Columns, g.Weights = g.Columns[:kept], g.Weights[:kept]
+}
+
+// components returns the rows of each connected component, in breadth-first order.
+func (g *Graph) components() (components [][]int32) {
+	seen, order := make([]bool, g.rows()), make([]int32, 0, g.rows())
+	for root := range seen {
+		if seen[root] {
+			continue
+		}
+		first := len(order)
+		seen[root], order = true, append(order, int32(root))
+		for next := first; next < len(order); next++ {
+			for _, j := range g.Columns[g.Offsets[order[next]]:g.Offsets[order[next]+1]] {
+				if !seen[j] {
+					seen[j], order = true, append(order, j)
+				}
+			}
+		}
+		components = append(components, order[first:len(order):len(order)])
+	}
+	return components
+}
+
+// part returns the graph of one component, whose rows have the given places in it.
+func (g *Graph) part(rows, places []int32) Graph {
+	edges := 0
+	for _, i := range rows {
+		edges += int(g.Offsets[i+1] - g.Offsets[i])
+	}
+	p := Graph{make([]int32, 1, len(rows)+1), make([]int32, 0, edges), make([]float32, 0, edges)}
+	for _, i := range rows {
+		for _, j := range g.Columns[g.Offsets[i]:g.Offsets[i+1]] {
+			p.Columns = append(p.Columns, places[j])
+		}
+		p.Weights = append(p.Weights, g.Weights[g.Offsets[i]:g.Offsets[i+1]]...)
+		p.Offsets = append(p.Offsets, int32(len(p.Columns)))
+	}
+	return p
+}
+
+// spread returns the graph in terms of all rows, of which later copies have no edges.
+func (g *Graph) spread(c copies) *Graph {
+	if !c.any() {
+		return g
+	}
+	all := &Graph{make([]int32, len(c.fitted)+1), gather(c.rows, 1, g.Columns), g.Weights}
+	for i, fitted := range c.fitted {
+		all.Offsets[i+1] = max(all.Offsets[i], g.Offsets[fitted+1])
+	}
+	return all
+}

@@ -1,0 +1,84 @@
+package umap
+
+import (
+	"sync"
+
+	"github.com/kiln/kiln/internal/columns"
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Model is a fitted embedding. It never changes and is safe for concurrent use, so
+// the slices that its methods return must not be changed either.
+type Model struct {
+	settings          settings
+	means, deviations []float64 // of the columns that it was fitted to
+	sparse            bool
+
+	// What a fit found, in terms of all its rows. A parametric model that was loaded has none of it.
+	embedding  []float32
+	neighbors  *knn.Neighbors
+	graph      *Graph
+	components int
+	warnings   []string
+
+	// A classic model has its distinct rows and their positions.
+	rows    *knn.Matrix
+	index   *knn.Index // nil for a single row
+	anchors []float32
+	setOnce sync.Once
+	set     *rowSet
+
+	// A parametric model has a network.
+	layers map[string]tensor.Array
+	losses []float64
+}
+
+// Embedding returns the position of each row of the fit, in row-major order. A
+// parametric model's file does not hold it, nor the graph or the neighbours.
+func (m *Model) Embedding() []float32 { return m.embedding }
+
+// Components returns the dimensions of a position.
+func (m *Model) Components() int { return m.settings.Components }
+
+// Columns returns the number of values in a row.
+func (m *Model) Columns() int { return len(m.means) }
+
+// ColumnNames returns those of [WithColumnNames], or nil.
+func (m *Model) ColumnNames() []string { return m.settings.Names }
+
+// ColumnMeans returns the mean of each column of the first fit, with which missing values can be filled.
+func (m *Model) ColumnMeans() []float64 { return m.means }
+
+// Metric returns the distance between rows.
+func (m *Model) Metric() knn.Metric { return m.settings.Metric }
+
+// Curve returns the a and b of the similarity 1/(1 + a·d²ᵇ) between positions.
+func (m *Model) Curve() (a, b float64) { return m.settings.A, m.settings.B }
+
+// Neighbors returns the nearest other distinct rows to each row of the fit. Of equal rows, the first is listed.
+func (m *Model) Neighbors() *knn.Neighbors { return m.neighbors }
+
+// Graph returns the fuzzy graph of the fit. A row that repeats an earlier one has no edges.
+func (m *Model) Graph() *Graph { return m.graph }
+
+// ConnectedComponents returns how many parts of the graph have no edge between them.
+// Where parts lie in the embedding says little about how far apart they are.
+func (m *Model) ConnectedComponents() int { return m.components }
+
+// Warnings says where the fit could not do as it was asked, and what it did.
+func (m *Model) Warnings() []string { return m.warnings }
+
+// IsParametric reports whether the model is a network.
+func (m *Model) IsParametric() bool { return m.settings.Parametric }
+
+// Losses returns a network's mean loss in each epoch of its training so far.
+func (m *Model) Losses() []float64 { return m.losses }
+
+// standardized returns rows as the search for neighbours sees them.
+func (m *Model) standardized(rows *knn.Matrix, threads int) (*knn.Matrix, error) {
+	if !m.settings.Standardize {
+		return rows, nil
+	}
+	return columns.Standard(m.means, m.deviations, m.sparse).Apply(rows, threads)
+}

@@ -1,0 +1,279 @@
+package umap
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
+)
+
+const (
+	maxEpochs     = 1 << 20
+	maxComponents = 1024
+	maxWidth      = 1 << 16 // of a layer, and of a batch
+)
+
+// Option is a setting of [Fit]. Of two that disagree, the later holds.
+type Option func(*config)
+
+// Init is a way to choose the positions that the layout starts from.
+type Init string
+
+// The starts.
+const (
+	// Spectral uses the graph's eigenvectors, or PCA if the solver does not converge.
+	Spectral Init = "spectral"
+	// PCA uses the rows' principal components.
+	PCA Init = "pca"
+	// Random scatters the rows evenly.
+	Random Init = "random"
+)
+
+// settings is what a model remembers of its options. It is stored as JSON.
+type settings struct {
+	Neighbors         int        `json:"neighbors"`
+	Components        int        `json:"components"`
+	Metric            knn.Metric `json:"metric"`
+	MinDist           float64    `json:"min_dist"`
+	Spread            float64    `json:"spread"`
+	A                 float64    `json:"a"` // 0 until fitted or given
+	B                 float64    `json:"b"`
+	Epochs            int        `json:"epochs"`        // -1 for the default
+	LearningRate      float64    `json:"learning_rate"` // 0 for the default
+	Repulsion         float64    `json:"repulsion"`
+	NegativeSamples   int        `json:"negative_samples"`
+	LocalConnectivity float64    `json:"local_connectivity"`
+	MixRatio          float64    `json:"mix_ratio"`
+	TargetWeight      float64    `json:"target_weight"`
+	Init              Init       `json:"init"`
+	Seed              uint64     `json:"seed,string"`
+	Standardize       bool       `json:"standardize"`
+	Parametric        bool       `json:"parametric"`
+	Hidden            []int      `json:"hidden,omitempty"`
+	BatchSize         int        `json:"batch_size,omitempty"`
+	Names             []string   `json:"names,omitempty"`
+}
+
+var defaults = settings{
+	Neighbors: 15, Components: 2, MinDist: 0.1, Spread: 1, Epochs: -1, Repulsion: 1, NegativeSamples: 5,
+	LocalConnectivity: 1, MixRatio: 1, TargetWeight: 0.5, Init: Spectral, BatchSize: 1000,
+}
+
+type config struct {
+	settings
+	session  *tensor.Session
+	progress func(done, total int)
+	labels   []int32
+	start    []float32
+	known    *knn.Neighbors
+	search   []knn.Option
+	invalid  string // what an option found wrong with its argument
+	reported int    // of the progress
+}
+
+// WithSession sets the session whose device and threads do the work. The
+// default, also for nil, is [tensor.DefaultSession].
+func WithSession(s *tensor.Session) Option { return func(c *config) { c.session = s } }
+
+// WithProgress sets a function that is told how much of the work is done, as in [knn.WithProgress].
+func WithProgress(f func(done, total int)) Option { return func(c *config) { c.progress = f } }
+
+// WithSeed sets the seed. The default is 0.
+func WithSeed(seed uint64) Option { return func(c *config) { c.Seed = seed } }
+
+// WithNeighbors sets the size of a row's neighbourhood, which counts the row itself. The default is 15, and the least 2.
+func WithNeighbors(k int) Option { return func(c *config) { c.Neighbors = k } }
+
+// WithComponents sets the dimensions of the embedding, from 1 to 1,024. The default is 2.
+func WithComponents(n int) Option { return func(c *config) { c.Components = n } }
+
+// WithMetric sets the distance between rows. The default is [knn.Euclidean].
+func WithMetric(m knn.Metric) Option { return func(c *config) { c.Metric = m } }
+
+// WithMinDist sets how closely positions may pack, from 0 up to the spread. The default is 0.1.
+func WithMinDist(d float64) Option { return func(c *config) { c.MinDist = d } }
+
+// WithSpread sets the scale of the embedding. The default is 1.
+func WithSpread(spread float64) Option { return func(c *config) { c.Spread = spread } }
+
+// WithCurve gives the positive a and b of the similarity 1/(1 + a·d²ᵇ), which
+// otherwise follow from the minimum distance and the spread.
+func WithCurve(a, b float64) Option {
+	return func(c *config) {
+		if c.A, c.B = a, b; a == 0 || b == 0 {
+			c.invalid = "the curve's a and b: got 0, want more"
+		}
+	}
+}
+
+// WithEpochs sets the passes over the graph, up to 2²⁰. The default is 500 for up to
+// 10,000 rows, and otherwise 200; for a network it is 100, cut short at 8,000 steps.
+// With 0, the embedding is the start.
+func WithEpochs(n int) Option {
+	return func(c *config) {
+		if c.Epochs = n; n < 0 {
+			c.invalid = fmt.Sprintf("epochs: got %d, want 0 or more", n)
+		}
+	}
+}
+
+// WithLearningRate sets Adam's first rate. The default is 1, or 0.001 for a network.
+func WithLearningRate(rate float64) Option {
+	return func(c *config) {
+		if c.LearningRate = rate; rate == 0 {
+			c.invalid = "learning rate: got 0, want more"
+		}
+	}
+}
+
+// WithRepulsion sets the weight γ of the push from random rows. The default is 1.
+func WithRepulsion(gamma float64) Option { return func(c *config) { c.Repulsion = gamma } }
+
+// WithNegativeSamples sets the random rows for each edge that acts, up to 1,000. The default is 5.
+func WithNegativeSamples(n int) Option { return func(c *config) { c.NegativeSamples = n } }
+
+// WithLocalConnectivity sets how many neighbours a row holds with full strength. The default is 1.
+func WithLocalConnectivity(n float64) Option { return func(c *config) { c.LocalConnectivity = n } }
+
+// WithMixRatio blends the fuzzy union of two rows' memberships (1, the default) with their intersection (0).
+func WithMixRatio(ratio float64) Option { return func(c *config) { c.MixRatio = ratio } }
+
+// WithInit sets the start. The default is [Spectral].
+func WithInit(init Init) Option { return func(c *config) { c.Init, c.start = init, nil } }
+
+// WithStart gives the start: a position for each row, in row-major order.
+func WithStart(positions []float32) Option { return func(c *config) { c.start = positions } }
+
+// WithLabels supervises the fit with a class for each row, or -1 where it is unknown.
+func WithLabels(labels []int32) Option { return func(c *config) { c.labels = labels } }
+
+// WithTargetWeight sets how much labels count, from 0 to 1. The default is 0.5.
+func WithTargetWeight(weight float64) Option { return func(c *config) { c.TargetWeight = weight } }
+
+// WithKnownNeighbors gives each row's nearest other rows, as [knn.Graph] does, so
+// that they are not searched for. It needs one fewer than [WithNeighbors], and ignores any more.
+func WithKnownNeighbors(neighbors *knn.Neighbors) Option {
+	return func(c *config) { c.known = neighbors }
+}
+
+// WithSearch passes [knn.Exact], [knn.Approximate] or [knn.WithEffort] to the search for neighbours.
+func WithSearch(options ...knn.Option) Option { return func(c *config) { c.search = options } }
+
+// Standardize gives each column a standard deviation of 1 before anything else, and
+// makes a constant one 0. Dense columns are also centred. The model does the same to new rows.
+func Standardize() Option { return func(c *config) { c.Standardize = true } }
+
+// WithColumnNames has the model remember what its columns are called.
+func WithColumnNames(names []string) Option { return func(c *config) { c.Names = slices.Clone(names) } }
+
+// Parametric fits a network with hidden ReLU layers of the given widths, by default
+// three of 100. Such a model does not hold the rows, and its transform is one forward pass.
+func Parametric(hidden ...int) Option {
+	if len(hidden) == 0 {
+		hidden = []int{100, 100, 100}
+	}
+	return func(c *config) { c.Parametric, c.Hidden = true, slices.Clone(hidden) }
+}
+
+// WithBatchSize sets the most edges in a step of a network's training, from 2 to 65,536. The default is 1,000.
+func WithBatchSize(edges int) Option { return func(c *config) { c.BatchSize = edges } }
+
+// configure applies options to some settings, and gives the result a scope of its session, which the caller closes.
+func configure(ctx context.Context, s settings, options []Option) (*config, error) {
+	c := &config{settings: s}
+	for _, o := range options {
+		if o != nil {
+			o(c)
+		}
+	}
+	if ctx == nil {
+		c.invalid = "the context is nil"
+	}
+	if c.invalid != "" {
+		return nil, fmt.Errorf("%s: %w", c.invalid, tensor.ErrArgument)
+	}
+	if c.session == nil {
+		c.session = tensor.DefaultSession()
+	}
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	if err := c.session.WithContext(ctx).Err(); err != nil {
+		return nil, err
+	}
+	c.session = c.session.WithContext(ctx).Unrecorded().Scope()
+	return c, nil
+}
+
+func (s *settings) check() error {
+	type limit struct {
+		name           string
+		got, low, high float64
+	}
+	limits := []limit{
+		{"neighbors", float64(s.Neighbors), 2, math.MaxInt32}, {"components", float64(s.Components), 1, maxComponents},
+		{"spread", s.Spread, 1e-3, 1e3}, {"min dist", s.MinDist, 0, s.Spread}, {"the curve's a", s.A, 0, 1e15}, {"the curve's b", s.B, 0, 100},
+		{"epochs", float64(s.Epochs), -1, maxEpochs}, {"learning rate", s.LearningRate, 0, 1e6}, {"repulsion", s.Repulsion, 0, 1e6},
+		{"negative samples", float64(s.NegativeSamples), 0, maxNegativeSamples}, {"local connectivity", s.LocalConnectivity, 0, 1e6},
+		{"mix ratio", s.MixRatio, 0, 1}, {"target weight", s.TargetWeight, 0, 1}, {"batch size", float64(s.BatchSize), 2, maxWidth},
+		{"hidden layers", float64(len(s.Hidden)), 0, 256},
+	}
+	for _, width := range s.Hidden {
+		limits = append(limits, limit{"a hidden layer's width", float64(width), 1, maxWidth})
+	}
+	for _, l := range limits {
+		if !(l.got >= l.low && l.got <= l.high) {
+			return fmt.Errorf("%s: got %v, want %v to %v: %w", l.name, l.got, max(l.low, 0), l.high, tensor.ErrArgument)
+		}
+	}
+	switch {
+	case s.Init != Spectral && s.Init != PCA && s.Init != Random:
+		return fmt.Errorf("init: got %q, want %s, %s or %s: %w", s.Init, Spectral, PCA, Random, tensor.ErrArgument)
+	case s.Metric == knn.Precomputed && (s.Standardize || s.Parametric):
+		return fmt.Errorf("precomputed distances can be neither standardised nor given to a network: %w", tensor.ErrArgument)
+	}
+	return nil
+}
+
+// checkRows checks what has to match the rows of a fit.
+func (c *config) checkRows(rows *knn.Matrix) error {
+	if rows == nil || rows.Rows() == 0 {
+		return fmt.Errorf("there are no rows: %w", knn.ErrTooFewRows)
+	}
+	n := rows.Rows()
+	switch {
+	case c.labels != nil && len(c.labels) != n:
+		return fmt.Errorf("labels: got %d for %d rows: %w", len(c.labels), n, tensor.ErrShape)
+	case slices.ContainsFunc(c.labels, func(label int32) bool { return label < -1 }):
+		return fmt.Errorf("labels: got %d, want a class from 0, or -1: %w", slices.Min(c.labels), tensor.ErrArgument)
+	case c.start != nil && c.Parametric:
+		return fmt.Errorf("a network takes no start: %w", tensor.ErrArgument)
+	case c.start != nil && len(c.start) != n*c.Components:
+		return fmt.Errorf("start: got %d values, want %d for each of %d rows: %w", len(c.start), c.Components, n, tensor.ErrShape)
+	case !finite(c.start):
+		return fmt.Errorf("start: a value is not finite: %w", tensor.ErrArgument)
+	case c.Names != nil && len(c.Names) != rows.Columns():
+		return fmt.Errorf("column names: got %d for %d columns: %w", len(c.Names), rows.Columns(), tensor.ErrShape)
+	case c.Metric == knn.Precomputed && rows.Columns() != n:
+		return fmt.Errorf("precomputed distances: got %d×%d, want a square: %w", n, rows.Columns(), tensor.ErrShape)
+	}
+	return nil
+}
+
+func finite[T float32 | float64](values []T) bool {
+	return !slices.ContainsFunc(values, func(v T) bool { return !(math.Abs(float64(v)) <= math.MaxFloat64) })
+}
+
+// stage returns a function that reports a part of the work, which lies between two shares of the whole.
+func (c *config) stage(from, to float64) func(done, total int) {
+	const steps = 1000
+	return func(done, total int) {
+		if at := int(steps * (from + (to-from)*float64(done)/float64(max(total, 1)))); c.progress != nil && at > c.reported {
+			c.reported = at
+			c.progress(at, steps)
+		}
+	}
+}

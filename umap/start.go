@@ -1,0 +1,200 @@
+package umap
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/spectral"
+	"github.com/kiln/kiln/knn"
+)
+
+// The streams of random numbers that a seed gives.
+const (
+	scatterStream = iota
+	noiseStream
+	edgeStream
+	componentStreams
+)
+
+func (c *config) random(stream int) *rand.Rand { return rand.New(rand.NewPCG(c.Seed, uint64(stream))) }
+
+// startPositions returns the positions that the layout starts from, each axis from 0 to 10.
+func (f *fit) startPositions(ctx context.Context) (positions []float32, err error) {
+	switch {
+	case f.start != nil:
+		positions = gather(f.start, f.Components, f.copies.rows)
+	case f.Init == Spectral && f.rows.Rows() > f.Components+1:
+		if positions, err = f.spectralStart(ctx); positions == nil && err == nil {
+			f.warn("the eigensolver did not converge, as on a graph that is nearly disconnected, so the layout starts from PCA")
+		}
+	case f.Init == Random:
+		positions = make([]float32, f.rows.Rows()*f.Components)
+		scatter(f.random(scatterStream), positions, f.Components, 0)
+	}
+	if positions == nil && err == nil {
+		positions, err = f.principal(ctx, f.rows)
+	}
+	if err != nil {
+		return nil, err
+	}
+	scaleTo(positions, 10)
+	noise := f.random(noiseStream)
+	for i := range positions {
+		positions[i] += float32(1e-4 * noise.NormFloat64())
+	}
+	for axis := range f.Components {
+		low, high := positions[axis], positions[axis]
+		for at := axis; at < len(positions); at += f.Components {
+			low, high = min(low, positions[at]), max(high, positions[at])
+		}
+		for at := axis; at < len(positions) && high > low; at += f.Components {
+			positions[at] = 10 * (positions[at] - low) / (high - low)
+		}
+	}
+	return positions, nil
+}
+
+// scatter makes the axes from the first on uniform between -1 and 1.
+func scatter(r *rand.Rand, positions []float32, axes, first int) {
+	for at := range positions {
+		if at%axes >= first {
+			positions[at] = 2*r.Float32() - 1
+		}
+	}
+}
+
+// scaleTo gives values a largest magnitude, unless they are all 0.
+func scaleTo(values []float32, magnitude float32) {
+	largest := max(slices.Max(values), -slices.Min(values))
+	for i := 0; i < len(values) && largest > 0; i++ {
+		values[i] = values[i] / largest * magnitude
+	}
+}
+
+// principal returns the principal components of some rows between -1 and 1, with random axes for those that they lack.
+func (f *fit) principal(ctx context.Context, rows *knn.Matrix) (positions []float32, err error) {
+	positions, found := make([]float32, rows.Rows()*f.Components), 0
+	if f.Metric != knn.Precomputed {
+		if positions, found, err = spectral.PCA(ctx, rows, f.Components, f.Seed, f.session.Threads()); err != nil {
+			return nil, err
+		}
+	}
+	scaleTo(positions, 1)
+	scatter(f.random(scatterStream), positions, f.Components, found)
+	return positions, nil
+}
+
+// spectralStart lays each component out by its eigenvectors, around a centre of its own.
+// It returns nil if the solver fails.
+func (f *fit) spectralStart(ctx context.Context) ([]float32, error) {
+	axes, threads := f.Components, f.session.Threads()
+	centres, radii, err := f.centres(ctx)
+	if err != nil {
+		return nil, err
+	}
+	places, positions := make([]int32, f.rows.Rows()), make([]float32, f.rows.Rows()*axes)
+	var failed atomic.Bool
+	solve := func(_, component int) {
+		rows := f.components[component]
+		own := make([]float32, len(rows)*axes)
+		if len(f.components) > 1 && len(rows) < max(2*axes, axes+2) {
+			scatter(f.random(componentStreams+component), own, axes, 0)
+		} else {
+			for place, i := range rows {
+				places[i] = int32(place)
+			}
+			own = spectral.Eigenvectors(ctx, spectral.Graph(f.graph.part(rows, places)), axes, f.Seed, threads)
+		}
+		if own == nil {
+			failed.Store(true)
+			return
+		}
+		scaleTo(own, radii[component])
+		for at, v := range own {
+			positions[int(rows[at/axes])*axes+at%axes] = centres[component*axes+at%axes] + v
+		}
+	}
+	// A large component keeps every thread busy, and small ones take one each.
+	var small []int
+	for component, rows := range f.components {
+		if len(rows)*threads*4 < len(places) {
+			small = append(small, component)
+		} else if !failed.Load() {
+			solve(0, component)
+		}
+	}
+	cpu.Run(threads, len(small), cpu.TaskFunc(func(worker, task int) {
+		if !failed.Load() {
+			solve(worker, small[task])
+		}
+	}))
+	if failed.Load() {
+		positions = nil
+	}
+	return positions, ctx.Err()
+}
+
+// centres returns where each component lies, and half the way from there to the nearest other.
+func (f *fit) centres(ctx context.Context) (centres, radii []float32, err error) {
+	count, axes := len(f.components), f.Components
+	centres = make([]float32, count*axes)
+	switch half := (count + 1) / 2; {
+	case count == 1:
+		return centres, []float32{1}, nil
+	case count <= 2*axes:
+		for i := range count {
+			centres[i*axes+i%half] = float32(1 - 2*(i/half))
+		}
+	default:
+		centroids, err := f.centroids()
+		if err == nil {
+			centres, err = f.principal(ctx, centroids)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	places, err := knn.Dense(centres, axes)
+	if err != nil {
+		return nil, nil, err
+	}
+	nearest, err := knn.Graph(ctx, places, 1, knn.WithSession(f.session), knn.WithSeed(f.Seed))
+	if err != nil {
+		return nil, nil, fmt.Errorf("the components' centres: %w", err)
+	}
+	for _, gap := range nearest.Distances {
+		radii = append(radii, cmp.Or(gap/2, 1/float32(count)))
+	}
+	return centres, radii, nil
+}
+
+// centroids returns the mean of each component's rows.
+func (f *fit) centroids() (*knn.Matrix, error) {
+	offsets, columns, means := []int{0}, []int32{}, []float32{}
+	sums := make([]float64, f.rows.Columns())
+	for _, rows := range f.components {
+		for _, i := range rows {
+			indices, values := f.rows.Entries(int(i))
+			for j, v := range values {
+				if indices != nil {
+					j = int(indices[j])
+				}
+				sums[j] += float64(v)
+			}
+		}
+		for j, sum := range sums {
+			if sum != 0 {
+				columns, means = append(columns, int32(j)), append(means, float32(max(-math.MaxFloat32, min(sum/float64(len(rows)), math.MaxFloat32))))
+			}
+		}
+		offsets = append(offsets, len(means))
+		clear(sums)
+	}
+	return knn.CSR(offsets, columns, means, len(sums))
+}

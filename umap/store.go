@@ -1,0 +1,169 @@
+package umap
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
+)
+
+const (
+	formatVersion = 1
+	headerKey     = "kiln.umap"
+	indexPrefix   = "index."
+	networkPrefix = "network."
+)
+
+// header is the JSON under headerKey in a file's metadata.
+type header struct {
+	Version    int      `json:"version"`
+	Settings   settings `json:"settings"`
+	Sparse     bool     `json:"sparse"`
+	Components int      `json:"connected_components"`
+	Warnings   []string `json:"warnings,omitempty"`
+}
+
+// Save is [Model.Write] to a file, in the [FormatOf] its name. It appears whole or not at all.
+func (m *Model) Save(path string) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return m.Write(w, FormatOf(path)) })
+}
+
+// Write writes the model with its settings and preprocessing. A classic model holds the
+// rows of the fit, and a parametric one only their columns' means and deviations.
+func (m *Model) Write(w io.Writer, format Format) error {
+	if m == nil || m.Columns() == 0 {
+		return named("Write", fmt.Errorf("the model has not been fitted: %w", tensor.ErrArgument))
+	}
+	text, err := json.Marshal(header{formatVersion, m.settings, m.sparse, m.components, m.warnings})
+	if err != nil {
+		return named("Write", err)
+	}
+	return named("Write", writeArrays(w, format, m.arrays(), string(text)))
+}
+
+func vector[T tensor.Element](values []T) tensor.Array { return tensor.ArrayOf(values, len(values)) }
+
+func (m *Model) arrays() map[string]tensor.Array {
+	arrays := map[string]tensor.Array{"means": vector(m.means), "deviations": vector(m.deviations)}
+	if m.IsParametric() {
+		for name, a := range m.layers {
+			arrays[networkPrefix+name] = a
+		}
+		arrays["losses"] = vector(m.losses)
+		return arrays
+	}
+	n, axes := len(m.embedding)/m.Components(), m.Components()
+	arrays["embedding"], arrays["anchors"] = tensor.ArrayOf(m.embedding, n, axes), tensor.ArrayOf(m.anchors, len(m.anchors)/axes, axes)
+	arrays["neighbors"], arrays["distances"] = tensor.ArrayOf(m.neighbors.Indices, n, m.neighbors.K), tensor.ArrayOf(m.neighbors.Distances, n, m.neighbors.K)
+	arrays["graph.offsets"], arrays["graph.columns"], arrays["graph.weights"] = vector(m.graph.Offsets), vector(m.graph.Columns), vector(m.graph.Weights)
+	if m.index != nil {
+		for name, a := range m.index.Arrays() {
+			arrays[indexPrefix+name] = a
+		}
+	}
+	return arrays
+}
+
+// Load reads a file that [Model.Save] wrote, in either format. The model transforms as the saved one did.
+func Load(path string) (*Model, error) {
+	arrays, text, err := readArrays(path)
+	if err != nil {
+		return nil, named("Load", err)
+	}
+	m, err := restore(text, &stored{arrays: arrays})
+	if err != nil {
+		return nil, named("Load", fmt.Errorf("%s: %w: %w", path, ErrFormat, err))
+	}
+	return m, nil
+}
+
+// stored hands out a file's arrays, and remembers the first that is not as it should be.
+type stored struct {
+	arrays map[string]tensor.Array
+	err    error
+}
+
+// take returns an array of finite values, whose shape may have [tensor.Dynamic] lengths.
+func take[T float32 | float64 | int32](s *stored, name string, shape ...int) []T {
+	a, want := s.arrays[name], tensor.ArrayOf([]T{}, shape...).Spec
+	matches := slices.EqualFunc(a.Shape, shape, func(got, want int) bool { return got == want || want == tensor.Dynamic })
+	if a.DType != want.DType || !matches {
+		s.err = cmp.Or(s.err, fmt.Errorf("%s: got %v, want %v", name, a.Spec, want))
+		return nil
+	}
+	if !finite(tensor.Elements[float32](a)) || !finite(tensor.Elements[float64](a)) {
+		s.err = cmp.Or(s.err, fmt.Errorf("%s: a value is not finite", name))
+	}
+	return tensor.Elements[T](a)
+}
+
+func restore(text string, s *stored) (*Model, error) {
+	var version struct{ Version int }
+	if err := json.Unmarshal([]byte(text), &version); err != nil || version.Version != formatVersion {
+		return nil, cmp.Or(err, fmt.Errorf("got version %d, and this kiln reads version %d", version.Version, formatVersion))
+	}
+	var h header
+	if err := json.Unmarshal([]byte(text), &h); err != nil {
+		return nil, err
+	}
+	m := &Model{settings: h.Settings, sparse: h.Sparse, components: h.Components, warnings: h.Warnings}
+	m.means = take[float64](s, "means", tensor.Dynamic)
+	m.deviations = take[float64](s, "deviations", len(m.means))
+	if err := cmp.Or(s.err, m.settings.check()); err != nil {
+		return nil, err
+	}
+	if m.Columns() == 0 || m.ColumnNames() != nil && len(m.ColumnNames()) != m.Columns() || m.settings.A == 0 || m.settings.B == 0 {
+		return nil, fmt.Errorf("got %d columns, %d names and the curve %v, %v", m.Columns(), len(m.ColumnNames()), m.settings.A, m.settings.B)
+	}
+	if !m.IsParametric() {
+		return m, m.restoreClassic(s)
+	}
+	m.layers, m.losses = map[string]tensor.Array{}, take[float64](s, "losses", tensor.Dynamic)
+	for layer, widths := 0, m.widths(); layer+1 < len(widths); layer++ {
+		weight, bias := layerNames(layer)
+		take[float32](s, networkPrefix+weight, widths[layer+1], widths[layer])
+		take[float32](s, networkPrefix+bias, widths[layer+1])
+		m.layers[weight], m.layers[bias] = s.arrays[networkPrefix+weight], s.arrays[networkPrefix+bias]
+	}
+	return m, s.err
+}
+
+func (m *Model) restoreClassic(s *stored) (err error) {
+	axes := m.Components()
+	m.embedding, m.anchors = take[float32](s, "embedding", tensor.Dynamic, axes), take[float32](s, "anchors", tensor.Dynamic, axes)
+	n := len(m.embedding) / axes
+	m.neighbors = &knn.Neighbors{Indices: take[int32](s, "neighbors", n, tensor.Dynamic)}
+	m.neighbors.K = len(m.neighbors.Indices) / max(n, 1)
+	m.neighbors.Distances = take[float32](s, "distances", n, m.neighbors.K)
+	g := &Graph{Offsets: take[int32](s, "graph.offsets", n+1), Columns: take[int32](s, "graph.columns", tensor.Dynamic)}
+	if g.Weights, m.graph = take[float32](s, "graph.weights", len(g.Columns)), g; s.err != nil {
+		return s.err
+	}
+	outside := func(j int32) bool { return j < 0 || int(j) >= n }
+	if g.Offsets[0] != 0 || int(g.Offsets[n]) != len(g.Columns) || !slices.IsSorted(g.Offsets) ||
+		slices.ContainsFunc(g.Columns, outside) || slices.ContainsFunc(m.neighbors.Indices, outside) {
+		return fmt.Errorf("the graph or the neighbours lead outside the %d rows", n)
+	}
+	if len(m.anchors) == axes {
+		return nil
+	}
+	arrays := map[string]tensor.Array{}
+	for name, a := range s.arrays {
+		if name, ok := strings.CutPrefix(name, indexPrefix); ok {
+			arrays[name] = a
+		}
+	}
+	if m.index, err = knn.IndexFromArrays(arrays); err != nil {
+		return err
+	}
+	if m.rows = m.index.Rows(); m.rows.Rows()*axes != len(m.anchors) || m.rows.Columns() != m.Columns() || m.index.Metric() != m.Metric() {
+		return fmt.Errorf("the index has %d×%d %v rows, and the model %d×%d %v", m.rows.Rows(), m.rows.Columns(), m.index.Metric(), len(m.anchors)/axes, m.Columns(), m.Metric())
+	}
+	return nil
+}

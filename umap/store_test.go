@@ -1,0 +1,75 @@
+package umap_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kiln/kiln/umap"
+)
+
+func TestALoadedModelIsTheSame(t *testing.T) {
+	fresh := blobRows(2, 5, 2)
+	for name, options := range kinds {
+		for file, n := range map[string]int{"m.safetensors": 40, "m.gguf": 40, "one.gguf": 1} {
+			m, path := fit(t, sparseOf(blobRows(1, n, 2)), options...), filepath.Join(t.TempDir(), file)
+			must(0, m.Save(path))
+			loaded := must(umap.Load(path))
+			if !slices.Equal(transform(t, loaded, fresh), transform(t, m, fresh)) || !slices.Equal(loaded.ColumnNames(), m.ColumnNames()) || !slices.Equal(loaded.Losses(), m.Losses()) ||
+				!m.IsParametric() && (!slices.Equal(loaded.Embedding(), m.Embedding()) || n > 1 && !reflect.DeepEqual(loaded.Graph(), m.Graph())) {
+				t.Errorf("%s in %s: the loaded model differs", name, file)
+			}
+		}
+	}
+}
+
+// The files in testdata are of format version 1, and every later version must open them.
+// Each was fitted to blobRows(1, 20, 2), and its row 1 lay at the position given here.
+var fixtures = map[string][]float32{
+	"classic-v1.safetensors": {1.0788561, 3.4863331},
+	"parametric-v1.gguf":     {0.03091981, -0.07207044},
+}
+
+func TestStoredModelsStillOpen(t *testing.T) {
+	for file, want := range fixtures {
+		m := must(umap.Load(filepath.Join("testdata", file)))
+		if got := transform(t, m, blobRows(1, 2, 2))[2:]; !slices.EqualFunc(got, want, near(1e-4)) {
+			t.Errorf("%s: got %v, want %v", file, got, want)
+		}
+	}
+}
+
+func TestBadFilesAreRefused(t *testing.T) {
+	whole := must(os.ReadFile("testdata/classic-v1.safetensors"))
+	change := func(from, to string) []byte { return bytes.Replace(whole, []byte(from), []byte(to), 1) }
+	for want, data := range map[string][]byte{
+		"version 7": change(`{\"version\":1`, `{\"version\":7`), "no kiln.umap": change("kiln.umap", "kiln.else"), "anchors": change("anchors", "anchorz"),
+		"embedding": change(`components\":2`, `components\":3`), "": whole[:len(whole)-1],
+	} {
+		path := filepath.Join(t.TempDir(), "model")
+		must(0, os.WriteFile(path, data, 0o600))
+		if _, err := umap.Load(path); !errors.Is(err, umap.ErrFormat) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	for file := range fixtures {
+		f.Add(must(os.ReadFile(filepath.Join("testdata", file))))
+	}
+	path, fresh := filepath.Join(f.TempDir(), "model"), blobRows(2, 2, 2)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		must(0, os.WriteFile(path, data, 0o600))
+		if m, err := umap.Load(path); err == nil {
+			if positions, err := m.Transform(t.Context(), fresh); err == nil && len(positions) != 2*m.Components() {
+				t.Errorf("got %d values for two rows", len(positions))
+			}
+		}
+	})
+}
