@@ -173,8 +173,8 @@ func (f *fit) layOut(ctx context.Context, progress func(done, total int)) (err e
 			epochs = f.defaultEpochs()
 		}
 		s := f.session
-		rates := s.Div(tensor.Wrap(s, f.graph.Weights, len(f.graph.Weights)), s.Full(nil, tensor.Float32, float64(f.graph.strongest())))
-		edges := []*tensor.Tensor{tensor.FromSlice(s, f.graph.Offsets), tensor.FromSlice(s, f.graph.Columns, len(f.graph.Columns)), rates}
+		g := f.graph
+		edges := []*tensor.Tensor{s.FromArray(vector(g.Offsets)), s.FromArray(vector(g.Columns)), s.FromArray(vector(ratesOf(g.Weights, g.strongest())))}
 		if positions, err = f.optimize(positions, epochs, cmp.Or(f.LearningRate, 1), edges, progress); err != nil {
 			return err
 		}

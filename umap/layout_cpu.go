@@ -4,165 +4,168 @@ import (
 	"math"
 
 	"github.com/kiln/kiln/internal/cpu"
-	"github.com/kiln/kiln/internal/cpu/vec"
-	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/cpu/forces"
 	"github.com/kiln/kiln/internal/gpuops"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
-// The CPU kernel lists the edges that act in this epoch, a batch at a time. For
-// their ends, and then for each round of random rows, it fetches the differences
-// with scalar loads and works out the forces with vectors, all in the first cache.
-const batchEdges = 512
+// The CPU kernel takes a block of rows at a time. It lists their edges that act, and
+// copies the far ends' positions side by side. The epoch's pool of random rows lies
+// that way too, so every force is found by vectors from consecutive loads.
+const (
+	blockRows  = 256
+	blockEdges = forces.MaxRun // a row with more has them in turns
+)
 
 // layoutCall is an epoch's inputs.
 type layoutCall struct {
 	*epoch
-	kernels                               *vec.Kernels[float32]
-	positions, anchors, rates             []float32
-	next, moments                         []float32
-	offsets, columns                      []int32
-	keys                                  []uint32
-	curveA, curveB, pulled, pushed, times []float32 // one element each
+	positions, anchors, next, moments []float32
+	offsets, columns                  []int32
+	rates, keys                       []uint32
+	pool                              forces.Points
+	attraction, repulsion             *forces.Adder
 }
 
-// edgeBatch is a worker's edges, and the space for their forces.
-type edgeBatch struct {
+// layoutBlock is a worker's space.
+type layoutBlock struct {
 	*layoutCall
-	count               int
-	rows, others, draws *[batchEdges]uint32
-	slopes              []float32
-	heres, deltas, sums []float32 // batchEdges for each axis
+	ends    *[blockEdges]int32
+	runs    []forces.Run
+	acting  []int32 // edges, for each row
+	fetched forces.Points
+	space   *[forces.Space]float32
 }
 
 func layoutOnCPU(c *tensor.Call) error {
 	e := epochOf(c.Attrs, c.In[inPositions].Spec, c.In[inAnchors].Spec)
-	if err := e.checkEdges(c); err != nil {
+	if err := e.checkEdges(c); err != nil || e.n*e.axes == 0 {
 		return err
 	}
 	floats := func(input int) []float32 { return tensor.Elements[float32](c.In[input]) }
-	one := func(v float64) []float32 { return []float32{float32(v)} }
+	tier, a, b := cpu.Tier(c.InstructionSet()), float32(e.a), float32(e.b)
 	call := &layoutCall{
-		epoch: e, kernels: vec.For[float32](cpu.Tier(c.InstructionSet())),
-		positions: floats(inPositions), anchors: floats(e.anchors), rates: floats(inRates), moments: floats(inMoments), next: tensor.Elements[float32](c.Out[0]),
-		offsets: tensor.Elements[int32](c.In[inOffsets]), columns: tensor.Elements[int32](c.In[inColumns]), keys: tensor.Elements[uint32](c.In[inKeys]),
-		curveA: one(e.a), curveB: one(e.b), pulled: one(e.pull), pushed: one(e.push), times: []float32{float32(e.pulls), 1},
+		epoch: e, positions: floats(inPositions), anchors: floats(e.anchors), moments: floats(inMoments), next: tensor.Elements[float32](c.Out[0]),
+		offsets: tensor.Elements[int32](c.In[inOffsets]), columns: tensor.Elements[int32](c.In[inColumns]),
+		rates: tensor.Elements[uint32](c.In[inRates]), keys: tensor.Elements[uint32](c.In[inKeys]),
+		attraction: forces.NewAdder(tier, forces.Law{A: a, B: b, PowerFactor: float32(e.pull), Times: float32(e.pulls)}),
+		repulsion:  forces.NewAdder(tier, forces.Law{A: a, B: b, Offset: float32(e.push), Softening: forces.Softening, Times: 1}),
 	}
-	size := (4 + 3*e.axes) * batchEdges
+	call.fillPool(c)
+
+	const stride = blockEdges + forces.Slack
+	size := blockEdges + 3*blockRows + e.axes*stride + forces.Space
 	space := tensor.Scratch[float32](c, c.Threads()*size)
-	c.ParallelFor(e.n, 512, func(worker, start, end int) {
+	c.ParallelFor(e.n, blockRows, func(worker, start, end int) {
 		free := space[worker*size:]
-		take := func(planes int) (part []float32) {
-			part, free = free[:planes*batchEdges], free[planes*batchEdges:]
+		take := func(n int) (part []float32) {
+			part, free = free[:n], free[n:]
 			return part
 		}
-		words := func() *[batchEdges]uint32 { return (*[batchEdges]uint32)(mem.Cast[uint32](take(1))) }
-		b := edgeBatch{call, 0, words(), words(), words(), take(1), take(e.axes), take(e.axes), take(e.axes)}
+		block := layoutBlock{
+			call, (*[blockEdges]int32)(mem.Cast[int32](take(blockEdges))), mem.Cast[forces.Run](take(2 * blockRows))[:end-start],
+			mem.Cast[int32](take(blockRows))[:end-start], forces.Points{Planes: take(e.axes * stride), Axes: e.axes, Stride: stride}, (*[forces.Space]float32)(take(forces.Space)),
+		}
 		gradients := call.next[start*e.axes : end*e.axes]
 		clear(gradients)
-		for row := start; row < end; row++ {
-			b.list(row)
-		}
-		b.flush()
+		block.attract(start)
+		block.repel(start)
 		call.move(start*e.axes, gradients)
 	})
 	return nil
 }
 
-// list adds a row's edges that act. Each is written, and counted only if it does.
-func (b *edgeBatch) list(row int) {
-	draw, stride, t := b.rowKey(b.keys, row), uint32(b.epoch.draws)*gpuops.DrawStride, b.number
-	columns := b.columns[b.offsets[row]:b.offsets[row+1]]
-	rates := b.rates[b.offsets[row]:][:len(columns)]
-	count, rows, others, draws := uint32(b.count), b.rows, b.others, b.draws
-	for i, column := range columns {
-		at := count % batchEdges
-		rows[at], others[at], draws[at] = uint32(row), uint32(column), draw
-		draw += stride
-		if count += acts(rates[i], t); count == batchEdges {
-			b.count, count = batchEdges, 0
-			b.flush()
-		}
+// poolRun is the most draws that a row takes from the pool at once. The pool's start is repeated for so long past its end.
+const poolRun = 512
+
+func (l *layoutCall) fillPool(c *tensor.Call) {
+	const stride = gpuops.PoolRows + poolRun + forces.Slack
+	l.pool = forces.Points{Planes: tensor.Scratch[float32](c, l.axes*stride), Axes: l.axes, Stride: stride}
+	rows := tensor.Scratch[int32](c, gpuops.PoolRows)
+	if l.others == 0 {
+		return
 	}
-	b.count = int(count)
+	for place := range rows {
+		rows[place] = int32(l.pooled(uint32(place)))
+	}
+	l.fetch(l.pool, rows)
+	for axis := range l.axes {
+		copy(l.pool.Plane(axis)[gpuops.PoolRows:], l.pool.Plane(axis))
+	}
 }
 
-func (b *edgeBatch) plane(of []float32, axis int) []float32 { return of[axis*batchEdges:][:b.count] }
-
-// flush adds the listed edges' forces to their rows' gradients, in the edges' order.
-func (b *edgeBatch) flush() {
-	axes, rows, others := b.axes, b.rows[:b.count], b.others[:b.count]
-	for axis := range axes {
-		heres, positions := b.plane(b.heres, axis)[:len(rows)], b.positions[axis:]
+// fetch copies the positions of some anchors to the start of dst.
+func (l *layoutCall) fetch(dst forces.Points, rows []int32) {
+	if l.axes == 2 {
+		xs, ys, points := dst.Plane(0)[:len(rows)], dst.Plane(1)[:len(rows)], mem.Cast[[2]float32](l.anchors)
 		for i, row := range rows {
-			heres[i] = positions[int(row)*axes]
+			xs[i], ys[i] = points[row][0], points[row][1]
 		}
-		clear(b.plane(b.sums, axis))
+		return
 	}
-	b.addForces(formula.Attraction, b.pulled, b.times[:1])
-	for m := range b.epoch.draws {
-		step, n := uint32(m)*gpuops.DrawStride, b.epoch.others
-		for i, draw := range b.draws[:len(others)] {
-			others[i] = uint32(pick(draw+step, n))
-		}
-		b.addForces(formula.Repulsion, b.pushed, b.times[1:2])
-	}
-	for axis := range axes {
-		sums, gradients := b.plane(b.sums, axis)[:len(rows)], b.next[axis:]
-		for i, row := range rows {
-			gradients[int(row)*axes] += sums[i]
-		}
-	}
-	b.count = 0
-}
-
-// addForces adds the force of each listed other row to its edge's sums.
-func (b *edgeBatch) addForces(slope *formula.Formula, numerator, times []float32) {
-	k, slopes, others := b.kernels, b.slopes[:b.count], b.others[:b.count]
-	if b.axes == 2 {
-		fetchPairs(b.plane(b.deltas, 0), b.plane(b.deltas, 1), mem.Cast[[2]float32](b.anchors), others)
-	}
-	for axis := range b.axes {
-		deltas := b.plane(b.deltas, axis)
-		if b.axes != 2 {
-			fetch(deltas, b.anchors[axis:], b.axes, others)
-		}
-		k.Map(formula.Sub, deltas, b.plane(b.heres, axis), deltas)
-		if axis == 0 {
-			k.Map(formula.Mul, slopes, deltas, deltas)
-		} else {
-			k.Map(formula.Affine, slopes, deltas, deltas, b.times[1:2], slopes)
-		}
-	}
-	k.Map(slope, slopes, slopes, b.curveA, b.curveB, numerator)
-	for axis := range b.axes {
-		sums := b.plane(b.sums, axis)
-		k.Map(formula.AddForce, sums, sums, slopes, b.plane(b.deltas, axis), times)
-	}
-}
-
-func fetchPairs(xs, ys []float32, points [][2]float32, rows []uint32) {
-	xs, ys = xs[:len(rows)], ys[:len(rows)]
 	for i, row := range rows {
-		xs[i], ys[i] = points[row][0], points[row][1]
+		for axis, y := range l.anchors[int(row)*l.axes:][:l.axes] {
+			dst.Planes[axis*dst.Stride+i] = y
+		}
 	}
 }
 
-func fetch(xs, points []float32, stride int, rows []uint32) {
-	xs = xs[:len(rows)]
-	for i, row := range rows {
-		xs[i] = points[int(row)*stride]
+// listActing writes each column after the first count ends, and counts it only if its edge acts.
+func listActing(ends *[blockEdges]int32, count uint32, columns []int32, rates []uint32, t uint32) uint32 {
+	for i, rate := range rates[:len(columns)] {
+		ends[count%blockEdges] = columns[i]
+		count += acts(rate, t)
 	}
+	return count
+}
+
+// attract adds the pulls on the block's rows, and counts the edges that act.
+func (b *layoutBlock) attract(start int) {
+	first, listed := 0, uint32(0) // the rows from first on have so many ends listed
+	flush := func(end int) {
+		b.fetch(b.fetched, b.ends[:listed])
+		at := (start + first) * b.axes
+		b.attraction.Add(b.next[at:], b.positions[at:], b.runs[first:end], b.fetched, b.space)
+		listed = 0
+	}
+	for i := range b.runs {
+		from, to := b.offsets[start+i], b.offsets[start+i+1]
+		if int(listed)+int(to-from) > blockEdges {
+			flush(i)
+			first = i
+		}
+		for b.acting[i] = 0; ; flush(i + 1) {
+			stop, before := from+min(to-from, blockEdges), listed
+			listed = listActing(b.ends, listed, b.columns[from:stop], b.rates[from:], b.number)
+			b.runs[i] = forces.Run{Start: int32(before), Count: int32(listed - before)}
+			if b.acting[i], from = b.acting[i]+b.runs[i].Count, stop; from == to {
+				break
+			}
+		}
+	}
+	flush(len(b.runs))
+}
+
+// repel adds the pushes on the block's rows.
+func (b *layoutBlock) repel(start int) {
+	for i, edges := range b.acting {
+		place, left, at := b.firstDraw(b.keys, start+i), int64(edges)*int64(b.draws), (start+i)*b.axes
+		for ; left > poolRun; place, left = place+poolRun, left-poolRun {
+			b.runs[i] = forces.Run{Start: int32(place % gpuops.PoolRows), Count: poolRun}
+			b.repulsion.Add(b.next[at:], b.positions[at:], b.runs[i:i+1], b.pool, b.space)
+		}
+		b.runs[i] = forces.Run{Start: int32(place % gpuops.PoolRows), Count: int32(left)}
+	}
+	b.repulsion.Add(b.next[start*b.axes:], b.positions[start*b.axes:], b.runs, b.pool, b.space)
 }
 
 // move replaces the gradients of the coordinates from first on by their next values.
-func (c *layoutCall) move(first int, gradients []float32) {
-	n, step, eps := len(gradients), float32(c.step), float32(c.eps)
-	positions, means, squares := c.positions[first:][:n], c.moments[first:][:n], c.moments[len(c.positions)+first:][:n]
+func (l *layoutCall) move(first int, gradients []float32) {
+	n, step, eps := len(gradients), float32(l.step), float32(l.eps)
+	positions, means, squares := l.positions[first:][:n], l.moments[first:][:n], l.moments[len(l.positions)+first:][:n]
 	for i, g := range gradients {
-		means[i] = gpuops.MeanDecay*means[i] + (1-gpuops.MeanDecay)*g
-		squares[i] = gpuops.SquareDecay*squares[i] + (1-gpuops.SquareDecay)*g*g
-		gradients[i] = positions[i] + step*means[i]/(float32(math.Sqrt(float64(squares[i])))+eps)
+		mean, square := gpuops.MeanDecay*means[i]+(1-gpuops.MeanDecay)*g, gpuops.SquareDecay*squares[i]+(1-gpuops.SquareDecay)*g*g
+		means[i], squares[i], gradients[i] = mean, square, positions[i]+step*mean/(float32(math.Sqrt(float64(square)))+eps)
 	}
 }

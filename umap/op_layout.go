@@ -6,7 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/cpu/forces"
 	"github.com/kiln/kiln/internal/gpuops"
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
@@ -27,7 +27,7 @@ const maxNegativeSamples = 1000
 
 var layoutOp = tensor.MustRegister(&tensor.Op{
 	Name:   "umap.layout",
-	Doc:    "one epoch of UMAP's layout by Adam; with anchors, the edges and random rows lead to those",
+	Doc:    "one epoch of UMAP's layout by Adam; an edge acts rate/2²⁴ of the time, and with anchors, the edges and random rows lead to those",
 	Inputs: []string{"positions", "moments", "offsets", "columns", "rates", "anchors", "keys"}, Optional: 2,
 	Updates: []int{inMoments}, Outputs: []string{"next"},
 	Attrs: []tensor.Attr{
@@ -52,7 +52,7 @@ func layoutShape(p *tensor.Plan) error {
 		return fmt.Errorf("got %d negative samples in epoch %d, want 0 to %d and 0 to %d: %w", draws, epoch, maxNegativeSamples, maxEpochs, tensor.ErrArgument)
 	}
 	return cmp.Or(p.Want(inMoments, tensor.Float32, 2, n, axes), p.Want(inOffsets, tensor.Int32, n+1),
-		p.Want(inRates, tensor.Float32, p.In[inColumns].Shape...), p.Want(inAnchors, tensor.Float32, tensor.Dynamic, axes), p.Want(inKeys, tensor.Uint32, n))
+		p.Want(inRates, tensor.Uint32, p.In[inColumns].Shape...), p.Want(inAnchors, tensor.Float32, tensor.Dynamic, axes), p.Want(inKeys, tensor.Uint32, n))
 }
 
 // epoch is what an epoch's rows share.
@@ -87,27 +87,33 @@ func mix(x uint32) uint32 {
 	return (x ^ x>>15) * gpuops.MixSecond
 }
 
-// rowKey returns the key of a row's random draws in this epoch.
-func (e *epoch) rowKey(keys []uint32, row int) uint32 {
+// firstDraw returns the place in the epoch's pool from which a row takes its random rows.
+// Every place holds an independent uniform draw, so a row's are that too.
+func (e *epoch) firstDraw(keys []uint32, row int) uint32 {
+	key := uint32(row)
 	if keys != nil {
-		return mix(mix(keys[row]) ^ e.key)
+		key = keys[row]
 	}
-	return mix(mix(uint32(row)) ^ e.key)
+	return mix(mix(key)^e.key) >> (32 - gpuops.PoolBits)
 }
 
-// pick returns one of n rows, for a row's key plus DrawStride times the number of the draw.
-func pick(draw uint32, n int) int { return int(uint64(mix(draw)) * uint64(n) >> 32) }
+// pooled returns the row at a place in the epoch's pool.
+func (e *epoch) pooled(place uint32) int {
+	return int(uint64(mix(e.key+place%gpuops.PoolRows*gpuops.DrawStride)) * uint64(e.others) >> 32)
+}
 
-// acts is 1 if ⌊(t+1)·rate⌋ > ⌊t·rate⌋, and otherwise 0. The rate counts in fixed point, so back ends agree.
-func acts(rate float32, t uint32) uint32 {
-	const one = 1 << gpuops.RateBits
-	fixed := uint32(0)
-	if rate >= 1 {
-		fixed = one
-	} else if rate > 0 {
-		fixed = uint32(int32(rate * one))
+const fullRate = 1 << gpuops.RateBits
+
+// acts is 1 if ⌊(t+1)·p⌋ > ⌊t·p⌋ for p = rate/fullRate, and otherwise 0.
+func acts(rate, t uint32) uint32 { return (rate*t%fullRate + rate) / fullRate & 1 }
+
+// ratesOf returns the rates of edges, of which the strongest acts in every epoch.
+func ratesOf(weights []float32, strongest float32) []uint32 {
+	rates := make([]uint32, len(weights))
+	for i, w := range weights {
+		rates[i] = uint32(int32(w / strongest * fullRate))
 	}
-	return (fixed*t&(one-1) + fixed) >> gpuops.RateBits
+	return rates
 }
 
 func (e *epoch) badEdges() error {
@@ -144,29 +150,29 @@ func layoutReference(c *tensor.Call, unit float64) error {
 	for i := range e.n {
 		here := floats(inPositions)[i*e.axes:][:e.axes]
 		g, doubt := make([]float64, e.axes), make([]float64, e.axes)
-		terms := float64(int(offsets[i+1]-offsets[i]) + e.draws)
+		terms := float64(offsets[i+1]-offsets[i]) * float64(1+e.draws)
 		act := func(j int, weight float64, slope func(s float64) float64) {
 			there, s := floats(e.anchors)[j*e.axes:], 0.0
 			for axis, y := range here {
 				s += (y - there[axis]) * (y - there[axis])
 			}
 			for axis := 0; axis < e.axes && s > 0; axis++ {
-				force := weight * max(-formula.GreatestForce, min(slope(s)*(here[axis]-there[axis]), formula.GreatestForce))
+				force := weight * max(-forces.Greatest, min(slope(s)*(here[axis]-there[axis]), forces.Greatest))
 				g[axis] += force
 				// The square's error enters by up to 1 + b, the logarithm's by the exponent, and each addition's once.
 				doubt[axis] += math.Abs(force) * unit * ((1+e.b)*float64(e.axes+3) + 10*math.Abs(e.b*math.Log(s)) + 32 + terms)
 			}
 		}
-		key := e.rowKey(tensor.Elements[uint32](c.In[inKeys]), i)
+		place := e.firstDraw(tensor.Elements[uint32](c.In[inKeys]), i)
 		for edge := offsets[i]; edge < offsets[i+1]; edge++ {
-			if acts(float32(floats(inRates)[edge]), e.number) == 0 {
+			if acts(tensor.Elements[uint32](c.In[inRates])[edge], e.number) == 0 {
 				continue
 			}
 			act(int(columns[edge]), e.pulls, func(s float64) float64 { return e.pull * math.Pow(s, e.b-1) / (1 + e.a*math.Pow(s, e.b)) })
-			for draw := range e.draws {
-				m := uint32(int(edge-offsets[i])*e.draws + draw)
-				act(pick(key+m*gpuops.DrawStride, e.others), 1, func(s float64) float64 {
-					return e.push / ((formula.Softening + s) * (1 + e.a*math.Pow(s, e.b)))
+			for range e.draws {
+				place++
+				act(e.pooled(place-1), 1, func(s float64) float64 {
+					return e.push / ((forces.Softening + s) * (1 + e.a*math.Pow(s, e.b)))
 				})
 			}
 		}
@@ -236,7 +242,7 @@ func layoutCases() (cases []tensor.Case) {
 			if spoil != nil {
 				spoil(offsets, columns)
 			}
-			in := []tensor.Array{positions(n), moments, tensor.ArrayOf(offsets), tensor.ArrayOf(columns, len(columns)), tensor.ArrayOf(rates, len(rates))}
+			in := []tensor.Array{positions(n), moments, tensor.ArrayOf(offsets), tensor.ArrayOf(columns, len(columns)), tensor.ArrayOf(ratesOf(rates, 1), len(rates))}
 			if anchors > 0 {
 				in = append(in, positions(anchors), tensor.RandomArray(r, tensor.Uint32, n))
 			}
@@ -252,7 +258,7 @@ func layoutCases() (cases []tensor.Case) {
 	add("five axes", tensor.Attrs{"epoch": 199, "negative_samples": 2}, 200, 5, 4, 0, nil)
 	add("anchors", tensor.Attrs{"epoch": 1}, 20, 3, 5, 11, nil)
 	add("no random rows", tensor.Attrs{"negative_samples": 0}, 9, 2, 4, 0, nil)
-	add("hubs", tensor.Attrs{"epoch": 5, "negative_samples": 1}, 3, 2, 1200, 50, nil)
+	add("hubs", tensor.Attrs{"epoch": 5, "negative_samples": 1}, 2, 2, 4000, 50, nil)
 	add("no rows", nil, 0, 2, 4, 0, nil)
 	add("falling offsets", nil, 9, 2, 4, 0, func(offsets, _ []int32) { offsets[8] = -1 })
 	add("no such row", nil, 9, 2, 4, 0, func(_, columns []int32) { columns[2] = 9 })

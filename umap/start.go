@@ -12,6 +12,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/spectral"
 	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
 )
 
 // The streams of random numbers that a seed gives.
@@ -99,6 +100,10 @@ func (f *fit) spectralStart(ctx context.Context) ([]float32, error) {
 		return nil, err
 	}
 	places, positions := make([]int32, f.rows.Rows()), make([]float32, f.rows.Rows()*axes)
+	tier := cpu.Tiers()[0]
+	if info := f.session.DeviceInfo(); info.Backend == tensor.CPU {
+		tier = cpu.Tier(info.InstructionSet)
+	}
 	var failed atomic.Bool
 	solve := func(_, component int) {
 		rows := f.components[component]
@@ -109,7 +114,7 @@ func (f *fit) spectralStart(ctx context.Context) ([]float32, error) {
 			for place, i := range rows {
 				places[i] = int32(place)
 			}
-			own = spectral.Eigenvectors(ctx, spectral.Graph(f.graph.part(rows, places)), axes, f.Seed, threads)
+			own = spectral.Eigenvectors(ctx, spectral.Graph(f.graph.part(rows, places)), axes, f.Seed, threads, tier)
 		}
 		if own == nil {
 			failed.Store(true)

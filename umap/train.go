@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/cpu/forces"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
@@ -149,7 +149,7 @@ func (t *trainer) step(ends, partners []int32) (float64, error) {
 		return 0, err
 	}
 	s = s.Unrecorded()
-	low, high := s.Full(nil, tensor.Float32, -formula.GreatestForce), s.Full(nil, tensor.Float32, formula.GreatestForce)
+	low, high := s.Full(nil, tensor.Float32, -forces.Greatest), s.Full(nil, tensor.Float32, forces.Greatest)
 	for i, g := range grads {
 		grads[i] = s.Minimum(s.Maximum(g, low), high)
 	}

@@ -103,8 +103,7 @@ func (m *Model) settle(c *config, neighbors *knn.Neighbors, keys []uint32) ([]fl
 	if len(neighbors.Indices) > 1<<31-1 {
 		return nil, fmt.Errorf("got %d rows of %d neighbours, want fewer than 2³¹ in all; transform them in parts: %w", len(keys), k, tensor.ErrShape)
 	}
-	rates := s.Reshape(c.memberships(s, neighbors, true), -1)
-	weights, err := rates.Float32s()
+	weights, err := c.memberships(s, neighbors, true).Float32s()
 	if err != nil {
 		return nil, err
 	}
@@ -128,6 +127,7 @@ func (m *Model) settle(c *config, neighbors *knn.Neighbors, keys []uint32) ([]fl
 		epochs = c.Epochs / 3
 	}
 	return c.optimize(start, epochs, cmp.Or(c.LearningRate, 1)/4, []*tensor.Tensor{
-		tensor.FromSlice(s, offsets), tensor.FromSlice(s, neighbors.Indices), rates, tensor.FromSlice(s, m.anchors, m.rows.Rows(), axes), tensor.FromSlice(s, keys),
+		tensor.FromSlice(s, offsets), tensor.FromSlice(s, neighbors.Indices), tensor.FromSlice(s, ratesOf(weights, 1)),
+		tensor.FromSlice(s, m.anchors, m.rows.Rows(), axes), tensor.FromSlice(s, keys),
 	}, c.stage(0.8, 0.99))
 }

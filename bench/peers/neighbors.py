@@ -30,7 +30,7 @@ def others(indices: Array) -> Array:
     """Take each row out of its own list of one too many."""
     own = indices == np.arange(len(indices))[:, None]
     own[~own.any(axis=1), -1] = True
-    return indices[~own].reshape(len(indices), -1).astype(np.int32)
+    return np.asarray(indices[~own].reshape(len(indices), -1), np.int32)
 
 
 def prepare(case: str, rows: Array) -> tuple[str, Callable[[], Array]]:
@@ -51,14 +51,15 @@ def prepare(case: str, rows: Array) -> tuple[str, Callable[[], Array]]:
     import umap
 
     if case == "graph":
-        pynndescent.NNDescent(
-            rows[:WARM_ROWS], n_neighbors=NEIGHBORS + 1, low_memory=False, n_jobs=-1
-        )
-        return f"pynndescent {importlib.metadata.version('pynndescent')}", lambda: others(
-            pynndescent.NNDescent(
-                rows, n_neighbors=NEIGHBORS + 1, low_memory=False, n_jobs=-1
-            ).neighbor_graph[0]
-        )
+
+        def descend(part: Array) -> Array:
+            index = pynndescent.NNDescent(
+                part, n_neighbors=NEIGHBORS + 1, low_memory=False, n_jobs=-1
+            )
+            return others(index.neighbor_graph[0])
+
+        descend(rows[:WARM_ROWS])
+        return f"pynndescent {importlib.metadata.version('pynndescent')}", lambda: descend(rows)
     name = f"umap-learn {umap.__version__}"
     if case == "transform":
         model = umap.UMAP().fit(rows[:TRAINING_ROWS])

@@ -57,8 +57,6 @@ func (c knnCommand) Run(e *environment) error {
 	if err != nil {
 		return err
 	}
-	report := map[string]any{"backend": s.Backend()}
-	d.describe(e, report)
 
 	var found *knn.Neighbors
 	update, finish := e.progress("searching")
@@ -84,8 +82,7 @@ func (c knnCommand) Run(e *environment) error {
 	}); err != nil {
 		return err
 	}
-	report["seconds"] = seconds
-	return e.report(report, func(w io.Writer) {
+	return d.report(e, map[string]any{"seconds": seconds, "backend": s.Backend()}, func(w io.Writer) {
 		fmt.Fprintf(w, "found %s of each in %s, and wrote %s\n", plural(c.K, c.Metric.String()+" neighbour"), duration(seconds), c.Output)
 	})
 }

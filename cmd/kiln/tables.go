@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strings"
@@ -160,27 +161,33 @@ func someNames(names []string, count int) string {
 	return strings.Map(func(r rune) rune { return max(r, ' ') }, list)
 }
 
-// describe says which columns were used and what became of missing values, to a person and in a JSON report.
-func (d *dataset) describe(e *environment, report map[string]any) {
+// report adds to a command's report which columns were used, and what became of missing values.
+func (d *dataset) report(e *environment, report map[string]any, text func(io.Writer)) error {
+	var lines strings.Builder
+	say := func(format string, args ...any) { fmt.Fprintf(&lines, format+"\n", args...) }
 	used := make([]string, d.Columns)
 	for i := range used {
 		used[i] = d.Name(i)
 	}
-	e.say("read %s of %s: %s", plural(d.Rows, "row"), plural(d.Columns, "feature"), someNames(used, d.Columns))
+	say("read %s of %s: %s", plural(d.Rows, "row"), plural(d.Columns, "feature"), someNames(used, d.Columns))
 	if len(d.Text) > 0 {
-		e.say("not features: %s", someNames(textNames(d.Table), len(d.Text)))
+		say("not features: %s", someNames(textNames(d.Table), len(d.Text)))
 	}
 	for _, note := range d.Notes {
-		e.say("%s", note)
+		say("%s", note)
 	}
 	switch dropped := d.Rows - len(d.kept); {
 	case dropped > 0:
-		e.say("left out %s with missing values; the output has a gap for each", plural(dropped, "row"))
+		say("left out %s with missing values; the output has a gap for each", plural(dropped, "row"))
 	case d.filled > 0:
-		e.say("filled %s with the column's mean", plural(d.filled, "missing value"))
+		say("filled %s with the column's mean", plural(d.filled, "missing value"))
 	default:
-		e.say("no values are missing")
+		say("no values are missing")
 	}
 	report["rows"], report["columns"], report["features"], report["text_columns"] = d.Rows, d.Columns, used, append([]string{}, textNames(d.Table)...)
 	report["dropped_rows"], report["filled_values"], report["notes"] = d.Rows-len(d.kept), d.filled, append([]string{}, d.Notes...)
+	return e.report(report, func(w io.Writer) {
+		fmt.Fprint(w, lines.String())
+		text(w)
+	})
 }

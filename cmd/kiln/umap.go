@@ -85,8 +85,6 @@ func (c umapFitCommand) Run(e *environment) error {
 	if err != nil {
 		return err
 	}
-	report := map[string]any{"backend": s.Backend()}
-	d.describe(e, report)
 
 	var model *umap.Model
 	update, finish := e.progress("fitting")
@@ -104,11 +102,13 @@ func (c umapFitCommand) Run(e *environment) error {
 	if err := writeWithModel(files, model, c.Model); err != nil {
 		return err
 	}
-	report["seconds"], report["connected_components"], report["warnings"] = seconds, model.ConnectedComponents(), append([]string{}, model.Warnings()...)
+	report := map[string]any{
+		"seconds": seconds, "backend": s.Backend(), "connected_components": model.ConnectedComponents(), "warnings": append([]string{}, model.Warnings()...),
+	}
 	if c.Parametric {
 		report["losses"] = append([]float64{}, model.Losses()...)
 	}
-	return e.report(report, func(w io.Writer) {
+	return d.report(e, report, func(w io.Writer) {
 		for _, warning := range model.Warnings() {
 			fmt.Fprintln(w, "warning:", warning)
 		}
@@ -146,8 +146,6 @@ func (c umapTransformCommand) Run(e *environment) error {
 	if err != nil {
 		return err
 	}
-	report := map[string]any{"backend": s.Backend()}
-	d.describe(e, report)
 
 	var positions []float32
 	update, finish := e.progress("placing")
@@ -162,8 +160,7 @@ func (c umapTransformCommand) Run(e *environment) error {
 	if err := writeWithModel(files, nil, ""); err != nil {
 		return err
 	}
-	report["seconds"] = seconds
-	return e.report(report, func(w io.Writer) {
+	return d.report(e, map[string]any{"seconds": seconds, "backend": s.Backend()}, func(w io.Writer) {
 		fmt.Fprintf(w, "placed in %s, and wrote %s\n", duration(seconds), someNames(c.Output, len(c.Output)))
 	})
 }

@@ -1,7 +1,7 @@
 package gpuops
 
 import (
-	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/cpu/forces"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -9,7 +9,9 @@ import (
 const (
 	// RateBits is the fraction bits in which an edge's rate is counted.
 	RateBits = 24
-	// The hash of draw m is mix(key + m·DrawStride), where mix is
+	// Each epoch has a pool of random rows, of which a row takes a run from a random place.
+	PoolBits, PoolRows = 13, 1 << 13
+	// The row at a place comes from mix(key + place·DrawStride), where mix is
 	// x ^= x>>16; x *= MixFirst; x ^= x>>15; x *= MixSecond.
 	DrawStride, MixFirst, MixSecond = 0x9e3779b9, 0x7feb352d, 0x846ca68b
 	// The decay of Adam's mean and square.
@@ -33,7 +35,7 @@ var CheckEdges = kernel.New("umap_check_edges", GroupSize, func(b *builder) {
 // its clipped force and on a push, and Adam's step and ε.
 var Layout = kernel.New("umap_layout", GroupSize, func(b *builder) {
 	next, moments, positions, anchors := singles(b), singles(b), singles(b), singles(b)
-	offsets, columns, rates, keys := rowsBuffer(b), rowsBuffer(b), singles(b), rowsBuffer(b)
+	offsets, columns, rates, keys := rowsBuffer(b), rowsBuffer(b), rowsBuffer(b), rowsBuffer(b)
 	n, axes, others, keyed, epoch, epochKey, draws := param(b), param(b), param(b), param(b), param(b), param(b), param(b)
 	number := func() kernel.F32 { return kernel.Param[kernel.F32](b) }
 	curveA, curveB, pull, pulls, push, step, eps := number(), number(), number(), number(), number(), number(), number()
@@ -60,25 +62,26 @@ var Layout = kernel.New("umap_layout", GroupSize, func(b *builder) {
 					square.Set(d.FMA(d, square.Get()))
 				})
 			})
-			s := square.Get().Max(b.F32(formula.LeastSquare))
-			factor := slope(s, s.Log().Mul(curveB).Min(b.F32(formula.GreatestExponent)).Exp())
+			s := square.Get().Max(b.F32(forces.LeastSquare))
+			factor := slope(s, s.Log().Mul(curveB).Min(b.F32(forces.GreatestExponent)).Exp())
 			for i, d := range deltas {
-				force := factor.Mul(d).Max(b.F32(-formula.GreatestForce)).Min(b.F32(formula.GreatestForce))
+				force := factor.Mul(d).Max(b.F32(-forces.Greatest)).Min(b.F32(forces.Greatest))
 				sums[i].Set(force.FMA(weight, sums[i].Get()))
 			}
 		}
 
-		key, first := mix(mix(loadOr(b, keyed.NeK(0), keys, row, row)).Xor(epochKey)), offsets.Load(row)
-		b.ForStep(first, offsets.Load(row.AddK(1)), b.U32(1), func(edge u32) {
-			rate := kernel.Convert[u32](rates.Load(edge).MulK(1 << RateBits)).Min(b.U32(1 << RateBits))
-			b.If(rate.Mul(epoch).AndK(1<<RateBits-1).Add(rate).GeK(1<<RateBits), func() {
+		place := kernel.NewVar(mix(mix(loadOr(b, keyed.NeK(0), keys, row, row)).Xor(epochKey)).ShrK(32 - PoolBits))
+		b.ForStep(offsets.Load(row), offsets.Load(row.AddK(1)), b.U32(1), func(edge u32) {
+			rate := rates.Load(edge)
+			b.If(rate.Mul(epoch).AndK(1<<RateBits-1).Add(rate).AndK(1<<RateBits).NeK(0), func() {
 				act(columns.Load(edge), pulls, func(s, power kernel.F32) kernel.F32 {
 					return pull.Mul(power).Div(s.Mul(curveA.FMA(power, b.F32(1))))
 				})
-				b.For(draws, func(draw u32) {
-					m := edge.Sub(first).Mul(draws).Add(draw)
-					act(mix(key.Add(m.Mul(word(DrawStride)))).MulHi(others), b.F32(1), func(s, power kernel.F32) kernel.F32 {
-						return push.Div(s.AddK(formula.Softening).Mul(curveA.FMA(power, b.F32(1))))
+				b.For(draws, func(u32) {
+					other := mix(epochKey.Add(place.Get().AndK(PoolRows - 1).Mul(word(DrawStride)))).MulHi(others)
+					place.Set(place.Get().AddK(1))
+					act(other, b.F32(1), func(s, power kernel.F32) kernel.F32 {
+						return push.Div(s.AddK(forces.Softening).Mul(curveA.FMA(power, b.F32(1))))
 					})
 				})
 			})

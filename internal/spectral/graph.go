@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/forces"
 )
 
 const (
@@ -36,6 +37,7 @@ type solver struct {
 	Graph   // with A's weights
 	n       int
 	threads int
+	tier    cpu.Tier
 	trivial []float32 // A's unit eigenvector for 1
 }
 
@@ -43,8 +45,9 @@ type solver struct {
 // smallest eigenvalue first, as the columns of a row-major matrix. The graph needs
 // count+2 nodes, and its weights are overwritten. The result is nil if ctx is done or
 // the solver reaches its cap, as it does on a graph that is nearly disconnected.
-func Eigenvectors(ctx context.Context, g Graph, count int, seed uint64, threads int) (vectors []float32) {
+func Eigenvectors(ctx context.Context, g Graph, count int, seed uint64, threads int, tier cpu.Tier) (vectors []float32) {
 	s := newSolver(g, threads)
+	s.tier = tier
 	if width := (count + 2 + 3) &^ 3; s.n <= max(48, 3*width) {
 		vectors = s.solveDense(count)
 	} else {
@@ -56,7 +59,7 @@ func Eigenvectors(ctx context.Context, g Graph, count int, seed uint64, threads 
 
 func newSolver(g Graph, threads int) *solver {
 	n := len(g.Offsets) - 1
-	s := &solver{g, n, threads, make([]float32, n)}
+	s := &solver{Graph: g, n: n, threads: threads, trivial: make([]float32, n)}
 	total := s.sum(1, func(sum []float64, start, end int) {
 		for i := start; i < end; i++ {
 			degree := 0.0
@@ -174,24 +177,9 @@ func (s *solver) iterate(ctx context.Context, count, width int, seed uint64) []f
 func (s *solver) multiply(y, x block, a, b, c float64) {
 	s.each(func(start, end int) {
 		for q := range x {
-			s.multiplyQuads(y[q][start:end], x[q], start, float32(a), float32(b), float32(c))
+			forces.Spread(s.tier, y[q][start:end], x[q][start:], x[q], s.Offsets[start:], s.Columns, s.Weights, [3]float32{float32(a), float32(b), float32(c)})
 		}
 	})
-}
-
-func (s *solver) multiplyQuads(y, x []quad, first int, a, b, c float32) {
-	for i := range y {
-		columns := s.Columns[s.Offsets[first+i]:s.Offsets[first+i+1]]
-		weights := s.Weights[s.Offsets[first+i]:][:len(columns)]
-		var s0, s1, s2, s3 float32
-		for at, j := range columns {
-			w, v := weights[at], &x[j]
-			s0, s1, s2, s3 = s0+w*v[0], s1+w*v[1], s2+w*v[2], s3+w*v[3]
-		}
-		own, out := &x[first+i], &y[i]
-		out[0], out[1] = a*s0+b*own[0]+c*out[0], a*s1+b*own[1]+c*out[1]
-		out[2], out[3] = a*s2+b*own[2]+c*out[2], a*s3+b*own[3]+c*out[3]
-	}
 }
 
 // deflate takes the trivial eigenvector out of x.

@@ -95,18 +95,26 @@ func (p *program) exp(x value) value {
 	return p.ifLess(zero, x, p.binary(m.fadd, y, y), y)
 }
 
-// log writes x as 2ᵏ(1+d) with 1+d between √½ and √2. With s = d/(2+d),
-// log(1+d) = 2·atanh s = d + s·(s²·(2/3 + 2s²/5 + …) - d).
-func (p *program) log(x value) value {
-	m, zero, tiny, inf := p.m, p.number(0), p.number(0x1p-126), p.number(math.Inf(1))
-	normal := p.binary(m.fmul, x, p.ifLess(x, tiny, p.number(0x1p23), p.number(1)))
-	e := p.shift(m.shiftRightSigned32, p.binary(m.subWords, normal, p.number(math.Sqrt2/2)), 23)
-	d := p.binary(m.fsub, p.binary(m.subWords, normal, p.shift(m.shiftLeft32, e, 23)), p.number(1))
-	k := p.binary(m.fsub, p.unary(m.wordsToFloats, e), p.ifLess(x, tiny, p.number(23), zero))
+// normalLog writes a normal x as 2ᵏ(1+d) with 1+d between √½ and √2. With s = d/(2+d),
+// log(1+d) = 2·atanh s = d + s·(s²·(2/3 + 2s²/5 + …) - d). If x has been doubled, doublings says how often.
+func (p *program) normalLog(x value, doublings func() value) value {
+	m := p.m
+	e := p.shift(m.shiftRightSigned32, p.binary(m.subWords, x, p.number(math.Sqrt2/2)), 23)
+	d := p.binary(m.fsub, p.binary(m.subWords, x, p.shift(m.shiftLeft32, e, 23)), p.number(1))
+	k := p.unary(m.wordsToFloats, e)
+	if doublings != nil {
+		k = p.binary(m.fsub, k, doublings())
+	}
 	s := p.binary(m.fdiv, d, p.binary(m.fadd, d, p.number(2)))
 	square := p.binary(m.fmul, s, s)
 	series := p.binary(m.fmul, square, p.polynomial(square, 2./3, 2./5, 2./7, 2./9))
 	y := p.mulAdd(s, p.binary(m.fsub, series, d), d)
-	y = p.mulAdd(k, p.number(shortLn2), p.mulAdd(k, p.number(math.Ln2-shortLn2), y))
+	return p.mulAdd(k, p.number(shortLn2), p.mulAdd(k, p.number(math.Ln2-shortLn2), y))
+}
+
+func (p *program) log(x value) value {
+	zero, tiny, inf := p.number(0), p.number(0x1p-126), p.number(math.Inf(1))
+	normal := p.binary(p.m.fmul, x, p.ifLess(x, tiny, p.number(0x1p23), p.number(1)))
+	y := p.normalLog(normal, func() value { return p.ifLess(x, tiny, p.number(23), zero) })
 	return p.ifLess(zero, x, p.ifLess(x, inf, y, x), p.ifEqual(x, zero, p.number(math.Inf(-1)), p.bits(0x7fc00000)))
 }

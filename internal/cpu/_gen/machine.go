@@ -31,6 +31,7 @@ type machine interface {
 	arg(dst gpr, name string) // an int, or the address of a slice
 	setArg(name string, src gpr)
 	move(dst, src gpr)
+	setImm(dst gpr, n int)
 	addImm(dst gpr, n int)
 	add(dst, src gpr)
 	mul(dst, src gpr)

@@ -65,6 +65,7 @@ func (m *neon) loadIndex(dst, base gpr, disp int) { m.emit("MOVWU %d(R%d), R%d",
 func (m *neon) prefetch(base gpr, disp int)       { m.emit("PRFM %d(R%d), PLDL1KEEP", disp, base) }
 func (m *neon) label(name string)                 { fmt.Fprintf(m.text, "\n%s:\n", name) }
 
+func (m *neon) setImm(dst gpr, n int) { m.emit("MOVD $%d, R%d", n, dst) }
 func (m *neon) addImm(dst gpr, n int) {
 	if n < 0 {
 		m.emit("SUB $%d, R%d", -n, dst)

@@ -155,3 +155,29 @@ func (p *program) table() string {
 	}
 	return strings.Join(list, ", ")
 }
+
+// interleaved returns a program that runs p on so many sets of operands, a step of each
+// in turn, and hands each result to finish. One long chain of steps would leave the CPU waiting.
+func (p *program) interleaved(ways int, finish func(way int, result vec)) *program {
+	all := newProgram(p.m, ways*p.operands)
+	all.constants = p.constants
+	moved := make([][]value, ways)
+	for i, v := range p.values {
+		for way := range ways {
+			at := value(way*p.operands + i)
+			if i >= p.operands {
+				copied := v
+				copied.args = nil
+				for _, arg := range v.args {
+					copied.args = append(copied.args, moved[way][arg])
+				}
+				at = all.push(copied)
+			}
+			moved[way] = append(moved[way], at)
+		}
+	}
+	for way := range ways {
+		all.step(func(_ vec, r []vec) { finish(way, r[0]) }, moved[way][len(p.values)-1])
+	}
+	return all
+}

@@ -44,7 +44,7 @@ var (
 		reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8,
 		reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15,
 	}
-	x86Vectors = map[int]reg.Spec{32: reg.S256, 64: reg.S512}
+	x86Vectors = map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}
 )
 
 func (*x86) g(r gpr) reg.Register { return x86GPRs[r] }
@@ -88,6 +88,7 @@ func imm(n int) operand.I32 { return operand.I32(n) }
 func (m *x86) arg(dst gpr, name string)          { m.c.Load(m.param(name), m.g(dst)) }
 func (m *x86) setArg(name string, src gpr)       { m.c.Store(m.g(src), m.param(name)) }
 func (m *x86) move(dst, src gpr)                 { m.c.MOVQ(m.g(src), m.g(dst)) }
+func (m *x86) setImm(dst gpr, n int)             { m.c.MOVQ(imm(n), m.g(dst)) }
 func (m *x86) addImm(dst gpr, n int)             { m.c.ADDQ(imm(n), m.g(dst)) }
 func (m *x86) add(dst, src gpr)                  { m.c.ADDQ(m.g(src), m.g(dst)) }
 func (m *x86) mul(dst, src gpr)                  { m.c.IMULQ(m.g(src), m.g(dst)) }

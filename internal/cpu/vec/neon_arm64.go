@@ -103,15 +103,6 @@ func neonF32GELU(dst, a, b, c, d, constants *float32, n, varying int)
 func neonF32GELUBackward(dst, a, b, c, d, constants *float32, n, varying int)
 
 //go:noescape
-func neonF32Attraction(dst, a, b, c, d, constants *float32, n, varying int)
-
-//go:noescape
-func neonF32Repulsion(dst, a, b, c, d, constants *float32, n, varying int)
-
-//go:noescape
-func neonF32AddForce(dst, a, b, c, d, constants *float32, n, varying int)
-
-//go:noescape
 func neonF32Sum(a, b *float32, n int) float32
 
 //go:noescape
@@ -179,9 +170,6 @@ func neonF64Project(dst, a, b, c, d, constants *float64, n, varying int)
 
 //go:noescape
 func neonF64TwoProducts(dst, a, b, c, d, constants *float64, n, varying int)
-
-//go:noescape
-func neonF64AddForce(dst, a, b, c, d, constants *float64, n, varying int)
 
 //go:noescape
 func neonF64Sum(a, b *float64, n int) float64
@@ -253,9 +241,6 @@ func init() {
 				formula.Gaussian:         {neonF32Gaussian, table[float32](0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0xc0000000, 0x40490fdb, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab)},
 				formula.GELU:             {neonF32GELU, table[float32](0x0, 0x40800000, 0x80000000, 0x40000000, 0xbf800000, 0x3803a853, 0x38462d5e, 0xb9cd5fd3, 0xba66c01f, 0x3af697a7, 0x3c776c7a, 0x3d3efff7, 0x3dc636c8, 0x3e1b9f1c, 0x3e415a5e, 0xbf000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x3f000000, 0x3f800000)},
 				formula.GELUBackward:     {neonF32GELUBackward, table[float32](0x3ecc422a, 0xbf000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x3f000000, 0x3f800000, 0x0, 0x40800000, 0x80000000, 0x40000000, 0xbf800000, 0x3803a853, 0x38462d5e, 0xb9cd5fd3, 0xba66c01f, 0x3af697a7, 0x3c776c7a, 0x3d3efff7, 0x3dc636c8, 0x3e1b9f1c, 0x3e415a5e)},
-				formula.Attraction:       {neonF32Attraction, table[float32](0x42700000, 0xda24260, 0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x3f000000)},
-				formula.Repulsion:        {neonF32Repulsion, table[float32](0x3a83126f, 0x42700000, 0xda24260, 0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x3f000000)},
-				formula.AddForce:         {neonF32AddForce, table[float32](0x40800000, 0xc0800000)},
 			}),
 			sum:      neonF32Sum,
 			dot:      neonF32Dot,
@@ -284,7 +269,6 @@ func init() {
 				formula.Affine:          {neonF64Affine, table[float64]()},
 				formula.Project:         {neonF64Project, table[float64]()},
 				formula.TwoProducts:     {neonF64TwoProducts, table[float64]()},
-				formula.AddForce:        {neonF64AddForce, table[float64](0x4010000000000000, 0xc010000000000000)},
 			}),
 			sum:      neonF64Sum,
 			dot:      neonF64Dot,
