@@ -1,0 +1,141 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The sizes of package ntt's Term and Pair, and of a slice.
+const (
+	nttTermBytes  = 40
+	nttPairBytes  = 48
+	nttSliceBytes = 24
+)
+
+// sumLoop emits the loops of dst[i] = a sum over a list, whose entries hold
+// slices that are read from start on. It takes so many vectors at a time: open
+// begins their sums, term adds one entry to each, and finish ends one.
+func (m nttMachine) sumLoop(list string, entryBytes, vectors int, open func(i int, old operand.Mem), term func(entry operand.Mem, slice func(n int) operand.Mem), finish func(i int) reg.Register) {
+	dst, position := operand.Mem{Base: m.base("dst")}, m.arg("start")
+	m.loop(m.length("dst"), vectors*m.lanes(), func() {
+		for i := range vectors {
+			open(i, dst.Offset(i*m.width))
+		}
+		entry := operand.Mem{Base: m.base(list)}
+		m.loop(m.length(list), 1, func() {
+			term(entry, func(n int) operand.Mem {
+				data := m.c.GP64()
+				m.c.MOVQ(entry.Offset(n*nttSliceBytes), data)
+				return operand.Mem{Base: data, Index: position, Scale: 8}
+			})
+			m.c.ADDQ(imm(entryBytes), entry.Base)
+		})
+		m.together(vectors, func(i int) { m.store(dst.Offset(i*m.width), finish(i)) })
+		m.c.ADDQ(imm(vectors*m.width), dst.Base)
+		m.c.ADDQ(imm(vectors*m.lanes()), position)
+	})
+}
+
+func (m nttMachine) combine() string {
+	name := m.begin("Combine", "(dst []uint64, terms []Term, start int, constant uint64, c *constants)")
+	defer m.end()
+	if m.kind == modIFMA {
+		m.loadModulus(modBound, modBit51, modLow52, modPrime)
+	} else {
+		m.loadModulus(modBound)
+	}
+	sums, constant := make([]reg.Register, m.width/16), m.spread(m.arg("constant"))
+	m.sumLoop("terms", nttTermBytes, len(sums), func(i int, _ operand.Mem) { sums[i] = m.load(constant) },
+		func(entry operand.Mem, slice func(int) operand.Mem) {
+			x, t := slice(0), m.twiddleAt(entry.Offset(nttSliceBytes))
+			if m.kind == modIFMA {
+				w, quotient := t.w(false), m.shr(t.quotient(false), 12)
+				m.together(len(sums), func(i int) {
+					y := m.load(x.Offset(i * m.width))
+					q := m.quotient(y, func(bool) reg.Register { return quotient })
+					m.emit("VPMADD52LUQ", w, y, m.makeRoom(sums[i]))
+					m.lessMultiple(sums[i], q)
+				})
+				return
+			}
+			m.together(len(sums), func(i int) {
+				m.emit("VPADDQ", m.mul(m.load(x.Offset(i*m.width)), t), m.makeRoom(sums[i]), sums[i])
+			})
+		}, func(i int) reg.Register { return m.reduce(sums[i]) })
+	return name
+}
+
+// dot keeps whole products in a low and a high sum, and reduces once. A wide
+// product's low half is summed in two 32-bit parts, which cannot overflow.
+func (m nttMachine) dot() string {
+	name := m.begin("Dot", "(dst []uint64, pairs []Pair, start int, keep uint64, c *constants)")
+	defer m.end()
+	m.loadModulus()
+	vectors, low32, keep := 4, m.literal(1<<32-1), m.arg("keep")
+	if !m.avx512() {
+		vectors = 1
+	}
+	low, middle, high := make([]reg.Register, vectors), make([]reg.Register, vectors), make([]reg.Register, vectors)
+	m.sumLoop("pairs", nttPairBytes, vectors, func(i int, old operand.Mem) {
+		if low[i], high[i] = m.zero(), m.zero(); m.kind == modWide {
+			middle[i] = m.zero()
+		}
+		m.unlessZero(keep, func() { m.emit("VMOVUPS", old, low[i]) })
+	}, func(_ operand.Mem, slice func(int) operand.Mem) {
+		as, bs := slice(0), slice(1)
+		for i := range vectors {
+			a, b := m.load(as.Offset(i*m.width)), m.load(bs.Offset(i*m.width))
+			if m.kind == modIFMA {
+				m.emit("VPMADD52LUQ", a, b, low[i])
+				m.emit("VPMADD52HUQ", a, b, high[i])
+				continue
+			}
+			aHigh, bHigh, least := m.odd(a), m.odd(b), m.mul32(a, b)
+			cross := m.add(m.add(m.mul32(a, bHigh), m.mul32(aHigh, b)), m.shr(least, 32))
+			m.addTo(low[i], m.and(least, low32))
+			m.addTo(middle[i], m.and(cross, low32))
+			m.addTo(high[i], m.add(m.mul32(aHigh, bHigh), m.shr(cross, 32)))
+		}
+	}, func(i int) reg.Register {
+		var carry reg.Register
+		if m.kind == modIFMA {
+			carry = m.shr(low[i], 52)
+		} else {
+			carry = m.shr(m.add(middle[i], m.shr(low[i], 32)), 32)
+			low[i] = m.add(low[i], m.shl(middle[i], 32))
+		}
+		upper := m.mul(m.add(high[i], carry), m.twiddleAt(m.constants.Offset(8*modRadix)))
+		return m.reduceProduct(m.below(m.clean(m.add(upper, m.mulUnit(low[i]))), m.constant(modBound)))
+	})
+	return name
+}
+
+func (m nttMachine) wraps() {
+	m.begin("Wraps", "(dst []uint64, terms []Term, start int)")
+	defer m.end()
+	sums, half := make([]reg.Register, 4), m.literal(1<<56)
+	m.sumLoop("terms", nttTermBytes, len(sums), func(i int, _ operand.Mem) { sums[i] = m.load(half) },
+		func(entry operand.Mem, slice func(int) operand.Mem) {
+			x, reciprocal, shift := slice(0), m.broadcast(entry.Offset(nttSliceBytes)), m.broadcast(entry.Offset(nttSliceBytes+8))
+			for i, sum := range sums {
+				m.addTo(sum, m.mul32(m.shr(m.op("VPSLLVQ", m.load(x.Offset(i*m.width)), shift), 34), reciprocal))
+			}
+		}, func(i int) reg.Register { return m.shr(sums[i], 57) })
+}
+
+// excess gathers the signs of x and of p-1-x. Memory bounds it, so AVX2 serves every tier.
+func (m nttMachine) excess() {
+	m.begin("Excess", "(x []uint64, most uint64) (signs uint32)")
+	defer m.end()
+	x, most, signs := operand.Mem{Base: m.base("x")}, m.spread(m.arg("most")), m.zero()
+	m.loop(m.length("x"), 4*m.lanes(), func() {
+		for i := range 4 {
+			y := m.load(x.Offset(i * m.width))
+			m.emit("VPOR", m.op("VPOR", y, m.sub(most, y)), signs, signs)
+		}
+		m.c.ADDQ(imm(4*m.width), x.Base)
+	})
+	result := m.c.GP32()
+	m.c.VMOVMSKPD(signs, result)
+	m.c.Store(result, m.c.ReturnIndex(0))
+}

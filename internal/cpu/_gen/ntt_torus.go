@@ -1,0 +1,191 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// nttKeyRun is the number of adjacent coefficients in a prepared bootstrap key.
+const nttKeyRun = 16
+
+// product multiplies rows of digits by a key with so many columns. It sums
+// whole products of even and of odd lanes, and does one Montgomery reduction.
+func (m nttMachine) product(columns int) {
+	m.begin(fmt.Sprint("Product", columns), "(dst, digits, key, ahead []uint32, n, rows int, c *constants)")
+	defer m.end()
+	m.loadModulus(modMontgomery)
+	const runBytes = 4 * nttKeyRun
+	dst, digits, key, ahead, stride := m.base("dst"), m.base("digits"), m.base("key"), m.base("ahead"), m.arg("n")
+	m.c.SHLQ(operand.U8(2), stride)
+	m.loop(m.arg("n"), nttKeyRun, func() {
+		m.c.PREFETCHT1(operand.Mem{Base: ahead})
+		m.c.ADDQ(imm(64), ahead)
+		var next reg.Register
+		for part := 0; part < runBytes; part += m.width {
+			even, odd := make([]reg.Register, columns), make([]reg.Register, columns)
+			for j := range even {
+				even[j], odd[j] = m.zero(), m.zero()
+			}
+			row := m.copyOf(digits)
+			next = m.copyOf(key)
+			m.loop(m.arg("rows"), 1, func() {
+				d := m.load(operand.Mem{Base: row, Disp: part})
+				dOdd := m.odd(d)
+				for j := range even {
+					k := operand.Mem{Base: next, Disp: j*runBytes + part}
+					m.emit("VPADDQ", m.mul32(d, k), even[j], even[j])
+					m.emit("VPADDQ", m.mul32(dOdd, m.op("VMOVSHDUP", k)), odd[j], odd[j])
+				}
+				m.c.ADDQ(stride, row)
+				m.c.ADDQ(imm(columns*runBytes), next)
+			})
+			cleared := func(sum reg.Register) reg.Register {
+				return m.op("VPADDQ", sum, m.mul32(m.mul32(sum, m.constant(modMontgomery)), m.constant(modPrime)))
+			}
+			out := m.copyOf(dst)
+			for j := range even {
+				m.store(operand.Mem{Base: out, Disp: part}, m.highHalves(cleared(even[j]), cleared(odd[j])))
+				m.c.ADDQ(stride, out)
+			}
+		}
+		m.c.MOVQ(next, key)
+		m.c.ADDQ(imm(runBytes), digits)
+		m.c.ADDQ(imm(runBytes), dst)
+	})
+}
+
+// digits decomposes the top 32 bits of X^-from·acc - acc + offset, in narrow's lanes.
+func (m nttMachine) digits(narrow nttMachine) {
+	m.begin("Digits", fmt.Sprintf("(dst []uint32, acc []%s, n, from, levels, baseBits int, offset uint64)", m.word()))
+	defer m.end()
+	c, size := m.c, uint8(m.size())
+	var unzip func(x, y reg.Register) (low, high reg.Register)
+	if size == 8 {
+		unzip = narrow.shuffler(true)
+	}
+	dst, acc, n, from, offset := m.base("dst"), m.base("acc"), m.arg("n"), m.arg("from"), m.spread(m.arg("offset"))
+	own, last, up := m.copyOf(acc), m.copyOf(n), narrow.spread(m.arg("baseBits"))
+	down := narrow.sub(narrow.literal(32), up)
+	c.DECQ(last)
+	difference := func() reg.Register {
+		index, sign := m.copyOf(from), m.copyOf(from)
+		c.ANDQ(last, index)
+		c.ANDQ(n, sign)
+		c.NEGQ(sign)
+		c.SARQ(operand.U8(63), sign)
+		negate := m.spread(sign)
+		rotated := m.sub(m.op(m.bitwise("VPXOR"), negate, operand.Mem{Base: acc, Index: index, Scale: size}), negate)
+		x := m.add(rotated, m.sub(offset, operand.Mem{Base: own}))
+		c.ADDQ(imm(m.lanes()), from)
+		c.ADDQ(imm(m.width), own)
+		return x
+	}
+	m.loop(m.copyOf(n), narrow.lanes(), func() {
+		x := difference()
+		if size == 8 {
+			_, x = unzip(x, difference())
+		}
+		row := m.copyOf(dst)
+		m.loop(m.arg("levels"), 1, func() {
+			m.store(operand.Mem{Base: row}, m.op("VPSRLVD", x, down))
+			m.emit("VPSLLVD", up, x, x)
+			c.LEAQ(operand.Mem{Base: row, Index: n, Scale: 4}, row)
+		})
+		c.ADDQ(imm(m.width), dst)
+	})
+}
+
+// lift adds to acc the integers that residues stand for. Each entry of crt is a
+// cofactor and a reciprocal, and wrap is minus the primes' product.
+func (m nttMachine) lift() {
+	m.begin("Lift", fmt.Sprintf("(acc []%s, residues []uint32, stride int, crt []Factor, wrap *Factor)", m.word()))
+	defer m.end()
+	acc, residues, stride, half := m.base("acc"), m.base("residues"), m.arg("stride"), m.literal(1<<23)
+	wrap, vectors := m.arg("wrap"), m.width/16
+	times := func(y, w reg.Register) reg.Register {
+		if m.size() == 4 {
+			return m.op("VPMULLD", y, w)
+		}
+		return m.mul32(y, w)
+	}
+	m.loop(m.length("acc"), vectors*m.lanes(), func() {
+		sums, upper, fractions := make([]reg.Register, vectors), make([]reg.Register, vectors), make([]reg.Register, vectors)
+		for i := range sums {
+			if sums[i], fractions[i] = m.load(operand.Mem{Base: acc, Disp: i * m.width}), m.load(half); m.size() == 8 {
+				upper[i] = m.zero()
+			}
+		}
+		addProducts := func(at reg.Register, y func(i int) reg.Register) {
+			w := m.broadcast(operand.Mem{Base: at})
+			var high reg.Register
+			if m.size() == 8 {
+				high = m.odd(w)
+			}
+			for i := range sums {
+				y := y(i)
+				if m.addTo(sums[i], times(y, w)); m.size() == 8 {
+					m.addTo(upper[i], times(y, high))
+				}
+			}
+		}
+		row, entry := m.copyOf(residues), m.base("crt")
+		m.loop(m.length("crt"), 1, func() {
+			reciprocal := m.broadcast(operand.Mem{Base: entry, Disp: 8})
+			addProducts(entry, func(i int) reg.Register {
+				y := m.op(map[int]string{4: "VMOVUPS", 8: "VPMOVZXDQ"}[m.size()], operand.Mem{Base: row, Disp: 4 * i * m.lanes()})
+				m.addTo(fractions[i], times(m.shr(y, 16), reciprocal))
+				return y
+			})
+			m.c.LEAQ(operand.Mem{Base: row, Index: stride, Scale: 4}, row)
+			m.c.ADDQ(imm(16), entry)
+		})
+		addProducts(wrap, func(i int) reg.Register { return m.shr(fractions[i], 24) })
+		for i, sum := range sums {
+			if m.size() == 8 {
+				sum = m.add(sum, m.shl(upper[i], 32))
+			}
+			m.store(operand.Mem{Base: acc, Disp: i * m.width}, sum)
+		}
+		m.c.ADDQ(imm(vectors*m.width), acc)
+		m.c.ADDQ(imm(4*vectors*m.lanes()), residues)
+	})
+}
+
+// addRows adds multiples of rows to dst, four vectors at a time and then one.
+func (m nttMachine) addRows() {
+	m.begin("AddRows", fmt.Sprintf("(dst, rows, weights []%s, stride int)", m.word()))
+	defer m.end()
+	dst, rows, stride, left := m.base("dst"), m.base("rows"), m.arg("stride"), m.length("dst")
+	for _, vectors := range []int{4, 1} {
+		start, done := m.label(), m.label()
+		m.c.Label(start)
+		m.c.CMPQ(left, imm(vectors*m.lanes()))
+		m.c.JL(operand.LabelRef(done))
+		sums := make([]reg.Register, vectors)
+		for i := range sums {
+			sums[i] = m.load(operand.Mem{Base: dst, Disp: i * m.width})
+		}
+		row, weight := m.copyOf(rows), m.base("weights")
+		m.loop(m.length("weights"), 1, func() {
+			w := map[bool]reg.Register{false: m.broadcast(operand.Mem{Base: weight})}
+			if m.kind == modWide && !m.avx512() {
+				w[true] = m.odd(w[false])
+			}
+			for i, sum := range sums {
+				m.addTo(sum, m.mulLow(m.load(operand.Mem{Base: row, Disp: i * m.width}), func(high bool) reg.Register { return w[high] }))
+			}
+			m.c.LEAQ(operand.Mem{Base: row, Index: stride, Scale: uint8(m.size())}, row)
+			m.c.ADDQ(imm(m.size()), weight)
+		})
+		for i, sum := range sums {
+			m.store(operand.Mem{Base: dst, Disp: i * m.width}, sum)
+		}
+		m.c.ADDQ(imm(vectors*m.width), dst)
+		m.c.ADDQ(imm(vectors*m.width), rows)
+		m.c.SUBQ(imm(vectors*m.lanes()), left)
+		m.c.JMP(operand.LabelRef(start))
+		m.c.Label(done)
+	}
+}
