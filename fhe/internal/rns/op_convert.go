@@ -1,0 +1,187 @@
+package rns
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/kiln/kiln/fhe/internal/memo"
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+var conversions = memo.Cache[[2]string, *conversion]{Limit: 1 << 20}
+
+// conversionOf returns the two bases of a call of [ConvertBasis], and the way between them.
+func conversionOf(a tensor.Attrs, x tensor.Spec) (from, to basis, v *conversion) {
+	from, to = basisOf(a.Text("moduli"), x), basisOf(a.Text("to"), x)
+	return from, to, conversions.Get([2]string{a.Text("moduli"), a.Text("to")}, (len(from.primes)+4)*(len(to.primes)+4),
+		func() *conversion { return newConversion(from.primes, to.primes) })
+}
+
+// ConvertBasis takes coefficients [..., limbs, n] to other primes.
+var ConvertBasis = register(polynomialLimits, &tensor.Op{
+	Name: "fhe.convert_basis", Doc: "the residues, modulo other primes, of the integers nearest to zero that have these",
+	Inputs: []string{"x"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{moduliAttr, {Name: "to", Default: ""}},
+	Shape: func(p *tensor.Plan) error {
+		from, err := wantPolynomials(p, 0)
+		if err != nil {
+			return err
+		}
+		shape, axis := p.In[0].Shape, len(p.In[0].Shape)-2
+		if axis < 0 || shape[axis] != len(from.primes) {
+			return fmt.Errorf("got shape %v, want [… %d %d]: %w", shape, len(from.primes), from.n, tensor.ErrShape)
+		}
+		to, err := Parse(p.Attrs.Text("to"), from.n)
+		p.Output(tensor.Uint64, append(shape[:axis:axis], len(to), from.n)...)
+		return err
+	},
+	Reference: func(c *tensor.Call) error {
+		from, to, _ := conversionOf(c.Attrs, c.In[0].Spec)
+		for poly, size := 0, len(from.primes)*from.n; poly < c.In[0].Len()/size; poly++ {
+			copy(words(c.Out[0])[poly*len(to.primes)*to.n:], converted(words(c.In[0])[poly*size:][:size], from.primes, to.primes))
+		}
+		return nil
+	},
+	CPU: func(c *tensor.Call) error {
+		from, to, v := conversionOf(c.Attrs, c.In[0].Spec)
+		sources, targets, count := from.limbs(c), to.limbs(c), len(from.primes)
+		size := min(from.n, 1<<10) // of a task, whose shares stay in cache
+		spaces := workspaces(c, (count+1)*size, count+1, 0)
+		c.ParallelFor(c.In[0].Len()/count/size, 1, func(worker, task, _ int) {
+			w, poly, start := spaces[worker], task*size/from.n, task*size%from.n
+			for s, l := range sources {
+				w.terms[0] = ntt.Term{X: from.row(words(c.In[0]), poly*count+s), Factor: ntt.NewFactor(v.scales[s], from.primes[s])}
+				l.Combine(w.rows[s*size:][:size], w.terms[:1], start, 0, 0)
+			}
+			v.settle(sources[0], w.rows, size, w.terms)
+			for j, l := range targets {
+				v.convert(l, to.row(words(c.Out[0]), poly*len(targets)+j)[start:start+size], w.rows, j, w.terms)
+			}
+		})
+		return nil
+	},
+	GPU: func(c *tensor.GPUCall) error {
+		from, to, v := conversionOf(c.Attrs, c.In[0].Spec)
+		g, size := onGPU(c, from), c.In[0].Len()
+		shares := c.Scratch(tensor.Uint64, size)
+		c.LaunchThreads(scaleKernel, size, shares, c.In[0], g.upload(factorsOf(v.scales, from.primes)), g.constants, size, g.logN(), len(from.primes))
+		onGPU(c, to).convert(c.Out[0], shares, v)
+		return nil
+	},
+	Kernels: []*kernel.Kernel{scaleKernel, convertKernel},
+	Cases:   convertCases,
+})
+
+func factorsOf(values, primes []uint64) []ntt.Factor {
+	factors := make([]ntt.Factor, len(values))
+	for j, w := range values {
+		factors[j] = ntt.NewFactor(w, primes[j])
+	}
+	return factors
+}
+
+// division divides by the last primes of a basis, and rounds: it takes away the
+// remainder nearest to zero, after which the division is exact.
+type division struct {
+	*conversion              // from the divisors to the rest
+	inverses    []ntt.Factor // of their product
+}
+
+var divisions = memo.Cache[basisKey, *division]{Limit: 1 << 20}
+
+// divisionOf returns the division that keeps so many of the primes, which text lists.
+func divisionOf(text string, primes []uint64, kept int) *division {
+	return divisions.Get(basisKey{text, kept}, (len(primes)-kept+4)*(kept+4), func() *division {
+		d := &division{conversion: newConversion(primes[kept:], primes[:kept])}
+		for _, q := range d.to {
+			d.inverses = append(d.inverses, ntt.NewFactor(ntt.Invert(ntt.Product(d.from, -1, q), q), q))
+		}
+		return d
+	})
+}
+
+// divided defines the division of one polynomial's values.
+func (b basis) divided(x []uint64, kept int) []uint64 {
+	rest, divisors := basis{b.primes[:kept], b.n}, basis{b.primes[kept:], b.n}
+	y := rest.transformed(converted(divisors.transformed(x[kept*b.n:len(b.primes)*b.n], interpolate), divisors.primes, rest.primes), evaluate)
+	for j, q := range rest.primes {
+		inverse := ntt.Invert(ntt.Product(divisors.primes, -1, q), q)
+		for i := j * b.n; i < (j+1)*b.n; i++ {
+			y[i] = ntt.Mul(x[i]+q-y[i], inverse, q)
+		}
+	}
+	return y
+}
+
+// share makes row s of shares from the values modulo divisor s, whose tables are l.
+func (d *division) share(l *ntt.Limb, shares, values []uint64, s int) {
+	scale := l.NewScale(d.scales[s])
+	l.Inverse(shares[s*len(values):][:len(values)], values, &scale)
+}
+
+// quotient sets dst to limb j of x's quotient, plus addend unless its X is nil.
+// spare may be dst, and w has room for three terms and for those of a conversion.
+func (d *division) quotient(l *ntt.Limb, dst, x, shares, spare []uint64, j int, addend ntt.Term, w workspace) {
+	d.convert(l, spare, shares, j, w.terms)
+	l.Begin(spare, spare)
+	inverse := d.inverses[j]
+	list := append(w.terms[:0], ntt.Term{X: x, Factor: inverse}, ntt.Term{X: spare, Factor: ntt.Factor{W: d.to[j] - inverse.W, Quotient: ^inverse.Quotient}})
+	if addend.X != nil {
+		list = append(list, addend)
+	}
+	for start := 0; start < len(dst); start += l.Block() {
+		l.Finish(spare, start)
+		l.Combine(dst[start:start+l.Block()], list, start, 0, 0)
+	}
+}
+
+// Rescale takes an element, as for [Combine], to one limb fewer than the moduli.
+var Rescale = register(elementLimits, &tensor.Op{
+	Name: "fhe.rescale", Doc: "x over the last modulus, with each coefficient rounded",
+	Inputs: []string{"x"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{moduliAttr, trustedAttr},
+	Shape: func(p *tensor.Plan) error {
+		b, err := wantElements(p, 1)
+		if err = cmp.Or(err, wantSpareLimb(b)); err == nil {
+			p.Output(tensor.Uint64, p.In[0].Shape[0], len(b.primes)-1, b.n)
+		}
+		return err
+	},
+	Reference: func(c *tensor.Call) error {
+		b, x := basisOf(moduliOf(c.Attrs), c.In[0].Spec), c.In[0]
+		for poly := range x.Shape[0] {
+			copy(words(c.Out[0])[poly*c.Out[0].Shape[1]*b.n:], b.divided(words(x)[poly*x.Shape[1]*b.n:], len(b.primes)-1))
+		}
+		return nil
+	},
+	CPU: func(c *tensor.Call) error {
+		b, x, polys, kept := basisOf(moduliOf(c.Attrs), c.In[0].Spec), c.In[0], c.Out[0].Shape[0], c.Out[0].Shape[1]
+		d, tables := divisionOf(moduliOf(c.Attrs), b.primes, kept), b.limbs(c)
+		shares, spaces := tensor.Scratch[uint64](c, polys*2*b.n), workspaces(c, 0, 3, 0)
+		b.eachRow(c, polys, func(worker, poly int) {
+			d.share(tables[kept], shares[poly*2*b.n:], b.limbOf(x, poly, kept), 0)
+			d.settle(tables[kept], shares[poly*2*b.n:], b.n, spaces[worker].terms)
+		})
+		b.eachRow(c, kept, func(worker, j int) {
+			for poly := range polys {
+				y := b.limbOf(c.Out[0], poly, j)
+				d.quotient(tables[j], y, b.limbOf(x, poly, j), shares[poly*2*b.n:], y, j, ntt.Term{}, spaces[worker])
+			}
+		})
+		return nil
+	},
+	GPU: func(c *tensor.GPUCall) error {
+		g := onGPU(c, basisOf(moduliOf(c.Attrs), c.In[0].Spec)).withRoots()
+		g.divide(c.Out[0], c.In[0], divisionOf(moduliOf(c.Attrs), g.primes, len(g.primes)-1), 1)
+		return nil
+	},
+	Kernels: divideKernels,
+	Cases:   rescaleCases,
+})
+
+func wantSpareLimb(b basis) error {
+	if len(b.primes) < 2 {
+		return fmt.Errorf("got %d moduli, want one to divide by and one to keep: %w", len(b.primes), tensor.ErrArgument)
+	}
+	return nil
+}

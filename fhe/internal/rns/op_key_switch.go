@@ -1,0 +1,191 @@
+package rns
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kiln/kiln/fhe/internal/memo"
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/kernel"
+	"github.com/kiln/kiln/tensor"
+)
+
+// This file is hybrid key switching (Han and Ki, 2020). The moduli are cut into
+// runs as long as the list of special primes, whose product is P. A polynomial's
+// digit is its remainder, nearest to zero, modulo the product of one run.
+
+var specialAttr = tensor.Attr{Name: "special", Default: ""}
+
+// gadget is the constants of a key switch.
+type gadget struct {
+	basis        // the moduli, and then the special primes
+	text  string // lists them
+	level int    // the number of moduli
+	run   int    // the number of special primes
+	// digits takes each run to all of the primes.
+	digits []*conversion
+	raise  []ntt.Factor // P, modulo each of the moduli
+}
+
+type gadgetKey struct {
+	moduli, special string
+	n               int
+}
+
+var gadgets = memo.Cache[gadgetKey, *gadget]{Limit: 1 << 21}
+
+func gadgetOf(a tensor.Attrs, x tensor.Spec) *gadget {
+	key := gadgetKey{a.Text("moduli"), a.Text("special"), sizeOf(x)}
+	moduli, special := basisOf(key.moduli, x).primes, basisOf(key.special, x).primes
+	return gadgets.Get(key, (2*len(moduli)+4)*(len(moduli)+len(special)+4), func() *gadget {
+		g := &gadget{basis: basis{slices.Concat(moduli, special), key.n}, text: key.moduli + "," + key.special, level: len(moduli), run: len(special)}
+		for run := range slices.Chunk(moduli, g.run) {
+			g.digits = append(g.digits, newConversion(run, g.primes))
+		}
+		for _, q := range moduli {
+			g.raise = append(g.raise, ntt.NewFactor(ntt.Product(special, -1, q), q))
+		}
+		return g
+	})
+}
+
+func wantGadget(p *tensor.Plan) (*gadget, error) {
+	b, err := wantElements(p, 1)
+	if err != nil {
+		return nil, err
+	}
+	_, specialErr := Parse(p.Attrs.Text("special"), b.n)
+	_, err = Parse(p.Attrs.Text("moduli")+","+p.Attrs.Text("special"), b.n)
+	if err = cmp.Or(specialErr, err); err != nil {
+		return nil, fmt.Errorf("special: %w", err)
+	}
+	return gadgetOf(p.Attrs, p.In[0]), nil
+}
+
+// gadgetLimits knows that keys and digits end in the limbs of the special primes.
+func gadgetLimits(a tensor.Attrs, input int, x tensor.Spec) []uint64 {
+	if input == 0 {
+		return elementLimits(a, input, x)
+	}
+	g, limits := gadgetOf(a, x), make([]uint64, x.Shape[len(x.Shape)-2])
+	for j, p := range g.primes {
+		limits[g.keyLimb(j, len(limits))] = p
+	}
+	return limits
+}
+
+// keyLimb returns where prime j is among so many limbs of a key.
+func (g *gadget) keyLimb(j, limbs int) int {
+	if j < g.level {
+		return j
+	}
+	return j + limbs - len(g.primes)
+}
+
+// keyRow returns what digit d is multiplied by, for one polynomial and prime.
+func (g *gadget) keyRow(key tensor.Array, d, poly, j int) []uint64 {
+	return g.row(words(key), (2*d+poly)*key.Shape[2]+g.keyLimb(j, key.Shape[2]))
+}
+
+// decomposed defines the digits of an element's last polynomial.
+func (g *gadget) decomposed(x tensor.Array) (digits []uint64) {
+	for d, v := range g.digits {
+		values := words(x)[((x.Shape[0]-1)*x.Shape[1]+d*g.run)*g.n:][:len(v.from)*g.n]
+		digits = append(digits, g.transformed(converted(basis{v.from, g.n}.transformed(values, interpolate), v.from, g.primes), evaluate)...)
+	}
+	return digits
+}
+
+// Decompose does the part of [KeySwitch] that does not depend on the key.
+var Decompose = register(gadgetLimits, &tensor.Op{
+	Name: "fhe.decompose", Doc: "the digits of a ciphertext's last polynomial, which several key switches can share",
+	Inputs: []string{"x"}, Outputs: []string{"digits"}, Attrs: []tensor.Attr{moduliAttr, specialAttr, trustedAttr},
+	Shape: func(p *tensor.Plan) error {
+		g, err := wantGadget(p)
+		if err == nil {
+			p.Output(tensor.Uint64, min(p.In[0].Shape[0], 1)*len(g.digits), len(g.primes), g.n)
+		}
+		return err
+	},
+	Reference: func(c *tensor.Call) error {
+		copy(words(c.Out[0]), gadgetOf(c.Attrs, c.In[0].Spec).decomposed(c.In[0]))
+		return nil
+	},
+	CPU: decomposeOnCPU,
+	GPU: func(c *tensor.GPUCall) error {
+		g := gadgetOf(c.Attrs, c.In[0].Spec)
+		onGPU(c, g.basis).withRoots().decompose(c.Out[0], c.In[0], g)
+		return nil
+	},
+	Kernels: []*kernel.Kernel{rootsKernel, forwardKernel, inverseKernel, convertKernel},
+	Cases:   func() []tensor.Case { return keySwitchCases(false) },
+})
+
+// KeySwitch takes an element of two or three polynomials to one of two. The
+// last is replaced by Σ digit·key/P, for a key [digits, 2, limbs, n] that may
+// have more digits and moduli than are needed. With rescale, the result is also
+// divided by the last modulus, in the same rounding. Then X^power takes X's place.
+var KeySwitch = register(gadgetLimits, &tensor.Op{
+	Name: "fhe.key_switch", Doc: "a ciphertext with its last polynomial switched to another key; then rescaled or rotated",
+	Inputs: []string{"x", "key", "digits"}, Optional: 1, Outputs: []string{"y"},
+	Attrs: []tensor.Attr{moduliAttr, specialAttr, {Name: "rescale", Default: false}, powerAttr, trustedAttr},
+	Shape: func(p *tensor.Plan) error {
+		g, err := wantGadget(p)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(p.Want(1, tensor.Uint64, tensor.Dynamic, 2, tensor.Dynamic, g.n),
+			p.Want(2, tensor.Uint64, len(g.digits), len(g.primes), g.n), checkPower(p.Attrs)); err != nil {
+			return err
+		}
+		if x, key := p.In[0].Shape, p.In[1].Shape; x[0] == 1 || key[0] < len(g.digits) || key[2] < len(g.primes) {
+			return fmt.Errorf("got x %v and key %v, want 2 or 3 polynomials, and at least %d digits of %d limbs: %w", x, key, len(g.digits), len(g.primes), tensor.ErrShape)
+		}
+		kept := g.level
+		if p.Attrs.Bool("rescale") {
+			kept, err = kept-1, wantSpareLimb(basis{primes: g.primes[:g.level]})
+		}
+		p.Output(tensor.Uint64, min(p.In[0].Shape[0], 2), kept, g.n)
+		return err
+	},
+	Reference: func(c *tensor.Call) error {
+		x, digits, kept := c.In[0], words(c.In[2]), c.Out[0].Shape[1]
+		g := gadgetOf(c.Attrs, x.Spec)
+		if digits == nil {
+			digits = g.decomposed(x)
+		}
+		for poly := range 2 {
+			sum := make([]uint64, len(g.primes)*g.n)
+			for at := range sum {
+				j, i := at/g.n, at%g.n
+				p := g.primes[j]
+				if poly < x.Shape[0]-1 && j < g.level {
+					sum[at] = ntt.Mul(g.limbOf(x, poly, j)[i], ntt.Product(g.primes[g.level:], -1, p), p)
+				}
+				for d := range g.digits {
+					sum[at] = (sum[at] + ntt.Mul(digits[d*len(sum)+at], g.keyRow(c.In[1], d, poly, j)[i], p)) % p
+				}
+			}
+			copy(words(c.Out[0])[poly*kept*g.n:], substituted(g.divided(sum, kept), g.n, c.Attrs))
+		}
+		return nil
+	},
+	CPU: keySwitchOnCPU,
+	GPU: func(c *tensor.GPUCall) error {
+		x, key, digits := c.In[0], c.In[1], c.In[2]
+		plan := gadgetOf(c.Attrs, x.Spec)
+		g, count := onGPU(c, plan.basis).withRoots(), len(plan.digits)
+		if !digits.Present() {
+			digits = c.Scratch(tensor.Uint64, count, len(g.primes), g.n)
+			g.decompose(digits, x, plan)
+		}
+		sums := c.Scratch(tensor.Uint64, 2, len(g.primes), g.n)
+		c.LaunchThreads(switchKernel, sums.Len()/2, sums, digits, key, x, g.upload(plan.raise), g.constants,
+			sums.Len()/2, g.logN(), len(g.primes), plan.level, count, key.Shape[2], x.Shape[0]-1, x.Shape[1])
+		g.divide(c.Out[0], sums, divisionOf(plan.text, g.primes, c.Out[0].Shape[1]), powerOf(c.Attrs, g.n))
+		return nil
+	},
+	Kernels: append(slices.Clip(divideKernels), switchKernel),
+	Cases:   func() []tensor.Case { return keySwitchCases(true) },
+})
