@@ -92,7 +92,9 @@ var Combine = register(elementLimits, &tensor.Op{
 })
 
 // limbOf returns limb j of one of an element's polynomials.
-func (b basis) limbOf(x tensor.Array, poly, j int) []uint64 { return b.row(words(x), poly*x.Shape[1]+j) }
+func (b basis) limbOf(x tensor.Array, poly, j int) []uint64 {
+	return b.row(words(x), poly*x.Shape[1]+j)
+}
 
 // parseWeights returns the weights and then the constant.
 func parseWeights(a tensor.Attrs) (weights [][2]*big.Int, _ error) {

@@ -1,0 +1,29 @@
+// Package ckks computes on encrypted vectors of approximate numbers, with the
+// scheme of Cheon, Kim, Kim and Song.
+//
+// Parameters, keys and the encoding are lattigo's, and ciphertexts convert both
+// ways. The arithmetic is kiln's: ciphertexts stay on the session's device, and
+// have the same bits on every back end.
+//
+// A decryption is approximate, and its error depends on the secret key. Whoever
+// sees both a ciphertext and its decryption can recover the key, so keep
+// decryptions private. The code has had no audit. docs/ckks.md has the details.
+package ckks
+
+import "errors"
+
+// Errors wrap one of these causes, or one of package tensor's.
+var (
+	// ErrParameters reports parameters or keys of a kind that kiln does not take.
+	ErrParameters = errors.New("unsupported parameters")
+	// ErrMismatch reports keys, plaintexts or ciphertexts that do not belong together.
+	ErrMismatch = errors.New("different parameters or key sets")
+	// ErrMissingKey reports a rotation, conjugation or product whose key was not given.
+	ErrMissingKey = errors.New("missing key")
+	// ErrLevel reports a ciphertext with too few primes left.
+	ErrLevel = errors.New("no level left")
+	// ErrScale reports scales that cannot be brought together without losing the values.
+	ErrScale = errors.New("unusable scale")
+	// ErrRange reports values that are too many, too large or not finite.
+	ErrRange = errors.New("value out of range")
+)

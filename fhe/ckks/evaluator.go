@@ -1,0 +1,163 @@
+package ckks
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/tuneinsight/lattigo/v6/core/rlwe"
+	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
+
+	"github.com/kiln/kiln/fhe/internal/rns"
+	"github.com/kiln/kiln/tensor"
+)
+
+// Evaluator computes on the ciphertexts of one key set. It is safe for concurrent
+// use. Its methods leave their operands as they are, and return new ciphertexts.
+type Evaluator struct {
+	s *tensor.Session
+	*loaded
+}
+
+// loaded is what an evaluator shares with those derived from it.
+type loaded struct {
+	keys      *Keys
+	encoder   *lattigo.Encoder
+	primes    []uint64
+	moduli    []string  // the ops' attribute, by level
+	logModuli []float64 // log2 of the modulus, by level
+	special   string
+	square    *tensor.Tensor            // the relinearisation key, or nil
+	galois    map[uint64]*tensor.Tensor // by the power of X
+}
+
+// NewEvaluator copies keys to the device of s. They belong to its scope.
+func NewEvaluator(s *tensor.Session, keys *Keys) (_ *Evaluator, err error) {
+	if keys == nil || keys.public == nil {
+		return nil, named("NewEvaluator", fmt.Errorf("got no keys: %w", ErrMissingKey))
+	}
+	p := keys.params
+	e := &Evaluator{s, &loaded{keys: keys, encoder: lattigo.NewEncoder(p), primes: p.Q(), special: rns.Join(p.P()), galois: map[uint64]*tensor.Tensor{}}}
+	defer func() {
+		if err != nil {
+			e.Close()
+		}
+	}()
+	bits := 0.0
+	for level, q := range e.primes {
+		bits += math.Log2(float64(q))
+		e.moduli, e.logModuli = append(e.moduli, rns.Join(e.primes[:level+1])), append(e.logModuli, bits)
+	}
+	if key, absent := keys.evaluation.GetRelinearizationKey(); absent == nil && key != nil {
+		if e.square, err = keys.load(s, &key.EvaluationKey); err != nil {
+			return nil, named("NewEvaluator", fmt.Errorf("the relinearisation key: %w", err))
+		}
+	}
+	for _, power := range keys.evaluation.GetGaloisKeysList() {
+		key, err := keys.evaluation.GetGaloisKey(power)
+		if err == nil && (key == nil || key.GaloisElement != power) {
+			err = fmt.Errorf("it is listed, and another is given: %w", ErrMissingKey)
+		}
+		if err == nil {
+			e.galois[power], err = keys.load(s, &key.EvaluationKey)
+		}
+		if err != nil {
+			return nil, named("NewEvaluator", fmt.Errorf("the Galois key %d: %w", power, err))
+		}
+	}
+	return e, nil
+}
+
+// On returns an evaluator that shares e's keys, and runs on another handle of
+// the session: a scope for its results, or one with a context.
+func (e *Evaluator) On(s *tensor.Session) *Evaluator { return &Evaluator{s, e.loaded} }
+
+// Close frees the keys, also for the evaluators that share them. Ciphertexts stay valid.
+func (e *Evaluator) Close() {
+	e.square.Close()
+	for _, key := range e.galois {
+		key.Close()
+	}
+}
+
+func named(method string, err error) error {
+	if err == nil || strings.HasPrefix(err.Error(), "kiln: ") {
+		return err
+	}
+	return fmt.Errorf("kiln: ckks: %s: %w", method, err)
+}
+
+// circuit is one call of a method, in a scope of its own. After its first error
+// it does no more work.
+type circuit struct {
+	Evaluator
+	err error
+}
+
+// runMany checks the operands, and returns the elements that body makes as ciphertexts.
+func (e *Evaluator) runMany(method string, body func(c *circuit) []element, operands ...*Ciphertext) ([]*Ciphertext, error) {
+	if e == nil || e.loaded == nil {
+		return nil, named(method, fmt.Errorf("got no evaluator: %w", tensor.ErrArgument))
+	}
+	for _, x := range operands {
+		if err := e.keys.owns(x); err != nil {
+			return nil, named(method, err)
+		}
+	}
+	c := &circuit{Evaluator: Evaluator{e.s.Scope(), e.loaded}}
+	defer c.s.Close()
+	elements := body(c)
+	results := make([]*Ciphertext, len(elements))
+	for i, y := range elements {
+		y.t = e.s.Keep(y.t)
+		results[i], c.err = &Ciphertext{y, e.keys}, cmp.Or(c.err, y.t.Err())
+	}
+	if c.err != nil {
+		for _, y := range results {
+			y.Close()
+		}
+		return nil, named(method, c.err)
+	}
+	return results, nil
+}
+
+func (e *Evaluator) run(method string, body func(c *circuit) element, operands ...*Ciphertext) (*Ciphertext, error) {
+	results, err := e.runMany(method, func(c *circuit) []element { return []element{body(c)} }, operands...)
+	if err != nil {
+		return nil, err
+	}
+	return results[0], nil
+}
+
+// refuse records an error, and returns an element that carries it.
+func (c *circuit) refuse(format string, args ...any) element {
+	c.err = cmp.Or(c.err, fmt.Errorf(format, args...))
+	return element{t: tensor.Failed(c.err), polys: 1, scale: rlwe.NewScale(1)}
+}
+
+// apply runs an op on so many levels of its inputs, which are known to be reduced.
+func (c *circuit) apply(op *tensor.Op, level int, attrs tensor.Attrs, inputs ...*tensor.Tensor) *tensor.Tensor {
+	if c.err != nil {
+		return tensor.Failed(c.err)
+	}
+	attrs["moduli"], attrs["trusted"] = c.moduli[level], true
+	t := c.s.Apply(op, attrs, inputs...)
+	c.err = t.Err()
+	return t
+}
+
+// holds reports whether a level has room for values of magnitude 1 at a scale.
+func (c *circuit) holds(level int, scale rlwe.Scale) bool {
+	return float64(scale.Value.MantExp(nil)) <= c.logModuli[level]-1
+}
+
+// shaped returns an element, unless its level has no room for its scale.
+func (c *circuit) shaped(y element) element {
+	if !c.holds(y.level, y.scale) {
+		return c.refuse("level %d has %.0f bits, too few for the scale 2^%.0f: %w", y.level, c.logModuli[y.level], y.scale.Log2(), ErrLevel)
+	}
+	return y
+}
+
+func (c *circuit) prime(level int) rlwe.Scale { return rlwe.NewScale(c.primes[level]) }

@@ -1,0 +1,139 @@
+package ckks
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/tuneinsight/lattigo/v6/core/rlwe"
+)
+
+// Polynomial returns Σ coefficients[k]·x^k in each slot, at x's scale. A
+// polynomial of degree d takes as many levels as d has bits. Beyond a low degree,
+// [Evaluator.Chebyshev] loses far less precision.
+func (e *Evaluator) Polynomial(x *Ciphertext, coefficients []float64) (*Ciphertext, error) {
+	return e.run("Polynomial", func(c *circuit) element { return c.polynomial(x.element, coefficients, false) }, x)
+}
+
+// Chebyshev returns Σ coefficients[k]·T_k(u) in each slot, where u goes from -1 to
+// 1 as x goes from low to high. Every slot of x must be in that interval, also the
+// unused ones: a value outside it can spoil them all. It takes the levels of
+// [Evaluator.Polynomial], and one more unless 2/(high-low) is whole.
+func (e *Evaluator) Chebyshev(x *Ciphertext, coefficients []float64, low, high float64) (*Ciphertext, error) {
+	return e.run("Chebyshev", func(c *circuit) element {
+		if !(low < high) || math.IsInf(high-low, 0) {
+			return c.refuse("got the interval from %v to %v, want a finite one: %w", low, high, ErrRange)
+		}
+		return c.polynomial(c.affine(x.element, complex(2/(high-low), 0), complex((low+high)/(low-high), 0)), coefficients, true)
+	}, x)
+}
+
+// Interpolate returns the coefficients, for [Evaluator.Chebyshev], of the
+// polynomial of a degree that equals f at the Chebyshev nodes from low to high.
+// It returns none for a degree that is not from 0 to 65,535.
+func Interpolate(f func(float64) float64, low, high float64, degree int) []float64 {
+	if degree < 0 || degree > math.MaxUint16 {
+		return nil
+	}
+	coefficients := make([]float64, degree+1)
+	for node := range coefficients {
+		angle := math.Pi * (float64(node) + 0.5) / float64(degree+1)
+		y := f((low+high)/2+(high-low)/2*math.Cos(angle)) * 2 / float64(degree+1)
+		for k := range coefficients {
+			coefficients[k] += y * math.Cos(float64(k)*angle)
+		}
+	}
+	coefficients[0] /= 2
+	return coefficients
+}
+
+// series evaluates polynomials by Paterson and Stockmeyer's method. It hands each
+// part the level and the scale that its result must have, so that all sums are
+// exact (Bossuat, Mouchet, Troncoso-Pastoriza and Hubaux, 2021).
+type series struct {
+	*circuit
+	chebyshev bool
+	babies    int             // a part below this degree is a plain sum of powers
+	powers    map[int]element // x^k or T_k
+}
+
+func (c *circuit) polynomial(x element, coefficients []float64, chebyshev bool) element {
+	if len(coefficients) == 0 {
+		return c.refuse("got no coefficients: %w", ErrRange)
+	}
+	coefficients = trimmed(coefficients)
+	depth := bits.Len(uint(len(coefficients) - 1))
+	switch {
+	case depth > x.level:
+		return c.refuse("degree %d takes %d levels, and %d are left: %w", len(coefficients)-1, depth, x.level, ErrLevel)
+	case depth == 0:
+		return c.affine(x, 0, complex(coefficients[0], 0))
+	}
+	s := series{c, chebyshev, 1 << ((depth + 1) / 2), map[int]element{1: c.linear(x)}}
+	return s.value(coefficients, x.level-depth, x.scale)
+}
+
+func trimmed(coefficients []float64) []float64 {
+	for len(coefficients) > 1 && coefficients[len(coefficients)-1] == 0 {
+		coefficients = coefficients[:len(coefficients)-1]
+	}
+	return coefficients
+}
+
+func (s series) power(k int) element {
+	if x, ok := s.powers[k]; ok {
+		return x
+	}
+	half := 1 << (bits.Len(uint(k-1)) - 1)
+	x := s.product(s.power(half), s.power(k-half))
+	if s.chebyshev && k == 2*half { // T_(a+b) = 2·T_a·T_b - T_(a-b)
+		x = s.combine(x.level, x.scale, -1, term{x, 2})
+	} else if s.chebyshev {
+		x = s.combine(x.level, x.scale, 0, term{x, 2}, s.term(2*half-k, -1, x.scale))
+	}
+	s.powers[k] = s.finish(x)
+	return s.powers[k]
+}
+
+// term returns a multiple of a power, for a sum at a scale.
+func (s series) term(k int, weight float64, scale rlwe.Scale) term {
+	const lostBits = 8
+	x := s.power(k)
+	if scale.Div(x.scale).Log2() < s.keys.params.DefaultScale().Log2()-lostBits {
+		s.refuse("power %d has the scale 2^%.0f, which leaves its coefficient too few bits; start from a scale near the primes: %w", k, x.scale.Log2(), ErrScale)
+	}
+	return term{x, complex(weight, 0)}
+}
+
+// value returns a polynomial at a level and a scale.
+func (s series) value(coefficients []float64, level int, scale rlwe.Scale) element {
+	y := s.finish(s.unfinished(coefficients, level+1, scale.Mul(s.prime(level+1))))
+	y.scale = scale
+	return y
+}
+
+// unfinished is value before the last relinearisation and rescaling.
+func (s series) unfinished(coefficients []float64, level int, scale rlwe.Scale) element {
+	coefficients = trimmed(coefficients)
+	degree := len(coefficients) - 1
+	if degree < 2 || degree < s.babies && s.powers[1].level-bits.Len(uint(degree-1)) >= level {
+		terms := []term{{s.powers[1], 0}}
+		for k := 1; k <= degree; k++ {
+			if coefficients[k] != 0 {
+				terms = append(terms, s.term(k, coefficients[k], scale))
+			}
+		}
+		return s.combine(level, scale, complex(coefficients[0], 0), terms...)
+	}
+	giant := 1 << (bits.Len(uint(degree)) - 1)
+	quotient, remainder := slices.Clone(coefficients[giant:]), slices.Clone(coefficients[:giant])
+	for k := 1; k < len(quotient) && s.chebyshev; k++ {
+		remainder[giant-k] -= quotient[k]
+		quotient[k] *= 2
+	}
+	upper := s.term(giant, quotient[0], scale)
+	if len(quotient) > 1 {
+		upper = term{s.product(s.value(quotient, level, scale.Div(upper.scale)), upper.element), 1}
+	}
+	return s.combine(level, scale, 0, upper, term{s.unfinished(remainder, level, scale), 1})
+}

@@ -1,0 +1,71 @@
+package ckks
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tuneinsight/lattigo/v6/ring"
+	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
+
+	"github.com/kiln/kiln/fhe/internal/rns"
+)
+
+// Parameters is lattigo's parameter set. kiln takes those on the standard ring,
+// up to size 2^17, with at most 64 primes of at most 61 bits, one or more of them
+// special, and a scale from 2^20 to 2^64. It does not judge their security.
+type Parameters = lattigo.Parameters
+
+// Preset names parameters within the Homomorphic Encryption Standard's bounds
+// for a uniform ternary secret. Each has the scale 2^40, and only primes below
+// 2^50, which are the fastest. A result that has used every level must be below
+// 100 in magnitude.
+type Preset string
+
+// The presets, named for the number of products that may follow one another.
+const (
+	Depth3  Preset = "depth3"  // 4,096 slots
+	Depth7  Preset = "depth7"  // 8,192 slots
+	Depth17 Preset = "depth17" // 16,384 slots
+)
+
+var presets = map[Preset]struct{ logN, first, depth, special int }{
+	Depth3: {13, 48, 3, 1}, Depth7: {14, 49, 7, 2}, Depth17: {15, 49, 17, 3},
+}
+
+// SecurityBits returns the classical security that the standard claims, or 0 for an unknown name.
+func (p Preset) SecurityBits() int {
+	if _, ok := presets[p]; !ok {
+		return 0
+	}
+	return 128
+}
+
+// Parameters returns the preset's parameters.
+func (p Preset) Parameters() (Parameters, error) {
+	const logScale, specialBits = 40, 49
+	size, ok := presets[p]
+	if !ok {
+		return Parameters{}, fmt.Errorf("kiln: ckks: got the preset %q, want %s, %s or %s: %w", p, Depth3, Depth7, Depth17, ErrParameters)
+	}
+	return lattigo.NewParametersFromLiteral(lattigo.ParametersLiteral{
+		LogN: size.logN, LogQ: append([]int{size.first}, slices.Repeat([]int{logScale}, size.depth)...),
+		LogP: slices.Repeat([]int{specialBits}, size.special), LogDefaultScale: logScale,
+	})
+}
+
+func checkParameters(p Parameters) error {
+	switch {
+	case p.RingQ() == nil:
+		return fmt.Errorf("got empty parameters: %w", ErrParameters)
+	case p.RingType() != ring.Standard || p.RingQ().NthRoot() != uint64(2*p.N()):
+		return fmt.Errorf("got a ring with roots of order %d for size %d, want the standard ring: %w", p.RingQ().NthRoot(), p.N(), ErrParameters)
+	case p.PCount() == 0:
+		return fmt.Errorf("got no special prime P, want at least one: %w", ErrParameters)
+	case p.LogDefaultScale() < 20 || p.LevelsConsumedPerRescaling() != 1:
+		return fmt.Errorf("got the scale 2^%d, want 2^20 to 2^64: %w", p.LogDefaultScale(), ErrParameters)
+	}
+	if _, err := rns.Parse(rns.Join(p.QP()), p.N()); err != nil {
+		return fmt.Errorf("%w: %w", err, ErrParameters)
+	}
+	return nil
+}
