@@ -1,0 +1,113 @@
+package torus
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/tensor"
+)
+
+// The shapes of package tfhe's parameters, and smaller ones with the same digits.
+var (
+	gateShape    = ntt.Shape{Width: 32, N: 512, Columns: 4, Levels: 2, BaseBits: 10}
+	integerShape = ntt.Shape{Width: 64, N: 2048, Columns: 2, Levels: 1, BaseBits: 23}
+	narrowShape  = ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 2, BaseBits: 10}
+	wideShape    = ntt.Shape{Width: 64, N: 256, Columns: 2, Levels: 1, BaseBits: 23}
+)
+
+func dtypeOf(width int) tensor.DType {
+	return map[int]tensor.DType{32: tensor.Uint32, 64: tensor.Uint64}[width]
+}
+
+func randomCase(attrs tensor.Attrs, width int, shapes ...[]int) tensor.Case {
+	return tensor.Case{Name: fmt.Sprint(dtypeOf(width), shapes, fmt.Sprint(attrs)[3:]), Attrs: attrs, Inputs: func(r *rand.Rand) (inputs []tensor.Array) {
+		for _, shape := range shapes {
+			inputs = append(inputs, tensor.RandomArray(r, dtypeOf(width), shape...))
+		}
+		return inputs
+	}}
+}
+
+func refused(cause error, c tensor.Case) tensor.Case {
+	c.Name, c.Err = c.Name+", refused", cause
+	return c
+}
+
+func timed(name string, c tensor.Case) tensor.Case {
+	c.Name, c.Bench = name, true
+	return c
+}
+
+func prepareCases() []tensor.Case {
+	of := func(n int, s ntt.Shape) tensor.Case {
+		return randomCase(tensor.Attrs{"base_bits": s.BaseBits}, s.Width, []int{n, s.Rows(), s.Columns, s.N})
+	}
+	return []tensor.Case{
+		of(2, narrowShape), of(1, wideShape), of(0, wideShape),
+		refused(tensor.ErrShape, of(1, ntt.Shape{Width: 32, N: 256, Columns: 3, Levels: 1, BaseBits: 8})),
+		refused(tensor.ErrArgument, of(1, ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 2, BaseBits: 16})),
+		timed("a key for gates", of(805, gateShape)),
+	}
+}
+
+func rotateCase(s ntt.Shape, batch, tables, n int) tensor.Case {
+	c := randomCase(tensor.Attrs{"base_bits": s.BaseBits}, s.Width, []int{batch, n + 1}, []int{tables, s.N}, []int{n, s.Rows(), s.Columns, s.N})
+	random := c.Inputs
+	c.Inputs = func(r *rand.Rand) []tensor.Array { return withPreparedKey(s, random(r)) }
+	return c
+}
+
+func withPreparedKey(s ntt.Shape, inputs []tensor.Array) []tensor.Array {
+	key := prepared(s, tensor.Elements[uint32](inputs[2]))
+	if s.Width == 64 {
+		key = prepared(s, tensor.Elements[uint64](inputs[2]))
+	}
+	inputs[2] = tensor.ArrayOf(key, preparedShape(inputs[2].Shape[0], s)...)
+	return inputs
+}
+
+// timedRotation repeats one GGSW ciphertext, since the reference would be slow to prepare more.
+func timedRotation(name string, s ntt.Shape, batch, n int) tensor.Case {
+	c := rotateCase(s, batch, 1, 1)
+	short := c.Inputs
+	c.Inputs = func(r *rand.Rand) []tensor.Array {
+		inputs := short(r)
+		key := slices.Repeat(tensor.Elements[uint32](inputs[2]), n)
+		return []tensor.Array{tensor.RandomArray(r, dtypeOf(s.Width), batch, n+1), inputs[1], tensor.ArrayOf(key, preparedShape(n, s)...)}
+	}
+	return timed(name, c)
+}
+
+func rotateCases() []tensor.Case {
+	return []tensor.Case{
+		rotateCase(wideShape, 1, 1, 2), rotateCase(narrowShape, 3, 3, 1), rotateCase(narrowShape, 0, 1, 1), rotateCase(wideShape, 1, 1, 0),
+		rotateCase(ntt.Shape{Width: 32, N: 256, Columns: 4, Levels: 1, BaseBits: 7}, 1, 1, 2), refused(tensor.ErrShape, rotateCase(wideShape, 3, 2, 0)),
+		timedRotation("64 gates", gateShape, 64, 805), timedRotation("1 gate", gateShape, 1, 805),
+		timedRotation("16 table lookups", integerShape, 16, 834), timedRotation("1 table lookup", integerShape, 1, 834),
+	}
+}
+
+func switchCases() []tensor.Case {
+	of := func(width, batch, m, levels, baseBits, n int) tensor.Case {
+		return randomCase(tensor.Attrs{"base_bits": baseBits}, width, []int{batch, m + 1}, []int{m, levels, n + 1})
+	}
+	return []tensor.Case{
+		of(32, 3, 70, 5, 3, 100), of(64, 9, 70, 5, 3, 50), of(64, 1, 1, 1, 24, 0), of(32, 2, 0, 31, 1, 5), of(32, 0, 4, 2, 2, 5),
+		refused(tensor.ErrArgument, of(32, 1, 4, 8, 4, 5)),
+		timed("64 gates", of(32, 64, 1536, 5, 3, 805)), timed("1 table lookup", of(64, 1, 2048, 5, 3, 834)),
+	}
+}
+
+func combineCases() []tensor.Case {
+	of := func(width, n int, sources, weights, offsets []int) tensor.Case {
+		return randomCase(tensor.Attrs{"sources": sources, "weights": weights, "offsets": offsets}, width, []int{3, n + 1})
+	}
+	return []tensor.Case{
+		of(32, 5, []int{2}, []int{-1}, []int{4}), of(64, 300, []int{0, 1, 2, 2, 1, 0}, []int{4, 1, -2, 0, 3, -3}, []int{0, -4, 31}),
+		of(64, 2, []int{}, []int{}, []int{1}), of(32, 2, []int{}, []int{}, []int{}),
+		refused(tensor.ErrArgument, of(32, 2, []int{3}, []int{1}, []int{0})), refused(tensor.ErrArgument, of(32, 2, []int{1}, []int{1}, []int{0, 0})),
+		timed("64 sums of two", of(64, 2048, make([]int, 128), slices.Repeat([]int{4, 1}, 64), make([]int, 64))),
+	}
+}

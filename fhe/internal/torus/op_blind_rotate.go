@@ -1,0 +1,157 @@
+package torus
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/kiln/kiln/fhe/internal/rns"
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/tensor"
+)
+
+// BlindRotate takes LWE ciphertexts [batch, n+1] to [batch, kN+1], under the
+// flattened GLWE key. tables is [1, N] or [batch, N]. The key must be a result of
+// [Prepare], with the same base: on any other, back ends may differ.
+var BlindRotate = tensor.MustRegister(&tensor.Op{
+	Name: "fhe.blind_rotate", Doc: "each ciphertext's phase looked up in a table polynomial, with fresh noise",
+	Inputs: []string{"x", "tables", "key"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{baseAttr},
+	Shape: func(p *tensor.Plan) error {
+		const anyLength = tensor.Dynamic
+		x, tables := p.In[0], p.In[1]
+		if err := cmp.Or(wantRows(p), p.Want(1, x.DType, anyLength, anyLength),
+			p.Want(2, tensor.Uint32, anyLength, anyLength, anyLength, anyLength, anyLength, ntt.KeyRun)); err != nil {
+			return err
+		}
+		s, err := shapeOfRotation(tables, p.In[2], p.Attrs)
+		if err != nil {
+			return err
+		}
+		if tables.Shape[0] != 1 && tables.Shape[0] != x.Shape[0] {
+			return fmt.Errorf("tables: got %d, want 1 or one for each of %d ciphertexts: %w", tables.Shape[0], x.Shape[0], tensor.ErrShape)
+		}
+		p.Output(x.DType, x.Shape[0], (s.Columns-1)*s.N+1)
+		return p.Want(2, tensor.Uint32, preparedShape(x.Shape[1]-1, s)...)
+	},
+	Reference: byWidth(rotateReference[uint32], rotateReference[uint64]),
+	CPU:       byWidth(rotateOnCPU[uint32], rotateOnCPU[uint64]),
+	GPU: func(c *tensor.GPUCall) error {
+		// A short launch keeps a display's watchdog content, and lets a context stop the op.
+		const stepsPerLaunch = 16
+		x, tables, y := c.In[0], c.In[1], c.Out[0]
+		s, _ := shapeOfRotation(tables.Spec, c.In[2].Spec, c.Attrs)
+		batch, n, primes, table := x.Shape[0], x.Shape[1]-1, len(crtOf(s).Primes), c.Upload(tableOf(s))
+		acc, residues := c.Scratch(x.DType, batch, s.Columns, s.N), c.Scratch(tensor.Uint32, batch, primes, s.Columns, s.N)
+		c.LaunchThreads(startKernels.of(x), acc.Len(), acc, x, tables, acc.Len(), logOf(s.N), s.Columns, n, tables.Shape[0])
+		offset := ntt.Offset(s.Width, s.Levels, s.BaseBits) >> (s.Width - 32)
+		for from := 0; from < n; from += stepsPerLaunch {
+			c.Launch(rotateKernels.of(x), batch, acc, residues, x, c.In[2], table,
+				logOf(s.N), primes, s.Columns, s.Levels, s.BaseBits, uint32(offset), n, from, min(n, from+stepsPerLaunch))
+		}
+		c.LaunchThreads(extractKernels.of(x), y.Len(), y, acc, y.Len(), logOf(s.N), s.Columns)
+		return nil
+	},
+	Kernels: slices.Concat(startKernels, rotateKernels, extractKernels),
+	Cases:   rotateCases,
+})
+
+func logOf(n int) int { return bits.Len(uint(n)) - 1 }
+
+func shapeOfRotation(tables, key tensor.Spec, a tensor.Attrs) (ntt.Shape, error) {
+	return newShape(widthOf(tables), key.Shape[3], key.Shape[4], tables.Shape[1], a.Int("base_bits"))
+}
+
+// rotate sets dst to X^power·x modulo X^N + 1, for a power that is not negative.
+func rotate[W ntt.Word](dst, x []W, power int) {
+	n := len(x)
+	for i, c := range x {
+		if (i+power)&n != 0 {
+			c = -c
+		}
+		dst[(i+power)&(n-1)] = c
+	}
+}
+
+// extract sets y to the LWE ciphertext of the constant term of acc, whose polynomials lie stride apart.
+func extract[W ntt.Word](y, acc []W, n, stride int) {
+	masks := len(y) / n
+	for u := range masks {
+		y[u*n] = acc[u*stride]
+		for j := 1; j < n; j++ {
+			y[u*n+j] = -acc[u*stride+n-j]
+		}
+	}
+	y[masks*n] = acc[masks*stride]
+}
+
+func rotateReference[W ntt.Word](c *tensor.Call) error {
+	s, _ := shapeOfRotation(c.In[1].Spec, c.In[2].Spec, c.Attrs)
+	key, width, n := restored[W](s, tensor.Elements[uint32](c.In[2])), c.In[0].Shape[1], s.N
+	for row := range c.In[0].Shape[0] {
+		x, acc := tensor.Elements[W](c.In[0])[row*width:][:width], make([]W, s.Columns*n)
+		rotate(acc[len(acc)-n:], tensor.Elements[W](c.In[1])[row%c.In[1].Shape[0]*n:][:n], 2*n-Top(x[width-1], logOf(2*n)))
+		for i, a := range x[:width-1] {
+			difference := make([]W, len(acc))
+			for at := 0; at < len(acc); at += n {
+				rotate(difference[at:at+n], acc[at:at+n], Top(a, logOf(2*n)))
+			}
+			for at := range difference {
+				difference[at] -= acc[at]
+			}
+			addExternalProduct(s, acc, key[i*s.Rows()*len(acc):], difference)
+		}
+		extract(tensor.Elements[W](c.Out[0])[row*c.Out[0].Shape[1]:][:c.Out[0].Shape[1]], acc, n, n)
+	}
+	return nil
+}
+
+// addExternalProduct multiplies by the schoolbook method, on words.
+func addExternalProduct[W ntt.Word](s ntt.Shape, sum, ggsw, glwe []W) {
+	n := s.N
+	for at, word := range glwe {
+		u, i := at/n, at%n
+		for j, digit := range decomposed(word, s.Levels, s.BaseBits) {
+			for column := range s.Columns {
+				poly, out := ggsw[((u*s.Levels+j)*s.Columns+column)*n:][:n], sum[column*n:][:n]
+				for k, w := range poly[:n-i] {
+					out[i+k] += digit * w
+				}
+				for k, w := range poly[n-i:] {
+					out[k] -= digit * w
+				}
+			}
+		}
+	}
+}
+
+// restored undoes [prepared], by Garner's method: it finds each word's digits in
+// the mixed radix of the primes, and takes each digit nearest to zero.
+func restored[W ntt.Word](s ntt.Shape, key []uint32) []W {
+	crt := crtOf(s)
+	words := make([]W, len(key)/len(crt.Primes))
+	for poly := range len(words) / s.N {
+		var digits [][]int64
+		radix := W(1)
+		for prime, p := range crt.Primes {
+			values, unscale := make([]uint64, s.N), ntt.Invert(crt.Scales[prime], p)
+			for i := range values {
+				values[i] = ntt.Mul(uint64(key[preparedPlace(s, len(crt.Primes), poly, prime, i)]), unscale, p)
+			}
+			values = rns.Interpolate(values, p)
+			for lower, earlier := range digits {
+				inverse := ntt.Invert(crt.Primes[lower], p)
+				for i := range values {
+					values[i] = ntt.Mul(uint64(int64(values[i]+p)-earlier[i]), inverse, p)
+				}
+			}
+			digits = append(digits, make([]int64, s.N))
+			for i, v := range values {
+				digits[prime][i] = int64((v+p/2)%p) - int64(p/2)
+				words[poly*s.N+i] += radix * W(digits[prime][i])
+			}
+			radix *= W(p)
+		}
+	}
+	return words
+}

@@ -1,0 +1,126 @@
+package torus
+
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/tensor"
+)
+
+// tileBytes is the accumulators that share a row of the key while both are in
+// the second-level cache.
+const tileBytes = 384 << 10
+
+// rotation is one call of [BlindRotate] on the CPU. Its sizes are in words.
+type rotation[W ntt.Word] struct {
+	*ntt.Rotator[W]
+	c      *tensor.Call
+	x      []W
+	key    []uint32
+	steps  int
+	digits []uint32 // for each worker, the digits and then their transforms
+
+	accSize, digitSize, keySize, residueSize int // the last two for one prime
+}
+
+func rotateOnCPU[W ntt.Word](c *tensor.Call) error {
+	s, _ := shapeOfRotation(c.In[1].Spec, c.In[2].Spec, c.Attrs)
+	r := &rotation[W]{
+		Rotator: rotatorOf[W](c, s), c: c, x: tensor.Elements[W](c.In[0]), key: tensor.Elements[uint32](c.In[2]), steps: c.In[2].Shape[0],
+		accSize: s.Columns * (s.N + ntt.Guard), digitSize: s.Rows() * s.N, keySize: s.Rows() * s.Columns * s.N, residueSize: s.Columns * s.N,
+	}
+	r.digits = tensor.Scratch[uint32](c, c.Threads()*2*r.digitSize)
+	batch := c.In[0].Shape[0]
+	if parts := min(c.Threads()/batch, len(r.Primes)); parts > 1 {
+		return r.inParts(batch, parts)
+	}
+	return r.inTiles(batch)
+}
+
+func (r *rotation[W]) start(acc []W, row int) {
+	tables, body := r.c.In[1], acc[r.accSize-r.N-ntt.Guard:r.accSize]
+	clear(acc[:r.accSize])
+	rotate(body[:r.N], tensor.Elements[W](tables)[row%tables.Shape[0]*r.N:][:r.N], 2*r.N-r.power(row, r.steps))
+	for i, word := range body[:ntt.Guard] {
+		body[r.N+i] = -word
+	}
+}
+
+// power returns word i of a ciphertext, modulo 2N.
+func (r *rotation[W]) power(row, i int) int { return Top(r.x[row*(r.steps+1)+i], logOf(2*r.N)) }
+
+// multiply does some primes of one step, and prefetches that share of the next row of the key.
+func (r *rotation[W]) multiply(residues []uint32, acc []W, worker, row, step, from, to, share int) {
+	digits := r.digits[worker*2*r.digitSize:]
+	r.Digits(digits, acc, r.power(row, step))
+	for prime := from; prime < to; prime++ {
+		spectra, at := digits[r.digitSize:], (step*len(r.Primes)+prime)*r.keySize
+		if prime == to-1 {
+			spectra = digits
+		}
+		ahead := min(at+len(r.Primes)*r.keySize+share*r.N%r.keySize, len(r.key)-r.N)
+		r.Multiply(residues[prime*r.residueSize:], digits, spectra, r.key[at:], r.key[ahead:], prime)
+	}
+}
+
+func (r *rotation[W]) accumulate(acc []W, residues []uint32) {
+	for column := range r.Columns {
+		r.Accumulate(acc, residues, column)
+	}
+}
+
+func (r *rotation[W]) finish(acc []W, row int) {
+	width := r.c.Out[0].Shape[1]
+	extract(tensor.Elements[W](r.c.Out[0])[row*width:][:width], acc, r.N, r.N+ntt.Guard)
+}
+
+// inTiles gives each thread whole ciphertexts.
+func (r *rotation[W]) inTiles(batch int) error {
+	threads, size := min(r.c.Threads(), batch), len(r.Primes)*r.residueSize
+	tiles := threads * ceilDiv(batch*r.accSize*r.Width/8, threads*tileBytes)
+	most := ceilDiv(batch, tiles)
+	accs, residues := tensor.Scratch[W](r.c, threads*most*r.accSize), tensor.Scratch[uint32](r.c, threads*size)
+	ctx := r.c.Context()
+	cpu.Run(threads, tiles, cpu.TaskFunc(func(worker, tile int) {
+		first, end := tile*batch/tiles, (tile+1)*batch/tiles
+		acc := func(row int) []W { return accs[(worker*most+row-first)*r.accSize:] }
+		for row := first; row < end; row++ {
+			r.start(acc(row), row)
+		}
+		for step := 0; step < r.steps && ctx.Err() == nil; step++ {
+			for row := first; row < end; row++ {
+				r.multiply(residues[worker*size:], acc(row), worker, row, step, 0, len(r.Primes), row-first)
+				r.accumulate(acc(row), residues[worker*size:])
+			}
+		}
+		for row := first; row < end; row++ {
+			r.finish(acc(row), row)
+		}
+	}))
+	return ctx.Err()
+}
+
+// inParts shares each ciphertext's primes among threads, which would otherwise
+// be idle. Each part keeps its own copy of the accumulator, so that the threads
+// meet only once a step, and exchange only residues.
+func (r *rotation[W]) inParts(batch, parts int) error {
+	size, step := len(r.Primes)*r.residueSize, 0
+	accs, residues := tensor.Scratch[W](r.c, batch*parts*r.accSize), tensor.Scratch[uint32](r.c, 2*batch*size)
+	run := cpu.TaskFunc(func(worker, task int) {
+		row, part, acc := task/parts, task%parts, accs[task*r.accSize:]
+		if step == 0 {
+			r.start(acc, row)
+		} else {
+			r.accumulate(acc, residues[(2*row+1-step%2)*size:])
+		}
+		if step < r.steps {
+			r.multiply(residues[(2*row+step%2)*size:], acc, worker, row, step, part*len(r.Primes)/parts, (part+1)*len(r.Primes)/parts, 0)
+		} else if part == 0 {
+			r.finish(acc, row)
+		}
+	})
+	ctx := r.c.Context()
+	for ; step <= r.steps && ctx.Err() == nil; step++ {
+		cpu.Run(batch*parts, batch*parts, run)
+	}
+	return ctx.Err()
+}
