@@ -9,6 +9,7 @@ package fhe
 
 import (
 	"github.com/kiln/kiln/fhe/ckks"
+	"github.com/kiln/kiln/fhe/tfhe"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -22,3 +23,15 @@ func New(s *tensor.Session) *FHE { return &FHE{s} }
 
 // CKKS returns an evaluator for a key set. See [ckks.NewEvaluator].
 func (f *FHE) CKKS(keys *ckks.Keys) (*ckks.Evaluator, error) { return ckks.NewEvaluator(f.s, keys) }
+
+// TFHE returns an evaluator for a key set. See [tfhe.NewEvaluator].
+func (f *FHE) TFHE(key *tfhe.EvaluationKey) (*tfhe.Evaluator, error) {
+	return tfhe.NewEvaluator(f.s, key)
+}
+
+// TFHEBootstrap looks each digit of x up in a table, as one batch of programmable
+// bootstraps with e's key. There is one table for all, or one for each. See
+// [tfhe.Evaluator.Bootstrap].
+func (f *FHE) TFHEBootstrap(e *tfhe.Evaluator, x *tfhe.Digits, tables ...tfhe.Table) (*tfhe.Digits, error) {
+	return e.On(f.s).Bootstrap(x, tables...)
+}

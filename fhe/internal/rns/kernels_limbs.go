@@ -70,6 +70,7 @@ var convertKernel = kernel.New("fhe_convert", groupSize, func(b *kernel.Builder)
 	out, shares, table, constants := wordBuffer(b), wordBuffer(b), wordBuffer(b), wordBuffer(b)
 	s := eachSite(b)
 	run, rows, conversions := param(b), param(b), param(b)
+	b.KeepRegisters()
 	rowOf := func(j u32) u32 { return s.poly.Rem(conversions).Mul(s.limbs.AddK(1)).Add(j).Mul(run.AddK(1)) }
 	m, first, weights, reciprocals := modulusAt(constants, s.j), s.poly.Mul(run), rowOf(s.j), rowOf(s.limbs)
 	sum, wraps := kernel.NewVar(kernel.Const[u64](b, 0)), kernel.NewVar(kernel.Const[u64](b, uint64(1<<56)))

@@ -1,0 +1,247 @@
+package tfhe
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kiln/kiln/fhe/internal/torus"
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/tensor"
+)
+
+// SecretKey is the secret of a key set.
+type SecretKey struct {
+	identity
+	bits []uint8 // the small key, and then the GLWE key
+}
+
+// PublicKey encrypts, by adding a random half of many encryptions of zero. It
+// holds only their bodies: the masks grow from a seed.
+type PublicKey struct {
+	identity
+	seed   [32]byte
+	bodies tensor.Array
+}
+
+// EvaluationKey is what an [Evaluator] needs. It cannot decrypt.
+type EvaluationKey struct {
+	identity
+	bootstrap, switching tensor.Array
+}
+
+// GenerateKey starts a new key set from crypto/rand.
+func GenerateKey(params Parameters) (*SecretKey, error) {
+	s, r, id := sets[params], newRandom(), newSeed()
+	if s == nil {
+		return nil, named("GenerateKey", fmt.Errorf("got %q, want %q or %q: %w", params, Gates, Integers, ErrParameters))
+	}
+	k := &SecretKey{identity{params, [16]byte(id[:])}, make([]uint8, s.n+s.flat())}
+	for i := range k.bits {
+		k.bits[i] = uint8(r.Uint64() & 1)
+	}
+	return k, nil
+}
+
+// Parameters returns the key set's parameters.
+func (k *SecretKey) Parameters() Parameters { return k.keySet().params }
+
+// Parameters returns the key set's parameters.
+func (k *PublicKey) Parameters() Parameters { return k.keySet().params }
+
+// Parameters returns the key set's parameters.
+func (k *EvaluationKey) Parameters() Parameters { return k.keySet().params }
+
+func (k *SecretKey) keySet() identity     { return orZero(k).identity }
+func (k *PublicKey) keySet() identity     { return orZero(k).identity }
+func (k *EvaluationKey) keySet() identity { return orZero(k).identity }
+
+// orZero makes a nil pointer read as an empty value.
+func orZero[T any](p *T) *T {
+	if p == nil {
+		return new(T)
+	}
+	return p
+}
+
+// PublicKey makes a new public key for the key set, on all cores.
+func (k *SecretKey) PublicKey() (*PublicKey, error) {
+	switch s := k.keySet().set(); {
+	case s == nil:
+		return nil, named("PublicKey", errEmpty)
+	case s.Width == 32:
+		return secretOf[uint32](k).publicKey(), nil
+	}
+	return secretOf[uint64](k).publicKey(), nil
+}
+
+// EvaluationKey makes a new evaluation key for the key set, on all cores.
+func (k *SecretKey) EvaluationKey() (*EvaluationKey, error) {
+	switch s := k.keySet().set(); {
+	case s == nil:
+		return nil, named("EvaluationKey", errEmpty)
+	case s.Width == 32:
+		return secretOf[uint32](k).evaluationKey(), nil
+	}
+	return secretOf[uint64](k).evaluationKey(), nil
+}
+
+// lweKey is an LWE secret, with the noise of its ciphertexts.
+type lweKey[W ntt.Word] struct {
+	bits      []W
+	deviation float64
+}
+
+func (k lweKey[W]) dot(mask []W) (sum W) {
+	for i, a := range mask[:len(k.bits)] {
+		sum += a * k.bits[i]
+	}
+	return sum
+}
+
+func (k lweKey[W]) phase(row []W) W { return row[len(k.bits)] - k.dot(row) }
+
+func (k lweKey[W]) encrypt(r *rand.Rand, row []W, message W) {
+	fillUniform(r, row[:len(k.bits)])
+	row[len(k.bits)] = k.dot(row) + message + noise[W](r, k.deviation)
+}
+
+// secret is a secret key in words. rest is the one of its two that ciphertexts rest under.
+type secret[W ntt.Word] struct {
+	identity
+	small, glwe, rest lweKey[W]
+}
+
+func secretOf[W ntt.Word](k *SecretKey) secret[W] {
+	s, bits := k.set(), make([]W, len(k.bits))
+	for i, bit := range k.bits {
+		bits[i] = W(bit)
+	}
+	small, glwe := lweKey[W]{bits[:s.n], s.smallNoise}, lweKey[W]{bits[s.n:], s.glweNoise}
+	if s.Width == 32 {
+		return secret[W]{k.identity, small, glwe, small}
+	}
+	return secret[W]{k.identity, small, glwe, glwe}
+}
+
+func (k secret[W]) evaluationKey() *EvaluationKey {
+	s := k.set()
+	size, width := s.Columns*s.N, s.n+1
+	bootstrap, switching, reversed := make([]W, s.n*s.Rows()*size), make([]W, s.flat()*s.switchLevels*width), slices.Clone(k.glwe.bits)
+	for poly := range slices.Chunk(reversed, s.N) {
+		slices.Reverse(poly)
+	}
+	onAllCores(cores(), s.n, func(_, i int) {
+		r, spare := newRandom(), make([]W, 2*s.N)
+		for row := range s.Rows() {
+			glwe := bootstrap[(i*s.Rows()+row)*size:][:size]
+			body := glwe[s.flat():]
+			fillUniform(r, glwe[:s.flat()])
+			for c := range body {
+				body[c] = noise[W](r, s.glweNoise)
+			}
+			for at := 0; at < s.flat(); at += s.N { // X^j·mask is a window onto -mask, mask
+				for c, a := range glwe[at : at+s.N] {
+					spare[c], spare[s.N+c] = -a, a
+				}
+				addRows(body, spare[1:], reversed[at:at+s.N], 1)
+			}
+			glwe[row/s.Levels*s.N] += k.small.bits[i] << (s.Width - (row%s.Levels+1)*s.BaseBits)
+		}
+	})
+	onAllCores(cores(), s.flat(), func(_, i int) {
+		r := newRandom()
+		for j := range s.switchLevels {
+			k.small.encrypt(r, switching[(i*s.switchLevels+j)*width:], k.glwe.bits[i]<<(s.Width-(j+1)*s.switchBaseBits))
+		}
+	})
+	return &EvaluationKey{k.identity, tensor.ArrayOf(bootstrap, s.bootstrapShape()...), tensor.ArrayOf(switching, s.switchingShape()...)}
+}
+
+// sampleRun is the samples of a public key that one stream of its seed gives. It divides their number.
+const sampleRun = 16
+
+// eachRun passes body each run of a public key's samples, as rows whose bodies are yet to be set.
+func eachRun[W ntt.Word](s *set, seed [32]byte, threads int, body func(worker, first int, rows []W)) {
+	size := sampleRun * s.row()
+	spare := make([]W, threads*size)
+	onAllCores(threads, s.samples()/sampleRun, func(worker, run int) {
+		rows := spare[worker*size:][:size]
+		expand(rows, seed, run)
+		body(worker, run*sampleRun, rows)
+	})
+}
+
+func (k secret[W]) publicKey() *PublicKey {
+	s, seed := k.set(), newSeed()
+	bodies := make([]W, s.samples())
+	eachRun(s, seed, cores(), func(_, first int, rows []W) {
+		r := newRandom()
+		for i := range sampleRun {
+			bodies[first+i] = k.rest.dot(rows[i*s.row():]) + noise[W](r, k.rest.deviation)
+		}
+	})
+	return &PublicKey{k.identity, seed, tensor.ArrayOf(bodies)}
+}
+
+// encrypter is a secret key or a public one.
+type encrypter interface{ keySet() identity }
+
+// encrypt returns a row for each message, which counts multiples of q/32.
+func encrypt[W ntt.Word](key encrypter, messages []int) (rows[W], error) {
+	id := key.keySet()
+	if err := id.wantWidth(ntt.Width[W]()); err != nil {
+		return rows[W]{}, err
+	}
+	if len(messages) > MaxLen {
+		return rows[W]{}, fmt.Errorf("got %d values, want at most %d: %w", len(messages), MaxLen, ErrRange)
+	}
+	width := id.set().row()
+	x := rows[W]{id, make([]W, len(messages)*width)}
+	switch k := key.(type) {
+	case *SecretKey:
+		rest, r := secretOf[W](k).rest, newRandom()
+		for i := range messages {
+			rest.encrypt(r, x.row(i), 0)
+		}
+	case *PublicKey:
+		for part := range slices.Chunk(x.words, 256*width) {
+			addSamples(k, part)
+		}
+	}
+	for i, m := range messages {
+		x.row(i)[width-1] += torus.Unit[W](m)
+	}
+	return x, nil
+}
+
+// addSamples adds to each row its own random subset of the key's samples.
+func addSamples[W ntt.Word](k *PublicKey, dst []W) {
+	s, threads := k.set(), cores()
+	width, sums := s.row(), make([]W, threads*len(dst))
+	eachRun(s, k.seed, threads, func(worker, first int, rows []W) {
+		for i, body := range tensor.Elements[W](k.bodies)[first:][:sampleRun] {
+			rows[i*width+width-1] = body
+		}
+		r, chosen := newRandom(), make([]W, sampleRun)
+		for sum := range slices.Chunk(sums[worker*len(dst):][:len(dst)], width) {
+			for i, bits := 0, r.Uint64(); i < sampleRun; i++ {
+				chosen[i] = W(bits >> i & 1)
+			}
+			addRows(sum, rows, chosen, width)
+		}
+	})
+	addRows(dst, sums, slices.Repeat([]W{1}, threads), len(dst))
+}
+
+// decrypt returns each row's phase.
+func decrypt[W ntt.Word](k *SecretKey, x rows[W]) ([]W, error) {
+	if err := k.keySet().owns(x.identity); err != nil {
+		return nil, err
+	}
+	rest, phases := secretOf[W](k).rest, make([]W, x.len())
+	for i := range phases {
+		phases[i] = rest.phase(x.row(i))
+	}
+	return phases, nil
+}

@@ -1,0 +1,65 @@
+package tfhe
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	cryptorand "crypto/rand"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"runtime"
+
+	features "golang.org/x/sys/cpu"
+
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+// newRandom returns a cryptographic generator that is keyed from crypto/rand.
+func newRandom() *rand.Rand { return rand.New(rand.NewChaCha8(newSeed())) }
+
+func newSeed() (seed [32]byte) {
+	_, _ = cryptorand.Read(seed[:]) // it never fails
+	return seed
+}
+
+func fillUniform[W ntt.Word](r *rand.Rand, words []W) {
+	for i := range words {
+		words[i] = W(r.Uint64())
+	}
+}
+
+// noise returns a rounded Gaussian, by Box and Muller's method. Go's NormFloat64
+// has only 32 bits, and would leave a pattern in the low bits of a wide one.
+func noise[W ntt.Word](r *rand.Rand, deviation float64) W {
+	normal := math.Sqrt(-2*math.Log(1-r.Float64())) * math.Cos(2*math.Pi*r.Float64())
+	return W(int64(math.Round(math.Ldexp(normal*deviation, ntt.Width[W]()))))
+}
+
+// expand fills words with one of the streams of a public seed, by AES in counter mode.
+func expand[W ntt.Word](words []W, seed [32]byte, stream int) {
+	block, _ := aes.NewCipher(seed[:]) // the size is right
+	var counter [aes.BlockSize]byte
+	binary.BigEndian.PutUint64(counter[:], uint64(stream))
+	data := mem.Cast[byte](words)
+	clear(data)
+	if cipher.NewCTR(block, counter[:]).XORKeyStream(data, data); features.IsBigEndian {
+		_, _ = binary.Decode(data, binary.LittleEndian, words)
+	}
+}
+
+// onAllCores is for keys and encryption, which have no session. Workers are numbered below threads.
+func onAllCores(threads, tasks int, body func(worker, task int)) {
+	cpu.Reserve(threads)
+	cpu.Run(threads, tasks, cpu.TaskFunc(body))
+}
+
+func cores() int { return runtime.GOMAXPROCS(0) }
+
+// addRows is [ntt.AddRows] on the best instruction set.
+func addRows[W ntt.Word](dst, rows, weights []W, stride int) {
+	ntt.AddRows(bestTier, dst, rows, weights, stride)
+}
+
+var bestTier = cpu.Tiers()[0]
