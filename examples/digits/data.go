@@ -1,13 +1,10 @@
 package main
 
 import (
-	"bytes"
-	"encoding/csv"
 	"fmt"
-	"os"
 	"strconv"
-	"strings"
 
+	"github.com/kiln/kiln/formats/table"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -20,32 +17,26 @@ const (
 // digit is an image's pixels, from 0 to brightest, and then its label.
 type digit [pixels + 1]int
 
-// readDigits reads comma-separated rows of digits, under a header.
+// readDigits reads a table of pixels that has a column named label.
 func readDigits(path string) ([]digit, error) {
-	text, err := os.ReadFile(path)
+	t, err := table.ReadFile(path, table.Options{Text: []string{"label"}})
 	if err != nil {
 		return nil, err
 	}
-	reader := csv.NewReader(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
-	reader.FieldsPerRecord = len(digit{})
-	records, err := reader.ReadAll()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w (want %d columns between commas)", path, err, len(digit{}))
+	labels, err := t.Column("label")
+	if err != nil || t.Columns != pixels || t.Rows < 5 || t.Offsets != nil {
+		return nil, fmt.Errorf("%s: got %d rows of %d numbers, want a label and %d pixels in at least 5", path, t.Rows, t.Columns, pixels)
 	}
-	if len(records) < 6 || !strings.EqualFold(strings.TrimSpace(records[0][pixels]), "label") {
-		return nil, fmt.Errorf("%s: want a header whose last column is label, and at least 5 rows", path)
-	}
-	digits := make([]digit, len(records)-1)
+	digits := make([]digit, t.Rows)
 	for row := range digits {
-		for column, field := range records[row+1] {
-			limit := brightest
-			if column == pixels {
-				limit = classes - 1
+		for column, v := range t.Values[row*pixels:][:pixels] {
+			if digits[row][column] = int(v); float32(int(v)) != v || v < 0 || v > brightest {
+				return nil, fmt.Errorf("%s: %s: got %v, want a whole number from 0 to %d", path, t.Place(row, column), v, brightest)
 			}
-			value, err := strconv.Atoi(strings.TrimSpace(field))
-			if digits[row][column] = value; err != nil || value < 0 || value > limit {
-				return nil, fmt.Errorf("%s: row %d, column %d: got %q, want a whole number from 0 to %d", path, row+2, column+1, field, limit)
-			}
+		}
+		label, err := strconv.Atoi(labels.Cells[row])
+		if digits[row][pixels] = label; err != nil || label < 0 || label >= classes {
+			return nil, fmt.Errorf("%s: row %d: got the label %q, want 0 to %d", path, row+1, labels.Cells[row], classes-1)
 		}
 	}
 	return digits, nil

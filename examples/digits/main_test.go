@@ -31,7 +31,7 @@ func TestABadCellIsNamed(t *testing.T) {
 	if err := os.WriteFile(path, []byte(row+"label\n"+strings.Repeat(row+"1\n", 4)+row+"10\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := readDigits(path); err == nil || !strings.Contains(err.Error(), "row 6, column 65") {
+	if _, err := readDigits(path); err == nil || !strings.Contains(err.Error(), `row 5: got the label "10"`) {
 		t.Errorf("got the error %v", err)
 	}
 }

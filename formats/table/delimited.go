@@ -95,7 +95,7 @@ func (d *delimited) assignRoles(l layout, o Options, t *Table) error {
 			d.names[i] = d.decode(l.names[i])
 		}
 		switch {
-		case found.numeric() && (!d.named || !isIdentifier(d.names[i], l.rows, i)):
+		case found.numeric() && (!d.named || !isIdentifier(d.names[i], l.rows, i)), found[number] == 0 && hasUnits(l.rows, i):
 			d.roles[i] = numeric
 		case found[number]+found[word] > 0:
 			d.roles[i] = text
@@ -232,7 +232,8 @@ func (d *delimited) finish(t *Table) error {
 		}
 		if r == text {
 			t.Text = append(t.Text, TextColumn{d.names[i], d.cells[i]})
-		} else if r == numeric {
+		}
+		if r == numeric {
 			kept = append(kept, column)
 		}
 		if d.roles[i] == numeric || d.roles[i] == undecided {

@@ -62,7 +62,7 @@ func findLayout(sample []record, separator rune, o Options) layout {
 		if o.Header == NoHeader || found[word] <= found[number] && slices.ContainsFunc(tallies, tally.numeric) || l.isTitle(r) {
 			break
 		}
-		if header = first; namesAny(r, wanted) || !slices.ContainsFunc(tallies, tally.numeric) {
+		if header = first; r.filled() >= l.width-1 && (r.filled() >= l.width || r.cells[0] == "") || namesAny(r, wanted) || !slices.ContainsFunc(tallies, tally.numeric) {
 			break
 		}
 	}
@@ -166,6 +166,26 @@ func identifies(rows []record, column int, distinct bool, valid func(string) boo
 		seen[cell] = true
 	}
 	return true
+}
+
+var quantity = regexp.MustCompile(`^([$€£¥]? ?)[-+]?\d[\d.,]*( ?[\pL%°€$/²³]{0,5})$`)
+
+// hasUnits reports whether a column holds many different numbers with one unit, as in "39.1 mm".
+// Taking it for text would lose a feature.
+func hasUnits(rows []record, column int) bool {
+	const many = 9
+	units, values := map[[2]string]bool{}, map[string]bool{}
+	for _, r := range rows {
+		if column >= len(r.cells) || isMissing(r.cells[column]) {
+			continue
+		}
+		parts := quantity.FindStringSubmatch(r.cells[column])
+		if parts == nil {
+			return false
+		}
+		units[[2]string(parts[1:])], values[parts[0]] = true, true
+	}
+	return len(units) == 1 && len(values) >= many
 }
 
 func isWhole(cell string) bool { return cell != "" && strings.Trim(cell, "0123456789") == "" }

@@ -121,6 +121,9 @@ func findSeparator(r *bufio.Reader) (rune, error) {
 				}
 			}
 		}
+		if separator == ' ' { // cells hold spaces more often than they hold the others
+			cells *= 2
+		}
 		if score := found * found / cells; score > bestScore && (width > 1 || separator == ',') {
 			best, bestScore = separator, score
 		}

@@ -10,12 +10,16 @@ const (
 	// RateBits is the fraction bits in which an edge's rate is counted.
 	RateBits = 24
 	// Each epoch has a pool of random rows, of which a row takes a run from a random place.
-	PoolBits, PoolRows = 13, 1 << 13
+	PoolBits = 13
+	PoolRows = 1 << PoolBits
 	// The row at a place comes from mix(key + place·DrawStride), where mix is
 	// x ^= x>>16; x *= MixFirst; x ^= x>>15; x *= MixSecond.
-	DrawStride, MixFirst, MixSecond = 0x9e3779b9, 0x7feb352d, 0x846ca68b
+	DrawStride = 0x9e3779b9
+	MixFirst   = 0x7feb352d
+	MixSecond  = 0x846ca68b
 	// The decay of Adam's mean and square.
-	MeanDecay, SquareDecay = 0.5, 0.9
+	MeanDecay   = 0.5
+	SquareDecay = 0.9
 )
 
 // CheckEdges takes a fault, offsets, columns, the rows, the edges and the rows that

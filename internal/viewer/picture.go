@@ -90,7 +90,7 @@ func (p *picture) say(indent int, text string, c [3]uint8) {
 
 func (p *picture) legend(l layer) {
 	const left, swatch = plotSide + margin, 18
-	for i := 0; i < len(l.Ramp)-1; i++ {
+	for i := range len(l.Ramp) - 1 {
 		p.fill(image.Rect(left+i, p.line-swatch, left+i+1, p.line), l.Ramp[i])
 	}
 	if l.Ramp != nil {
