@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -16,11 +17,15 @@ import (
 
 func loop(b *testing.B, name string, call func() error) {
 	b.Run(name, func(b *testing.B) {
+		best := time.Hour
 		for b.Loop() {
+			start := time.Now()
 			if err := call(); err != nil {
 				b.Fatal(err)
 			}
+			best = min(best, time.Since(start))
 		}
+		b.ReportMetric(best.Seconds()*1e3, "ms/fastest")
 	})
 }
 

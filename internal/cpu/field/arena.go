@@ -59,4 +59,4 @@ func Scratch[T any](a *Arena, n int) []T {
 }
 
 // AlignedWords returns n zeros that start on a cache line.
-func AlignedWords(n int) []uint64 { return mem.Cast[uint64](mem.Bytes(8 * n)) }
+func AlignedWords(n int) []uint64 { return mem.Cast[uint64](mem.Large(8 * n)) }
