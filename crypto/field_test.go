@@ -65,6 +65,13 @@ func checkFFT[E comparable, P field.Element[E]](t *testing.T, f crypto.ScalarFie
 			}
 		}
 	}
+	if !testing.Short() { // its rows are longer than a run of lazy levels
+		x := slices.Repeat(randomElements[E, P](rng, 1<<21/509+1), 509)[:1<<21]
+		want := slices.Clone(x)
+		if gnark(want, false); f.FFT(x, crypto.FFTOptions{BitReversed: true}) != nil || !slices.Equal(x, want) {
+			t.Error("FFT of 2^21: wrong values")
+		}
+	}
 	wantCause(t, "no elements", f.FFT(nil, crypto.FFTOptions{}), tensor.ErrShape)
 	wantCause(t, "twelve elements", f.InverseFFT(make([]E, 12), crypto.FFTOptions{}), tensor.ErrShape)
 }

@@ -237,6 +237,9 @@ func checkHashSuite[P comparable](t *testing.T, name string, hash func(messages 
 	for _, v := range suite.Vectors {
 		messages, want = append(messages, []byte(v.Msg)), append(want, pointOf[P](v.P))
 	}
+	if got, err := hash(messages[:1], []byte(suite.DST)); err != nil || got[0] != want[0] {
+		t.Errorf("%s, alone: wrong point, %v", name, err)
+	}
 	for _, copies := range []int{1, 3}[:shortOr(1, 2)] {
 		if got, err := hash(slices.Repeat(messages, copies), []byte(suite.DST)); err != nil || len(got) == 0 || !slices.Equal(got, slices.Repeat(want, copies)) {
 			t.Errorf("%s, %d copies: wrong points, %v", name, copies, err)

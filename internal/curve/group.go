@@ -46,6 +46,8 @@ type family[P any] struct {
 	decode    func(data []byte, p *P) error
 	hash      func(msg, tag []byte) (P, error)
 	encode    func(msg, tag []byte) (P, error)
+
+	clearCofactor func(to, p *P) *P // nil for BN254
 }
 
 // The curves' parameters: BLS12-381's is −blsSeed.
@@ -78,11 +80,13 @@ var (
 		name: "BLS12-381 G1", flags: zcashFlags, order: blsfr.Modulus, lambda: blsLambda, finish: finishBLSG1,
 		generator: func() bls12381.G1Affine { _, _, g, _ := bls12381.Generators(); return g },
 		decode:    blsDecode[bls12381.G1Affine], hash: bls12381.HashToG1, encode: bls12381.EncodeToG1,
+		clearCofactor: (*bls12381.G1Affine).ClearCofactor,
 	})
 	BLSG2 = newGroup[bls12381.G2Affine, bls12381.G2Jac, bls12381.E2, blsfr.Element](&family[bls12381.G2Affine]{
 		name: "BLS12-381 G2", flags: zcashFlags, order: blsfr.Modulus, lambda: blsLambda, finish: finishBLSG2,
 		generator: func() bls12381.G2Affine { _, _, _, g := bls12381.Generators(); return g },
 		decode:    blsDecode[bls12381.G2Affine], hash: bls12381.HashToG2, encode: bls12381.EncodeToG2,
+		clearCofactor: (*bls12381.G2Affine).ClearCofactor,
 	})
 	BNG1 = newGroup[bn254.G1Affine, bn254.G1Jac, bnfp.Element, bnfr.Element](&family[bn254.G1Affine]{
 		name: "BN254 G1", flags: gnarkFlags, order: bnfr.Modulus, lambda: bnLambda, finish: finishBNG1,
@@ -195,7 +199,7 @@ const (
 // perPoint does independent work on n points: by ranges where lanes pay, and
 // otherwise singly.
 func perPoint(h field.Host, n int, lanes func(a *field.Arena, start, end int), single func(i int)) error {
-	if h.IFMA && n >= minLanes && lanes != nil {
+	if h.IFMA && n >= minLanes {
 		return h.For(n, h.Grain(n, taskBlocks), lanes)
 	}
 	return h.For(n, 1, func(_ *field.Arena, i, _ int) { single(i) })

@@ -166,29 +166,38 @@ func (g *Group[P, S]) Hash(h field.Host, messages [][]byte, tag []byte, uniform 
 	if uniform {
 		count, single = 2, g.family.hash
 	}
-	lanes := func(a *field.Arena, start, end int) {
-		m, blocks, degree := c.hasher(), field.Blocks(end-start), c.f.Words()/fp.Limbs
-		u := field.Scratch[fp.Element](a, count*blocks*field.Lanes*degree)
+	if !h.IFMA || c.hasher == nil {
+		err := h.For(len(messages), 1, func(_ *field.Arena, i, _ int) { result[i], failures[i] = single(messages[i], tag) })
+		return result, errors.Join(append(failures, err)...)
+	}
+	// mapped returns the points of a range of messages. Each one's second is stride lanes on.
+	mapped := func(a *field.Arena, start, end, stride int) points {
+		degree := c.f.Words() / fp.Limbs
+		u := field.Scratch[fp.Element](a, field.Blocks(count*stride)*field.Lanes*degree)
 		clear(u)
 		for i := start; i < end; i++ {
 			var elements []fp.Element
-			if elements, failures[i] = fp.Hash(messages[i], tag, count*degree); failures[i] != nil {
-				return
-			}
-			for j := range count {
-				copy(u[(j*blocks*field.Lanes+i-start)*degree:][:degree], elements[j*degree:])
+			elements, failures[i] = fp.Hash(messages[i], tag, count*degree)
+			for j := range len(elements) / degree {
+				copy(u[(j*stride+i-start)*degree:][:degree], elements[j*degree:])
 			}
 		}
-		mapped := m.mapToCurve(a, mem.Cast[uint64](u))
-		p := mapped.slice(0, blocks)
+		return c.hasher().mapToCurve(a, mem.Cast[uint64](u))
+	}
+	err := perPoint(h, len(messages), func(a *field.Arena, start, end int) {
+		blocks := field.Blocks(end - start)
+		all := mapped(a, start, end, blocks*field.Lanes)
+		p := all.slice(0, blocks)
 		if uniform {
-			c.add(a, p, p, mapped.slice(blocks, 2*blocks))
+			c.add(a, p, p, all.slice(blocks, 2*blocks))
 		}
-		store(a, result[start:end], m.clear(a, p))
-	}
-	if c.hasher == nil {
-		lanes = nil
-	}
-	err := perPoint(h, len(messages), lanes, func(i int) { result[i], failures[i] = single(messages[i], tag) })
+		store(a, result[start:end], c.hasher().clear(a, p))
+	}, func(i int) { // the map gains from lanes even so
+		a, parts := field.NewArena(), make([]P, count)
+		defer a.Close()
+		store(a, parts, mapped(a, i, i+1, 1))
+		result[i] = g.horner(parts, 1)
+		g.family.clearCofactor(&result[i], &result[i])
+	})
 	return result, errors.Join(append(failures, err)...)
 }

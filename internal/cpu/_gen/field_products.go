@@ -169,12 +169,17 @@ func (g *fieldGen) butterflies() {
 			})
 		})
 	}
-	// x, y = x + wy, x − wy
-	level("split", func(x, y, w operand.Mem) {
-		t := g.montgomery(g.read(y), w)
-		g.write(y, g.shrink(g.minus(x, t)))
-		g.write(x, g.shrink(g.plus(x, t)))
-	})
+	// x, y = x + wy, x − wy. These two take values up to 29p, and the lazy one
+	// leaves them up to 3p larger.
+	split := func(finish func(number) number) func(x, y, w operand.Mem) {
+		return func(x, y, w operand.Mem) {
+			t := g.montgomery(g.read(y), w)
+			g.write(y, finish(g.minus(x, t)))
+			g.write(x, finish(g.plus(x, t)))
+		}
+	}
+	level("split", split(g.shrink))
+	level("splitLazy", split(g.carry))
 	// x, y = x + y, w(x − y)
 	level("join", func(x, y, w operand.Mem) {
 		t := g.read(y)

@@ -53,24 +53,28 @@ func scatter5(m *uint64, x, first, second *uint64, refs *uint32, n, xStep, refsS
 func split5(m *uint64, x, w *uint64, groups, n int)
 
 //go:noescape
+func splitLazy5(m *uint64, x, w *uint64, groups, n int)
+
+//go:noescape
 func join5(m *uint64, x, w *uint64, groups, n int)
 
 var ifma5 = kernels{
-	mul:     mul5,
-	square:  square5,
-	mul2:    mul25,
-	square2: square25,
-	add:     add5,
-	sub:     sub5,
-	combine: combine5,
-	zeros:   zeros5,
-	choose:  choose5,
-	load:    load5,
-	store:   store5,
-	gather:  gather5,
-	scatter: scatter5,
-	split:   split5,
-	join:    join5,
+	mul:       mul5,
+	square:    square5,
+	mul2:      mul25,
+	square2:   square25,
+	add:       add5,
+	sub:       sub5,
+	combine:   combine5,
+	zeros:     zeros5,
+	choose:    choose5,
+	load:      load5,
+	store:     store5,
+	gather:    gather5,
+	scatter:   scatter5,
+	split:     split5,
+	splitLazy: splitLazy5,
+	join:      join5,
 }
 
 //go:noescape

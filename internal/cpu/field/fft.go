@@ -19,6 +19,7 @@ type Transform struct {
 	f             *Field
 	rows, columns int
 	inverse       bool
+	unshifted     bool
 	roots         Vec // the w of each group of a level, for a shift of 1
 	columnFactors Vec // the w of each level of the columns, from block 2^level
 	rowShifts     Vec // the shift of each row's transform
@@ -27,7 +28,7 @@ type Transform struct {
 
 // NewTransform plans for n elements, a power of two of at least MinFFT, and a root of order n.
 func NewTransform(f *Field, n int, root, shift *big.Int, inverse bool) *Transform {
-	t := &Transform{f: f, rows: 1 << (log2(n) / 2), inverse: inverse}
+	t := &Transform{f: f, rows: 1 << (log2(n) / 2), inverse: inverse, unshifted: shift.Cmp(big.NewInt(1)) == 0}
 	t.columns = n / t.rows
 	power := func(x *big.Int, e int) *big.Int { return new(big.Int).Exp(x, big.NewInt(int64(e)), f.modulus) }
 	if inverse {
@@ -73,14 +74,26 @@ func (t *Transform) factors(w, shift Vec) {
 	}
 }
 
-// levels transforms each lane of x.
-func (t *Transform) levels(x, w Vec) {
+// levels transforms each lane of x. If unshifted is set, the first factor of each level is 1.
+func (t *Transform) levels(x, w Vec, unshifted bool) {
+	const lazyRun = 10 // levels from one reduction to the next: 2p + 9·3p is within split's bound
 	for level := range log2(x.n) {
-		kernel, groups := t.f.split, 1<<level
+		kernel, groups := t.f.splitLazy, 1<<level
 		if t.inverse {
 			kernel, groups = t.f.join, x.n/2>>level
+		} else if (log2(x.n)-1-level)%lazyRun == 0 {
+			kernel = t.f.split
 		}
-		kernel(t.f.table, x.p, w.Slice(groups, 2*groups).p, groups, x.n/2/groups)
+		first, span := 0, x.n/2/groups
+		if unshifted { // this group's values come from reduced ones only
+			low, high := x.Slice(0, span), x.Slice(span, 2*span)
+			low.Add(low, high)
+			high.Combine(1, low, 2, high)
+			first = 1
+		}
+		if first < groups {
+			kernel(t.f.table, x.Slice(2*span*first, x.n).p, w.Slice(groups+first, 2*groups).p, groups-first, span)
+		}
 	}
 }
 
@@ -91,7 +104,7 @@ func (t *Transform) Run(h Host, words []uint64) error {
 		return h.For(t.columns, Lanes, func(a *Arena, column, _ int) {
 			x := a.Vec(t.f, t.rows)
 			x.LoadScaled(words[column*size:], t.columns*size, size)
-			if t.levels(x, t.columnFactors); t.inverse {
+			if t.levels(x, t.columnFactors, t.unshifted); t.inverse {
 				x.Mul(x, t.scale)
 			}
 			x.StoreScaled(words[column*size:], t.columns*size, size)
@@ -102,7 +115,7 @@ func (t *Transform) Run(h Host, words []uint64) error {
 			x, w := a.Vec(t.f, t.columns), a.Vec(t.f, t.columns)
 			t.factors(w, t.rowShifts.Slice(row/Lanes, row/Lanes+1))
 			x.LoadScaled(words[row*t.columns*size:], size, t.columns*size)
-			t.levels(x, w)
+			t.levels(x, w, false)
 			x.StoreScaled(words[row*t.columns*size:], size, t.columns*size)
 		})
 	}

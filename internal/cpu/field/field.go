@@ -60,7 +60,8 @@ type kernels struct {
 	load, store func(m, x, words *uint64, n, xStep, wordsStep, laneStep int)
 	gather      func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int, signs uint64)
 	scatter     func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int)
-	split, join func(m, x, w *uint64, groups, n int) // only with IFMA, for the scalar fields
+
+	split, splitLazy, join func(m, x, w *uint64, groups, n int) // only with IFMA, for the scalar fields
 }
 
 type binaryKernel func(m, z, x, y *uint64, n, zStep, xStep, yStep int)
