@@ -40,6 +40,8 @@ func (p *pending) create(t target) (*os.File, error) {
 	mode := fs.FileMode(0o666)
 	if t.existing != nil {
 		mode = t.existing.Mode().Perm()
+	} else if t.private {
+		mode = 0o600
 	}
 	name := filepath.Join(filepath.Dir(t.path), temporaryPrefix+rand.Text())
 	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)

@@ -18,6 +18,7 @@ type target struct {
 	path     string      // absolute, with no symbolic links
 	existing fs.FileInfo // nil for a new file
 	direct   bool        // cannot be replaced by renaming
+	private  bool        // a new file is for its owner alone
 }
 
 func resolveAll(files []File) ([]target, error) {
