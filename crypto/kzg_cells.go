@@ -216,10 +216,8 @@ func (k *KZG) VerifyCellKZGProofBatch(commitments []goethkzg.KZGCommitment, cell
 	if err != nil {
 		return err
 	}
-	for _, x := range interpolant {
-		scalars = append(scalars, *x.Neg(&x))
-	}
-	return c.checkOpenings(key.tauCell, points[len(distinct):], weights, slices.Concat(points, key.powers), scalars)
+	interpolant.Sub(make(fr.Vector, cellScalars), interpolant)
+	return c.checkOpenings(key.tauCell, points[len(distinct):], weights, slices.Concat(points, key.powers), slices.Concat(scalars, interpolant))
 }
 
 // cellChallenge hashes a whole batch, whose ith commitment is distinct[places[i]].

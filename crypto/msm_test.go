@@ -84,7 +84,7 @@ func checkMSM[P comparable, S any, PP gnarkPoint[P, S], PS field.Element[S]](t *
 			if got, err := g.MSM(points, scalars); err != nil || got != want {
 				t.Errorf("%T, %d, %s: wrong sum, %v", got, n, c.name, err)
 			}
-			if n > 300 && c.name != "special cases in any lane" || n > 5000 {
+			if n > 300 && c.name != "special cases in any lane" {
 				continue
 			}
 			bases := mustGet(g.Prepare(append(points, distinct[:min(n, 3)]...)))
@@ -108,7 +108,7 @@ func TestMSMInSeveralPieces(t *testing.T) {
 	if os.Getenv("KILN_FULL") != "1" {
 		t.Skip("set KILN_FULL=1 for MSMs of more than 2^18 points")
 	}
-	checkMSM(t, crypto.New(cpuSession(t)).BN254G1(), []int{1<<18 + 5})
+	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) { checkMSM(t, c.BN254G1(), []int{1<<18 + 5}) })
 }
 
 func TestMSMWithAnyThreads(t *testing.T) {

@@ -115,10 +115,12 @@ func stringFields(decoder *json.Decoder, names ...string) ([]string, error) {
 			err = decoder.Decode(&value)
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil, errors.New("the file ends inside an object")
-		} else if err != nil {
+			err = errors.New("the file ends inside an object")
+		}
+		if err != nil {
 			return nil, err
-		} else if !isName {
+		}
+		if !isName {
 			break
 		}
 		i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) })

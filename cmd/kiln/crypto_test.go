@@ -69,7 +69,7 @@ func FuzzCryptoFiles(f *testing.F) {
 		if file, cells, err := parseCellsFile(data); err == nil && (len(cells) == 0 || len(cells) != len(file.Indices)) {
 			t.Errorf("got %d cells at %d indices", len(cells), len(file.Indices))
 		}
-		if blob, err := parseBlob(data); err == nil && len(data) < len(blob) {
+		if _, err := parseBlob(data); err == nil && len(data) < 131072 {
 			t.Errorf("got a blob from %d bytes", len(data))
 		}
 	})

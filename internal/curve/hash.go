@@ -1,8 +1,8 @@
 package curve
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"errors"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
@@ -168,7 +168,7 @@ func (g *Group[P, S]) Hash(h field.Host, messages [][]byte, tag []byte, uniform 
 	}
 	if !h.IFMA || c.hasher == nil {
 		err := h.For(len(messages), 1, func(_ *field.Arena, i, _ int) { result[i], failures[i] = single(messages[i], tag) })
-		return result, errors.Join(append(failures, err)...)
+		return result, cmp.Or(err, cmp.Or(failures...))
 	}
 	// mapped returns the points of a range of messages. Each one's second is stride lanes on.
 	mapped := func(a *field.Arena, start, end, stride int) points {
@@ -199,5 +199,5 @@ func (g *Group[P, S]) Hash(h field.Host, messages [][]byte, tag []byte, uniform 
 		result[i] = g.horner(parts, 1)
 		g.family.clearCofactor(&result[i], &result[i])
 	})
-	return result, errors.Join(append(failures, err)...)
+	return result, cmp.Or(err, cmp.Or(failures...))
 }

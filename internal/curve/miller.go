@@ -1,7 +1,7 @@
 package curve
 
 import (
-	"errors"
+	"cmp"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
@@ -25,7 +25,7 @@ func MillerLoop(h field.Host, p []bls12381.G1Affine, q []bls12381.G2Affine) (bls
 		}
 	})
 	var product bls12381.GT
-	if err := errors.Join(append(failures, err)...); err != nil {
+	if err := cmp.Or(err, cmp.Or(failures...)); err != nil {
 		return product, err
 	}
 	product.SetOne()

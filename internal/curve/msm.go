@@ -2,6 +2,7 @@ package curve
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/kiln/kiln/internal/cpu/field"
@@ -18,8 +19,10 @@ const (
 	// tableBytes bounds the memory that a Table spends on multiples.
 	tableBytes = 256 << 20
 	// maxPortable is the most points for which, without IFMA, our MSM beats gnark-crypto's.
-	maxPortable = 1 << 13
-	loadBlocks  = 32 // in a task that converts points
+	maxPortable = 1 << 11
+	// maxPortablePrepared is the same for a Table, which beyond it has too few multiples.
+	maxPortablePrepared = 1 << 17
+	loadBlocks          = 32 // in a task that converts points
 )
 
 // Table is points of a group in the form that Pippenger's method reads.
@@ -34,6 +37,7 @@ type Table[P comparable, S any] struct {
 	absent []bool // the points at infinity
 	copies int
 	width  int // of a digit, if there are several copies
+	plain  []P // in place of all that, the points for gnark-crypto
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
@@ -71,6 +75,10 @@ func (t *Table[P, S]) plan(entries, length, threads int) (width, ranges int, cos
 // If run is less than their number, it is for [Table.Runs] of that many.
 func (g *Group[P, S]) Prepare(h field.Host, all []P, run int) (*Table[P, S], error) {
 	t := &Table[P, S]{g: g, c: g.on(h)}
+	if !h.IFMA && run > maxPortablePrepared {
+		t.plain = slices.Clone(all)
+		return t, h.Err()
+	}
 	copyWords := 4 * max(len(all), 1) * t.c.f.RowWords()
 	best, threads, most := math.Inf(1), h.Threads, max(tableBytes/8/copyWords, 1)
 	if run < len(all) {
@@ -119,9 +127,6 @@ func (t *Table[P, S]) fill(h field.Host, all []P) error {
 	})
 }
 
-// Len returns the number of points.
-func (t *Table[P, S]) Len() int { return len(t.absent) }
-
 // split fills halves with the two halves of each scalar, for the points from the first.
 func (t *Table[P, S]) split(halves []half, scalars []S, first int) {
 	for i := range scalars {
@@ -146,6 +151,9 @@ func (t *Table[P, S]) pour(b buckets, set int, halves []half, first, position, s
 
 // MSM returns the sum of the first points, each times its scalar.
 func (t *Table[P, S]) MSM(h field.Host, scalars []S) (sum P, err error) {
+	if t.plain != nil {
+		return t.g.MSM(h, t.plain[:len(scalars)], scalars)
+	}
 	memory := borrow(4 * len(scalars))
 	defer large.Put(memory)
 	return t.msm(h, scalars, mem.Cast[half](*memory)[:2*len(scalars)])
