@@ -278,4 +278,6 @@ func TestBadInput(t *testing.T) {
 	if _, err := e.BootstrapSum([]Term{{3, digits}, {3, must(digits.Pick(1, 0))}}, 0, Table{}); err != nil || s.Stats().HostBytes != held {
 		t.Errorf("got the error %v, and %d bytes in use, want %d", err, s.Stats().HostBytes, held)
 	}
+	gate.Close() // or the collector might have taken their keys
+	e.Close()
 }

@@ -60,7 +60,14 @@ type modMachine struct {
 }
 
 // modFactor gives a vector, or with high its odd 32-bit words in the even places.
-type modFactor func(high bool) reg.Register
+type modFactor func(high bool) operand.Op
+
+// modRepeated is so many bytes of memory that fill a vector. An instruction whose
+// lanes have that size reads it for free, where a broadcast takes a vector unit.
+type modRepeated struct {
+	operand.Mem
+	size int
+}
 
 // modTwiddle is a factor below p, and Shoup's quotient of it.
 type modTwiddle struct{ w, quotient modFactor }
@@ -91,6 +98,11 @@ func (m *modMachine) bitwise(name string) string {
 func (m *modMachine) emit(name string, operands ...operand.Op) {
 	args := make([]reflect.Value, len(operands))
 	for i, o := range operands {
+		if r, ok := o.(modRepeated); ok && name == "VPMULLD" && r.size == 8 {
+			o = m.repeat(r.Mem, r.size)
+		} else if ok {
+			o, name = r.Mem, name+"_BCST"
+		}
 		args[i] = reflect.ValueOf(o)
 	}
 	m.do(func() { reflect.ValueOf(m.c).MethodByName(name).Call(args) })
@@ -198,32 +210,44 @@ func (m *modMachine) literal(k uint64) reg.Register {
 	return m.spread(r)
 }
 
-// factorAt repeats so many words from memory. It loads them at each use, since
-// loads are free here and registers are not, and may read 4 bytes beyond them.
+// factorAt repeats so many words from memory. It reads them at each use, and may
+// read 4 bytes beyond them.
 func (m *modMachine) factorAt(at operand.Mem, words int) modFactor {
+	size := words * m.size()
 	var same reg.Register
-	return func(high bool) reg.Register {
-		switch size := words * m.size(); {
-		case size == 4:
-			if same == nil {
-				same = m.repeat(at, 4)
-			}
-			return same
-		case !high:
-			return m.repeat(at, size)
-		case size == m.width:
-			return m.op("VMOVSHDUP", at)
-		case size == 8 && words == 1:
-			return m.repeat(at.Offset(4), 4)
-		default:
-			return m.repeat(at.Offset(4), size)
+	return func(high bool) operand.Op {
+		from := at
+		if high && size > 4 {
+			from = at.Offset(4)
 		}
+		switch {
+		case size == m.width && high:
+			return m.op("VMOVSHDUP", at)
+		case size == m.width:
+			return at
+		case size <= 8 && m.avx512():
+			return modRepeated{from, size}
+		case size > 4:
+			return m.repeat(from, size)
+		case same == nil:
+			same = m.repeat(at, size)
+		}
+		return same
 	}
 }
 
-// twiddleAt is a factor and its quotient in adjacent 64-bit words.
+// heldAt loads one word, for several uses.
+func (m *modMachine) heldAt(at operand.Mem) modFactor {
+	halves := map[bool]reg.Register{false: m.broadcast(at)}
+	if m.kind == modWide {
+		halves[true] = m.repeat(at.Offset(4), 4)
+	}
+	return func(high bool) operand.Op { return halves[high] }
+}
+
+// twiddleAt loads a factor and its quotient from adjacent 64-bit words.
 func (m *modMachine) twiddleAt(at operand.Mem) modTwiddle {
-	return modTwiddle{m.factorAt(at, 1), m.factorAt(at.Offset(8), 1)}
+	return modTwiddle{m.heldAt(at), m.heldAt(at.Offset(8))}
 }
 
 // modOpaque hides package ntt's types from avo, which needs only the arguments' sizes.
@@ -290,11 +314,10 @@ func (m *modMachine) unlessZero(r reg.Register, body func()) {
 // loadModulus reads the argument c, and keeps in registers what products need and more.
 func (m *modMachine) loadModulus(more ...int) {
 	m.constants = operand.Mem{Base: m.arg("c")}
-	first := modPrime
 	if m.kind == modIFMA {
-		first = modNegated
+		more = []int{modBound, modNegated, modLow52, modBit51}
 	}
-	for _, place := range append(more, first) {
+	for _, place := range append(more, modPrime) {
 		m.held[place] = m.constant(place)
 	}
 	switch {
@@ -354,7 +377,7 @@ func (m *modMachine) lessMultiple(x, q reg.Register) reg.Register {
 		m.emit("VPMADD52LUQ", m.constant(modNegated), q, x)
 		return x
 	}
-	return m.sub(x, m.mulLow(q, func(high bool) reg.Register {
+	return m.sub(x, m.mulLow(q, func(high bool) operand.Op {
 		if high {
 			return m.pHigh
 		}

@@ -26,9 +26,9 @@ var _ = define(unit{dir: "ntt", emit: func(t tier, decls *bytes.Buffer) {
 	fmt.Fprintf(decls, limb, t.name+"Wide", wide.transforms(wide.passes(false), wide.passes(true)), wide.combine(), wide.dot())
 	if wide.avx512() {
 		ifma, roomy := machine(modIFMA, false), machine(modIFMA, true)
-		inverse, combine, dot := ifma.passes(true), ifma.combine(), ifma.dot()
-		fmt.Fprintf(decls, limb, "avx512IFMA", ifma.transforms(ifma.passes(false), inverse), combine, dot)
-		fmt.Fprintf(decls, limb, "avx512Roomy", roomy.transforms(roomy.passes(false), inverse), combine, dot)
+		inverse, dot := ifma.passes(true), ifma.dot()
+		fmt.Fprintf(decls, limb, "avx512IFMA", ifma.transforms(ifma.passes(false), inverse), ifma.combine(), dot)
+		fmt.Fprintf(decls, limb, "avx512Roomy", roomy.transforms(roomy.passes(false), inverse), roomy.combine(), dot)
 	} else {
 		wide.excess()
 	}
@@ -162,16 +162,7 @@ func (m nttMachine) pass(depth int, inverse bool) {
 	if inner {
 		depth, stages, shuffle = m.depth(), m.depth()+m.laneStages(), m.shuffler(inverse)
 	}
-	switch {
-	case m.kind == modIFMA && inverse:
-		m.loadModulus(modBound, modLow52)
-	case m.roomy && !inverse:
-		m.loadModulus()
-	case m.kind == modIFMA:
-		m.loadModulus(modBound, modBit51)
-	default:
-		m.loadModulus(modBound)
-	}
+	m.loadModulus(modBound)
 	dst, src, roots, quotients, extra := m.base("dst"), m.base("src"), m.base("roots"), m.length("roots"), m.arg("extra")
 	c.LEAQ(operand.Mem{Base: roots, Index: quotients, Scale: uint8(size / 2)}, quotients)
 	at := func(base reg.Register, i int) operand.Mem { return operand.Mem{Base: base, Disp: i * m.width} }
@@ -198,9 +189,6 @@ func (m nttMachine) pass(depth int, inverse bool) {
 		butterfly = m.inverse
 	}
 	x := make([]reg.Register, 1<<depth)
-	each := func(f func(reg.Register) reg.Register) { // in place, so that a branch may skip it
-		m.together(len(x), func(i int) { m.emit("VMOVUPS", f(x[i]), x[i]) })
-	}
 	shuffleAll := func() {
 		m.together(len(x)/2, func(i int) { x[2*i], x[2*i+1] = shuffle(x[2*i], x[2*i+1]) })
 	}
@@ -246,9 +234,8 @@ func (m nttMachine) pass(depth int, inverse bool) {
 			}
 		case !inner && inverse && m.kind != modNarrow:
 			m.unlessZero(extra, func() {
-				each(func(x reg.Register) reg.Register {
-					return m.reduceProduct(m.mul(x, m.twiddleAt(operand.Mem{Base: extra})))
-				})
+				scale := m.twiddleAt(operand.Mem{Base: extra})
+				m.together(len(x), func(i int) { m.emit("VMOVUPS", m.reduceProduct(m.mul(x[i], scale)), x[i]) })
 			})
 		}
 		for i := range x {

@@ -36,32 +36,43 @@ func (m nttMachine) sumLoop(list string, entryBytes, vectors int, open func(i in
 	})
 }
 
+// combine makes room for each term. If it is roomy it need not, and it also sums
+// the quotients, and takes their multiple of p away once.
 func (m nttMachine) combine() string {
 	name := m.begin("Combine", "(dst []uint64, terms []Term, start int, constant uint64, c *constants)")
 	defer m.end()
-	if m.kind == modIFMA {
-		m.loadModulus(modBound, modBit51, modLow52, modPrime)
-	} else {
-		m.loadModulus(modBound)
-	}
-	sums, constant := make([]reg.Register, m.width/16), m.spread(m.arg("constant"))
-	m.sumLoop("terms", nttTermBytes, len(sums), func(i int, _ operand.Mem) { sums[i] = m.load(constant) },
-		func(entry operand.Mem, slice func(int) operand.Mem) {
-			x, t := slice(0), m.twiddleAt(entry.Offset(nttSliceBytes))
-			if m.kind == modIFMA {
-				w, quotient := t.w(false), m.shr(t.quotient(false), 12)
-				m.together(len(sums), func(i int) {
-					y := m.load(x.Offset(i * m.width))
-					q := m.quotient(y, func(bool) reg.Register { return quotient })
-					m.emit("VPMADD52LUQ", w, y, m.makeRoom(sums[i]))
-					m.lessMultiple(sums[i], q)
-				})
-				return
+	m.loadModulus(modBound)
+	vectors := max(1, m.width/8-4)
+	sums, quotients, constant := make([]reg.Register, vectors), make([]reg.Register, vectors), m.spread(m.arg("constant"))
+	m.sumLoop("terms", nttTermBytes, vectors, func(i int, _ operand.Mem) {
+		if sums[i] = m.load(constant); m.roomy {
+			quotients[i] = m.zero()
+		}
+	}, func(entry operand.Mem, slice func(int) operand.Mem) {
+		x, t := slice(0), m.twiddleAt(entry.Offset(nttSliceBytes))
+		if m.kind == modIFMA {
+			short := m.shr(t.quotient(false), 12)
+			t.quotient = func(bool) operand.Op { return short }
+		}
+		m.together(vectors, func(i int) {
+			switch y := m.load(x.Offset(i * m.width)); {
+			case m.roomy:
+				m.emit("VPMADD52HUQ", t.quotient(false), y, quotients[i])
+				m.emit("VPMADD52LUQ", t.w(false), y, sums[i])
+			case m.kind == modIFMA:
+				q := m.quotient(y, t.quotient)
+				m.emit("VPMADD52LUQ", t.w(false), y, m.makeRoom(sums[i]))
+				m.lessMultiple(sums[i], q)
+			default:
+				m.emit("VPADDQ", m.mul(y, t), m.makeRoom(sums[i]), sums[i])
 			}
-			m.together(len(sums), func(i int) {
-				m.emit("VPADDQ", m.mul(m.load(x.Offset(i*m.width)), t), m.makeRoom(sums[i]), sums[i])
-			})
-		}, func(i int) reg.Register { return m.reduce(sums[i]) })
+		})
+	}, func(i int) reg.Register {
+		if m.roomy {
+			return m.reduce(m.lessMultiple(sums[i], quotients[i]))
+		}
+		return m.reduce(sums[i])
+	})
 	return name
 }
 
@@ -70,7 +81,7 @@ func (m nttMachine) combine() string {
 func (m nttMachine) dot() string {
 	name := m.begin("Dot", "(dst []uint64, pairs []Pair, start int, keep uint64, c *constants)")
 	defer m.end()
-	m.loadModulus()
+	m.loadModulus(modBound)
 	vectors, low32, keep := 4, m.literal(1<<32-1), m.arg("keep")
 	if !m.avx512() {
 		vectors = 1
@@ -104,7 +115,8 @@ func (m nttMachine) dot() string {
 			carry = m.shr(m.add(middle[i], m.shr(low[i], 32)), 32)
 			low[i] = m.add(low[i], m.shl(middle[i], 32))
 		}
-		upper := m.mul(m.add(high[i], carry), m.twiddleAt(m.constants.Offset(8*modRadix)))
+		radix := modTwiddle{m.factorAt(m.constants.Offset(8*modRadix), 1), m.factorAt(m.constants.Offset(8*modRadixQuotient), 1)}
+		upper := m.mul(m.add(high[i], carry), radix)
 		return m.reduceProduct(m.below(m.clean(m.add(upper, m.mulUnit(low[i]))), m.constant(modBound)))
 	})
 	return name

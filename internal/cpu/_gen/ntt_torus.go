@@ -169,12 +169,9 @@ func (m nttMachine) addRows() {
 		}
 		row, weight := m.copyOf(rows), m.base("weights")
 		m.loop(m.length("weights"), 1, func() {
-			w := map[bool]reg.Register{false: m.broadcast(operand.Mem{Base: weight})}
-			if m.kind == modWide && !m.avx512() {
-				w[true] = m.odd(w[false])
-			}
+			w := m.heldAt(operand.Mem{Base: weight})
 			for i, sum := range sums {
-				m.addTo(sum, m.mulLow(m.load(operand.Mem{Base: row, Disp: i * m.width}), func(high bool) reg.Register { return w[high] }))
+				m.addTo(sum, m.mulLow(m.load(operand.Mem{Base: row, Disp: i * m.width}), w))
 			}
 			m.c.LEAQ(operand.Mem{Base: row, Index: stride, Scale: uint8(m.size())}, row)
 			m.c.ADDQ(imm(m.size()), weight)

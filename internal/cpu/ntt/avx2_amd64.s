@@ -30,7 +30,7 @@ at1:
 	VMOVUPS        96(CX), Y6
 	MOVQ           SI, DI
 	VPSHUFD        $0xf5, Y5, Y7
-	VBROADCASTSS   4(BX)(DI*8), Y8
+	VBROADCASTSD   4(BX)(DI*8), Y8
 	VPMULUDQ       Y8, Y7, Y9
 	VPMULUDQ       Y8, Y5, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -42,7 +42,7 @@ at1:
 	VBROADCASTSD   (DX)(DI*8), Y8
 	VPSHUFD        $0xf5, Y5, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   4(DX)(DI*8), Y10
+	VBROADCASTSD   4(DX)(DI*8), Y10
 	VPMULUDQ       Y10, Y5, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -62,7 +62,7 @@ at1:
 	VPADDQ         Y5, Y3, Y3
 	VPSUBQ         Y5, Y7, Y5
 	VPSHUFD        $0xf5, Y6, Y7
-	VBROADCASTSS   4(BX)(DI*8), Y8
+	VBROADCASTSD   4(BX)(DI*8), Y8
 	VPMULUDQ       Y8, Y7, Y9
 	VPMULUDQ       Y8, Y6, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -74,7 +74,7 @@ at1:
 	VBROADCASTSD   (DX)(DI*8), Y8
 	VPSHUFD        $0xf5, Y6, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   4(DX)(DI*8), Y10
+	VBROADCASTSD   4(DX)(DI*8), Y10
 	VPMULUDQ       Y10, Y6, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -96,7 +96,7 @@ at1:
 	MOVQ           SI, DI
 	SHLQ           $0x01, DI
 	VPSHUFD        $0xf5, Y4, Y7
-	VBROADCASTSS   4(BX)(DI*8), Y8
+	VBROADCASTSD   4(BX)(DI*8), Y8
 	VPMULUDQ       Y8, Y7, Y9
 	VPMULUDQ       Y8, Y4, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -108,7 +108,7 @@ at1:
 	VBROADCASTSD   (DX)(DI*8), Y8
 	VPSHUFD        $0xf5, Y4, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   4(DX)(DI*8), Y10
+	VBROADCASTSD   4(DX)(DI*8), Y10
 	VPMULUDQ       Y10, Y4, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -128,7 +128,7 @@ at1:
 	VPADDQ         Y4, Y3, Y3
 	VPSUBQ         Y4, Y7, Y4
 	VPSHUFD        $0xf5, Y6, Y7
-	VBROADCASTSS   12(BX)(DI*8), Y8
+	VBROADCASTSD   12(BX)(DI*8), Y8
 	VPMULUDQ       Y8, Y7, Y9
 	VPMULUDQ       Y8, Y6, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -140,7 +140,7 @@ at1:
 	VBROADCASTSD   8(DX)(DI*8), Y8
 	VPSHUFD        $0xf5, Y6, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   12(DX)(DI*8), Y10
+	VBROADCASTSD   12(DX)(DI*8), Y10
 	VPMULUDQ       Y10, Y6, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -248,19 +248,17 @@ at1:
 	VPMULUDQ       Y8, Y3, Y8
 	VPSRLQ         $0x20, Y8, Y8
 	VPADDQ         Y8, Y9, Y8
-	VMOVUPS        (BX)(SI*8), Y9
-	VPMULUDQ       Y9, Y7, Y7
+	VPMULUDQ       (BX)(SI*8), Y7, Y7
 	VPSRLQ         $0x20, Y7, Y7
 	VPADDQ         Y7, Y8, Y7
-	VMOVUPS        (DX)(SI*8), Y8
-	VPSHUFD        $0xf5, Y3, Y9
-	VPMULUDQ       Y8, Y9, Y9
-	VMOVSHDUP      (DX)(SI*8), Y10
-	VPMULUDQ       Y10, Y3, Y10
-	VPADDQ         Y10, Y9, Y9
-	VPSLLQ         $0x20, Y9, Y9
-	VPMULUDQ       Y8, Y3, Y3
-	VPADDQ         Y3, Y9, Y3
+	VPSHUFD        $0xf5, Y3, Y8
+	VPMULUDQ       (DX)(SI*8), Y8, Y8
+	VMOVSHDUP      (DX)(SI*8), Y9
+	VPMULUDQ       Y9, Y3, Y9
+	VPADDQ         Y9, Y8, Y8
+	VPSLLQ         $0x20, Y8, Y8
+	VPMULUDQ       (DX)(SI*8), Y3, Y3
+	VPADDQ         Y3, Y8, Y3
 	VPSHUFD        $0xf5, Y7, Y8
 	VPMULUDQ       Y1, Y8, Y8
 	VPMULUDQ       Y2, Y7, Y9
@@ -280,19 +278,17 @@ at1:
 	VPMULUDQ       Y8, Y5, Y8
 	VPSRLQ         $0x20, Y8, Y8
 	VPADDQ         Y8, Y9, Y8
-	VMOVUPS        32(BX)(SI*8), Y9
-	VPMULUDQ       Y9, Y7, Y7
+	VPMULUDQ       32(BX)(SI*8), Y7, Y7
 	VPSRLQ         $0x20, Y7, Y7
 	VPADDQ         Y7, Y8, Y7
-	VMOVUPS        32(DX)(SI*8), Y8
-	VPSHUFD        $0xf5, Y5, Y9
-	VPMULUDQ       Y8, Y9, Y9
-	VMOVSHDUP      32(DX)(SI*8), Y10
-	VPMULUDQ       Y10, Y5, Y10
-	VPADDQ         Y10, Y9, Y9
-	VPSLLQ         $0x20, Y9, Y9
-	VPMULUDQ       Y8, Y5, Y5
-	VPADDQ         Y5, Y9, Y5
+	VPSHUFD        $0xf5, Y5, Y8
+	VPMULUDQ       32(DX)(SI*8), Y8, Y8
+	VMOVSHDUP      32(DX)(SI*8), Y9
+	VPMULUDQ       Y9, Y5, Y9
+	VPADDQ         Y9, Y8, Y8
+	VPSLLQ         $0x20, Y8, Y8
+	VPMULUDQ       32(DX)(SI*8), Y5, Y5
+	VPADDQ         Y5, Y8, Y5
 	VPSHUFD        $0xf5, Y7, Y8
 	VPMULUDQ       Y1, Y8, Y8
 	VPMULUDQ       Y2, Y7, Y9
@@ -383,7 +379,7 @@ at2:
 	VMOVUPS      (CX)(SI*1), Y4
 	MOVQ         DI, R9
 	VPSHUFD      $0xf5, Y4, Y5
-	VBROADCASTSS 4(BX)(R9*8), Y6
+	VBROADCASTSD 4(BX)(R9*8), Y6
 	VPMULUDQ     Y6, Y5, Y7
 	VPMULUDQ     Y6, Y4, Y6
 	VPSRLQ       $0x20, Y6, Y6
@@ -395,7 +391,7 @@ at2:
 	VBROADCASTSD (DX)(R9*8), Y6
 	VPSHUFD      $0xf5, Y4, Y7
 	VPMULUDQ     Y6, Y7, Y7
-	VBROADCASTSS 4(DX)(R9*8), Y8
+	VBROADCASTSD 4(DX)(R9*8), Y8
 	VPMULUDQ     Y8, Y4, Y8
 	VPADDQ       Y8, Y7, Y7
 	VPSLLQ       $0x20, Y7, Y7
@@ -462,7 +458,7 @@ at2:
 	VMOVUPS      (CX)(DI*1), Y6
 	MOVQ         R8, R10
 	VPSHUFD      $0xf5, Y5, Y7
-	VBROADCASTSS 4(BX)(R10*8), Y8
+	VBROADCASTSD 4(BX)(R10*8), Y8
 	VPMULUDQ     Y8, Y7, Y9
 	VPMULUDQ     Y8, Y5, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -474,7 +470,7 @@ at2:
 	VBROADCASTSD (DX)(R10*8), Y8
 	VPSHUFD      $0xf5, Y5, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(DX)(R10*8), Y10
+	VBROADCASTSD 4(DX)(R10*8), Y10
 	VPMULUDQ     Y10, Y5, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -494,7 +490,7 @@ at2:
 	VPADDQ       Y5, Y3, Y3
 	VPSUBQ       Y5, Y7, Y5
 	VPSHUFD      $0xf5, Y6, Y7
-	VBROADCASTSS 4(BX)(R10*8), Y8
+	VBROADCASTSD 4(BX)(R10*8), Y8
 	VPMULUDQ     Y8, Y7, Y9
 	VPMULUDQ     Y8, Y6, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -506,7 +502,7 @@ at2:
 	VBROADCASTSD (DX)(R10*8), Y8
 	VPSHUFD      $0xf5, Y6, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(DX)(R10*8), Y10
+	VBROADCASTSD 4(DX)(R10*8), Y10
 	VPMULUDQ     Y10, Y6, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -528,7 +524,7 @@ at2:
 	MOVQ         R8, R10
 	SHLQ         $0x01, R10
 	VPSHUFD      $0xf5, Y4, Y7
-	VBROADCASTSS 4(BX)(R10*8), Y8
+	VBROADCASTSD 4(BX)(R10*8), Y8
 	VPMULUDQ     Y8, Y7, Y9
 	VPMULUDQ     Y8, Y4, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -540,7 +536,7 @@ at2:
 	VBROADCASTSD (DX)(R10*8), Y8
 	VPSHUFD      $0xf5, Y4, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(DX)(R10*8), Y10
+	VBROADCASTSD 4(DX)(R10*8), Y10
 	VPMULUDQ     Y10, Y4, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -560,7 +556,7 @@ at2:
 	VPADDQ       Y4, Y3, Y3
 	VPSUBQ       Y4, Y7, Y4
 	VPSHUFD      $0xf5, Y6, Y7
-	VBROADCASTSS 12(BX)(R10*8), Y8
+	VBROADCASTSD 12(BX)(R10*8), Y8
 	VPMULUDQ     Y8, Y7, Y9
 	VPMULUDQ     Y8, Y6, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -572,7 +568,7 @@ at2:
 	VBROADCASTSD 8(DX)(R10*8), Y8
 	VPSHUFD      $0xf5, Y6, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 12(DX)(R10*8), Y10
+	VBROADCASTSD 12(DX)(R10*8), Y10
 	VPMULUDQ     Y10, Y6, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -652,19 +648,17 @@ at1:
 	VPMULUDQ       Y8, Y7, Y8
 	VPSRLQ         $0x20, Y8, Y8
 	VPADDQ         Y8, Y9, Y8
-	VMOVUPS        (BX)(DI*8), Y9
-	VPMULUDQ       Y9, Y4, Y4
+	VPMULUDQ       (BX)(DI*8), Y4, Y4
 	VPSRLQ         $0x20, Y4, Y4
 	VPADDQ         Y4, Y8, Y4
-	VMOVUPS        (DX)(DI*8), Y8
-	VPSHUFD        $0xf5, Y7, Y9
-	VPMULUDQ       Y8, Y9, Y9
-	VMOVSHDUP      (DX)(DI*8), Y10
-	VPMULUDQ       Y10, Y7, Y10
-	VPADDQ         Y10, Y9, Y9
-	VPSLLQ         $0x20, Y9, Y9
-	VPMULUDQ       Y8, Y7, Y7
-	VPADDQ         Y7, Y9, Y7
+	VPSHUFD        $0xf5, Y7, Y8
+	VPMULUDQ       (DX)(DI*8), Y8, Y8
+	VMOVSHDUP      (DX)(DI*8), Y9
+	VPMULUDQ       Y9, Y7, Y9
+	VPADDQ         Y9, Y8, Y8
+	VPSLLQ         $0x20, Y8, Y8
+	VPMULUDQ       (DX)(DI*8), Y7, Y7
+	VPADDQ         Y7, Y8, Y7
 	VPSHUFD        $0xf5, Y4, Y8
 	VPMULUDQ       Y1, Y8, Y8
 	VPMULUDQ       Y2, Y4, Y9
@@ -684,19 +678,17 @@ at1:
 	VPMULUDQ       Y8, Y7, Y8
 	VPSRLQ         $0x20, Y8, Y8
 	VPADDQ         Y8, Y9, Y8
-	VMOVUPS        32(BX)(DI*8), Y9
-	VPMULUDQ       Y9, Y6, Y6
+	VPMULUDQ       32(BX)(DI*8), Y6, Y6
 	VPSRLQ         $0x20, Y6, Y6
 	VPADDQ         Y6, Y8, Y6
-	VMOVUPS        32(DX)(DI*8), Y8
-	VPSHUFD        $0xf5, Y7, Y9
-	VPMULUDQ       Y8, Y9, Y9
-	VMOVSHDUP      32(DX)(DI*8), Y10
-	VPMULUDQ       Y10, Y7, Y10
-	VPADDQ         Y10, Y9, Y9
-	VPSLLQ         $0x20, Y9, Y9
-	VPMULUDQ       Y8, Y7, Y7
-	VPADDQ         Y7, Y9, Y7
+	VPSHUFD        $0xf5, Y7, Y8
+	VPMULUDQ       32(DX)(DI*8), Y8, Y8
+	VMOVSHDUP      32(DX)(DI*8), Y9
+	VPMULUDQ       Y9, Y7, Y9
+	VPADDQ         Y9, Y8, Y8
+	VPSLLQ         $0x20, Y8, Y8
+	VPMULUDQ       32(DX)(DI*8), Y7, Y7
+	VPADDQ         Y7, Y8, Y7
 	VPSHUFD        $0xf5, Y6, Y8
 	VPMULUDQ       Y1, Y8, Y8
 	VPMULUDQ       Y2, Y6, Y9
@@ -795,7 +787,7 @@ at1:
 	VPSUBQ         Y3, Y7, Y7
 	VPADDQ         Y3, Y4, Y3
 	VPSHUFD        $0xf5, Y7, Y4
-	VBROADCASTSS   4(BX)(DI*8), Y8
+	VBROADCASTSD   4(BX)(DI*8), Y8
 	VPMULUDQ       Y8, Y4, Y9
 	VPMULUDQ       Y8, Y7, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -807,7 +799,7 @@ at1:
 	VBROADCASTSD   (DX)(DI*8), Y8
 	VPSHUFD        $0xf5, Y7, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   4(DX)(DI*8), Y10
+	VBROADCASTSD   4(DX)(DI*8), Y10
 	VPMULUDQ       Y10, Y7, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -827,7 +819,7 @@ at1:
 	VPSUBQ         Y5, Y7, Y7
 	VPADDQ         Y5, Y6, Y5
 	VPSHUFD        $0xf5, Y7, Y6
-	VBROADCASTSS   12(BX)(DI*8), Y8
+	VBROADCASTSD   12(BX)(DI*8), Y8
 	VPMULUDQ       Y8, Y6, Y9
 	VPMULUDQ       Y8, Y7, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -839,7 +831,7 @@ at1:
 	VBROADCASTSD   8(DX)(DI*8), Y8
 	VPSHUFD        $0xf5, Y7, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   12(DX)(DI*8), Y10
+	VBROADCASTSD   12(DX)(DI*8), Y10
 	VPMULUDQ       Y10, Y7, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -859,7 +851,7 @@ at1:
 	VPSUBQ         Y5, Y7, Y7
 	VPADDQ         Y5, Y3, Y3
 	VPSHUFD        $0xf5, Y7, Y5
-	VBROADCASTSS   4(BX)(SI*8), Y8
+	VBROADCASTSD   4(BX)(SI*8), Y8
 	VPMULUDQ       Y8, Y5, Y9
 	VPMULUDQ       Y8, Y7, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -871,7 +863,7 @@ at1:
 	VBROADCASTSD   (DX)(SI*8), Y8
 	VPSHUFD        $0xf5, Y7, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   4(DX)(SI*8), Y10
+	VBROADCASTSD   4(DX)(SI*8), Y10
 	VPMULUDQ       Y10, Y7, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -891,7 +883,7 @@ at1:
 	VPSUBQ         Y6, Y7, Y7
 	VPADDQ         Y6, Y4, Y4
 	VPSHUFD        $0xf5, Y7, Y6
-	VBROADCASTSS   4(BX)(SI*8), Y8
+	VBROADCASTSD   4(BX)(SI*8), Y8
 	VPMULUDQ       Y8, Y6, Y9
 	VPMULUDQ       Y8, Y7, Y8
 	VPSRLQ         $0x20, Y8, Y8
@@ -903,7 +895,7 @@ at1:
 	VBROADCASTSD   (DX)(SI*8), Y8
 	VPSHUFD        $0xf5, Y7, Y9
 	VPMULUDQ       Y8, Y9, Y9
-	VBROADCASTSS   4(DX)(SI*8), Y10
+	VBROADCASTSD   4(DX)(SI*8), Y10
 	VPMULUDQ       Y10, Y7, Y10
 	VPADDQ         Y10, Y9, Y9
 	VPSLLQ         $0x20, Y9, Y9
@@ -963,7 +955,7 @@ at2:
 	VPSUBQ       Y4, Y5, Y5
 	VPADDQ       Y4, Y3, Y3
 	VPSHUFD      $0xf5, Y5, Y4
-	VBROADCASTSS 4(BX)(R10*8), Y6
+	VBROADCASTSD 4(BX)(R10*8), Y6
 	VPMULUDQ     Y6, Y4, Y7
 	VPMULUDQ     Y6, Y5, Y6
 	VPSRLQ       $0x20, Y6, Y6
@@ -975,7 +967,7 @@ at2:
 	VBROADCASTSD (DX)(R10*8), Y6
 	VPSHUFD      $0xf5, Y5, Y7
 	VPMULUDQ     Y6, Y7, Y7
-	VBROADCASTSS 4(DX)(R10*8), Y8
+	VBROADCASTSD 4(DX)(R10*8), Y8
 	VPMULUDQ     Y8, Y5, Y8
 	VPADDQ       Y8, Y7, Y7
 	VPSLLQ       $0x20, Y7, Y7
@@ -993,65 +985,61 @@ at2:
 	VBLENDVPD    Y5, Y3, Y5, Y3
 	TESTQ        SI, SI
 	JZ           at3
-	VPSHUFD      $0xf5, Y3, Y5
-	VBROADCASTSS 12(SI), Y6
-	VPMULUDQ     Y6, Y5, Y7
-	VPMULUDQ     Y6, Y3, Y6
-	VPSRLQ       $0x20, Y6, Y6
-	VPADDQ       Y6, Y7, Y6
+	VBROADCASTSD (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VBROADCASTSD 8(SI), Y7
-	VPMULUDQ     Y7, Y5, Y5
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VBROADCASTSD (SI), Y6
-	VPSHUFD      $0xf5, Y3, Y7
-	VPMULUDQ     Y6, Y7, Y7
-	VBROADCASTSS 4(SI), Y8
-	VPMULUDQ     Y8, Y3, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPSLLQ       $0x20, Y7, Y7
-	VPMULUDQ     Y6, Y3, Y3
-	VPADDQ       Y3, Y7, Y3
-	VPSHUFD      $0xf5, Y5, Y6
-	VPMULUDQ     Y1, Y6, Y6
-	VPMULUDQ     Y2, Y5, Y7
-	VPADDQ       Y7, Y6, Y6
-	VPSLLQ       $0x20, Y6, Y6
-	VPMULUDQ     Y1, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VPSUBQ       Y5, Y3, Y3
-	VPADDQ       Y1, Y1, Y5
-	VPSUBQ       Y5, Y3, Y5
-	VBLENDVPD    Y5, Y3, Y5, Y3
-	VPSUBQ       Y1, Y3, Y5
-	VBLENDVPD    Y5, Y3, Y5, Y3
+	VBROADCASTSS 12(SI), Y8
+	VPSHUFD      $0xf5, Y3, Y9
+	VPMULUDQ     Y8, Y9, Y10
+	VPMULUDQ     Y8, Y3, Y11
+	VPSRLQ       $0x20, Y11, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPMULUDQ     Y7, Y9, Y9
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y10, Y9
+	VPSHUFD      $0xf5, Y3, Y10
+	VPMULUDQ     Y5, Y10, Y10
+	VPMULUDQ     Y6, Y3, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPSLLQ       $0x20, Y10, Y10
+	VPMULUDQ     Y5, Y3, Y3
+	VPADDQ       Y3, Y10, Y3
+	VPSHUFD      $0xf5, Y9, Y10
+	VPMULUDQ     Y1, Y10, Y10
+	VPMULUDQ     Y2, Y9, Y11
+	VPADDQ       Y11, Y10, Y10
+	VPSLLQ       $0x20, Y10, Y10
+	VPMULUDQ     Y1, Y9, Y9
+	VPADDQ       Y9, Y10, Y9
+	VPSUBQ       Y9, Y3, Y3
+	VPADDQ       Y1, Y1, Y9
+	VPSUBQ       Y9, Y3, Y9
+	VBLENDVPD    Y9, Y3, Y9, Y3
+	VPSUBQ       Y1, Y3, Y9
+	VBLENDVPD    Y9, Y3, Y9, Y3
 	VMOVUPS      Y3, Y3
-	VPSHUFD      $0xf5, Y4, Y5
-	VBROADCASTSS 12(SI), Y6
-	VPMULUDQ     Y6, Y5, Y7
-	VPMULUDQ     Y6, Y4, Y6
-	VPSRLQ       $0x20, Y6, Y6
-	VPADDQ       Y6, Y7, Y6
-	VBROADCASTSD 8(SI), Y7
-	VPMULUDQ     Y7, Y5, Y5
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VBROADCASTSD (SI), Y6
-	VPSHUFD      $0xf5, Y4, Y7
-	VPMULUDQ     Y6, Y7, Y7
-	VBROADCASTSS 4(SI), Y8
+	VPSHUFD      $0xf5, Y4, Y9
+	VPMULUDQ     Y8, Y9, Y10
 	VPMULUDQ     Y8, Y4, Y8
-	VPADDQ       Y8, Y7, Y7
-	VPSLLQ       $0x20, Y7, Y7
-	VPMULUDQ     Y6, Y4, Y4
-	VPADDQ       Y4, Y7, Y4
-	VPSHUFD      $0xf5, Y5, Y6
-	VPMULUDQ     Y1, Y6, Y6
-	VPMULUDQ     Y2, Y5, Y7
-	VPADDQ       Y7, Y6, Y6
+	VPSRLQ       $0x20, Y8, Y8
+	VPADDQ       Y8, Y10, Y8
+	VPMULUDQ     Y7, Y9, Y7
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y8, Y7
+	VPSHUFD      $0xf5, Y4, Y8
+	VPMULUDQ     Y5, Y8, Y8
+	VPMULUDQ     Y6, Y4, Y6
+	VPADDQ       Y6, Y8, Y6
 	VPSLLQ       $0x20, Y6, Y6
+	VPMULUDQ     Y5, Y4, Y4
+	VPADDQ       Y4, Y6, Y4
+	VPSHUFD      $0xf5, Y7, Y5
 	VPMULUDQ     Y1, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
+	VPMULUDQ     Y2, Y7, Y6
+	VPADDQ       Y6, Y5, Y5
+	VPSLLQ       $0x20, Y5, Y5
+	VPMULUDQ     Y1, Y7, Y6
+	VPADDQ       Y6, Y5, Y5
 	VPSUBQ       Y5, Y4, Y4
 	VPADDQ       Y1, Y1, Y5
 	VPSUBQ       Y5, Y4, Y5
@@ -1113,7 +1101,7 @@ at2:
 	VPSUBQ       Y4, Y7, Y7
 	VPADDQ       Y4, Y3, Y3
 	VPSHUFD      $0xf5, Y7, Y4
-	VBROADCASTSS 4(BX)(R11*8), Y8
+	VBROADCASTSD 4(BX)(R11*8), Y8
 	VPMULUDQ     Y8, Y4, Y9
 	VPMULUDQ     Y8, Y7, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -1125,7 +1113,7 @@ at2:
 	VBROADCASTSD (DX)(R11*8), Y8
 	VPSHUFD      $0xf5, Y7, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(DX)(R11*8), Y10
+	VBROADCASTSD 4(DX)(R11*8), Y10
 	VPMULUDQ     Y10, Y7, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -1145,7 +1133,7 @@ at2:
 	VPSUBQ       Y6, Y7, Y7
 	VPADDQ       Y6, Y5, Y5
 	VPSHUFD      $0xf5, Y7, Y6
-	VBROADCASTSS 12(BX)(R11*8), Y8
+	VBROADCASTSD 12(BX)(R11*8), Y8
 	VPMULUDQ     Y8, Y6, Y9
 	VPMULUDQ     Y8, Y7, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -1157,7 +1145,7 @@ at2:
 	VBROADCASTSD 8(DX)(R11*8), Y8
 	VPSHUFD      $0xf5, Y7, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 12(DX)(R11*8), Y10
+	VBROADCASTSD 12(DX)(R11*8), Y10
 	VPMULUDQ     Y10, Y7, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -1178,7 +1166,7 @@ at2:
 	VPSUBQ       Y5, Y7, Y7
 	VPADDQ       Y5, Y3, Y3
 	VPSHUFD      $0xf5, Y7, Y5
-	VBROADCASTSS 4(BX)(R11*8), Y8
+	VBROADCASTSD 4(BX)(R11*8), Y8
 	VPMULUDQ     Y8, Y5, Y9
 	VPMULUDQ     Y8, Y7, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -1190,7 +1178,7 @@ at2:
 	VBROADCASTSD (DX)(R11*8), Y8
 	VPSHUFD      $0xf5, Y7, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(DX)(R11*8), Y10
+	VBROADCASTSD 4(DX)(R11*8), Y10
 	VPMULUDQ     Y10, Y7, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -1210,7 +1198,7 @@ at2:
 	VPSUBQ       Y6, Y7, Y7
 	VPADDQ       Y6, Y4, Y4
 	VPSHUFD      $0xf5, Y7, Y6
-	VBROADCASTSS 4(BX)(R11*8), Y8
+	VBROADCASTSD 4(BX)(R11*8), Y8
 	VPMULUDQ     Y8, Y6, Y9
 	VPMULUDQ     Y8, Y7, Y8
 	VPSRLQ       $0x20, Y8, Y8
@@ -1222,7 +1210,7 @@ at2:
 	VBROADCASTSD (DX)(R11*8), Y8
 	VPSHUFD      $0xf5, Y7, Y9
 	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(DX)(R11*8), Y10
+	VBROADCASTSD 4(DX)(R11*8), Y10
 	VPMULUDQ     Y10, Y7, Y10
 	VPADDQ       Y10, Y9, Y9
 	VPSLLQ       $0x20, Y9, Y9
@@ -1240,131 +1228,119 @@ at2:
 	VBLENDVPD    Y7, Y4, Y7, Y4
 	TESTQ        SI, SI
 	JZ           at3
-	VPSHUFD      $0xf5, Y3, Y7
-	VBROADCASTSS 12(SI), Y8
-	VPMULUDQ     Y8, Y7, Y9
-	VPMULUDQ     Y8, Y3, Y8
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y9, Y8
+	VBROADCASTSD (SI), Y7
+	VBROADCASTSS 4(SI), Y8
 	VBROADCASTSD 8(SI), Y9
-	VPMULUDQ     Y9, Y7, Y7
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VBROADCASTSD (SI), Y8
-	VPSHUFD      $0xf5, Y3, Y9
-	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(SI), Y10
-	VPMULUDQ     Y10, Y3, Y10
-	VPADDQ       Y10, Y9, Y9
-	VPSLLQ       $0x20, Y9, Y9
-	VPMULUDQ     Y8, Y3, Y3
-	VPADDQ       Y3, Y9, Y3
-	VPSHUFD      $0xf5, Y7, Y8
-	VPMULUDQ     Y1, Y8, Y8
-	VPMULUDQ     Y2, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPSLLQ       $0x20, Y8, Y8
-	VPMULUDQ     Y1, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VPSUBQ       Y7, Y3, Y3
-	VPADDQ       Y1, Y1, Y7
-	VPSUBQ       Y7, Y3, Y7
-	VBLENDVPD    Y7, Y3, Y7, Y3
-	VPSUBQ       Y1, Y3, Y7
-	VBLENDVPD    Y7, Y3, Y7, Y3
+	VBROADCASTSS 12(SI), Y10
+	VPSHUFD      $0xf5, Y3, Y11
+	VPMULUDQ     Y10, Y11, Y12
+	VPMULUDQ     Y10, Y3, Y13
+	VPSRLQ       $0x20, Y13, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPMULUDQ     Y9, Y11, Y11
+	VPSRLQ       $0x20, Y11, Y11
+	VPADDQ       Y11, Y12, Y11
+	VPSHUFD      $0xf5, Y3, Y12
+	VPMULUDQ     Y7, Y12, Y12
+	VPMULUDQ     Y8, Y3, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPSLLQ       $0x20, Y12, Y12
+	VPMULUDQ     Y7, Y3, Y3
+	VPADDQ       Y3, Y12, Y3
+	VPSHUFD      $0xf5, Y11, Y12
+	VPMULUDQ     Y1, Y12, Y12
+	VPMULUDQ     Y2, Y11, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPSLLQ       $0x20, Y12, Y12
+	VPMULUDQ     Y1, Y11, Y11
+	VPADDQ       Y11, Y12, Y11
+	VPSUBQ       Y11, Y3, Y3
+	VPADDQ       Y1, Y1, Y11
+	VPSUBQ       Y11, Y3, Y11
+	VBLENDVPD    Y11, Y3, Y11, Y3
+	VPSUBQ       Y1, Y3, Y11
+	VBLENDVPD    Y11, Y3, Y11, Y3
 	VMOVUPS      Y3, Y3
-	VPSHUFD      $0xf5, Y4, Y7
-	VBROADCASTSS 12(SI), Y8
-	VPMULUDQ     Y8, Y7, Y9
-	VPMULUDQ     Y8, Y4, Y8
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y9, Y8
-	VBROADCASTSD 8(SI), Y9
-	VPMULUDQ     Y9, Y7, Y7
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VBROADCASTSD (SI), Y8
-	VPSHUFD      $0xf5, Y4, Y9
-	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(SI), Y10
-	VPMULUDQ     Y10, Y4, Y10
-	VPADDQ       Y10, Y9, Y9
-	VPSLLQ       $0x20, Y9, Y9
-	VPMULUDQ     Y8, Y4, Y4
-	VPADDQ       Y4, Y9, Y4
-	VPSHUFD      $0xf5, Y7, Y8
-	VPMULUDQ     Y1, Y8, Y8
-	VPMULUDQ     Y2, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPSLLQ       $0x20, Y8, Y8
-	VPMULUDQ     Y1, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VPSUBQ       Y7, Y4, Y4
-	VPADDQ       Y1, Y1, Y7
-	VPSUBQ       Y7, Y4, Y7
-	VBLENDVPD    Y7, Y4, Y7, Y4
-	VPSUBQ       Y1, Y4, Y7
-	VBLENDVPD    Y7, Y4, Y7, Y4
+	VPSHUFD      $0xf5, Y4, Y11
+	VPMULUDQ     Y10, Y11, Y12
+	VPMULUDQ     Y10, Y4, Y13
+	VPSRLQ       $0x20, Y13, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPMULUDQ     Y9, Y11, Y11
+	VPSRLQ       $0x20, Y11, Y11
+	VPADDQ       Y11, Y12, Y11
+	VPSHUFD      $0xf5, Y4, Y12
+	VPMULUDQ     Y7, Y12, Y12
+	VPMULUDQ     Y8, Y4, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPSLLQ       $0x20, Y12, Y12
+	VPMULUDQ     Y7, Y4, Y4
+	VPADDQ       Y4, Y12, Y4
+	VPSHUFD      $0xf5, Y11, Y12
+	VPMULUDQ     Y1, Y12, Y12
+	VPMULUDQ     Y2, Y11, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPSLLQ       $0x20, Y12, Y12
+	VPMULUDQ     Y1, Y11, Y11
+	VPADDQ       Y11, Y12, Y11
+	VPSUBQ       Y11, Y4, Y4
+	VPADDQ       Y1, Y1, Y11
+	VPSUBQ       Y11, Y4, Y11
+	VBLENDVPD    Y11, Y4, Y11, Y4
+	VPSUBQ       Y1, Y4, Y11
+	VBLENDVPD    Y11, Y4, Y11, Y4
 	VMOVUPS      Y4, Y4
-	VPSHUFD      $0xf5, Y5, Y7
-	VBROADCASTSS 12(SI), Y8
-	VPMULUDQ     Y8, Y7, Y9
-	VPMULUDQ     Y8, Y5, Y8
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y9, Y8
-	VBROADCASTSD 8(SI), Y9
-	VPMULUDQ     Y9, Y7, Y7
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VBROADCASTSD (SI), Y8
-	VPSHUFD      $0xf5, Y5, Y9
-	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(SI), Y10
-	VPMULUDQ     Y10, Y5, Y10
-	VPADDQ       Y10, Y9, Y9
-	VPSLLQ       $0x20, Y9, Y9
-	VPMULUDQ     Y8, Y5, Y5
-	VPADDQ       Y5, Y9, Y5
-	VPSHUFD      $0xf5, Y7, Y8
-	VPMULUDQ     Y1, Y8, Y8
-	VPMULUDQ     Y2, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPSLLQ       $0x20, Y8, Y8
-	VPMULUDQ     Y1, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VPSUBQ       Y7, Y5, Y5
-	VPADDQ       Y1, Y1, Y7
-	VPSUBQ       Y7, Y5, Y7
-	VBLENDVPD    Y7, Y5, Y7, Y5
-	VPSUBQ       Y1, Y5, Y7
-	VBLENDVPD    Y7, Y5, Y7, Y5
+	VPSHUFD      $0xf5, Y5, Y11
+	VPMULUDQ     Y10, Y11, Y12
+	VPMULUDQ     Y10, Y5, Y13
+	VPSRLQ       $0x20, Y13, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPMULUDQ     Y9, Y11, Y11
+	VPSRLQ       $0x20, Y11, Y11
+	VPADDQ       Y11, Y12, Y11
+	VPSHUFD      $0xf5, Y5, Y12
+	VPMULUDQ     Y7, Y12, Y12
+	VPMULUDQ     Y8, Y5, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPSLLQ       $0x20, Y12, Y12
+	VPMULUDQ     Y7, Y5, Y5
+	VPADDQ       Y5, Y12, Y5
+	VPSHUFD      $0xf5, Y11, Y12
+	VPMULUDQ     Y1, Y12, Y12
+	VPMULUDQ     Y2, Y11, Y13
+	VPADDQ       Y13, Y12, Y12
+	VPSLLQ       $0x20, Y12, Y12
+	VPMULUDQ     Y1, Y11, Y11
+	VPADDQ       Y11, Y12, Y11
+	VPSUBQ       Y11, Y5, Y5
+	VPADDQ       Y1, Y1, Y11
+	VPSUBQ       Y11, Y5, Y11
+	VBLENDVPD    Y11, Y5, Y11, Y5
+	VPSUBQ       Y1, Y5, Y11
+	VBLENDVPD    Y11, Y5, Y11, Y5
 	VMOVUPS      Y5, Y5
-	VPSHUFD      $0xf5, Y6, Y7
-	VBROADCASTSS 12(SI), Y8
-	VPMULUDQ     Y8, Y7, Y9
-	VPMULUDQ     Y8, Y6, Y8
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y9, Y8
-	VBROADCASTSD 8(SI), Y9
-	VPMULUDQ     Y9, Y7, Y7
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VBROADCASTSD (SI), Y8
-	VPSHUFD      $0xf5, Y6, Y9
-	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 4(SI), Y10
+	VPSHUFD      $0xf5, Y6, Y11
+	VPMULUDQ     Y10, Y11, Y12
 	VPMULUDQ     Y10, Y6, Y10
-	VPADDQ       Y10, Y9, Y9
-	VPSLLQ       $0x20, Y9, Y9
-	VPMULUDQ     Y8, Y6, Y6
-	VPADDQ       Y6, Y9, Y6
-	VPSHUFD      $0xf5, Y7, Y8
-	VPMULUDQ     Y1, Y8, Y8
-	VPMULUDQ     Y2, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
+	VPSRLQ       $0x20, Y10, Y10
+	VPADDQ       Y10, Y12, Y10
+	VPMULUDQ     Y9, Y11, Y9
+	VPSRLQ       $0x20, Y9, Y9
+	VPADDQ       Y9, Y10, Y9
+	VPSHUFD      $0xf5, Y6, Y10
+	VPMULUDQ     Y7, Y10, Y10
+	VPMULUDQ     Y8, Y6, Y8
+	VPADDQ       Y8, Y10, Y8
 	VPSLLQ       $0x20, Y8, Y8
+	VPMULUDQ     Y7, Y6, Y6
+	VPADDQ       Y6, Y8, Y6
+	VPSHUFD      $0xf5, Y9, Y7
 	VPMULUDQ     Y1, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
+	VPMULUDQ     Y2, Y9, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPSLLQ       $0x20, Y7, Y7
+	VPMULUDQ     Y1, Y9, Y8
+	VPADDQ       Y8, Y7, Y7
 	VPSUBQ       Y7, Y6, Y6
 	VPADDQ       Y1, Y1, Y7
 	VPSUBQ       Y7, Y6, Y7
@@ -1408,96 +1384,56 @@ TEXT ·avx2WideCombine(SB), NOSPLIT, $0-72
 
 at1:
 	VMOVUPS Y3, Y4
-	VMOVUPS Y3, Y5
 	MOVQ    terms_base+24(FP), BX
 	MOVQ    terms_len+32(FP), SI
 
 at2:
 	MOVQ         (BX), DI
-	VMOVUPS      (DI)(CX*8), Y6
-	VPSHUFD      $0xf5, Y6, Y7
+	VBROADCASTSD 24(BX), Y5
+	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSD 32(BX), Y7
 	VBROADCASTSS 36(BX), Y8
-	VPMULUDQ     Y8, Y7, Y9
-	VPMULUDQ     Y8, Y6, Y8
+	VMOVUPS      (DI)(CX*8), Y9
+	VPSHUFD      $0xf5, Y9, Y10
+	VPMULUDQ     Y8, Y10, Y11
+	VPMULUDQ     Y8, Y9, Y8
 	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y9, Y8
-	VBROADCASTSD 32(BX), Y9
-	VPMULUDQ     Y9, Y7, Y7
+	VPADDQ       Y8, Y11, Y8
+	VPMULUDQ     Y7, Y10, Y7
 	VPSRLQ       $0x20, Y7, Y7
 	VPADDQ       Y7, Y8, Y7
-	VBROADCASTSD 24(BX), Y8
-	VPSHUFD      $0xf5, Y6, Y9
-	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 28(BX), Y10
-	VPMULUDQ     Y10, Y6, Y10
-	VPADDQ       Y10, Y9, Y9
-	VPSLLQ       $0x20, Y9, Y9
-	VPMULUDQ     Y8, Y6, Y6
-	VPADDQ       Y6, Y9, Y6
-	VPSHUFD      $0xf5, Y7, Y8
-	VPMULUDQ     Y1, Y8, Y8
-	VPMULUDQ     Y2, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPSLLQ       $0x20, Y8, Y8
+	VPSHUFD      $0xf5, Y9, Y8
+	VPMULUDQ     Y5, Y8, Y8
+	VPMULUDQ     Y6, Y9, Y6
+	VPADDQ       Y6, Y8, Y6
+	VPSLLQ       $0x20, Y6, Y6
+	VPMULUDQ     Y5, Y9, Y5
+	VPADDQ       Y5, Y6, Y5
+	VPSHUFD      $0xf5, Y7, Y6
+	VPMULUDQ     Y1, Y6, Y6
+	VPMULUDQ     Y2, Y7, Y8
+	VPADDQ       Y8, Y6, Y6
+	VPSLLQ       $0x20, Y6, Y6
 	VPMULUDQ     Y1, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VPSUBQ       Y7, Y6, Y6
-	VPSUBQ       Y0, Y4, Y7
-	VBLENDVPD    Y7, Y4, Y7, Y4
-	VPADDQ       Y6, Y4, Y4
-	VMOVUPS      32(DI)(CX*8), Y6
-	VPSHUFD      $0xf5, Y6, Y7
-	VBROADCASTSS 36(BX), Y8
-	VPMULUDQ     Y8, Y7, Y9
-	VPMULUDQ     Y8, Y6, Y8
-	VPSRLQ       $0x20, Y8, Y8
-	VPADDQ       Y8, Y9, Y8
-	VBROADCASTSD 32(BX), Y9
-	VPMULUDQ     Y9, Y7, Y7
-	VPSRLQ       $0x20, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VBROADCASTSD 24(BX), Y8
-	VPSHUFD      $0xf5, Y6, Y9
-	VPMULUDQ     Y8, Y9, Y9
-	VBROADCASTSS 28(BX), Y10
-	VPMULUDQ     Y10, Y6, Y10
-	VPADDQ       Y10, Y9, Y9
-	VPSLLQ       $0x20, Y9, Y9
-	VPMULUDQ     Y8, Y6, Y6
-	VPADDQ       Y6, Y9, Y6
-	VPSHUFD      $0xf5, Y7, Y8
-	VPMULUDQ     Y1, Y8, Y8
-	VPMULUDQ     Y2, Y7, Y9
-	VPADDQ       Y9, Y8, Y8
-	VPSLLQ       $0x20, Y8, Y8
-	VPMULUDQ     Y1, Y7, Y7
-	VPADDQ       Y7, Y8, Y7
-	VPSUBQ       Y7, Y6, Y6
-	VPSUBQ       Y0, Y5, Y7
-	VBLENDVPD    Y7, Y5, Y7, Y5
-	VPADDQ       Y6, Y5, Y5
+	VPADDQ       Y7, Y6, Y6
+	VPSUBQ       Y6, Y5, Y5
+	VPSUBQ       Y0, Y4, Y6
+	VBLENDVPD    Y6, Y4, Y6, Y4
+	VPADDQ       Y5, Y4, Y4
 	ADDQ         $+40, BX
 	SUBQ         $+1, SI
 	JG           at2
-	VPSUBQ       Y0, Y4, Y6
-	VBLENDVPD    Y6, Y4, Y6, Y4
-	VPADDQ       Y1, Y1, Y6
-	VPSUBQ       Y6, Y4, Y6
-	VBLENDVPD    Y6, Y4, Y6, Y4
-	VPSUBQ       Y1, Y4, Y6
-	VBLENDVPD    Y6, Y4, Y6, Y4
-	VMOVUPS      Y4, (AX)
-	VPSUBQ       Y0, Y5, Y4
-	VBLENDVPD    Y4, Y5, Y4, Y4
+	VPSUBQ       Y0, Y4, Y5
+	VBLENDVPD    Y5, Y4, Y5, Y4
 	VPADDQ       Y1, Y1, Y5
 	VPSUBQ       Y5, Y4, Y5
 	VBLENDVPD    Y5, Y4, Y5, Y4
 	VPSUBQ       Y1, Y4, Y5
 	VBLENDVPD    Y5, Y4, Y5, Y4
-	VMOVUPS      Y4, 32(AX)
-	ADDQ         $+64, AX
-	ADDQ         $+8, CX
-	SUBQ         $+8, DX
+	VMOVUPS      Y4, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+4, CX
+	SUBQ         $+4, DX
 	JG           at1
 	VZEROUPPER
 	RET
@@ -1506,23 +1442,24 @@ at2:
 // Requires: AVX, AVX2
 TEXT ·avx2WideDot(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
-	VBROADCASTSD (AX), Y0
-	VPSHUFD      $0xf5, Y0, Y1
+	VBROADCASTSD 8(AX), Y0
+	VBROADCASTSD (AX), Y1
+	VPSHUFD      $0xf5, Y1, Y2
 	MOVQ         $0x00000000ffffffff, CX
-	VMOVQ        CX, X2
-	VPBROADCASTQ X2, Y2
+	VMOVQ        CX, X3
+	VPBROADCASTQ X3, Y3
 	MOVQ         keep+56(FP), CX
 	MOVQ         dst_base+0(FP), DX
 	MOVQ         start+48(FP), BX
 	MOVQ         dst_len+8(FP), SI
 
 at1:
-	VPXOR   Y3, Y3, Y3
 	VPXOR   Y4, Y4, Y4
 	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
 	TESTQ   CX, CX
 	JZ      at2
-	VMOVUPS (DX), Y3
+	VMOVUPS (DX), Y4
 
 at2:
 	MOVQ pairs_base+24(FP), DI
@@ -1531,88 +1468,87 @@ at2:
 at3:
 	MOVQ         (DI), R9
 	MOVQ         24(DI), R10
-	VMOVUPS      (R9)(BX*8), Y6
-	VMOVUPS      (R10)(BX*8), Y7
-	VPSHUFD      $0xf5, Y6, Y8
+	VMOVUPS      (R9)(BX*8), Y7
+	VMOVUPS      (R10)(BX*8), Y8
 	VPSHUFD      $0xf5, Y7, Y9
-	VPMULUDQ     Y7, Y6, Y10
-	VPMULUDQ     Y9, Y6, Y6
-	VPMULUDQ     Y7, Y8, Y7
-	VPADDQ       Y7, Y6, Y6
-	VPSRLQ       $0x20, Y10, Y7
-	VPADDQ       Y7, Y6, Y6
-	VPAND        Y2, Y10, Y7
-	VPADDQ       Y7, Y3, Y3
-	VPAND        Y2, Y6, Y7
+	VPSHUFD      $0xf5, Y8, Y10
+	VPMULUDQ     Y8, Y7, Y11
+	VPMULUDQ     Y10, Y7, Y7
+	VPMULUDQ     Y8, Y9, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPSRLQ       $0x20, Y11, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPAND        Y3, Y11, Y8
+	VPADDQ       Y8, Y4, Y4
+	VPAND        Y3, Y7, Y8
+	VPADDQ       Y8, Y6, Y6
+	VPMULUDQ     Y10, Y9, Y8
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y8, Y7
 	VPADDQ       Y7, Y5, Y5
-	VPMULUDQ     Y9, Y8, Y7
-	VPSRLQ       $0x20, Y6, Y6
-	VPADDQ       Y6, Y7, Y6
-	VPADDQ       Y6, Y4, Y4
 	ADDQ         $+48, DI
 	SUBQ         $+1, R8
 	JG           at3
-	VPSRLQ       $0x20, Y3, Y6
-	VPADDQ       Y6, Y5, Y6
-	VPSRLQ       $0x20, Y6, Y6
-	VPSLLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y3, Y3
+	VPSRLQ       $0x20, Y4, Y7
+	VPADDQ       Y7, Y6, Y7
+	VPSRLQ       $0x20, Y7, Y7
+	VPSLLQ       $0x20, Y6, Y6
 	VPADDQ       Y6, Y4, Y4
-	VPSHUFD      $0xf5, Y4, Y5
-	VBROADCASTSS 60(AX), Y6
-	VPMULUDQ     Y6, Y5, Y7
-	VPMULUDQ     Y6, Y4, Y6
+	VPADDQ       Y7, Y5, Y5
+	VPSHUFD      $0xf5, Y5, Y6
+	VBROADCASTSD 60(AX), Y7
+	VPMULUDQ     Y7, Y6, Y8
+	VPMULUDQ     Y7, Y5, Y7
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y8, Y7
+	VBROADCASTSD 56(AX), Y8
+	VPMULUDQ     Y8, Y6, Y6
 	VPSRLQ       $0x20, Y6, Y6
 	VPADDQ       Y6, Y7, Y6
-	VBROADCASTSD 56(AX), Y7
+	VBROADCASTSD 48(AX), Y7
+	VPSHUFD      $0xf5, Y5, Y8
+	VPMULUDQ     Y7, Y8, Y8
+	VBROADCASTSD 52(AX), Y9
+	VPMULUDQ     Y9, Y5, Y9
+	VPADDQ       Y9, Y8, Y8
+	VPSLLQ       $0x20, Y8, Y8
 	VPMULUDQ     Y7, Y5, Y5
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VBROADCASTSD 48(AX), Y6
-	VPSHUFD      $0xf5, Y4, Y7
-	VPMULUDQ     Y6, Y7, Y7
-	VBROADCASTSS 52(AX), Y8
-	VPMULUDQ     Y8, Y4, Y8
+	VPADDQ       Y5, Y8, Y5
+	VPSHUFD      $0xf5, Y6, Y7
+	VPMULUDQ     Y1, Y7, Y7
+	VPMULUDQ     Y2, Y6, Y8
 	VPADDQ       Y8, Y7, Y7
 	VPSLLQ       $0x20, Y7, Y7
-	VPMULUDQ     Y6, Y4, Y4
-	VPADDQ       Y4, Y7, Y4
-	VPSHUFD      $0xf5, Y5, Y6
-	VPMULUDQ     Y0, Y6, Y6
-	VPMULUDQ     Y1, Y5, Y7
-	VPADDQ       Y7, Y6, Y6
-	VPSLLQ       $0x20, Y6, Y6
-	VPMULUDQ     Y0, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VPSUBQ       Y5, Y4, Y4
-	VPSHUFD      $0xf5, Y3, Y5
-	VBROADCASTSS 44(AX), Y6
-	VPMULUDQ     Y6, Y5, Y7
-	VPMULUDQ     Y6, Y3, Y6
+	VPMULUDQ     Y1, Y6, Y6
+	VPADDQ       Y6, Y7, Y6
+	VPSUBQ       Y6, Y5, Y5
+	VPSHUFD      $0xf5, Y4, Y6
+	VBROADCASTSD 44(AX), Y7
+	VPMULUDQ     Y7, Y6, Y8
+	VPMULUDQ     Y7, Y4, Y7
+	VPSRLQ       $0x20, Y7, Y7
+	VPADDQ       Y7, Y8, Y7
+	VBROADCASTSD 40(AX), Y8
+	VPMULUDQ     Y8, Y6, Y6
 	VPSRLQ       $0x20, Y6, Y6
 	VPADDQ       Y6, Y7, Y6
-	VBROADCASTSD 40(AX), Y7
-	VPMULUDQ     Y7, Y5, Y5
-	VPSRLQ       $0x20, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VPSHUFD      $0xf5, Y5, Y6
-	VPMULUDQ     Y0, Y6, Y6
-	VPMULUDQ     Y1, Y5, Y7
-	VPADDQ       Y7, Y6, Y6
-	VPSLLQ       $0x20, Y6, Y6
-	VPMULUDQ     Y0, Y5, Y5
-	VPADDQ       Y5, Y6, Y5
-	VPSUBQ       Y5, Y3, Y3
-	VPADDQ       Y3, Y4, Y3
-	VBROADCASTSD 8(AX), Y4
-	VPSUBQ       Y4, Y3, Y4
-	VBLENDVPD    Y4, Y3, Y4, Y3
-	VPADDQ       Y0, Y0, Y4
-	VPSUBQ       Y4, Y3, Y4
-	VBLENDVPD    Y4, Y3, Y4, Y3
-	VPSUBQ       Y0, Y3, Y4
-	VBLENDVPD    Y4, Y3, Y4, Y3
-	VMOVUPS      Y3, (DX)
+	VPSHUFD      $0xf5, Y6, Y7
+	VPMULUDQ     Y1, Y7, Y7
+	VPMULUDQ     Y2, Y6, Y8
+	VPADDQ       Y8, Y7, Y7
+	VPSLLQ       $0x20, Y7, Y7
+	VPMULUDQ     Y1, Y6, Y6
+	VPADDQ       Y6, Y7, Y6
+	VPSUBQ       Y6, Y4, Y4
+	VPADDQ       Y4, Y5, Y4
+	VPSUBQ       Y0, Y4, Y5
+	VBLENDVPD    Y5, Y4, Y5, Y4
+	VPADDQ       Y1, Y1, Y5
+	VPSUBQ       Y5, Y4, Y5
+	VBLENDVPD    Y5, Y4, Y5, Y4
+	VPSUBQ       Y1, Y4, Y5
+	VBLENDVPD    Y5, Y4, Y5, Y4
+	VMOVUPS      Y4, (DX)
 	ADDQ         $+32, DX
 	ADDQ         $+4, BX
 	SUBQ         $+4, SI
@@ -1719,6 +1655,7 @@ at2:
 // Requires: AVX, AVX2
 TEXT ·avx2NarrowForwardInner(SB), NOSPLIT, $0-112
 	MOVQ         c+72(FP), AX
+	VBROADCASTSS 8(AX), Y0
 	VBROADCASTSS (AX), Y0
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1869,10 +1806,8 @@ at1:
 	VPERM2I128     $0x20, Y3, Y5, Y6
 	VPERM2I128     $0x31, Y1, Y4, Y1
 	VPERM2I128     $0x31, Y3, Y5, Y3
-	VMOVUPS        (BX)(SI*4), Y4
-	VMOVUPS        32(BX)(SI*4), Y5
-	VPMULUDQ       Y4, Y1, Y4
-	VPMULUDQ       Y5, Y3, Y8
+	VPMULUDQ       (BX)(SI*4), Y1, Y4
+	VPMULUDQ       32(BX)(SI*4), Y3, Y8
 	VPSHUFD        $0xf5, Y1, Y5
 	VPSHUFD        $0xf5, Y3, Y9
 	VMOVSHDUP      (BX)(SI*4), Y7
@@ -1882,13 +1817,11 @@ at1:
 	VPSHUFD        $0xf5, Y4, Y4
 	VPSHUFD        $0xf5, Y8, Y8
 	VPBLENDD       $0xaa, Y5, Y4, Y4
-	VPBLENDD       $0xaa, Y7, Y8, Y7
-	VMOVUPS        (DX)(SI*4), Y5
-	VMOVUPS        32(DX)(SI*4), Y8
-	VPMULLD        Y5, Y1, Y1
-	VPMULLD        Y8, Y3, Y3
+	VPBLENDD       $0xaa, Y7, Y8, Y5
+	VPMULLD        (DX)(SI*4), Y1, Y1
+	VPMULLD        32(DX)(SI*4), Y3, Y3
 	VPMULLD        Y0, Y4, Y4
-	VPMULLD        Y0, Y7, Y5
+	VPMULLD        Y0, Y5, Y5
 	VPSUBD         Y4, Y1, Y1
 	VPSUBD         Y5, Y3, Y4
 	VPADDD         Y1, Y2, Y3
@@ -1918,6 +1851,7 @@ at1:
 // Requires: AVX, AVX2
 TEXT ·avx2NarrowForward2(SB), NOSPLIT, $0-112
 	MOVQ         c+72(FP), AX
+	VBROADCASTSS 8(AX), Y0
 	VBROADCASTSS (AX), Y0
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1980,6 +1914,7 @@ at3:
 // Requires: AVX, AVX2
 TEXT ·avx2NarrowForward4(SB), NOSPLIT, $0-112
 	MOVQ         c+72(FP), AX
+	VBROADCASTSS 8(AX), Y0
 	VBROADCASTSS (AX), Y0
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -2120,66 +2055,62 @@ at1:
 	VPSUBD         Y2, Y6, Y6
 	VPSUBD         Y4, Y7, Y7
 	VPADDD         Y2, Y3, Y2
+	VPADDD         Y4, Y5, Y8
+	VPMULUDQ       (BX)(DI*4), Y6, Y3
+	VPMULUDQ       32(BX)(DI*4), Y7, Y9
+	VPSHUFD        $0xf5, Y6, Y4
+	VPSHUFD        $0xf5, Y7, Y10
+	VMOVSHDUP      (BX)(DI*4), Y5
+	VMOVSHDUP      32(BX)(DI*4), Y11
+	VPMULUDQ       Y5, Y4, Y4
+	VPMULUDQ       Y11, Y10, Y5
+	VPSHUFD        $0xf5, Y3, Y3
+	VPSHUFD        $0xf5, Y9, Y9
+	VPBLENDD       $0xaa, Y4, Y3, Y3
+	VPBLENDD       $0xaa, Y5, Y9, Y4
+	VPMULLD        (DX)(DI*4), Y6, Y5
+	VPMULLD        32(DX)(DI*4), Y7, Y6
+	VPMULLD        Y1, Y3, Y3
+	VPMULLD        Y1, Y4, Y4
+	VPSUBD         Y3, Y5, Y3
+	VPSUBD         Y4, Y6, Y5
+	VPSUBD         Y0, Y2, Y4
+	VPSUBD         Y0, Y8, Y6
+	VPMINUD        Y4, Y2, Y2
+	VPMINUD        Y6, Y8, Y4
+	MOVQ           SI, DI
+	SHLQ           $0x03, DI
+	VPERM2I128     $0x20, Y3, Y2, Y6
+	VPERM2I128     $0x20, Y5, Y4, Y7
+	VPERM2I128     $0x31, Y3, Y2, Y2
+	VPERM2I128     $0x31, Y5, Y4, Y4
+	VSHUFPS        $0x88, Y2, Y6, Y3
+	VSHUFPS        $0x88, Y4, Y7, Y5
+	VSHUFPS        $0xdd, Y2, Y6, Y2
+	VSHUFPS        $0xdd, Y4, Y7, Y4
+	VPADDD         Y0, Y3, Y6
+	VPADDD         Y0, Y5, Y7
+	VPSUBD         Y2, Y6, Y6
+	VPSUBD         Y4, Y7, Y7
+	VPADDD         Y2, Y3, Y2
 	VPADDD         Y4, Y5, Y4
-	VMOVUPS        (BX)(DI*4), Y3
-	VMOVUPS        32(BX)(DI*4), Y5
+	VBROADCASTF128 (BX)(DI*4), Y3
+	VBROADCASTF128 16(BX)(DI*4), Y5
 	VPMULUDQ       Y3, Y6, Y3
 	VPMULUDQ       Y5, Y7, Y9
 	VPSHUFD        $0xf5, Y6, Y5
 	VPSHUFD        $0xf5, Y7, Y10
-	VMOVSHDUP      (BX)(DI*4), Y8
-	VMOVSHDUP      32(BX)(DI*4), Y11
+	VBROADCASTF128 4(BX)(DI*4), Y8
+	VBROADCASTF128 20(BX)(DI*4), Y11
 	VPMULUDQ       Y8, Y5, Y5
 	VPMULUDQ       Y11, Y10, Y8
 	VPSHUFD        $0xf5, Y3, Y3
 	VPSHUFD        $0xf5, Y9, Y9
 	VPBLENDD       $0xaa, Y5, Y3, Y3
 	VPBLENDD       $0xaa, Y8, Y9, Y8
-	VMOVUPS        (DX)(DI*4), Y5
-	VMOVUPS        32(DX)(DI*4), Y9
-	VPMULLD        Y5, Y6, Y5
-	VPMULLD        Y9, Y7, Y6
-	VPMULLD        Y1, Y3, Y3
-	VPMULLD        Y1, Y8, Y7
-	VPSUBD         Y3, Y5, Y3
-	VPSUBD         Y7, Y6, Y6
-	VPSUBD         Y0, Y2, Y5
-	VPSUBD         Y0, Y4, Y7
-	VPMINUD        Y5, Y2, Y2
-	VPMINUD        Y7, Y4, Y4
-	MOVQ           SI, DI
-	SHLQ           $0x03, DI
-	VPERM2I128     $0x20, Y3, Y2, Y5
-	VPERM2I128     $0x20, Y6, Y4, Y7
-	VPERM2I128     $0x31, Y3, Y2, Y2
-	VPERM2I128     $0x31, Y6, Y4, Y4
-	VSHUFPS        $0x88, Y2, Y5, Y3
-	VSHUFPS        $0x88, Y4, Y7, Y6
-	VSHUFPS        $0xdd, Y2, Y5, Y2
-	VSHUFPS        $0xdd, Y4, Y7, Y4
-	VPADDD         Y0, Y3, Y5
-	VPADDD         Y0, Y6, Y7
-	VPSUBD         Y2, Y5, Y5
-	VPSUBD         Y4, Y7, Y7
-	VPADDD         Y2, Y3, Y2
-	VPADDD         Y4, Y6, Y4
-	VBROADCASTF128 (BX)(DI*4), Y3
-	VBROADCASTF128 16(BX)(DI*4), Y6
-	VPMULUDQ       Y3, Y5, Y3
-	VPMULUDQ       Y6, Y7, Y9
-	VPSHUFD        $0xf5, Y5, Y6
-	VPSHUFD        $0xf5, Y7, Y10
-	VBROADCASTF128 4(BX)(DI*4), Y8
-	VBROADCASTF128 20(BX)(DI*4), Y11
-	VPMULUDQ       Y8, Y6, Y6
-	VPMULUDQ       Y11, Y10, Y8
-	VPSHUFD        $0xf5, Y3, Y3
-	VPSHUFD        $0xf5, Y9, Y9
-	VPBLENDD       $0xaa, Y6, Y3, Y3
-	VPBLENDD       $0xaa, Y8, Y9, Y8
-	VBROADCASTF128 (DX)(DI*4), Y6
+	VBROADCASTF128 (DX)(DI*4), Y5
 	VBROADCASTF128 16(DX)(DI*4), Y9
-	VPMULLD        Y6, Y5, Y5
+	VPMULLD        Y5, Y6, Y5
 	VPMULLD        Y9, Y7, Y6
 	VPMULLD        Y1, Y3, Y3
 	VPMULLD        Y1, Y8, Y7
@@ -3126,7 +3057,7 @@ at1:
 
 at3:
 	VBROADCASTSD (DI), Y4
-	VPSHUFD      $0xf5, Y4, Y5
+	VBROADCASTSS 4(DI), Y5
 	VMOVUPS      (SI), Y6
 	VPSHUFD      $0xf5, Y6, Y7
 	VPMULUDQ     Y4, Y7, Y7
@@ -3187,7 +3118,7 @@ at4:
 
 at6:
 	VBROADCASTSD (DI), Y1
-	VPSHUFD      $0xf5, Y1, Y2
+	VBROADCASTSS 4(DI), Y2
 	VMOVUPS      (SI), Y3
 	VPSHUFD      $0xf5, Y3, Y4
 	VPMULUDQ     Y1, Y4, Y4

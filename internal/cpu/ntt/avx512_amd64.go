@@ -57,9 +57,6 @@ func avx512IFMAInverse4(dst, src, roots []uint64, c *constants, groups, first, s
 func avx512IFMAInverse8(dst, src, roots []uint64, c *constants, groups, first, span int, extra *Factor)
 
 //go:noescape
-func avx512IFMACombine(dst []uint64, terms []Term, start int, constant uint64, c *constants)
-
-//go:noescape
 func avx512IFMADot(dst []uint64, pairs []Pair, start int, keep uint64, c *constants)
 
 //go:noescape
@@ -73,6 +70,9 @@ func avx512IFMAForward4(dst, src, roots []uint64, c *constants, groups, first, s
 
 //go:noescape
 func avx512IFMAForward8(dst, src, roots []uint64, c *constants, groups, first, span int, extra *Factor)
+
+//go:noescape
+func avx512IFMACombine(dst []uint64, terms []Term, start int, constant uint64, c *constants)
 
 var avx512IFMA = limbKernels{
 	transformKernels: transformKernels[uint64]{
@@ -96,13 +96,16 @@ func avx512IFMARoomyForward4(dst, src, roots []uint64, c *constants, groups, fir
 //go:noescape
 func avx512IFMARoomyForward8(dst, src, roots []uint64, c *constants, groups, first, span int, extra *Factor)
 
+//go:noescape
+func avx512IFMARoomyCombine(dst []uint64, terms []Term, start int, constant uint64, c *constants)
+
 var avx512Roomy = limbKernels{
 	transformKernels: transformKernels[uint64]{
 		innerStages: 6,
 		forward:     []pass[uint64]{avx512IFMARoomyForwardInner, avx512IFMARoomyForward2, avx512IFMARoomyForward4, avx512IFMARoomyForward8},
 		inverse:     []pass[uint64]{avx512IFMAInverseInner, avx512IFMAInverse2, avx512IFMAInverse4, avx512IFMAInverse8},
 	},
-	combine: avx512IFMACombine,
+	combine: avx512IFMARoomyCombine,
 	dot:     avx512IFMADot,
 }
 

@@ -38,8 +38,8 @@ const (
 	maxPairs = 15
 	// blockWords keeps a block and its twiddles near the first-level cache.
 	blockWords = 2048
-	// IFMABits is the most bits in a word that a [Limb] may be given without being told.
-	IFMABits = 52
+	// ifmaBits is the width of IFMA's multiplier.
+	ifmaBits = 52
 )
 
 // Limb computes on polynomials modulo X^n + 1 and one prime. Results are fully
@@ -65,8 +65,8 @@ func NewLimb(tier cpu.Tier, p uint64, n int) *Limb {
 	l := &Limb{tier: kernelsFor(tier), wide: newConstants(p, 4*p, 64), width: 64, outer: 1}
 	c, stages := l.wide, uint64(bits.Len(uint(n))-1)
 	if l.own = l.tier.wide; l.tier.ifma != nil && p < 1<<50 {
-		l.own, l.width, c = l.tier.ifma, IFMABits, newConstants(p, 2*p, IFMABits)
-		if (4*stages+1)*p <= 1<<IFMABits { // each stage moves a word by less than 2p either way
+		l.own, l.width, c = l.tier.ifma, ifmaBits, newConstants(p, 2*p, ifmaBits)
+		if (4*stages+1)*p <= 1<<ifmaBits { // each stage moves a word by less than 2p either way
 			l.own, l.bias = l.tier.roomy, &Factor{W: 2 * stages * p}
 		}
 	}
@@ -125,11 +125,14 @@ func (l *Limb) Combine(dst []uint64, terms []Term, start int, constant uint64, b
 	for _, t := range terms {
 		_ = t.X[start+len(dst)-1]
 	}
-	if bits > l.width {
+	switch {
+	case bits > l.width:
 		l.tier.wide.combine(dst, terms, start, constant, &l.wide)
-		return
+	case l.bias != nil && uint64(2*len(terms)+1) > 1<<ifmaBits/l.p: // more than there is room for
+		l.tier.ifma.combine(dst, terms, start, constant, &l.constants)
+	default:
+		l.own.combine(dst, terms, start, constant, &l.constants)
 	}
-	l.own.combine(dst, terms, start, constant, &l.constants)
 }
 
 // Dot sets dst[i] to Σ A[start+i]·B[start+i]. len(dst) is a block or n.

@@ -64,7 +64,7 @@ func TestForwardEvaluatesAndInverseUndoesIt(t *testing.T) {
 func TestSumsAtTheirLimits(t *testing.T) {
 	eachLimb(t, []int{128}, func(t *testing.T, l *Limb, r *rand.Rand) {
 		n, p := l.n, l.p
-		for _, bits := range []int{IFMABits, MaxBits} {
+		for _, bits := range []int{ifmaBits, MaxBits} {
 			var terms, fractions []Term
 			var pairs []Pair
 			combined, dotted := slices.Repeat([]uint64{p - 1}, n), make([]uint64, n)
@@ -76,7 +76,15 @@ func TestSumsAtTheirLimits(t *testing.T) {
 					combined[i], dotted[i] = (combined[i]+Mul(x[i], w, p))%p, (dotted[i]+Mul(a[i], b[i], p))%p
 				}
 			}
-			got := make([]uint64, n)
+			got, few := make([]uint64, n), make([]uint64, n)
+			for i := range few {
+				for _, term := range terms[:14] { // as many as the greatest roomy prime has room for
+					few[i] = (few[i] + Mul(term.X[i], term.W, p)) % p
+				}
+			}
+			if l.Combine(got, terms[:14], 0, 0, bits); !slices.Equal(got, few) {
+				t.Errorf("Combine is wrong on few terms of %d bits", bits)
+			}
 			if l.Combine(got, terms, 0, p-1, bits); !slices.Equal(got, combined) {
 				t.Errorf("Combine is wrong on %d bits", bits)
 			}
