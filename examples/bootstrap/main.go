@@ -4,8 +4,7 @@
 //	go run ./examples/bootstrap
 //
 // The parameters are those for which lattigo claims 128-bit security: size 2^16,
-// a secret of weight 192, and at most 1,550 bits in all. Their keys take about
-// 10 GB of memory, and a few minutes to make.
+// a secret of weight 192, and at most 1,550 bits in all. It needs about 3 GB of memory.
 package main
 
 import (

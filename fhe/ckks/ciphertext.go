@@ -45,7 +45,7 @@ func (x *Ciphertext) Close() {
 	}
 }
 
-// Export returns a copy as lattigo's ciphertext, which can also be stored and sent.
+// Export returns a copy as lattigo's ciphertext.
 func (x *Ciphertext) Export() (*rlwe.Ciphertext, error) {
 	if x == nil || x.keys == nil {
 		return nil, named("Export", errNoCiphertext)
@@ -82,8 +82,8 @@ func (c *circuit) imported(polys []ring.Poly, meta *rlwe.MetaData) element {
 		return c.refuse("want values in slots, in their natural order, and in NTT but not Montgomery form: %w", ErrParameters)
 	case limbs < 1 || limbs > p.QCount() || meta.LogDimensions.Rows != 0 || meta.LogDimensions.Cols < 0 || meta.LogDimensions.Cols > p.LogMaxSlots():
 		return c.refuse("got %d limbs and 2^%v slots, want 1 to %d and at most 2^%d: %w", limbs, meta.LogDimensions, p.QCount(), p.LogMaxSlots(), ErrMismatch)
-	case meta.Scale.Mod != nil || meta.Scale.Value.IsInf() || meta.Scale.Cmp(rlwe.NewScale(1)) < 0:
-		return c.refuse("got the scale %g, want a real one from 1 up: %w", meta.Scale.Float64(), ErrScale)
+	case meta.Scale.Mod != nil || meta.Scale.Value.IsInf() || meta.Scale.Cmp(rlwe.NewScale(1)) < 0 || !c.holds(limbs-1, meta.Scale):
+		return c.refuse("got the scale %g, want a real one from 1 up that its level has room for: %w", meta.Scale.Float64(), ErrScale)
 	}
 	words := make([]uint64, 0, len(polys)*limbs*p.N())
 	for _, poly := range polys {

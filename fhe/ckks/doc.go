@@ -10,7 +10,11 @@
 // decryptions private. The code has had no audit. docs/ckks.md has the details.
 package ckks
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/kiln/kiln/fhe/internal/sealed"
+)
 
 // Errors wrap one of these causes, or one of package tensor's.
 var (
@@ -26,4 +30,6 @@ var (
 	ErrScale = errors.New("unusable scale")
 	// ErrRange reports values that are too many, too large or not finite.
 	ErrRange = errors.New("value out of range")
+	// ErrFormat reports data that is truncated, altered, of a later version, or something else.
+	ErrFormat = sealed.ErrFormat
 )

@@ -28,8 +28,7 @@ type loaded struct {
 	moduli    []string  // the ops' attribute, by level
 	logModuli []float64 // log2 of the modulus, by level
 	special   string
-	square    *tensor.Tensor            // the relinearisation key, or nil
-	galois    map[uint64]*tensor.Tensor // by the power of X
+	switching map[uint64]*tensor.Tensor // by the power of a [switchingKey]
 }
 
 // NewEvaluator copies keys to the device of s. They belong to its scope.
@@ -38,7 +37,7 @@ func NewEvaluator(s *tensor.Session, keys *Keys) (_ *Evaluator, err error) {
 		return nil, named("NewEvaluator", fmt.Errorf("got no keys: %w", ErrMissingKey))
 	}
 	p := keys.params
-	e := &Evaluator{s, &loaded{keys: keys, encoder: lattigo.NewEncoder(p), primes: p.Q(), special: rns.Join(p.P()), galois: map[uint64]*tensor.Tensor{}}}
+	e := &Evaluator{s, &loaded{keys: keys, encoder: lattigo.NewEncoder(p), primes: p.Q(), special: rns.Join(p.P()), switching: map[uint64]*tensor.Tensor{}}}
 	defer func() {
 		if err != nil {
 			e.Close()
@@ -49,21 +48,18 @@ func NewEvaluator(s *tensor.Session, keys *Keys) (_ *Evaluator, err error) {
 		bits += math.Log2(float64(q))
 		e.moduli, e.logModuli = append(e.moduli, rns.Join(e.primes[:level+1])), append(e.logModuli, bits)
 	}
-	if key, absent := keys.evaluation.GetRelinearizationKey(); absent == nil && key != nil {
-		if e.square, err = keys.load(s, &key.EvaluationKey); err != nil {
-			return nil, named("NewEvaluator", fmt.Errorf("the relinearisation key: %w", err))
-		}
+	switching, err := keys.switchingKeys()
+	if err != nil {
+		return nil, named("NewEvaluator", err)
 	}
-	for _, power := range keys.evaluation.GetGaloisKeysList() {
-		key, err := keys.evaluation.GetGaloisKey(power)
-		if err == nil && (key == nil || key.GaloisElement != power) {
-			err = fmt.Errorf("it is listed, and another is given: %w", ErrMissingKey)
+	var words []uint64
+	for _, key := range switching {
+		if words, err = keys.words(words, key.polys...); err != nil {
+			return nil, named("NewEvaluator", key.wrap(err))
 		}
-		if err == nil {
-			e.galois[power], err = keys.load(s, &key.EvaluationKey)
-		}
-		if err != nil {
-			return nil, named("NewEvaluator", fmt.Errorf("the Galois key %d: %w", power, err))
+		e.switching[key.power] = tensor.FromSlice(s, words, len(key.polys)/2, 2, p.QPCount(), p.N())
+		if err := e.switching[key.power].Err(); err != nil {
+			return nil, err
 		}
 	}
 	return e, nil
@@ -75,8 +71,10 @@ func (e *Evaluator) On(s *tensor.Session) *Evaluator { return &Evaluator{s, e.lo
 
 // Close frees the keys, also for the evaluators that share them. Ciphertexts stay valid.
 func (e *Evaluator) Close() {
-	e.square.Close()
-	for _, key := range e.galois {
+	if e == nil || e.loaded == nil {
+		return
+	}
+	for _, key := range e.switching {
 		key.Close()
 	}
 }

@@ -3,7 +3,9 @@ package ckks
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tuneinsight/lattigo/v6/core/rlwe"
@@ -12,8 +14,6 @@ import (
 	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
 
 	"github.com/kiln/kiln/fhe/internal/rns"
-	"github.com/kiln/kiln/internal/mem"
-	"github.com/kiln/kiln/tensor"
 )
 
 // Keys is the public part of a key set. Two Keys are the same set if they have
@@ -23,7 +23,7 @@ type Keys struct {
 	public     *rlwe.PublicKey
 	evaluation rlwe.EvaluationKeySet
 	ring       string // the size and the primes
-	id         [sha256.Size]byte
+	id         [16]byte
 }
 
 // NewKeys joins lattigo's keys, which must not change afterwards. evaluation may
@@ -41,14 +41,12 @@ func NewKeys(params Parameters, public *rlwe.PublicKey, evaluation rlwe.Evaluati
 	}
 	digest := sha256.New()
 	digest.Write([]byte(k.ring))
-	for _, poly := range public.Value {
-		words, err := k.appendKey(nil, poly)
-		if err != nil {
-			return nil, named("NewKeys", fmt.Errorf("the public key: %w", err))
-		}
-		digest.Write(mem.Cast[byte](words))
+	words, err := k.words(nil, public.Value...)
+	if err != nil {
+		return nil, named("NewKeys", fmt.Errorf("the public key: %w", err))
 	}
-	digest.Sum(k.id[:0])
+	_ = binary.Write(digest, binary.LittleEndian, words) // a hash takes all
+	k.id = [16]byte(digest.Sum(nil))
 	return k, nil
 }
 
@@ -73,7 +71,7 @@ func GenerateKeys(params Parameters, rotations ...int) (*SecretKey, *Keys, error
 // Parameters returns the keys' parameters.
 func (k *Keys) Parameters() Parameters { return k.params }
 
-// Lattigo returns lattigo's keys, to store or to use with its evaluator.
+// Lattigo returns lattigo's keys, which must not be changed.
 func (k *Keys) Lattigo() (*rlwe.PublicKey, rlwe.EvaluationKeySet) { return k.public, k.evaluation }
 
 // appendPoly appends a polynomial's limbs, if they are those of these primes.
@@ -110,27 +108,60 @@ func (k *Keys) appendKey(words []uint64, poly ringqp.Poly) ([]uint64, error) {
 	return words, nil
 }
 
-// load returns a switching key as [rns.KeySwitch] takes it.
-func (k *Keys) load(s *tensor.Session, key *rlwe.EvaluationKey) (*tensor.Tensor, error) {
-	p := k.params
-	digits := (p.QCount() + p.PCount() - 1) / p.PCount()
-	if len(key.Value) != digits {
-		return nil, fmt.Errorf("got %d digits, want %d: %w", len(key.Value), digits, ErrMismatch)
+// switchingKey is the relinearisation key, with the power 0, or the Galois key for a power of X.
+type switchingKey struct {
+	power uint64
+	polys []ringqp.Poly // two for each digit
+}
+
+func (key switchingKey) wrap(err error) error {
+	if key.power == 0 {
+		return fmt.Errorf("the relinearisation key: %w", err)
 	}
-	words := make([]uint64, 0, digits*2*p.QPCount()*p.N())
-	for _, digit := range key.Value {
-		if key.BaseTwoDecomposition != 0 || len(digit) != 1 || len(digit[0]) != 2 {
-			return nil, fmt.Errorf("got a key that is compressed or has a base-two decomposition, want a plain one: %w", ErrParameters)
+	return fmt.Errorf("the Galois key %d: %w", key.power, err)
+}
+
+// switchingKeys lists the evaluation keys by power, if they are of the plain kind.
+func (k *Keys) switchingKeys() (keys []switchingKey, _ error) {
+	found := map[uint64]*rlwe.EvaluationKey{}
+	if key, absent := k.evaluation.GetRelinearizationKey(); absent == nil && key != nil {
+		found[0] = &key.EvaluationKey
+	}
+	for _, power := range k.evaluation.GetGaloisKeysList() {
+		key, err := k.evaluation.GetGaloisKey(power)
+		switch {
+		case err != nil || key == nil || key.GaloisElement != power:
+			return nil, fmt.Errorf("the Galois key %d is listed, and not given: %w", power, ErrMissingKey)
+		case power%2 == 0 || power >= uint64(2*k.params.N()):
+			return nil, fmt.Errorf("got the Galois element %d, want an odd one below %d: %w", power, 2*k.params.N(), ErrMismatch)
 		}
-		for _, poly := range digit[0] {
-			var err error
-			if words, err = k.appendKey(words, poly); err != nil {
-				return nil, err
+		found[power] = &key.EvaluationKey
+	}
+	for _, power := range slices.Sorted(maps.Keys(found)) {
+		key, gadget := switchingKey{power: power}, found[power]
+		if digits := digitsOf(k.params.QCount(), k.params.PCount()); len(gadget.Value) != digits {
+			return nil, key.wrap(fmt.Errorf("got %d digits, want %d: %w", len(gadget.Value), digits, ErrMismatch))
+		}
+		for _, digit := range gadget.Value {
+			if gadget.BaseTwoDecomposition != 0 || len(digit) != 1 || len(digit[0]) != 2 {
+				return nil, key.wrap(fmt.Errorf("it is compressed or has a base-two decomposition, want a plain one: %w", ErrParameters))
 			}
+			key.polys = append(key.polys, digit[0]...)
 		}
+		keys = append(keys, key)
 	}
-	t := tensor.FromSlice(s, words, digits, 2, p.QPCount(), p.N())
-	return t, t.Err()
+	return keys, nil
+}
+
+func digitsOf(moduli, special int) int { return (moduli + special - 1) / special }
+
+// words returns keys' polynomials as [rns.KeySwitch] takes them, in the memory of spare.
+func (k *Keys) words(spare []uint64, polys ...ringqp.Poly) (words []uint64, err error) {
+	words = slices.Grow(spare[:0], len(polys)*k.params.QPCount()*k.params.N())
+	for i := 0; i < len(polys) && err == nil; i++ {
+		words, err = k.appendKey(words, polys[i])
+	}
+	return words, err
 }
 
 // SecretKey decrypts the ciphertexts of one key set, on the host.
@@ -160,7 +191,7 @@ func NewSecretKey(keys *Keys, secret *rlwe.SecretKey) (*SecretKey, error) {
 	return &SecretKey{keys, secret}, nil
 }
 
-// Lattigo returns lattigo's key, to store or to make further keys with.
+// Lattigo returns lattigo's key, to make further keys with.
 func (k *SecretKey) Lattigo() *rlwe.SecretKey { return k.secret }
 
 // Decrypt returns the real part of each slot. Keep the result private: with the

@@ -105,9 +105,9 @@ func (c *circuit) relinearized(x, y element, rescale bool) element {
 	switch {
 	case x.polys < 3:
 		return x
-	case c.square == nil:
+	case c.switching[0] == nil:
 		return c.refuse("the key set has no relinearisation key: %w", ErrMissingKey)
 	}
-	y.polys, y.t = 2, c.apply(rns.KeySwitch, x.level, tensor.Attrs{"special": c.special, "rescale": rescale}, x.t, c.square)
+	y.polys, y.t = 2, c.apply(rns.KeySwitch, x.level, tensor.Attrs{"special": c.special, "rescale": rescale}, x.t, c.switching[0])
 	return y
 }

@@ -24,7 +24,7 @@ func (e *Evaluator) RotateMany(x *Ciphertext, steps ...int) ([]*Ciphertext, erro
 func (e *Evaluator) Conjugate(x *Ciphertext) (*Ciphertext, error) {
 	return e.run("Conjugate", func(c *circuit) element {
 		power := c.keys.params.GaloisElementForComplexConjugation()
-		if c.galois[power] == nil {
+		if c.switching[power] == nil {
 			return c.refuse("the key set has no conjugation key: %w", ErrMissingKey)
 		}
 		return c.substitute(x.element, power, nil)
@@ -73,7 +73,7 @@ func (c *circuit) rotate(x element, steps int, digits *tensor.Tensor) element {
 	switch {
 	case power == 1:
 		return x
-	case c.galois[power] == nil:
+	case c.switching[power] == nil:
 		return c.refuse("the key set has no key for a rotation by %d: %w", steps, ErrMissingKey)
 	}
 	return c.substitute(x, power, digits)
@@ -95,6 +95,6 @@ func (c *circuit) rotateMany(x element, steps []int) []element {
 // substitute puts X^power in the place of X.
 func (c *circuit) substitute(x element, power uint64, digits *tensor.Tensor) element {
 	x = c.linear(x)
-	x.t = c.apply(rns.KeySwitch, x.level, tensor.Attrs{"special": c.special, "power": int(power)}, x.t, c.galois[power], digits)
+	x.t = c.apply(rns.KeySwitch, x.level, tensor.Attrs{"special": c.special, "power": int(power)}, x.t, c.switching[power], digits)
 	return x
 }

@@ -17,6 +17,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/kiln/kiln/fhe/internal/sealed"
 )
 
 // Errors wrap one of these causes, or one of package tensor's.
@@ -28,7 +30,7 @@ var (
 	// ErrRange reports a value that does not fit, or a sum that could be too large or too noisy to bootstrap.
 	ErrRange = errors.New("out of range")
 	// ErrFormat reports data that is truncated, altered, of a later version, or something else.
-	ErrFormat = errors.New("bad key or ciphertext data")
+	ErrFormat = sealed.ErrFormat
 )
 
 func named(method string, err error) error {

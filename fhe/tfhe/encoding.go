@@ -1,52 +1,24 @@
 package tfhe
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/fhe/internal/sealed"
 	"github.com/kiln/kiln/tensor"
 )
 
-// The binary form is a header, the parts that its kind has, and the SHA-256 of
-// all that. Numbers are little-endian, and text is padded with zeros.
-type header struct {
-	Magic   [8]byte
-	Version uint32
-	Count   uint32 // the values in a list, or the bits in an integer
-	Kind    [16]byte
-	Params  [16]byte
-	KeySet  [16]byte
-}
+var format = sealed.Format{Magic: "kilnTFHE", Version: 1}
 
 const (
-	magic   = "kilnTFHE"
-	version = 1
+	secretKind     = "secret key"
+	publicKind     = "public key"
+	evaluationKind = "evaluation key"
+	bitsKind       = "list of bits"
+	digitsKind     = "list of digits"
+	uintKind       = "integer"
 )
 
-type kind string
-
-const (
-	secretKind     kind = "secret key"
-	publicKind     kind = "public key"
-	evaluationKind kind = "evaluation key"
-	bitsKind       kind = "list of bits"
-	digitsKind     kind = "list of digits"
-	uintKind       kind = "integer"
-)
-
-func padded(text string) (field [16]byte) {
-	copy(field[:], text)
-	return field
-}
-
-func unpadded(field [16]byte) string { return strings.TrimRight(string(field[:]), "\x00") }
-
-// wordsOf returns an array's words as a slice, for package binary.
+// wordsOf returns an array's words as a slice.
 func wordsOf(a tensor.Array) any {
 	if a.DType == tensor.Uint32 {
 		return tensor.Elements[uint32](a)
@@ -54,99 +26,56 @@ func wordsOf(a tensor.Array) any {
 	return tensor.Elements[uint64](a)
 }
 
-func encode(k kind, id identity, count int, parts ...any) (data []byte, err error) {
+// encode takes the number of values in a list, or of bits in an integer.
+func encode(kind string, id identity, count int, parts ...any) ([]byte, error) {
 	if id.set() == nil {
 		return nil, named("MarshalBinary", errEmpty)
 	}
-	parts = slices.Insert(parts, 0, any(header{[8]byte([]byte(magic)), version, uint32(count), padded(string(k)), padded(string(id.params)), id.id}))
-	size := sha256.Size
-	for _, part := range parts {
-		size += binary.Size(part)
-	}
-	data = make([]byte, 0, size)
-	for _, part := range parts {
-		if data, err = binary.Append(data, binary.LittleEndian, part); err != nil {
-			return nil, err
-		}
-	}
-	digest := sha256.Sum256(data)
-	return append(data, digest[:]...), nil
+	return format.Seal(sealed.Label{Kind: kind, Params: string(id.params), KeySet: id.id, Count: count}, parts...)
 }
 
-// decoder reads parts. It allocates nothing that the data does not hold, and keeps its first error.
 type decoder struct {
+	*sealed.Reader
 	identity
-	count int
-	rest  []byte
-	err   error
 }
 
-func (d *decoder) fail(format string, args ...any) {
-	if d.err == nil {
-		d.err = named("UnmarshalBinary", fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), ErrFormat))
-	}
-}
-
-// decode sets dst to what read makes of data, unless there is an error. A width of 0 takes either.
-func decode[T any](dst *T, data []byte, k kind, width int, read func(d *decoder, s *set) T) error {
-	var h header
-	d, end := new(decoder), max(0, len(data)-sha256.Size)
-	start, short := binary.Decode(data[:end], binary.LittleEndian, &h)
-	d.identity, d.count = identity{Parameters(unpadded(h.Params)), h.KeySet}, int(min(h.Count, MaxLen))
-	switch digest := sha256.Sum256(data[:end]); {
-	case dst == nil:
+// decode sets dst to what read makes of data, unless there is an error. A key has the width 0.
+func decode[T any](dst *T, data []byte, kind string, width int, read func(d *decoder, s *set) T) error {
+	if dst == nil {
 		return named("UnmarshalBinary", errEmpty)
-	case !bytes.HasPrefix(data, []byte(magic)):
-		d.fail("it is not a key or ciphertext of kiln's TFHE")
-	case short == nil && h.Version != version:
-		d.fail("it has version %d, and this kiln reads version %d", h.Version, version)
-	case short != nil || !bytes.Equal(digest[:], data[end:]):
-		d.fail("its checksum is wrong, so it is truncated or altered")
-	case unpadded(h.Kind) != string(k):
-		d.fail("it holds %q, want %q", unpadded(h.Kind), k)
+	}
+	r, err := format.Open(data, kind)
+	if err != nil {
+		return named("UnmarshalBinary", err)
+	}
+	var value T
+	switch d := (&decoder{r, identity{Parameters(r.Params), r.KeySet}}); {
 	case d.set() == nil || width != 0 && d.set().Width != width:
-		d.fail("it has the parameters %q, which no %s has", d.params, k)
-	case h.Count > MaxLen || width == 0 && h.Count != 0:
-		d.fail("it has the count %d, which no %s has", h.Count, k)
+		r.Fail("it has the parameters %q, which no %s has", d.params, kind)
+	case r.Count > MaxLen || width == 0 && r.Count != 0:
+		r.Fail("it has the count %d, which no %s has", r.Count, kind)
+	default:
+		value = read(d, d.set())
 	}
-	if d.err != nil {
-		return d.err
-	}
-	d.rest = data[start:end]
-	value := read(d, d.set())
-	if len(d.rest) > 0 {
-		d.fail("it has %d bytes too many", len(d.rest))
-	}
-	if d.err == nil {
+	if err = r.Finish(); err == nil {
 		*dst = value
 	}
-	return d.err
-}
-
-func take[T uint8 | ntt.Word](d *decoder, count int) []T {
-	if count > len(d.rest)/binary.Size(T(0)) {
-		d.fail("it is too short for what its header says")
-		return nil
-	}
-	values := make([]T, count)
-	size, _ := binary.Decode(d.rest, binary.LittleEndian, values) // the length was checked
-	d.rest = d.rest[size:]
-	return values
+	return named("UnmarshalBinary", err)
 }
 
 func (d *decoder) array(shape ...int) tensor.Array {
 	count := tensor.Spec{DType: d.set().dtype(), Shape: shape}.Len()
 	if d.set().Width == 32 {
-		return tensor.ArrayOf(take[uint32](d, count), shape...)
+		return tensor.ArrayOf(sealed.Take[uint32](d.Reader, count), shape...)
 	}
-	return tensor.ArrayOf(take[uint64](d, count), shape...)
+	return tensor.ArrayOf(sealed.Take[uint64](d.Reader, count), shape...)
 }
 
 // small reads bytes that are at most a limit.
 func (d *decoder) small(count int, limit uint8) []uint8 {
-	values := take[uint8](d, count)
+	values := sealed.Take[uint8](d.Reader, count)
 	if len(values) > 0 && slices.Max(values) > limit {
-		d.fail("it has a value above %d", limit)
+		d.Fail("it has a value above %d", limit)
 	}
 	return values
 }
@@ -170,7 +99,7 @@ func (k *PublicKey) MarshalBinary() ([]byte, error) {
 func (k *PublicKey) UnmarshalBinary(data []byte) error {
 	return decode(k, data, publicKind, 0, func(d *decoder, s *set) PublicKey {
 		var seed [32]byte
-		copy(seed[:], take[uint8](d, len(seed)))
+		copy(seed[:], sealed.Take[uint8](d.Reader, len(seed)))
 		return PublicKey{d.identity, seed, d.array(s.samples())}
 	})
 }
@@ -195,7 +124,7 @@ func (x *Bits) MarshalBinary() ([]byte, error) {
 // UnmarshalBinary reads the ciphertext's binary form, or fails with [ErrFormat].
 func (x *Bits) UnmarshalBinary(data []byte) error {
 	return decode(x, data, bitsKind, 32, func(d *decoder, s *set) Bits {
-		return Bits{rows[uint32]{d.identity, take[uint32](d, d.count*s.row())}}
+		return Bits{rows[uint32]{d.identity, sealed.Take[uint32](d.Reader, d.Count*s.row())}}
 	})
 }
 
@@ -207,7 +136,7 @@ func (x *Digits) MarshalBinary() ([]byte, error) {
 // UnmarshalBinary reads the ciphertext's binary form, or fails with [ErrFormat].
 func (x *Digits) UnmarshalBinary(data []byte) error {
 	return decode(x, data, digitsKind, 64, func(d *decoder, s *set) Digits {
-		return Digits{rows[uint64]{d.identity, take[uint64](d, d.count*s.row())}, d.small(d.count, MaxDigit)}
+		return Digits{rows[uint64]{d.identity, sealed.Take[uint64](d.Reader, d.Count*s.row())}, d.small(d.Count, MaxDigit)}
 	})
 }
 
@@ -219,9 +148,9 @@ func (x *Uint) MarshalBinary() ([]byte, error) {
 // UnmarshalBinary reads the ciphertext's binary form, or fails with [ErrFormat].
 func (x *Uint) UnmarshalBinary(data []byte) error {
 	return decode(x, data, uintKind, 64, func(d *decoder, s *set) Uint {
-		if checkBits(d.count) != nil {
-			d.fail("it has %d bits, want %d to %d", d.count, MinBits, MaxBits)
+		if checkBits(d.Count) != nil {
+			d.Fail("it has %d bits, want %d to %d", d.Count, MinBits, MaxBits)
 		}
-		return Uint{rows[uint64]{d.identity, take[uint64](d, digitsIn(d.count)*s.row())}, d.count}
+		return Uint{rows[uint64]{d.identity, sealed.Take[uint64](d.Reader, digitsIn(d.Count)*s.row())}, d.Count}
 	})
 }

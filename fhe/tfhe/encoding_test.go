@@ -54,8 +54,8 @@ func TestVersionOneOpens(t *testing.T) {
 	}
 }
 
-// sealed returns data with a right checksum in the place of its last bytes.
-func sealed(data []byte) []byte {
+// resealed returns data with a right checksum in the place of its last bytes.
+func resealed(data []byte) []byte {
 	body := slices.Clone(data[:max(0, len(data)-sha256.Size)])
 	digest := sha256.Sum256(body)
 	return append(body, digest[:]...)
@@ -67,12 +67,12 @@ func TestDamagedDataIsRefused(t *testing.T) {
 		if !bytes.Equal(must(fixture[stored](t, name).MarshalBinary()), data) {
 			t.Errorf("%s is written back differently", name)
 		}
-		damaged := [][]byte{nil, data[:5], data[:70], data[:len(data)-1], append(slices.Clone(data), 0), sealed(data[:len(data)-8]), sealed(append(slices.Clone(data), 0))}
+		damaged := [][]byte{nil, data[:5], data[:70], data[:len(data)-1], append(slices.Clone(data), 0), resealed(data[:len(data)-8]), resealed(append(slices.Clone(data), 0))}
 		for _, at := range []int{0, 8, 13, 15, 16, 32, 48, 100, len(data) - 1} {
 			altered := slices.Clone(data)
 			altered[at] ^= 0x40
 			if damaged = append(damaged, altered); at < 48 { // up to the key set, which may be any
-				damaged = append(damaged, sealed(altered))
+				damaged = append(damaged, resealed(altered))
 			}
 		}
 		for i, bad := range damaged {
@@ -91,7 +91,7 @@ func FuzzUnmarshal(f *testing.F) {
 		f.Add(fixtureData(name))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		data = sealed(data)
+		data = resealed(data)
 		for _, empty := range fixtures {
 			value := empty()
 			if err := value.UnmarshalBinary(data); err == nil && !bytes.Equal(must(value.MarshalBinary()), data) || err != nil && !errors.Is(err, ErrFormat) {

@@ -1,0 +1,281 @@
+package ckks
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+
+	"github.com/tuneinsight/lattigo/v6/core/rlwe"
+	"github.com/tuneinsight/lattigo/v6/ring"
+	"github.com/tuneinsight/lattigo/v6/ring/ringqp"
+	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
+
+	"github.com/kiln/kiln/fhe/internal/rns"
+	"github.com/kiln/kiln/fhe/internal/sealed"
+	"github.com/kiln/kiln/tensor"
+)
+
+// lattigo's own forms have no version, checksum or key set.
+var format = sealed.Format{Magic: "kilnCKKS", Version: 1}
+
+const (
+	keysKind       = "public keys"
+	secretKind     = "secret key"
+	ciphertextKind = "ciphertext"
+)
+
+// keysHeader is followed by the primes, the powers of the switching keys, the
+// public key and those keys. The label counts the powers.
+type keysHeader struct {
+	LogN, Moduli, Special, LogScale uint8
+	Secret, Noise                   distribution
+}
+
+// distribution is ternary, with one of its first two fields, or Gaussian, with the other two.
+type distribution struct {
+	Weight                    uint32
+	Density, Deviation, Bound float64
+}
+
+func distributionOf(d ring.DistributionParameters) distribution {
+	switch d := d.(type) {
+	case ring.Ternary:
+		return distribution{Weight: uint32(d.H), Density: d.P}
+	case ring.DiscreteGaussian:
+		return distribution{Deviation: d.Sigma, Bound: d.Bound}
+	}
+	return distribution{}
+}
+
+// parameters returns nil for what lattigo could not sample.
+func (d distribution) parameters(n int) ring.DistributionParameters {
+	switch {
+	case d == distribution{Weight: d.Weight} && d.Weight > 0 && d.Weight <= uint32(n), d == distribution{Density: d.Density} && d.Density >= 0x1p-20 && d.Density < 1:
+		return ring.Ternary{H: int(d.Weight), P: d.Density}
+	case d == distribution{Deviation: d.Deviation, Bound: d.Bound} && d.Deviation > 0 && d.Deviation <= d.Bound && d.Bound <= 0x1p50:
+		return ring.DiscreteGaussian{Sigma: d.Deviation, Bound: d.Bound}
+	}
+	return nil
+}
+
+// limbsOf lists the limbs of keys' polynomials, which are in Montgomery form.
+func limbsOf(polys ...ringqp.Poly) (limbs []any) {
+	for _, poly := range polys {
+		for _, part := range []ring.Poly{poly.Q, poly.P} {
+			for _, limb := range part.Coeffs {
+				limbs = append(limbs, limb)
+			}
+		}
+	}
+	return limbs
+}
+
+// readKey fills a key's polynomials.
+func readKey(r *sealed.Reader, polys ...ringqp.Poly) {
+	for _, limb := range limbsOf(polys...) {
+		r.Read(limb)
+	}
+}
+
+// MarshalBinary returns the parameters, the public key and the evaluation keys, for [ParseKeys].
+func (k *Keys) MarshalBinary() ([]byte, error) {
+	if k == nil || k.public == nil {
+		return nil, named("MarshalBinary", fmt.Errorf("got no keys: %w", ErrMissingKey))
+	}
+	p := k.params
+	h := keysHeader{uint8(p.LogN()), uint8(p.QCount()), uint8(p.PCount()), uint8(p.LogDefaultScale()), distributionOf(p.Xs()), distributionOf(p.Xe())}
+	if h.Secret.parameters(p.N()) == nil || h.Noise.parameters(p.N()) == nil || !p.DefaultScale().Equal(rlwe.NewScale(new(big.Int).Lsh(big.NewInt(1), uint(h.LogScale)))) {
+		return nil, named("MarshalBinary", fmt.Errorf("want a ternary or Gaussian secret and noise, and a scale that is a power of two: %w", ErrParameters))
+	}
+	switching, err := k.checkedKeys()
+	if err != nil {
+		return nil, named("MarshalBinary", err)
+	}
+	powers, limbs := []uint64{}, limbsOf(k.public.Value...)
+	for _, key := range switching {
+		powers, limbs = append(powers, key.power), append(limbs, limbsOf(key.polys...)...)
+	}
+	return format.Seal(sealed.Label{Kind: keysKind, KeySet: k.id, Count: len(powers)}, append([]any{h, p.QP(), powers}, limbs...)...)
+}
+
+// checkedKeys is switchingKeys, with the checks of each polynomial.
+func (k *Keys) checkedKeys() ([]switchingKey, error) {
+	var spare []uint64
+	keys, err := k.switchingKeys()
+	for _, key := range keys {
+		if spare, err = k.words(spare, key.polys...); err != nil {
+			return nil, key.wrap(err)
+		}
+	}
+	return keys, err
+}
+
+// ParseKeys reads what [Keys.MarshalBinary] wrote, or fails with [ErrFormat]. The
+// parameters are those in the data: check them before encrypting under them.
+func ParseKeys(data []byte) (*Keys, error) {
+	k, err := parseKeys(data)
+	return k, named("ParseKeys", malformed(err))
+}
+
+func parseKeys(data []byte) (*Keys, error) {
+	r, err := format.Open(data, keysKind)
+	if err != nil {
+		return nil, err
+	}
+	var h keysHeader
+	r.Read(&h)
+	n, count := 1<<min(h.LogN, 30), int(h.Moduli)+int(h.Special)
+	if n > rns.MaxSize || h.Moduli == 0 || h.Special == 0 || count > rns.MaxLimbs || r.Count > n+1 || h.Secret.parameters(n) == nil || h.Noise.parameters(n) == nil || r.Params != "" {
+		r.Fail("it has %d keys and the parameters %+v, which kiln does not write", r.Count, h)
+		return nil, r.Finish()
+	}
+	primes, powers := sealed.Take[uint64](r, count), sealed.Take[uint64](r, r.Count)
+	if !r.Has(int64(1+r.Count*digitsOf(int(h.Moduli), int(h.Special))) * int64(2*count*n*8)) {
+		return nil, r.Finish()
+	}
+	if _, err := rns.Parse(rns.Join(primes), n); err != nil {
+		return nil, err
+	}
+	p, err := lattigo.NewParametersFromLiteral(lattigo.ParametersLiteral{
+		LogN: int(h.LogN), Q: primes[:h.Moduli], P: primes[h.Moduli:], LogDefaultScale: int(h.LogScale), Xs: h.Secret.parameters(n), Xe: h.Noise.parameters(n),
+	})
+	if err != nil {
+		return nil, err
+	}
+	public := rlwe.NewPublicKey(p)
+	readKey(r, public.Value...)
+	evaluation := readEvaluationKeys(r, p, powers)
+	if err := r.Finish(); err != nil {
+		return nil, err
+	}
+	k, err := NewKeys(p, public, evaluation)
+	if err == nil {
+		_, err = k.checkedKeys()
+	}
+	if err == nil && k.id != r.KeySet {
+		err = fmt.Errorf("its header names the key set %x, and its public key is of %x", r.KeySet[:4], k.id[:4])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+func readEvaluationKeys(r *sealed.Reader, p Parameters, powers []uint64) *rlwe.MemEvaluationKeySet {
+	set := rlwe.NewMemEvaluationKeySet(nil)
+	for i, power := range powers {
+		if i > 0 && power <= powers[i-1] {
+			r.Fail("its keys are not in ascending order")
+		}
+		key := rlwe.NewEvaluationKey(p)
+		for _, digit := range key.Value {
+			readKey(r, digit[0]...)
+		}
+		if power == 0 {
+			set.RelinearizationKey = &rlwe.RelinearizationKey{EvaluationKey: *key}
+		} else {
+			set.GaloisKeys[power] = &rlwe.GaloisKey{GaloisElement: power, NthRoot: uint64(2 * p.N()), EvaluationKey: *key}
+		}
+	}
+	return set
+}
+
+// open reads the header of something that belongs to the key set.
+func (k *Keys) open(data []byte, kind string) (*sealed.Reader, error) {
+	r, err := format.Open(data, kind)
+	if err == nil && r.KeySet != k.id {
+		err = fmt.Errorf("got a %s of key set %x, want %x: %w", kind, r.KeySet[:4], k.id[:4], ErrMismatch)
+	}
+	if r.Count != 0 || r.Params != "" {
+		r.Fail("its header has a count or parameters, which no %s has", kind)
+	}
+	return r, err
+}
+
+// MarshalBinary returns the key, not encrypted, for [ParseSecretKey].
+func (k *SecretKey) MarshalBinary() ([]byte, error) {
+	if k == nil || k.keys == nil {
+		return nil, named("MarshalBinary", fmt.Errorf("got no secret key: %w", ErrMissingKey))
+	}
+	return format.Seal(sealed.Label{Kind: secretKind, KeySet: k.keys.id}, limbsOf(k.secret.Value)...)
+}
+
+// ParseSecretKey reads what [SecretKey.MarshalBinary] wrote. It fails with
+// [ErrFormat], or with [ErrMismatch] for the secret of another key set.
+func ParseSecretKey(keys *Keys, data []byte) (*SecretKey, error) {
+	if keys == nil || keys.public == nil {
+		return nil, named("ParseSecretKey", fmt.Errorf("got no keys: %w", ErrMissingKey))
+	}
+	r, err := keys.open(data, secretKind)
+	if err != nil {
+		return nil, named("ParseSecretKey", err)
+	}
+	secret := rlwe.NewSecretKey(keys.params)
+	readKey(r, secret.Value)
+	if err := r.Finish(); err != nil {
+		return nil, named("ParseSecretKey", err)
+	}
+	k, err := NewSecretKey(keys, secret)
+	return k, malformed(err)
+}
+
+// ciphertextHeader is followed by the polynomials' values. The scale is Mantissa·2^Exponent.
+type ciphertextHeader struct {
+	Degree, Level, LogSlots uint8
+	Exponent                int16
+	Mantissa                [mantissaBits / 8]byte // big-endian
+}
+
+const mantissaBits = 128 // as in lattigo's scales
+
+// MarshalBinary returns the ciphertext, for [Evaluator.ParseCiphertext].
+func (x *Ciphertext) MarshalBinary() ([]byte, error) {
+	if x == nil || x.keys == nil {
+		return nil, named("MarshalBinary", errNoCiphertext)
+	}
+	words, err := tensor.ToSlice[uint64](x.t)
+	if err != nil {
+		return nil, err
+	}
+	h := ciphertextHeader{Degree: uint8(x.Degree()), Level: uint8(x.level), LogSlots: uint8(x.logSlots), Exponent: int16(x.scale.Value.MantExp(nil) - mantissaBits)}
+	mantissa, _ := new(big.Float).SetMantExp(&x.scale.Value, -int(h.Exponent)).Int(nil)
+	mantissa.FillBytes(h.Mantissa[:])
+	return format.Seal(sealed.Label{Kind: ciphertextKind, KeySet: x.keys.id}, h, words)
+}
+
+// ParseCiphertext reads what [Ciphertext.MarshalBinary] wrote. It fails with
+// [ErrFormat], or with [ErrMismatch] for a ciphertext of another key set.
+func (e *Evaluator) ParseCiphertext(data []byte) (*Ciphertext, error) {
+	return e.run("ParseCiphertext", func(c *circuit) element {
+		r, err := c.keys.open(data, ciphertextKind)
+		if err != nil {
+			return c.refuse("%w", err)
+		}
+		var h ciphertextHeader
+		if r.Read(&h); h.Degree < 1 || h.Degree > 2 || h.Mantissa[0] < 0x80 {
+			r.Fail("it has the header %+v, which kiln does not write", h)
+		}
+		polys := make([]ring.Poly, int(h.Degree)+1)
+		for i := range polys {
+			for range int(h.Level) + 1 {
+				polys[i].Coeffs = append(polys[i].Coeffs, sealed.Take[uint64](r, c.keys.params.N()))
+			}
+		}
+		if err := r.Finish(); err != nil {
+			return c.refuse("%w", err)
+		}
+		meta, scale := new(rlwe.MetaData), new(big.Float).SetInt(new(big.Int).SetBytes(h.Mantissa[:]))
+		meta.IsNTT, meta.IsBatched, meta.LogDimensions.Cols, meta.Scale = true, true, int(h.LogSlots), rlwe.NewScale(scale.SetMantExp(scale, int(h.Exponent)))
+		x := c.imported(polys, meta)
+		c.err = malformed(c.err)
+		return x
+	})
+}
+
+// malformed gives the cause ErrFormat to a fault that was found in data.
+func malformed(err error) error {
+	if err == nil || errors.Is(err, ErrFormat) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", err, ErrFormat)
+}

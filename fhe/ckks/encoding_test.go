@@ -1,0 +1,110 @@
+package ckks_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/tuneinsight/lattigo/v6/ring"
+
+	"github.com/kiln/kiln/fhe/ckks"
+	"github.com/kiln/kiln/internal/optest"
+)
+
+// The fixtures have a ring of size 16. The ciphertext holds 1.5 and -2.
+func fixture(name string) []byte { return must(os.ReadFile(filepath.Join("testdata", "v1", name))) }
+
+type parser func(data []byte) (encoding.BinaryMarshaler, error)
+
+func parsers(t testing.TB) map[string]parser {
+	keys := must(ckks.ParseKeys(fixture("toy.keys")))
+	e := must(ckks.NewEvaluator(optest.Session(t), keys))
+	return map[string]parser{
+		"toy.keys":   func(data []byte) (encoding.BinaryMarshaler, error) { return ckks.ParseKeys(data) },
+		"toy.secret": func(data []byte) (encoding.BinaryMarshaler, error) { return ckks.ParseSecretKey(keys, data) },
+		"toy.ct":     func(data []byte) (encoding.BinaryMarshaler, error) { return e.ParseCiphertext(data) },
+	}
+}
+
+func TestVersionOneOpens(t *testing.T) {
+	keys := must(ckks.ParseKeys(fixture("toy.keys")))
+	e, secret := must(ckks.NewEvaluator(optest.Session(t), keys)), must(ckks.ParseSecretKey(keys, fixture("toy.secret")))
+	y := must(e.Rotate(must(e.Mul(must(e.ParseCiphertext(fixture("toy.ct"))), must(e.Encrypt([]float64{1, 3})))), 1))
+	if got := must(secret.Decrypt(y)); math.Abs(got[0]+6) > tolerance || math.Abs(got[7]-1.5) > tolerance {
+		t.Errorf("got %v, want -6 first and 1.5 last", got)
+	}
+}
+
+func TestStoredFormsKeepEverything(t *testing.T) {
+	sparse := toy
+	sparse.Xs = ring.Ternary{H: 32}
+	s := optest.Session(t)
+	p, stranger := newParty(s, sparse), newParty(s, sparse)
+	keys, params := must(ckks.ParseKeys(must(p.keys.MarshalBinary()))), p.keys.Parameters()
+	_, x := p.random()
+	x = must(p.Product(must(p.Mul(x, x)), x)) // of degree 2, and with a scale that takes every bit
+	again := must(must(ckks.NewEvaluator(s, keys)).ParseCiphertext(must(x.MarshalBinary())))
+	if !keys.Parameters().Equal(&params) || !must(again.Export()).Equal(must(x.Export())) {
+		t.Error("the parameters or the ciphertext came back changed")
+	}
+	for i, err := range []error{failure(stranger.ParseCiphertext(must(x.MarshalBinary()))), failure(ckks.ParseSecretKey(keys, must(stranger.secret.MarshalBinary())))} {
+		if !errors.Is(err, ckks.ErrMismatch) {
+			t.Errorf("case %d: got %v, want ErrMismatch", i, err)
+		}
+	}
+}
+
+// resealed returns data with a right checksum in the place of its last bytes.
+func resealed(data []byte) []byte {
+	body := slices.Clone(data[:max(0, len(data)-sha256.Size)])
+	digest := sha256.Sum256(body)
+	return append(body, digest[:]...)
+}
+
+// checkParse allows a refusal, or a value that is written back as it came.
+func checkParse(t *testing.T, parse parser, data []byte) {
+	t.Helper()
+	value, err := parse(data)
+	if err == nil && !bytes.Equal(must(value.MarshalBinary()), data) || err != nil && !errors.Is(err, ckks.ErrFormat) && !errors.Is(err, ckks.ErrMismatch) {
+		t.Errorf("%T: got the error %v, or other bytes back", value, err)
+	}
+}
+
+func TestDamagedDataIsRefused(t *testing.T) {
+	for name, parse := range parsers(t) {
+		data := fixture(name)
+		altered, unreduced := slices.Clone(data), slices.Clone(data)
+		altered[len(data)/2] ^= 1
+		unreduced[len(data)-sha256.Size-1] = 0xff
+		for i, bad := range [][]byte{nil, data[:70], data[:len(data)-1], altered, resealed(unreduced), resealed(data[:len(data)-8]), resealed(append(slices.Clone(data), 0))} {
+			if _, err := parse(bad); !errors.Is(err, ckks.ErrFormat) {
+				t.Errorf("%s, damage %d: got %v", name, i, err)
+			}
+		}
+		for at := 0; at < 176 && !testing.Short(); at++ { // all of the headers
+			for _, mask := range []byte{0, 1, 0xff} {
+				forged := slices.Clone(data)
+				forged[at] ^= mask
+				checkParse(t, parse, resealed(forged))
+			}
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	all := parsers(f)
+	for name := range all {
+		f.Add(fixture(name))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, parse := range all {
+			checkParse(t, parse, resealed(data))
+		}
+	})
+}
