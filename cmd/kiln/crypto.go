@@ -18,6 +18,8 @@ import (
 type cryptoCommands struct {
 	BLS blsCommand `cmd:"" name:"bls" help:"Verify BLS12-381 signatures."`
 	KZG kzgCommand `cmd:"" name:"kzg" help:"Commit to Ethereum blobs, and prove and verify them and their cells."`
+
+	Poseidon poseidonCommand `cmd:"" help:"Hash 1 to 16 numbers with circom's Poseidon."`
 }
 
 // crypto returns the cryptography of the session that the flags ask for.

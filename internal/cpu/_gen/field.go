@@ -34,6 +34,7 @@ atInverse, atReciprocal, atMask, tableWords = %d, %d, %d, %d
 		g.moves()
 		if g.limbs == 5 {
 			g.butterflies()
+			g.dot()
 		}
 		fmt.Fprintf(decls, "var ifma%d = kernels{\n%s}\n\n", g.limbs, &g.list)
 	}

@@ -188,3 +188,31 @@ func (g *fieldGen) butterflies() {
 		g.write(y, g.carry(g.montgomery(difference, w)))
 	})
 }
+
+// dot emits z = y + Σ factors[j]·x[j·termStep], where a factor is one lane's limbs.
+func (g *fieldGen) dot() {
+	g.routine("dot", fieldParams+", factors *uint64, terms, termStep int", func() {
+		step := g.arg("termStep")
+		g.blocks("z x y", func(at []operand.Mem) {
+			w := g.newWide(nil)
+			for i := range g.limbs {
+				w.at(i)
+				w.columns[g.limbs+i] = g.copyOf(limbAt(at[2], i))
+			}
+			term, factor := g.GP64(), g.arg("factors")
+			g.MOVQ(at[1].Base, term)
+			g.repeat("term", g.arg("terms"), func() {
+				x := g.read(operand.Mem{Base: term})
+				for i := range g.limbs {
+					g.addRow(w, i, x, g.spread(operand.Mem{Base: factor, Disp: 8 * i}))
+				}
+				g.ADDQ(step, term)
+				g.ADDQ(operand.U8(8*g.limbs), factor)
+			})
+			for i := range g.limbs {
+				g.cancel(w, i)
+			}
+			g.write(at[0], g.shrink(w.columns[g.limbs:]))
+		})
+	})
+}

@@ -58,6 +58,9 @@ func splitLazy5(m *uint64, x, w *uint64, groups, n int)
 //go:noescape
 func join5(m *uint64, x, w *uint64, groups, n int)
 
+//go:noescape
+func dot5(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int, factors *uint64, terms, termStep int)
+
 var ifma5 = kernels{
 	mul:       mul5,
 	square:    square5,
@@ -75,6 +78,7 @@ var ifma5 = kernels{
 	split:     split5,
 	splitLazy: splitLazy5,
 	join:      join5,
+	dot:       dot5,
 }
 
 //go:noescape

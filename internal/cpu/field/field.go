@@ -61,7 +61,9 @@ type kernels struct {
 	gather      func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int, signs uint64)
 	scatter     func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int)
 
-	split, splitLazy, join func(m, x, w *uint64, groups, n int) // only with IFMA, for the scalar fields
+	// These are only with IFMA, for the scalar fields.
+	split, splitLazy, join func(m, x, w *uint64, groups, n int)
+	dot                    func(m, z, x, y *uint64, n, zStep, xStep, yStep int, factors *uint64, terms, termStep int)
 }
 
 type binaryKernel func(m, z, x, y *uint64, n, zStep, xStep, yStep int)
