@@ -31,7 +31,9 @@ type cryptoBench struct {
 }
 
 // cryptoParts is the suite, in order.
-var cryptoParts = []func(*cryptoBench, context.Context) error{(*cryptoBench).msm, (*cryptoBench).fft, (*cryptoBench).bls, (*cryptoBench).kzg}
+var cryptoParts = []func(*cryptoBench, context.Context) error{
+	(*cryptoBench).msm, (*cryptoBench).fft, (*cryptoBench).bls, (*cryptoBench).kzg, (*cryptoBench).poseidon,
+}
 
 // cryptoSuite needs a C compiler, for blst and c-kzg.
 func cryptoSuite(ctx context.Context, b *bench) error {

@@ -1,7 +1,7 @@
 // Package crypto is pairing cryptography in batches, on BLS12-381 and BN254:
-// BLS signatures, KZG commitments, multi-scalar multiplication, and the field and
-// curve arithmetic beneath them. It takes and returns gnark-crypto's types and
-// the standard byte encodings.
+// BLS signatures, KZG commitments, multi-scalar multiplication, Poseidon hashes,
+// and the field and curve arithmetic beneath them. It takes and returns
+// gnark-crypto's types and the standard byte encodings.
 //
 // Nothing in this package is constant-time, and it has not been audited. It is
 // made for public data. Do not give it a secret where an attacker can measure

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/internal/optest"
 	"github.com/kiln/kiln/internal/poseidon"
 	"github.com/kiln/kiln/tensor"
 )
@@ -265,6 +266,23 @@ func (p permutationCase[E, P]) testTrees(t *testing.T) {
 			wantCause(t, "an index that wraps", p.VerifyMerkleProof(root, n, i+size, leaf, proof), tensor.ErrArgument)
 		}
 	}
+}
+
+func TestPoseidonOnGPUs(t *testing.T) {
+	leaves := randomElements[bnfr.Element](rand.New(rand.NewPCG(6, 7)), 3)
+	results := func(s *tensor.Session) []bnfr.Element {
+		p, state := mustGet(crypto.New(s).Poseidon(3)), slices.Clone(leaves)
+		if err := p.Permute(state); err != nil {
+			t.Fatal(err)
+		}
+		return append(mustGet(p.MerkleTree(leaves)).Root(), state...)
+	}
+	want := results(cpuSession(t))
+	optest.EachGPU(t, func(t *testing.T, s *tensor.Session) {
+		if got := results(s); !slices.Equal(got, want) || s.Stats().Launches == 0 {
+			t.Errorf("got %v from %d launches, want %v", got, s.Stats().Launches, want)
+		}
+	})
 }
 
 func TestPoseidonRefusesBadInput(t *testing.T) {

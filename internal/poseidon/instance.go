@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strings"
 	"sync"
 
 	blsfr "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -36,6 +37,8 @@ var (
 	BabyBear   = &Field{"babybear", babybear.Modulus, babybear.Bytes, 7, 8, newNarrow[babybear.Element, babybear.Vector]}
 )
 
+func (f *Field) identifier() string { return strings.ReplaceAll(f.Name, "-", "_") }
+
 // FullRounds is how many rounds apply the S-box to every element: half of them
 // before the partial rounds, and half after.
 const FullRounds = 8
@@ -50,10 +53,12 @@ type Instance struct {
 	// matrix passes the paper's test of minimal polynomials.
 	rejected int
 
-	derived, compiled, prepared sync.Once
-	constants                   *Constants
-	program                     *Program
-	runner                      runner
+	derived, compiled, prepared, encoded sync.Once
+
+	gpu       *gpuProgram
+	constants *Constants
+	program   *Program
+	runner    runner
 }
 
 // Instances returns every instance, in a slice that must not be changed.

@@ -31,7 +31,7 @@ type job struct {
 }
 
 var libraries = map[string]func(name string) job{
-	"gnark-crypto": gnarkJob, "blst": blstJob, "go-eth-kzg": goEthKZGJob, "c-kzg": cKZGJob, "kiln": kilnJob,
+	"gnark-crypto": gnarkJob, "blst": blstJob, "go-eth-kzg": goEthKZGJob, "c-kzg": cKZGJob, "go-iden3-crypto": iden3Job, "kiln": kilnJob,
 }
 
 var threads = runtime.GOMAXPROCS(0)
