@@ -32,11 +32,18 @@ func (b *bench) compare(ctx context.Context, c contest) (float64, error) {
 	return result.Ratio, b.report.addComparison(result)
 }
 
-func (b *bench) measure(ctx context.Context, c contest) (comparison, error) {
-	for name, a := range c.inputs {
+func (b *bench) writeInputs(inputs map[string]tensor.Array) error {
+	for name, a := range inputs {
 		if err := os.WriteFile(filepath.Join(b.scratch, name), a.Data, 0o600); err != nil {
-			return comparison{}, err
+			return err
 		}
+	}
+	return nil
+}
+
+func (b *bench) measure(ctx context.Context, c contest) (comparison, error) {
+	if err := b.writeInputs(c.inputs); err != nil {
+		return comparison{}, err
 	}
 	var peers []*peer
 	sides := []side{inProcess(c.call)}

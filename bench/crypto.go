@@ -53,6 +53,9 @@ func cryptoSuite(ctx context.Context, b *bench) error {
 
 // race sets kiln against the libraries' case of some name, for at most so many rounds.
 func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name string, libraries ...string) error {
+	if !b.wants(c.name) {
+		return nil
+	}
 	for _, library := range libraries {
 		c.peers = append(c.peers, []string{b.program, library, name})
 	}
@@ -138,11 +141,18 @@ func (b *cryptoBench) msm(ctx context.Context) error {
 			return err
 		}
 	}
+	const memory = "G1 MSM 2^20: peak memory of a process, input included, over the input's"
+	if !b.wants(memory) {
+		return nil
+	}
+	if err := b.writeInputs(map[string]tensor.Array{"points": rawArray(points), "scalars": rawArray(scalars)}); err != nil {
+		return err
+	}
 	peak, err := peakMemory(ctx, "env", "-C", b.scratch, fmt.Sprint("OMP_NUM_THREADS=", b.threads), b.program, "kiln", "msm", "once")
 	if err != nil {
 		return err
 	}
-	return b.report.addFigure("G1 MSM 2^20: peak memory of a process, input included, over the input's", peak/float64(len(rawArray(points).Data)+len(rawArray(scalars).Data)), "×")
+	return b.report.addFigure(memory, peak/float64(len(rawArray(points).Data)+len(rawArray(scalars).Data)), "×")
 }
 
 // fft leaves the values in bit-reversed order, as gnark-crypto does.

@@ -103,13 +103,20 @@ func (b *cryptoBench) kzg(ctx context.Context) error {
 			return err
 		}
 	}
-	return b.kzgSetup(ctx)
+	return b.kzgSetup(ctx, batch)
 }
 
-// kzgSetup times fresh processes on the last case's files. Each makes a commitment
+// kzgSetup times fresh processes. Each makes a commitment
 // and a blob's cells, which leaves no part of kiln's setup unprepared but a verifier's
 // 66 points.
-func (b *cryptoBench) kzgSetup(ctx context.Context) error {
+func (b *cryptoBench) kzgSetup(ctx context.Context, data kzgData) error {
+	const name = "load the setup, then a commitment and cells"
+	if !b.wants(name) {
+		return nil
+	}
+	if err := b.writeInputs(data.files()); err != nil {
+		return err
+	}
 	var seconds [2]float64
 	var results [2]string
 	for i, library := range []string{"kiln", "go-eth-kzg"} {
@@ -123,7 +130,7 @@ func (b *cryptoBench) kzgSetup(ctx context.Context) error {
 		seconds[i], results[i] = time.Since(start).Seconds(), result
 	}
 	return b.report.addComparison(comparison{
-		Case: "load the setup, then a commitment and cells", KilnSeconds: seconds[0], Peer: "go-eth-kzg", PeerSeconds: seconds[1],
+		Case: name, KilnSeconds: seconds[0], Peer: "go-eth-kzg", PeerSeconds: seconds[1],
 		Ratio: seconds[1] / seconds[0], Checked: results[0] != "" && results[0] == results[1],
 	})
 }

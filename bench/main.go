@@ -1,11 +1,11 @@
 // Bench times kiln side by side with the libraries that one would use instead.
 //
-//	go run -C bench . [dense|sparse]... [--json] [--threads N]
+//	go run -C bench . [dense|sparse]... [--json] [--threads N] [--case REGEXP]
 //
 // It installs the peers from conda-forge, through micromamba, into $KILN_CACHE
 // (by default ~/.cache/kiln), and needs Linux on x86-64. The sparse suite reads
 // data/clouds/office1.pcd under $KILN_SHARED (by default ../shared beside the
-// repository).
+// repository). In the crypto suite, --case runs only the cases whose names match.
 //
 // Both sides get the same input, precision and number of threads. After a turn
 // each to warm up they alternate, and a side's time is the median over the rounds
@@ -22,6 +22,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"slices"
 	"syscall"
@@ -51,12 +52,17 @@ type bench struct {
 	schedule schedule
 	scratch  string // the peers' working directory
 	report   *report
+	cases    *regexp.Regexp // nil for all
 }
+
+// wants reports whether a case is among those asked for.
+func (b *bench) wants(name string) bool { return b.cases == nil || b.cases.MatchString(name) }
 
 type options struct {
 	suites  []suite
 	json    bool
 	threads int
+	cases   *regexp.Regexp
 }
 
 var errDisagree = errors.New("kiln and a peer disagree")
@@ -86,7 +92,7 @@ func main() {
 func run(ctx context.Context, args []string, out io.Writer) error {
 	o, err := parseOptions(args)
 	if errors.Is(err, flag.ErrHelp) {
-		_, err = fmt.Fprintf(out, "usage: go run -C bench . [SUITE]... [--json] [--threads N]\nsuites: %v\n", suiteNames())
+		_, err = fmt.Fprintf(out, "usage: go run -C bench . [SUITE]... [--json] [--threads N] [--case REGEXP]\nsuites: %v\n", suiteNames())
 		return err
 	}
 	if err != nil {
@@ -103,7 +109,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	r := &report{out: out, json: o.json}
-	b := &bench{session: session, threads: o.threads, schedule: standardSchedule, scratch: scratch, report: r}
+	b := &bench{session: session, threads: o.threads, schedule: standardSchedule, scratch: scratch, report: r, cases: o.cases}
 	for _, s := range o.suites {
 		r.suite = s.name
 		if err = s.run(ctx, b); err != nil {
@@ -121,6 +127,7 @@ func parseOptions(args []string) (options, error) {
 	flags.SetOutput(io.Discard)
 	flags.BoolVar(&o.json, "json", false, "")
 	flags.IntVar(&o.threads, "threads", runtime.GOMAXPROCS(0), "")
+	flags.Func("case", "", func(text string) (err error) { o.cases, err = regexp.Compile(text); return err })
 	for {
 		if err := flags.Parse(args); err != nil {
 			return o, err
