@@ -148,11 +148,7 @@ func (b *blsBatch) value(from, to int) (value bls12381.GT, err error) {
 // signedPairing returns the product of e(keys[i], hashes[i]), over e(generator, signature).
 func (c *Crypto) signedPairing(keys []bls12381.G1Affine, hashes []bls12381.G2Affine, signature bls12381.G2Affine) (bls12381.GT, error) {
 	generator := curve.BLSG1.Generator()
-	value, err := millerLoop(c, append(keys, *generator.Neg(&generator)), append(hashes, signature))
-	if err != nil {
-		return bls12381.GT{}, err
-	}
-	return bls12381.FinalExponentiation(&value), nil
+	return pairing(c, append(keys, *generator.Neg(&generator)), append(hashes, signature))
 }
 
 // blame records the invalid entries of a range whose value is known. The values

@@ -1,72 +1,127 @@
 package crypto
 
 import (
+	"errors"
+
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
+	"github.com/kiln/kiln/crypto/internal/curveops"
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/tensor"
 )
 
-// These functions are the batch work that a back end can take over. Their
-// arguments have been validated, and they keep none of them.
+// These functions are the batch work that a GPU takes over, through the ops of
+// package curveops. On the CPU they call those ops' kernels on the caller's own
+// slices. Their arguments have been validated, and they keep none of them.
+
+// onGPU reports whether there is work, of so many items, for a GPU.
+func (c *Crypto) onGPU(items int) bool { return items > 0 && c.s.Backend() != tensor.CPU }
 
 // fieldMul sets z to the products of x and y, either of which may be z.
 func fieldMul[E any](c *Crypto, f *curve.Field[E], z, x, y []E) error {
+	if c.onGPU(len(z)) {
+		return runInto(c, z, curveops.Mul, fieldAttrs(f), rowsOf(x), rowsOf(y))
+	}
 	return f.Mul(c.host(), z, x, y)
 }
 
 // fieldInvert sets z, which may be x, to the inverses of x, with zero for zero.
 func fieldInvert[E any](c *Crypto, f *curve.Field[E], z, x []E) error {
+	if c.onGPU(len(z)) {
+		return runInto(c, z, curveops.Invert, fieldAttrs(f), rowsOf(x))
+	}
 	return f.Invert(c.host(), z, x)
 }
 
 // fft takes coefficients to values in bit-reversed order, in place, or back.
 func fft[E any](c *Crypto, f *curve.Field[E], x []E, inverse, coset bool) error {
+	if c.onGPU(len(x)) {
+		attrs := fieldAttrs(f)
+		attrs["inverse"], attrs["coset"] = inverse, coset
+		_, err := c.run(curveops.FFT, attrs, rowsOf(x))
+		return err
+	}
 	return f.FFT(c.host(), x, inverse, coset)
 }
 
 // msm returns the sum of points of the group, each times its scalar. There may be none.
 func msm[P comparable, S any](c *Crypto, g *curve.Group[P, S], points []P, scalars []S) (P, error) {
+	if c.onGPU(len(points)) {
+		size := piecePoints[P](c)
+		return msmOnGPU(c, g, scalars, size, func(s *tensor.Session, piece int) *tensor.Tensor {
+			return rowsOf(points[piece*size : min((piece+1)*size, len(points))])(s)
+		})
+	}
 	return g.MSM(c.host(), points, scalars)
-}
-
-// bases is points that serve many MSMs, in the form that a back end wants.
-type bases[P comparable, S any] struct{ table *curve.Table[P, S] }
-
-func prepare[P comparable, S any](c *Crypto, g *curve.Group[P, S], points []P) (*bases[P, S], error) {
-	table, err := g.Prepare(c.host(), points, len(points))
-	return &bases[P, S]{table}, err
 }
 
 // preparedMSM is msm over as many of the bases as there are scalars. They may have
 // been prepared on another session.
-func preparedMSM[P comparable, S any](c *Crypto, b *bases[P, S], scalars []S) (P, error) {
-	return b.table.MSM(c.host(), scalars)
+func preparedMSM[P comparable, S any](c *Crypto, b *bases[P, S], scalars []S) (sum P, err error) {
+	if c.onGPU(len(scalars)) {
+		if sum, err = b.msmOnGPU(c, scalars); errors.Is(err, tensor.ErrDeviceLost) {
+			b.forget(c) // the session may have a new device since they were sent
+			return b.msmOnGPU(c, scalars)
+		}
+		return sum, err
+	}
+	if len(scalars) == 0 {
+		return sum, c.s.Err()
+	}
+	table, err := b.onHost(c)
+	if err != nil {
+		return sum, err
+	}
+	return table.MSM(c.host(), scalars)
 }
 
 // decompress decodes compressed points of any length, and checks that they are in
 // the group. Those that are not come out as infinity.
 func decompress[P comparable, S any](c *Crypto, g *curve.Group[P, S], data [][]byte) ([]P, []curve.Verdict, error) {
+	if c.onGPU(len(data)) {
+		return decompressOnGPU(c, g, data)
+	}
 	return g.Decompress(c.host(), data)
 }
 
 // checkPoints says of each point whether it is in the group.
 func checkPoints[P comparable, S any](c *Crypto, g *curve.Group[P, S], points []P) ([]curve.Verdict, error) {
+	if c.onGPU(len(points)) {
+		codes := make([]uint32, len(points))
+		err := runInto(c, codes, curveops.Check, groupAttrs(g), rowsOf(points))
+		return verdictsOf(codes), err
+	}
 	return g.Check(c.host(), points)
 }
 
 // hashToCurve is RFC 9380's hash_to_curve of each message if uniform is set, and
 // its encode_to_curve if not.
 func hashToCurve[P comparable, S any](c *Crypto, g *curve.Group[P, S], messages [][]byte, tag []byte, uniform bool) ([]P, error) {
+	if c.onGPU(len(messages)) {
+		return hashOnGPU(c, g, messages, tag, uniform)
+	}
 	return g.Hash(c.host(), messages, tag, uniform)
 }
 
 // weigh returns each point of G1 times its weight.
 func weigh(c *Crypto, points []bls12381.G1Affine, weights []uint64) ([]bls12381.G1Affine, error) {
+	if c.onGPU(len(points)) {
+		products := make([]bls12381.G1Affine, len(points))
+		return products, runInto(c, products, curveops.Weigh, groupAttrs(curve.BLSG1), rowsOf(points), wrapped(weights))
+	}
 	return curve.BLSG1.Weigh(c.host(), points, weights)
 }
 
-// millerLoop returns the product of the pairs' Miller loops, up to a factor that
-// the final exponentiation removes. A pair with infinity counts as 1.
-func millerLoop(c *Crypto, p []bls12381.G1Affine, q []bls12381.G2Affine) (bls12381.GT, error) {
-	return curve.MillerLoop(c.host(), p, q)
+// pairing returns the product of the pairs' pairings. A pair with infinity counts as 1.
+func pairing(c *Crypto, p []bls12381.G1Affine, q []bls12381.G2Affine) (bls12381.GT, error) {
+	if c.onGPU(len(p)) {
+		product := make([]bls12381.GT, 1)
+		err := runInto(c, product, curveops.Pairing, nil, rowsOf(p), rowsOf(q))
+		return product[0], err
+	}
+	value, err := curve.MillerLoop(c.host(), p, q)
+	if err != nil {
+		return bls12381.GT{}, err
+	}
+	return bls12381.FinalExponentiation(&value), nil
 }

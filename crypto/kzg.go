@@ -164,10 +164,9 @@ func (c *Crypto) checkOpenings(power bls12381.G2Affine, proofs []bls12381.G1Affi
 		return err
 	}
 	sums[1].Neg(&sums[1])
-	value, err := millerLoop(c, sums, []bls12381.G2Affine{curve.BLSG2.Generator(), power})
+	value, err := pairing(c, sums, []bls12381.G2Affine{curve.BLSG2.Generator(), power})
 	if err != nil {
 		return err
 	}
-	value = bls12381.FinalExponentiation(&value)
 	return verdict(value.IsOne(), nil)
 }

@@ -176,6 +176,12 @@ func (s *Session) Close() error {
 	return prefixed("", s.engine.close())
 }
 
+// Owns reports whether t was made through any handle of this session. A cache
+// that serves many sessions can tell by it which of its tensors will outlast a call.
+func (s *Session) Owns(t *Tensor) bool {
+	return s != nil && t != nil && t.store != nil && t.store.engine == s.engine
+}
+
 // Stats is what a session holds now, and what it has done so far.
 type Stats struct {
 	HostBytes   int64 // in live tensors and scratch space on the host

@@ -46,6 +46,8 @@ type family[P any] struct {
 	decode    func(data []byte, p *P) error
 	hash      func(msg, tag []byte) (P, error)
 	encode    func(msg, tag []byte) (P, error)
+	expand    func(msg, tag []byte, words int) ([]uint64, error)
+	mapOne    func(u []uint64) P
 
 	clearCofactor func(to, p *P) *P // nil for BN254
 }
@@ -80,23 +82,27 @@ var (
 		name: "BLS12-381 G1", flags: zcashFlags, order: blsfr.Modulus, lambda: blsLambda, finish: finishBLSG1,
 		generator: func() bls12381.G1Affine { _, _, g, _ := bls12381.Generators(); return g },
 		decode:    blsDecode[bls12381.G1Affine], hash: bls12381.HashToG1, encode: bls12381.EncodeToG1,
+		expand: expandWith(blsfp.Hash), mapOne: mapWith(bls12381.MapToG1),
 		clearCofactor: (*bls12381.G1Affine).ClearCofactor,
 	})
 	BLSG2 = newGroup[bls12381.G2Affine, bls12381.G2Jac, bls12381.E2, blsfr.Element](&family[bls12381.G2Affine]{
 		name: "BLS12-381 G2", flags: zcashFlags, order: blsfr.Modulus, lambda: blsLambda, finish: finishBLSG2,
 		generator: func() bls12381.G2Affine { _, _, _, g := bls12381.Generators(); return g },
 		decode:    blsDecode[bls12381.G2Affine], hash: bls12381.HashToG2, encode: bls12381.EncodeToG2,
+		expand: expandWith(blsfp.Hash), mapOne: mapWith(bls12381.MapToG2),
 		clearCofactor: (*bls12381.G2Affine).ClearCofactor,
 	})
 	BNG1 = newGroup[bn254.G1Affine, bn254.G1Jac, bnfp.Element, bnfr.Element](&family[bn254.G1Affine]{
 		name: "BN254 G1", flags: gnarkFlags, order: bnfr.Modulus, lambda: bnLambda, finish: finishBNG1,
 		generator: func() bn254.G1Affine { _, _, g, _ := bn254.Generators(); return g },
 		decode:    bnDecode[bn254.G1Affine], hash: bn254.HashToG1, encode: bn254.EncodeToG1,
+		expand: expandWith(bnfp.Hash), mapOne: mapWith(bn254.MapToG1),
 	})
 	BNG2 = newGroup[bn254.G2Affine, bn254.G2Jac, bn254.E2, bnfr.Element](&family[bn254.G2Affine]{
 		name: "BN254 G2", flags: gnarkFlags, order: bnfr.Modulus, lambda: bnLambda, finish: finishBNG2,
 		generator: func() bn254.G2Affine { _, _, _, g := bn254.Generators(); return g },
 		decode:    bnDecode[bn254.G2Affine], hash: bn254.HashToG2, encode: bn254.EncodeToG2,
+		expand: expandWith(bnfp.Hash), mapOne: mapWith(bn254.MapToG2),
 	})
 )
 

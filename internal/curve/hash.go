@@ -3,9 +3,9 @@ package curve
 import (
 	"cmp"
 	"crypto/sha256"
+	"unsafe"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/hash_to_curve"
 
 	"github.com/kiln/kiln/internal/cpu/field"
@@ -161,34 +161,85 @@ func ShortTag(tag []byte) []byte {
 // Hash is RFC 9380's hash_to_curve of each message if uniform is set, and its
 // encode_to_curve if not.
 func (g *Group[P, S]) Hash(h field.Host, messages [][]byte, tag []byte, uniform bool) ([]P, error) {
-	c, result, failures := g.on(h), make([]P, len(messages)), make([]error, len(messages))
+	result, failures := make([]P, len(messages)), make([]error, len(messages))
 	count, single, tag := 1, g.family.encode, ShortTag(tag)
 	if uniform {
 		count, single = 2, g.family.hash
 	}
-	if !h.IFMA || c.hasher == nil {
+	if !h.IFMA || g.on(h).hasher == nil {
 		err := h.For(len(messages), 1, func(_ *field.Arena, i, _ int) { result[i], failures[i] = single(messages[i], tag) })
 		return result, cmp.Or(err, cmp.Or(failures...))
 	}
-	// mapped returns the points of a range of messages. Each one's second is stride lanes on.
+	err := g.mapLanes(h, result, count, func(i int) (u []uint64) {
+		u, failures[i] = g.family.expand(messages[i], tag, count*g.Size/8)
+		return u
+	})
+	return result, cmp.Or(err, cmp.Or(failures...))
+}
+
+// Expand is RFC 9380's hash_to_field: so many coordinates for each message, as words.
+func (g *Group[P, S]) Expand(h field.Host, messages [][]byte, tag []byte, count int) ([]uint64, error) {
+	size, tag := count*g.Size/8, ShortTag(tag)
+	all, failures := make([]uint64, len(messages)*size), make([]error, len(messages))
+	err := h.For(len(messages), 64, func(_ *field.Arena, start, end int) {
+		for i := start; i < end; i++ {
+			var u []uint64
+			u, failures[i] = g.family.expand(messages[i], tag, size)
+			copy(all[i*size:], u)
+		}
+	})
+	return all, cmp.Or(err, cmp.Or(failures...))
+}
+
+// expandWith returns a family's expand, from gnark-crypto's hash to its prime field.
+func expandWith[E any](hash func(msg, tag []byte, count int) ([]E, error)) func([]byte, []byte, int) ([]uint64, error) {
+	return func(msg, tag []byte, words int) ([]uint64, error) {
+		elements, err := hash(msg, tag, 8*words/int(unsafe.Sizeof(*new(E))))
+		return mem.Cast[uint64](elements), err
+	}
+}
+
+// mapWith returns a family's mapOne, from gnark-crypto's map.
+func mapWith[E, P any](toGroup func(E) P) func([]uint64) P {
+	return func(u []uint64) P { return toGroup(mem.Cast[E](u)[0]) }
+}
+
+// Map finishes what [Group.Expand] began, for a count of 1 or 2.
+func (g *Group[P, S]) Map(h field.Host, u []uint64, count int) ([]P, error) {
+	size := g.Size / 8
+	result := make([]P, len(u)/size/count)
+	if h.IFMA && g.on(h).hasher != nil {
+		return result, g.mapLanes(h, result, count, func(i int) []uint64 { return u[i*count*size:][:count*size] })
+	}
+	return result, h.For(len(result), 1, func(_ *field.Arena, i, _ int) {
+		parts := make([]P, count)
+		for j := range parts {
+			parts[j] = g.family.mapOne(u[(i*count+j)*size:][:size])
+		}
+		result[i] = g.horner(parts, 1)
+	})
+}
+
+// mapLanes sets each result from the words of so many coordinates.
+func (g *Group[P, S]) mapLanes(h field.Host, result []P, count int, coordinates func(i int) []uint64) error {
+	c, size := g.on(h), g.Size/8
+	// mapped returns the points of a range of results. Each one's second is stride lanes on.
 	mapped := func(a *field.Arena, start, end, stride int) points {
-		degree := c.f.Words() / fp.Limbs
-		u := field.Scratch[fp.Element](a, field.Blocks(count*stride)*field.Lanes*degree)
+		u := a.Words(field.Blocks(count*stride) * field.Lanes * size)
 		clear(u)
 		for i := start; i < end; i++ {
-			var elements []fp.Element
-			elements, failures[i] = fp.Hash(messages[i], tag, count*degree)
-			for j := range len(elements) / degree {
-				copy(u[(j*stride+i-start)*degree:][:degree], elements[j*degree:])
+			words := coordinates(i)
+			for j := range len(words) / size {
+				copy(u[(j*stride+i-start)*size:][:size], words[j*size:])
 			}
 		}
-		return c.hasher().mapToCurve(a, mem.Cast[uint64](u))
+		return c.hasher().mapToCurve(a, u)
 	}
-	err := perPoint(h, len(messages), func(a *field.Arena, start, end int) {
+	return perPoint(h, len(result), func(a *field.Arena, start, end int) {
 		blocks := field.Blocks(end - start)
 		all := mapped(a, start, end, blocks*field.Lanes)
 		p := all.slice(0, blocks)
-		if uniform {
+		if count == 2 {
 			c.add(a, p, p, all.slice(blocks, 2*blocks))
 		}
 		store(a, result[start:end], c.hasher().clear(a, p))
@@ -199,5 +250,4 @@ func (g *Group[P, S]) Hash(h field.Host, messages [][]byte, tag []byte, uniform 
 		result[i] = g.horner(parts, 1)
 		g.family.clearCofactor(&result[i], &result[i])
 	})
-	return result, cmp.Or(err, cmp.Or(failures...))
 }

@@ -127,6 +127,22 @@ func (t *Table[P, S]) fill(h field.Host, all []P) error {
 	})
 }
 
+// Points returns the points that the table was prepared from, which the caller must not change.
+func (t *Table[P, S]) Points(h field.Host) ([]P, error) {
+	if t.plain != nil {
+		return t.plain, nil
+	}
+	all, yAt := make([]P, len(t.absent)), t.c.f.RowWords()
+	tables := &field.Tables{First: t.rows, Second: t.rows, Step: 2 * yAt}
+	return all, h.For(len(all), h.Grain(len(all), loadBlocks), func(a *field.Arena, start, end int) {
+		x, y := a.Vec(t.c.f, field.Blocks(end-start)), a.Vec(t.c.f, field.Blocks(end-start))
+		refs := refsTo(field.Scratch[uint32](a, x.Len()*field.Lanes), end-start, 2*start*t.copies, 2*t.copies)
+		x.Gather(tables, 0, refs, false)
+		y.Gather(tables, yAt, refs, false)
+		storeAffine(all[start:end], x, y)
+	})
+}
+
 // split fills halves with the two halves of each scalar, for the points from the first.
 func (t *Table[P, S]) split(halves []half, scalars []S, first int) {
 	for i := range scalars {

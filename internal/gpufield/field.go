@@ -4,6 +4,9 @@
 // An element is in Montgomery form, in the fewest 32-bit limbs that hold the
 // modulus, and always below it. For the fields of BLS12-381 and BN254,
 // Goldilocks and BabyBear, those are the bytes of gnark-crypto's elements.
+//
+// A short formula goes into a kernel's text through a [Field]. A long one, which
+// no driver would compile in good time, is a [Program] that a [Machine] interprets.
 package gpufield
 
 import (

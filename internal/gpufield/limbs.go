@@ -58,8 +58,12 @@ func Less(x, y Element) kernel.Bool {
 func (f *Field) width() int { return min(4, f.Limbs&-f.Limbs) }
 
 // Load returns element i of an array of elements.
-func (f *Field) Load(a *kernel.Array[kernel.U32], i kernel.U32) (x Element) {
-	for first := i.MulK(f.Limbs); len(x) < f.Limbs; {
+func (f *Field) Load(a *kernel.Array[kernel.U32], i kernel.U32) Element {
+	return f.loadAt(a, i.MulK(f.Limbs))
+}
+
+func (f *Field) loadAt(a *kernel.Array[kernel.U32], first kernel.U32) (x Element) {
+	for len(x) < f.Limbs {
 		x = append(x, a.LoadN(first.AddK(len(x)), f.width())...)
 	}
 	return x

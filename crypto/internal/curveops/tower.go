@@ -1,0 +1,214 @@
+package curveops
+
+import (
+	"math/big"
+	"slices"
+
+	"github.com/kiln/kiln/internal/gpufield"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+type value = gpufield.Value
+
+const zero = gpufield.Zero
+
+// element is one value for Fp, or two for Fp2 = Fp[u]/(u² + 1), the real part first.
+type element []value
+
+// tower records arithmetic on elements of one degree, for a modulus of 3 modulo 4.
+type tower struct {
+	*gpufield.Program
+	modulus *big.Int
+	degree  int
+}
+
+func (t tower) each(part func(i int) value) element {
+	z := make(element, t.degree)
+	for i := range z {
+		z[i] = part(i)
+	}
+	return z
+}
+
+func (t tower) int(k int64) element { return element{t.Int(k), zero}[:t.degree] }
+
+// constants returns gnark-crypto's elements, or the coordinates of its points.
+func constants[E any](t tower, elements ...E) (all []element) {
+	size := t.Limbs / 2
+	for words := range slices.Chunk(mem.Cast[uint64](elements), t.degree*size) {
+		all = append(all, t.each(func(i int) value { return t.Plain(integerOf(words[i*size:][:size])) }))
+	}
+	return all
+}
+
+// place is for part i of an item that has so many elements.
+func (t tower) place(port, elements, i int) gpufield.Place {
+	return gpufield.Place{Port: port, Stride: elements * t.degree * t.Limbs, Offset: i * t.Limbs, Words: t.Limbs}
+}
+
+// load returns a thread's item. Beyond the input's end, that is 1 and then zeros.
+func (t tower) load(port, elements int) []element {
+	all, fallback := make([]element, elements), t.int(1)
+	for j := range all {
+		all[j] = t.each(func(i int) value { return t.Load(t.place(port, elements, j*t.degree+i), fallback[i]) })
+		fallback = t.int(0)
+	}
+	return all
+}
+
+// store writes to the first output, from some position of an item of so many elements.
+func (t tower) store(elements, first int, xs ...element) {
+	for i, v := range slices.Concat(xs...) {
+		t.Store(t.place(0, elements, first*t.degree+i), v)
+	}
+}
+
+func (t tower) number(k int) value { return t.Plain(big.NewInt(int64(k))) }
+
+// not, both and either take conditions.
+func (t tower) not(c value) value       { return t.Select(c, zero, t.number(1)) }
+func (t tower) both(c, d value) value   { return t.Select(c, d, zero) }
+func (t tower) either(c, d value) value { return t.Select(c, c, d) }
+
+func (t tower) nonzero(xs ...element) (c value) {
+	for _, v := range slices.Concat(xs...) {
+		c = t.either(c, v)
+	}
+	return c
+}
+
+func (t tower) differ(x, y element) value {
+	return t.nonzero(t.each(func(i int) value { return t.Xor(x[i], y[i]) }))
+}
+
+// reduced holds if all the limbs are below the modulus.
+func (t tower) reduced(xs ...element) value {
+	c := t.number(1)
+	for _, v := range slices.Concat(xs...) {
+		c = t.both(c, t.Less(v, t.Plain(t.modulus)))
+	}
+	return c
+}
+
+func (t tower) choose(c value, x, y element) element {
+	return t.each(func(i int) value { return t.Select(c, x[i], y[i]) })
+}
+
+func (t tower) add(x, y element) element {
+	return t.each(func(i int) value { return t.Add(x[i], y[i]) })
+}
+
+func (t tower) sub(x, y element) element {
+	return t.each(func(i int) value { return t.Sub(x[i], y[i]) })
+}
+
+func (t tower) neg(x element) element { return t.sub(t.int(0), x) }
+
+func (t tower) scale(x element, k value) element {
+	return t.each(func(i int) value { return t.Mul(x[i], k) })
+}
+
+func (t tower) mul(x, y element) element {
+	if t.degree == 1 || y[1] == zero {
+		return t.scale(x, y[0])
+	}
+	re, im := t.Mul(x[0], y[0]), t.Mul(x[1], y[1])
+	return element{t.Sub(re, im), t.Sub(t.Sub(t.Mul(t.Add(x[0], x[1]), t.Add(y[0], y[1])), re), im)}
+}
+
+func (t tower) square(x element) element {
+	if t.degree == 1 {
+		return t.mul(x, x)
+	}
+	return element{t.Mul(t.Add(x[0], x[1]), t.Sub(x[0], x[1])), t.Mul(t.Add(x[0], x[0]), x[1])}
+}
+
+func (t tower) conjugate(x element) element {
+	if t.degree == 1 {
+		return x
+	}
+	return element{x[0], t.Sub(zero, x[1])}
+}
+
+func (t tower) norm(x element) value {
+	if t.degree == 1 {
+		return x[0]
+	}
+	return t.Add(t.Mul(x[0], x[0]), t.Mul(x[1], x[1]))
+}
+
+// invert gives zero for zero.
+func (t tower) invert(x element) element {
+	if t.degree == 1 {
+		return element{t.Invert(x[0])}
+	}
+	return t.scale(t.conjugate(x), t.Invert(t.norm(x)))
+}
+
+func (t tower) div(x, y element) element { return t.mul(x, t.invert(y)) }
+
+// inverseRoot returns x^((p − 3)/4). Times x, that is a root of x or else of −x.
+func (t tower) inverseRoot(x value) value { return t.Exp(x, new(big.Int).Rsh(t.modulus, 2)) }
+
+func (t tower) isSquare(x element) value {
+	norm := t.norm(x)
+	root := t.Mul(norm, t.inverseRoot(norm))
+	return t.not(t.Xor(t.Mul(root, root), norm))
+}
+
+// sqrt returns a root of x, if there is one.
+func (t tower) sqrt(x element) element {
+	norm := t.norm(x)
+	length := t.Mul(norm, t.inverseRoot(norm))
+	if t.degree == 1 {
+		return element{length}
+	}
+	// The real part's square is (x₀ ± length)/2. If the one tried is no square,
+	// it is minus the imaginary part's square.
+	half := t.Invert(t.Int(2))
+	d := t.Mul(t.Add(x[0], length), half)
+	d = t.Select(d, d, x[0])
+	inverse := t.inverseRoot(d)
+	root, other := t.Mul(d, inverse), t.Mul(t.Mul(x[1], inverse), half)
+	return t.choose(t.Xor(t.Mul(root, root), d), element{other, t.Sub(zero, root)}, element{root, other})
+}
+
+// odd returns RFC 9380's sgn0, as a plain 0 or 1.
+func (t tower) odd(x element) value {
+	return t.And(t.Integer(t.either(x[0], x[t.degree-1])), t.number(1))
+}
+
+// larger returns a plain 1 if x comes after −x in the order of compressed points, and else 0.
+func (t tower) larger(x element) value {
+	return t.Less(t.Plain(new(big.Int).Rsh(t.modulus, 1)), t.Integer(t.either(x[t.degree-1], x[0])))
+}
+
+func (t tower) negateIf(c value, x element) element { return t.choose(c, t.neg(x), x) }
+
+// timesXi returns (1 + u)·x. BLS12-381 has Fp6 = Fp2[v]/(v³ − 1 − u) and Fp12 = Fp6[w]/(w² − v).
+func (t tower) timesXi(x element) element { return element{t.Sub(x[0], x[1]), t.Add(x[0], x[1])} }
+
+func pairwise(op func(x, y element) element, x, y []element) []element {
+	z := make([]element, len(x))
+	for i := range z {
+		z[i] = op(x[i], y[i])
+	}
+	return z
+}
+
+func (t tower) mul6(x, y []element) []element {
+	d := pairwise(t.mul, x, y)
+	cross := func(i, j int) element {
+		return t.sub(t.sub(t.mul(t.add(x[i], x[j]), t.add(y[i], y[j])), d[i]), d[j])
+	}
+	return []element{t.add(d[0], t.timesXi(cross(1, 2))), t.add(cross(0, 1), t.timesXi(d[2])), t.add(cross(0, 2), d[1])}
+}
+
+// mul12 takes six elements each, in gnark-crypto's order.
+func (t tower) mul12(x, y []element) []element {
+	even, odd := t.mul6(x[:3], y[:3]), t.mul6(x[3:], y[3:])
+	whole := t.mul6(pairwise(t.add, x[:3], x[3:]), pairwise(t.add, y[:3], y[3:]))
+	return slices.Concat(
+		pairwise(t.add, even, []element{t.timesXi(odd[2]), odd[0], odd[1]}),
+		pairwise(t.sub, pairwise(t.sub, whole, even), odd))
+}
