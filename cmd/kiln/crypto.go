@@ -3,16 +3,15 @@ package main
 import (
 	"bytes"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/kiln/kiln/crypto"
+	"github.com/kiln/kiln/internal/hextext"
 )
 
 type cryptoCommands struct {
@@ -34,20 +33,9 @@ type hexText []byte
 func (h hexText) String() string               { return "0x" + hex.EncodeToString(h) }
 func (h hexText) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
 
-// UnmarshalText takes hex with or without 0x, and with space around it or line breaks inside.
-func (h *hexText) UnmarshalText(text []byte) error {
-	digits := strings.NewReplacer("\r", "", "\n", "").Replace(strings.TrimSpace(string(text)))
-	if len(digits) >= 2 && strings.EqualFold(digits[:2], "0x") {
-		digits = digits[2:]
-	}
-	data, err := hex.DecodeString(digits)
-	if bad, ok := errors.AsType[hex.InvalidByteError](err); ok {
-		return fmt.Errorf("got %q, want hex digits", []byte{byte(bad)})
-	} else if err != nil {
-		return fmt.Errorf("got %d hex digits, want an even number", len(digits))
-	}
-	*h = data
-	return nil
+func (h *hexText) UnmarshalText(text []byte) (err error) {
+	*h, err = hextext.Decode(string(text))
+	return err
 }
 
 // copyTo fills an array of the same length.

@@ -63,8 +63,8 @@ func FuzzCryptoFiles(f *testing.F) {
 	f.Add([]byte(signedLine(f, "a")))
 	f.Add([]byte(`{"cell_indices": [1], "cells": ["0x00"]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if all, err := parseSignedMessages(data); err == nil && (len(all.lines) == 0 || len(all.keys) != len(all.lines)) {
-			t.Errorf("got %d keys on %d lines", len(all.keys), len(all.lines))
+		if entries, lines, err := parseSignedMessages(data); err == nil && (len(lines) == 0 || len(entries) != len(lines)) {
+			t.Errorf("got %d entries on %d lines", len(entries), len(lines))
 		}
 		if file, cells, err := parseCellsFile(data); err == nil && (len(cells) == 0 || len(cells) != len(file.Indices)) {
 			t.Errorf("got %d cells at %d indices", len(cells), len(file.Indices))

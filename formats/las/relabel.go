@@ -1,6 +1,7 @@
 package las
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -8,12 +9,15 @@ import (
 	"github.com/kiln/kiln/formats/internal/laz"
 )
 
+// ErrClass reports a label that the file's point format cannot hold.
+var ErrClass = errors.New("class out of range")
+
 // Relabel copies the file at path to w byte for byte, but for the points'
 // classes. It calls next for the labels of the following n points, in the file's
 // order, until all have one. An error from next is returned as it is.
 //
 // Point formats 0 to 5 hold classes 0 to 31, and keep the flags that share
-// their byte; the others hold 0 to 255. Any other label is an error.
+// their byte; the others hold 0 to 255. Any other label gets [ErrClass].
 //
 // A LAZ file comes out as the equivalent LAS, without the records that describe
 // its compression or index its chunks.
@@ -93,7 +97,7 @@ func (f *file) relabel(w io.Writer, next func(n int) ([]int32, error)) error {
 		}
 		for i, label := range labels {
 			if label < 0 || label > int32(mask) {
-				return fmt.Errorf("got class %d, but point format %d holds only 0 to %d", label, f.format, mask)
+				return fmt.Errorf("got class %d, but point format %d holds only 0 to %d: %w", label, f.format, mask, ErrClass)
 			}
 			b := &records[i*f.recordSize+at]
 			*b = *b&^mask | byte(label)

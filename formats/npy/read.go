@@ -53,6 +53,15 @@ func read(r *input.Reader) (tensor.Array, error) {
 	} else if !errors.Is(err, io.EOF) {
 		return tensor.Array{}, err
 	}
+	h.normalize(data)
+	if h.fortran && len(h.Shape) > 1 && size > 0 {
+		data = toRowMajor(data, h.Spec)
+	}
+	return tensor.Array{Spec: h.Spec, Data: data}, nil
+}
+
+// normalize puts elements in the machine's byte order, and makes booleans 0 or 1.
+func (h header) normalize(data []byte) {
 	if h.swapped {
 		swapBytes(data, h.DType.Size())
 	}
@@ -61,10 +70,6 @@ func read(r *input.Reader) (tensor.Array, error) {
 			data[i] = min(b, 1)
 		}
 	}
-	if h.fortran && len(h.Shape) > 1 && size > 0 {
-		data = toRowMajor(data, h.Spec)
-	}
-	return tensor.Array{Spec: h.Spec, Data: data}, nil
 }
 
 func swapBytes(data []byte, size int) {

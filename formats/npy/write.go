@@ -20,14 +20,10 @@ func Write(w io.Writer, a tensor.Array) error {
 	if err := a.Check(); err != nil {
 		return fmt.Errorf("npy: %w", err)
 	}
-	descr, err := formatDescr(a.DType)
-	if err != nil {
-		return fmt.Errorf("npy: %w", err)
-	}
-	if _, err := w.Write(formatHeader(descr, a.Shape)); err != nil {
+	if err := WriteHeader(w, a.Spec); err != nil {
 		return err
 	}
-	_, err = w.Write(a.Data)
+	_, err := w.Write(a.Data)
 	return err
 }
 

@@ -1,0 +1,82 @@
+package npy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/kiln/kiln/formats/internal/input"
+	"github.com/kiln/kiln/tensor"
+)
+
+// RowReader reads an array that may be larger than memory, some rows of its
+// first axis at a time.
+type RowReader struct {
+	r      *input.Reader
+	header header
+	left   int
+}
+
+// NewRowReader reads the header from r, and checks that it accounts for the
+// size bytes that r holds. The array needs an axis, and must be in C order.
+func NewRowReader(r io.Reader, size int64) (*RowReader, error) {
+	rows, err := newRowReader(&io.LimitedReader{R: r, N: size})
+	if err != nil {
+		return nil, fmt.Errorf("npy: %w", err)
+	}
+	return rows, nil
+}
+
+func newRowReader(source *io.LimitedReader) (*RowReader, error) {
+	r := input.NewReader(source)
+	h, err := readHeader(r)
+	if err != nil {
+		return nil, err
+	}
+	size, err := h.Bytes()
+	switch held := source.N + int64(r.Buffered()); {
+	case err != nil:
+		return nil, fmt.Errorf("header: %w", err)
+	case held < int64(size):
+		return nil, fmt.Errorf("truncated: the file holds %d of the %d bytes of the %v that its header claims: %w", held, size, h.Spec, io.ErrUnexpectedEOF)
+	case held > int64(size):
+		return nil, fmt.Errorf("trailing bytes after the %v that the header claims", h.Spec)
+	case len(h.Shape) == 0:
+		return nil, fmt.Errorf("got the single value %v, want an array of rows", h.Spec)
+	case h.fortran && len(h.Shape) > 1:
+		return nil, errors.New("an array in Fortran order cannot be read by rows; save numpy.ascontiguousarray of it")
+	}
+	return &RowReader{r, h, h.Shape[0]}, nil
+}
+
+// Spec returns the type and shape of the whole array.
+func (r *RowReader) Spec() tensor.Spec {
+	return tensor.Spec{DType: r.header.DType, Shape: slices.Clone(r.header.Shape)}
+}
+
+// Next returns the following n rows, or as many as are left, as [Read] would give them.
+func (r *RowReader) Next(n int) (tensor.Array, error) {
+	spec := r.Spec()
+	spec.Shape[0] = max(0, min(n, r.left))
+	data, err := r.r.Take(spec.Len()*spec.DType.Size(), "the next rows")
+	if err != nil {
+		return tensor.Array{}, fmt.Errorf("npy: %w", err)
+	}
+	r.left -= spec.Shape[0]
+	r.header.normalize(data)
+	return tensor.Array{Spec: spec, Data: data}, nil
+}
+
+// WriteHeader writes what [Write] puts before the elements of such an array.
+func WriteHeader(w io.Writer, spec tensor.Spec) error {
+	descr, err := formatDescr(spec.DType)
+	if err == nil {
+		_, err = spec.Bytes()
+	}
+	if err != nil {
+		return fmt.Errorf("npy: %w", err)
+	}
+	_, err = w.Write(formatHeader(descr, spec.Shape))
+	return err
+}

@@ -1,0 +1,37 @@
+package npy
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kiln/kiln/tensor"
+)
+
+func TestRowReader(t *testing.T) {
+	var saved bytes.Buffer
+	if err := Write(&saved, tensor.ArrayOf([]int32{1, 2, 3, 4, 5, 6}, 3, 2)); err != nil {
+		t.Fatal(err)
+	}
+	open := func(file string) (*RowReader, error) { return NewRowReader(strings.NewReader(file), int64(len(file))) }
+	file := saved.String()
+	for file, shift := range map[string]int{file: 0, strings.Replace(file, "<i4", ">i4", 1): 24} {
+		r, err := open(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, want := range [][]int32{{1 << shift, 2 << shift, 3 << shift, 4 << shift}, {5 << shift, 6 << shift}, {}} {
+			if a, err := r.Next(2); err != nil || !slices.Equal(tensor.Elements[int32](a), want) || a.Shape[0] != len(want)/2 {
+				t.Errorf("got %v, %v, want %v", a, err, want)
+			}
+		}
+	}
+	for want, file := range map[string]string{
+		"holds 23 of the 24 bytes": file[:len(file)-1], "trailing": file + "x", "empty": "", "Fortran": strings.Replace(file, "False", "True ", 1),
+	} {
+		if _, err := open(file); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

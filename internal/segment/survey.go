@@ -1,0 +1,112 @@
+package segment
+
+import (
+	"fmt"
+
+	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/tensor"
+)
+
+// This file has the steps of Segment apart, for a survey of many files on many
+// machines: Count each file, Plan once, Cut each file, and Label each tile.
+
+// Patch is a square of columns as wide as a model's halo, on the grid of its stride.
+type Patch = column
+
+// Tile is a rectangle of patches. Its halo is the patches around it.
+type Tile = tile
+
+func (m *Model) patcher() func(*point) Patch {
+	stride := int64(m.UNet.Stride())
+	side := (m.reach() + stride - 1) / stride * stride
+	return func(p *point) Patch {
+		c := p.column(m.Voxel)
+		return Patch{floorDiv(c[0], side), floorDiv(c[1], side)}
+	}
+}
+
+// Count returns the finite points in each patch, and the number of points of any kind.
+func (m *Model) Count(source Source) (counts map[Patch]int64, total int64, err error) {
+	counts, patchOf := map[Patch]int64{}, m.patcher()
+	total, err = m.eachPoint(source, func(p *point) error {
+		counts[patchOf(p)]++
+		return nil
+	})
+	return counts, total, err
+}
+
+// Plan makes tiles of about tilePoints, halo included, and returns those that need each patch.
+func Plan(counts map[Patch]int64, tilePoints int) func(Patch) []Tile {
+	t := newTiling(counts, 1, int64(tilePoints))
+	return func(p Patch) (tiles []Tile) {
+		for _, i := range t.seenBy[p] {
+			tiles = append(tiles, t.tiles[i])
+		}
+		return tiles
+	}
+}
+
+// Cut deals a file's points to the tiles that need them, holding at most limit.
+// It calls emit with runs of a tile's points, in the file's order and in the form
+// that Label takes, and returns the number of points of any kind.
+func (m *Model) Cut(source Source, tiles map[Patch][]Tile, limit int, emit func(t Tile, run []byte)) (int64, error) {
+	runs, held, patchOf := map[Tile][]point{}, 0, m.patcher()
+	flush := func() {
+		for t, points := range runs {
+			emit(t, mem.Cast[byte](points))
+		}
+		clear(runs)
+		held = 0
+	}
+	total, err := m.eachPoint(source, func(p *point) error {
+		needy, planned := tiles[patchOf(p)]
+		if !planned {
+			return ErrChanged
+		}
+		for _, t := range needy {
+			runs[t] = append(runs[t], *p)
+		}
+		if held += len(needy); held >= limit {
+			flush()
+		}
+		return nil
+	})
+	flush()
+	return total, err
+}
+
+// Label classes a tile from all its runs, in the order of the survey's files and
+// their points. It calls visit on each point outside the halo, with its index in
+// its file. The classes are those that Segment gives to the files joined together.
+// It clears runs, so that they can be collected meanwhile.
+func (m *Model) Label(s *tensor.Session, t Tile, runs [][]byte, visit func(run int, index int64, class int32)) error {
+	n := 0
+	for _, run := range runs {
+		n += len(mem.Cast[point](run))
+	}
+	if n == 0 {
+		return fmt.Errorf("the tile %v has no points", t)
+	}
+	points, indices, ends := make([]point, 0, n), make([]int64, n), make([]int, len(runs))
+	for i, run := range runs {
+		points = append(points, mem.Cast[point](run)...)
+		ends[i], runs[i] = len(points), nil
+	}
+	for i := range points {
+		indices[i], points[i].index, points[i].label = points[i].index, int64(i), -1
+	}
+	r, patchOf := &Result{codes: make([]uint8, n)}, m.patcher()
+	if err := m.classify(s, points, func(p *point) bool { return t.holds(patchOf(p), 0) }, r, [3]confusion{}); err != nil {
+		return err
+	}
+	run := 0
+	for i, code := range r.codes {
+		for i >= ends[run] {
+			run++
+		}
+		if code > 0 {
+			visit(run, indices[i], m.Classes[code-1])
+		}
+	}
+	return nil
+}
