@@ -1,0 +1,159 @@
+package kilnbeam
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kiln/kiln/beam/internal/storage"
+	"github.com/kiln/kiln/crypto"
+	"github.com/kiln/kiln/internal/blsfile"
+)
+
+func init() { register(readLinesFn{}, verifyFn{}, sumCounts) }
+
+// maxLine is the most bytes in a line, and about the most in a block of them.
+const maxLine = 16 << 20
+
+// VerifyBLS verifies the signatures in a collection of [File]: a JSON object on
+// each line, as kiln bls verify takes them. Lines that are not blank are a file's
+// entries, and count from 0.
+//
+// It returns the invalid entries, as [Problems]; one int64, the number of entries
+// that got a verdict; and the [Problems] of the files and lines that could not be read.
+func VerifyBLS(s beam.Scope, files beam.PCollection, o Options) (invalid, checked, problems beam.PCollection) {
+	s = s.Scope("kiln.VerifyBLS")
+	groups, stored := shuffle(s, o, beam.ParDo(s, packFile, files))
+	blocks, unread := beam.ParDo2(s, &readLinesFn{o}, groups, stored)
+	groups, stored = shuffle(s, o, blocks)
+	invalid, counts, unparsed := beam.ParDo3(s, &verifyFn{o}, groups, stored)
+	return invalid, beam.ParDo(s, sumCounts, beam.Impulse(s), beam.SideInput{Input: counts}), beam.Flatten(s, unread, unparsed)
+}
+
+func sumCounts(_ []byte, next func(*int64) bool) (sum int64) {
+	for n := int64(0); next(&n); {
+		sum += n
+	}
+	return sum
+}
+
+// lines is consecutive entries of a file.
+type lines struct {
+	File    string
+	Start   int64
+	Numbers []int64  // of their lines
+	Texts   [][]byte // empty for one that is too long
+}
+
+type readLinesFn struct{ Options Options }
+
+func (f *readLinesFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, emit func(parcel), fail func(Problems)) error {
+	defer f.Options.turn()()
+	block, size, opened := lines{File: only[File](next, stored).Path}, 0, false
+	flush := func() {
+		if len(block.Texts) > 0 {
+			emit(pack(block, "", place(block.File, block.Start)))
+		}
+		block, size = lines{File: block.File, Start: block.Start + int64(len(block.Texts))}, 0
+	}
+	err := storage.Read(ctx, block.File, func(r io.Reader, _ int64) error {
+		opened = true
+		return eachLine(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), func(number int64, text []byte) {
+			block.Numbers, block.Texts = append(block.Numbers, number), append(block.Texts, bytes.Clone(text))
+			if size += len(text); size >= maxLine || len(block.Texts) >= orDefault(f.Options.BlockRows, 1<<13) {
+				flush()
+			}
+		})
+	})
+	switch flush(); {
+	case err != nil && opened: // for the runner to try again
+		return fmt.Errorf("kiln: reading %s: %w", block.File, err)
+	case err != nil:
+		fail(unreadable(block.File, err))
+	case block.Start == 0:
+		fail(unreadable(block.File, errors.New("the file has no entries")))
+	}
+	return nil
+}
+
+// eachLine visits the lines that are not blank, with nil for one that is too long.
+func eachLine(r io.Reader, visit func(number int64, text []byte)) error {
+	buffered := bufio.NewReaderSize(r, maxLine)
+	for number := int64(1); ; number++ {
+		text, err := buffered.ReadSlice('\n')
+		long := errors.Is(err, bufio.ErrBufferFull)
+		for errors.Is(err, bufio.ErrBufferFull) {
+			text = nil
+			_, err = buffered.ReadSlice('\n')
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if text = bytes.Trim(text, " \t\r\n"); long || len(text) > 0 {
+			visit(number, text)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+}
+
+func parseLine(text []byte) (blsfile.Entry, error) {
+	if len(text) == 0 {
+		return blsfile.Entry{}, fmt.Errorf("the line has more than %d bytes", maxLine)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	entry, err := blsfile.Decode(decoder)
+	if errors.Is(err, blsfile.ErrCutShort) {
+		err = errors.New("the line ends inside an object; want a whole one on each line")
+	} else if err == nil && decoder.InputOffset() < int64(len(text)) {
+		err = errors.New("the line goes on after its object; want one on each line, and a line feed between")
+	}
+	return entry, err
+}
+
+type verifyFn struct{ Options Options }
+
+func (f *verifyFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, reject func(Problems), count func(int64), fail func(Problems)) error {
+	defer f.Options.turn()()
+	s, err := f.Options.session(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	block := only[lines](next, stored)
+	unparsed, invalid := Problems{File: block.File}, Problems{File: block.File}
+	note := func(p *Problems, i int, cause error) {
+		p.List = append(p.List, Problem{block.Start + int64(i), block.Numbers[i], cause.Error()})
+	}
+	var entries []blsfile.Entry
+	var places []int
+	for i, text := range block.Texts {
+		if entry, err := parseLine(text); err != nil {
+			note(&unparsed, i, err)
+		} else {
+			entries, places = append(entries, entry), append(places, i)
+		}
+	}
+	if unparsed.emitTo(fail); entries == nil {
+		return nil
+	}
+	wrong, causes, err := blsfile.Verify(crypto.New(s), entries)
+	if err != nil {
+		return err
+	}
+	for i, entry := range wrong {
+		note(&invalid, places[entry], causes[i])
+	}
+	invalid.emitTo(reject)
+	count(int64(len(entries)))
+	return nil
+}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+
+	kilnbeam "github.com/kiln/kiln/beam"
+	"github.com/kiln/kiln/beam/internal/storage"
+	"github.com/kiln/kiln/internal/segment"
+	"github.com/kiln/kiln/tensor"
+	"github.com/kiln/kiln/umap"
+)
+
+// command is a pipeline. Its flags function declares its flags, and returns what builds it.
+type command struct {
+	name, arguments, help string
+	flags                 func(*flag.FlagSet, *job) builder
+}
+
+// builder checks what it can before the job starts, and adds the transforms.
+type builder func(ctx context.Context, s beam.Scope, files beam.PCollection) (results, error)
+
+var commands = []command{
+	{"segment", "MODEL PATTERN...", "Class the points of a survey's LAS or LAZ files.", segmentFlags},
+	{"embed", "PATTERN...", "Fit UMAP to a sample of .npy files' rows, and place them all.", embedFlags},
+	{"knn", "PATTERN...", "Find the exact nearest neighbours of each row of .npy files.", knnFlags},
+	{"msm", "PATTERN...", "Sum scalar times point over the rows of .npy files.", msmFlags},
+	{"bls", "PATTERN...", "Verify files of BLS signatures, and list those that are invalid.", blsFlags},
+}
+
+func blockFlag(flags *flag.FlagSet, j *job) {
+	flags.IntVar(&j.options.BlockRows, "block-rows", 0, "Rows in a block (default: 16 MiB of them, up to 131072, or 8192 signatures). It does not change the result.")
+}
+
+const metricHelp = "euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming or jaccard."
+
+func segmentFlags(flags *flag.FlagSet, j *job) builder {
+	flags.IntVar(&j.options.TilePoints, "tile-points", segment.DefaultTilePoints, "About the most points in a tile. It does not change the result.")
+	return func(ctx context.Context, s beam.Scope, files beam.PCollection) (results, error) {
+		model, err := checkedModel(ctx, s, j.args[0], func(local string) error {
+			session, err := tensor.NewSession(tensor.RequireBackend(tensor.CPU))
+			if err != nil {
+				return err
+			}
+			defer session.Close()
+			_, err = segment.Load(session, local)
+			return err
+		})
+		if err != nil {
+			return results{}, err
+		}
+		labels, unread := kilnbeam.Segment(s, model, files, j.options)
+		written, unwritten := kilnbeam.WriteLAS(s, labels, j.dir, j.options)
+		return results{written: collections{written}, problems: collections{unread, unwritten}}, nil
+	}
+}
+
+// checkedModel loads a model here first, so that a bad one starts no job.
+func checkedModel(ctx context.Context, s beam.Scope, path string, load func(local string) error) (beam.PCollection, error) {
+	path, err := storage.Absolute(path)
+	if err == nil {
+		err = storage.Seekable(ctx, path, load)
+	}
+	if err != nil {
+		return beam.PCollection{}, fmt.Errorf("the model: %w", err)
+	}
+	return kilnbeam.ReadModel(s, path), nil
+}
+
+func embedFlags(flags *flag.FlagSet, j *job) builder {
+	var fit kilnbeam.Fit
+	fitFlags := flag.NewFlagSet("", flag.ContinueOnError)
+	fitFlags.IntVar(&fit.SampleRows, "sample", kilnbeam.DefaultSampleRows, "Rows to fit.")
+	fitFlags.Uint64Var(&fit.Seed, "seed", 0, "The seed of the sample and the fit.")
+	fitFlags.IntVar(&fit.Neighbors, "neighbors", 15, "The size of a neighbourhood, with the row itself.")
+	fitFlags.IntVar(&fit.Components, "components", 2, "The map's dimensions.")
+	fitFlags.IntVar(&fit.Epochs, "epochs", 0, "Passes over the graph (default: by the sample's size).")
+	fitFlags.StringVar(&fit.Metric, "metric", "euclidean", metricHelp)
+	fitFlags.BoolVar(&fit.Standardize, "standardize", false, "Give each column a standard deviation of 1 first.")
+	fitFlags.BoolVar(&fit.Parametric, "parametric", false, "Fit a network, whose model is small and does not hold the rows.")
+	fit.MinDist = fitFlags.Float64("min-dist", 0.1, "How closely points may pack.")
+	fitFlags.VisitAll(func(f *flag.Flag) { flags.Var(f.Value, f.Name, f.Usage) })
+	fitted := flags.String("model", "", "Place the rows by this model, from kiln umap fit or an earlier job, and fit none.")
+	blockFlag(flags, j)
+
+	return func(ctx context.Context, s beam.Scope, files beam.PCollection) (r results, err error) {
+		var model beam.PCollection
+		columns := 0
+		if at := slices.IndexFunc(j.given, func(name string) bool { return fitFlags.Lookup(name) != nil }); *fitted != "" && at >= 0 {
+			return r, fmt.Errorf("--%s belongs to a fit, and --model has had its own", j.given[at])
+		} else if *fitted != "" {
+			model, err = checkedModel(ctx, s, *fitted, func(local string) error {
+				m, err := umap.Load(local)
+				if err == nil {
+					columns = m.Columns()
+				}
+				return err
+			})
+		} else if min(fit.SampleRows, fit.Neighbors, fit.Components) < 1 {
+			err = errors.New("--sample, --neighbors and --components must be 1 or more")
+		} else {
+			err = fit.Check(ctx)
+		}
+		if err != nil {
+			return r, err
+		}
+		blocks, unread := kilnbeam.ReadArrays(s, files, columns, j.options)
+		if *fitted == "" {
+			model = kilnbeam.FitUMAP(s, blocks, fit, j.options)
+			r.written = append(r.written, kilnbeam.WriteModel(s, model, storage.Join(j.dir, "model.safetensors")))
+		}
+		positions, unplaced := kilnbeam.TransformUMAP(s, model, blocks, j.options)
+		r.written, r.problems = append(r.written, kilnbeam.WriteArrays(s, positions, j.dir, ".npy", j.options)), collections{unread, unplaced}
+		return r, nil
+	}
+}
+
+func knnFlags(flags *flag.FlagSet, j *job) builder {
+	var graph kilnbeam.Graph
+	flags.IntVar(&graph.K, "k", 0, "Neighbours for each row, not counting itself (required).")
+	flags.StringVar(&graph.Metric, "metric", "euclidean", metricHelp)
+	blockFlag(flags, j)
+	return func(_ context.Context, s beam.Scope, files beam.PCollection) (results, error) {
+		if err := graph.Check(); err != nil {
+			return results{}, err
+		}
+		blocks, unread := kilnbeam.ReadArrays(s, files, 0, j.options)
+		indices, distances, unused := kilnbeam.Neighbors(s, blocks, graph, j.options)
+		return results{problems: collections{unread, unused}, written: collections{
+			kilnbeam.WriteArrays(s, indices, j.dir, ".indices.npy", j.options), kilnbeam.WriteArrays(s, distances, j.dir, ".distances.npy", j.options),
+		}}, nil
+	}
+}
+
+func msmFlags(flags *flag.FlagSet, j *job) builder {
+	group := flags.String("group", string(kilnbeam.BLS12381G1), "bls12-381-g1, bls12-381-g2, bn254-g1 or bn254-g2.")
+	blockFlag(flags, j)
+	return func(_ context.Context, s beam.Scope, files beam.PCollection) (results, error) {
+		size, err := kilnbeam.Group(*group).TermSize()
+		if err != nil {
+			return results{}, err
+		}
+		blocks, unread := kilnbeam.ReadArrays(s, files, size, j.options)
+		sum, unused := kilnbeam.MSM(s, blocks, kilnbeam.Group(*group), j.options)
+		return results{problems: collections{unread, unused}, facts: beam.ParDo(s, sumFacts, sum)}, nil
+	}
+}
+
+func blsFlags(flags *flag.FlagSet, j *job) builder {
+	blockFlag(flags, j)
+	return func(_ context.Context, s beam.Scope, files beam.PCollection) (results, error) {
+		invalid, checked, problems := kilnbeam.VerifyBLS(s, files, j.options)
+		listed := kilnbeam.WriteProblems(s, invalid, storage.Join(j.dir, "invalid.jsonl"), j.options)
+		return results{written: collections{listed}, problems: collections{problems}, facts: beam.ParDo(s, verdictFacts, listed, beam.SideInput{Input: checked})}, nil
+	}
+}

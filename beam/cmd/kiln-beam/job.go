@@ -1,0 +1,171 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/options/jobopts"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/runners"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/x/beamx"
+
+	kilnbeam "github.com/kiln/kiln/beam"
+	"github.com/kiln/kiln/beam/internal/storage"
+)
+
+// job is a command line.
+type job struct {
+	command
+	build         builder
+	args, given   []string // given is the names of the flags that were set
+	dir           string
+	options       kilnbeam.Options
+	json, verbose bool
+}
+
+func (j *job) declare(flags *flag.FlagSet) {
+	flags.StringVar(&j.dir, "o", "", "The directory of the outputs (required).")
+	flags.StringVar(&j.options.Backend, "backend", "", "cpu, cuda, metal or webgpu (default: each worker's best).")
+	flags.IntVar(&j.options.Threads, "threads", 0, "A worker's CPU threads (default: all its cores).")
+	flags.IntVar(&j.options.Concurrency, "concurrency", 0, "Blocks or tiles that a worker holds at a time (default: one for every four cores).")
+	flags.BoolVar(&j.options.Lookup, "lookup", false, "Move blocks through side inputs, not GroupByKey (default: true on Prism).")
+	flags.BoolVar(&j.json, "json", false, "Print one JSON value.")
+	flags.BoolVar(&j.verbose, "verbose", false, "Print Beam's messages.")
+	j.build = j.flags(flags, j)
+}
+
+// settle fills in the defaults that depend on the runner. This program is the worker.
+func (j *job) settle() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	prism := slices.Contains([]string{"", "prism", "PrismRunner"}, *runners.Runner)
+	if !slices.Contains(j.given, "lookup") {
+		j.options.Lookup = prism
+	}
+	if prism && *jobopts.EnvironmentType == "" {
+		*jobopts.EnvironmentType = "process"
+	}
+	switch {
+	case strings.EqualFold(*jobopts.EnvironmentType, "process"):
+		config, err := json.Marshal(map[string]string{"command": self})
+		*jobopts.EnvironmentConfig = cmp.Or(*jobopts.EnvironmentConfig, string(config))
+		*jobopts.WorkerBinary = cmp.Or(*jobopts.WorkerBinary, os.DevNull) // the command is there already
+		return err
+	case *jobopts.WorkerBinary != "" || jobopts.IsLoopback():
+	case runtime.GOOS == "linux" && runtime.GOARCH == "amd64":
+		*jobopts.WorkerBinary = self
+	default:
+		return fmt.Errorf("give --worker_binary, a kiln-beam for the workers' system: this one is for %s/%s", runtime.GOOS, runtime.GOARCH)
+	}
+	return nil
+}
+
+// pipeline checks the command line against the files, and changes none.
+func (j *job) pipeline(ctx context.Context) (*beam.Pipeline, error) {
+	if err := j.settle(); err != nil {
+		return nil, err
+	}
+	files, err := kilnbeam.Match(ctx, j.args[len(strings.Fields(j.arguments))-1:]...)
+	if err != nil {
+		return nil, err
+	}
+	if j.dir, err = storage.Absolute(j.dir); err != nil {
+		return nil, err
+	}
+	inside := storage.Join(resolved(j.dir), "")
+	for _, f := range files {
+		if strings.HasPrefix(resolved(f.Path), inside) {
+			return nil, fmt.Errorf("-o: %s holds the input %s; want a directory of its own", j.dir, f.Path)
+		}
+	}
+	p, s := beam.NewPipelineWithRoot()
+	r, err := j.build(ctx, s, beam.CreateList(s, files))
+	if err == nil {
+		j.finish(s, r)
+	}
+	return p, err
+}
+
+// resolved follows the links in a path that is local and exists.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return filepath.ToSlash(target)
+	}
+	return path
+}
+
+func (j *job) run(ctx context.Context) (status int, err error) {
+	beam.Init()
+	if !j.verbose {
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	}
+	start := time.Now()
+	p, err := j.pipeline(ctx)
+	if err != nil {
+		return exitBadInput, err
+	}
+	reportPath := storage.Join(j.dir, reportName)
+	if err := storage.Remove(ctx, reportPath); err != nil {
+		return exitBadInput, fmt.Errorf("-o: %w", err)
+	}
+	result, err := beamx.RunWithMetrics(ctx, p)
+	if err != nil {
+		return exitFailed, err
+	}
+	if *jobopts.Async {
+		fmt.Fprintf(os.Stderr, "the job is under way, and will write %s last\n", reportPath)
+		return 0, nil
+	}
+
+	var r report
+	data, err := storage.ReadAll(ctx, reportPath)
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	if err != nil {
+		return exitFailed, fmt.Errorf("the job ended without its report, so it did not finish: %w", err)
+	}
+	if !j.json {
+		r.print(os.Stdout, j.dir)
+	} else if err := json.NewEncoder(os.Stdout).Encode(printed{r, time.Since(start).Seconds(), shuffleBytes(result)}); err != nil {
+		return exitFailed, err
+	}
+	switch {
+	case r.Errors > 0:
+		return exitBadInput, fmt.Errorf("files or records left out: %d; see %s", r.Errors, storage.Join(j.dir, errorsName))
+	case r.Invalid != nil && *r.Invalid > 0:
+		return exitInvalid, fmt.Errorf("invalid signatures: %d; see %s", *r.Invalid, storage.Join(j.dir, r.Outputs[0].Path))
+	}
+	return 0, nil
+}
+
+// printed is what --json prints.
+type printed struct {
+	report
+	Seconds      float64 `json:"seconds"`
+	ShuffleBytes int64   `json:"shuffle_bytes"`
+}
+
+func shuffleBytes(result beam.PipelineResult) (sum int64) {
+	if result == nil {
+		return 0
+	}
+	for _, c := range result.Metrics().AllMetrics().Counters() {
+		if c.Name() == kilnbeam.ShuffleCounter {
+			sum += c.Result()
+		}
+	}
+	return sum
+}

@@ -1,0 +1,185 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"golang.org/x/sys/unix"
+
+	"github.com/kiln/kiln/internal/testenv"
+)
+
+// Prism listens on every interface, so the tests run themselves again in a network
+// namespace that has only loopback. There this program also stands in for kiln-beam.
+const (
+	outerNetwork = "KILN_TEST_OUTER_NETWORK" // the namespace that was left
+	asCommand    = "KILN_TEST_AS_COMMAND"    // a file for a worker's process ID
+)
+
+// notIsolated is why Prism must not be started, if it must not.
+var notIsolated error
+
+func TestMain(m *testing.M) {
+	if pidFile := os.Getenv(asCommand); pidFile != "" {
+		if startedBy(os.Args[1:], "provision_endpoint") {
+			check(os.WriteFile(pidFile, []byte(strconv.Itoa(os.Getpid())), 0o600))
+		}
+		main()
+	}
+	notIsolated = isolate()
+	beam.Init()
+	os.Exit(m.Run())
+}
+
+// isolate returns nil in the new namespace. Outside it, it returns only if there can be none.
+func isolate() error {
+	network, err := os.Readlink("/proc/self/ns/net")
+	if err != nil {
+		return err
+	}
+	if outer := os.Getenv(outerNetwork); outer == network {
+		return errors.New("unshare left the network as it was")
+	} else if outer != "" {
+		return raiseLoopback()
+	}
+	flags := "-rn"
+	if os.Geteuid() == 0 {
+		flags = "-n"
+	}
+	if output, err := exec.Command("unshare", flags, "true").CombinedOutput(); err != nil {
+		return fmt.Errorf("unshare %s: %w: %s", flags, err, output)
+	}
+	arguments := append([]string{"unshare", flags, must(os.Executable())}, os.Args[1:]...)
+	return unix.Exec(must(exec.LookPath("unshare")), arguments, append(os.Environ(), outerNetwork+"="+network))
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	if err != nil {
+		return err
+	}
+	request := must(unix.NewIfreq("lo"))
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
+	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request), unix.Close(socket))
+}
+
+func needPrism(t testing.TB) {
+	t.Helper()
+	if notIsolated != nil {
+		testenv.Missing(t, "Prism runs only in a network namespace of its own: %v", notIsolated)
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+// launched is kiln-beam, with Prism inside it and the worker in another process.
+type launched struct {
+	*exec.Cmd
+	dir, pidFile   string
+	stdout, stderr bytes.Buffer
+	status         int
+	printed
+}
+
+func launch(t testing.TB, dir string, args ...string) *launched {
+	t.Helper()
+	needPrism(t)
+	scratch := t.TempDir()
+	l := &launched{dir: dir, pidFile: filepath.Join(scratch, "worker")}
+	l.Cmd = exec.CommandContext(t.Context(), must(os.Executable()), append(args, "-o", dir, "--json", "--backend", "cpu")...)
+	l.Env, l.Stdout, l.Stderr = append(os.Environ(), asCommand+"="+l.pidFile, "TMPDIR="+scratch), &l.stdout, &l.stderr
+	check(l.Start())
+	return l
+}
+
+// worker returns the worker's process ID, or 0 if it has not started.
+func (l *launched) worker() int {
+	text, _ := os.ReadFile(l.pidFile)
+	pid, _ := strconv.Atoi(string(text))
+	return pid
+}
+
+func (l *launched) wait(t testing.TB, status int) *launched {
+	t.Helper()
+	_ = l.Wait()
+	if l.status = l.ProcessState.ExitCode(); l.status != status {
+		t.Fatalf("%q: got the status %d, want %d\n%s%.6000s", l.Args[1:], l.status, status, &l.stdout, &l.stderr)
+	}
+	if l.stdout.Len() > 0 {
+		check(json.Unmarshal(l.stdout.Bytes(), &l.printed))
+	}
+	return l
+}
+
+// finished runs a job that must reach its end, with its worker in a process of its own.
+func finished(t testing.TB, status int, args ...string) *launched {
+	t.Helper()
+	l := launch(t, filepath.Join(t.TempDir(), "out"), args...).wait(t, status)
+	if l.Version != reportVersion || l.worker() == 0 || l.worker() == l.Process.Pid {
+		t.Fatalf("got the report %q from the worker %d\n%s", &l.stdout, l.worker(), &l.stderr)
+	}
+	return l
+}
+
+type problem struct {
+	File         string
+	Record, Line *int
+	Cause        string
+}
+
+func (l *launched) listed(name string) (all []problem) {
+	for line := range bytes.Lines(must(os.ReadFile(filepath.Join(l.dir, name)))) {
+		var p problem
+		check(json.Unmarshal(line, &p))
+		all = append(all, p)
+	}
+	return all
+}
+
+// wantErrors matches each line of the errors, written as "file:record: cause", to a pattern.
+func (l *launched) wantErrors(t *testing.T, patterns ...string) {
+	t.Helper()
+	var got []string
+	for _, p := range l.listed(errorsName) {
+		got = append(got, fmt.Sprintf("%s:%d: %s", filepath.Base(p.File), *cmp.Or(p.Record, new(-1)), p.Cause))
+	}
+	text := strings.Join(got, "\n")
+	if !regexp.MustCompile("^"+strings.Join(patterns, ".*\n")+".*$").MatchString(text) || int(l.Errors) != len(patterns) {
+		t.Errorf("got %d errors:\n%s\nwant:\n%s", l.Errors, text, strings.Join(patterns, "\n"))
+	}
+}
+
+// contents returns the files below a directory, but for hidden ones.
+func contents(dir string) map[string]string {
+	files := map[string]string{}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			files[must(filepath.Rel(dir, path))] = string(must(os.ReadFile(path)))
+		}
+		return nil
+	})
+	return files
+}

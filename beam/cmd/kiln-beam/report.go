@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+
+	kilnbeam "github.com/kiln/kiln/beam"
+	"github.com/kiln/kiln/beam/internal/storage"
+)
+
+func init() {
+	beam.RegisterType(reflect.TypeFor[facts]())
+	beam.RegisterType(reflect.TypeFor[reportFn]())
+	beam.RegisterFunction(sumFacts)
+	beam.RegisterFunction(verdictFacts)
+}
+
+const (
+	reportName, errorsName = "report.json", "errors.jsonl"
+	reportVersion          = 1
+)
+
+type collections = []beam.PCollection
+
+// results is the ends of a pipeline.
+type results struct {
+	written, problems collections
+	facts             beam.PCollection // one, if the command has any
+}
+
+// facts is the part of a report that only some commands have.
+type facts struct {
+	Sum     string `json:"sum,omitempty"`
+	Terms   *int64 `json:"terms,omitempty"`
+	Entries *int64 `json:"entries,omitempty"`
+	Invalid *int64 `json:"invalid,omitempty"`
+}
+
+func sumFacts(sum kilnbeam.Sum) facts {
+	return facts{Sum: "0x" + hex.EncodeToString(sum.Point), Terms: &sum.Terms}
+}
+
+func verdictFacts(invalid kilnbeam.Written, entries int64) facts {
+	return facts{Entries: &entries, Invalid: &invalid.Records}
+}
+
+// report is written after all else, so a directory without one is from a job that did not finish.
+type report struct {
+	Version int                `json:"version"`
+	Command string             `json:"command"`
+	Outputs []kilnbeam.Written `json:"outputs"` // with paths below the directory
+	Errors  int64              `json:"errors"`
+	facts
+}
+
+// finish adds the writing of the errors and the report.
+func (j *job) finish(s beam.Scope, r results) {
+	errs := kilnbeam.WriteProblems(s, beam.Flatten(s, r.problems...), storage.Join(j.dir, errorsName), j.options)
+	if !r.facts.IsValid() {
+		r.facts = beam.Create(s, facts{})
+	}
+	written := beam.Flatten(s, append(r.written, errs)...)
+	beam.ParDo0(s, &reportFn{j.name, j.dir}, beam.Impulse(s), beam.SideInput{Input: r.facts}, beam.SideInput{Input: written})
+}
+
+type reportFn struct{ Command, Dir string }
+
+func (f *reportFn) ProcessElement(ctx context.Context, _ []byte, particular facts, next func(*kilnbeam.Written) bool) error {
+	r := report{Version: reportVersion, Command: f.Command, Outputs: []kilnbeam.Written{}, facts: particular}
+	for w := (kilnbeam.Written{}); next(&w); {
+		if w.Path = strings.TrimPrefix(w.Path, storage.Join(f.Dir, "")); w.Path == errorsName {
+			r.Errors = w.Records
+		} else {
+			r.Outputs = append(r.Outputs, w)
+		}
+	}
+	slices.SortFunc(r.Outputs, func(a, b kilnbeam.Written) int { return cmp.Compare(a.Path, b.Path) })
+	return storage.Write(ctx, storage.Join(f.Dir, reportName), func(w io.Writer) error { return json.NewEncoder(w).Encode(r) })
+}
+
+func (r report) print(w io.Writer, dir string) {
+	switch {
+	case r.Terms != nil:
+		fmt.Fprintf(w, "the sum of %d terms is %s\n", *r.Terms, r.Sum)
+	case r.Entries != nil:
+		fmt.Fprintf(w, "%d of %d signatures valid\n", *r.Entries-*r.Invalid, *r.Entries)
+	default:
+		fmt.Fprintf(w, "files written in %s: %d\n", dir, len(r.Outputs))
+	}
+}

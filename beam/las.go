@@ -1,0 +1,104 @@
+package kilnbeam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+
+	"github.com/kiln/kiln/beam/internal/storage"
+	"github.com/kiln/kiln/formats/las"
+)
+
+func init() { register(packLabels, writeLASFn{}) }
+
+// WriteLAS copies each file of a collection of [Labels] into dir, under its name
+// and ".las", with only the classes changed. LAZ comes out uncompressed.
+//
+// It returns a collection of [Written], and the [Problems] of the files whose
+// point format cannot hold their classes. It holds a byte for each point of a file.
+func WriteLAS(s beam.Scope, labels beam.PCollection, dir string, o Options) (written, problems beam.PCollection) {
+	s = s.Scope("kiln.WriteLAS")
+	groups, stored := shuffle(s, o, beam.ParDo(s, packLabels, labels))
+	return beam.ParDo2(s, &writeLASFn{o, dir}, groups, stored)
+}
+
+// packLabels sends the gaps between indices, which take about a byte each.
+func packLabels(l Labels) parcel {
+	gaps, last, id := make([]int64, len(l.Indices)), int64(0), ""
+	for i, index := range l.Indices {
+		gaps[i], last = index-last, index
+	}
+	if l.Indices = gaps; len(gaps) > 0 {
+		id = fmt.Sprint(gaps[0])
+	}
+	return pack(l, id, l.File.Path)
+}
+
+type writeLASFn struct {
+	Options Options
+	Dir     string
+}
+
+func (f *writeLASFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, emit func(Written), fail func(Problems)) error {
+	defer f.Options.turn()()
+	var file File
+	var classes []uint8
+	var unfit error
+	labelled := 0
+	for _, l := range unpack[Labels](next, stored) {
+		if file, labelled = l.File, labelled+len(l.Indices); classes == nil {
+			classes = make([]uint8, l.FilePoints)
+		}
+		index := int64(0)
+		for i, gap := range l.Indices {
+			index += gap
+			if classes[index] = uint8(l.Classes[i]); l.Classes[i] < 0 || l.Classes[i] > math.MaxUint8 {
+				unfit = errors.New("the model gives classes outside 0 to 255, which LAS cannot hold")
+			}
+		}
+	}
+	if labelled != len(classes) {
+		return fmt.Errorf("kiln: %s: got labels for %d of its %d points", file.Path, labelled, len(classes))
+	}
+	written := Written{storage.Join(f.Dir, file.Name+".las"), int64(labelled)}
+	var err error
+	if unfit == nil {
+		err = storage.Seekable(ctx, file.Path, func(local string) error {
+			return storage.Write(ctx, written.Path, func(w io.Writer) error { return relabel(w, local, classes) })
+		})
+	}
+	if errors.Is(err, las.ErrClass) {
+		unfit = err
+	}
+	switch {
+	case unfit != nil:
+		fail(unreadable(file.Path, unfit))
+	case err != nil:
+		return fmt.Errorf("kiln: writing %s: %w", written.Path, err)
+	default:
+		emit(written)
+	}
+	return nil
+}
+
+func relabel(w io.Writer, source string, classes []uint8) error {
+	err := las.Relabel(w, source, func(n int) ([]int32, error) {
+		if n > len(classes) {
+			return nil, errChanged
+		}
+		labels := make([]int32, n)
+		for i := range labels {
+			labels[i] = int32(classes[i])
+		}
+		classes = classes[n:]
+		return labels, nil
+	})
+	if err == nil && len(classes) > 0 {
+		return errChanged
+	}
+	return err
+}

@@ -1,0 +1,130 @@
+package kilnbeam
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"fmt"
+	"iter"
+	"reflect"
+
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+)
+
+// Everything large goes from one stage to the next as a parcel, through shuffle.
+
+func init() { register(parcel{}, piece{}, addressFn{}) }
+
+// register makes the types of elements and DoFns, and functions, known to workers.
+func register(values ...any) {
+	for _, v := range values {
+		if t := reflect.TypeOf(v); t.Kind() == reflect.Func {
+			beam.RegisterFunction(v)
+		} else {
+			beam.RegisterType(t)
+		}
+	}
+}
+
+// parcel is a value on its way to one or more groups.
+type parcel struct {
+	Groups []string
+	ID     string // unique in each group; values with the same one are copies
+	Data   []byte
+}
+
+// pack uses gob because Beam's schemas reflect on each number of a slice, and widen float32.
+func pack(value any, id string, groups ...string) parcel {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(value); err != nil {
+		panic(err)
+	}
+	return parcel{groups, id, data.Bytes()}
+}
+
+// place is an ID that sorts by name and then by number.
+func place(name string, n int64) string { return fmt.Sprintf("%s\x00%019d", name, n) }
+
+// piece is a parcel in one group: its data, or else its key in the store.
+type piece struct {
+	ID, Key string
+	Data    []byte
+}
+
+// These are the parameters through which a DoFn reads a group.
+type (
+	pieces = func(*piece) bool
+	store  = func(string) func(*[]byte) bool
+)
+
+// shuffle returns the groups, keyed by their names, and the store that goes with them as a side input.
+func shuffle(s beam.Scope, o Options, parcels ...beam.PCollection) (beam.PCollection, beam.SideInput) {
+	s = s.Scope("Shuffle")
+	addressed, stored := beam.ParDo2(s, &addressFn{o.Lookup}, beam.Flatten(s, parcels...))
+	return beam.GroupByKey(s, addressed), beam.SideInput{Input: stored}
+}
+
+// ShuffleCounter names the counter, in the namespace "kiln", of the bytes that
+// stages receive from one another.
+const ShuffleCounter = "shuffle_bytes"
+
+var shuffled = beam.NewCounter("kiln", ShuffleCounter)
+
+type addressFn struct{ Lookup bool }
+
+func (f *addressFn) ProcessElement(ctx context.Context, p parcel, send func(string, piece), keep func(string, []byte)) {
+	shuffled.Inc(ctx, int64(len(p.Data))*int64(len(p.Groups)))
+	sent := piece{ID: p.ID, Data: p.Data}
+	if f.Lookup && len(p.Groups) > 0 {
+		sent = piece{ID: p.ID, Key: fmt.Sprintf("%q%q", p.Groups[0], p.ID)}
+		keep(sent.Key, p.Data)
+	}
+	for _, group := range p.Groups {
+		send(group, sent)
+	}
+}
+
+// unpack yields each value of a group once, with its ID, in no set order. Like
+// Beam's own iterators, it fails the bundle by a panic if the runner's data is broken.
+func unpack[T any](next pieces, stored store) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		seen := map[string]bool{}
+		for p := (piece{}); next(&p); p = (piece{}) {
+			if seen[p.ID] {
+				continue
+			}
+			if seen[p.ID] = true; p.Key != "" {
+				// Reading to the end lets the SDK close the stream.
+				for copies := stored(p.Key); copies(&p.Data); {
+					continue
+				}
+			}
+			var value T
+			if err := gob.NewDecoder(bytes.NewReader(p.Data)).Decode(&value); err != nil {
+				panic(fmt.Errorf("kiln: reading the shuffled value %q: %w", p.ID, err))
+			}
+			if !yield(p.ID, value) {
+				return
+			}
+		}
+	}
+}
+
+// only returns the value of a group that has one.
+func only[T any](next pieces, stored store) (value T) {
+	for _, v := range unpack[T](next, stored) {
+		value = v
+	}
+	return value
+}
+
+// collect reads an iterable side input.
+func collect[T any](next func(*T) bool) (all []T) {
+	for {
+		var value T
+		if !next(&value) {
+			return all
+		}
+		all = append(all, value)
+	}
+}
