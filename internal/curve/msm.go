@@ -18,7 +18,7 @@ const (
 	piecePoints = 1 << 18
 	// tableBytes bounds the memory that a Table spends on multiples.
 	tableBytes = 256 << 20
-	// maxPortable is the most points for which, without IFMA, our MSM beats gnark-crypto's.
+	// maxPortable is the most points for which, without assembly, our MSM beats gnark-crypto's.
 	maxPortable = 1 << 11
 	// maxPortablePrepared is the same for a Table, which beyond it has too few multiples.
 	maxPortablePrepared = 1 << 17
@@ -75,7 +75,7 @@ func (t *Table[P, S]) plan(entries, length, threads int) (width, ranges int, cos
 // If run is less than their number, it is for [Table.Runs] of that many.
 func (g *Group[P, S]) Prepare(h field.Host, all []P, run int) (*Table[P, S], error) {
 	t := &Table[P, S]{g: g, c: g.on(h)}
-	if !h.IFMA && run > maxPortablePrepared {
+	if !h.Assembly() && run > maxPortablePrepared {
 		t.plain = slices.Clone(all)
 		return t, h.Err()
 	}
@@ -248,7 +248,7 @@ func (g *Group[P, S]) MSM(h field.Host, all []P, scalars []S) (sum P, err error)
 	if len(all) == 0 {
 		return sum, h.Err()
 	}
-	if !h.IFMA && len(all) > maxPortable {
+	if !h.Assembly() && len(all) > maxPortable {
 		if err := h.Err(); err != nil {
 			return sum, err
 		}

@@ -138,7 +138,7 @@ func (p wide[E, P]) blocks(a *field.Arena, m Mode, out, in []E) {
 	}
 }
 
-// vector is a pointer to one of gnark-crypto's Vectors.
+// vector is a pointer to a slice with the methods of gnark-crypto's Vectors.
 type vector[E any, V ~[]E] interface {
 	*V
 	Add(x, y V)
@@ -146,7 +146,7 @@ type vector[E any, V ~[]E] interface {
 	ScalarMul(x V, k *E)
 }
 
-// narrow runs a program over a field of one word, on gnark-crypto's vectors.
+// narrow runs a program over a field of one word, on vectors of states.
 type narrow[E any, V ~[]E, P field.Element[E], PV vector[E, V]] struct{ singly[E, P] }
 
 func newNarrow[E any, V ~[]E, P field.Element[E], PV vector[E, V]](p *Instance) runner {

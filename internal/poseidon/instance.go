@@ -16,6 +16,8 @@ import (
 	bnfr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
 	"github.com/consensys/gnark-crypto/field/babybear"
 	"github.com/consensys/gnark-crypto/field/goldilocks"
+
+	vectors "github.com/kiln/kiln/internal/cpu/goldilocks"
 )
 
 // Field is a prime field, with what all its instances share.
@@ -33,7 +35,7 @@ type Field struct {
 var (
 	BN254      = &Field{"bn254", bnfr.Modulus, bnfr.Bytes, 5, 1, newWide[bnfr.Element]}
 	BLS12381   = &Field{"bls12-381", blsfr.Modulus, blsfr.Bytes, 5, 1, newWide[blsfr.Element]}
-	Goldilocks = &Field{"goldilocks", goldilocks.Modulus, goldilocks.Bytes, 7, 4, newNarrow[goldilocks.Element, goldilocks.Vector]}
+	Goldilocks = &Field{"goldilocks", goldilocks.Modulus, goldilocks.Bytes, 7, 4, newNarrow[goldilocks.Element, vectors.Vector]}
 	BabyBear   = &Field{"babybear", babybear.Modulus, babybear.Bytes, 7, 8, newNarrow[babybear.Element, babybear.Vector]}
 )
 

@@ -4,7 +4,7 @@
 // A [Vec] holds blocks of eight lanes. With AVX-512 IFMA a block is one vector
 // for each 52-bit limb, in Montgomery form and below 2p; every operation keeps
 // that bound, so formulas need no analysis of their own. Elsewhere a block is
-// eight of gnark-crypto's elements. Code written on Vecs runs on both.
+// eight of gnark-crypto's elements, with assembly for them where x86 has ADX. Code written on Vecs runs on both.
 //
 // Nothing here is constant-time. Misuse, such as operands of different lengths,
 // is a bug in the caller and panics.
@@ -61,7 +61,7 @@ type kernels struct {
 	gather      func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int, signs uint64)
 	scatter     func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int)
 
-	// These are only with IFMA, for the scalar fields.
+	// These are for the scalar fields: the butterflies with IFMA or ADX, and dot with IFMA.
 	split, splitLazy, join func(m, x, w *uint64, groups, n int)
 	dot                    func(m, z, x, y *uint64, n, zStep, xStep, yStep int, factors *uint64, terms, termStep int)
 }
@@ -86,44 +86,47 @@ type Element[E any] interface {
 
 type fields struct{ blsP, blsP2, blsR, bnP, bnP2, bnR *Field }
 
-func newFields(ifma bool) *fields {
-	blsP, bnP := newPrime[blsfp.Element](blsfp.Modulus(), ifma), newPrime[bnfp.Element](bnfp.Modulus(), ifma)
+func newFields(ifma, adx bool) *fields {
+	blsP, bnP := newPrime[blsfp.Element](blsfp.Modulus(), ifma, adx), newPrime[bnfp.Element](bnfp.Modulus(), ifma, adx)
 	return &fields{
-		blsP, extend[bls12381.E2](blsP, ifma), newPrime[blsfr.Element](blsfr.Modulus(), ifma),
-		bnP, extend[bn254.E2](bnP, ifma), newPrime[bnfr.Element](bnfr.Modulus(), ifma),
+		blsP, extend(blsP), newPrime[blsfr.Element](blsfr.Modulus(), ifma, adx),
+		bnP, extend(bnP), newPrime[bnfr.Element](bnfr.Modulus(), ifma, adx),
 	}
 }
 
 var (
-	portableFields = sync.OnceValue(func() *fields { return newFields(false) })
-	ifmaFields     = sync.OnceValue(func() *fields { return newFields(true) })
+	portableFields = sync.OnceValue(func() *fields { return newFields(false, hasADX) })
+	ifmaFields     = sync.OnceValue(func() *fields { return newFields(true, false) })
 )
 
 // Of returns the field whose elements are E: fp.Element, fr.Element or E2 of
 // either curve. It uses IFMA if ifma is set and the machine has it.
 func Of[E any](ifma bool) *Field {
-	all := portableFields
 	if ifma && hasIFMA {
-		all = ifmaFields
+		return among[E](ifmaFields())
 	}
+	return among[E](portableFields())
+}
+
+func among[E any](all *fields) *Field {
 	switch any((*E)(nil)).(type) {
 	case *blsfp.Element:
-		return all().blsP
+		return all.blsP
 	case *bls12381.E2:
-		return all().blsP2
+		return all.blsP2
 	case *blsfr.Element:
-		return all().blsR
+		return all.blsR
 	case *bnfp.Element:
-		return all().bnP
+		return all.bnP
 	case *bn254.E2:
-		return all().bnP2
+		return all.bnP2
 	case *bnfr.Element:
-		return all().bnR
+		return all.bnR
 	}
 	panic(fmt.Sprintf("field: no field of %T", *new(E)))
 }
 
-func newPrime[E any, P Element[E]](modulus *big.Int, ifma bool) *Field {
+func newPrime[E any, P Element[E]](modulus *big.Int, ifma, adx bool) *Field {
 	words := (modulus.BitLen() + 63) / 64
 	f := &Field{kernels: portableKernels[E, P](), modulus: modulus, degree: 1, words: words, rows: words, invertBlock: invertBlock[E, P]}
 	f.prime, f.limit = f, Digits(modulus, 64, words)
@@ -132,19 +135,19 @@ func newPrime[E any, P Element[E]](modulus *big.Int, ifma bool) *Field {
 		P(&e[0]).SetBigInt(x)
 		return mem.Cast[uint64](e)
 	}
-	if ifma {
+	if f.compose(); ifma {
 		f.useIFMA()
+	} else if adx {
+		f.useADX()
 	}
 	f.zero, f.one = f.Int(big.NewInt(0)), f.Int(big.NewInt(1))
 	return f
 }
 
-func extend[E any, P quadratic[E]](prime *Field, ifma bool) *Field {
+func extend(prime *Field) *Field {
 	f := *prime
 	f.degree, f.words, f.rows = 2, 2*prime.words, 2*prime.rows
-	if f.mul, f.square = prime.mul2, prime.square2; !ifma {
-		f.mul, f.square = portableQuadratic[E, P](prime.words)
-	}
+	f.mul, f.square = prime.mul2, prime.square2
 	f.zero, f.one = f.Int(big.NewInt(0)), f.Int(big.NewInt(1))
 	return &f
 }

@@ -28,10 +28,13 @@ type arithmetic[E any] interface {
 	IsZero() bool
 }
 
-func eachTier(t *testing.T, test func(t *testing.T, ifma bool)) {
-	t.Run("portable", func(t *testing.T) { test(t, false) })
+func eachTier(t *testing.T, test func(t *testing.T, all *fields)) {
+	t.Run("portable", func(t *testing.T) { test(t, newFields(false, false)) })
+	if hasADX {
+		t.Run("adx", func(t *testing.T) { test(t, portableFields()) })
+	}
 	if hasIFMA {
-		t.Run("ifma", func(t *testing.T) { test(t, true) })
+		t.Run("ifma", func(t *testing.T) { test(t, ifmaFields()) })
 	}
 }
 
@@ -60,9 +63,9 @@ func sample[E any](f *Field, rng *rand.Rand, n int) []E {
 
 // checkProgram runs random operations on a few registers, here and in
 // gnark-crypto, so that results in any form become operands.
-func checkProgram[E comparable, P arithmetic[E]](t *testing.T, ifma, roots bool) {
+func checkProgram[E comparable, P arithmetic[E]](t *testing.T, all *fields, roots bool) {
 	const n = 21
-	f, rng, a := Of[E](ifma), rand.New(rand.NewPCG(1, 2)), NewArena()
+	f, rng, a := among[E](all), rand.New(rand.NewPCG(1, 2)), NewArena()
 	defer a.Close()
 	var want [4][]E
 	var got [4]Vec
@@ -150,13 +153,13 @@ func checkProgram[E comparable, P arithmetic[E]](t *testing.T, ifma, roots bool)
 }
 
 func TestArithmeticMatchesGnark(t *testing.T) {
-	eachTier(t, func(t *testing.T, ifma bool) {
-		checkProgram[blsfp.Element](t, ifma, true)
-		checkProgram[bls12381.E2](t, ifma, true)
-		checkProgram[blsfr.Element](t, ifma, false)
-		checkProgram[bnfp.Element](t, ifma, true)
-		checkProgram[bn254.E2](t, ifma, true)
-		checkProgram[bnfr.Element](t, ifma, false)
+	eachTier(t, func(t *testing.T, all *fields) {
+		checkProgram[blsfp.Element](t, all, true)
+		checkProgram[bls12381.E2](t, all, true)
+		checkProgram[blsfr.Element](t, all, false)
+		checkProgram[bnfp.Element](t, all, true)
+		checkProgram[bn254.E2](t, all, true)
+		checkProgram[bnfr.Element](t, all, false)
 	})
 }
 

@@ -11,13 +11,17 @@ import (
 type Host struct {
 	Threads int
 	IFMA    bool
+	ADX     bool         // whether lanes have assembly even without IFMA
 	Stopped func() error // says why work should stop, if it should; may be nil
 }
 
 // NewHost returns the host for a session's instruction set and threads.
 func NewHost(tier cpu.Tier, threads int, stopped func() error) Host {
-	return Host{Threads: max(threads, 1), IFMA: hasIFMA && tier == cpu.AVX512, Stopped: stopped}
+	return Host{Threads: max(threads, 1), IFMA: hasIFMA && tier == cpu.AVX512, ADX: hasADX && tier != cpu.Portable, Stopped: stopped}
 }
+
+// Assembly reports whether lanes beat gnark-crypto's arithmetic on one element at a time.
+func (h Host) Assembly() bool { return h.IFMA || h.ADX }
 
 // Err returns why work should stop, or nil.
 func (h Host) Err() error {

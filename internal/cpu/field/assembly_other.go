@@ -2,6 +2,7 @@
 
 package field
 
-const hasIFMA = false
+const hasIFMA, hasADX = false, false
 
 func (*Field) useIFMA() {}
+func (*Field) useADX()  {}

@@ -1,0 +1,237 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// This unit is the field unit's routines for x86 without IFMA, in MULX and ADX. A
+// block is eight of gnark-crypto's elements, each below p, and p's top bit is clear.
+// The table is p's words, and then −1/p mod 2^64. No branch depends on a value.
+var _ = define(unit{dir: "field", prefix: "words_", emit: func(t tier, decls *bytes.Buffer) {
+	if t.name != "avx2" {
+		return
+	}
+	for _, words := range []int{4, 6} {
+		g := &wordsGen{Context: t.avo, decls: decls, words: words}
+		g.binary("add", g.add)
+		g.binary("sub", g.sub)
+		g.binary("mul", g.mul)
+		g.moves()
+		if words == 4 {
+			g.butterflies()
+		}
+		fmt.Fprintf(decls, "func useWords%d(k *kernels) {\n%s}\n\n", words, &g.list)
+	}
+}})
+
+// wordsGen emits the routines for one size of field.
+type wordsGen struct {
+	*build.Context
+	decls *bytes.Buffer
+	list  bytes.Buffer
+	words int
+	table operand.Mem
+}
+
+func (g *wordsGen) routine(name, params string, body func()) {
+	symbol, signature := fmt.Sprintf("%sWords%d", name, g.words), "(m *uint64, "+params+")"
+	declare(g.decls, symbol, signature)
+	fmt.Fprintf(&g.list, "k.%s = %s\n", name, symbol)
+	g.Function(symbol)
+	g.Attributes(attr.Attribute(0))
+	g.SignatureExpr("func" + signature)
+	g.table = g.pointer("m")
+	body()
+	g.RET()
+}
+
+func (g *wordsGen) arg(name string) reg.Register    { return g.Load(g.Param(name), g.GP64()) }
+func (g *wordsGen) pointer(name string) operand.Mem { return operand.Mem{Base: g.arg(name)} }
+
+func wordAt(element operand.Mem, i int) operand.Mem { return element.Offset(8 * i) }
+
+// repeat emits a loop that runs at least once. Its count is on the stack, as a product needs every register.
+func (g *wordsGen) repeat(label string, count operand.Op, body func()) {
+	left := g.AllocLocal(8)
+	g.MOVQ(count, left)
+	g.Label(label)
+	body()
+	g.DECQ(left)
+	g.JNZ(operand.LabelRef(label))
+}
+
+// lanes emits a loop over a block, which leaves the pointers after it.
+func (g *wordsGen) lanes(body func(), pointers ...operand.Mem) {
+	g.repeat("lane", operand.U32(8), func() {
+		body()
+		for _, p := range pointers {
+			g.ADDQ(operand.U8(8*g.words), p.Base)
+		}
+	})
+}
+
+// nextBlock moves a pointer from the end of a block to the start of the next.
+func (g *wordsGen) nextBlock(p operand.Mem, step string) {
+	g.LEAQ(operand.Mem{Base: p.Base, Index: g.arg(step), Scale: 1, Disp: -64 * g.words}, p.Base)
+}
+
+func (g *wordsGen) binary(name string, op func(z, x, y operand.Mem)) {
+	g.routine(name, fieldParams, func() {
+		z, x, y := g.pointer("z"), g.pointer("x"), g.pointer("y")
+		g.repeat("block", g.arg("n"), func() {
+			g.lanes(func() { op(z, x, y) }, z, x, y)
+			g.nextBlock(z, "zStep")
+			g.nextBlock(x, "xStep")
+			g.nextBlock(y, "yStep")
+		})
+	})
+}
+
+type wordInstruction = func(from, to operand.Op)
+
+// chain emits an instruction for each word of t, the first of which takes no carry.
+func (g *wordsGen) chain(first, rest wordInstruction, from operand.Mem, t number) number {
+	for i, r := range t {
+		first(wordAt(from, i), r)
+		first = rest
+	}
+	return t
+}
+
+func (g *wordsGen) read(x operand.Mem) number {
+	t := make(number, g.words)
+	for i := range t {
+		t[i] = g.GP64()
+	}
+	return g.chain(g.MOVQ, g.MOVQ, x, t)
+}
+
+func (g *wordsGen) write(z operand.Mem, t number) {
+	for i, r := range t {
+		g.MOVQ(r, wordAt(z, i))
+	}
+}
+
+// reduce sets z to t, or to t − p if that does not borrow.
+func (g *wordsGen) reduce(z operand.Mem, t number) {
+	g.write(z, t)
+	g.write(z, g.chain(g.CMOVQCS, g.CMOVQCS, z, g.chain(g.SUBQ, g.SBBQ, g.table, t)))
+}
+
+func (g *wordsGen) add(z, x, y operand.Mem) { g.reduce(z, g.chain(g.ADDQ, g.ADCQ, y, g.read(x))) }
+
+// sub adds p back. As p's top bit is clear, that carries just if x − y borrowed.
+func (g *wordsGen) sub(z, x, y operand.Mem) {
+	t := g.chain(g.SUBQ, g.SBBQ, y, g.read(x))
+	g.write(z, t)
+	g.write(z, g.chain(g.CMOVQCC, g.CMOVQCC, z, g.chain(g.ADDQ, g.ADCQ, g.table, t)))
+}
+
+// addRow adds x·RDX to t, which has a word more than x, and room for the sum.
+func (g *wordsGen) addRow(t number, x operand.Mem) {
+	low, high := g.GP64(), g.GP64()
+	g.XORL(low.As32(), low.As32()) // clears both carries
+	for j := range g.words {
+		g.MULXQ(wordAt(x, j), low, high)
+		g.ADOXQ(low, t[j])
+		g.ADCXQ(high, t[j+1])
+	}
+	g.MOVL(operand.U32(0), low.As32())
+	g.ADOXQ(low, t[g.words])
+}
+
+// mul is Montgomery's product. Each round clears t's lowest word, which becomes its highest.
+func (g *wordsGen) mul(z, x, y operand.Mem) {
+	t, low := number{g.GP64()}, g.GP64()
+	g.MOVQ(y, reg.RDX)
+	for j, add := 0, g.ADDQ; j < g.words; j++ {
+		if t = append(t, g.GP64()); j == 0 {
+			g.MULXQ(x, t[0], t[1])
+			continue
+		}
+		g.MULXQ(wordAt(x, j), low, t[j+1])
+		add(low, t[j])
+		add = g.ADCQ
+	}
+	g.ADCQ(operand.U8(0), t[g.words])
+	for i := range g.words {
+		if i > 0 {
+			g.MOVQ(wordAt(y, i), reg.RDX)
+			g.addRow(t, x)
+		}
+		g.MOVQ(t[0], reg.RDX)
+		g.IMULQ(wordAt(g.table, g.words), reg.RDX)
+		g.addRow(t, g.table)
+		t = append(t[1:], t[0])
+	}
+	g.reduce(z, t[:g.words])
+}
+
+// moves emits gather and scatter, whose references are as in the field unit.
+func (g *wordsGen) moves() {
+	const indexed = "x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int"
+	eachRow := func(body func(x, row operand.Mem, ref reg.Register)) {
+		x, refs := g.pointer("x"), g.pointer("refs")
+		g.repeat("block", g.arg("n"), func() {
+			g.lanes(func() {
+				ref, offset, base := g.GP64(), g.GP64(), g.arg("first")
+				g.MOVL(refs, ref.As32())
+				g.ADDQ(operand.U8(4), refs.Base)
+				g.MOVQ(ref, offset)
+				g.SHRQ(operand.U8(3), offset)
+				g.IMULQ(g.arg("rowStep"), offset)
+				g.TESTL(operand.U32(2), ref.As32())
+				g.CMOVQNE(g.arg("second"), base)
+				g.ADDQ(offset, base)
+				body(x, operand.Mem{Base: base}, ref)
+			}, x)
+			g.nextBlock(x, "xStep")
+		})
+	}
+	g.routine("gather", indexed+", signs uint64", func() {
+		eachRow(func(x, row operand.Mem, ref reg.Register) {
+			t := g.chain(g.SUBQ, g.SBBQ, row, g.read(g.table))
+			g.TESTQ(g.arg("signs"), ref)
+			g.write(x, g.chain(g.CMOVQEQ, g.CMOVQEQ, row, t))
+		})
+	})
+	g.routine("scatter", indexed, func() {
+		eachRow(func(x, row operand.Mem, _ reg.Register) { g.write(row, g.read(x)) })
+	})
+}
+
+// butterflies emits the levels of a transform, as the field unit does.
+func (g *wordsGen) butterflies() {
+	level := func(name string, butterfly func(x, y, w, t operand.Mem)) {
+		g.routine(name, "x, w *uint64, groups, n int", func() {
+			size, t := operand.U32(64*g.words), g.AllocLocal(8*g.words)
+			x, y, w := g.pointer("x"), operand.Mem{Base: g.GP64()}, g.pointer("w")
+			g.repeat("group", g.arg("groups"), func() {
+				g.IMUL3Q(size, g.arg("n"), y.Base)
+				g.ADDQ(x.Base, y.Base)
+				g.repeat("pair", g.arg("n"), func() {
+					g.lanes(func() { butterfly(x, y, w, t) }, x, y, w)
+					g.SUBQ(size, w.Base)
+				})
+				g.MOVQ(y.Base, x.Base)
+				g.ADDQ(size, w.Base)
+			})
+		})
+	}
+	level("split", func(x, y, w, t operand.Mem) {
+		g.mul(t, y, w)
+		g.sub(y, x, t)
+		g.add(x, x, t)
+	})
+	level("join", func(x, y, w, t operand.Mem) {
+		g.sub(t, x, y)
+		g.add(x, x, y)
+		g.mul(y, t, w)
+	})
+}
