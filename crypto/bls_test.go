@@ -26,7 +26,7 @@ type blsInput struct {
 }
 
 func TestBLSVectors(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		verdicts := func(name string, verify func(in blsInput) error) {
 			eachVector(t, "eth-bls/"+name+".json", func(t *testing.T, in blsInput, want bool) {
 				if err := verify(in); (err == nil) != want {
@@ -110,7 +110,7 @@ func shifted[P any, PP gnarkPoint[P, fr.Element]](data []byte, by P) []byte {
 }
 
 func TestBatchListsExactlyTheInvalidEntries(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		rng, n := rand.New(rand.NewPCG(6, 6)), shortOr(6, 37)
 		offG1, outsideG1 := strayPoints[bls12381.G1Affine, fr.Element](t, groupFactsOf[bls12381.G1Affine](true, false), curve.BLSG1.Generator())
 		offG2, outsideG2 := strayPoints[bls12381.G2Affine, fr.Element](t, groupFactsOf[bls12381.G2Affine](true, true), curve.BLSG2.Generator())
@@ -167,7 +167,7 @@ func TestBatchListsExactlyTheInvalidEntries(t *testing.T) {
 }
 
 func TestErrorsThatCancelAreFound(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		for _, shape := range shortOr([][2]int{{2, 1}}, [][2]int{{2, 1}, {2, 2}, {12, 1}, {12, 12}}) {
 			b, last := signBatch(c, shape[0], shape[1]), shape[0]-1
 			sum, offset := mustGet(c.BLSAggregate(b.signatures)), curve.BLSG2.Generator()
@@ -182,7 +182,7 @@ func TestErrorsThatCancelAreFound(t *testing.T) {
 }
 
 func TestSetsOfManyKeys(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		n := shortOr(3, 40)
 		b := signBatch(c, n, 1)
 		keys := mustGet(c.BLSParsePublicKeys(b.keys))

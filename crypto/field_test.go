@@ -40,7 +40,7 @@ func checkField[E comparable, P field.Element[E]](t *testing.T, f crypto.Field[E
 }
 
 func TestFieldsMatchGnark(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		checkField(t, c.BLS12381Fp())
 		checkField(t, c.BLS12381Fr().Field)
 		checkField(t, c.BN254Fp())
@@ -77,7 +77,7 @@ func checkFFT[E comparable, P field.Element[E]](t *testing.T, f crypto.ScalarFie
 }
 
 func TestFFTMatchesGnark(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		checkFFT(t, c.BLS12381Fr(), func(x []blsfr.Element, coset bool) {
 			blsfft.NewDomain(uint64(len(x))).FFT(x, blsfft.DIF, map[bool][]blsfft.Option{true: {blsfft.OnCoset()}}[coset]...)
 		})

@@ -66,7 +66,8 @@ func (b *Bases[P, S]) Len() int {
 
 // Prepare returns bases for [Group.PreparedMSM] from at most 2²⁶ points of the
 // group, which it neither checks nor keeps. They take up to 512 bytes a point,
-// and as many multiples of the points as pay and fit in 256 MiB.
+// and as many multiples of the points as pay and fit in 256 MiB. A GPU keeps a
+// copy of the points until its session ends or the bases are collected.
 func (g Group[P, S]) Prepare(points []P) (_ *Bases[P, S], err error) {
 	defer wrap(&err, "Prepare")
 	if err := g.c.usable(); err != nil {

@@ -185,7 +185,7 @@ func TestKZGStopsWithItsContext(t *testing.T) {
 }
 
 func TestSchemesMatchGnark(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		rng, n := rand.New(rand.NewPCG(11, 11)), shortOr(4, 50)
 		srs, p := mustGet(blskzg.NewSRS(uint64(n), big.NewInt(1234))), randomElements[fr.Element](rng, n+1)
 		scheme, z := mustGet(c.BLS12381KZG(srs.Pk.G1, srs.Vk.G2)), p[n]

@@ -107,7 +107,7 @@ func TestKZGProverVectors(t *testing.T) {
 	if testing.Short() {
 		t.Skip("prepares the whole setup")
 	}
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		k := c.KZG()
 		kzgVectors(t, "blob_to_kzg_commitment.json", func(in typedInput, want hexBytes) (bool, error) {
 			got, err := k.BlobToKZGCommitment(in.blobs[0], 0)
@@ -137,7 +137,7 @@ func TestKZGProverVectors(t *testing.T) {
 }
 
 func TestKZGVerifierVectors(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		k := c.KZG()
 		verdicts := func(name string, verify func(in typedInput) error) {
 			kzgVectors(t, name, func(in typedInput, want bool) (bool, error) {

@@ -182,7 +182,7 @@ func checkEncodings[P comparable, S any, PP gnarkPoint[P, S]](t *testing.T, g cr
 }
 
 func TestOnlyPointsOfTheGroupAreAccepted(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		checkEncodings(t, c.BLS12381G1(), true, false)
 		checkEncodings(t, c.BLS12381G2(), true, true)
 		checkEncodings(t, c.BN254G1(), false, false)
@@ -248,7 +248,7 @@ func checkHashSuite[P comparable](t *testing.T, name string, hash func(messages 
 }
 
 func TestHashToCurveVectors(t *testing.T) {
-	eachArithmetic(t, func(t *testing.T, c *crypto.Crypto) {
+	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		checkHashSuite(t, "G1_XMD_SHA-256_SSWU_RO", c.BLS12381G1().HashToCurve)
 		checkHashSuite(t, "G1_XMD_SHA-256_SSWU_NU", c.BLS12381G1().EncodeToCurve)
 		checkHashSuite(t, "G2_XMD_SHA-256_SSWU_RO", c.BLS12381G2().HashToCurve)

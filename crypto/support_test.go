@@ -17,6 +17,8 @@ import (
 	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/internal/gputest"
+	"github.com/kiln/kiln/internal/optest"
 	"github.com/kiln/kiln/internal/testenv"
 	"github.com/kiln/kiln/tensor"
 )
@@ -50,6 +52,34 @@ func eachArithmetic(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
 		test(t, crypto.New(cpuSession(t, tensor.WithInstructionSet(string(cpu.Portable)))))
 	})
 }
+
+// eachGPU runs a test on a strict session of WebGPU, and with KILN_FULL=1 also on
+// the slower stand-ins for CUDA and Metal. The test must launch a kernel.
+func eachGPU(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
+	t.Run("gpu", func(t *testing.T) {
+		optest.SkipGPU(t)
+		drivers := []gputest.Driver{gputest.WebGPU(t)}
+		if full() {
+			drivers = append(drivers, gputest.NewCUDA(t, 90).Driver, gputest.MSL(t))
+		}
+		for _, d := range drivers {
+			t.Run(d.Name, func(t *testing.T) {
+				s := optest.On(t, d)
+				if test(t, crypto.New(s)); s.Stats().Launches == 0 {
+					t.Error("nothing ran on the GPU")
+				}
+			})
+		}
+	})
+}
+
+// everywhere is eachArithmetic and eachGPU.
+func everywhere(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
+	eachArithmetic(t, test)
+	eachGPU(t, test)
+}
+
+func full() bool { return os.Getenv("KILN_FULL") == "1" }
 
 // shortOr returns the first value in a short run, and otherwise the second.
 func shortOr[T any](short, long T) T {

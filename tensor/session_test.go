@@ -209,3 +209,11 @@ func TestClosedSession(t *testing.T) {
 		x.Close()
 	})
 }
+
+func TestOwns(t *testing.T) {
+	s, other := optest.Session(t), optest.Session(t)
+	x := tensor.FromSlice(s.Scope(), []float32{1})
+	if !s.WithContext(t.Context()).Owns(x) || other.Owns(x) || s.Owns(nil) || s.Owns(tensor.Failed(tensor.ErrShape)) {
+		t.Error("want only the handles of a tensor's session to own it")
+	}
+}

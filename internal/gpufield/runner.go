@@ -5,13 +5,12 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-const (
-	// fileWords bounds a file by what every WebGPU device can bind.
-	fileWords = 128 << 20 / 4
-	// launchLength bounds the instructions in a launch. That keeps it short for a
-	// display's watchdog, and its loops within the 65,535 rounds that lavapipe allows.
-	launchLength = 4096
-)
+// fileWords bounds a file by what every WebGPU device can bind.
+var fileWords = 128 << 20 / 4
+
+// launchLength bounds the instructions in a launch. That keeps it short for a
+// display's watchdog, and its loops within the 65,535 rounds that lavapipe allows.
+const launchLength = 4096
 
 // Runner launches kernels that have a [Machine], during one call of an op.
 type Runner struct {
