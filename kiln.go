@@ -16,6 +16,9 @@ import (
 	_ "github.com/kiln/kiln/umap" // registers its ops, and those of knn
 )
 
+// Version is the release of kiln that this is, or that it leads to.
+const Version = "0.1.0"
+
 // Session runs ops on one back end. It has every method of [tensor.Session].
 type Session struct{ *tensor.Session }
 

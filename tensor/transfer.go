@@ -21,6 +21,29 @@ func Wrap[T Element](s *Session, values []T, shape ...int) *Tensor {
 	return s.load("Wrap", ArrayOf(values, shape...), true)
 }
 
+// WrapArray is [Wrap] for an array of any type.
+func (s *Session) WrapArray(a Array) *Tensor { return s.load("WrapArray", a, true) }
+
+// IsWrapped reports whether t's elements are a caller's own memory, as after [Wrap].
+func (t *Tensor) IsWrapped() bool { return t.Err() == nil && t.store.wrapped }
+
+// View is [Tensor.Array] without the copy, once the elements are on the host. They
+// are valid until t is closed or updated in place, and must not be changed.
+func (t *Tensor) View() (Array, error) {
+	if t != nil && t.err != nil {
+		return Array{}, t.err
+	}
+	if err := t.pin(); err != nil {
+		return Array{}, prefixed("", err)
+	}
+	defer t.unpin()
+	data, err := t.store.onHost()
+	if err != nil {
+		return Array{}, prefixed("", err)
+	}
+	return Array{Spec{t.spec.DType, t.Shape()}, data}, nil
+}
+
 // FromArray returns a tensor that holds a copy of a.
 func (s *Session) FromArray(a Array) *Tensor { return s.load("FromArray", a, false) }
 

@@ -1,6 +1,7 @@
 package umap
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kiln/kiln/formats/safetensors"
 	"github.com/kiln/kiln/internal/atomicfile"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
@@ -76,11 +78,34 @@ func Load(path string) (*Model, error) {
 	if err != nil {
 		return nil, named("Load", err)
 	}
-	m, err := restore(text, &stored{arrays: arrays})
-	if err != nil {
+	m := new(Model)
+	if err := m.restore(text, &stored{arrays: arrays}); err != nil {
 		return nil, named("Load", fmt.Errorf("%s: %w: %w", path, ErrFormat, err))
 	}
 	return m, nil
+}
+
+// MarshalBinary returns the model as safetensors.
+func (m *Model) MarshalBinary() ([]byte, error) {
+	var data bytes.Buffer
+	err := m.Write(&data, Safetensors)
+	return data.Bytes(), err
+}
+
+// UnmarshalBinary reads safetensors into a zero Model.
+func (m *Model) UnmarshalBinary(data []byte) error {
+	if m == nil || m.Columns() > 0 {
+		return named("UnmarshalBinary", fmt.Errorf("want a zero Model to fill: %w", tensor.ErrArgument))
+	}
+	arrays, metadata, err := safetensors.Decode(slices.Clone(data))
+	if err == nil {
+		err = m.restore(metadata[headerKey], &stored{arrays: arrays})
+	}
+	if err != nil {
+		*m = Model{}
+		return named("UnmarshalBinary", fmt.Errorf("%w: %w", ErrFormat, err))
+	}
+	return nil
 }
 
 // stored hands out a file's arrays, and remembers the first that is not as it should be.
@@ -103,26 +128,26 @@ func take[T float32 | float64 | int32](s *stored, name string, shape ...int) []T
 	return tensor.Elements[T](a)
 }
 
-func restore(text string, s *stored) (*Model, error) {
+func (m *Model) restore(text string, s *stored) error {
 	var version struct{ Version int }
 	if err := json.Unmarshal([]byte(text), &version); err != nil || version.Version != formatVersion {
-		return nil, cmp.Or(err, fmt.Errorf("got version %d, and this kiln reads version %d", version.Version, formatVersion))
+		return cmp.Or(err, fmt.Errorf("got version %d, and this kiln reads version %d", version.Version, formatVersion))
 	}
 	var h header
 	if err := json.Unmarshal([]byte(text), &h); err != nil {
-		return nil, err
+		return err
 	}
-	m := &Model{settings: h.Settings, sparse: h.Sparse, components: h.Components, warnings: h.Warnings}
+	*m = Model{settings: h.Settings, sparse: h.Sparse, components: h.Components, warnings: h.Warnings}
 	m.means = take[float64](s, "means", tensor.Dynamic)
 	m.deviations = take[float64](s, "deviations", len(m.means))
 	if err := cmp.Or(s.err, m.settings.check()); err != nil {
-		return nil, err
+		return err
 	}
 	if m.Columns() == 0 || m.ColumnNames() != nil && len(m.ColumnNames()) != m.Columns() || m.settings.A == 0 || m.settings.B == 0 {
-		return nil, fmt.Errorf("got %d columns, %d names and the curve %v, %v", m.Columns(), len(m.ColumnNames()), m.settings.A, m.settings.B)
+		return fmt.Errorf("got %d columns, %d names and the curve %v, %v", m.Columns(), len(m.ColumnNames()), m.settings.A, m.settings.B)
 	}
 	if !m.IsParametric() {
-		return m, m.restoreClassic(s)
+		return m.restoreClassic(s)
 	}
 	m.layers, m.losses = map[string]tensor.Array{}, take[float64](s, "losses", tensor.Dynamic)
 	for layer, widths := 0, m.widths(); layer+1 < len(widths); layer++ {
@@ -131,7 +156,7 @@ func restore(text string, s *stored) (*Model, error) {
 		take[float32](s, networkPrefix+bias, widths[layer+1])
 		m.layers[weight], m.layers[bias] = s.arrays[networkPrefix+weight], s.arrays[networkPrefix+bias]
 	}
-	return m, s.err
+	return s.err
 }
 
 func (m *Model) restoreClassic(s *stored) (err error) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/kiln/kiln"
 	"github.com/kiln/kiln/internal/atomicfile"
 	"github.com/kiln/kiln/internal/segment"
 )
@@ -91,9 +92,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return exitBadInput
 }
 
+// version adds the module's own version, which names the commit, if that says more.
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") && info.Main.Version != "v"+kiln.Version {
+		return fmt.Sprintf("%s (%s)", kiln.Version, info.Main.Version)
 	}
-	return "(devel)"
+	return kiln.Version
 }

@@ -6,13 +6,13 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/kiln/kiln/formats/npy"
 	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/internal/attrs"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -48,9 +48,9 @@ func (c *runCommand) Run(e *environment) error {
 	if err != nil {
 		return fmt.Errorf("%w (see kiln ops)", err)
 	}
-	attrs, err := parseAttrs(op, c.Attr)
+	settings, err := attrs.Parse(op, c.Attr)
 	if err != nil {
-		return err
+		return fmt.Errorf("--attr: %w", err)
 	}
 	if c.Repeat < 1 {
 		return fmt.Errorf("--repeat: got %d, want 1 or more", c.Repeat)
@@ -77,7 +77,7 @@ func (c *runCommand) Run(e *environment) error {
 	var fallbacks int64
 	for round := range c.Repeat {
 		var seconds float64
-		if seconds, values, err = runOnce(s, op, attrs, arrays, round == c.Repeat-1); err != nil {
+		if seconds, values, err = runOnce(s, op, settings, arrays, round == c.Repeat-1); err != nil {
 			return err
 		}
 		if best = min(best, seconds); round == 0 {
@@ -160,50 +160,4 @@ func writeArrays(paths []string, arrays []tensor.Array) error {
 		files = append(files, atomicfile.File{Path: path, Write: func(w io.Writer) error { return npy.Write(w, arrays[i]) }})
 	}
 	return atomicfile.WriteAll(files...)
-}
-
-// parseAttrs leaves names that the op does not have for the op to refuse.
-func parseAttrs(op *tensor.Op, settings []string) (tensor.Attrs, error) {
-	attrs := tensor.Attrs{}
-	for _, setting := range settings {
-		name, text, ok := strings.Cut(setting, "=")
-		if _, repeated := attrs[name]; !ok || repeated {
-			return nil, fmt.Errorf("--attr: got %q, want NAME=VALUE with each name once", setting)
-		}
-		attrs[name] = text
-		if i := slices.IndexFunc(op.Attrs, func(a tensor.Attr) bool { return a.Name == name }); i >= 0 {
-			var err error
-			if attrs[name], err = parseLike(op.Attrs[i].Default, text); err != nil {
-				return nil, fmt.Errorf("--attr %s: got %q, want %T", name, text, op.Attrs[i].Default)
-			}
-		}
-	}
-	return attrs, nil
-}
-
-func parseLike(model any, text string) (any, error) {
-	switch model.(type) {
-	case bool:
-		return strconv.ParseBool(text)
-	case int:
-		return strconv.Atoi(text)
-	case uint64:
-		if hex, ok := strings.CutPrefix(text, "0x"); ok {
-			return strconv.ParseUint(hex, 16, 64)
-		}
-		return strconv.ParseUint(text, 10, 64)
-	case float64:
-		return strconv.ParseFloat(text, 64)
-	case []int:
-		list := []int{}
-		for field := range strings.FieldsFuncSeq(strings.Trim(text, "[]()"), func(r rune) bool { return r == ',' || r == ' ' }) {
-			n, err := strconv.Atoi(field)
-			if err != nil {
-				return nil, err
-			}
-			list = append(list, n)
-		}
-		return list, nil
-	}
-	return text, nil
 }

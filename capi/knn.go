@@ -1,0 +1,112 @@
+package main
+
+// #include "support.h"
+import "C"
+
+import "github.com/kiln/kiln/knn"
+
+//export kiln_matrix_dense
+func kiln_matrix_dense(values *C.const_float, rows, columns C.size_t, out **C.kiln_matrix) C.kiln_status {
+	return create(out, func() any {
+		return must(knn.Dense(borrow[float32]("values", values, rows, columns), count("columns", columns)))
+	})
+}
+
+//export kiln_matrix_csr
+func kiln_matrix_csr(offsets *C.const_int64, indices *C.const_int32, values *C.const_float, n, rows, columns C.size_t, out **C.kiln_matrix) C.kiln_status {
+	return create(out, func() any {
+		starts := ints("offsets", offsets, C.size_t(count("rows", rows)+1))
+		return must(knn.CSR(starts, borrow[int32]("indices", indices, n), borrow[float32]("values", values, n), count("columns", columns)))
+	})
+}
+
+//export kiln_matrix_free
+func kiln_matrix_free(h *C.kiln_matrix) C.kiln_status { return free[*knn.Matrix](h, nil) }
+
+func metricOf(name string) knn.Metric { return must(knn.ParseMetric(name)) }
+
+// methodOf returns the options that say how hard to search.
+func methodOf(o *options) (chosen []knn.Option) {
+	pass(o, &chosen, "exact", func(exact bool) knn.Option {
+		return map[bool]knn.Option{true: knn.Exact(), false: knn.Approximate()}[exact]
+	})
+	pass(o, &chosen, "effort", knn.WithEffort)
+	return chosen
+}
+
+func withMetric(name string) knn.Option { return knn.WithMetric(metricOf(name)) }
+
+//export kiln_index_create
+func kiln_index_create(sh *C.kiln_session, rows *C.kiln_matrix, k C.size_t, list *C.option, out **C.kiln_index) C.kiln_status {
+	return create(out, func() any {
+		s, o := sessionOf(sh), optionsOf(list)
+		chosen := append(methodOf(o), knn.WithSession(s.root))
+		pass(o, &chosen, "metric", withMetric)
+		pass(o, &chosen, "seed", knn.WithSeed)
+		o.done()
+		return must(knn.NewIndex(s.ctx, get[*knn.Matrix]("rows", rows), count("k", k), chosen...))
+	})
+}
+
+//export kiln_index_graph
+func kiln_index_graph(h *C.kiln_index, k *C.size_t, indices, distances **C.kiln_buffer) C.kiln_status {
+	return guard(func() {
+		result("indices", indices)
+		result("distances", distances)
+		graph := get[*knn.Index]("index", h).Neighbors()
+		*result("k", k) = C.size_t(graph.K)
+		put(indices, newBuffer(graph.Indices))
+		put(distances, newBuffer(graph.Distances))
+	})
+}
+
+// neighborOutputs checks the arrays for some queries' neighbours, and returns what fills them.
+func neighborOutputs(queries *knn.Matrix, k C.size_t, indices *C.int32_t, distances *C.float, capacity C.size_t) func(*knn.Neighbors, error) {
+	need := count("k", C.size_t(queries.Rows()), k)
+	rows, lengths := output[int32]("indices", indices, capacity, need), output[float32]("distances", distances, capacity, need)
+	return func(found *knn.Neighbors, err error) {
+		check(err)
+		copy(rows, found.Indices)
+		copy(lengths, found.Distances)
+	}
+}
+
+//export kiln_index_query
+func kiln_index_query(sh *C.kiln_session, h *C.kiln_index, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
+	return guard(func() {
+		s, o, queries := sessionOf(sh), optionsOf(list), get[*knn.Matrix]("queries", qh)
+		chosen, fill := append(methodOf(o), knn.WithSession(s.root)), neighborOutputs(queries, k, indices, distances, capacity)
+		o.done()
+		fill(get[*knn.Index]("index", h).Query(s.ctx, queries, int(k), chosen...))
+	})
+}
+
+//export kiln_knn_search
+func kiln_knn_search(sh *C.kiln_session, rows, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
+	return guard(func() {
+		s, o, queries := sessionOf(sh), optionsOf(list), get[*knn.Matrix]("queries", qh)
+		chosen, fill := []knn.Option{knn.WithSession(s.root)}, neighborOutputs(queries, k, indices, distances, capacity)
+		pass(o, &chosen, "metric", withMetric)
+		o.done()
+		fill(knn.Search(s.ctx, get[*knn.Matrix]("rows", rows), queries, int(k), chosen...))
+	})
+}
+
+//export kiln_index_save
+func kiln_index_save(h *C.kiln_index, path *C.const_char) C.kiln_status {
+	return guard(func() { checkWritten(get[*knn.Index]("index", h).Save(text("path", path))) })
+}
+
+func checkWritten(err error) {
+	if err != nil {
+		fail(C.KILN_ERR_FILE, "%v", err)
+	}
+}
+
+//export kiln_index_load
+func kiln_index_load(path *C.const_char, out **C.kiln_index) C.kiln_status {
+	return create(out, func() any { return must(knn.LoadIndex(text("path", path))) })
+}
+
+//export kiln_index_free
+func kiln_index_free(h *C.kiln_index) C.kiln_status { return free[*knn.Index](h, nil) }

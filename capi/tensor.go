@@ -1,0 +1,196 @@
+package main
+
+// #include "support.h"
+import "C"
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/kiln/kiln/internal/attrs"
+	"github.com/kiln/kiln/ml"
+	"github.com/kiln/kiln/tensor"
+)
+
+// The C constants are the Go ones.
+var _ = [1]int{}[(C.KILN_FLOAT32-tensor.Float32)|(C.KILN_INT8-tensor.Int8)|(C.KILN_BOOL-tensor.Bool)|(C.KILN_MAX_RANK-tensor.MaxRank)]
+
+type tensorHandle struct {
+	pins
+	*tensor.Tensor
+	borrowed []byte // the caller's memory, if the tensor wraps it
+}
+
+func newTensor(t *tensor.Tensor) *tensorHandle {
+	check(t.Err())
+	return &tensorHandle{Tensor: t}
+}
+
+func tensorOf(name string, h *C.kiln_tensor) *tensor.Tensor {
+	return get[*tensorHandle](name, h).Tensor
+}
+
+func optionalTensor(name string, h *C.kiln_tensor) *tensor.Tensor {
+	if h == nil {
+		return nil
+	}
+	return tensorOf(name, h)
+}
+
+// unborrowed returns a tensor of the caller's to close, with the same elements in memory of kiln's own.
+func unborrowed(s *tensor.Session, name string, h *C.kiln_tensor) *tensor.Tensor {
+	t := get[*tensorHandle](name, h)
+	if t.borrowed != nil {
+		return s.FromArray(must(t.View()))
+	}
+	return s.Keep(t.Tensor)
+}
+
+func arrayOf(dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t) tensor.Array {
+	if dtype < C.KILN_FLOAT32 || dtype > C.KILN_BOOL {
+		fail(C.KILN_ERR_DTYPE, "got the element type %d, want %d to %d", dtype, C.KILN_FLOAT32, C.KILN_BOOL)
+	}
+	if rank > tensor.MaxRank {
+		fail(C.KILN_ERR_SHAPE, "got %d axes, want at most %d", rank, tensor.MaxRank)
+	}
+	return tensor.Array{Spec: tensor.Spec{DType: tensor.DType(dtype), Shape: ints("shape", shape, rank)}, Data: borrow[byte]("data", (*byte)(data), size)}
+}
+
+//export kiln_tensor_create
+func kiln_tensor_create(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data C.const_data, size C.size_t, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any {
+		a := arrayOf(dtype, shape, rank, unsafe.Pointer(data), size)
+		if uintptr(data)%uintptr(a.DType.Size()) != 0 {
+			a.Data = newBuffer(a.Data).data
+		}
+		return newTensor(sessionOf(s).FromArray(a))
+	})
+}
+
+//export kiln_tensor_wrap
+func kiln_tensor_wrap(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any {
+		a := arrayOf(dtype, shape, rank, data, size)
+		t := newTensor(sessionOf(s).WrapArray(a))
+		t.borrowed = a.Data
+		return t
+	})
+}
+
+//export kiln_tensor_describe
+func kiln_tensor_describe(h *C.kiln_tensor, dtype *C.kiln_dtype, shape *C.int64_t, capacity C.size_t, rank *C.size_t) C.kiln_status {
+	return guard(func() {
+		t := tensorOf("tensor", h)
+		check(t.Err())
+		*result("dtype", dtype), *result("rank", rank) = C.kiln_dtype(t.DType()), C.size_t(t.Rank())
+		for axis, lengths := 0, output[int64]("shape", shape, capacity, t.Rank()); axis < len(lengths); axis++ {
+			lengths[axis] = int64(t.Dim(axis))
+		}
+	})
+}
+
+//export kiln_tensor_read
+func kiln_tensor_read(h *C.kiln_tensor, data unsafe.Pointer, capacity C.size_t) C.kiln_status {
+	return guard(func() {
+		elements := must(tensorOf("tensor", h).View()).Data
+		copy(output[byte]("data", (*byte)(data), capacity, len(elements)), elements)
+	})
+}
+
+//export kiln_tensor_data
+func kiln_tensor_data(h *C.kiln_tensor, data *unsafe.Pointer, size *C.size_t) C.kiln_status {
+	return guard(func() {
+		t := get[*tensorHandle]("tensor", h)
+		t.lend(must(t.View()).Data, data, size)
+	})
+}
+
+//export kiln_tensor_free
+func kiln_tensor_free(h *C.kiln_tensor) C.kiln_status {
+	return free(h, func(t *tensorHandle) {
+		t.Close()
+		t.release()
+	})
+}
+
+//export kiln_op_list
+func kiln_op_list(out **C.kiln_buffer) C.kiln_status {
+	return create(out, func() any {
+		var list []map[string]any
+		for _, op := range tensor.Ops() {
+			names := []string{}
+			for _, a := range op.Attrs {
+				names = append(names, a.Name)
+			}
+			list = append(list, map[string]any{
+				"name": op.Name, "doc": op.Doc, "inputs": append([]string{}, op.Inputs...), "optional": op.Optional, "variadic": op.Variadic,
+				"updates": append([]int{}, op.Updates...), "outputs": append([]string{}, op.Outputs...), "attrs": names,
+			})
+		}
+		return jsonBuffer(list)
+	})
+}
+
+//export kiln_op_run
+func kiln_op_run(sh *C.kiln_session, name *C.const_char, list *C.option, inputs *C.tensor_input, inputCount C.size_t, outputs **C.kiln_tensor, capacity C.size_t, n *C.size_t) C.kiln_status {
+	return guard(func() {
+		s, op := sessionOf(sh), must(tensor.Lookup(text("name", name)))
+		*result("count", n) = C.size_t(len(op.Outputs))
+		// The outputs' array may be the inputs' too.
+		given, results := slices.Clone(borrow[uintptr]("inputs", inputs, inputCount)), output[uintptr]("outputs", outputs, capacity, len(op.Outputs))
+		clear(results)
+		in := make([]*tensor.Tensor, len(given))
+		for i, h := range given {
+			if h != 0 {
+				in[i] = get[*tensorHandle]("an input", h).Tensor
+			}
+		}
+		made := must(s.Run(op, must(attrs.Parse(op, settings(list))), in...))
+		for i, t := range made {
+			if t.IsWrapped() { // an op that had nothing to do
+				made[i] = s.FromArray(must(t.View()))
+				t.Close()
+			}
+			check(made[i].Err())
+		}
+		for i, t := range made {
+			put(&results[i], newTensor(t))
+		}
+	})
+}
+
+//export kiln_matmul
+func kiln_matmul(s *C.kiln_session, a, b *C.kiln_tensor, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any { return newTensor(sessionOf(s).MatMul(tensorOf("a", a), tensorOf("b", b))) })
+}
+
+//export kiln_attention
+func kiln_attention(s *C.kiln_session, q, k, v, mask *C.kiln_tensor, causal C.int32_t, scale C.double, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any {
+		o := ml.AttentionOptions{Causal: causal != 0, Mask: optionalTensor("mask", mask), Scale: float64(scale)}
+		return newTensor(ml.New(sessionOf(s).Session).Attention(tensorOf("q", q), tensorOf("k", k), tensorOf("v", v), o))
+	})
+}
+
+func quantizedOf(blocks *C.kiln_tensor, format *C.const_char) *ml.Quantized {
+	return ml.QuantizedFromBlocks(tensorOf("blocks", blocks), ml.Format(text("format", format)))
+}
+
+//export kiln_quantize
+func kiln_quantize(s *C.kiln_session, weights *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any {
+		return newTensor(ml.New(sessionOf(s).Session).Quantize(tensorOf("weights", weights), ml.Format(text("format", format))).Blocks())
+	})
+}
+
+//export kiln_dequantize
+func kiln_dequantize(s *C.kiln_session, blocks *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any { return newTensor(ml.New(sessionOf(s).Session).Dequantize(quantizedOf(blocks, format))) })
+}
+
+//export kiln_quantized_matmul
+func kiln_quantized_matmul(s *C.kiln_session, x, blocks *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any {
+		return newTensor(ml.New(sessionOf(s).Session).QuantizedMatMul(tensorOf("x", x), quantizedOf(blocks, format)))
+	})
+}

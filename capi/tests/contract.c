@@ -1,0 +1,190 @@
+/* Holds libkiln to the rules in accel.h. It is both C99 and C++17. The Python tests cover each domain's results. */
+#define _POSIX_C_SOURCE 200809L
+#include <kiln/backend.h>
+#include <kiln/crypto.h>
+#include <kiln/fhe.h>
+#include <kiln/sparse.h>
+#include <kiln/umap.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void expect(int holds, const char *what, int line) {
+  if (holds) return;
+  fprintf(stderr, "contract.c:%d: %s (last error: %s)\n", line, what, kiln_last_error());
+  exit(1);
+}
+
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+#define OK(call) EXPECT((call) == KILN_OK)
+#define FAILS(status, words, call) EXPECT((call) == (status) && strstr(kiln_last_error(), words) != NULL)
+
+static kiln_session *session;
+static const int64_t two_by_two[] = {2, 2};
+
+static kiln_tensor *square(float scale) {
+  const float values[] = {scale, 2 * scale, 3 * scale, 4 * scale};
+  kiln_tensor *t;
+  OK(kiln_tensor_create(session, KILN_FLOAT32, two_by_two, 2, values, sizeof values, &t));
+  return t;
+}
+
+static void multiply(float scale) {
+  kiln_tensor *a = square(1), *b = square(scale), *c;
+  float got[4];
+  OK(kiln_matmul(session, a, b, &c));
+  OK(kiln_tensor_read(c, got, sizeof got));
+  EXPECT(got[0] == 7 * scale && got[1] == 10 * scale && got[2] == 15 * scale && got[3] == 22 * scale);
+  OK(kiln_tensor_free(a));
+  OK(kiln_tensor_free(b));
+  OK(kiln_tensor_free(c));
+}
+
+static void bad_handles(void) {
+  kiln_tensor *a = square(1), *freed = square(1), *c = a;
+  OK(kiln_tensor_free(freed));
+  FAILS(KILN_ERR_HANDLE, "NULL", kiln_matmul(NULL, a, a, &c));
+  EXPECT(c == NULL);
+  FAILS(KILN_ERR_HANDLE, "b is NULL", kiln_matmul(session, a, NULL, &c));
+  FAILS(KILN_ERR_HANDLE, "freed", kiln_matmul(session, freed, a, &c));
+  FAILS(KILN_ERR_HANDLE, "freed", kiln_tensor_free(freed));
+  FAILS(KILN_ERR_HANDLE, "another kind", kiln_matmul(session, (kiln_tensor *)session, a, &c));
+  FAILS(KILN_ERR_HANDLE, "another kind", kiln_umap_free((kiln_umap *)a));
+  FAILS(KILN_ERR_HANDLE, "no handle", kiln_matmul(session, (kiln_tensor *)&c, a, &c));
+  FAILS(KILN_ERR_ARGUMENT, "NULL", kiln_matmul(session, a, a, NULL));
+  OK(kiln_tensor_free(NULL));
+  OK(kiln_tensor_free(a));
+}
+
+static void bad_arrays(void) {
+  const int64_t huge[] = {INT64_MAX, INT64_MAX}, negative[] = {-1};
+  const char *unknown[] = {"colour=red", NULL};
+  float values[5] = {0};
+  kiln_tensor *a = square(1), *t;
+  kiln_session *other;
+  kiln_matrix *m;
+  size_t count;
+  FAILS(KILN_ERR_BUFFER, "needs 16", kiln_tensor_read(a, values, 15));
+  FAILS(KILN_ERR_ARGUMENT, "NULL", kiln_tensor_read(a, NULL, 16));
+  FAILS(KILN_ERR_SHAPE, "", kiln_tensor_create(session, KILN_FLOAT32, two_by_two, 2, values, 12, &t));
+  EXPECT(kiln_tensor_create(session, KILN_FLOAT32, huge, 2, values, 16, &t) != KILN_OK);
+  EXPECT(kiln_tensor_create(session, KILN_FLOAT32, negative, 1, values, 16, &t) != KILN_OK);
+  FAILS(KILN_ERR_DTYPE, "99", kiln_tensor_create(session, 99, two_by_two, 2, values, 16, &t));
+  FAILS(KILN_ERR_ARGUMENT, "align", kiln_tensor_wrap(session, KILN_FLOAT32, two_by_two, 2, (char *)values + 1, 16, &t));
+  FAILS(KILN_ERR_ARGUMENT, "too many", kiln_matrix_dense(values, SIZE_MAX, 2, &m));
+  FAILS(KILN_ERR_ARGUMENT, "colour", kiln_session_create(unknown, &other));
+  FAILS(KILN_ERR_ARGUMENT, "nonsense", kiln_op_run(session, "nonsense", NULL, &a, 1, &t, 1, &count));
+  FAILS(KILN_ERR_BUFFER, "outputs", kiln_op_run(session, "relu", NULL, &a, 1, &t, 0, &count));
+  EXPECT(count == 1);
+  OK(kiln_tensor_free(a));
+}
+
+static void wrapped_memory_is_not_copied(void) {
+  float values[] = {1, -2, 3, -4};
+  kiln_tensor *t;
+  void *data;
+  size_t size;
+  OK(kiln_tensor_wrap(session, KILN_FLOAT32, two_by_two, 2, values, sizeof values, &t));
+  OK(kiln_tensor_data(t, &data, &size));
+  EXPECT(data == values && size == sizeof values);
+  OK(kiln_tensor_free(t));
+}
+
+static void sessions_end_and_cancel(void) {
+  const char *options[] = {"backend=cpu", "memory_limit=1000", NULL};
+  static const float zeros[1024] = {0};
+  const int64_t long_shape[] = {1024};
+  kiln_session *own, *derived;
+  kiln_tensor *a, *c;
+  int32_t available;
+  OK(kiln_backend_available("cpu", &available));
+  EXPECT(available == 1);
+  OK(kiln_session_create(options, &own));
+  FAILS(KILN_ERR_MEMORY, "1000", kiln_tensor_create(own, KILN_FLOAT32, long_shape, 1, zeros, sizeof zeros, &a));
+  OK(kiln_session_derive(own, &derived));
+  OK(kiln_tensor_create(derived, KILN_FLOAT32, two_by_two, 2, zeros, 16, &a));
+  OK(kiln_session_cancel(derived));
+  FAILS(KILN_ERR_CANCELLED, "cancel", kiln_matmul(derived, a, a, &c));
+  OK(kiln_session_free(derived));
+  OK(kiln_matmul(own, a, a, &c));
+  OK(kiln_tensor_free(c));
+  OK(kiln_session_free(own));
+  FAILS(KILN_ERR_HANDLE, "closed", kiln_matmul(session, a, a, &c));
+  OK(kiln_tensor_free(a));
+}
+
+/* Each thread computes its own product, and must read back its own message. */
+static void *work(void *argument) {
+  int id = *(int *)argument;
+  char name[32];
+  snprintf(name, sizeof name, "thread-%d-op", id);
+  for (int i = 0; i < 500; i++) {
+    size_t count;
+    multiply((float)id);
+    FAILS(KILN_ERR_ARGUMENT, name, kiln_op_run(session, name, NULL, NULL, 0, NULL, 0, &count));
+  }
+  return NULL;
+}
+
+static void many_threads(void) {
+  enum { THREADS = 32 };
+  pthread_t threads[THREADS];
+  int ids[THREADS];
+  for (int i = 0; i < THREADS; i++) {
+    ids[i] = i;
+    EXPECT(pthread_create(&threads[i], NULL, work, &ids[i]) == 0);
+  }
+  for (int i = 0; i < THREADS; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
+}
+
+static long peak_kib(void) {
+  struct rusage usage;
+  EXPECT(getrusage(RUSAGE_SELF, &usage) == 0);
+  return usage.ru_maxrss;
+}
+
+/* A leak of 16 bytes a call would add 16 MB. */
+static void memory_is_flat(void) {
+  long before = 0;
+  for (int i = -250000; i < 1000000; i++) {
+    kiln_tensor *t = square(1);
+    void *data;
+    size_t size;
+    OK(kiln_tensor_data(t, &data, &size));
+    OK(kiln_tensor_free(t));
+    if (i == 0) before = peak_kib();
+  }
+  printf("a million tensors raised the peak from %ld to %ld KiB\n", before, peak_kib());
+  EXPECT(peak_kib() - before < 12000);
+}
+
+static void fork_is_refused(void) {
+  int status;
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    _exit(kiln_session_sync(session) == KILN_ERR_FORKED && strstr(kiln_last_error(), "forked") != NULL ? 0 : 1);
+  }
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
+}
+
+int main(void) {
+  const char *version;
+  OK(kiln_version(&version));
+  EXPECT(strcmp(version, KILN_VERSION) == 0);
+  OK(kiln_session_create(NULL, &session));
+  memory_is_flat();
+  multiply(1);
+  bad_handles();
+  bad_arrays();
+  wrapped_memory_is_not_copied();
+  sessions_end_and_cancel();
+  many_threads();
+  fork_is_refused();
+  OK(kiln_session_free(session));
+  return 0;
+}

@@ -1,0 +1,174 @@
+package main
+
+// #include "support.h"
+import "C"
+
+import (
+	"encoding"
+
+	"github.com/kiln/kiln/fhe/tfhe"
+	"github.com/kiln/kiln/internal/mem"
+)
+
+type storable interface {
+	encoding.BinaryMarshaler
+	encoding.BinaryUnmarshaler
+}
+
+type (
+	tfheKey   struct{ storable }
+	tfheValue struct{ storable }
+)
+
+// as returns a key or ciphertext as the kind that a call needs.
+func as[T any](x storable, want string) T {
+	value, ok := x.(T)
+	if !ok {
+		fail(C.KILN_ERR_HANDLE, "got another kind of key or ciphertext than %s", want)
+	}
+	return value
+}
+
+func secretOf(h *C.kiln_tfhe_key) *tfhe.SecretKey {
+	return as[*tfhe.SecretKey](get[tfheKey]("secret", h).storable, "a secret key")
+}
+
+type encrypter interface {
+	EncryptUint(uint64, int) (*tfhe.Uint, error)
+	EncryptBits(...bool) (*tfhe.Bits, error)
+}
+
+func encrypterOf(h *C.kiln_tfhe_key) encrypter {
+	return as[encrypter](get[tfheKey]("key", h).storable, "a secret or public key")
+}
+
+//export kiln_tfhe_generate
+func kiln_tfhe_generate(parameters *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
+	return create(out, func() any { return tfheKey{must(tfhe.GenerateKey(tfhe.Parameters(text("parameters", parameters))))} })
+}
+
+//export kiln_tfhe_derive
+func kiln_tfhe_derive(h *C.kiln_tfhe_key, kind *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
+	return create(out, func() any {
+		if secret := secretOf(h); choose("kind", text("kind", kind), map[string]bool{"public": true, "evaluation": false}) {
+			return tfheKey{must(secret.PublicKey())}
+		}
+		return tfheKey{must(secretOf(h).EvaluationKey())}
+	})
+}
+
+//export kiln_tfhe_encrypt_uint
+func kiln_tfhe_encrypt_uint(h *C.kiln_tfhe_key, value C.uint64_t, bits C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any { return tfheValue{must(encrypterOf(h).EncryptUint(uint64(value), count("bits", bits)))} })
+}
+
+//export kiln_tfhe_encrypt_bits
+func kiln_tfhe_encrypt_bits(h *C.kiln_tfhe_key, bits *C.const_uint8, n C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any {
+		given := borrow[byte]("bits", bits, n)
+		for i, bit := range given {
+			if bit > 1 {
+				fail(C.KILN_ERR_ARGUMENT, "bit %d: got %d, want 0 or 1", i, bit)
+			}
+		}
+		return tfheValue{must(encrypterOf(h).EncryptBits(mem.Cast[bool](given)...))}
+	})
+}
+
+//export kiln_tfhe_decrypt_uint
+func kiln_tfhe_decrypt_uint(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, value *C.uint64_t) C.kiln_status {
+	return guard(func() {
+		*result("value", value) = C.uint64_t(must(secretOf(h).DecryptUint(as[*tfhe.Uint](get[tfheValue]("x", x).storable, "an integer"))))
+	})
+}
+
+//export kiln_tfhe_decrypt_bits
+func kiln_tfhe_decrypt_bits(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
+	return create(out, func() any {
+		return newBuffer(must(secretOf(h).DecryptBits(as[*tfhe.Bits](get[tfheValue]("x", x).storable, "bits"))))
+	})
+}
+
+//export kiln_tfhe_evaluator_create
+func kiln_tfhe_evaluator_create(s *C.kiln_session, h *C.kiln_tfhe_key, out **C.kiln_tfhe_evaluator) C.kiln_status {
+	return create(out, func() any {
+		return must(tfhe.NewEvaluator(sessionOf(s).Session, as[*tfhe.EvaluationKey](get[tfheKey]("evaluation", h).storable, "an evaluation key")))
+	})
+}
+
+// apply runs the op of a name, from among those with as many operands.
+func apply[T storable](op string, values []storable, one map[string]func(T) (T, error), two map[string]func(T, T) (T, error), three func(T, T, T) (T, error)) T {
+	x := make([]T, len(values))
+	for i, v := range values {
+		x[i] = as[T](v, "that of the first operand")
+	}
+	switch len(x) {
+	case 1:
+		return must(choose("an op of one operand", op, one)(x[0]))
+	case 2:
+		return must(choose("an op of two operands", op, two)(x[0], x[1]))
+	}
+	return must(choose("an op of three operands", op, map[string]func(T, T, T) (T, error){"select": three})(x[0], x[1], x[2]))
+}
+
+//export kiln_tfhe_apply
+func kiln_tfhe_apply(s *C.kiln_session, h *C.kiln_tfhe_evaluator, name *C.const_char, operands *C.tfhe_input, n C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any {
+		if n < 1 || n > 3 {
+			fail(C.KILN_ERR_ARGUMENT, "got %d operands, want 1 to 3", n)
+		}
+		e, op, values := get[*tfhe.Evaluator]("evaluator", h).On(sessionOf(s).Session), text("op", name), []storable(nil)
+		for _, operand := range borrow[uintptr]("operands", operands, n) {
+			values = append(values, get[tfheValue]("an operand", operand).storable)
+		}
+		if _, integers := values[0].(*tfhe.Uint); integers {
+			return tfheValue{apply(op, values, nil, map[string]func(x, y *tfhe.Uint) (*tfhe.Uint, error){
+				"add": e.Add, "sub": e.Sub, "mul": e.Mul, "lt": e.Less, "eq": e.Equal, "min": e.Min, "max": e.Max, "and": e.And, "or": e.Or, "xor": e.Xor,
+			}, e.Select)}
+		}
+		return tfheValue{apply(op, values, map[string]func(*tfhe.Bits) (*tfhe.Bits, error){"not": e.NOT}, map[string]func(x, y *tfhe.Bits) (*tfhe.Bits, error){
+			"and": e.AND, "nand": e.NAND, "or": e.OR, "nor": e.NOR, "xor": e.XOR, "xnor": e.XNOR,
+		}, e.MUX)}
+	})
+}
+
+func decode(kind *C.const_char, data C.kiln_bytes, kinds map[string]storable) storable {
+	x := choose("kind", text("kind", kind), kinds)
+	check(x.UnmarshalBinary(bytesOf("bytes", data)))
+	return x
+}
+
+//export kiln_tfhe_key_encode
+func kiln_tfhe_key_encode(h *C.kiln_tfhe_key, out **C.kiln_buffer) C.kiln_status {
+	return encode[tfheKey]("key", h, out)
+}
+
+//export kiln_tfhe_key_decode
+func kiln_tfhe_key_decode(kind *C.const_char, data C.kiln_bytes, out **C.kiln_tfhe_key) C.kiln_status {
+	return create(out, func() any {
+		return tfheKey{decode(kind, data, map[string]storable{"secret": new(tfhe.SecretKey), "public": new(tfhe.PublicKey), "evaluation": new(tfhe.EvaluationKey)})}
+	})
+}
+
+//export kiln_tfhe_value_encode
+func kiln_tfhe_value_encode(h *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
+	return encode[tfheValue]("x", h, out)
+}
+
+//export kiln_tfhe_value_decode
+func kiln_tfhe_value_decode(kind *C.const_char, data C.kiln_bytes, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any {
+		return tfheValue{decode(kind, data, map[string]storable{"uint": new(tfhe.Uint), "bits": new(tfhe.Bits)})}
+	})
+}
+
+//export kiln_tfhe_key_free
+func kiln_tfhe_key_free(h *C.kiln_tfhe_key) C.kiln_status { return free[tfheKey](h, nil) }
+
+//export kiln_tfhe_value_free
+func kiln_tfhe_value_free(h *C.kiln_tfhe_value) C.kiln_status { return free[tfheValue](h, nil) }
+
+//export kiln_tfhe_evaluator_free
+func kiln_tfhe_evaluator_free(h *C.kiln_tfhe_evaluator) C.kiln_status {
+	return free(h, (*tfhe.Evaluator).Close)
+}

@@ -1,0 +1,149 @@
+package main
+
+// #include "support.h"
+import "C"
+
+import (
+	"cmp"
+
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/umap"
+)
+
+func fitOptions(s *session, rows *knn.Matrix, list *C.option, extras *C.const_extras) []umap.Option {
+	o := optionsOf(list)
+	chosen := []umap.Option{umap.WithSession(s.root), umap.WithSearch(methodOf(o)...)}
+	pass(o, &chosen, "n_neighbors", umap.WithNeighbors)
+	pass(o, &chosen, "n_components", umap.WithComponents)
+	pass(o, &chosen, "metric", func(name string) umap.Option { return umap.WithMetric(metricOf(name)) })
+	pass(o, &chosen, "n_epochs", umap.WithEpochs)
+	pass(o, &chosen, "learning_rate", umap.WithLearningRate)
+	pass(o, &chosen, "init", func(name string) umap.Option { return umap.WithInit(umap.Init(name)) })
+	pass(o, &chosen, "min_dist", umap.WithMinDist)
+	pass(o, &chosen, "spread", umap.WithSpread)
+	pass(o, &chosen, "repulsion_strength", umap.WithRepulsion)
+	pass(o, &chosen, "negative_sample_rate", umap.WithNegativeSamples)
+	pass(o, &chosen, "local_connectivity", umap.WithLocalConnectivity)
+	pass(o, &chosen, "set_op_mix_ratio", umap.WithMixRatio)
+	pass(o, &chosen, "target_weight", umap.WithTargetWeight)
+	pass(o, &chosen, "seed", umap.WithSeed)
+	pass(o, &chosen, "batch_size", umap.WithBatchSize)
+	pass(o, &chosen, "standardize", func(yes bool) umap.Option { return map[bool]umap.Option{true: umap.Standardize()}[yes] })
+	take(o, "hidden", func(widths []int) { chosen = append(chosen, umap.Parametric(widths...)) })
+	var curve [2]float64
+	for i, name := range []string{"a", "b"} {
+		take(o, name, func(v float64) { curve[i] = cmp.Or(v, -1) })
+	}
+	if o.done(); curve != [2]float64{} {
+		chosen = append(chosen, umap.WithCurve(curve[0], curve[1]))
+	}
+	if extras == nil {
+		return chosen
+	}
+	x := *extras
+	if x.label_count > 0 {
+		chosen = append(chosen, umap.WithLabels(borrow[int32]("labels", x.labels, x.label_count)))
+	}
+	if x.start_count > 0 {
+		chosen = append(chosen, umap.WithStart(borrow[float32]("start", x.start, x.start_count)))
+	}
+	if n, k := C.size_t(rows.Rows()), x.neighbor_count; k > 0 {
+		chosen = append(chosen, umap.WithKnownNeighbors(&knn.Neighbors{
+			K: int(k), Indices: borrow[int32]("neighbor_indices", x.neighbor_indices, n, k), Distances: borrow[float32]("neighbor_distances", x.neighbor_distances, n, k),
+		}))
+	}
+	if x.progress != nil {
+		chosen = append(chosen, umap.WithProgress(func(done, total int) {
+			C.support_report(x.progress, x.progress_context, C.int64_t(done), C.int64_t(total))
+		}))
+	}
+	return chosen
+}
+
+//export kiln_umap_fit
+func kiln_umap_fit(sh *C.kiln_session, rh *C.kiln_matrix, list *C.option, extras *C.const_extras, out **C.kiln_umap) C.kiln_status {
+	return create(out, func() any {
+		s, rows := sessionOf(sh), get[*knn.Matrix]("rows", rh)
+		return must(umap.Fit(s.ctx, rows, fitOptions(s, rows, list, extras)...))
+	})
+}
+
+//export kiln_umap_continue
+func kiln_umap_continue(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, list *C.option, extras *C.const_extras, out **C.kiln_umap) C.kiln_status {
+	return create(out, func() any {
+		s, rows := sessionOf(sh), get[*knn.Matrix]("rows", rh)
+		return must(get[*umap.Model]("model", h).Continue(s.ctx, rows, fitOptions(s, rows, list, extras)...))
+	})
+}
+
+//export kiln_umap_embedding
+func kiln_umap_embedding(h *C.kiln_umap, positions *C.float, capacity C.size_t) C.kiln_status {
+	return guard(func() {
+		embedding := get[*umap.Model]("model", h).Embedding()
+		copy(output[float32]("positions", positions, capacity, len(embedding)), embedding)
+	})
+}
+
+//export kiln_umap_transform
+func kiln_umap_transform(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, positions *C.float, capacity C.size_t) C.kiln_status {
+	return guard(func() {
+		s, m, rows := sessionOf(sh), get[*umap.Model]("model", h), get[*knn.Matrix]("rows", rh)
+		copy(output[float32]("positions", positions, capacity, rows.Rows()*m.Components()), must(m.Transform(s.ctx, rows, umap.WithSession(s.root))))
+	})
+}
+
+//export kiln_umap_graph
+func kiln_umap_graph(h *C.kiln_umap, offsets, columns, weights **C.kiln_buffer) C.kiln_status {
+	return guard(func() {
+		result("offsets", offsets)
+		result("columns", columns)
+		result("weights", weights)
+		g := get[*umap.Model]("model", h).Graph()
+		if g == nil {
+			fail(C.KILN_ERR_ARGUMENT, "a parametric model that was loaded has no graph")
+		}
+		put(offsets, newBuffer(g.Offsets))
+		put(columns, newBuffer(g.Columns))
+		put(weights, newBuffer(g.Weights))
+	})
+}
+
+//export kiln_umap_describe
+func kiln_umap_describe(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
+	return create(out, func() any {
+		m := get[*umap.Model]("model", h)
+		a, b := m.Curve()
+		return jsonBuffer(map[string]any{
+			"rows": len(m.Embedding()) / m.Components(), "columns": m.Columns(), "n_components": m.Components(), "metric": m.Metric(), "a": a, "b": b,
+			"parametric": m.IsParametric(), "connected_components": m.ConnectedComponents(),
+			"warnings": append([]string{}, m.Warnings()...), "losses": append([]float64{}, m.Losses()...),
+		})
+	})
+}
+
+//export kiln_umap_save
+func kiln_umap_save(h *C.kiln_umap, path *C.const_char) C.kiln_status {
+	return guard(func() { checkWritten(get[*umap.Model]("model", h).Save(text("path", path))) })
+}
+
+//export kiln_umap_load
+func kiln_umap_load(path *C.const_char, out **C.kiln_umap) C.kiln_status {
+	return create(out, func() any { return must(umap.Load(text("path", path))) })
+}
+
+//export kiln_umap_encode
+func kiln_umap_encode(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
+	return encode[*umap.Model]("model", h, out)
+}
+
+//export kiln_umap_decode
+func kiln_umap_decode(data C.kiln_bytes, out **C.kiln_umap) C.kiln_status {
+	return create(out, func() any {
+		m := new(umap.Model)
+		check(m.UnmarshalBinary(bytesOf("bytes", data)))
+		return m
+	})
+}
+
+//export kiln_umap_free
+func kiln_umap_free(h *C.kiln_umap) C.kiln_status { return free[*umap.Model](h, nil) }

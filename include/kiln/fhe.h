@@ -1,0 +1,104 @@
+/* kiln: NTT, TFHE and CKKS. accel.h has the rules of every call.
+ *
+ * None of this has been audited. Do not reveal decryptions to whoever chose the computation: with
+ * CKKS, a ciphertext and its decryption give away the key. */
+#ifndef KILN_FHE_H
+#define KILN_FHE_H
+
+#include "tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The count greatest primes of so many bits that suit polynomials of size n. */
+kiln_status kiln_ntt_primes(size_t n, size_t bits, uint64_t *primes, size_t count);
+
+/* The negacyclic transform of uint64 [..., count, n], with a limb for each modulus; or its inverse. */
+kiln_status kiln_ntt(kiln_session *session, kiln_tensor *x, const uint64_t *moduli, size_t count, int32_t inverse, kiln_tensor **result);
+
+/* a times b modulo X^n + 1, for coefficients of that shape. */
+kiln_status kiln_polymul(kiln_session *session, kiln_tensor *a, kiln_tensor *b, const uint64_t *moduli, size_t count, kiln_tensor **product);
+
+/* A secret, public or evaluation key; and an encrypted unsigned integer or list of bits. */
+typedef struct kiln_tfhe_key kiln_tfhe_key;
+typedef struct kiln_tfhe_value kiln_tfhe_value;
+typedef struct kiln_tfhe_evaluator kiln_tfhe_evaluator;
+
+/* A new secret key. parameters is integers, for unsigned integers, or gates, for bits. */
+kiln_status kiln_tfhe_generate(const char *parameters, kiln_tfhe_key **secret);
+
+/* kind is public, for a key that only encrypts, or evaluation, for one that only computes. */
+kiln_status kiln_tfhe_derive(kiln_tfhe_key *secret, const char *kind, kiln_tfhe_key **key);
+
+/* key is secret or public. An integer has 4 to 64 bits, and a bit is a byte that is 0 or 1. */
+kiln_status kiln_tfhe_encrypt_uint(kiln_tfhe_key *key, uint64_t value, size_t bits, kiln_tfhe_value **result);
+kiln_status kiln_tfhe_encrypt_bits(kiln_tfhe_key *key, const uint8_t *bits, size_t count, kiln_tfhe_value **result);
+kiln_status kiln_tfhe_decrypt_uint(kiln_tfhe_key *secret, kiln_tfhe_value *x, uint64_t *value);
+kiln_status kiln_tfhe_decrypt_bits(kiln_tfhe_key *secret, kiln_tfhe_value *x, kiln_buffer **bits);
+
+/* The evaluation key may be freed afterwards. */
+kiln_status kiln_tfhe_evaluator_create(kiln_session *session, kiln_tfhe_key *evaluation, kiln_tfhe_evaluator **evaluator);
+
+/* On integers, op is add, sub, mul, lt, eq, min, max, and, or, xor, or select (of three: if, then, else).
+ * On bits it is and, nand, or, nor, xor, xnor, not, or select. session is the evaluator's, or derived from it. */
+kiln_status kiln_tfhe_apply(kiln_session *session, kiln_tfhe_evaluator *evaluator, const char *op,
+                            kiln_tfhe_value *const *operands, size_t count, kiln_tfhe_value **result);
+
+/* The bytes are those of the command's files. kind is secret, public or evaluation; or uint or bits. */
+kiln_status kiln_tfhe_key_encode(kiln_tfhe_key *key, kiln_buffer **bytes);
+kiln_status kiln_tfhe_key_decode(const char *kind, kiln_bytes bytes, kiln_tfhe_key **key);
+kiln_status kiln_tfhe_value_encode(kiln_tfhe_value *x, kiln_buffer **bytes);
+kiln_status kiln_tfhe_value_decode(const char *kind, kiln_bytes bytes, kiln_tfhe_value **x);
+
+kiln_status kiln_tfhe_key_free(kiln_tfhe_key *key);
+kiln_status kiln_tfhe_value_free(kiln_tfhe_value *x);
+kiln_status kiln_tfhe_evaluator_free(kiln_tfhe_evaluator *evaluator);
+
+/* The secret of a key set, its public part, that part on a device, and an encrypted vector there. */
+typedef struct kiln_ckks_secret kiln_ckks_secret;
+typedef struct kiln_ckks_keys kiln_ckks_keys;
+typedef struct kiln_ckks_evaluator kiln_ckks_evaluator;
+typedef struct kiln_ckks_value kiln_ckks_value;
+
+/* preset is depth3, depth7 or depth17, with 4,096, 8,192 and 16,384 slots. The keys serve these rotations. */
+kiln_status kiln_ckks_generate(const char *preset, const int64_t *rotations, size_t count, kiln_ckks_secret **secret, kiln_ckks_keys **keys);
+
+kiln_status kiln_ckks_evaluator_create(kiln_session *session, kiln_ckks_keys *keys, kiln_ckks_evaluator **evaluator);
+
+/* The slots after the values hold 0. Here and below, session is the evaluator's, or derived from it. */
+kiln_status kiln_ckks_encrypt(kiln_session *session, kiln_ckks_evaluator *evaluator, const double *values, size_t count, kiln_ckks_value **result);
+
+/* A double for every slot. */
+kiln_status kiln_ckks_decrypt(kiln_ckks_secret *secret, kiln_ckks_value *x, kiln_buffer **values);
+
+/* op is add, sub or mul, slot by slot. A product is relinearised and rescaled. */
+kiln_status kiln_ckks_apply(kiln_session *session, kiln_ckks_evaluator *evaluator, const char *op,
+                            kiln_ckks_value *x, kiln_ckks_value *y, kiln_ckks_value **result);
+
+/* op is add, sub or mul, with a number for each of the first slots; add_scalar or mul_scalar, with one
+ * number for all; or polynomial, with its coefficients from the constant up. */
+kiln_status kiln_ckks_apply_plain(kiln_session *session, kiln_ckks_evaluator *evaluator, const char *op,
+                                  kiln_ckks_value *x, const double *numbers, size_t count, kiln_ckks_value **result);
+
+/* Moves slot i + steps to slot i. */
+kiln_status kiln_ckks_rotate(kiln_session *session, kiln_ckks_evaluator *evaluator, kiln_ckks_value *x, int64_t steps, kiln_ckks_value **result);
+
+/* Stored forms. A secret key needs the keys of its set, and a ciphertext an evaluator of them. */
+kiln_status kiln_ckks_secret_encode(kiln_ckks_secret *secret, kiln_buffer **bytes);
+kiln_status kiln_ckks_secret_decode(kiln_ckks_keys *keys, kiln_bytes bytes, kiln_ckks_secret **secret);
+kiln_status kiln_ckks_keys_encode(kiln_ckks_keys *keys, kiln_buffer **bytes);
+kiln_status kiln_ckks_keys_decode(kiln_bytes bytes, kiln_ckks_keys **keys);
+kiln_status kiln_ckks_value_encode(kiln_ckks_value *x, kiln_buffer **bytes);
+kiln_status kiln_ckks_value_decode(kiln_session *session, kiln_ckks_evaluator *evaluator, kiln_bytes bytes, kiln_ckks_value **x);
+
+kiln_status kiln_ckks_secret_free(kiln_ckks_secret *secret);
+kiln_status kiln_ckks_keys_free(kiln_ckks_keys *keys);
+kiln_status kiln_ckks_evaluator_free(kiln_ckks_evaluator *evaluator);
+kiln_status kiln_ckks_value_free(kiln_ckks_value *x);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

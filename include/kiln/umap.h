@@ -1,0 +1,97 @@
+/* kiln: nearest neighbours and UMAP. accel.h has the rules of every call. */
+#ifndef KILN_UMAP_H
+#define KILN_UMAP_H
+
+#include "accel.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Rows of finite floats. A matrix borrows its values and indices, which must stay unchanged until it,
+ * and every index and model that was made from it, has been freed. */
+typedef struct kiln_matrix kiln_matrix;
+
+kiln_status kiln_matrix_dense(const float *values, size_t rows, size_t columns, kiln_matrix **matrix);
+
+/* Compressed sparse rows: rows + 1 offsets into count entries, whose columns ascend in each row. */
+kiln_status kiln_matrix_csr(const int64_t *offsets, const int32_t *indices, const float *values, size_t count,
+                            size_t rows, size_t columns, kiln_matrix **matrix);
+
+kiln_status kiln_matrix_free(kiln_matrix *matrix);
+
+/* Rows and the graph of their neighbours. */
+typedef struct kiln_index kiln_index;
+
+/* Finds each row's k nearest others. Options: metric (euclidean, cosine, manhattan, chebyshev,
+ * minkowski:P, correlation, hamming, jaccard or precomputed), exact (true or false; by default chosen
+ * by size), effort (0.25 to 16) and seed. */
+kiln_status kiln_index_create(kiln_session *session, kiln_matrix *rows, size_t k, const char *const *options, kiln_index **index);
+
+/* The index's graph, nearest first: a buffer of int32_t and one of float, each [rows, k]. */
+kiln_status kiln_index_graph(kiln_index *index, size_t *k, kiln_buffer **indices, kiln_buffer **distances);
+
+/* The k nearest rows to each query, as [queries, k]. Options: exact and effort. */
+kiln_status kiln_index_query(kiln_session *session, kiln_index *index, kiln_matrix *queries, size_t k, const char *const *options,
+                             int32_t *indices, float *distances, size_t capacity);
+
+kiln_status kiln_index_save(kiln_index *index, const char *path);
+kiln_status kiln_index_load(const char *path, kiln_index **index);
+kiln_status kiln_index_free(kiln_index *index);
+
+/* The same with no index, and exact. Options: metric. */
+kiln_status kiln_knn_search(kiln_session *session, kiln_matrix *rows, kiln_matrix *queries, size_t k, const char *const *options,
+                            int32_t *indices, float *distances, size_t capacity);
+
+/* What a fit may take besides its rows. Start from all zeros. */
+typedef struct kiln_umap_extras {
+  const int32_t *labels; /* a class for each row, or -1 where it is unknown */
+  size_t label_count;
+  const float *start; /* [rows, n_components] */
+  size_t start_count;
+  const int32_t *neighbor_indices; /* [rows, neighbor_count]: other rows, nearest first */
+  const float *neighbor_distances;
+  size_t neighbor_count;
+  kiln_progress progress;
+  void *progress_context;
+} kiln_umap_extras;
+
+typedef struct kiln_umap kiln_umap;
+
+/* extras may be NULL. Options, with umap-learn's meanings and defaults: n_neighbors, n_components, metric,
+ * n_epochs, learning_rate, init (spectral, pca or random), min_dist, spread, a and b, repulsion_strength,
+ * negative_sample_rate, local_connectivity, set_op_mix_ratio and target_weight. Also seed, exact, effort,
+ * standardize, and for a parametric model hidden (the widths of its layers) and batch_size. */
+kiln_status kiln_umap_fit(kiln_session *session, kiln_matrix *rows, const char *const *options, const kiln_umap_extras *extras, kiln_umap **model);
+
+/* A parametric model that has trained on, on some rows. */
+kiln_status kiln_umap_continue(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options,
+                               const kiln_umap_extras *extras, kiln_umap **next);
+
+/* The positions of the fit's rows, [rows, n_components]. */
+kiln_status kiln_umap_embedding(kiln_umap *model, float *positions, size_t capacity);
+
+/* The positions of other rows. A row's does not depend on the rest. */
+kiln_status kiln_umap_transform(kiln_session *session, kiln_umap *model, kiln_matrix *rows, float *positions, size_t capacity);
+
+/* The symmetric fuzzy graph as compressed sparse rows: int32_t offsets, int32_t columns and float weights. */
+kiln_status kiln_umap_graph(kiln_umap *model, kiln_buffer **offsets, kiln_buffer **columns, kiln_buffer **weights);
+
+/* A JSON object with the keys rows, columns, n_components, metric, a, b, parametric, connected_components, warnings and losses. */
+kiln_status kiln_umap_describe(kiln_umap *model, kiln_buffer **json);
+
+/* The file is GGUF if the path ends in .gguf, and otherwise safetensors. */
+kiln_status kiln_umap_save(kiln_umap *model, const char *path);
+kiln_status kiln_umap_load(const char *path, kiln_umap **model);
+
+/* The same in memory, as safetensors. */
+kiln_status kiln_umap_encode(kiln_umap *model, kiln_buffer **bytes);
+kiln_status kiln_umap_decode(kiln_bytes bytes, kiln_umap **model);
+
+kiln_status kiln_umap_free(kiln_umap *model);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

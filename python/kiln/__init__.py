@@ -1,0 +1,47 @@
+"""Tensors, sparse 3-D convolution, k-NN, UMAP, pairing cryptography and FHE, on CPUs and GPUs."""
+
+from typing import TYPE_CHECKING
+
+from kiln import crypto, errors, fhe, knn, sparse
+from kiln._library import get_include
+from kiln._ops import apply, attention, dequantize, matmul, ops, quantize, quantized_matmul, run
+from kiln._session import Session, backends, default_session, version
+from kiln._tensor import Tensor
+from kiln.errors import KilnError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "UMAP",
+    "KilnError",
+    "Session",
+    "Tensor",
+    "apply",
+    "attention",
+    "backends",
+    "crypto",
+    "default_session",
+    "dequantize",
+    "errors",
+    "fhe",
+    "get_include",
+    "knn",
+    "matmul",
+    "ops",
+    "quantize",
+    "quantized_matmul",
+    "run",
+    "sparse",
+    "version",
+]
+
+if TYPE_CHECKING:
+    from kiln.umap import UMAP
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "UMAP":
+            raise AttributeError(f"module 'kiln' has no attribute {name!r}")
+        from kiln.umap import UMAP  # scikit-learn takes a second to import
+
+        return UMAP

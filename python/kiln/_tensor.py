@@ -1,0 +1,106 @@
+"""Tensors, and their exchange with NumPy."""
+
+import ctypes
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kiln._handles import Handle, view
+from kiln._library import call
+from kiln._session import Session, default_session
+from kiln.errors import ArgumentError, DTypeError
+
+Array = NDArray[Any]
+
+# In the order of kiln_dtype, from 1. NumPy knows bfloat16 once ml_dtypes is imported.
+_DTYPES = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 uint32 uint64 bool".split()  # noqa: SIM905
+_MAX_RANK = 8
+
+
+class Tensor:
+    """An array that stays on its session's device between ops.
+
+    It holds a copy of the array. With copy=False it borrows the array, which must not change.
+    """
+
+    def __init__(self, array: Array, *, session: Session | None = None, copy: bool = True) -> None:
+        if not isinstance(array, np.ndarray):
+            raise DTypeError(f"got {type(array).__name__}, want a NumPy array")
+        if array.dtype.name not in _DTYPES or not array.dtype.isnative:
+            raise DTypeError(f"got dtype {array.dtype}, want one of {', '.join(_DTYPES)}")
+        if isinstance(array, np.ma.MaskedArray):
+            raise DTypeError("got a masked array; pass array.filled(...)")
+        if copy:
+            array = np.asarray(array, order="C")
+        elif not (array.flags.c_contiguous and array.flags.aligned):
+            raise ArgumentError(
+                "got an array that is not C-contiguous and aligned, and so cannot be used "
+                "without a copy; pass array.copy()"
+            )
+        self.session = session or default_session()
+        self.shape: tuple[int, ...] = array.shape
+        self.dtype: str = array.dtype.name
+        self._writable = copy or array.flags.writeable
+        self._handle = self.session._create(
+            "tensor",
+            "tensor_create" if copy else "tensor_wrap",
+            _DTYPES.index(self.dtype) + 1,
+            (ctypes.c_int64 * array.ndim)(*array.shape),
+            array.ndim,
+            array,
+            array.nbytes,
+            needs=None if copy else array,
+            brief=True,
+        )
+
+    @classmethod
+    def _of(cls, session: Session, handle: Handle) -> Self:
+        dtype, shape, rank = ctypes.c_int32(), (ctypes.c_int64 * _MAX_RANK)(), ctypes.c_size_t()
+        call("tensor_describe", handle, ctypes.byref(dtype), shape, _MAX_RANK, ctypes.byref(rank))
+        self = cls.__new__(cls)
+        self.session, self._handle, self._writable = session, handle, True
+        self.shape, self.dtype = tuple(shape[: rank.value]), _DTYPES[dtype.value - 1]
+        return self
+
+    def numpy(self) -> Array:
+        """Return the elements, read-only, with no copy on the CPU."""
+        return self._view(writable=False)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = np.asarray(self.numpy(), dtype)
+        return array.copy() if copy else array
+
+    def __repr__(self) -> str:
+        return f"<kiln.Tensor {self.dtype} {list(self.shape)}>"
+
+    def _view(self, writable: bool) -> Array:
+        try:
+            dtype = np.dtype(self.dtype)
+        except TypeError:
+            raise DTypeError(f"NumPy has no {self.dtype}: cast it, or import ml_dtypes") from None
+        return view(self._handle, dtype, writable).reshape(self.shape)
+
+
+Input = Array | Tensor
+
+
+class Operands:
+    """The inputs of one call as tensors, and the session that it runs on."""
+
+    def __init__(self, session: Session | None, *inputs: Input | None) -> None:
+        owners = (x.session for x in inputs if isinstance(x, Tensor))
+        self.session = session or next(owners, None) or default_session()
+        self.tensors = [
+            x if x is None or isinstance(x, Tensor) else Tensor(x, session=self.session, copy=False)
+            for x in inputs
+        ]
+        self.handles = [x and x._handle for x in self.tensors]
+        # Even a product of these takes well under a second.
+        self.brief = 0 < sum(math.prod(x.shape) for x in self.tensors if x) <= 1 << 14
+
+    def compute(self, name: str, *arguments: object) -> Array:
+        """Call a function that takes the inputs and then the arguments, and gives a new tensor."""
+        handle = self.session._create("tensor", name, *self.handles, *arguments, brief=self.brief)
+        return Tensor._of(self.session, handle)._view(writable=True)

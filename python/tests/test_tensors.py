@@ -1,0 +1,119 @@
+import gc
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.special
+
+import kiln
+from kiln import errors
+
+rng = np.random.default_rng(1)
+
+
+def normal(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def test_versions_agree():
+    assert kiln.version() == kiln.__version__
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (300, 200, 100), (0, 4, 5), (3, 0, 5)])
+def test_matmul(shape):
+    a, b = normal(*shape[:2]), normal(*shape[1:])
+    np.testing.assert_allclose(kiln.matmul(a, b), a.astype(float) @ b, atol=1e-4)
+
+
+def test_attention():
+    q, k, v = normal(2, 4, 9, 16), normal(2, 4, 9, 16), normal(2, 4, 9, 16)
+    scores = np.where(np.tri(9), q @ k.swapaxes(2, 3) / 4, -np.inf)
+    want = scipy.special.softmax(scores, -1) @ v
+    np.testing.assert_allclose(kiln.attention(q, k, v, causal=True), want, atol=1e-5)
+
+
+def test_quantisation():
+    w, x = normal(8, 64), normal(3, 64)
+    blocks = kiln.quantize(w, "q8_0")
+    assert blocks.shape == (8, 68)
+    np.testing.assert_allclose(kiln.dequantize(blocks, "q8_0"), w, atol=np.abs(w).max() / 250)
+    np.testing.assert_allclose(kiln.quantized_matmul(x, blocks, "q8_0"), x @ w.T, atol=0.4)
+
+
+def test_ops_by_name():
+    x = normal(5, 7)
+    assert {"matmul", "sparse.conv3d", "umap.knn", "fhe.polymul"} <= kiln.ops().keys()
+    np.testing.assert_allclose(kiln.run("softmax", x, axis=0), scipy.special.softmax(x, 0), 1e-5)
+    (resident,) = kiln.apply("matmul", kiln.Tensor(x.T), x, None)
+    np.testing.assert_allclose(kiln.run("relu", resident), np.maximum(x.T @ x, 0), atol=1e-5)
+    assert kiln.run("relu", np.array(-1, np.float32)).shape == ()
+
+
+def test_nothing_is_copied():
+    x = normal(100, 100)
+    assert np.shares_memory(kiln.Tensor(x, copy=False).numpy(), x)
+    assert not np.shares_memory(kiln.Tensor(x).numpy(), x)
+    session = kiln.Session("cpu")
+    product = kiln.matmul(x, x, session=session)
+    assert product.flags.writeable
+    assert product.nbytes <= session.describe()["host_bytes"] < 2 * product.nbytes
+    del product
+    assert session.describe()["host_bytes"] == 0
+
+
+def test_a_result_outlives_everything_else():
+    x = normal(64, 64)
+    result = kiln.run("relu", x, session=kiln.Session("cpu"))[3:]
+    gc.collect()
+    for _ in range(20):
+        kiln.run("relu", normal(64, 64))
+    np.testing.assert_array_equal(result, np.maximum(x, 0)[3:])
+
+
+@pytest.mark.parametrize(
+    ("a", "error", "words"),
+    [
+        (normal(4, 8)[:, ::2], errors.ArgumentError, "contiguous"),
+        (normal(4, 4).T, errors.ArgumentError, "contiguous"),
+        (np.zeros(65, np.uint8)[1:].view(np.float32).reshape(4, 4), ValueError, "aligned"),
+        (normal(4, 4).astype(complex), TypeError, "complex"),
+        (normal(4, 4).astype(">f4"), TypeError, ">f4"),
+        (normal(4, 4).astype(np.float64), errors.DTypeError, "float64"),
+        (np.ma.masked_less(normal(4, 4), 0), TypeError, "masked"),
+        (normal(4, 3), errors.ShapeError, "shape"),
+        ([[1.0]], TypeError, "list"),
+        (None, errors.ArgumentError, "NULL"),
+    ],
+)
+def test_bad_arrays(a, error, words):
+    with pytest.raises(error, match=words):
+        kiln.matmul(a, normal(4, 4))
+
+
+def test_other_errors():
+    with pytest.raises(ValueError, match="slope"):
+        kiln.run("relu", normal(3), slope=1)
+    with pytest.raises(ValueError, match="nonsense"):
+        kiln.run("nonsense")
+    with pytest.raises(ValueError, match="abacus"):
+        kiln.Session("abacus")
+    with pytest.raises(MemoryError):
+        kiln.matmul(normal(999, 1), normal(1, 999), session=kiln.Session(memory_limit=1 << 20))
+    with pytest.raises(TypeError, match="pickle"):
+        pickle.dumps(kiln.Tensor(normal(3)))
+
+
+def test_an_op_does_not_update_a_read_only_array():
+    name, op = next((name, op) for name, op in kiln.ops().items() if op["updates"])
+    frozen = np.frombuffer(bytes(16), np.float32)
+    with pytest.raises(ValueError, match="read-only"):
+        kiln.run(name, *[frozen] * len(op["inputs"]))
+
+
+def test_many_threads():
+    x = normal(200, 200)
+    want = kiln.matmul(x, x)
+    with ThreadPoolExecutor(16) as pool:
+        for got in pool.map(lambda _: kiln.matmul(x, x), range(200)):
+            np.testing.assert_array_equal(got, want)

@@ -1,0 +1,150 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.manifold import trustworthiness
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import kiln
+
+
+@pytest.fixture(scope="module")
+def digits(shared):
+    table = pd.read_csv(shared / "data/tables/digits.csv")
+    return table.drop(columns="label"), table["label"]
+
+
+X = np.random.default_rng(0).random((200, 6), np.float32)
+
+
+def embed(rows=X, y=None, **arguments):
+    return kiln.UMAP(**{"random_state": 1, "n_epochs": 30} | arguments).fit_transform(rows, y)
+
+
+def test_digits(digits):
+    model = kiln.UMAP(random_state=42).fit(digits[0])
+    assert trustworthiness(digits[0], model.embedding_, n_neighbors=15) > 0.98
+    assert model.graph_.shape == (1797, 1797)
+    assert abs(model.graph_ - model.graph_.T).max() == 0
+    assert list(model.feature_names_in_) == list(digits[0].columns)
+    with pytest.raises(ValueError, match="feature names"):
+        model.transform(digits[0].iloc[:, ::-1])
+
+
+def test_pipeline_and_pickle(digits):
+    x, y = digits
+    pipeline = make_pipeline(MinMaxScaler(), kiln.UMAP(random_state=0), KNeighborsClassifier())
+    pipeline = clone(pipeline).set_output(transform="pandas").fit(x[::2], y[::2])
+    assert pipeline.score(x[1::2], y[1::2]) > 0.94
+    placed = pipeline[:2].transform(x[1::2])
+    assert list(placed.columns) == ["umap0", "umap1"]
+    assert placed.equals(pickle.loads(pickle.dumps(pipeline))[:2].transform(x[1::2]))
+
+
+@parametrize_with_checks([kiln.UMAP(n_epochs=10, n_neighbors=3)])
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"n_neighbors": 5},
+        {"metric": "cosine"},
+        {"metric": "minkowski", "metric_kwds": {"p": 3}},
+        {"n_epochs": 11},
+        {"learning_rate": 0.5},
+        {"init": "random"},
+        {"init": "pca"},
+        {"init": X[:, :2]},
+        {"min_dist": 0.5},
+        {"spread": 2},
+        {"a": 1, "b": 1},
+        {"repulsion_strength": 2},
+        {"negative_sample_rate": 2},
+        {"random_state": 2},
+        {"random_state": None},
+        {"random_state": np.random.RandomState(0)},
+        {"local_connectivity": 2},
+        {"set_op_mix_ratio": 0.5},
+        {"y": np.array(["a", "b"] * 100)},
+    ],
+    ids=str,
+)
+def test_an_argument_changes_the_result(arguments):
+    changed = embed(**arguments)
+    assert np.isfinite(changed).all()
+    assert not np.array_equal(changed, embed())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"n_jobs": 1}, {"n_jobs": -2}, {"low_memory": False}, {"metric": "l2"}, {"rows": np.asfortranarray(X, float)}],
+)
+def test_an_argument_does_not_change_the_result(arguments):
+    np.testing.assert_array_equal(embed(**arguments), embed())
+
+
+def test_components_labels_and_progress(capfd):
+    assert embed(n_components=3, verbose=True).shape == (200, 3)
+    assert "100%" in capfd.readouterr().err
+    y = np.arange(200) % 3 - 1
+    assert not np.array_equal(embed(y=y, target_weight=0.9), embed(y=y))
+    np.testing.assert_array_equal(embed(y=np.where(y < 0, np.nan, y)), embed(y=y))
+
+
+def test_sparse_rows_and_known_neighbors_give_the_same_graph():
+    want = kiln.UMAP(n_epochs=0).fit(X).graph_
+    distances, indices = NearestNeighbors(n_neighbors=20).fit(X).kneighbors(X)
+    known = kiln.UMAP(n_epochs=0, precomputed_knn=(indices, distances))
+    assert abs(known.fit(X[::-1]).graph_ - want).max() < 1e-3
+    assert abs(kiln.UMAP(n_epochs=0).fit(scipy.sparse.coo_array(X)).graph_ - want).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"densmap": True},
+        {"output_metric": "haversine"},
+        {"target_metric": "l2"},
+        {"metric": "canberra"},
+        {"metric": len},
+        {"metric_kwds": {"p": 3}},
+        {"init": "tswspectral"},
+        {"n_neighbors": 1},
+        {"n_neighbors": None},
+        {"n_epochs": [10, 20]},
+        {"n_jobs": 0},
+        {"a": 1},
+        {"precomputed_knn": (np.zeros((200, 3), int), np.zeros((200, 3)))},
+    ],
+    ids=str,
+)
+def test_what_is_not_supported_is_an_error(arguments):
+    with pytest.raises(kiln.errors.ArgumentError):
+        embed(**arguments)
+
+
+def test_bad_use():
+    with pytest.raises(TypeError, match="colour"):
+        kiln.UMAP(colour="red")
+    with pytest.raises(NotFittedError):
+        kiln.UMAP().transform(X)
+    with pytest.warns(UserWarning, match="neighbours"):
+        embed(X[:5])
+
+
+def test_files(tmp_path):
+    model = kiln.UMAP(n_epochs=20).fit(X[:150])
+    model.save(tmp_path / "model.gguf")
+    np.testing.assert_array_equal(kiln.UMAP.load(tmp_path / "model.gguf").transform(X), model.transform(X))
+    with pytest.raises(OSError, match="absent"):
+        kiln.UMAP.load(tmp_path / "absent")
