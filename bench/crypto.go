@@ -20,8 +20,6 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { suites = append(suites, suite{"crypto", cryptoSuite}) }
-
 // cryptoBench is what the crypto suite's parts work with.
 type cryptoBench struct {
 	*bench

@@ -15,8 +15,6 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { suites = append(suites, suite{"fhe", fheSuite}) }
-
 const lattigoName = "lattigo v6.2.0"
 
 func fheSuite(ctx context.Context, b *bench) error {

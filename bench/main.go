@@ -1,6 +1,6 @@
 // Bench times kiln side by side with the libraries that one would use instead.
 //
-//	go run -C bench . [dense|sparse]... [--json] [--threads N] [--case REGEXP]
+//	go run -C bench . [dense|sparse|umap|crypto|fhe|python]... [--json] [--threads N] [--case REGEXP]
 //
 // It installs the peers from conda-forge, through micromamba, into $KILN_CACHE
 // (by default ~/.cache/kiln), and needs Linux on x86-64. The sparse suite reads
@@ -43,6 +43,9 @@ var suites = []suite{
 	{"dense", denseSuite},
 	{"sparse", sparseSuite},
 	{"umap", umapSuite},
+	{"crypto", cryptoSuite},
+	{"fhe", fheSuite},
+	{"python", pythonSuite},
 }
 
 // bench is what a suite works with.

@@ -89,8 +89,7 @@ func guard(body func()) (status C.kiln_status) {
 		if !ok {
 			f = failure{C.KILN_ERR_INTERNAL, fmt.Sprint("internal fault: ", caught)}
 		}
-		text := strings.ToValidUTF8(strings.ReplaceAll(f.message, "kiln: ", ""), "?") + "\x00"
-		C.support_set_error((*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.size_t(len(text)-1))
+		C.support_keep_error(C.CString(strings.ToValidUTF8(strings.ReplaceAll(f.message, "kiln: ", ""), "?")))
 		status = f.status
 	}()
 	if C.support_forked() != 0 {

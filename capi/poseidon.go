@@ -30,7 +30,7 @@ type (
 	}
 )
 
-func instance[S any, PS scalar[S]](open func(*crypto.Crypto, int) (*crypto.Permutation[S], error)) func(*crypto.Crypto, int) permutation {
+func instance[S comparable, PS scalar[S]](open func(*crypto.Crypto, int) (*crypto.Permutation[S], error)) func(*crypto.Crypto, int) permutation {
 	decode, encode := scalarsOf[S, PS], encodeScalars[S, PS]
 	return func(c *crypto.Crypto, width int) permutation {
 		p := must(open(c, width))

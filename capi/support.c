@@ -1,32 +1,34 @@
 #include "support.h"
 
-#include <string.h>
+#include <pthread.h>
+#include <stdlib.h>
 
-/* A call runs on its caller's thread from start to end, so each thread has its own message. */
-static __thread char message[2048];
-
-const char *kiln_last_error(void) { return message; }
-
-void support_set_error(const char *text, size_t size) {
-  if (size >= sizeof message) {
-    size = sizeof message - 1;
-    while (size > 0 && (text[size] & 0xc0) == 0x80) size--; /* not inside a character */
-  }
-  memcpy(message, text, size);
-  message[size] = 0;
-}
+/* A call runs on its caller's thread from start to end, so each thread has its own message. It is no
+ * __thread array, for which dlopen would have to find room in the small static block that Go's runtime uses. */
+static pthread_key_t message;
 
 static volatile int forked;
 
-int support_forked(void) { return forked; }
-
-#ifndef _WIN32
-#include <pthread.h>
-
 static void after_fork(void) { forked = 1; }
 
-__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, after_fork); }
+__attribute__((constructor)) static void start(void) {
+  pthread_key_create(&message, free);
+#ifndef _WIN32
+  pthread_atfork(NULL, NULL, after_fork);
 #endif
+}
+
+const char *kiln_last_error(void) {
+  const char *text = pthread_getspecific(message);
+  return text != NULL ? text : "";
+}
+
+void support_keep_error(char *text) {
+  free(pthread_getspecific(message));
+  pthread_setspecific(message, text);
+}
+
+int support_forked(void) { return forked; }
 
 const char *support_version(void) { return KILN_VERSION; }
 

@@ -20,7 +20,7 @@ typedef const kiln_umap_extras const_extras;
 typedef kiln_tensor *const tensor_input;
 typedef kiln_tfhe_value *const tfhe_input;
 
-void support_set_error(const char *text, size_t size);
+void support_keep_error(char *text);
 int support_forked(void);
 const char *support_version(void);
 void support_report(kiln_progress progress, void *context, int64_t done, int64_t total);

@@ -18,7 +18,6 @@ var _ = [1]int{}[(C.KILN_FLOAT32-tensor.Float32)|(C.KILN_INT8-tensor.Int8)|(C.KI
 type tensorHandle struct {
 	pins
 	*tensor.Tensor
-	borrowed []byte // the caller's memory, if the tensor wraps it
 }
 
 func newTensor(t *tensor.Tensor) *tensorHandle {
@@ -39,11 +38,11 @@ func optionalTensor(name string, h *C.kiln_tensor) *tensor.Tensor {
 
 // unborrowed returns a tensor of the caller's to close, with the same elements in memory of kiln's own.
 func unborrowed(s *tensor.Session, name string, h *C.kiln_tensor) *tensor.Tensor {
-	t := get[*tensorHandle](name, h)
-	if t.borrowed != nil {
+	t := tensorOf(name, h)
+	if t.IsWrapped() {
 		return s.FromArray(must(t.View()))
 	}
-	return s.Keep(t.Tensor)
+	return s.Keep(t)
 }
 
 func arrayOf(dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t) tensor.Array {
@@ -59,22 +58,13 @@ func arrayOf(dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsaf
 //export kiln_tensor_create
 func kiln_tensor_create(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data C.const_data, size C.size_t, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
-		a := arrayOf(dtype, shape, rank, unsafe.Pointer(data), size)
-		if uintptr(data)%uintptr(a.DType.Size()) != 0 {
-			a.Data = newBuffer(a.Data).data
-		}
-		return newTensor(sessionOf(s).FromArray(a))
+		return newTensor(sessionOf(s).FromArray(arrayOf(dtype, shape, rank, unsafe.Pointer(data), size)))
 	})
 }
 
 //export kiln_tensor_wrap
 func kiln_tensor_wrap(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t, out **C.kiln_tensor) C.kiln_status {
-	return create(out, func() any {
-		a := arrayOf(dtype, shape, rank, data, size)
-		t := newTensor(sessionOf(s).WrapArray(a))
-		t.borrowed = a.Data
-		return t
-	})
+	return create(out, func() any { return newTensor(sessionOf(s).WrapArray(arrayOf(dtype, shape, rank, data, size))) })
 }
 
 //export kiln_tensor_describe

@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/driver"
@@ -114,8 +115,11 @@ func (b Backend) devices() ([]DeviceInfo, error) {
 }
 
 func cpuInfo(tier cpu.Tier) DeviceInfo {
-	return DeviceInfo{Backend: CPU, Name: cpu.Name(), InstructionSet: string(tier), Memory: mem.Total()}
+	return DeviceInfo{Backend: CPU, Name: cpu.Name(), InstructionSet: string(tier), Memory: hostMemory()}
 }
+
+// hostMemory is asked for once, as finding it reads several files.
+var hostMemory = sync.OnceValue(mem.Total)
 
 func gpuInfo(b Backend, index int, info driver.Info) DeviceInfo {
 	return DeviceInfo{

@@ -21,7 +21,7 @@ func Wrap[T Element](s *Session, values []T, shape ...int) *Tensor {
 	return s.load("Wrap", ArrayOf(values, shape...), true)
 }
 
-// WrapArray is [Wrap] for an array of any type.
+// WrapArray is [Wrap] for an array of any type, whose bytes are aligned for it.
 func (s *Session) WrapArray(a Array) *Tensor { return s.load("WrapArray", a, true) }
 
 // IsWrapped reports whether t's elements are a caller's own memory, as after [Wrap].
@@ -51,6 +51,9 @@ func (s *Session) load(name string, a Array, wrap bool) *Tensor {
 	err := s.usable()
 	if err == nil {
 		err = a.Check()
+	}
+	if err == nil && wrap && len(a.Data) > 0 && uintptr(unsafe.Pointer(&a.Data[0]))%min(uintptr(a.DType.Size()), unsafe.Alignof(uint64(0))) != 0 {
+		err = fmt.Errorf("got bytes that are not aligned for %v: %w", a.DType, ErrArgument)
 	}
 	if err == nil && a.DType == Bool && slices.ContainsFunc(a.Data, func(b byte) bool { return b > 1 }) {
 		err = fmt.Errorf("got a bool that is neither 0 nor 1: %w", ErrArgument)

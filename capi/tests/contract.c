@@ -95,7 +95,7 @@ static void wrapped_memory_is_not_copied(void) {
 }
 
 static void sessions_end_and_cancel(void) {
-  const char *options[] = {"backend=cpu", "memory_limit=1000", NULL};
+  const char *options[] = {"backend=cpu", "memory_limit=4000", NULL};
   static const float zeros[1024] = {0};
   const int64_t long_shape[] = {1024};
   kiln_session *own, *derived;
@@ -104,7 +104,7 @@ static void sessions_end_and_cancel(void) {
   OK(kiln_backend_available("cpu", &available));
   EXPECT(available == 1);
   OK(kiln_session_create(options, &own));
-  FAILS(KILN_ERR_MEMORY, "1000", kiln_tensor_create(own, KILN_FLOAT32, long_shape, 1, zeros, sizeof zeros, &a));
+  FAILS(KILN_ERR_MEMORY, "4000", kiln_tensor_create(own, KILN_FLOAT32, long_shape, 1, zeros, sizeof zeros, &a));
   OK(kiln_session_derive(own, &derived));
   OK(kiln_tensor_create(derived, KILN_FLOAT32, two_by_two, 2, zeros, 16, &a));
   OK(kiln_session_cancel(derived));
@@ -113,7 +113,7 @@ static void sessions_end_and_cancel(void) {
   OK(kiln_matmul(own, a, a, &c));
   OK(kiln_tensor_free(c));
   OK(kiln_session_free(own));
-  FAILS(KILN_ERR_HANDLE, "closed", kiln_matmul(session, a, a, &c));
+  FAILS(KILN_ERR_HANDLE, "after Close", kiln_matmul(session, a, a, &c));
   OK(kiln_tensor_free(a));
 }
 

@@ -20,7 +20,7 @@ type demoResult struct {
 }
 
 // A demo runs in a scope of its own.
-var demos = []func(s *tensor.Session) (demoResult, error){denseDemo, attentionDemo, trainingDemo, sparseDemo, umapDemo}
+var demos = []func(s *tensor.Session) (demoResult, error){denseDemo, attentionDemo, trainingDemo, sparseDemo, umapDemo, cryptoDemo, fheDemo}
 
 func (demoCommand) Run(e *environment) error {
 	s, err := e.session()

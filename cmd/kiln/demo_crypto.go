@@ -9,8 +9,6 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { demos = append(demos, cryptoDemo) }
-
 // cryptoDemo verifies a batch of signatures, and then one with a forged entry.
 func cryptoDemo(s *tensor.Session) (demoResult, error) {
 	const n, forged = 32, 21

@@ -9,8 +9,6 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { demos = append(demos, fheDemo) }
-
 // fheDemo evaluates a polynomial on an encrypted vector, and checks it on the plain one.
 func fheDemo(s *tensor.Session) (demoResult, error) {
 	params, err := ckks.Depth3.Parameters()

@@ -47,7 +47,7 @@ def create(kind: str, name: str, *arguments: object, needs: tuple[object, ...] =
 
 def handle_list(handles: list[Handle | None]) -> "ctypes.Array[ctypes.c_void_p]":
     """Return a C array of handles, which the caller keeps alive."""
-    return (ctypes.c_void_p * len(handles))(*[h and h.number for h in handles])
+    return (ctypes.c_void_p * len(handles))(*[h.number if h else 0 for h in handles])
 
 
 class _Memory:

@@ -21,7 +21,7 @@ def matrix(rows: Rows) -> tuple[Handle, int]:
     if rows.ndim != 2:
         raise ShapeError(f"got shape {rows.shape}, want [rows, columns]")
     if not is_sparse:
-        values = np.require(rows, np.float32, "CA")
+        values = np.require(rows, np.float32, ["C", "A"])
         return create("matrix", "matrix_dense", values, *rows.shape, needs=(values,)), len(values)
     rows = rows.tocsr()
     rows.check_format()

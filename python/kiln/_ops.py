@@ -48,7 +48,7 @@ class _Outputs:
         numbers, self._as_parameter_ = list(self._as_parameter_), (ctypes.c_void_p * 0)()
         return [Handle("tensor", self.session).adopt(n) for n in numbers if n]
 
-    __del__ = take  # type: ignore[assignment]
+    __del__ = take
 
 
 def run(

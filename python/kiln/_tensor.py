@@ -96,7 +96,7 @@ class Operands:
             x if x is None or isinstance(x, Tensor) else Tensor(x, session=self.session, copy=False)
             for x in inputs
         ]
-        self.handles = [x and x._handle for x in self.tensors]
+        self.handles = [x._handle if x else None for x in self.tensors]
         # Even a product of these takes well under a second.
         self.brief = 0 < sum(math.prod(x.shape) for x in self.tensors if x) <= 1 << 14
 

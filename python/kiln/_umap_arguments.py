@@ -125,13 +125,19 @@ def neighbors(
     if known is None or all(part is None for part in known):
         return np.empty((count, 0), np.int32), np.empty((count, 0), np.float32)
     if len(known) not in (2, 3):
-        raise ArgumentError("precomputed_knn: want (indices, distances) or (indices, distances, index)")
+        raise ArgumentError(
+            "precomputed_knn: want (indices, distances) or (indices, distances, index)"
+        )
     indices, distances = np.asarray(known[0]), np.asarray(known[1])
     if not (indices.ndim == 2 and indices.shape == distances.shape and len(indices) == count):
         raise ShapeError(
             f"precomputed_knn: got {indices.shape} and {distances.shape}, want {count} rows in each"
         )
-    if indices.dtype.kind not in "iu" or indices.min(initial=0) < 0 or indices.max(initial=0) >= count:
+    if (
+        indices.dtype.kind not in "iu"
+        or indices.min(initial=0) < 0
+        or indices.max(initial=0) >= count
+    ):
         raise ArgumentError(f"precomputed_knn: want whole indices from 0 to {count - 1}")
     others = np.argsort(indices == np.arange(count)[:, None], axis=1, kind="stable")[:, : k - 1]
     indices, distances = (np.take_along_axis(x, others, 1) for x in (indices, distances))

@@ -28,7 +28,9 @@ class BatchError(VerificationError):
         self.invalid = list(invalid)
 
 
-def _call(session: Session | None, name: str, *arguments: object, sizes: Sequence[int] = ()) -> list[bytes]:
+def _call(
+    session: Session | None, name: str, *arguments: object, sizes: Sequence[int] = ()
+) -> list[bytes]:
     """Call a function whose last parameters are arrays of these sizes, with their capacities."""
     outputs = [np.empty(size, np.uint8) for size in sizes]
     places = [part for output in outputs for part in (output, output.size)]
@@ -111,15 +113,21 @@ def bls_verify_batch(
         raise BatchError(str(error), np.flatnonzero(valid == 0).tolist()) from None
 
 
-def bls_verify(signature: Data, message: Data, public_key: Data, *, session: Session | None = None) -> None:
+def bls_verify(
+    signature: Data, message: Data, public_key: Data, *, session: Session | None = None
+) -> None:
     """Verify one signature."""
     bls_verify_batch([signature], [message], [public_key], session=session)
 
 
 def bls_aggregate_verify(
-    signature: Data, messages: Sequence[Data], public_keys: Sequence[Data], *, session: Session | None = None
+    signature: Data,
+    messages: Sequence[Data],
+    public_keys: Sequence[Data],
+    *,
+    session: Session | None = None,
 ) -> None:
-    """Verify an aggregate of a message for each key. Possession of the keys must have been proved."""
+    """Verify an aggregate of a message for each key, whose possession must have been proved."""
     _call(session, "bls_aggregate_verify", signature, *_lists(messages, public_keys))
 
 
@@ -141,7 +149,11 @@ def kzg_prove_blob(blob: Data, commitment: Data, *, session: Session | None = No
 
 
 def kzg_verify_blobs(
-    blobs: Sequence[Data], commitments: Sequence[Data], proofs: Sequence[Data], *, session: Session | None = None
+    blobs: Sequence[Data],
+    commitments: Sequence[Data],
+    proofs: Sequence[Data],
+    *,
+    session: Session | None = None,
 ) -> None:
     """Verify a commitment and a proof for each blob."""
     points = _join("commitments", commitments, _G1), _join("proofs", proofs, _G1)
@@ -154,12 +166,16 @@ def kzg_prove(blob: Data, point: int, *, session: Session | None = None) -> tupl
     return proof, int.from_bytes(value)
 
 
-def kzg_verify(commitment: Data, point: int, value: int, proof: Data, *, session: Session | None = None) -> None:
+def kzg_verify(
+    commitment: Data, point: int, value: int, proof: Data, *, session: Session | None = None
+) -> None:
     """Verify a proof from kzg_prove."""
     _call(session, "kzg_verify", commitment, _encode([point]), _encode([value]), proof)
 
 
-def _cells(session: Session | None, name: str, *arguments: object) -> tuple[list[bytes], list[bytes]]:
+def _cells(
+    session: Session | None, name: str, *arguments: object
+) -> tuple[list[bytes], list[bytes]]:
     cells, proofs = _call(session, name, *arguments, sizes=[_CELLS * _CELL, _CELLS * _G1])
     return _split(cells, _CELL), _split(proofs, _G1)
 
@@ -186,7 +202,13 @@ def kzg_verify_cells(
 ) -> None:
     """Verify cells, each with its commitment, index and proof."""
     claims = _join("cells", cells, _CELL), _join("proofs", proofs, _G1)
-    _call(session, "kzg_verify_cells", _join("commitments", commitments, _G1), *_indices(indices), *claims)
+    _call(
+        session,
+        "kzg_verify_cells",
+        _join("commitments", commitments, _G1),
+        *_indices(indices),
+        *claims,
+    )
 
 
 class Bases:
@@ -195,7 +217,9 @@ class Bases:
     group is bls12-381-g1, bls12-381-g2, bn254-g1 or bn254-g2.
     """
 
-    def __init__(self, group: str, points: Iterable[Data], *, session: Session | None = None) -> None:
+    def __init__(
+        self, group: str, points: Iterable[Data], *, session: Session | None = None
+    ) -> None:
         if group not in _POINT_SIZES:
             raise ArgumentError(f"group: got {group!r}, want one of {', '.join(_POINT_SIZES)}")
         self.session = session or default_session()
@@ -208,7 +232,9 @@ class Bases:
         return view(point, np.uint8).tobytes()
 
 
-def fft(curve: str, numbers: Iterable[int], *, inverse: bool = False, session: Session | None = None) -> list[int]:
+def fft(
+    curve: str, numbers: Iterable[int], *, inverse: bool = False, session: Session | None = None
+) -> list[int]:
     """Transform a power of two of numbers in the scalar field of bls12-381 or bn254."""
     encoded = _encode(numbers)
     return _decode(_call(session, "fft", curve, encoded, bool(inverse), sizes=[len(encoded)])[0])
@@ -219,7 +245,9 @@ def poseidon_hash(*inputs: int, session: Session | None = None) -> int:
     return poseidon_hash_batch([inputs], session=session)[0]
 
 
-def poseidon_hash_batch(rows: Sequence[Sequence[int]], *, session: Session | None = None) -> list[int]:
+def poseidon_hash_batch(
+    rows: Sequence[Sequence[int]], *, session: Session | None = None
+) -> list[int]:
     """Return poseidon_hash of each row. The rows have one length."""
     if len(lengths := {len(row) for row in rows}) > 1:
         raise ShapeError(f"got rows of lengths {sorted(lengths)}, want one length")
@@ -230,9 +258,9 @@ def poseidon_hash_batch(rows: Sequence[Sequence[int]], *, session: Session | Non
 class Permutation:
     """Poseidon or Poseidon2 on states of some width.
 
-    instance is poseidon (circom's, of width 2 to 17), poseidon2-bn254 (3), poseidon2-bls12-381 (2, 3
-    or 4), poseidon2-goldilocks (12) or poseidon2-babybear (24). A digest is one number on a curve's
-    field, 4 on Goldilocks, and 8 on BabyBear. Lists of states or digests are flat.
+    instance is poseidon (circom's, of width 2 to 17), poseidon2-bn254 (3), poseidon2-bls12-381
+    (2, 3 or 4), poseidon2-goldilocks (12) or poseidon2-babybear (24). A digest is one number on a
+    curve's field, 4 on Goldilocks, and 8 on BabyBear. Lists of states or digests are flat.
     """
 
     def __init__(self, instance: str, width: int, *, session: Session | None = None) -> None:
@@ -248,7 +276,12 @@ class Permutation:
         return _decode(permuted[0], self._size)
 
     def verify_merkle_proof(
-        self, root: Iterable[int], leaf_count: int, index: int, leaf: Iterable[int], proof: Iterable[int]
+        self,
+        root: Iterable[int],
+        leaf_count: int,
+        index: int,
+        leaf: Iterable[int],
+        proof: Iterable[int],
     ) -> None:
         """Verify that a leaf is at an index of a tree with this root and count of leaves."""
         top, bottom, path = (_encode(numbers, self._size) for numbers in (root, leaf, proof))

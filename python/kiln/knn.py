@@ -27,7 +27,9 @@ class Neighbors(NamedTuple):
     distances: NDArray[np.float32]
 
 
-def _find(session: Session, name: str, source: Handle, rows: Rows, k: int, **how: object) -> Neighbors:
+def _find(
+    session: Session, name: str, source: Handle, rows: Rows, k: int, **how: object
+) -> Neighbors:
     if k < 1:
         raise ArgumentError(f"k: got {k}, want at least 1")
     queries, count = matrix(rows)
@@ -57,7 +59,9 @@ class Index:
         self.session = session or default_session()
         options = {"metric": metric, "exact": exact, "effort": effort, "seed": seed}
         source, _ = matrix(rows)
-        self._handle = self.session._create("index", "index_create", source, k, options, needs=source)
+        self._handle = self.session._create(
+            "index", "index_create", source, k, options, needs=source
+        )
 
     @property
     def neighbors(self) -> Neighbors:
@@ -73,7 +77,9 @@ class Index:
         self, queries: Rows, k: int, *, exact: bool | None = None, effort: float | None = None
     ) -> Neighbors:
         """Return the k nearest rows to each query."""
-        return _find(self.session, "index_query", self._handle, queries, k, exact=exact, effort=effort)
+        return _find(
+            self.session, "index_query", self._handle, queries, k, exact=exact, effort=effort
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index, with its rows."""
@@ -83,7 +89,10 @@ class Index:
     def load(cls, path: str | os.PathLike[str], *, session: Session | None = None) -> Self:
         """Read an index that was saved from Python, C or Go."""
         self = cls.__new__(cls)
-        self.session, self._handle = session or default_session(), create("index", "index_load", path)
+        self.session, self._handle = (
+            session or default_session(),
+            create("index", "index_load", path),
+        )
         return self
 
 

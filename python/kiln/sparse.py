@@ -68,7 +68,8 @@ class SparseTensor:
         """Convolve with weight [out, kx, ky, kz, in].
 
         sites is submanifold, floor or touched, and activation relu or sigmoid. The mode transposed
-        goes back onto the sites that this tensor was strided from, and generative onto all it reaches.
+        goes back onto the sites that this tensor was strided from, and generative onto all that
+        it reaches.
         """
         options = {"stride": stride, "dilation": dilation, "padding": padding, "sites": sites}
         options |= {"activation": activation, "mode": mode}
@@ -89,7 +90,9 @@ class SparseTensor:
         return self._step("sparse_pool3d", how, options | {"size": size})
 
     def _step(self, name: str, *arguments: object) -> Self:
-        return self._of(self.session, self.session._create("sparse", name, self._handle, *arguments))
+        return self._of(
+            self.session, self.session._create("sparse", name, self._handle, *arguments)
+        )
 
 
 def voxelize(
@@ -103,9 +106,9 @@ def voxelize(
 
     points is [n, 3]. A site has the mean of its points' features [n, channels], or else a 1.
     """
-    xyz = np.require(points, np.float64, "CA")
+    xyz = np.require(points, np.float64, ["C", "A"])
     values = np.ones((*xyz.shape[:1], 1)) if features is None else features
-    values = np.require(values, np.float32, "CA")
+    values = np.require(values, np.float32, ["C", "A"])
     if xyz.shape[1:] != (3,) or values.ndim != 2 or len(values) != len(xyz):
         raise ShapeError(f"got {xyz.shape} and {values.shape}, want [n, 3] and [n, channels]")
     session, rows = session or default_session(), np.empty(len(xyz), np.int32)

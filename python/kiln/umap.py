@@ -107,7 +107,9 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         disconnection_distance: None = None,
         precomputed_knn: tuple[Any, ...] | None = (None, None, None),
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        for name, value in dict(locals()).items():
+            if name != "self":
+                setattr(self, name, value)
 
     def fit(self, X: Rows, y: ArrayLike | None = None) -> Self:  # noqa: N803 (scikit-learn's name)
         """Embed the rows of X. y has a class for each row, or -1 where it is unknown."""
@@ -120,14 +122,16 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
 
         labels = arguments.labels(y, count)
         start = arguments.start(given["init"], count, given["n_components"])
-        indices, distances = arguments.neighbors(given["precomputed_knn"], count, given["n_neighbors"])
+        indices, distances = arguments.neighbors(
+            given["precomputed_knn"], count, given["n_neighbors"]
+        )
         extras = _Extras(labels.ctypes.data, labels.size, start.ctypes.data, start.size)
         extras.neighbor_indices = indices.ctypes.data
         extras.neighbor_distances = distances.ctypes.data
         extras.neighbor_count = indices.shape[1]
         if given["verbose"]:
             extras.progress = _Progress(_printer())
-        needs = (rows, labels, start, indices, distances)
+        extras.arrays = needs = (rows, labels, start, indices, distances)
         model = self._session()._create(
             "umap", "umap_fit", rows, options, ctypes.byref(extras), needs=needs
         )
@@ -160,9 +164,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         return self.set_params(n_components=self._n_features_out)  # type: ignore[no-any-return]
 
     def _rows(self, rows: Rows, reset: bool) -> tuple[Handle, int]:
-        # The library checks that values are finite, and names the row and column of one that is not.
-        kinds = {"accept_sparse": "csr", "dtype": np.float32, "order": "C"}
-        return matrix(validate_data(self, rows, reset=reset, ensure_all_finite=False, **kinds))
+        form = {"accept_sparse": "csr", "dtype": np.float32, "order": "C"}
+        return matrix(validate_data(self, rows, reset=reset, **form))
 
     def _session(self) -> Session:
         threads = arguments.threads(self.get_params()["n_jobs"])

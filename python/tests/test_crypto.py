@@ -43,7 +43,11 @@ def outcome(function, *arguments):
         ("eth-bls/verify", crypto.bls_verify, "signature message pubkey"),
         ("eth-bls/batch_verify", crypto.bls_verify_batch, "signatures messages pubkeys"),
         ("eth-bls/aggregate_verify", crypto.bls_aggregate_verify, "signature messages pubkeys"),
-        ("eth-bls/fast_aggregate_verify", crypto.bls_fast_aggregate_verify, "signature message pubkeys"),
+        (
+            "eth-bls/fast_aggregate_verify",
+            crypto.bls_fast_aggregate_verify,
+            "signature message pubkeys",
+        ),
         ("kzg/blob_to_kzg_commitment", crypto.kzg_commit, "blob"),
         ("kzg/compute_blob_kzg_proof", crypto.kzg_prove_blob, "blob commitment"),
         ("kzg/verify_blob_kzg_proof_batch", crypto.kzg_verify_blobs, "blobs commitments proofs"),
@@ -59,7 +63,9 @@ def test_published_vectors(vectors, name, function, fields):
 
 def test_a_batch_lists_its_invalid_entries():
     secrets = [crypto.bls_generate_key(bytes([i]) * 32) for i in range(4)]
-    keys, signatures = zip(*((crypto.bls_public_key(s), crypto.bls_sign(s, b"m")) for s in secrets), strict=True)
+    keys, signatures = zip(
+        *((crypto.bls_public_key(s), crypto.bls_sign(s, b"m")) for s in secrets), strict=True
+    )
     crypto.bls_fast_aggregate_verify(crypto.bls_aggregate(signatures), b"m", keys)
     with pytest.raises(crypto.BatchError) as caught:
         crypto.bls_verify_batch([*signatures[:3], b"short"], [b"m", b"other", b"m", b"m"], keys)
@@ -78,7 +84,9 @@ def test_openings_and_cells():
     cells, proofs = crypto.kzg_cells(blob)
     assert crypto.kzg_recover(range(64, 128), cells[64:]) == (cells, proofs)
     assert outcome(crypto.kzg_verify_cells, [commitment], [70], cells[70:71], proofs[70:71]) is True
-    assert outcome(crypto.kzg_verify_cells, [commitment], [71], cells[70:71], proofs[70:71]) is False
+    assert (
+        outcome(crypto.kzg_verify_cells, [commitment], [71], cells[70:71], proofs[70:71]) is False
+    )
 
 
 def test_msm_and_fft():
@@ -105,13 +113,19 @@ def test_poseidon(shared):
 
 @pytest.mark.parametrize(
     ("instance", "width", "digest"),
-    [("poseidon", 3, 1), ("poseidon2-bls12-381", 3, 1), ("poseidon2-goldilocks", 12, 4), ("poseidon2-babybear", 24, 8)],
+    [
+        ("poseidon", 3, 1),
+        ("poseidon2-bls12-381", 3, 1),
+        ("poseidon2-goldilocks", 12, 4),
+        ("poseidon2-babybear", 24, 8),
+    ],
 )
 def test_merkle_trees(shared, instance, width, digest):
     permutation = crypto.Permutation(instance, width)
     answers = json.loads((shared / "vectors/poseidon2/known-answers.json").read_text())
-    known = [[int(n, 16) for n in case["output"]] for case in answers]
-    assert permutation.permute(range(width)) in known or instance == "poseidon"
+    known = [[[int(n, 16) for n in case[key]] for key in ("input", "output")] for case in answers]
+    # The file has one case for each width of a field, and none of circom's.
+    assert any(outcome(permutation.permute, x) == y for x, y in known) == (instance != "poseidon")
     tree = crypto.MerkleTree(permutation, range(5 * digest))
     claim = range(2 * digest, 3 * digest), tree.prove(2)
     assert outcome(permutation.verify_merkle_proof, tree.root, 5, 2, *claim) is True

@@ -26,7 +26,7 @@ def test_integers():
     assert secret.decrypt(evaluator.apply("add", a, b)) == 44
     assert secret.decrypt(evaluator.apply("lt", b, a)) == 1
     for value in (256, -1, 1 << 64):
-        with pytest.raises(ValueError, match=str(value)):
+        with pytest.raises(ValueError, match="out of range"):
             secret.encrypt(value, 8)
     with pytest.raises(errors.FormatError):
         tfhe.Uint.from_bytes(a.to_bytes()[:-1])
@@ -48,7 +48,9 @@ def test_ckks():
     a, b = rng.random((2, 4096))
     x = evaluator.ciphertext_from_bytes(evaluator.encrypt(a).to_bytes())
     y = 1 - (b * (x * x - 0.5) + x.rotate(1) - b)
-    np.testing.assert_allclose(secret.decrypt(y), 1 - (b * (a * a - 0.5) + np.roll(a, -1) - b), atol=1e-5)
+    np.testing.assert_allclose(
+        secret.decrypt(y), 1 - (b * (a * a - 0.5) + np.roll(a, -1) - b), atol=1e-5
+    )
     np.testing.assert_allclose(secret.decrypt(x.polynomial([1, 0, 2])), 1 + 2 * a * a, atol=1e-5)
     with pytest.raises(ValueError, match="key"):
         x.rotate(2)

@@ -35,7 +35,9 @@ def test_down_and_up(grid):
 
 
 def test_voxelize():
-    x, rows = sparse.voxelize([[0.1, 0, 0], [0.2, 0, 0], [-1, 0, 0], [np.nan, 0, 0]], 0.5, [[1], [3], [5], [7]])
+    x, rows = sparse.voxelize(
+        [[0.1, 0, 0], [0.2, 0, 0], [-1, 0, 0], [np.nan, 0, 0]], 0.5, [[1], [3], [5], [7]]
+    )
     assert rows[3] == -1
     assert x.coords[rows[:3]].tolist() == [[0, 0, 0, 0], [0, 0, 0, 0], [0, -2, 0, 0]]
     assert x.features[rows[:3], 0].tolist() == [2, 2, 5]

@@ -87,7 +87,13 @@ def test_an_argument_changes_the_result(arguments):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"n_jobs": 1}, {"n_jobs": -2}, {"low_memory": False}, {"metric": "l2"}, {"rows": np.asfortranarray(X, float)}],
+    [
+        {"n_jobs": 1},
+        {"n_jobs": -2},
+        {"low_memory": False},
+        {"metric": "l2"},
+        {"rows": np.asfortranarray(X, float)},
+    ],
 )
 def test_an_argument_does_not_change_the_result(arguments):
     np.testing.assert_array_equal(embed(**arguments), embed())
@@ -145,6 +151,8 @@ def test_bad_use():
 def test_files(tmp_path):
     model = kiln.UMAP(n_epochs=20).fit(X[:150])
     model.save(tmp_path / "model.gguf")
-    np.testing.assert_array_equal(kiln.UMAP.load(tmp_path / "model.gguf").transform(X), model.transform(X))
+    np.testing.assert_array_equal(
+        kiln.UMAP.load(tmp_path / "model.gguf").transform(X), model.transform(X)
+    )
     with pytest.raises(OSError, match="absent"):
         kiln.UMAP.load(tmp_path / "absent")

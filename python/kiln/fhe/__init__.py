@@ -30,11 +30,15 @@ def _moduli(moduli: Moduli) -> tuple[NDArray[np.uint64], int]:
     return np.array(given, np.uint64), len(given)
 
 
-def ntt(x: Input, moduli: Moduli, *, inverse: bool = False, session: Session | None = None) -> NDArray[np.uint64]:
+def ntt(
+    x: Input, moduli: Moduli, *, inverse: bool = False, session: Session | None = None
+) -> NDArray[np.uint64]:
     """Return the negacyclic transform of uint64 [..., limbs, n], with a limb for each modulus."""
     return Operands(session, x).compute("ntt", *_moduli(moduli), bool(inverse))
 
 
-def polymul(a: Input, b: Input, moduli: Moduli, *, session: Session | None = None) -> NDArray[np.uint64]:
+def polymul(
+    a: Input, b: Input, moduli: Moduli, *, session: Session | None = None
+) -> NDArray[np.uint64]:
     """Return a times b modulo X^n + 1, for coefficients shaped as in ntt."""
     return Operands(session, a, b).compute("polymul", *_moduli(moduli))

@@ -136,7 +136,9 @@ class Ciphertext:
 
     def polynomial(self, coefficients: ArrayLike) -> "Ciphertext":
         """Evaluate a polynomial in each slot, from its constant term up."""
-        return Ciphertext(self.evaluator, "ckks_apply_plain", "polynomial", self._handle, *_vector(coefficients))
+        return Ciphertext(
+            self.evaluator, "ckks_apply_plain", "polynomial", self._handle, *_vector(coefficients)
+        )
 
     def to_bytes(self) -> bytes:
         """Return the stored form."""

@@ -73,7 +73,9 @@ class _Encrypter(_Stored):
         given = list(bits)
         if any(bit not in (0, 1) for bit in given):
             raise ArgumentError("want bits that are 0 or 1")
-        return Bits._made_by("tfhe_encrypt_bits", self._handle, np.array(given, np.uint8), len(given))
+        return Bits._made_by(
+            "tfhe_encrypt_bits", self._handle, np.array(given, np.uint8), len(given)
+        )
 
 
 class PublicKey(_Encrypter):
@@ -123,9 +125,10 @@ class Evaluator:
     def apply(self, op: str, first: _Value, *others: _Value) -> _Value:
         """Compute on ciphertexts.
 
-        On integers, op is add, sub, mul (all modulo 2^bits), lt, eq, min, max, and, or or xor. On bits
-        it is and, nand, or, nor, xor, xnor or not. On both, select takes a condition and two values.
+        On integers, op is add, sub, mul (all modulo 2^bits), lt, eq, min, max, and, or or xor.
+        On bits it is and, nand, or, nor, xor, xnor or not. On both, select takes a condition and
+        two values.
         """
-        operands: list[Handle | None] = [x._handle for x in (first, *others)]
+        operands: list[Handle | None] = [first._handle, *(x._handle for x in others)]
         arguments = (self._handle, op, handle_list(operands), len(operands))
         return first._of(self.session._create("tfhe_value", "tfhe_apply", *arguments))

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/kiln/kiln/tensor"
+	"github.com/kiln/kiln/umap"
+)
+
+// pythonSuite sets kiln's Python package against kiln itself. The results must have the same bits.
+func pythonSuite(ctx context.Context, b *bench) error {
+	f, err := loadFashion(ctx, b)
+	if err != nil {
+		return err
+	}
+	dir, err := install(ctx, "python", "python=3.12", "numpy", "scipy", "scikit-learn", "pip", "hatchling")
+	if err != nil {
+		return err
+	}
+	python, site := filepath.Join(dir, "bin", "python"), filepath.Join(b.scratch, "site")
+	pip := exec.CommandContext(ctx, python, "-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation", "--no-deps", "--target", site, repository)
+	if _, err := output(pip); err != nil {
+		return err
+	}
+	peer := func(args ...string) [][]string {
+		return [][]string{append([]string{"env", "PYTHONPATH=" + site, python, filepath.Join(filepath.Dir(f.script), "binding.py")}, args...)}
+	}
+
+	const n = 1024
+	values := uniform(rand.New(rand.NewPCG(1, n)), n*n)
+	x := tensor.FromSlice(b.session, values, n, n)
+	defer x.Close()
+	square := b.session.MatMul(x, x)
+	defer square.Close()
+	want, err := square.Float32s()
+	if err != nil {
+		return err
+	}
+	if err := b.overhead(ctx, contest{
+		name: "matmul 1024x1024x1024", inputs: map[string]tensor.Array{"a": tensor.ArrayOf(values)}, peers: peer("matmul", "a"),
+		call: func() error {
+			c := b.session.MatMul(x, x)
+			defer c.Close()
+			return c.Err()
+		},
+		check: matches(want, 0),
+	}); err != nil {
+		return err
+	}
+
+	var model *umap.Model
+	f.schedule.rounds = 5
+	return f.overhead(ctx, contest{
+		name: "UMAP fit of Fashion-MNIST", peers: peer("umap", f.data),
+		call: func() (err error) {
+			model, err = f.fit(ctx, f.values, pixels)
+			return err
+		},
+		check: func(result []byte) error { return matches(model.Embedding(), 0)(result) },
+	})
+}
+
+// overhead reports how long a contest takes through Python.
+func (b *bench) overhead(ctx context.Context, c contest) error {
+	result, err := b.measure(ctx, c)
+	if err == nil && !result.Checked {
+		err = errDisagree
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.name, err)
+	}
+	return b.report.addFigure(c.name+", time from Python over time from Go", 100*result.Ratio, "%")
+}
