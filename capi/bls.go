@@ -29,32 +29,32 @@ func secretKeyOf(key C.kiln_bytes) *crypto.BLSSecretKey {
 	return must(crypto.BLSParseSecretKey(bytesOf("secret_key", key)))
 }
 
-//export kiln_bls_generate_key
-func kiln_bls_generate_key(seed C.kiln_bytes, key *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_bls_generate_key
+func go_bls_generate_key(seed C.kiln_bytes, key *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() { give("secret_key", key, capacity, must(crypto.BLSGenerateKey(bytesOf("seed", seed))).Bytes()) })
 }
 
-//export kiln_bls_public_key
-func kiln_bls_public_key(secret C.kiln_bytes, key *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_bls_public_key
+func go_bls_public_key(secret C.kiln_bytes, key *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() { give("public_key", key, capacity, secretKeyOf(secret).PublicKey().Bytes()) })
 }
 
-//export kiln_bls_sign
-func kiln_bls_sign(s *C.kiln_session, secret, message C.kiln_bytes, signature *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_bls_sign
+func go_bls_sign(s *C.kiln_session, secret, message C.kiln_bytes, signature *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		give("signature", signature, capacity, must(cryptoOf(s).BLSSign(secretKeyOf(secret), bytesOf("message", message))))
 	})
 }
 
-//export kiln_bls_aggregate
-func kiln_bls_aggregate(s *C.kiln_session, signatures *C.const_bytes, n C.size_t, signature *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_bls_aggregate
+func go_bls_aggregate(s *C.kiln_session, signatures *C.const_bytes, n C.size_t, signature *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		give("signature", signature, capacity, must(cryptoOf(s).BLSAggregate(listOf("signatures", signatures, n))))
 	})
 }
 
-//export kiln_bls_verify_batch
-func kiln_bls_verify_batch(s *C.kiln_session, signatures, messages, keys *C.const_bytes, n C.size_t, valid *C.uint8_t) C.kiln_status {
+//export go_bls_verify_batch
+func go_bls_verify_batch(s *C.kiln_session, signatures, messages, keys *C.const_bytes, n C.size_t, valid *C.uint8_t) C.kiln_status {
 	return guard(func() {
 		var verdicts []byte
 		if valid != nil {
@@ -78,16 +78,16 @@ func kiln_bls_verify_batch(s *C.kiln_session, signatures, messages, keys *C.cons
 	})
 }
 
-//export kiln_bls_aggregate_verify
-func kiln_bls_aggregate_verify(s *C.kiln_session, signature C.kiln_bytes, messages, keys *C.const_bytes, n C.size_t) C.kiln_status {
+//export go_bls_aggregate_verify
+func go_bls_aggregate_verify(s *C.kiln_session, signature C.kiln_bytes, messages, keys *C.const_bytes, n C.size_t) C.kiln_status {
 	return guard(func() {
 		c := cryptoOf(s)
 		check(c.BLSAggregateVerify(bytesOf("signature", signature), listOf("messages", messages, n), must(c.BLSParsePublicKeys(listOf("public_keys", keys, n)))))
 	})
 }
 
-//export kiln_bls_fast_aggregate_verify
-func kiln_bls_fast_aggregate_verify(s *C.kiln_session, signature, message C.kiln_bytes, keys *C.const_bytes, n C.size_t) C.kiln_status {
+//export go_bls_fast_aggregate_verify
+func go_bls_fast_aggregate_verify(s *C.kiln_session, signature, message C.kiln_bytes, keys *C.const_bytes, n C.size_t) C.kiln_status {
 	return guard(func() {
 		c := cryptoOf(s)
 		check(c.BLSFastAggregateVerify(bytesOf("signature", signature), bytesOf("message", message), must(c.BLSParsePublicKeys(listOf("public_keys", keys, n)))))

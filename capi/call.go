@@ -1,8 +1,11 @@
 // Command capi is libkiln, the C library, and the only part of kiln that uses cgo.
 // The headers in include/kiln are its manual, and scripts/install-lib builds it.
 //
-// Each export runs inside [guard], and reports a fault by calling [check] or [fail].
+// The function kiln_NAME, in entries.c, calls the export go_NAME. Each export runs
+// inside [guard], and reports a fault by calling [check] or [fail].
 package main
+
+//go:generate go run ./internal/gen
 
 // #cgo CFLAGS: -I${SRCDIR}/../include
 // #include "support.h"
@@ -92,9 +95,6 @@ func guard(body func()) (status C.kiln_status) {
 		C.support_keep_error(C.CString(strings.ToValidUTF8(strings.ReplaceAll(f.message, "kiln: ", ""), "?")))
 		status = f.status
 	}()
-	if C.support_forked() != 0 {
-		fail(C.KILN_ERR_FORKED, "this process was forked after kiln was loaded, and has none of its threads; start it by exec or spawn")
-	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	body()
 	return C.KILN_OK

@@ -9,8 +9,8 @@ func ckksOf(s *C.kiln_session, h *C.kiln_ckks_evaluator) *ckks.Evaluator {
 	return get[*ckks.Evaluator]("evaluator", h).On(sessionOf(s).Session)
 }
 
-//export kiln_ckks_generate
-func kiln_ckks_generate(preset *C.const_char, rotations *C.const_int64, n C.size_t, secretOut **C.kiln_ckks_secret, keysOut **C.kiln_ckks_keys) C.kiln_status {
+//export go_ckks_generate
+func go_ckks_generate(preset *C.const_char, rotations *C.const_int64, n C.size_t, secretOut **C.kiln_ckks_secret, keysOut **C.kiln_ckks_keys) C.kiln_status {
 	return guard(func() {
 		result("secret", secretOut)
 		result("keys", keysOut)
@@ -21,25 +21,25 @@ func kiln_ckks_generate(preset *C.const_char, rotations *C.const_int64, n C.size
 	})
 }
 
-//export kiln_ckks_evaluator_create
-func kiln_ckks_evaluator_create(s *C.kiln_session, keys *C.kiln_ckks_keys, out **C.kiln_ckks_evaluator) C.kiln_status {
+//export go_ckks_evaluator_create
+func go_ckks_evaluator_create(s *C.kiln_session, keys *C.kiln_ckks_keys, out **C.kiln_ckks_evaluator) C.kiln_status {
 	return create(out, func() any { return must(ckks.NewEvaluator(sessionOf(s).Session, get[*ckks.Keys]("keys", keys))) })
 }
 
-//export kiln_ckks_encrypt
-func kiln_ckks_encrypt(s *C.kiln_session, e *C.kiln_ckks_evaluator, values *C.const_double, n C.size_t, out **C.kiln_ckks_value) C.kiln_status {
+//export go_ckks_encrypt
+func go_ckks_encrypt(s *C.kiln_session, e *C.kiln_ckks_evaluator, values *C.const_double, n C.size_t, out **C.kiln_ckks_value) C.kiln_status {
 	return create(out, func() any { return must(ckksOf(s, e).Encrypt(borrow[float64]("values", values, n))) })
 }
 
-//export kiln_ckks_decrypt
-func kiln_ckks_decrypt(secret *C.kiln_ckks_secret, x *C.kiln_ckks_value, out **C.kiln_buffer) C.kiln_status {
+//export go_ckks_decrypt
+func go_ckks_decrypt(secret *C.kiln_ckks_secret, x *C.kiln_ckks_value, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any {
 		return newBuffer(must(get[*ckks.SecretKey]("secret", secret).Decrypt(get[*ckks.Ciphertext]("x", x))))
 	})
 }
 
-//export kiln_ckks_apply
-func kiln_ckks_apply(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.const_char, x, y *C.kiln_ckks_value, out **C.kiln_ckks_value) C.kiln_status {
+//export go_ckks_apply
+func go_ckks_apply(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.const_char, x, y *C.kiln_ckks_value, out **C.kiln_ckks_value) C.kiln_status {
 	return create(out, func() any {
 		e := ckksOf(s, h)
 		run := choose("op", text("op", op), map[string]func(x, y *ckks.Ciphertext) (*ckks.Ciphertext, error){"add": e.Add, "sub": e.Sub, "mul": e.Mul})
@@ -47,8 +47,8 @@ func kiln_ckks_apply(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.const_ch
 	})
 }
 
-//export kiln_ckks_apply_plain
-func kiln_ckks_apply_plain(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.const_char, xh *C.kiln_ckks_value, given *C.const_double, n C.size_t, out **C.kiln_ckks_value) C.kiln_status {
+//export go_ckks_apply_plain
+func go_ckks_apply_plain(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.const_char, xh *C.kiln_ckks_value, given *C.const_double, n C.size_t, out **C.kiln_ckks_value) C.kiln_status {
 	return create(out, func() any {
 		type step = func() (*ckks.Ciphertext, error)
 		e, x, numbers := ckksOf(s, h), get[*ckks.Ciphertext]("x", xh), borrow[float64]("numbers", given, n)
@@ -74,53 +74,53 @@ func kiln_ckks_apply_plain(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.co
 	})
 }
 
-//export kiln_ckks_rotate
-func kiln_ckks_rotate(s *C.kiln_session, e *C.kiln_ckks_evaluator, x *C.kiln_ckks_value, steps C.int64_t, out **C.kiln_ckks_value) C.kiln_status {
+//export go_ckks_rotate
+func go_ckks_rotate(s *C.kiln_session, e *C.kiln_ckks_evaluator, x *C.kiln_ckks_value, steps C.int64_t, out **C.kiln_ckks_value) C.kiln_status {
 	return create(out, func() any { return must(ckksOf(s, e).Rotate(get[*ckks.Ciphertext]("x", x), int(steps))) })
 }
 
-//export kiln_ckks_secret_encode
-func kiln_ckks_secret_encode(h *C.kiln_ckks_secret, out **C.kiln_buffer) C.kiln_status {
+//export go_ckks_secret_encode
+func go_ckks_secret_encode(h *C.kiln_ckks_secret, out **C.kiln_buffer) C.kiln_status {
 	return encode[*ckks.SecretKey]("secret", h, out)
 }
 
-//export kiln_ckks_secret_decode
-func kiln_ckks_secret_decode(keys *C.kiln_ckks_keys, data C.kiln_bytes, out **C.kiln_ckks_secret) C.kiln_status {
+//export go_ckks_secret_decode
+func go_ckks_secret_decode(keys *C.kiln_ckks_keys, data C.kiln_bytes, out **C.kiln_ckks_secret) C.kiln_status {
 	return create(out, func() any { return must(ckks.ParseSecretKey(get[*ckks.Keys]("keys", keys), bytesOf("bytes", data))) })
 }
 
-//export kiln_ckks_keys_encode
-func kiln_ckks_keys_encode(h *C.kiln_ckks_keys, out **C.kiln_buffer) C.kiln_status {
+//export go_ckks_keys_encode
+func go_ckks_keys_encode(h *C.kiln_ckks_keys, out **C.kiln_buffer) C.kiln_status {
 	return encode[*ckks.Keys]("keys", h, out)
 }
 
-//export kiln_ckks_keys_decode
-func kiln_ckks_keys_decode(data C.kiln_bytes, out **C.kiln_ckks_keys) C.kiln_status {
+//export go_ckks_keys_decode
+func go_ckks_keys_decode(data C.kiln_bytes, out **C.kiln_ckks_keys) C.kiln_status {
 	return create(out, func() any { return must(ckks.ParseKeys(bytesOf("bytes", data))) })
 }
 
-//export kiln_ckks_value_encode
-func kiln_ckks_value_encode(h *C.kiln_ckks_value, out **C.kiln_buffer) C.kiln_status {
+//export go_ckks_value_encode
+func go_ckks_value_encode(h *C.kiln_ckks_value, out **C.kiln_buffer) C.kiln_status {
 	return encode[*ckks.Ciphertext]("x", h, out)
 }
 
-//export kiln_ckks_value_decode
-func kiln_ckks_value_decode(s *C.kiln_session, e *C.kiln_ckks_evaluator, data C.kiln_bytes, out **C.kiln_ckks_value) C.kiln_status {
+//export go_ckks_value_decode
+func go_ckks_value_decode(s *C.kiln_session, e *C.kiln_ckks_evaluator, data C.kiln_bytes, out **C.kiln_ckks_value) C.kiln_status {
 	return create(out, func() any { return must(ckksOf(s, e).ParseCiphertext(bytesOf("bytes", data))) })
 }
 
-//export kiln_ckks_secret_free
-func kiln_ckks_secret_free(h *C.kiln_ckks_secret) C.kiln_status { return free[*ckks.SecretKey](h, nil) }
+//export go_ckks_secret_free
+func go_ckks_secret_free(h *C.kiln_ckks_secret) C.kiln_status { return free[*ckks.SecretKey](h, nil) }
 
-//export kiln_ckks_keys_free
-func kiln_ckks_keys_free(h *C.kiln_ckks_keys) C.kiln_status { return free[*ckks.Keys](h, nil) }
+//export go_ckks_keys_free
+func go_ckks_keys_free(h *C.kiln_ckks_keys) C.kiln_status { return free[*ckks.Keys](h, nil) }
 
-//export kiln_ckks_evaluator_free
-func kiln_ckks_evaluator_free(h *C.kiln_ckks_evaluator) C.kiln_status {
+//export go_ckks_evaluator_free
+func go_ckks_evaluator_free(h *C.kiln_ckks_evaluator) C.kiln_status {
 	return free(h, (*ckks.Evaluator).Close)
 }
 
-//export kiln_ckks_value_free
-func kiln_ckks_value_free(h *C.kiln_ckks_value) C.kiln_status {
+//export go_ckks_value_free
+func go_ckks_value_free(h *C.kiln_ckks_value) C.kiln_status {
 	return free(h, (*ckks.Ciphertext).Close)
 }

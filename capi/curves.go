@@ -59,20 +59,20 @@ var groups = map[string]func(*crypto.Crypto, []byte) bases{
 	"bn254-g2":     preparer((*crypto.Crypto).BN254G2, func(p *bn254.G2Affine) []byte { return new(p.Bytes())[:] }),
 }
 
-//export kiln_bases_create
-func kiln_bases_create(s *C.kiln_session, group *C.const_char, points C.kiln_bytes, out **C.kiln_bases) C.kiln_status {
+//export go_bases_create
+func go_bases_create(s *C.kiln_session, group *C.const_char, points C.kiln_bytes, out **C.kiln_bases) C.kiln_status {
 	return create(out, func() any {
 		return choose("group", text("group", group), groups)(cryptoOf(s), bytesOf("points", points))
 	})
 }
 
-//export kiln_msm
-func kiln_msm(s *C.kiln_session, h *C.kiln_bases, scalars C.kiln_bytes, out **C.kiln_buffer) C.kiln_status {
+//export go_msm
+func go_msm(s *C.kiln_session, h *C.kiln_bases, scalars C.kiln_bytes, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any { return newBuffer(get[bases]("bases", h)(cryptoOf(s), scalars)) })
 }
 
-//export kiln_bases_free
-func kiln_bases_free(h *C.kiln_bases) C.kiln_status { return free[bases](h, nil) }
+//export go_bases_free
+func go_bases_free(h *C.kiln_bases) C.kiln_status { return free[bases](h, nil) }
 
 func transform[S any, PS scalar[S]](f crypto.ScalarField[S], scalars C.kiln_bytes, inverse bool, out *C.uint8_t, capacity C.size_t) {
 	x, run := scalarsOf[S, PS]("scalars", scalars), f.FFT
@@ -83,8 +83,8 @@ func transform[S any, PS scalar[S]](f crypto.ScalarField[S], scalars C.kiln_byte
 	give("result", out, capacity, encodeScalars[S, PS](x))
 }
 
-//export kiln_fft
-func kiln_fft(s *C.kiln_session, curve *C.const_char, scalars C.kiln_bytes, inverse C.int32_t, out *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_fft
+func go_fft(s *C.kiln_session, curve *C.const_char, scalars C.kiln_bytes, inverse C.int32_t, out *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		choose("curve", text("curve", curve), map[string]func(){
 			"bls12-381": func() { transform(cryptoOf(s).BLS12381Fr(), scalars, inverse != 0, out, capacity) },

@@ -123,13 +123,13 @@ func encode[T encoding.BinaryMarshaler, H any](name string, h H, out **C.kiln_bu
 	return create(out, func() any { return newBuffer(must(get[T](name, h).MarshalBinary())) })
 }
 
-//export kiln_buffer_data
-func kiln_buffer_data(h *C.kiln_buffer, data *unsafe.Pointer, size *C.size_t) C.kiln_status {
+//export go_buffer_data
+func go_buffer_data(h *C.kiln_buffer, data *unsafe.Pointer, size *C.size_t) C.kiln_status {
 	return guard(func() {
 		b := get[*buffer]("buffer", h)
 		b.lend(b.data, data, size)
 	})
 }
 
-//export kiln_buffer_free
-func kiln_buffer_free(h *C.kiln_buffer) C.kiln_status { return free(h, (*buffer).release) }
+//export go_buffer_free
+func go_buffer_free(h *C.kiln_buffer) C.kiln_status { return free(h, (*buffer).release) }

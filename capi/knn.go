@@ -5,23 +5,23 @@ import "C"
 
 import "github.com/kiln/kiln/knn"
 
-//export kiln_matrix_dense
-func kiln_matrix_dense(values *C.const_float, rows, columns C.size_t, out **C.kiln_matrix) C.kiln_status {
+//export go_matrix_dense
+func go_matrix_dense(values *C.const_float, rows, columns C.size_t, out **C.kiln_matrix) C.kiln_status {
 	return create(out, func() any {
 		return must(knn.Dense(borrow[float32]("values", values, rows, columns), count("columns", columns)))
 	})
 }
 
-//export kiln_matrix_csr
-func kiln_matrix_csr(offsets *C.const_int64, indices *C.const_int32, values *C.const_float, n, rows, columns C.size_t, out **C.kiln_matrix) C.kiln_status {
+//export go_matrix_csr
+func go_matrix_csr(offsets *C.const_int64, indices *C.const_int32, values *C.const_float, n, rows, columns C.size_t, out **C.kiln_matrix) C.kiln_status {
 	return create(out, func() any {
 		starts := ints("offsets", offsets, C.size_t(count("rows", rows)+1))
 		return must(knn.CSR(starts, borrow[int32]("indices", indices, n), borrow[float32]("values", values, n), count("columns", columns)))
 	})
 }
 
-//export kiln_matrix_free
-func kiln_matrix_free(h *C.kiln_matrix) C.kiln_status { return free[*knn.Matrix](h, nil) }
+//export go_matrix_free
+func go_matrix_free(h *C.kiln_matrix) C.kiln_status { return free[*knn.Matrix](h, nil) }
 
 func metricOf(name string) knn.Metric { return must(knn.ParseMetric(name)) }
 
@@ -36,8 +36,8 @@ func methodOf(o *options) (chosen []knn.Option) {
 
 func withMetric(name string) knn.Option { return knn.WithMetric(metricOf(name)) }
 
-//export kiln_index_create
-func kiln_index_create(sh *C.kiln_session, rows *C.kiln_matrix, k C.size_t, list *C.option, out **C.kiln_index) C.kiln_status {
+//export go_index_create
+func go_index_create(sh *C.kiln_session, rows *C.kiln_matrix, k C.size_t, list *C.option, out **C.kiln_index) C.kiln_status {
 	return create(out, func() any {
 		s, o := sessionOf(sh), optionsOf(list)
 		chosen := append(methodOf(o), knn.WithSession(s.root))
@@ -48,8 +48,8 @@ func kiln_index_create(sh *C.kiln_session, rows *C.kiln_matrix, k C.size_t, list
 	})
 }
 
-//export kiln_index_graph
-func kiln_index_graph(h *C.kiln_index, k *C.size_t, indices, distances **C.kiln_buffer) C.kiln_status {
+//export go_index_graph
+func go_index_graph(h *C.kiln_index, k *C.size_t, indices, distances **C.kiln_buffer) C.kiln_status {
 	return guard(func() {
 		result("indices", indices)
 		result("distances", distances)
@@ -71,8 +71,8 @@ func neighborOutputs(queries *knn.Matrix, k C.size_t, indices *C.int32_t, distan
 	}
 }
 
-//export kiln_index_query
-func kiln_index_query(sh *C.kiln_session, h *C.kiln_index, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
+//export go_index_query
+func go_index_query(sh *C.kiln_session, h *C.kiln_index, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		s, o, queries := sessionOf(sh), optionsOf(list), get[*knn.Matrix]("queries", qh)
 		chosen, fill := append(methodOf(o), knn.WithSession(s.root)), neighborOutputs(queries, k, indices, distances, capacity)
@@ -81,8 +81,8 @@ func kiln_index_query(sh *C.kiln_session, h *C.kiln_index, qh *C.kiln_matrix, k 
 	})
 }
 
-//export kiln_knn_search
-func kiln_knn_search(sh *C.kiln_session, rows, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
+//export go_knn_search
+func go_knn_search(sh *C.kiln_session, rows, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		s, o, queries := sessionOf(sh), optionsOf(list), get[*knn.Matrix]("queries", qh)
 		chosen, fill := []knn.Option{knn.WithSession(s.root)}, neighborOutputs(queries, k, indices, distances, capacity)
@@ -92,8 +92,8 @@ func kiln_knn_search(sh *C.kiln_session, rows, qh *C.kiln_matrix, k C.size_t, li
 	})
 }
 
-//export kiln_index_save
-func kiln_index_save(h *C.kiln_index, path *C.const_char) C.kiln_status {
+//export go_index_save
+func go_index_save(h *C.kiln_index, path *C.const_char) C.kiln_status {
 	return guard(func() { checkWritten(get[*knn.Index]("index", h).Save(text("path", path))) })
 }
 
@@ -103,10 +103,10 @@ func checkWritten(err error) {
 	}
 }
 
-//export kiln_index_load
-func kiln_index_load(path *C.const_char, out **C.kiln_index) C.kiln_status {
+//export go_index_load
+func go_index_load(path *C.const_char, out **C.kiln_index) C.kiln_status {
 	return create(out, func() any { return must(knn.LoadIndex(text("path", path))) })
 }
 
-//export kiln_index_free
-func kiln_index_free(h *C.kiln_index) C.kiln_status { return free[*knn.Index](h, nil) }
+//export go_index_free
+func go_index_free(h *C.kiln_index) C.kiln_status { return free[*knn.Index](h, nil) }

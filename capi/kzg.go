@@ -40,32 +40,32 @@ func addresses[T any](list []T) []*T {
 	return pointers
 }
 
-//export kiln_kzg_commit
-func kiln_kzg_commit(s *C.kiln_session, blob C.kiln_bytes, commitment *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_kzg_commit
+func go_kzg_commit(s *C.kiln_session, blob C.kiln_bytes, commitment *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		point := must(cryptoOf(s).KZG().BlobToKZGCommitment(one[eth.Blob]("blob", blob), 0))
 		give("commitment", commitment, capacity, point[:])
 	})
 }
 
-//export kiln_kzg_prove_blob
-func kiln_kzg_prove_blob(s *C.kiln_session, blob, commitment C.kiln_bytes, proof *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_kzg_prove_blob
+func go_kzg_prove_blob(s *C.kiln_session, blob, commitment C.kiln_bytes, proof *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		point := must(cryptoOf(s).KZG().ComputeBlobKZGProof(one[eth.Blob]("blob", blob), *one[eth.KZGCommitment]("commitment", commitment), 0))
 		give("proof", proof, capacity, point[:])
 	})
 }
 
-//export kiln_kzg_verify_blobs
-func kiln_kzg_verify_blobs(s *C.kiln_session, blobs, commitments, proofs C.kiln_bytes) C.kiln_status {
+//export go_kzg_verify_blobs
+func go_kzg_verify_blobs(s *C.kiln_session, blobs, commitments, proofs C.kiln_bytes) C.kiln_status {
 	return guard(func() {
 		check(cryptoOf(s).KZG().VerifyBlobKZGProofBatch(
 			addresses(several[eth.Blob]("blobs", blobs)), several[eth.KZGCommitment]("commitments", commitments), several[eth.KZGProof]("proofs", proofs)))
 	})
 }
 
-//export kiln_kzg_prove
-func kiln_kzg_prove(s *C.kiln_session, blob, point C.kiln_bytes, proof *C.uint8_t, proofCapacity C.size_t, value *C.uint8_t, valueCapacity C.size_t) C.kiln_status {
+//export go_kzg_prove
+func go_kzg_prove(s *C.kiln_session, blob, point C.kiln_bytes, proof *C.uint8_t, proofCapacity C.size_t, value *C.uint8_t, valueCapacity C.size_t) C.kiln_status {
 	return guard(func() {
 		witness, y, err := cryptoOf(s).KZG().ComputeKZGProof(one[eth.Blob]("blob", blob), *one[eth.Scalar]("point", point), 0)
 		check(err)
@@ -74,8 +74,8 @@ func kiln_kzg_prove(s *C.kiln_session, blob, point C.kiln_bytes, proof *C.uint8_
 	})
 }
 
-//export kiln_kzg_verify
-func kiln_kzg_verify(s *C.kiln_session, commitment, point, value, proof C.kiln_bytes) C.kiln_status {
+//export go_kzg_verify
+func go_kzg_verify(s *C.kiln_session, commitment, point, value, proof C.kiln_bytes) C.kiln_status {
 	return guard(func() {
 		check(cryptoOf(s).KZG().VerifyKZGProof(
 			*one[eth.KZGCommitment]("commitment", commitment), *one[eth.Scalar]("point", point), *one[eth.Scalar]("value", value), *one[eth.KZGProof]("proof", proof)))
@@ -94,23 +94,23 @@ func cellOutputs(cells *C.uint8_t, cellCapacity C.size_t, proofs *C.uint8_t, pro
 	}
 }
 
-//export kiln_kzg_cells
-func kiln_kzg_cells(s *C.kiln_session, blob C.kiln_bytes, cells *C.uint8_t, cellCapacity C.size_t, proofs *C.uint8_t, proofCapacity C.size_t) C.kiln_status {
+//export go_kzg_cells
+func go_kzg_cells(s *C.kiln_session, blob C.kiln_bytes, cells *C.uint8_t, cellCapacity C.size_t, proofs *C.uint8_t, proofCapacity C.size_t) C.kiln_status {
 	return guard(func() {
 		cellOutputs(cells, cellCapacity, proofs, proofCapacity)(cryptoOf(s).KZG().ComputeCellsAndKZGProofs(one[eth.Blob]("blob", blob), 0))
 	})
 }
 
-//export kiln_kzg_recover
-func kiln_kzg_recover(s *C.kiln_session, indices *C.const_uint64, n C.size_t, known C.kiln_bytes, cells *C.uint8_t, cellCapacity C.size_t, proofs *C.uint8_t, proofCapacity C.size_t) C.kiln_status {
+//export go_kzg_recover
+func go_kzg_recover(s *C.kiln_session, indices *C.const_uint64, n C.size_t, known C.kiln_bytes, cells *C.uint8_t, cellCapacity C.size_t, proofs *C.uint8_t, proofCapacity C.size_t) C.kiln_status {
 	return guard(func() {
 		cellOutputs(cells, cellCapacity, proofs, proofCapacity)(
 			cryptoOf(s).KZG().RecoverCellsAndComputeKZGProofs(borrow[uint64]("indices", indices, n), addresses(several[eth.Cell]("known", known)), 0))
 	})
 }
 
-//export kiln_kzg_verify_cells
-func kiln_kzg_verify_cells(s *C.kiln_session, commitments C.kiln_bytes, indices *C.const_uint64, n C.size_t, cells, proofs C.kiln_bytes) C.kiln_status {
+//export go_kzg_verify_cells
+func go_kzg_verify_cells(s *C.kiln_session, commitments C.kiln_bytes, indices *C.const_uint64, n C.size_t, cells, proofs C.kiln_bytes) C.kiln_status {
 	return guard(func() {
 		check(cryptoOf(s).KZG().VerifyCellKZGProofBatch(several[eth.KZGCommitment]("commitments", commitments),
 			borrow[uint64]("indices", indices, n), addresses(several[eth.Cell]("cells", cells)), several[eth.KZGProof]("proofs", proofs)))

@@ -9,8 +9,8 @@ import (
 	"github.com/kiln/kiln/crypto"
 )
 
-//export kiln_poseidon_hash
-func kiln_poseidon_hash(s *C.kiln_session, inputs C.kiln_bytes, perHash C.size_t, out *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_poseidon_hash
+func go_poseidon_hash(s *C.kiln_session, inputs C.kiln_bytes, perHash C.size_t, out *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		hashes := must(cryptoOf(s).PoseidonHashBatch(scalarsOf[fr.Element]("inputs", inputs), count("inputs_per_hash", perHash)))
 		give("hashes", out, capacity, encodeScalars(hashes))
@@ -63,32 +63,32 @@ func permutationOf(s *C.kiln_session, name *C.const_char, width C.size_t) permut
 	return choose("instance", text("instance", name), instances)(cryptoOf(s), count("width", width))
 }
 
-//export kiln_permute
-func kiln_permute(s *C.kiln_session, name *C.const_char, width C.size_t, states C.kiln_bytes, out *C.uint8_t, capacity C.size_t) C.kiln_status {
+//export go_permute
+func go_permute(s *C.kiln_session, name *C.const_char, width C.size_t, states C.kiln_bytes, out *C.uint8_t, capacity C.size_t) C.kiln_status {
 	return guard(func() { give("result", out, capacity, permutationOf(s, name, width).permute(states)) })
 }
 
-//export kiln_merkle_create
-func kiln_merkle_create(s *C.kiln_session, name *C.const_char, width C.size_t, leaves C.kiln_bytes, out **C.kiln_merkle) C.kiln_status {
+//export go_merkle_create
+func go_merkle_create(s *C.kiln_session, name *C.const_char, width C.size_t, leaves C.kiln_bytes, out **C.kiln_merkle) C.kiln_status {
 	return create(out, func() any { return permutationOf(s, name, width).tree(leaves) })
 }
 
-//export kiln_merkle_root
-func kiln_merkle_root(h *C.kiln_merkle, out **C.kiln_buffer) C.kiln_status {
+//export go_merkle_root
+func go_merkle_root(h *C.kiln_merkle, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any { return newBuffer(get[merkleTree]("tree", h).root) })
 }
 
-//export kiln_merkle_prove
-func kiln_merkle_prove(h *C.kiln_merkle, index C.size_t, out **C.kiln_buffer) C.kiln_status {
+//export go_merkle_prove
+func go_merkle_prove(h *C.kiln_merkle, index C.size_t, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any { return newBuffer(get[merkleTree]("tree", h).prove(count("index", index))) })
 }
 
-//export kiln_merkle_verify
-func kiln_merkle_verify(s *C.kiln_session, name *C.const_char, width C.size_t, root C.kiln_bytes, leaves, index C.size_t, leaf, proof C.kiln_bytes) C.kiln_status {
+//export go_merkle_verify
+func go_merkle_verify(s *C.kiln_session, name *C.const_char, width C.size_t, root C.kiln_bytes, leaves, index C.size_t, leaf, proof C.kiln_bytes) C.kiln_status {
 	return guard(func() {
 		permutationOf(s, name, width).verify(root, count("leaf_count", leaves), count("index", index), leaf, proof)
 	})
 }
 
-//export kiln_merkle_free
-func kiln_merkle_free(h *C.kiln_merkle) C.kiln_status { return free[merkleTree](h, nil) }
+//export go_merkle_free
+func go_merkle_free(h *C.kiln_merkle) C.kiln_status { return free[merkleTree](h, nil) }

@@ -31,13 +31,13 @@ func sessionOf(h *C.kiln_session) *session {
 	return s
 }
 
-//export kiln_version
-func kiln_version(version **C.const_char) C.kiln_status {
+//export go_version
+func go_version(version **C.const_char) C.kiln_status {
 	return guard(func() { *result("version", version) = C.support_version() })
 }
 
-//export kiln_session_create
-func kiln_session_create(list *C.option, out **C.kiln_session) C.kiln_status {
+//export go_session_create
+func go_session_create(list *C.option, out **C.kiln_session) C.kiln_status {
 	return create(out, func() any {
 		o, chosen := optionsOf(list), []tensor.Option(nil)
 		pass(o, &chosen, "backend", func(name string) tensor.Option { return tensor.RequireBackend(must(tensor.ParseBackend(name))) })
@@ -50,23 +50,23 @@ func kiln_session_create(list *C.option, out **C.kiln_session) C.kiln_status {
 	})
 }
 
-//export kiln_session_derive
-func kiln_session_derive(h *C.kiln_session, out **C.kiln_session) C.kiln_status {
+//export go_session_derive
+func go_session_derive(h *C.kiln_session, out **C.kiln_session) C.kiln_status {
 	return create(out, func() any { return newSession(get[*session]("session", h).root, true) })
 }
 
-//export kiln_session_cancel
-func kiln_session_cancel(h *C.kiln_session) C.kiln_status {
+//export go_session_cancel
+func go_session_cancel(h *C.kiln_session) C.kiln_status {
 	return guard(func() { get[*session]("session", h).cancel() })
 }
 
-//export kiln_session_sync
-func kiln_session_sync(h *C.kiln_session) C.kiln_status {
+//export go_session_sync
+func go_session_sync(h *C.kiln_session) C.kiln_status {
 	return guard(func() { check(sessionOf(h).Sync()) })
 }
 
-//export kiln_session_free
-func kiln_session_free(h *C.kiln_session) C.kiln_status {
+//export go_session_free
+func go_session_free(h *C.kiln_session) C.kiln_status {
 	return free(h, func(s *session) {
 		if !s.derived {
 			check(s.root.Close())
@@ -74,8 +74,8 @@ func kiln_session_free(h *C.kiln_session) C.kiln_status {
 	})
 }
 
-//export kiln_backend_available
-func kiln_backend_available(name *C.const_char, available *C.int32_t) C.kiln_status {
+//export go_backend_available
+func go_backend_available(name *C.const_char, available *C.int32_t) C.kiln_status {
 	return guard(func() {
 		backend := must(tensor.ParseBackend(text("name", name)))
 		if result("available", available); backend == tensor.Auto || backend == tensor.CPU ||
@@ -85,8 +85,8 @@ func kiln_backend_available(name *C.const_char, available *C.int32_t) C.kiln_sta
 	})
 }
 
-//export kiln_backend_list
-func kiln_backend_list(out **C.kiln_buffer) C.kiln_status {
+//export go_backend_list
+func go_backend_list(out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any {
 		var list []map[string]any
 		for _, b := range tensor.AvailableBackends() {
@@ -100,13 +100,13 @@ func kiln_backend_list(out **C.kiln_buffer) C.kiln_status {
 	})
 }
 
-//export kiln_session_set_backend
-func kiln_session_set_backend(h *C.kiln_session, name *C.const_char) C.kiln_status {
+//export go_session_set_backend
+func go_session_set_backend(h *C.kiln_session, name *C.const_char) C.kiln_status {
 	return guard(func() { check(sessionOf(h).SetBackend(must(tensor.ParseBackend(text("name", name))))) })
 }
 
-//export kiln_session_describe
-func kiln_session_describe(h *C.kiln_session, out **C.kiln_buffer) C.kiln_status {
+//export go_session_describe
+func go_session_describe(h *C.kiln_session, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any {
 		s := sessionOf(h)
 		d, stats := s.DeviceInfo(), s.Stats()

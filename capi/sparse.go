@@ -20,8 +20,8 @@ func newSparse(root *tensor.Session, x *sparse.Tensor) sparseHandle {
 	return sparseHandle{x.In(root), root}
 }
 
-//export kiln_sparse_create
-func kiln_sparse_create(sh *C.kiln_session, coords, features *C.kiln_tensor, out **C.kiln_sparse) C.kiln_status {
+//export go_sparse_create
+func go_sparse_create(sh *C.kiln_session, coords, features *C.kiln_tensor, out **C.kiln_sparse) C.kiln_status {
 	return create(out, func() any {
 		s := sessionOf(sh)
 		scope := s.Scope()
@@ -30,8 +30,8 @@ func kiln_sparse_create(sh *C.kiln_session, coords, features *C.kiln_tensor, out
 	})
 }
 
-//export kiln_sparse_voxelize
-func kiln_sparse_voxelize(sh *C.kiln_session, xyz *C.const_double, features *C.const_float, points, channels C.size_t, size C.double, rows *C.int32_t, capacity C.size_t, out **C.kiln_sparse) C.kiln_status {
+//export go_sparse_voxelize
+func go_sparse_voxelize(sh *C.kiln_session, xyz *C.const_double, features *C.const_float, points, channels C.size_t, size C.double, rows *C.int32_t, capacity C.size_t, out **C.kiln_sparse) C.kiln_status {
 	return create(out, func() any {
 		s, owners := sessionOf(sh), []int32(nil)
 		if rows != nil {
@@ -46,8 +46,8 @@ func kiln_sparse_voxelize(sh *C.kiln_session, xyz *C.const_double, features *C.c
 	})
 }
 
-//export kiln_sparse_with_features
-func kiln_sparse_with_features(h *C.kiln_sparse, features *C.kiln_tensor, out **C.kiln_sparse) C.kiln_status {
+//export go_sparse_with_features
+func go_sparse_with_features(h *C.kiln_sparse, features *C.kiln_tensor, out **C.kiln_sparse) C.kiln_status {
 	return create(out, func() any {
 		x := get[sparseHandle]("x", h)
 		own := unborrowed(x.root, "features", features)
@@ -56,16 +56,16 @@ func kiln_sparse_with_features(h *C.kiln_sparse, features *C.kiln_tensor, out **
 	})
 }
 
-//export kiln_sparse_coords
-func kiln_sparse_coords(h *C.kiln_sparse, out **C.kiln_tensor) C.kiln_status {
+//export go_sparse_coords
+func go_sparse_coords(h *C.kiln_sparse, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
 		x := get[sparseHandle]("x", h)
 		return newTensor(x.root.Keep(x.Coords()))
 	})
 }
 
-//export kiln_sparse_features
-func kiln_sparse_features(h *C.kiln_sparse, out **C.kiln_tensor) C.kiln_status {
+//export go_sparse_features
+func go_sparse_features(h *C.kiln_sparse, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
 		x := get[sparseHandle]("x", h)
 		return newTensor(x.root.Keep(x.Features()))
@@ -95,8 +95,8 @@ func windowOf(o *options) (w sparse.Window) {
 	return w
 }
 
-//export kiln_sparse_conv3d
-func kiln_sparse_conv3d(sh *C.kiln_session, h *C.kiln_sparse, weight, bias *C.kiln_tensor, list *C.option, out **C.kiln_sparse) C.kiln_status {
+//export go_sparse_conv3d
+func go_sparse_conv3d(sh *C.kiln_session, h *C.kiln_sparse, weight, bias *C.kiln_tensor, list *C.option, out **C.kiln_sparse) C.kiln_status {
 	return create(out, func() any {
 		s, o, convolve := sessionOf(sh), optionsOf(list), (*sparse.Tensor).Conv3d
 		how := sparse.ConvOptions{Window: windowOf(o), Bias: optionalTensor("bias", bias)}
@@ -113,8 +113,8 @@ func kiln_sparse_conv3d(sh *C.kiln_session, h *C.kiln_sparse, weight, bias *C.ki
 	})
 }
 
-//export kiln_sparse_pool3d
-func kiln_sparse_pool3d(sh *C.kiln_session, h *C.kiln_sparse, name *C.const_char, list *C.option, out **C.kiln_sparse) C.kiln_status {
+//export go_sparse_pool3d
+func go_sparse_pool3d(sh *C.kiln_session, h *C.kiln_sparse, name *C.const_char, list *C.option, out **C.kiln_sparse) C.kiln_status {
 	return create(out, func() any {
 		s, o := sessionOf(sh), optionsOf(list)
 		how := choose("how", text("how", name), map[string]sparse.Reduction{"sum": sparse.Sum, "mean": sparse.Mean, "max": sparse.Max})
@@ -130,5 +130,5 @@ func kiln_sparse_pool3d(sh *C.kiln_session, h *C.kiln_sparse, name *C.const_char
 	})
 }
 
-//export kiln_sparse_free
-func kiln_sparse_free(h *C.kiln_sparse) C.kiln_status { return free(h, sparseHandle.Close) }
+//export go_sparse_free
+func go_sparse_free(h *C.kiln_sparse) C.kiln_status { return free(h, sparseHandle.Close) }

@@ -20,6 +20,7 @@ __attribute__((constructor)) static void start(void) {
 
 const char *kiln_last_error(void) {
   const char *text = pthread_getspecific(message);
+  if (forked) return "this process was forked after kiln was loaded, and has none of its threads; start it by exec or spawn";
   return text != NULL ? text : "";
 }
 

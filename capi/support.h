@@ -1,4 +1,4 @@
-/* What the Go files share. They see the public headers, so the compiler holds each export to its prototype. */
+/* What the Go files share. */
 #include "kiln/backend.h"
 #include "kiln/crypto.h"
 #include "kiln/fhe.h"

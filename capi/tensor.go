@@ -55,20 +55,20 @@ func arrayOf(dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsaf
 	return tensor.Array{Spec: tensor.Spec{DType: tensor.DType(dtype), Shape: ints("shape", shape, rank)}, Data: borrow[byte]("data", (*byte)(data), size)}
 }
 
-//export kiln_tensor_create
-func kiln_tensor_create(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data C.const_data, size C.size_t, out **C.kiln_tensor) C.kiln_status {
+//export go_tensor_create
+func go_tensor_create(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data C.const_data, size C.size_t, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
 		return newTensor(sessionOf(s).FromArray(arrayOf(dtype, shape, rank, unsafe.Pointer(data), size)))
 	})
 }
 
-//export kiln_tensor_wrap
-func kiln_tensor_wrap(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t, out **C.kiln_tensor) C.kiln_status {
+//export go_tensor_wrap
+func go_tensor_wrap(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any { return newTensor(sessionOf(s).WrapArray(arrayOf(dtype, shape, rank, data, size))) })
 }
 
-//export kiln_tensor_describe
-func kiln_tensor_describe(h *C.kiln_tensor, dtype *C.kiln_dtype, shape *C.int64_t, capacity C.size_t, rank *C.size_t) C.kiln_status {
+//export go_tensor_describe
+func go_tensor_describe(h *C.kiln_tensor, dtype *C.kiln_dtype, shape *C.int64_t, capacity C.size_t, rank *C.size_t) C.kiln_status {
 	return guard(func() {
 		t := tensorOf("tensor", h)
 		check(t.Err())
@@ -79,32 +79,32 @@ func kiln_tensor_describe(h *C.kiln_tensor, dtype *C.kiln_dtype, shape *C.int64_
 	})
 }
 
-//export kiln_tensor_read
-func kiln_tensor_read(h *C.kiln_tensor, data unsafe.Pointer, capacity C.size_t) C.kiln_status {
+//export go_tensor_read
+func go_tensor_read(h *C.kiln_tensor, data unsafe.Pointer, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		elements := must(tensorOf("tensor", h).View()).Data
 		copy(output[byte]("data", (*byte)(data), capacity, len(elements)), elements)
 	})
 }
 
-//export kiln_tensor_data
-func kiln_tensor_data(h *C.kiln_tensor, data *unsafe.Pointer, size *C.size_t) C.kiln_status {
+//export go_tensor_data
+func go_tensor_data(h *C.kiln_tensor, data *unsafe.Pointer, size *C.size_t) C.kiln_status {
 	return guard(func() {
 		t := get[*tensorHandle]("tensor", h)
 		t.lend(must(t.View()).Data, data, size)
 	})
 }
 
-//export kiln_tensor_free
-func kiln_tensor_free(h *C.kiln_tensor) C.kiln_status {
+//export go_tensor_free
+func go_tensor_free(h *C.kiln_tensor) C.kiln_status {
 	return free(h, func(t *tensorHandle) {
 		t.Close()
 		t.release()
 	})
 }
 
-//export kiln_op_list
-func kiln_op_list(out **C.kiln_buffer) C.kiln_status {
+//export go_op_list
+func go_op_list(out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any {
 		var list []map[string]any
 		for _, op := range tensor.Ops() {
@@ -121,8 +121,8 @@ func kiln_op_list(out **C.kiln_buffer) C.kiln_status {
 	})
 }
 
-//export kiln_op_run
-func kiln_op_run(sh *C.kiln_session, name *C.const_char, list *C.option, inputs *C.tensor_input, inputCount C.size_t, outputs **C.kiln_tensor, capacity C.size_t, n *C.size_t) C.kiln_status {
+//export go_op_run
+func go_op_run(sh *C.kiln_session, name *C.const_char, list *C.option, inputs *C.tensor_input, inputCount C.size_t, outputs **C.kiln_tensor, capacity C.size_t, n *C.size_t) C.kiln_status {
 	return guard(func() {
 		s, op := sessionOf(sh), must(tensor.Lookup(text("name", name)))
 		*result("count", n) = C.size_t(len(op.Outputs))
@@ -149,13 +149,13 @@ func kiln_op_run(sh *C.kiln_session, name *C.const_char, list *C.option, inputs 
 	})
 }
 
-//export kiln_matmul
-func kiln_matmul(s *C.kiln_session, a, b *C.kiln_tensor, out **C.kiln_tensor) C.kiln_status {
+//export go_matmul
+func go_matmul(s *C.kiln_session, a, b *C.kiln_tensor, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any { return newTensor(sessionOf(s).MatMul(tensorOf("a", a), tensorOf("b", b))) })
 }
 
-//export kiln_attention
-func kiln_attention(s *C.kiln_session, q, k, v, mask *C.kiln_tensor, causal C.int32_t, scale C.double, out **C.kiln_tensor) C.kiln_status {
+//export go_attention
+func go_attention(s *C.kiln_session, q, k, v, mask *C.kiln_tensor, causal C.int32_t, scale C.double, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
 		o := ml.AttentionOptions{Causal: causal != 0, Mask: optionalTensor("mask", mask), Scale: float64(scale)}
 		return newTensor(ml.New(sessionOf(s).Session).Attention(tensorOf("q", q), tensorOf("k", k), tensorOf("v", v), o))
@@ -166,20 +166,20 @@ func quantizedOf(blocks *C.kiln_tensor, format *C.const_char) *ml.Quantized {
 	return ml.QuantizedFromBlocks(tensorOf("blocks", blocks), ml.Format(text("format", format)))
 }
 
-//export kiln_quantize
-func kiln_quantize(s *C.kiln_session, weights *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
+//export go_quantize
+func go_quantize(s *C.kiln_session, weights *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
 		return newTensor(ml.New(sessionOf(s).Session).Quantize(tensorOf("weights", weights), ml.Format(text("format", format))).Blocks())
 	})
 }
 
-//export kiln_dequantize
-func kiln_dequantize(s *C.kiln_session, blocks *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
+//export go_dequantize
+func go_dequantize(s *C.kiln_session, blocks *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any { return newTensor(ml.New(sessionOf(s).Session).Dequantize(quantizedOf(blocks, format))) })
 }
 
-//export kiln_quantized_matmul
-func kiln_quantized_matmul(s *C.kiln_session, x, blocks *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
+//export go_quantized_matmul
+func go_quantized_matmul(s *C.kiln_session, x, blocks *C.kiln_tensor, format *C.const_char, out **C.kiln_tensor) C.kiln_status {
 	return create(out, func() any {
 		return newTensor(ml.New(sessionOf(s).Session).QuantizedMatMul(tensorOf("x", x), quantizedOf(blocks, format)))
 	})

@@ -42,13 +42,13 @@ func encrypterOf(h *C.kiln_tfhe_key) encrypter {
 	return as[encrypter](get[tfheKey]("key", h).storable, "a secret or public key")
 }
 
-//export kiln_tfhe_generate
-func kiln_tfhe_generate(parameters *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
+//export go_tfhe_generate
+func go_tfhe_generate(parameters *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
 	return create(out, func() any { return tfheKey{must(tfhe.GenerateKey(tfhe.Parameters(text("parameters", parameters))))} })
 }
 
-//export kiln_tfhe_derive
-func kiln_tfhe_derive(h *C.kiln_tfhe_key, kind *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
+//export go_tfhe_derive
+func go_tfhe_derive(h *C.kiln_tfhe_key, kind *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
 	return create(out, func() any {
 		if secret := secretOf(h); choose("kind", text("kind", kind), map[string]bool{"public": true, "evaluation": false}) {
 			return tfheKey{must(secret.PublicKey())}
@@ -57,13 +57,13 @@ func kiln_tfhe_derive(h *C.kiln_tfhe_key, kind *C.const_char, out **C.kiln_tfhe_
 	})
 }
 
-//export kiln_tfhe_encrypt_uint
-func kiln_tfhe_encrypt_uint(h *C.kiln_tfhe_key, value C.uint64_t, bits C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
+//export go_tfhe_encrypt_uint
+func go_tfhe_encrypt_uint(h *C.kiln_tfhe_key, value C.uint64_t, bits C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any { return tfheValue{must(encrypterOf(h).EncryptUint(uint64(value), count("bits", bits)))} })
 }
 
-//export kiln_tfhe_encrypt_bits
-func kiln_tfhe_encrypt_bits(h *C.kiln_tfhe_key, bits *C.const_uint8, n C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
+//export go_tfhe_encrypt_bits
+func go_tfhe_encrypt_bits(h *C.kiln_tfhe_key, bits *C.const_uint8, n C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any {
 		given := borrow[byte]("bits", bits, n)
 		for i, bit := range given {
@@ -75,22 +75,22 @@ func kiln_tfhe_encrypt_bits(h *C.kiln_tfhe_key, bits *C.const_uint8, n C.size_t,
 	})
 }
 
-//export kiln_tfhe_decrypt_uint
-func kiln_tfhe_decrypt_uint(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, value *C.uint64_t) C.kiln_status {
+//export go_tfhe_decrypt_uint
+func go_tfhe_decrypt_uint(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, value *C.uint64_t) C.kiln_status {
 	return guard(func() {
 		*result("value", value) = C.uint64_t(must(secretOf(h).DecryptUint(as[*tfhe.Uint](get[tfheValue]("x", x).storable, "an integer"))))
 	})
 }
 
-//export kiln_tfhe_decrypt_bits
-func kiln_tfhe_decrypt_bits(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
+//export go_tfhe_decrypt_bits
+func go_tfhe_decrypt_bits(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any {
 		return newBuffer(must(secretOf(h).DecryptBits(as[*tfhe.Bits](get[tfheValue]("x", x).storable, "bits"))))
 	})
 }
 
-//export kiln_tfhe_evaluator_create
-func kiln_tfhe_evaluator_create(s *C.kiln_session, h *C.kiln_tfhe_key, out **C.kiln_tfhe_evaluator) C.kiln_status {
+//export go_tfhe_evaluator_create
+func go_tfhe_evaluator_create(s *C.kiln_session, h *C.kiln_tfhe_key, out **C.kiln_tfhe_evaluator) C.kiln_status {
 	return create(out, func() any {
 		return must(tfhe.NewEvaluator(sessionOf(s).Session, as[*tfhe.EvaluationKey](get[tfheKey]("evaluation", h).storable, "an evaluation key")))
 	})
@@ -111,8 +111,8 @@ func apply[T storable](op string, values []storable, one map[string]func(T) (T, 
 	return must(choose("an op of three operands", op, map[string]func(T, T, T) (T, error){"select": three})(x[0], x[1], x[2]))
 }
 
-//export kiln_tfhe_apply
-func kiln_tfhe_apply(s *C.kiln_session, h *C.kiln_tfhe_evaluator, name *C.const_char, operands *C.tfhe_input, n C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
+//export go_tfhe_apply
+func go_tfhe_apply(s *C.kiln_session, h *C.kiln_tfhe_evaluator, name *C.const_char, operands *C.tfhe_input, n C.size_t, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any {
 		if n < 1 || n > 3 {
 			fail(C.KILN_ERR_ARGUMENT, "got %d operands, want 1 to 3", n)
@@ -138,37 +138,37 @@ func decode(kind *C.const_char, data C.kiln_bytes, kinds map[string]storable) st
 	return x
 }
 
-//export kiln_tfhe_key_encode
-func kiln_tfhe_key_encode(h *C.kiln_tfhe_key, out **C.kiln_buffer) C.kiln_status {
+//export go_tfhe_key_encode
+func go_tfhe_key_encode(h *C.kiln_tfhe_key, out **C.kiln_buffer) C.kiln_status {
 	return encode[tfheKey]("key", h, out)
 }
 
-//export kiln_tfhe_key_decode
-func kiln_tfhe_key_decode(kind *C.const_char, data C.kiln_bytes, out **C.kiln_tfhe_key) C.kiln_status {
+//export go_tfhe_key_decode
+func go_tfhe_key_decode(kind *C.const_char, data C.kiln_bytes, out **C.kiln_tfhe_key) C.kiln_status {
 	return create(out, func() any {
 		return tfheKey{decode(kind, data, map[string]storable{"secret": new(tfhe.SecretKey), "public": new(tfhe.PublicKey), "evaluation": new(tfhe.EvaluationKey)})}
 	})
 }
 
-//export kiln_tfhe_value_encode
-func kiln_tfhe_value_encode(h *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
+//export go_tfhe_value_encode
+func go_tfhe_value_encode(h *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
 	return encode[tfheValue]("x", h, out)
 }
 
-//export kiln_tfhe_value_decode
-func kiln_tfhe_value_decode(kind *C.const_char, data C.kiln_bytes, out **C.kiln_tfhe_value) C.kiln_status {
+//export go_tfhe_value_decode
+func go_tfhe_value_decode(kind *C.const_char, data C.kiln_bytes, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any {
 		return tfheValue{decode(kind, data, map[string]storable{"uint": new(tfhe.Uint), "bits": new(tfhe.Bits)})}
 	})
 }
 
-//export kiln_tfhe_key_free
-func kiln_tfhe_key_free(h *C.kiln_tfhe_key) C.kiln_status { return free[tfheKey](h, nil) }
+//export go_tfhe_key_free
+func go_tfhe_key_free(h *C.kiln_tfhe_key) C.kiln_status { return free[tfheKey](h, nil) }
 
-//export kiln_tfhe_value_free
-func kiln_tfhe_value_free(h *C.kiln_tfhe_value) C.kiln_status { return free[tfheValue](h, nil) }
+//export go_tfhe_value_free
+func go_tfhe_value_free(h *C.kiln_tfhe_value) C.kiln_status { return free[tfheValue](h, nil) }
 
-//export kiln_tfhe_evaluator_free
-func kiln_tfhe_evaluator_free(h *C.kiln_tfhe_evaluator) C.kiln_status {
+//export go_tfhe_evaluator_free
+func go_tfhe_evaluator_free(h *C.kiln_tfhe_evaluator) C.kiln_status {
 	return free(h, (*tfhe.Evaluator).Close)
 }

@@ -60,40 +60,40 @@ func fitOptions(s *session, rows *knn.Matrix, list *C.option, extras *C.const_ex
 	return chosen
 }
 
-//export kiln_umap_fit
-func kiln_umap_fit(sh *C.kiln_session, rh *C.kiln_matrix, list *C.option, extras *C.const_extras, out **C.kiln_umap) C.kiln_status {
+//export go_umap_fit
+func go_umap_fit(sh *C.kiln_session, rh *C.kiln_matrix, list *C.option, extras *C.const_extras, out **C.kiln_umap) C.kiln_status {
 	return create(out, func() any {
 		s, rows := sessionOf(sh), get[*knn.Matrix]("rows", rh)
 		return must(umap.Fit(s.ctx, rows, fitOptions(s, rows, list, extras)...))
 	})
 }
 
-//export kiln_umap_continue
-func kiln_umap_continue(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, list *C.option, extras *C.const_extras, out **C.kiln_umap) C.kiln_status {
+//export go_umap_continue
+func go_umap_continue(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, list *C.option, extras *C.const_extras, out **C.kiln_umap) C.kiln_status {
 	return create(out, func() any {
 		s, rows := sessionOf(sh), get[*knn.Matrix]("rows", rh)
 		return must(get[*umap.Model]("model", h).Continue(s.ctx, rows, fitOptions(s, rows, list, extras)...))
 	})
 }
 
-//export kiln_umap_embedding
-func kiln_umap_embedding(h *C.kiln_umap, positions *C.float, capacity C.size_t) C.kiln_status {
+//export go_umap_embedding
+func go_umap_embedding(h *C.kiln_umap, positions *C.float, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		embedding := get[*umap.Model]("model", h).Embedding()
 		copy(output[float32]("positions", positions, capacity, len(embedding)), embedding)
 	})
 }
 
-//export kiln_umap_transform
-func kiln_umap_transform(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, positions *C.float, capacity C.size_t) C.kiln_status {
+//export go_umap_transform
+func go_umap_transform(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, positions *C.float, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		s, m, rows := sessionOf(sh), get[*umap.Model]("model", h), get[*knn.Matrix]("rows", rh)
 		copy(output[float32]("positions", positions, capacity, rows.Rows()*m.Components()), must(m.Transform(s.ctx, rows, umap.WithSession(s.root))))
 	})
 }
 
-//export kiln_umap_graph
-func kiln_umap_graph(h *C.kiln_umap, offsets, columns, weights **C.kiln_buffer) C.kiln_status {
+//export go_umap_graph
+func go_umap_graph(h *C.kiln_umap, offsets, columns, weights **C.kiln_buffer) C.kiln_status {
 	return guard(func() {
 		result("offsets", offsets)
 		result("columns", columns)
@@ -108,8 +108,8 @@ func kiln_umap_graph(h *C.kiln_umap, offsets, columns, weights **C.kiln_buffer) 
 	})
 }
 
-//export kiln_umap_describe
-func kiln_umap_describe(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
+//export go_umap_describe
+func go_umap_describe(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
 	return create(out, func() any {
 		m := get[*umap.Model]("model", h)
 		a, b := m.Curve()
@@ -121,23 +121,23 @@ func kiln_umap_describe(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
 	})
 }
 
-//export kiln_umap_save
-func kiln_umap_save(h *C.kiln_umap, path *C.const_char) C.kiln_status {
+//export go_umap_save
+func go_umap_save(h *C.kiln_umap, path *C.const_char) C.kiln_status {
 	return guard(func() { checkWritten(get[*umap.Model]("model", h).Save(text("path", path))) })
 }
 
-//export kiln_umap_load
-func kiln_umap_load(path *C.const_char, out **C.kiln_umap) C.kiln_status {
+//export go_umap_load
+func go_umap_load(path *C.const_char, out **C.kiln_umap) C.kiln_status {
 	return create(out, func() any { return must(umap.Load(text("path", path))) })
 }
 
-//export kiln_umap_encode
-func kiln_umap_encode(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
+//export go_umap_encode
+func go_umap_encode(h *C.kiln_umap, out **C.kiln_buffer) C.kiln_status {
 	return encode[*umap.Model]("model", h, out)
 }
 
-//export kiln_umap_decode
-func kiln_umap_decode(data C.kiln_bytes, out **C.kiln_umap) C.kiln_status {
+//export go_umap_decode
+func go_umap_decode(data C.kiln_bytes, out **C.kiln_umap) C.kiln_status {
 	return create(out, func() any {
 		m := new(umap.Model)
 		check(m.UnmarshalBinary(bytesOf("bytes", data)))
@@ -145,5 +145,5 @@ func kiln_umap_decode(data C.kiln_bytes, out **C.kiln_umap) C.kiln_status {
 	})
 }
 
-//export kiln_umap_free
-func kiln_umap_free(h *C.kiln_umap) C.kiln_status { return free[*umap.Model](h, nil) }
+//export go_umap_free
+func go_umap_free(h *C.kiln_umap) C.kiln_status { return free[*umap.Model](h, nil) }

@@ -124,8 +124,8 @@ def test_merkle_trees(shared, instance, width, digest):
     permutation = crypto.Permutation(instance, width)
     answers = json.loads((shared / "vectors/poseidon2/known-answers.json").read_text())
     known = [[[int(n, 16) for n in case[key]] for key in ("input", "output")] for case in answers]
-    # The file has one case for each width of a field, and none of circom's.
-    assert any(outcome(permutation.permute, x) == y for x, y in known) == (instance != "poseidon")
+    is_published = instance in ("poseidon2-bls12-381", "poseidon2-goldilocks")
+    assert any(outcome(permutation.permute, x) == y for x, y in known) == is_published
     tree = crypto.MerkleTree(permutation, range(5 * digest))
     claim = range(2 * digest, 3 * digest), tree.prove(2)
     assert outcome(permutation.verify_merkle_proof, tree.root, 5, 2, *claim) is True
