@@ -77,7 +77,7 @@ func checkFFT[E comparable, P field.Element[E]](t *testing.T, f crypto.ScalarFie
 }
 
 func TestFFTMatchesGnark(t *testing.T) {
-	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
 		checkFFT(t, c.BLS12381Fr(), func(x []blsfr.Element, coset bool) {
 			blsfft.NewDomain(uint64(len(x))).FFT(x, blsfft.DIF, map[bool][]blsfft.Option{true: {blsfft.OnCoset()}}[coset]...)
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bn254"
 	bnfr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
+	goethkzg "github.com/crate-crypto/go-eth-kzg"
 
 	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/internal/cpu"
@@ -50,13 +51,26 @@ func TestNothingPassesOnAGPUWhenTheContextEnds(t *testing.T) {
 
 func TestBN254HashesOnAGPU(t *testing.T) {
 	messages, tag := [][]byte{nil, []byte("abc")}, []byte("a tag")
-	eachGPU(t, func(t *testing.T, c *crypto.Crypto) {
+	onGPUs(t, full(), func(t *testing.T, c *crypto.Crypto) {
 		g1, g2 := mustGet(c.BN254G1().HashToCurve(messages, tag)), mustGet(c.BN254G2().HashToCurve(messages, tag))
 		encoded := mustGet(c.BN254G2().EncodeToCurve(messages, tag))
 		for i, m := range messages {
 			if g1[i] != mustGet(bn254.HashToG1(m, tag)) || g2[i] != mustGet(bn254.HashToG2(m, tag)) || encoded[i] != mustGet(bn254.EncodeToG2(m, tag)) {
 				t.Errorf("message %d: wrong point", i)
 			}
+		}
+	})
+}
+
+func TestBlobCommitmentOnGPUs(t *testing.T) {
+	var blob goethkzg.Blob
+	for i, x := range randomElements[fr.Element](rand.New(rand.NewPCG(15, 15)), len(blob)/fr.Bytes) {
+		copy(blob[i*fr.Bytes:], x.Marshal())
+	}
+	onGPUs(t, full(), func(t *testing.T, c *crypto.Crypto) {
+		want := mustGet(crypto.New(cpuSession(t)).KZG().BlobToKZGCommitment(&blob, 0))
+		if got, err := c.KZG().BlobToKZGCommitment(&blob, 0); err != nil || got != want {
+			t.Errorf("got %x, %v, want %x", got, err, want)
 		}
 	})
 }
@@ -162,7 +176,7 @@ func TestMSMInPiecesOnAGPU(t *testing.T) {
 
 // Each scalar is one digit of the greatest width, and half of them are the same.
 func TestWideDigitsOnAGPU(t *testing.T) {
-	eachGPU(t, func(t *testing.T, c *crypto.Crypto) {
+	onGPUs(t, full(), func(t *testing.T, c *crypto.Crypto) {
 		rng := rand.New(rand.NewPCG(13, 13))
 		points := slices.Repeat(walk[bn254.G1Affine, bnfr.Element](rng, 1<<10), 1<<6)
 		scalars := make([]bnfr.Element, len(points))

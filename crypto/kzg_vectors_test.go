@@ -107,7 +107,7 @@ func TestKZGProverVectors(t *testing.T) {
 	if testing.Short() {
 		t.Skip("prepares the whole setup")
 	}
-	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
 		k := c.KZG()
 		kzgVectors(t, "blob_to_kzg_commitment.json", func(in typedInput, want hexBytes) (bool, error) {
 			got, err := k.BlobToKZGCommitment(in.blobs[0], 0)

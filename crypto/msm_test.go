@@ -96,7 +96,7 @@ func checkMSM[P comparable, S any, PP gnarkPoint[P, S], PS field.Element[S]](t *
 }
 
 func TestMSMMatchesGnark(t *testing.T) {
-	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
 		checkMSM(t, c.BLS12381G1(), shortOr([]int{0, 19}, []int{0, 1, 2, 7, 8, 9, 100, 2500}))
 		checkMSM(t, c.BN254G1(), shortOr([]int{9}, []int{0, 1, 17, 1100}))
 		checkMSM(t, c.BLS12381G2(), shortOr([]int{3}, []int{1, 17, 310}))
@@ -179,7 +179,7 @@ func checkEIP2537[P comparable](t *testing.T, g crypto.Group[P, fr.Element], siz
 }
 
 func TestEIP2537Vectors(t *testing.T) {
-	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
 		checkEIP2537(t, c.BLS12381G1(), 128, "msm_G1.json.gz")
 		checkEIP2537(t, c.BLS12381G1(), 128, "fail-msm_G1.json")
 		checkEIP2537(t, c.BLS12381G2(), 256, "msm_G2.json")

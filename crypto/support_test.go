@@ -53,13 +53,13 @@ func eachArithmetic(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
 	})
 }
 
-// eachGPU runs a test on a strict session of WebGPU, and with KILN_FULL=1 also on
-// the slower stand-ins for CUDA and Metal. The test must launch a kernel.
-func eachGPU(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
+// onGPUs runs a test on a strict session of WebGPU, and perhaps of the much slower
+// stand-ins for CUDA and Metal. The test must launch a kernel.
+func onGPUs(t *testing.T, standIns bool, test func(t *testing.T, c *crypto.Crypto)) {
 	t.Run("gpu", func(t *testing.T) {
 		optest.SkipGPU(t)
 		drivers := []gputest.Driver{gputest.WebGPU(t)}
-		if full() {
+		if standIns {
 			drivers = append(drivers, gputest.NewCUDA(t, 90).Driver, gputest.MSL(t))
 		}
 		for _, d := range drivers {
@@ -73,10 +73,16 @@ func eachGPU(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
 	})
 }
 
-// everywhere is eachArithmetic and eachGPU.
+// everywhere is eachArithmetic and onGPUs, with the stand-ins if KILN_FULL=1.
 func everywhere(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
 	eachArithmetic(t, test)
-	eachGPU(t, test)
+	onGPUs(t, full(), test)
+}
+
+// onCPUAndWebGPU is for a test that would take a stand-in minutes.
+func onCPUAndWebGPU(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
+	eachArithmetic(t, test)
+	onGPUs(t, false, test)
 }
 
 func full() bool { return os.Getenv("KILN_FULL") == "1" }
