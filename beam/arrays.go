@@ -31,8 +31,7 @@ func ReadArrays(s beam.Scope, files beam.PCollection, columns int, o Options) (b
 	s = s.Scope("kiln.ReadArrays")
 	headers, unread := beam.ParDo2(s, readHeader, beam.Reshuffle(s, files))
 	numbered, misfits := beam.ParDo2(s, &numberRowsFn{int64(columns)}, beam.Impulse(s), beam.SideInput{Input: headers})
-	groups, stored := shuffle(s, o, numbered)
-	return beam.ParDo(s, &readBlocksFn{o}, groups, stored), beam.Flatten(s, unread, misfits)
+	return beam.ParDo(s, &readBlocksFn{o}, gather(s, o, numbered)), beam.Flatten(s, unread, misfits)
 }
 
 // withRows calls use on a file's header, as a block with no data, and its reader.
@@ -98,9 +97,8 @@ var errChanged = errors.New("the file changed while the job ran")
 type readBlocksFn struct{ Options Options }
 
 // ProcessElement fails the bundle on an error, for the runner to try again: the file was sound before.
-func (f *readBlocksFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, emit func(Block)) error {
-	defer f.Options.turn()()
-	b := only[Block](next, stored)
+func (f *readBlocksFn) ProcessElement(ctx context.Context, t task, emit func(Block)) error {
+	b := only[Block](t)
 	size := orDefault(f.Options.BlockRows, min(1<<17, 16<<20/(int(b.Columns)*b.DType.Size())))
 	err := withRows(ctx, b.File, func(now Block, rows *npy.RowReader) error {
 		if now.FileRows != b.FileRows || now.Columns != b.Columns || now.DType != b.DType {

@@ -31,10 +31,8 @@ const maxLine = 16 << 20
 // that got a verdict; and the [Problems] of the files and lines that could not be read.
 func VerifyBLS(s beam.Scope, files beam.PCollection, o Options) (invalid, checked, problems beam.PCollection) {
 	s = s.Scope("kiln.VerifyBLS")
-	groups, stored := shuffle(s, o, beam.ParDo(s, packFile, files))
-	blocks, unread := beam.ParDo2(s, &readLinesFn{o}, groups, stored)
-	groups, stored = shuffle(s, o, blocks)
-	invalid, counts, unparsed := beam.ParDo3(s, &verifyFn{o}, groups, stored)
+	blocks, unread := beam.ParDo2(s, &readLinesFn{o}, gather(s, o, beam.ParDo(s, packFile, files)))
+	invalid, counts, unparsed := beam.ParDo3(s, &verifyFn{o}, gather(s, o, blocks))
 	return invalid, beam.ParDo(s, sumCounts, beam.Impulse(s), beam.SideInput{Input: counts}), beam.Flatten(s, unread, unparsed)
 }
 
@@ -55,9 +53,8 @@ type lines struct {
 
 type readLinesFn struct{ Options Options }
 
-func (f *readLinesFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, emit func(parcel), fail func(Problems)) error {
-	defer f.Options.turn()()
-	block, size, opened := lines{File: only[File](next, stored).Path}, 0, false
+func (f *readLinesFn) ProcessElement(ctx context.Context, t task, emit func(parcel), fail func(Problems)) error {
+	block, size, opened := lines{File: only[File](t).Path}, 0, false
 	flush := func() {
 		if len(block.Texts) > 0 {
 			emit(pack(block, "", place(block.File, block.Start)))
@@ -122,14 +119,13 @@ func parseLine(text []byte) (blsfile.Entry, error) {
 
 type verifyFn struct{ Options Options }
 
-func (f *verifyFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, reject func(Problems), count func(int64), fail func(Problems)) error {
-	defer f.Options.turn()()
+func (f *verifyFn) ProcessElement(ctx context.Context, t task, reject func(Problems), count func(int64), fail func(Problems)) error {
 	s, err := f.Options.session(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	block := only[lines](next, stored)
+	block := only[lines](t)
 	unparsed, invalid := Problems{File: block.File}, Problems{File: block.File}
 	note := func(p *Problems, i int, cause error) {
 		p.List = append(p.List, Problem{block.Start + int64(i), block.Numbers[i], cause.Error()})

@@ -37,11 +37,12 @@ func (f *joinFn) ProcessElement(ctx context.Context, group string, next pieces, 
 		}
 		var stretches []stretch
 		var end, total int64
-		for id, p := range unpack[part](next, stored) {
+		for fetched := range fetch(next, stored) {
+			p := unpack[part](fetched)
 			if _, err := spool.Write(p.Data); err != nil {
 				return err
 			}
-			stretches = append(stretches, stretch{id, end, int64(len(p.Data))})
+			stretches = append(stretches, stretch{fetched.ID, end, int64(len(p.Data))})
 			end, total, written.Records = end+int64(len(p.Data)), p.Total, written.Records+p.Records
 		}
 		if total > 0 && written.Records != total {

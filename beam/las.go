@@ -19,11 +19,10 @@ func init() { register(packLabels, writeLASFn{}) }
 // and ".las", with only the classes changed. LAZ comes out uncompressed.
 //
 // It returns a collection of [Written], and the [Problems] of the files whose
-// point format cannot hold their classes. It holds a byte for each point of a file.
+// point format cannot hold their classes. It holds about 3 bytes for each point of a file.
 func WriteLAS(s beam.Scope, labels beam.PCollection, dir string, o Options) (written, problems beam.PCollection) {
 	s = s.Scope("kiln.WriteLAS")
-	groups, stored := shuffle(s, o, beam.ParDo(s, packLabels, labels))
-	return beam.ParDo2(s, &writeLASFn{o, dir}, groups, stored)
+	return beam.ParDo2(s, &writeLASFn{o, dir}, gather(s, o, beam.ParDo(s, packLabels, labels)))
 }
 
 // packLabels sends the gaps between indices, which take about a byte each.
@@ -43,13 +42,13 @@ type writeLASFn struct {
 	Dir     string
 }
 
-func (f *writeLASFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, emit func(Written), fail func(Problems)) error {
-	defer f.Options.turn()()
+func (f *writeLASFn) ProcessElement(ctx context.Context, t task, emit func(Written), fail func(Problems)) error {
 	var file File
 	var classes []uint8
 	var unfit error
 	labelled := 0
-	for _, l := range unpack[Labels](next, stored) {
+	for _, p := range t.Pieces {
+		l := unpack[Labels](p)
 		if file, labelled = l.File, labelled+len(l.Indices); classes == nil {
 			classes = make([]uint8, l.FilePoints)
 		}

@@ -101,8 +101,7 @@ type Sum struct {
 // out of the sum and returned as [Problems].
 func MSM(s beam.Scope, terms beam.PCollection, g Group, o Options) (sum, problems beam.PCollection) {
 	s = s.Scope("kiln.MSM")
-	blocks, stored := shuffle(s, o, beam.ParDo(s, packBlock, terms))
-	sums, problems := beam.ParDo2(s, &blockSumFn{o, string(g)}, blocks, stored)
+	sums, problems := beam.ParDo2(s, &blockSumFn{o, string(g)}, gather(s, o, beam.ParDo(s, packBlock, terms)))
 	return beam.ParDo(s, &addSumsFn{o, string(g)}, beam.Impulse(s), beam.SideInput{Input: sums}), problems
 }
 
@@ -123,13 +122,12 @@ type blockSumFn struct {
 	Group   string
 }
 
-func (f *blockSumFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, emit func(Sum), fail func(Problems)) error {
-	defer f.Options.turn()()
+func (f *blockSumFn) ProcessElement(ctx context.Context, t task, emit func(Sum), fail func(Problems)) error {
 	size, err := Group(f.Group).TermSize()
 	if err != nil {
 		return err
 	}
-	b := only[Block](next, stored)
+	b := only[Block](t)
 	if b.DType != tensor.Uint8 || int(b.Columns) != size {
 		if b.Start == 0 {
 			fail(unreadable(b.File.Path, fmt.Errorf("got rows of %d %v, want %d uint8 for %s", b.Columns, b.DType, size, f.Group)))

@@ -46,11 +46,9 @@ func (g Graph) Check() error {
 func Neighbors(s beam.Scope, blocks beam.PCollection, g Graph, o Options) (indices, distances, problems beam.PCollection) {
 	s = s.Scope("kiln.Neighbors")
 	firsts := beam.SideInput{Input: beam.ParDo(s, firstRow, blocks)}
-	groups, stored := shuffle(s, o, beam.ParDo(s, packBlock, blocks))
-	sides, within, problems := beam.ParDo3(s, &withinFn{o, g}, groups, stored, firsts)
-	groups, stored = shuffle(s, o, sides)
-	across := beam.ParDo(s, &acrossFn{o, g}, groups, stored)
-	groups, stored = shuffle(s, o, within, across)
+	sides, within, problems := beam.ParDo3(s, &withinFn{o, g}, gather(s, o, beam.ParDo(s, packBlock, blocks)), firsts)
+	across := beam.ParDo(s, &acrossFn{o, g}, gather(s, o, sides))
+	groups, stored := shuffle(s, o, within, across)
 	indices, distances = beam.ParDo2(s, &mergeFn{o, g}, groups, stored)
 	return indices, distances, problems
 }
@@ -110,14 +108,13 @@ type withinFn struct {
 	Graph   Graph
 }
 
-func (f *withinFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, firsts func(*int64) bool, pair, merge func(parcel), fail func(Problems)) error {
-	defer f.Options.turn()()
+func (f *withinFn) ProcessElement(ctx context.Context, t task, firsts func(*int64) bool, pair, merge func(parcel), fail func(Problems)) error {
 	s, options, err := f.Graph.options(ctx, f.Options)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	b := only[Block](next, stored)
+	b := only[Block](t)
 	u, err := b.usable(s)
 	if err != nil {
 		return err
@@ -156,21 +153,16 @@ type acrossFn struct {
 	Graph   Graph
 }
 
-func (f *acrossFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, merge func(parcel)) error {
-	defer f.Options.turn()()
+func (f *acrossFn) ProcessElement(ctx context.Context, t task, merge func(parcel)) error {
 	s, options, err := f.Graph.options(ctx, f.Options)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	var sides []side
-	for _, one := range unpack[side](next, stored) {
-		sides = append(sides, one)
-	}
-	if len(sides) < 2 { // the other has no usable row
+	if len(t.Pieces) < 2 { // the other has no usable row
 		return nil
 	}
-	a, b := sides[0], sides[1]
+	a, b := unpack[side](t.Pieces[0]), unpack[side](t.Pieces[1])
 	rows, err := knn.Dense(slices.Concat(mem.Cast[float32](a.Block.Data), mem.Cast[float32](b.Block.Data)), int(a.Block.Columns))
 	if err != nil {
 		return err
@@ -204,7 +196,8 @@ func (f *mergeFn) ProcessElement(_ string, next pieces, stored store, emitIndice
 	k := f.Graph.K
 	var home candidates
 	var best []neighbor
-	for _, c := range unpack[candidates](next, stored) {
+	for p := range fetch(next, stored) {
+		c := unpack[candidates](p)
 		if c.Home != nil {
 			home = c
 		}

@@ -77,7 +77,7 @@ func (o Options) session(ctx context.Context) (*tensor.Session, error) {
 }
 
 // turn waits until the worker has room for another task, and returns what ends it.
-// Only the DoFn after a shuffle may call it. That one leads its stage, so its turn
+// Only a DoFn that leads its stage, after a shuffle, may call it. So its turn
 // covers what is fused after it, and no bundle waits while it has a turn.
 func (o Options) turn() (done func()) {
 	n := o.Concurrency

@@ -3,8 +3,6 @@ package kilnbeam
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -35,12 +33,10 @@ type Labels struct {
 func Segment(s beam.Scope, model, files beam.PCollection, o Options) (labels, problems beam.PCollection) {
 	s = s.Scope("kiln.Segment")
 	weights, user := beam.SideInput{Input: model}, modelUser{Options: o}
-	groups, stored := shuffle(s, o, beam.ParDo(s, packFile, files))
-	counts, problems := beam.ParDo2(s, &countFn{user}, groups, stored, weights)
-	groups, stored = shuffle(s, o, counts)
-	groups, stored = shuffle(s, o, beam.ParDo(s, &planFn{o}, groups, stored))
-	groups, stored = shuffle(s, o, beam.ParDo(s, &cutFn{user}, groups, stored, weights))
-	return beam.ParDo(s, &labelFn{user}, groups, stored, weights), problems
+	counts, problems := beam.ParDo2(s, &countFn{user}, gather(s, o, beam.ParDo(s, packFile, files)), weights)
+	plans := beam.ParDo(s, &planFn{o}, gather(s, o, counts))
+	runs := beam.ParDo(s, &cutFn{user}, gather(s, o, plans), weights)
+	return beam.ParDo(s, &labelFn{user}, gather(s, o, runs), weights), problems
 }
 
 var segmentModels modelCache[segment.Model]
@@ -83,13 +79,12 @@ type census struct {
 
 type countFn struct{ User modelUser }
 
-func (f *countFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, weights func(*[]byte) bool, emit func(parcel), fail func(Problems)) error {
-	defer f.User.Options.turn()()
+func (f *countFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte) bool, emit func(parcel), fail func(Problems)) error {
 	m, err := f.User.load(weights)
 	if err != nil {
 		return err
 	}
-	c := census{File: only[File](next, stored)}
+	c := census{File: only[File](t)}
 	if c.Counts, c.Points, err = m.Count(sourceOf(ctx, c.File)); err != nil {
 		fail(unreadable(c.File.Path, err))
 	} else {
@@ -100,11 +95,11 @@ func (f *countFn) ProcessElement(ctx context.Context, _ string, next pieces, sto
 
 type planFn struct{ Options Options }
 
-func (f *planFn) ProcessElement(_ string, next pieces, stored store, emit func(parcel)) {
-	defer f.Options.turn()()
+func (f *planFn) ProcessElement(t task, emit func(parcel)) {
 	var files []census
 	counts := map[segment.Patch]int64{}
-	for _, c := range unpack[census](next, stored) {
+	for _, p := range t.Pieces {
+		c := unpack[census](p)
 		for patch, n := range c.Counts {
 			counts[patch] += n
 		}
@@ -131,21 +126,20 @@ type run struct {
 type cutFn struct{ User modelUser }
 
 // ProcessElement fails the bundle on an error, for the runner to try again: the file was sound before.
-func (f *cutFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, weights func(*[]byte) bool, emit func(parcel)) error {
-	defer f.User.Options.turn()()
+func (f *cutFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte) bool, emit func(parcel)) error {
 	m, err := f.User.load(weights)
 	if err != nil {
 		return err
 	}
-	plan := only[census](next, stored)
+	plan := only[census](t)
 	if plan.Points == 0 {
 		emit(pack(run{File: plan.File}, "", "empty "+plan.File.Path))
 		return nil
 	}
 	sent := map[segment.Tile]int64{}
-	points, err := m.Cut(sourceOf(ctx, plan.File), plan.Tiles, max(f.User.Options.tilePoints()/4, 1<<12), func(t segment.Tile, points []byte) {
-		emit(pack(run{plan.File, plan.Points, t, points}, place(plan.File.Path, sent[t]), fmt.Sprint(t)))
-		sent[t]++
+	points, err := m.Cut(sourceOf(ctx, plan.File), plan.Tiles, max(f.User.Options.tilePoints()/4, 1<<12), func(tile segment.Tile, points []byte) {
+		emit(pack(run{plan.File, plan.Points, tile, points}, place(plan.File.Path, sent[tile]), fmt.Sprint(tile)))
+		sent[tile]++
 	})
 	if err == nil && points != plan.Points {
 		err = errChanged
@@ -158,8 +152,7 @@ func (f *cutFn) ProcessElement(ctx context.Context, _ string, next pieces, store
 
 type labelFn struct{ User modelUser }
 
-func (f *labelFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, weights func(*[]byte) bool, emit func(Labels)) error {
-	defer f.User.Options.turn()()
+func (f *labelFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte) bool, emit func(Labels)) error {
 	m, err := f.User.load(weights)
 	if err != nil {
 		return err
@@ -169,13 +162,12 @@ func (f *labelFn) ProcessElement(ctx context.Context, _ string, next pieces, sto
 		return err
 	}
 	defer s.Close()
-	// A voxel's features are sums, whose bits depend on the order of its points.
-	byID := maps.Collect(unpack[run](next, stored))
 	var tile segment.Tile
 	var points [][]byte
 	var ofRun, ofFile []*Labels
-	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		r := byID[id]
+	// The pieces are in the order of the survey, on which the bits of a voxel's sums depend.
+	for _, p := range t.Pieces {
+		r := unpack[run](p)
 		if r.FilePoints == 0 {
 			emit(Labels{File: r.File})
 			return nil
@@ -185,7 +177,6 @@ func (f *labelFn) ProcessElement(ctx context.Context, _ string, next pieces, sto
 		}
 		tile, points, ofRun = r.Tile, append(points, r.Points), append(ofRun, ofFile[len(ofFile)-1])
 	}
-	clear(byID)
 	if err := m.Label(s, tile, points, func(run int, index int64, class int32) {
 		l := ofRun[run]
 		l.Indices, l.Classes = append(l.Indices, index), append(l.Classes, class)

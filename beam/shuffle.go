@@ -11,7 +11,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 )
 
-// Everything large goes from one stage to the next as a parcel, through shuffle.
+// Everything large goes from one stage to the next as a parcel, through shuffle or gather.
 
 func init() { register(parcel{}, piece{}, addressFn{}) }
 
@@ -51,13 +51,21 @@ type piece struct {
 	Data    []byte
 }
 
+// lookUp fills in the data. It reads any copies too, so that the SDK closes the stream.
+func (p *piece) lookUp(stored store) {
+	for copies := stored(p.Key); copies(&p.Data); {
+		continue
+	}
+}
+
 // These are the parameters through which a DoFn reads a group.
 type (
 	pieces = func(*piece) bool
 	store  = func(string) func(*[]byte) bool
 )
 
-// shuffle returns the groups, keyed by their names, and the store that goes with them as a side input.
+// shuffle is for a DoFn that streams its groups. It returns them, keyed by their
+// names, and the store that goes with them as a side input.
 func shuffle(s beam.Scope, o Options, parcels ...beam.PCollection) (beam.PCollection, beam.SideInput) {
 	s = s.Scope("Shuffle")
 	addressed, stored := beam.ParDo2(s, &addressFn{o.Lookup}, beam.Flatten(s, parcels...))
@@ -84,36 +92,29 @@ func (f *addressFn) ProcessElement(ctx context.Context, p parcel, send func(stri
 	}
 }
 
-// unpack yields each value of a group once, with its ID, in no set order. Like
-// Beam's own iterators, it fails the bundle by a panic if the runner's data is broken.
-func unpack[T any](next pieces, stored store) iter.Seq2[string, T] {
-	return func(yield func(string, T) bool) {
+// fetch yields each piece of a group once, in no set order, and with its data unless stored is nil.
+func fetch(next pieces, stored store) iter.Seq[piece] {
+	return func(yield func(piece) bool) {
 		seen := map[string]bool{}
 		for p := (piece{}); next(&p); p = (piece{}) {
 			if seen[p.ID] {
 				continue
 			}
-			if seen[p.ID] = true; p.Key != "" {
-				// Reading to the end lets the SDK close the stream.
-				for copies := stored(p.Key); copies(&p.Data); {
-					continue
-				}
+			if seen[p.ID] = true; p.Key != "" && stored != nil {
+				p.lookUp(stored)
 			}
-			var value T
-			if err := gob.NewDecoder(bytes.NewReader(p.Data)).Decode(&value); err != nil {
-				panic(fmt.Errorf("kiln: reading the shuffled value %q: %w", p.ID, err))
-			}
-			if !yield(p.ID, value) {
+			if !yield(p) {
 				return
 			}
 		}
 	}
 }
 
-// only returns the value of a group that has one.
-func only[T any](next pieces, stored store) (value T) {
-	for _, v := range unpack[T](next, stored) {
-		value = v
+// unpack returns a piece's value. Like Beam's own iterators, it fails the bundle
+// by a panic if the runner's data is broken.
+func unpack[T any](p piece) (value T) {
+	if err := gob.NewDecoder(bytes.NewReader(p.Data)).Decode(&value); err != nil {
+		panic(fmt.Errorf("kiln: reading the shuffled value %q: %w", p.ID, err))
 	}
 	return value
 }

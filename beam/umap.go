@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math/bits"
 	"slices"
 	"sort"
@@ -101,8 +100,7 @@ func (f Fit) Sample(start, end, total int64) (rows []int64) {
 // []byte, the model's file, or of none if there are no rows.
 func FitUMAP(s beam.Scope, blocks beam.PCollection, fit Fit, o Options) beam.PCollection {
 	s = s.Scope("kiln.FitUMAP")
-	groups, stored := shuffle(s, o, beam.ParDo(s, &sampleFn{fit}, blocks))
-	return beam.ParDo(s, &fitFn{o, fit}, groups, stored)
+	return beam.ParDo(s, &fitFn{o, fit}, gather(s, o, beam.ParDo(s, &sampleFn{fit}, blocks)))
 }
 
 type sampleFn struct{ Fit Fit }
@@ -124,26 +122,22 @@ type fitFn struct {
 	Fit     Fit
 }
 
-func (f *fitFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store) ([]byte, error) {
-	defer f.Options.turn()()
+func (f *fitFn) ProcessElement(ctx context.Context, t task) ([]byte, error) {
 	s, err := f.Options.session(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	parts, columns := map[string][]float32{}, 0
-	for id, b := range unpack[Block](next, stored) {
-		u, err := b.usable(s)
+	var parts [][]float32
+	columns := 0
+	for _, p := range t.Pieces {
+		u, err := unpack[Block](p).usable(s)
 		if err != nil {
 			return nil, err
 		}
-		parts[id], columns = u.values, int(b.Columns)
+		parts, columns = append(parts, u.values), u.matrix.Columns()
 	}
-	var ordered [][]float32
-	for _, id := range slices.Sorted(maps.Keys(parts)) {
-		ordered = append(ordered, parts[id])
-	}
-	model, err := f.Fit.run(ctx, s, slices.Concat(ordered...), columns)
+	model, err := f.Fit.run(ctx, s, slices.Concat(parts...), columns)
 	if err != nil {
 		return nil, fmt.Errorf("fitting the finite rows of the sample: %w", err)
 	}
@@ -158,8 +152,7 @@ func (f *fitFn) ProcessElement(ctx context.Context, _ string, next pieces, store
 // columns the model does not have, which get no blocks.
 func TransformUMAP(s beam.Scope, model, blocks beam.PCollection, o Options) (positions, problems beam.PCollection) {
 	s = s.Scope("kiln.TransformUMAP")
-	groups, stored := shuffle(s, o, beam.ParDo(s, packBlock, blocks))
-	return beam.ParDo2(s, &transformFn{Options: o}, groups, stored, beam.SideInput{Input: model})
+	return beam.ParDo2(s, &transformFn{Options: o}, gather(s, o, beam.ParDo(s, packBlock, blocks)), beam.SideInput{Input: model})
 }
 
 var umapModels modelCache[umap.Model]
@@ -169,8 +162,7 @@ type transformFn struct {
 	model   *umap.Model
 }
 
-func (f *transformFn) ProcessElement(ctx context.Context, _ string, next pieces, stored store, model func(*[]byte) bool, emit func(Block), fail func(Problems)) error {
-	defer f.Options.turn()()
+func (f *transformFn) ProcessElement(ctx context.Context, t task, model func(*[]byte) bool, emit func(Block), fail func(Problems)) error {
 	s, err := f.Options.session(ctx)
 	if err != nil {
 		return err
@@ -181,7 +173,7 @@ func (f *transformFn) ProcessElement(ctx context.Context, _ string, next pieces,
 			return err
 		}
 	}
-	b := only[Block](next, stored)
+	b := only[Block](t)
 	if int(b.Columns) != f.model.Columns() {
 		if b.Start == 0 {
 			fail(unreadable(b.File.Path, fmt.Errorf("got rows of %d columns, and the model has %d", b.Columns, f.model.Columns())))

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -44,11 +45,21 @@ type workload struct {
 const benchColumns = 128
 
 var workloads = []workload{
-	{"segment", 40, 500_000, generateSurvey, segmentDirectly},
+	{"segment", 10, 500_000, generateSurvey(nil), segmentDirectly},
 	{"embed", 40, 1 << 15, generateRows("embed"), embedDirectly},
-	{"knn", 20, 1 << 15, generateRows("knn", "-k=15"), knnDirectly},
+	{"knn", 10, 1 << 15, generateRows("knn", "-k=15"), knnDirectly},
 	{"msm", 40, 1 << 17, generateTerms, msmDirectly},
 	{"bls", 40, 1 << 13, generateSignatures, blsDirectly},
+}
+
+// In these a tenth of the input is already several tiles or blocks. The network and
+// the sample are small, so that they hide no growth.
+var memoryWorkloads = []workload{
+	{"segment", 20, 250_000, generateSurvey([]int{8, 8}, "--tile-points=200000"), nil},
+	{"embed", 20, 1 << 16, generateRows("embed", "--sample=10000", "--epochs=60"), nil},
+	{"knn", 20, 1 << 13, generateRows("knn", "-k=15", "--block-rows=4096"), nil},
+	{"msm", 20, 1 << 17, generateTerms, nil},
+	{"bls", 20, 1 << 14, generateSignatures, nil},
 }
 
 func (w workload) inputs(b *testing.B) (paths, args []string) {
@@ -124,7 +135,7 @@ func BenchmarkOverhead(b *testing.B) {
 
 // BenchmarkMemory reports the worker's peak on a tenth of the shards, and on all.
 func BenchmarkMemory(b *testing.B) {
-	for _, w := range workloads {
+	for _, w := range memoryWorkloads {
 		b.Run(w.name, func(b *testing.B) {
 			paths, args := w.inputs(b)
 			for b.Loop() {
@@ -137,15 +148,17 @@ func BenchmarkMemory(b *testing.B) {
 	}
 }
 
-// generateSurvey lays squares of 2 points a column in rows of 8, for a network of the default widths.
-func generateSurvey(paths []string, points int) []string {
-	const side = 500
-	for i, path := range paths {
-		putCloud(path, terrain(uint64(i), points, float64(i%8*side), float64(i/8*side), side, side))
+// generateSurvey lays squares of 2 points a column in rows of 5. Nil widths are the default network's.
+func generateSurvey(widths []int, flags ...string) func([]string, int) []string {
+	return func(paths []string, points int) []string {
+		side := math.Sqrt(float64(points) / 2)
+		for i, path := range paths {
+			putCloud(path, terrain(uint64(i), points, float64(i%5)*side, float64(i/5)*side, side, side))
+		}
+		model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
+		putModel(model, widths...)
+		return append([]string{"segment", model}, flags...)
 	}
-	model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
-	putModel(model)
-	return []string{"segment", model}
 }
 
 func outputOf(out, path, ending string) string {

@@ -212,7 +212,7 @@ func TestKilledWorker(t *testing.T) {
 	inputs, modelPath := t.TempDir(), filepath.Join(t.TempDir(), "model.safetensors")
 	putModel(modelPath, 4)
 	for i := range 12 {
-		putCloud(shardPath(inputs, i, ".las"), terrain(uint64(i), 40_000, float64(30*i), 0, 30, 30))
+		putCloud(shardPath(inputs, i, ".las"), terrain(uint64(i), 20_000, float64(10*i), 0, 10, 10))
 	}
 	args := []string{"segment", modelPath, filepath.Join(inputs, "*.las")}
 	want, dir := contents(finished(t, 0, args...).dir), t.TempDir()

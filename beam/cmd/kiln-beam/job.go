@@ -108,8 +108,8 @@ func resolved(path string) string {
 
 func (j *job) run(ctx context.Context) (status int, err error) {
 	beam.Init()
-	if !j.verbose {
-		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	if !j.verbose { // Prism logs an error whenever it ends a worker, and a job's failure is returned anyway
+		slog.SetDefault(slog.New(slog.DiscardHandler))
 	}
 	start := time.Now()
 	p, err := j.pipeline(ctx)
