@@ -98,7 +98,7 @@ func TestKZGRefusesMalformedFiles(t *testing.T) {
 	wantRefusal(t, "point: got 1 bytes", "kzg", "verify-point", infinity, "01", "01", infinity)
 	for word, text := range map[string]string{
 		"no cells": "{}", "version 2": `{"version": 2}`, "want the JSON": "[", "cells[0]: got 1 bytes": `{"cell_indices": [0], "cells": ["00"]}`,
-		"0 cell_indices": `{"cells": ["00"]}`,
+		"0 cell_indices": `{"cells": ["00"]}`, "cell_indices[0] is null": `{"cell_indices": [null], "cells": ["00"]}`,
 	} {
 		wantRefusal(t, word, "kzg", "verify-cells", saveText(t, "cells.json", text))
 	}
@@ -144,7 +144,7 @@ func TestKZGFromBlobToCellsAndBack(t *testing.T) {
 	wantStatus(0, "verify-cells", filepath.Join(dir, "cells.json"))
 	half := cellsFile{Commitment: all.Commitment}
 	for i := 127; i > 0; i -= 2 {
-		half.Indices, half.Cells, half.Proofs = append(half.Indices, uint64(i)), append(half.Cells, all.Cells[i]), append(half.Proofs, all.Proofs[i])
+		half.Indices, half.Cells, half.Proofs = append(half.Indices, all.Indices[i]), append(half.Cells, all.Cells[i]), append(half.Proofs, all.Proofs[i])
 	}
 	save := func() string {
 		text, _ := json.Marshal(half)

@@ -18,7 +18,7 @@ import (
 type cellsFile struct {
 	Version    int       `json:"version"` // 0, when it is left out, means 1
 	Commitment hexText   `json:"commitment"`
-	Indices    []uint64  `json:"cell_indices"`
+	Indices    []*uint64 `json:"cell_indices"` // pointers, or null would read as 0
 	Cells      []hexText `json:"cells"`
 	Proofs     []hexText `json:"proofs"`
 }
@@ -28,7 +28,7 @@ const cellsVersion = 1
 func newCellsFile(commitment goethkzg.KZGCommitment, cells []*goethkzg.Cell, proofs []goethkzg.KZGProof) cellsFile {
 	f := cellsFile{Version: cellsVersion, Commitment: commitment[:]}
 	for i, cell := range cells {
-		f.Indices, f.Cells, f.Proofs = append(f.Indices, uint64(i)), append(f.Cells, cell[:]), append(f.Proofs, proofs[i][:])
+		f.Indices, f.Cells, f.Proofs = append(f.Indices, new(uint64(i))), append(f.Cells, cell[:]), append(f.Proofs, proofs[i][:])
 	}
 	return f
 }
@@ -45,6 +45,8 @@ func parseCellsFile(data []byte) (f cellsFile, cells []*goethkzg.Cell, err error
 		return f, nil, errors.New("the file has no cells")
 	case len(f.Indices) != len(f.Cells):
 		return f, nil, fmt.Errorf("got %d cell_indices for %s", len(f.Indices), plural(len(f.Cells), "cell"))
+	case slices.Contains(f.Indices, nil):
+		return f, nil, fmt.Errorf("cell_indices[%d] is null", slices.Index(f.Indices, nil))
 	}
 	for i, data := range f.Cells {
 		cells = append(cells, new(goethkzg.Cell))
@@ -66,7 +68,11 @@ func (f cellsFile) verify(k *crypto.KZG, cells []*goethkzg.Cell) error {
 			return err
 		}
 	}
-	return k.VerifyCellKZGProofBatch(slices.Repeat([]goethkzg.KZGCommitment{commitment}, len(cells)), f.Indices, cells, proofs)
+	var indices []uint64
+	for _, index := range f.Indices {
+		indices = append(indices, *index)
+	}
+	return k.VerifyCellKZGProofBatch(slices.Repeat([]goethkzg.KZGCommitment{commitment}, len(cells)), indices, cells, proofs)
 }
 
 // report prints all of f with --json, and otherwise its commitment and proofs.
@@ -148,11 +154,11 @@ func (c *kzgRecoverCommand) Run(e *environment) error {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(i, j int) int { return cmp.Compare(f.Indices[i], f.Indices[j]) })
+	slices.SortFunc(order, func(i, j int) int { return cmp.Compare(*f.Indices[i], *f.Indices[j]) })
 	var indices []uint64
 	var sorted []*goethkzg.Cell
 	for _, i := range order {
-		indices, sorted = append(indices, f.Indices[i]), append(sorted, given[i])
+		indices, sorted = append(indices, *f.Indices[i]), append(sorted, given[i])
 	}
 	cells, proofs, err := k.RecoverCellsAndComputeKZGProofs(indices, sorted, 0)
 	if errors.Is(err, crypto.ErrVerification) {

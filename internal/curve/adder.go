@@ -73,7 +73,7 @@ func (d *adder) flush() {
 	defer d.a.Release(d.a.Mark())
 	n := d.pairs
 	for i := range n {
-		// Every row is read before any is written, so a sum can replace its terms.
+		// Pairs are read in order, so a sum can replace its own terms or an earlier pair's.
 		switch left, right := d.left[i], d.right[i]; {
 		case left&owned != 0:
 			if d.sums[i] = left; right&owned != 0 {
@@ -103,39 +103,67 @@ func (d *adder) flush() {
 }
 
 // addPairs writes the sums, and returns the lanes where they are infinity, or nil.
+// Only the inversion needs the whole batch. The rest goes in pieces that stay in the first cache.
 func (d *adder) addPairs(blocks int) (cancelled field.Mask) {
+	const piece = 8
 	a, f, t, yAt := d.a, d.c.f, &d.tables, d.c.f.RowWords()
-	x1, x2, run, inverse := a.Vec(f, blocks), a.Vec(f, blocks), a.Vec(f, blocks), a.Vec(f, blocks)
-	y1, rise := a.Vec(f, blocks), a.Vec(f, blocks)
-	x1.Gather(t, 0, d.left[:], false)
-	x2.Gather(t, 0, d.right[:], false)
-	y1.Gather(t, yAt, d.left[:], true)
-	rise.Gather(t, yAt, d.right[:], true)
-	run.Sub(x2, x1)
-	rise.Sub(rise, y1)
-	if !inverse.TryInvert(a, run) {
-		// Some pair has one x: equal points take the tangent, and opposite ones cancel.
-		vertical := run.Zeros(a)
-		equal := rise.Zeros(a).And(vertical)
-		inverse.Square(x1)
-		inverse.Scale(3, inverse)
-		rise.Choose(equal, inverse)
-		inverse.Add(y1, y1)
-		run.Choose(equal, inverse)
-		cancelled = run.Zeros(a)
-		inverse.Invert(a, run)
+	x1s, runs, inverses := a.Vec(f, blocks), a.Vec(f, blocks), a.Vec(f, blocks)
+	prefetch := func(word, from int) {
+		start, end := min(from, blocks)*field.Lanes, min(from+piece, blocks)*field.Lanes
+		t.Prefetch(word, yAt, d.left[start:end])
+		t.Prefetch(word, yAt, d.right[start:end])
 	}
-	slope, x, y := rise, run, inverse
-	slope.Mul(rise, inverse)
-	x.Square(slope)
-	x.Sub(x, x1)
-	x.Sub(x, x2)
-	y.Sub(x1, x)
-	y.Mul(y, slope)
-	y.Sub(y, y1)
-	x.Scatter(t, 0, d.sums[:])
-	y.Scatter(t, yAt, d.sums[:])
+	for from := 0; from < blocks; from += piece {
+		to, lane := min(from+piece, blocks), from*field.Lanes
+		prefetch(0, to)
+		x1, run := x1s.Slice(from, to), runs.Slice(from, to)
+		x1.Gather(t, 0, d.left[lane:], false)
+		run.Gather(t, 0, d.right[lane:], false)
+		run.Sub(run, x1)
+	}
+	var equal field.Mask
+	if !inverses.TryInvert(a, runs) {
+		equal, cancelled = d.invertWithTangents(inverses, runs)
+	}
+	ys, slopes, xs := a.Vec(f, piece), a.Vec(f, piece), a.Vec(f, piece)
+	for from := 0; from < blocks; from += piece {
+		to, lane := min(from+piece, blocks), from*field.Lanes
+		x1, y1, slope, x := x1s.Slice(from, to), ys.Slice(0, to-from), slopes.Slice(0, to-from), xs.Slice(0, to-from)
+		y1.Gather(t, yAt, d.left[lane:], true)
+		slope.Gather(t, yAt, d.right[lane:], true)
+		prefetch(yAt, to)
+		if slope.Sub(slope, y1); equal != nil {
+			x.Square(x1)
+			x.Scale(3, x)
+			slope.Choose(equal[from:], x)
+		}
+		slope.Mul(slope, inverses.Slice(from, to))
+		x.Square(slope)
+		x.Sub(x, runs.Slice(from, to))
+		x.Combine(1, x, 2, x1)
+		x.Scatter(t, 0, d.sums[lane:])
+		y := x
+		y.Sub(x1, x)
+		y.Mul(y, slope)
+		y.Sub(y, y1)
+		y.Scatter(t, yAt, d.sums[lane:])
+	}
 	return cancelled
+}
+
+// invertWithTangents is for a batch in which some pair has one x. Equal points
+// take the tangent, whose run is 2y, and opposite ones cancel.
+func (d *adder) invertWithTangents(inverses, runs field.Vec) (equal, cancelled field.Mask) {
+	a, yAt := d.a, d.c.f.RowWords()
+	y1, y2 := a.Like(runs), a.Like(runs)
+	y1.Gather(&d.tables, yAt, d.left[:], true)
+	y2.Gather(&d.tables, yAt, d.right[:], true)
+	equal = y1.Equal(a, y2).And(runs.Zeros(a))
+	y1.Add(y1, y1)
+	y2.Set(runs)
+	y2.Choose(equal, y1)
+	inverses.Invert(a, y2)
+	return equal, y2.Zeros(a)
 }
 
 // read copies the sums of consecutive slots to gnark-crypto's points.

@@ -132,22 +132,22 @@ func (f *Field[E]) FFT(h field.Host, x []E, inverse, coset bool) error {
 	if err := h.Err(); err != nil || len(x) == 1 {
 		return err
 	}
-	if !h.Assembly() || len(x) < field.MinFFT {
+	if !h.IFMA || len(x) < field.MinFFT {
 		cached(&f.plans, planKey{n: len(x)}, func() gnarkFFT[E] { return f.domain(len(x)) })(x, inverse, coset, h.Threads)
 		return nil
 	}
-	return cached(&f.plans, planKey{len(x), true, h.IFMA, inverse, coset}, func() *field.Transform {
+	return cached(&f.plans, planKey{len(x), true, inverse, coset}, func() *field.Transform {
 		root, shift := f.roots(len(x))
 		if !coset {
 			shift = big.NewInt(1)
 		}
-		return field.NewTransform(field.Of[E](h.IFMA), len(x), root, shift, inverse)
+		return field.NewTransform(field.Of[E](true), len(x), root, shift, inverse)
 	}).Run(h, mem.Cast[uint64](x))
 }
 
 type planKey struct {
 	n                           int
-	lanes, ifma, inverse, coset bool
+	lanes, inverse, coset bool
 }
 
 // planCache keeps the plans of transforms. Ours grow as the root of their size.

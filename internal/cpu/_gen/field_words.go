@@ -23,11 +23,9 @@ var _ = define(unit{dir: "field", prefix: "words_", emit: func(t tier, decls *by
 		g.binary("sub", g.sub)
 		g.binary("mul", g.mul)
 		g.moves()
-		if words == 4 {
-			g.butterflies()
-		}
 		fmt.Fprintf(decls, "func useWords%d(k *kernels) {\n%s}\n\n", words, &g.list)
 	}
+	prefetchRows(&fieldGen{Context: t.avo}, decls)
 }})
 
 // wordsGen emits the routines for one size of field.
@@ -206,32 +204,20 @@ func (g *wordsGen) moves() {
 	})
 }
 
-// butterflies emits the levels of a transform, as the field unit does.
-func (g *wordsGen) butterflies() {
-	level := func(name string, butterfly func(x, y, w, t operand.Mem)) {
-		g.routine(name, "x, w *uint64, groups, n int", func() {
-			size, t := operand.U32(64*g.words), g.AllocLocal(8*g.words)
-			x, y, w := g.pointer("x"), operand.Mem{Base: g.GP64()}, g.pointer("w")
-			g.repeat("group", g.arg("groups"), func() {
-				g.IMUL3Q(size, g.arg("n"), y.Base)
-				g.ADDQ(x.Base, y.Base)
-				g.repeat("pair", g.arg("n"), func() {
-					g.lanes(func() { butterfly(x, y, w, t) }, x, y, w)
-					g.SUBQ(size, w.Base)
-				})
-				g.MOVQ(y.Base, x.Base)
-				g.ADDQ(size, w.Base)
-			})
-		})
-	}
-	level("split", func(x, y, w, t operand.Mem) {
-		g.mul(t, y, w)
-		g.sub(y, x, t)
-		g.add(x, x, t)
+// prefetchRows emits the routine that asks for the first cache line of each row that n blocks of references name.
+func prefetchRows(g *fieldGen, decls *bytes.Buffer) {
+	const name, signature = "prefetchRows", "(first, second *uint64, refs *uint32, n, rowStep int)"
+	declare(decls, name, signature)
+	g.Function(name)
+	g.Attributes(attr.NOSPLIT)
+	g.SignatureExpr("func" + signature)
+	refs := operand.Mem{Base: g.arg("refs")}
+	row := g.referenced(refs, g.arg("first"), g.arg("second"), g.arg("rowStep"))
+	g.repeat("block", g.arg("n"), func() {
+		for lane := range 8 {
+			g.PREFETCHT0(row(lane))
+		}
+		g.ADDQ(operand.U8(4*8), refs.Base)
 	})
-	level("join", func(x, y, w, t operand.Mem) {
-		g.sub(t, x, y)
-		g.add(x, x, y)
-		g.mul(y, t, w)
-	})
+	g.RET()
 }

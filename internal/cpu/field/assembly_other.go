@@ -6,3 +6,5 @@ const hasIFMA, hasADX = false, false
 
 func (*Field) useIFMA() {}
 func (*Field) useADX()  {}
+
+func prefetchRows(_, _ *uint64, _ *uint32, _, _ int) {}

@@ -9,7 +9,7 @@ import (
 const MinFFT = Lanes * Lanes
 
 // Transform is a plan to evaluate polynomials of n coefficients at shift·rootⁱ,
-// with i in bit-reversed order, or to undo that. It needs a scalar field, and IFMA or ADX.
+// with i in bit-reversed order, or to undo that. It needs IFMA and a scalar field.
 //
 // Each level splits a polynomial modulo x²ᵐ − w² into its remainders modulo
 // xᵐ − w and xᵐ + w. With the coefficients as a matrix, the first levels work

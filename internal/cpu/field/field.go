@@ -61,7 +61,7 @@ type kernels struct {
 	gather      func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int, signs uint64)
 	scatter     func(m, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int)
 
-	// These are for the scalar fields: the butterflies with IFMA or ADX, and dot with IFMA.
+	// These are only with IFMA, for the scalar fields.
 	split, splitLazy, join func(m, x, w *uint64, groups, n int)
 	dot                    func(m, z, x, y *uint64, n, zStep, xStep, yStep int, factors *uint64, terms, termStep int)
 }

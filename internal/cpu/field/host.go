@@ -20,7 +20,7 @@ func NewHost(tier cpu.Tier, threads int, stopped func() error) Host {
 	return Host{Threads: max(threads, 1), IFMA: hasIFMA && tier == cpu.AVX512, ADX: hasADX && tier != cpu.Portable, Stopped: stopped}
 }
 
-// Assembly reports whether lanes beat gnark-crypto's arithmetic on one element at a time.
+// Assembly reports whether the lanes' kernels are in assembly.
 func (h Host) Assembly() bool { return h.IFMA || h.ADX }
 
 // Err returns why work should stop, or nil.

@@ -96,6 +96,15 @@ type Tables struct {
 	Step          int
 }
 
+// Prefetch starts to load so many words of each row that whole blocks of references
+// name. A gather keeps far fewer loads in flight, as its shuffles wait for them.
+func (t *Tables) Prefetch(word, words int, refs []uint32) {
+	const line = 8
+	for at := word; at < word+words && len(refs) > 0; at += line {
+		prefetchRows(&t.First[at], &t.Second[at], &refs[0], len(refs)/Lanes, 8*t.Step)
+	}
+}
+
 // Gather sets each lane to the element at a word of the row that its reference
 // names. An element that it negates must not be zero.
 func (v Vec) Gather(t *Tables, word int, refs []uint32, signed bool) {

@@ -19,5 +19,5 @@ func (f *Field) useADX() {
 	} else {
 		useWords6(&f.kernels)
 	}
-	f.square, f.splitLazy = f.mul, f.split
+	f.square = f.mul
 }

@@ -19,20 +19,12 @@ func gatherWords4(m *uint64, x, first, second *uint64, refs *uint32, n, xStep, r
 //go:noescape
 func scatterWords4(m *uint64, x, first, second *uint64, refs *uint32, n, xStep, refsStep, rowStep int)
 
-//go:noescape
-func splitWords4(m *uint64, x, w *uint64, groups, n int)
-
-//go:noescape
-func joinWords4(m *uint64, x, w *uint64, groups, n int)
-
 func useWords4(k *kernels) {
 	k.add = addWords4
 	k.sub = subWords4
 	k.mul = mulWords4
 	k.gather = gatherWords4
 	k.scatter = scatterWords4
-	k.split = splitWords4
-	k.join = joinWords4
 }
 
 //go:noescape
@@ -57,3 +49,6 @@ func useWords6(k *kernels) {
 	k.gather = gatherWords6
 	k.scatter = scatterWords6
 }
+
+//go:noescape
+func prefetchRows(first, second *uint64, refs *uint32, n, rowStep int)

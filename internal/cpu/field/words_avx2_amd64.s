@@ -2,6 +2,8 @@
 
 //go:build !purego
 
+#include "textflag.h"
+
 // func addWords4(m *uint64, z *uint64, x *uint64, y *uint64, n int, zStep int, xStep int, yStep int)
 // Requires: CMOV
 TEXT ·addWords4(SB), $16-64
@@ -368,452 +370,6 @@ lane:
 	LEAQ    -256(AX)(DX*1), AX
 	DECQ    (SP)
 	JNZ     block
-	RET
-
-// func splitWords4(m *uint64, x *uint64, w *uint64, groups int, n int)
-// Requires: ADX, BMI2, CMOV
-TEXT ·splitWords4(SB), $56-40
-	MOVQ m+0(FP), AX
-	MOVQ x+8(FP), CX
-	MOVQ w+16(FP), SI
-	MOVQ groups+24(FP), DX
-	MOVQ DX, 32(SP)
-
-group:
-	MOVQ   n+32(FP), DX
-	IMUL3Q $0x00000100, DX, BX
-	ADDQ   CX, BX
-	MOVQ   n+32(FP), DX
-	MOVQ   DX, 40(SP)
-
-pair:
-	MOVQ $0x00000008, 48(SP)
-
-lane:
-	MOVQ    (SI), DX
-	MULXQ   (BX), DI, R9
-	MULXQ   8(BX), R8, R10
-	ADDQ    R8, R9
-	MULXQ   16(BX), R8, R11
-	ADCQ    R8, R10
-	MULXQ   24(BX), R8, R12
-	ADCQ    R8, R11
-	ADCQ    $0x00, R12
-	MOVQ    DI, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R12
-	MOVQ    8(SI), DX
-	XORL    R8, R8
-	MULXQ   (BX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MULXQ   8(BX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   16(BX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   24(BX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, DI
-	MOVQ    R9, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, DI
-	MOVQ    16(SI), DX
-	XORL    R8, R8
-	MULXQ   (BX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   8(BX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   16(BX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   24(BX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R9
-	MOVQ    R10, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R9
-	MOVQ    24(SI), DX
-	XORL    R8, R8
-	MULXQ   (BX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   8(BX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   16(BX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MULXQ   24(BX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R10
-	MOVQ    R11, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R10
-	MOVQ    R12, (SP)
-	MOVQ    DI, 8(SP)
-	MOVQ    R9, 16(SP)
-	MOVQ    R10, 24(SP)
-	SUBQ    (AX), R12
-	SBBQ    8(AX), DI
-	SBBQ    16(AX), R9
-	SBBQ    24(AX), R10
-	CMOVQCS (SP), R12
-	CMOVQCS 8(SP), DI
-	CMOVQCS 16(SP), R9
-	CMOVQCS 24(SP), R10
-	MOVQ    R12, (SP)
-	MOVQ    DI, 8(SP)
-	MOVQ    R9, 16(SP)
-	MOVQ    R10, 24(SP)
-	MOVQ    (CX), DX
-	MOVQ    8(CX), DI
-	MOVQ    16(CX), R8
-	MOVQ    24(CX), R9
-	SUBQ    (SP), DX
-	SBBQ    8(SP), DI
-	SBBQ    16(SP), R8
-	SBBQ    24(SP), R9
-	MOVQ    DX, (BX)
-	MOVQ    DI, 8(BX)
-	MOVQ    R8, 16(BX)
-	MOVQ    R9, 24(BX)
-	ADDQ    (AX), DX
-	ADCQ    8(AX), DI
-	ADCQ    16(AX), R8
-	ADCQ    24(AX), R9
-	CMOVQCC (BX), DX
-	CMOVQCC 8(BX), DI
-	CMOVQCC 16(BX), R8
-	CMOVQCC 24(BX), R9
-	MOVQ    DX, (BX)
-	MOVQ    DI, 8(BX)
-	MOVQ    R8, 16(BX)
-	MOVQ    R9, 24(BX)
-	MOVQ    (CX), DX
-	MOVQ    8(CX), DI
-	MOVQ    16(CX), R8
-	MOVQ    24(CX), R9
-	ADDQ    (SP), DX
-	ADCQ    8(SP), DI
-	ADCQ    16(SP), R8
-	ADCQ    24(SP), R9
-	MOVQ    DX, (CX)
-	MOVQ    DI, 8(CX)
-	MOVQ    R8, 16(CX)
-	MOVQ    R9, 24(CX)
-	SUBQ    (AX), DX
-	SBBQ    8(AX), DI
-	SBBQ    16(AX), R8
-	SBBQ    24(AX), R9
-	CMOVQCS (CX), DX
-	CMOVQCS 8(CX), DI
-	CMOVQCS 16(CX), R8
-	CMOVQCS 24(CX), R9
-	MOVQ    DX, (CX)
-	MOVQ    DI, 8(CX)
-	MOVQ    R8, 16(CX)
-	MOVQ    R9, 24(CX)
-	ADDQ    $0x20, CX
-	ADDQ    $0x20, BX
-	ADDQ    $0x20, SI
-	DECQ    48(SP)
-	JNZ     lane
-	SUBQ    $0x00000100, SI
-	DECQ    40(SP)
-	JNZ     pair
-	MOVQ    BX, CX
-	ADDQ    $0x00000100, SI
-	DECQ    32(SP)
-	JNZ     group
-	RET
-
-// func joinWords4(m *uint64, x *uint64, w *uint64, groups int, n int)
-// Requires: ADX, BMI2, CMOV
-TEXT ·joinWords4(SB), $56-40
-	MOVQ m+0(FP), AX
-	MOVQ x+8(FP), CX
-	MOVQ w+16(FP), SI
-	MOVQ groups+24(FP), DX
-	MOVQ DX, 32(SP)
-
-group:
-	MOVQ   n+32(FP), DX
-	IMUL3Q $0x00000100, DX, BX
-	ADDQ   CX, BX
-	MOVQ   n+32(FP), DX
-	MOVQ   DX, 40(SP)
-
-pair:
-	MOVQ $0x00000008, 48(SP)
-
-lane:
-	MOVQ    (CX), DX
-	MOVQ    8(CX), DI
-	MOVQ    16(CX), R8
-	MOVQ    24(CX), R9
-	SUBQ    (BX), DX
-	SBBQ    8(BX), DI
-	SBBQ    16(BX), R8
-	SBBQ    24(BX), R9
-	MOVQ    DX, (SP)
-	MOVQ    DI, 8(SP)
-	MOVQ    R8, 16(SP)
-	MOVQ    R9, 24(SP)
-	ADDQ    (AX), DX
-	ADCQ    8(AX), DI
-	ADCQ    16(AX), R8
-	ADCQ    24(AX), R9
-	CMOVQCC (SP), DX
-	CMOVQCC 8(SP), DI
-	CMOVQCC 16(SP), R8
-	CMOVQCC 24(SP), R9
-	MOVQ    DX, (SP)
-	MOVQ    DI, 8(SP)
-	MOVQ    R8, 16(SP)
-	MOVQ    R9, 24(SP)
-	MOVQ    (CX), DX
-	MOVQ    8(CX), DI
-	MOVQ    16(CX), R8
-	MOVQ    24(CX), R9
-	ADDQ    (BX), DX
-	ADCQ    8(BX), DI
-	ADCQ    16(BX), R8
-	ADCQ    24(BX), R9
-	MOVQ    DX, (CX)
-	MOVQ    DI, 8(CX)
-	MOVQ    R8, 16(CX)
-	MOVQ    R9, 24(CX)
-	SUBQ    (AX), DX
-	SBBQ    8(AX), DI
-	SBBQ    16(AX), R8
-	SBBQ    24(AX), R9
-	CMOVQCS (CX), DX
-	CMOVQCS 8(CX), DI
-	CMOVQCS 16(CX), R8
-	CMOVQCS 24(CX), R9
-	MOVQ    DX, (CX)
-	MOVQ    DI, 8(CX)
-	MOVQ    R8, 16(CX)
-	MOVQ    R9, 24(CX)
-	MOVQ    (SI), DX
-	MULXQ   (SP), DI, R9
-	MULXQ   8(SP), R8, R10
-	ADDQ    R8, R9
-	MULXQ   16(SP), R8, R11
-	ADCQ    R8, R10
-	MULXQ   24(SP), R8, R12
-	ADCQ    R8, R11
-	ADCQ    $0x00, R12
-	MOVQ    DI, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R12
-	MOVQ    8(SI), DX
-	XORL    R8, R8
-	MULXQ   (SP), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MULXQ   8(SP), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   16(SP), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   24(SP), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, DI
-	MOVQ    R9, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, DI
-	MOVQ    16(SI), DX
-	XORL    R8, R8
-	MULXQ   (SP), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   8(SP), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   16(SP), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   24(SP), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R9
-	MOVQ    R10, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, R10
-	ADCXQ   R13, R11
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R9
-	MOVQ    24(SI), DX
-	XORL    R8, R8
-	MULXQ   (SP), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   8(SP), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   16(SP), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MULXQ   24(SP), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R10
-	MOVQ    R11, DX
-	IMULQ   32(AX), DX
-	XORL    R8, R8
-	MULXQ   (AX), R8, R13
-	ADOXQ   R8, R11
-	ADCXQ   R13, R12
-	MULXQ   8(AX), R8, R13
-	ADOXQ   R8, R12
-	ADCXQ   R13, DI
-	MULXQ   16(AX), R8, R13
-	ADOXQ   R8, DI
-	ADCXQ   R13, R9
-	MULXQ   24(AX), R8, R13
-	ADOXQ   R8, R9
-	ADCXQ   R13, R10
-	MOVL    $0x00000000, R8
-	ADOXQ   R8, R10
-	MOVQ    R12, (BX)
-	MOVQ    DI, 8(BX)
-	MOVQ    R9, 16(BX)
-	MOVQ    R10, 24(BX)
-	SUBQ    (AX), R12
-	SBBQ    8(AX), DI
-	SBBQ    16(AX), R9
-	SBBQ    24(AX), R10
-	CMOVQCS (BX), R12
-	CMOVQCS 8(BX), DI
-	CMOVQCS 16(BX), R9
-	CMOVQCS 24(BX), R10
-	MOVQ    R12, (BX)
-	MOVQ    DI, 8(BX)
-	MOVQ    R9, 16(BX)
-	MOVQ    R10, 24(BX)
-	ADDQ    $0x20, CX
-	ADDQ    $0x20, BX
-	ADDQ    $0x20, SI
-	DECQ    48(SP)
-	JNZ     lane
-	SUBQ    $0x00000100, SI
-	DECQ    40(SP)
-	JNZ     pair
-	MOVQ    BX, CX
-	ADDQ    $0x00000100, SI
-	DECQ    32(SP)
-	JNZ     group
 	RET
 
 // func addWords6(m *uint64, z *uint64, x *uint64, y *uint64, n int, zStep int, xStep int, yStep int)
@@ -1362,4 +918,75 @@ lane:
 	LEAQ    -384(AX)(DX*1), AX
 	DECQ    (SP)
 	JNZ     block
+	RET
+
+// func prefetchRows(first *uint64, second *uint64, refs *uint32, n int, rowStep int)
+// Requires: CMOV, MMX+
+TEXT ·prefetchRows(SB), NOSPLIT, $0-40
+	MOVQ refs+16(FP), AX
+	MOVQ first+0(FP), CX
+	MOVQ second+8(FP), DX
+	MOVQ rowStep+32(FP), BX
+	MOVQ n+24(FP), SI
+
+block:
+	MOVL       (AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       4(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       8(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       12(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       16(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       20(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       24(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	MOVL       28(AX), DI
+	MOVQ       CX, R8
+	TESTL      $0x00000002, DI
+	CMOVQNE    DX, R8
+	SHRQ       $0x03, DI
+	IMULQ      BX, DI
+	PREFETCHT0 (R8)(DI*1)
+	ADDQ       $0x20, AX
+	DECQ       SI
+	JNZ        block
 	RET
