@@ -104,6 +104,14 @@ func TestMSMMatchesGnark(t *testing.T) {
 	})
 }
 
+// Small MSMs are ours on every tier, so only a large one sets AVX2 apart.
+func TestLargeMSMWithADX(t *testing.T) {
+	if testing.Short() || !slices.Contains(tensor.InstructionSets(), "avx2") {
+		t.Skip("needs AVX2, and a long run")
+	}
+	checkMSM(t, crypto.New(cpuSession(t, tensor.WithInstructionSet("avx2"))).BLS12381G1(), []int{2500})
+}
+
 func TestMSMInSeveralPieces(t *testing.T) {
 	if os.Getenv("KILN_FULL") != "1" {
 		t.Skip("set KILN_FULL=1 for MSMs of more than 2^18 points")

@@ -33,18 +33,11 @@ func cpuSession(t testing.TB, options ...tensor.Option) *tensor.Session {
 	return s
 }
 
-// eachArithmetic runs a test with IFMA and with ADX, if the machine has them, and
-// with neither. A short run takes only the first.
+// eachArithmetic runs a test with IFMA, if the machine has it, and without. A short
+// run takes only the first.
 func eachArithmetic(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
 	if field.NewHost(cpu.Tiers()[0], 1, nil).IFMA {
 		if t.Run("ifma", func(t *testing.T) { test(t, crypto.New(cpuSession(t))) }); testing.Short() {
-			return
-		}
-	}
-	if slices.Contains(cpu.Tiers(), cpu.AVX2) && field.NewHost(cpu.AVX2, 1, nil).ADX {
-		if t.Run("adx", func(t *testing.T) {
-			test(t, crypto.New(cpuSession(t, tensor.WithInstructionSet(string(cpu.AVX2)))))
-		}); testing.Short() {
 			return
 		}
 	}
