@@ -114,7 +114,7 @@ func TestMatMulAgainstAPeer(t *testing.T) {
 		if err := json.Unmarshal(out.Bytes(), &line); err != nil {
 			t.Fatal(err)
 		}
-		if keys := strings.Join(slices.Sorted(maps.Keys(line)), " "); keys != "case checked kiln_s peer peer_s ratio suite" {
+		if keys := strings.Join(slices.Sorted(maps.Keys(line)), " "); keys != "case checked kiln_s limit peer peer_s ratio share suite" {
 			t.Fatalf("got keys %s", keys)
 		}
 		if ratio != line["peer_s"].(float64)/line["kiln_s"].(float64) || line["checked"] != (fault == "0") {
@@ -131,10 +131,10 @@ func TestMatMulAgainstAPeer(t *testing.T) {
 
 func TestTables(t *testing.T) {
 	r := report{
-		comparisons: []comparison{{"dense", "matmul", 2.5e-6, "BLAS", 0.0125, 5000, false}},
+		comparisons: []comparison{{"dense", "matmul", 2.5e-6, "BLAS", 0.0125, 5000, false, "9 GB/s", 0.5}},
 		figures:     []figure{{"sparse", "peak", 250.4, "MB"}},
 	}
-	for _, want := range []string{"| dense | matmul | 2.50 µs | BLAS | 12.5 ms | 5000.00× | NO |\n", "| sparse | peak | 250 MB |\n"} {
+	for _, want := range []string{"| dense | matmul | 2.50 µs | BLAS | 12.5 ms | 5000.00× | 50% of 9 GB/s | NO |\n", "| sparse | peak | 250 MB |\n"} {
 		if got := r.tables(); !strings.Contains(got, want) {
 			t.Errorf("got %s, want the row %s", got, want)
 		}

@@ -18,18 +18,22 @@ type contest struct {
 	name   string
 	inputs map[string]tensor.Array // written for the peers, by file name
 	peers  [][]string              // command lines
-	call   func() error            // kiln's work
+	call   func() error            // kiln's side
+	work   work                    // of a call
 	// check reports an error unless a peer's result agrees with kiln's.
 	check func(result []byte) error
 }
 
 // compare runs c, reports it, and returns its ratio.
 func (b *bench) compare(ctx context.Context, c contest) (float64, error) {
+	if !b.wants(c.name) {
+		return 1, nil
+	}
 	result, err := b.measure(ctx, c)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", c.name, err)
 	}
-	return result.Ratio, b.report.addComparison(result)
+	return result.Ratio, b.record(ctx, result, c.work)
 }
 
 func (b *bench) writeInputs(inputs map[string]tensor.Array) error {

@@ -16,6 +16,9 @@ type matmulShape struct{ m, k, n int }
 
 var matmulShapes = []matmulShape{{64, 64, 64}, {256, 256, 256}, {1024, 1024, 1024}, {2048, 2048, 2048}, {4096, 64, 64}}
 
+// oddShapes do not count in the geometric mean.
+var oddShapes = []matmulShape{{1000, 999, 1001}, {129, 513, 257}, {1, 4096, 4096}, {16, 4096, 1024}, {4096, 1024, 8}, {64, 16384, 64}}
+
 // denseSuite sets float32 MatMul against cblas_sgemm of OpenBLAS and of MKL,
 // quantised products against ggml, and the other dense ops against PyTorch.
 func denseSuite(ctx context.Context, b *bench) error {
@@ -36,8 +39,15 @@ func denseSuite(ctx context.Context, b *bench) error {
 		}
 		product *= ratio
 	}
-	if err := b.report.addFigure("matmul, geometric mean of the ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×"); err != nil {
-		return err
+	for _, shape := range oddShapes {
+		if _, err := compareMatMul(ctx, b, shape, program, libraries); err != nil {
+			return err
+		}
+	}
+	if b.cases == nil {
+		if err := b.report.addFigure("matmul, geometric mean of the first five ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×"); err != nil {
+			return err
+		}
 	}
 	if err := quantizedCases(ctx, b); err != nil {
 		return err
@@ -69,11 +79,8 @@ func compareMatMul(ctx context.Context, b *bench, shape matmulShape, program str
 		name:   fmt.Sprintf("matmul %dx%dx%d", m, k, n),
 		inputs: map[string]tensor.Array{"a": tensor.ArrayOf(left), "b": tensor.ArrayOf(right)},
 		peers:  peers,
-		call: func() error {
-			c := s.MatMul(x, y)
-			defer c.Close()
-			return c.Err()
-		},
-		check: matches(want, sumTolerance(k)),
+		work:   multiplying("float32", m*k*n).moving(4 * (m*k + k*n + m*n)),
+		call:   discarding(func() *tensor.Tensor { return s.MatMul(x, y) }),
+		check:  matches(want, sumTolerance(k)),
 	})
 }

@@ -30,12 +30,16 @@ func fheSuite(ctx context.Context, b *bench) error {
 type fheContest struct {
 	name, peer   string
 	items        int
+	work         work // of an item
 	ours, theirs func() error
 	check        func() error // after both have run
 }
 
 // run reports the seconds for each item.
 func (c fheContest) run(ctx context.Context, b *bench, s schedule) error {
+	if !b.wants(c.name) {
+		return nil
+	}
 	seconds, err := s.alternate(ctx, []side{inProcess(c.ours), inProcess(c.theirs)})
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.name, err)
@@ -43,10 +47,10 @@ func (c fheContest) run(ctx context.Context, b *bench, s schedule) error {
 	if err = c.check(); err != nil {
 		fmt.Fprintf(os.Stderr, "bench: %s: %s: %v\n", c.name, c.peer, err)
 	}
-	return b.report.addComparison(comparison{
+	return b.record(ctx, comparison{
 		Case: c.name, KilnSeconds: seconds[0] / float64(c.items), Peer: c.peer, PeerSeconds: seconds[1] / float64(c.items),
 		Ratio: seconds[1] / seconds[0], Checked: err == nil,
-	})
+	}, c.work)
 }
 
 // inShares gives each of so many goroutines an equal run of items.
@@ -97,6 +101,7 @@ func compareTransform(ctx context.Context, b *bench, logN, bits int) error {
 		var y *tensor.Tensor
 		if err := (fheContest{
 			name: fmt.Sprintf("%s 2^%d, %d-bit prime: each of %d, shared among the threads", direction.name, logN, bits, batch), peer: lattigoName, items: batch,
+			work: modular(butterflies(1, n), bits, 1.5),
 			ours: func() error {
 				y.Close()
 				y = direction.ours(x, primes...)

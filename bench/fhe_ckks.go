@@ -29,6 +29,15 @@ func compareCKKS(ctx context.Context, b *bench) error {
 	return compareEvaluators(ctx, b, "8+2 primes of 55 to 60 bits", wide)
 }
 
+// keySwitch counts the transforms and products of one. Each digit is raised to all
+// the primes and multiplied by the key's two parts, which then drop the special primes.
+func keySwitch(params ckks.Parameters) work {
+	q, p, n := params.QCount(), params.PCount(), params.N()
+	digits := (q + p - 1) / p
+	products := n * (digits*(p*q+2*(q+p)) + 2*(p+1)*q)
+	return modular(butterflies((digits+2)*(q+p), n)+float64(products), params.LogQi()[1], 1.5)
+}
+
 // lattigoThread is a thread's own evaluator, operands and results.
 type lattigoThread struct {
 	*lattigo.Evaluator
@@ -84,6 +93,7 @@ func compareEvaluators(ctx context.Context, b *bench, primes string, params ckks
 		ours, theirs := make([]*ckks.Ciphertext, b.threads), make([]*rlwe.Ciphertext, b.threads)
 		c := fheContest{
 			name: fmt.Sprintf("CKKS %s, logN 14, %s: each of %d, an evaluator a thread for the peer", op.name, primes, b.threads), peer: lattigoName, items: b.threads,
+			work: keySwitch(params),
 			ours: func() (err error) {
 				for i := 0; i < len(ours) && err == nil; i++ {
 					ours[i].Close()

@@ -68,6 +68,8 @@ func compareGates(ctx context.Context, b *bench) error {
 	brief.rounds = min(brief.rounds, 3) // a call of the peer takes seconds
 	if err := (fheContest{
 		name: "TFHE NAND: each of 64 as a batch, shared among the threads", peer: "the same bootstrap in Go on the NTT of " + lattigoName, items: batch,
+		// At each of 805 steps, modulo two primes: 12 transforms, and 32 products of polynomials.
+		work: modular(805*2*(butterflies(12, 512)+32*512/1.5), 27, 1.5),
 		ours: func() (err error) {
 			ours, err = e.NAND(x, y)
 			return err

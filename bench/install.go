@@ -19,9 +19,13 @@ func install(ctx context.Context, name string, packages ...string) (string, erro
 	return output(exec.CommandContext(ctx, script, append([]string{"peers/" + name}, packages...)...))
 }
 
-// compileC builds a peer written in C, with the system's compiler or else with
+// compileC builds a peer written in C, once, with the system's compiler or else with
 // conda-forge's, and returns the program's path.
 func (b *bench) compileC(ctx context.Context, source string) (string, error) {
+	program := filepath.Join(b.scratch, strings.TrimSuffix(filepath.Base(source), ".c"))
+	if _, err := os.Stat(program); err == nil {
+		return program, nil
+	}
 	compiler, err := exec.LookPath("cc")
 	if err != nil {
 		dir, err := install(ctx, "cc", "gcc")
@@ -30,8 +34,7 @@ func (b *bench) compileC(ctx context.Context, source string) (string, error) {
 		}
 		compiler = filepath.Join(dir, "bin", "gcc")
 	}
-	program := filepath.Join(b.scratch, strings.TrimSuffix(filepath.Base(source), ".c"))
-	_, err = output(exec.CommandContext(ctx, compiler, "-O2", "-Wall", "-Wextra", "-o", program, source, "-ldl"))
+	_, err = output(exec.CommandContext(ctx, compiler, "-O2", "-Wall", "-Wextra", "-o", program, source, "-ldl", "-pthread"))
 	return program, err
 }
 

@@ -64,6 +64,7 @@ func (b *bench) wants(name string) bool { return b.cases == nil || b.cases.Match
 type options struct {
 	suites  []suite
 	json    bool
+	avx2    bool
 	threads int
 	cases   *regexp.Regexp
 }
@@ -95,8 +96,11 @@ func main() {
 func run(ctx context.Context, args []string, out io.Writer) error {
 	o, err := parseOptions(args)
 	if errors.Is(err, flag.ErrHelp) {
-		_, err = fmt.Fprintf(out, "usage: go run -C bench . [SUITE]... [--json] [--threads N] [--case REGEXP]\nsuites: %v\n", suiteNames())
+		_, err = fmt.Fprintf(out, "usage: go run -C bench . [SUITE]... [--json] [--avx2] [--threads N] [--case REGEXP]\nsuites: %v\n", suiteNames())
 		return err
+	}
+	if err == nil && o.avx2 {
+		err = restartWithoutAVX512()
 	}
 	if err != nil {
 		return err
@@ -129,6 +133,7 @@ func parseOptions(args []string) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.BoolVar(&o.json, "json", false, "")
+	flags.BoolVar(&o.avx2, "avx2", false, "")
 	flags.IntVar(&o.threads, "threads", runtime.GOMAXPROCS(0), "")
 	flags.Func("case", "", func(text string) (err error) { o.cases, err = regexp.Compile(text); return err })
 	for {

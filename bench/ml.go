@@ -66,6 +66,7 @@ func attentionContest(s *tensor.Session, peers func(...string) [][]string) (cont
 	return contest{
 		name:   fmt.Sprintf("causal attention %dx%dx%d", heads, length, dim),
 		inputs: inputs, peers: peers("attention", strconv.Itoa(heads), strconv.Itoa(dim)),
+		work: multiplying("float32", heads*length*(length+1)*dim),
 		call: discarding(attend), check: matches(want, sumTolerance(length)),
 	}, err
 }
@@ -85,6 +86,7 @@ func bfloat16Contest(s *tensor.Session, peers func(...string) [][]string) (conte
 	return contest{
 		name:   fmt.Sprintf("bfloat16 matmul %dx%[1]dx%[1]d", n),
 		inputs: inputs, peers: peers("matmul", strconv.Itoa(n)),
+		work: multiplying("bfloat16", n*n*n),
 		call: discarding(multiply), check: matches(want, step+sumTolerance(n)),
 	}, err
 }

@@ -24,6 +24,7 @@ func mlpContest(s *tensor.Session, peers func(...string) [][]string) (c contest,
 	optimizer := nn.NewAdamW(s, model, nn.AdamWOptions{WeightDecay: 0.01})
 	c.name = fmt.Sprintf("AdamW step, MLP %d-%d-%[2]d-%d, batch %d", in, hidden, out, batch)
 	c.peers = peers(fmt.Sprint(in), fmt.Sprint(hidden), fmt.Sprint(hidden), fmt.Sprint(out))
+	c.work = multiplying("float32", batch*(2*in*hidden+3*hidden*hidden+3*hidden*out)) // the input needs no gradient
 	c.call = func() error {
 		_, err := optimizer.Minimize(s, func(s *tensor.Session) *tensor.Tensor { return nn.MSE(s, model.Forward(s, x), target) })
 		return err

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/cpu"
 )
 
 // peer is a program that times one case of another library.
@@ -62,6 +64,9 @@ func peerEnvironment(inherited []string, threads int) []string {
 	})
 	for _, library := range []string{"OMP", "OPENBLAS", "MKL"} {
 		env = append(env, fmt.Sprintf("%s_NUM_THREADS=%d", library, threads))
+	}
+	if !cpu.X86.HasAVX512F {
+		env = append(env, peersWithoutAVX512...)
 	}
 	// kiln recycles its memory, so let glibc keep a peer's too, rather than
 	// fault every temporary in afresh.

@@ -42,11 +42,7 @@ func pythonSuite(ctx context.Context, b *bench) error {
 	}
 	if err := b.overhead(ctx, contest{
 		name: "matmul 1024x1024x1024", inputs: map[string]tensor.Array{"a": tensor.ArrayOf(values)}, peers: peer("matmul", "a"),
-		call: func() error {
-			c := b.session.MatMul(x, x)
-			defer c.Close()
-			return c.Err()
-		},
+		call:  discarding(func() *tensor.Tensor { return b.session.MatMul(x, x) }),
 		check: matches(want, 0),
 	}); err != nil {
 		return err
@@ -55,7 +51,7 @@ func pythonSuite(ctx context.Context, b *bench) error {
 	var model *umap.Model
 	f.schedule.rounds = 5
 	return f.overhead(ctx, contest{
-		name: "UMAP fit of Fashion-MNIST", peers: peer("umap", f.data),
+		name: fitCase, peers: peer("umap", f.data),
 		call: func() (err error) {
 			model, err = f.fit(ctx, f.values, pixels)
 			return err

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -12,9 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/kiln/kiln/formats/gguf"
-	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/ml"
 	"github.com/kiln/kiln/tensor"
 )
@@ -46,6 +47,9 @@ func quantizedCases(ctx context.Context, b *bench) error {
 	variants, err := filepath.Glob(filepath.Join(dir, "lib", "ollama", "libggml-cpu-*.so"))
 	if err != nil {
 		return err
+	}
+	if !cpu.X86.HasAVX512F {
+		variants = slices.DeleteFunc(variants, func(path string) bool { return !strings.Contains(path, "haswell") })
 	}
 	ggml := func(mode string, w gguf.Info) []string {
 		return append([]string{
@@ -103,45 +107,27 @@ func compareMatVec(ctx context.Context, b *bench, f ml.Format, ggml ggmlCommand)
 	if _, err := b.compare(ctx, contest{
 		name:   title,
 		inputs: map[string]tensor.Array{"w": tensor.ArrayOf(stored.Data), "x": tensor.ArrayOf(vector)},
+		work:   multiplying("int8", quantizedSide*quantizedSide).moving(len(stored.Data)),
 		peers:  peers, call: product(w), check: matches(want, activationTolerance),
 	}); err != nil {
 		return err
 	}
-	for _, copies := range []int{1, uncachedBytes / len(stored.Data)} {
-		data := bytes.Repeat(stored.Data, copies)
-		w := ml.QuantizedFromBlocks(tensor.Wrap(s, data, copies*quantizedSide, len(stored.Data)/quantizedSide), f)
-		if copies > 1 {
-			title = fmt.Sprintf("%s, %d MiB", name, len(data)>>20)
-		}
-		if err := compareBandwidth(ctx, b, title, data, product(w)); err != nil {
-			return err
-		}
+	// Weights that no cache holds have no peer, only the limit.
+	copies := uncachedBytes / len(stored.Data)
+	if title = fmt.Sprintf("%s, %d MiB", name, copies*len(stored.Data)>>20); !b.wants(title) {
+		return nil
 	}
-	return nil
-}
-
-// compareBandwidth reports how fast a call reads data, against the fastest way
-// found to only read the same memory on the same threads.
-func compareBandwidth(ctx context.Context, b *bench, name string, data []byte, call func() error) error {
-	sides := []side{inProcess(call)}
-	for _, tasks := range []int{b.threads, len(data) >> 17} {
-		share, counts := (len(data)/tasks+64)&^63, make([]int, tasks)
-		sides = append(sides, inProcess(func() error {
-			cpu.Run(b.threads, tasks, cpu.TaskFunc(func(_, task int) {
-				// Count is vector assembly that does little but load.
-				counts[task] = bytes.Count(data[min(task*share, len(data)):min((task+1)*share, len(data))], []byte{0})
-			}))
-			return nil
-		}))
-	}
-	seconds, err := b.schedule.alternate(ctx, sides)
+	data := bytes.Repeat(stored.Data, copies)
+	w = ml.QuantizedFromBlocks(tensor.Wrap(s, data, copies*quantizedSide, len(stored.Data)/quantizedSide), f)
+	seconds, err := b.schedule.alternate(ctx, []side{inProcess(product(w))})
 	if err != nil {
 		return err
 	}
-	read := slices.Min(seconds[1:])
-	return errors.Join(
-		b.report.addFigure(name+", read bandwidth", float64(len(data))/read/1e9, "GB/s"),
-		b.report.addFigure(name+", share of that reached", 100*read/seconds[0], "%"))
+	limit, least, err := b.limit(ctx, work{}.moving(len(data)))
+	if err != nil {
+		return err
+	}
+	return b.report.addFigure(title+", share of the read bandwidth", 100*least/seconds[0], "% of "+limit)
 }
 
 func compareQuantizers(ctx context.Context, b *bench, f ml.Format, ggml ggmlCommand) error {

@@ -20,6 +20,9 @@ type comparison struct {
 	PeerSeconds float64 `json:"peer_s"`
 	Ratio       float64 `json:"ratio"`
 	Checked     bool    `json:"checked"`
+	// Limit is the peak rate that binds the case, and Share how much of it kiln reaches.
+	Limit string  `json:"limit"`
+	Share float64 `json:"share"`
 }
 
 // figure is a measurement with no peer, or a summary of several cases.
@@ -75,16 +78,16 @@ func (r *report) finish(threads int) error {
 func (r *report) tables() string {
 	var text strings.Builder
 	if len(r.comparisons) > 0 {
-		text.WriteString("\n| Suite | Case | kiln | Fastest peer | Peer's time | Ratio | Checked |\n")
-		text.WriteString("| --- | --- | ---: | --- | ---: | ---: | --- |\n")
+		text.WriteString("\n| Suite | Case | kiln | Fastest peer | Peer's time | Ratio | Share of the limit | Checked |\n")
+		text.WriteString("| --- | --- | ---: | --- | ---: | ---: | --- | --- |\n")
 	}
 	for _, c := range r.comparisons {
 		checked := "yes"
 		if !c.Checked {
 			checked = "NO"
 		}
-		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %.2f× | %s |\n",
-			c.Suite, c.Case, formatSeconds(c.KilnSeconds), c.Peer, formatSeconds(c.PeerSeconds), c.Ratio, checked)
+		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %.2f× | %.0f%% of %s | %s |\n",
+			c.Suite, c.Case, formatSeconds(c.KilnSeconds), c.Peer, formatSeconds(c.PeerSeconds), c.Ratio, 100*c.Share, c.Limit, checked)
 	}
 	if len(r.figures) > 0 {
 		text.WriteString("\n| Suite | Figure | Value |\n| --- | --- | ---: |\n")

@@ -52,12 +52,9 @@ func compareRowOps(ctx context.Context, b *bench) error {
 			name:   fmt.Sprintf("%s %dx%d", op.name, rows, cols),
 			inputs: inputs,
 			peers:  peers,
-			call: func() error {
-				y := op.run()
-				defer y.Close()
-				return y.Err()
-			},
-			check: matches(want, sumTolerance(cols)),
+			work:   work{}.moving(2 * 4 * rows * cols),
+			call:   discarding(op.run),
+			check:  matches(want, sumTolerance(cols)),
 		}); err != nil {
 			return err
 		}

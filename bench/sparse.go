@@ -112,6 +112,7 @@ func (sc *scan) compareMap(ctx context.Context) error {
 		name:   "office1 3x3x3 kernel map",
 		inputs: map[string]tensor.Array{"coords": sc.coords},
 		peers:  sc.peers("map"),
+		work:   work{}.moving(4 * (4 + offsets) * sc.sites()),
 		call: func() error {
 			x := sparse.New(sc.session, sc.voxels.Coords(), sc.voxels.Features())
 			defer x.Close()
@@ -133,6 +134,10 @@ func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
 	if err != nil {
 		return err
 	}
+	pairs, err := x.KernelMap(sparse.Window{Size: sparse.Cube(3)}).Pairs()
+	if err != nil {
+		return err
+	}
 	convolve := func() error {
 		y := x.Conv3d(w, sparse.ConvOptions{})
 		defer y.Close()
@@ -144,6 +149,7 @@ func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
 		inputs: map[string]tensor.Array{"coords": sc.coords, "feats": feats, "weight": weight},
 		peers:  sc.peers("conv", strconv.Itoa(channels)),
 		call:   convolve,
+		work:   multiplying("float32", len(pairs)*channels*channels),
 		check:  matches(want, sumTolerance(offsets*channels)),
 	}); err != nil {
 		return err

@@ -24,6 +24,7 @@ type network struct {
 	model                 *sparse.UNet
 	inputs                map[string]tensor.Array
 	coords, feats, target *tensor.Tensor
+	products              int // of an inference
 }
 
 // compareNetworks times half precision, and a U-Net's inference, growth and training.
@@ -52,6 +53,9 @@ func (sc *scan) compareNetworks(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := n.countProducts(); err != nil {
+		return err
+	}
 	nn.Eval(n.model)
 	if err := n.compareInference(ctx); err != nil {
 		return err
@@ -62,7 +66,7 @@ func (sc *scan) compareNetworks(ctx context.Context) error {
 	nn.Train(n.model)
 	optimizer := nn.NewAdamW(s, n.model, nn.AdamWOptions{WeightDecay: 0.01})
 	_, err = n.compare(ctx, contest{
-		name: "office1 U-Net training step", inputs: n.inputs, peers: n.commands("train"),
+		name: "office1 U-Net training step", inputs: n.inputs, peers: n.commands("train"), work: multiplying("float32", 3*n.products),
 		call: func() error {
 			_, err := optimizer.Minimize(s, n.loss)
 			return err
@@ -71,6 +75,26 @@ func (sc *scan) compareNetworks(ctx context.Context) error {
 		check: matches(grads, 1e-3),
 	})
 	return err
+}
+
+// countProducts follows the layers of [sparse.NewUNet], and counts only pairs of sites that exist.
+func (n *network) countProducts() error {
+	x := sparse.New(n.s, n.coords, n.feats)
+	for level, width := range unetWidths {
+		list, err := x.KernelMap(sparse.Window{Size: sparse.Cube(3)}).Pairs()
+		if err != nil {
+			return err
+		}
+		pairs, sites := len(list), x.Coords().Dim(0)
+		if n.products += 2 * pairs * width * width; level == 0 {
+			n.products += (pairs*unetIn + sites*unetOut) * width
+		}
+		if level+1 < len(unetWidths) { // down, up, and the decoder's block with its shortcut
+			n.products += 2*sites*width*unetWidths[level+1] + (3*pairs+2*sites)*width*width
+			x = x.Pool3d(sparse.Sum, sparse.PoolOptions{Window: sparse.Window{Size: sparse.Cube(2), Stride: sparse.Cube(2)}})
+		}
+	}
+	return nil
 }
 
 func (n *network) commands(mode string) (commands [][]string) {
@@ -122,7 +146,7 @@ func (n *network) compareInference(ctx context.Context) error {
 		return err
 	}
 	_, err = n.compare(ctx, contest{
-		name: "office1 U-Net inference", inputs: n.inputs, peers: n.commands("infer"),
+		name: "office1 U-Net inference", inputs: n.inputs, peers: n.commands("infer"), work: multiplying("float32", n.products),
 		call:  n.inference(n.s, n.coords, n.feats),
 		check: matches(want, sumTolerance(offsets*slices.Max(unetWidths))),
 	})

@@ -26,6 +26,14 @@ const (
 	pixels       = 784
 )
 
+const (
+	exactCase     = "exact 15-NN of 20,000 Fashion-MNIST rows"
+	graphCase     = "15-NN graph of Fashion-MNIST"
+	fitCase       = "UMAP fit of Fashion-MNIST"
+	transformCase = "UMAP transform of 10,000 Fashion-MNIST rows"
+	scalingCase   = "UMAP fit of 1,000,000×50"
+)
+
 // fashion is Fashion-MNIST, and the programs that work on it.
 type fashion struct {
 	bench
@@ -43,9 +51,16 @@ func umapSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context) error{f.compareExact, f.compareGraph, f.compareFit, f.compareTransform, f.measureScaling} {
-		if err := part(ctx); err != nil {
-			return err
+	for _, part := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{exactCase, f.compareExact}, {graphCase, f.compareGraph}, {fitCase, f.compareFit}, {transformCase, f.compareTransform}, {scalingCase, f.measureScaling},
+	} {
+		if b.wants(part.name) {
+			if err := part.run(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -85,6 +100,11 @@ func loadFashion(ctx context.Context, b *bench) (*fashion, error) {
 
 func (f *fashion) peer(name string) [][]string { return [][]string{{f.python, f.script, name, f.data}} }
 
+// measuring is the work of reading the neighbours of so many rows, to report their distances.
+func (f *fashion) measuring(rows int) work {
+	return work{bytes: 4 * rows * neighbors * pixels, block: 4 * len(f.values)}
+}
+
 // contend runs a long contest, after one call to warm kiln up.
 func (f *fashion) contend(ctx context.Context, c contest) error {
 	if err := c.call(); err != nil {
@@ -121,7 +141,7 @@ func (f *fashion) recall(ctx context.Context, rows *knn.Matrix, found []int32, k
 func (f *fashion) compareExact(ctx context.Context) error {
 	var found *knn.Neighbors
 	return f.contend(ctx, contest{
-		name: "exact 15-NN of 20,000 Fashion-MNIST rows", peers: f.peer("exact"),
+		name: exactCase, peers: f.peer("exact"), work: multiplying("int8", exactRows*exactRows/2*pixels),
 		call: func() error {
 			rows, err := knn.Dense(f.values[:exactRows*pixels], pixels)
 			if err == nil {
@@ -148,7 +168,7 @@ func (f *fashion) compareExact(ctx context.Context) error {
 func (f *fashion) compareGraph(ctx context.Context) error {
 	var found *knn.Neighbors
 	return f.contend(ctx, contest{
-		name: "15-NN graph of Fashion-MNIST", peers: f.peer("graph"),
+		name: graphCase, peers: f.peer("graph"), work: f.measuring(len(f.labels)),
 		call: func() error {
 			rows, err := knn.Dense(f.values, pixels)
 			if err == nil {
@@ -207,7 +227,7 @@ func (f *fashion) compareFit(ctx context.Context) error {
 	slow := *f
 	slow.schedule.rounds = 2
 	if err := slow.contend(ctx, contest{
-		name: "UMAP fit of Fashion-MNIST", peers: f.peer("fit"),
+		name: fitCase, peers: f.peer("fit"), work: f.measuring(len(f.labels)),
 		call: func() (err error) {
 			model, err = f.fit(ctx, f.values, pixels)
 			return err
@@ -275,7 +295,7 @@ func (f *fashion) compareTransform(ctx context.Context) error {
 	}
 	var placed []float32
 	return f.contend(ctx, contest{
-		name: "UMAP transform of 10,000 Fashion-MNIST rows", peers: f.peer("transform"),
+		name: transformCase, peers: f.peer("transform"), work: f.measuring(len(f.labels) - trainingRows),
 		call: func() error {
 			rows, err := knn.Dense(f.values[trainingRows*pixels:], pixels)
 			if err == nil {

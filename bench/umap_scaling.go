@@ -71,7 +71,7 @@ func (f *fashion) measureScaling(ctx context.Context) error {
 	if err := errors.Join(recallErr, peakErr); err != nil {
 		return err
 	}
-	const name = "UMAP fit of 1,000,000×50"
+	const name = scalingCase
 	return errors.Join(f.report.addFigure(name, seconds[1], "s"), f.report.addFigure(name+", over that of 100,000", 2*seconds[1]/(seconds[0]+seconds[2]), "×"),
 		f.report.addFigure(name+", recall", 100*recall, "%"), f.report.addFigure(name+", peak resident memory", peak/1e6, "MB"))
 }
