@@ -49,6 +49,9 @@ func cryptoSuite(ctx context.Context, b *bench) error {
 	return nil
 }
 
+// longRounds, as a number of rounds, stands for three single calls, each of which takes seconds.
+const longRounds = 0
+
 // race sets kiln against the libraries' case of some name, for at most so many rounds.
 func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name string, libraries ...string) error {
 	if !b.wants(c.name) {
@@ -58,7 +61,9 @@ func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name stri
 		c.peers = append(c.peers, []string{b.program, library, name})
 	}
 	limited := *b.bench
-	limited.schedule.rounds = min(rounds, b.schedule.rounds)
+	if limited.schedule.rounds = min(rounds, b.schedule.rounds); rounds == longRounds {
+		limited.schedule.rounds, limited.schedule.long = 3, true
+	}
 	_, err := limited.compare(ctx, c)
 	return err
 }
@@ -130,7 +135,7 @@ func (b *cryptoBench) points(n int) []bls12381.G1Affine {
 func (b *cryptoBench) msm(ctx context.Context) error {
 	const largest = 1 << 20
 	points, scalars := b.points(largest), b.scalars(largest)
-	for _, size := range []struct{ log, rounds int }{{12, 9}, {16, 3}, {20, 1}} {
+	for _, size := range []struct{ log, rounds int }{{12, 9}, {16, 3}, {20, longRounds}} {
 		p, s := points[:1<<size.log], scalars[:1<<size.log]
 		if err := b.race(ctx, producing(fmt.Sprintf("G1 MSM 2^%d", size.log), map[string]tensor.Array{"points": rawArray(p), "scalars": rawArray(s)}, func() ([]byte, error) {
 			sum, err := b.c.BLS12381G1().MSM(p, s)
