@@ -71,10 +71,10 @@ func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name stri
 func rawArray[T any](values []T) tensor.Array { return tensor.Array{Data: mem.Cast[byte](values)} }
 
 // producing returns the contest in which the peers must give the same bytes.
-func producing(name string, inputs map[string]tensor.Array, produce func() ([]byte, error)) contest {
+func producing(name string, w work, inputs map[string]tensor.Array, produce func() ([]byte, error)) contest {
 	var last []byte
 	return contest{
-		name: name, inputs: inputs,
+		name: name, work: w, inputs: inputs,
 		call:  func() (err error) { last, err = produce(); return err },
 		check: func(result []byte) error { return sameBytes(result, last) },
 	}
@@ -89,8 +89,8 @@ func sameBytes(peer, kiln []byte) error {
 
 // verifying returns the contest in which all must accept the input, and refuse it
 // once the last bit of data, which is part of it, has changed.
-func verifying(name string, inputs map[string]tensor.Array, data []byte, verify func() error) contest {
-	return contest{name: name, inputs: inputs, call: verify, check: func(result []byte) error {
+func verifying(name string, w work, inputs map[string]tensor.Array, data []byte, verify func() error) contest {
+	return contest{name: name, work: w, inputs: inputs, call: verify, check: func(result []byte) error {
 		data[len(data)-1] ^= 1
 		err := verify()
 		if data[len(data)-1] ^= 1; !errors.Is(err, crypto.ErrVerification) {
@@ -137,7 +137,8 @@ func (b *cryptoBench) msm(ctx context.Context) error {
 	points, scalars := b.points(largest), b.scalars(largest)
 	for _, size := range []struct{ log, rounds int }{{12, 9}, {16, 3}, {20, longRounds}} {
 		p, s := points[:1<<size.log], scalars[:1<<size.log]
-		if err := b.race(ctx, producing(fmt.Sprintf("G1 MSM 2^%d", size.log), map[string]tensor.Array{"points": rawArray(p), "scalars": rawArray(s)}, func() ([]byte, error) {
+		w := baseField(msmProducts(len(p), false))
+		if err := b.race(ctx, producing(fmt.Sprintf("G1 MSM 2^%d", size.log), w, map[string]tensor.Array{"points": rawArray(p), "scalars": rawArray(s)}, func() ([]byte, error) {
 			sum, err := b.c.BLS12381G1().MSM(p, s)
 			return new(sum.Bytes())[:], err
 		}), size.rounds, "msm", "gnark-crypto", "blst"); err != nil {
@@ -163,7 +164,8 @@ func (b *cryptoBench) fft(ctx context.Context) error {
 	coefficients := b.scalars(1 << 20)
 	x := slices.Clone(coefficients)
 	transform := func() error { return b.c.BLS12381Fr().FFT(x, crypto.FFTOptions{BitReversed: true}) }
-	return b.race(ctx, contest{name: "FFT 2^20", inputs: map[string]tensor.Array{"scalars": rawArray(coefficients)}, call: transform, check: func(result []byte) error {
+	w := modular(butterflies(1, len(x)), fr.Bits, 2)
+	return b.race(ctx, contest{name: "FFT 2^20", work: w, inputs: map[string]tensor.Array{"scalars": rawArray(coefficients)}, call: transform, check: func(result []byte) error {
 		copy(x, coefficients)
 		return errors.Join(transform(), sameBytes(result, rawArray(x).Data))
 	}}, 5, "fft", "gnark-crypto")
@@ -186,13 +188,13 @@ func (b *cryptoBench) bls(ctx context.Context) error {
 	inputs := func(n int) map[string]tensor.Array {
 		return map[string]tensor.Array{"keys": rawArray(slices.Concat(keys[:n]...)), "messages": rawArray(data[:32*n]), "signatures": rawArray(slices.Concat(signatures[:n]...))}
 	}
-	if err := b.race(ctx, verifying("verify 128 signatures", inputs(n), data, func() error {
+	if err := b.race(ctx, verifying("verify 128 signatures", baseField(signatureProducts(n)), inputs(n), data, func() error {
 		return b.c.BLSVerifyBatch(signatures, messages, keys)
 	}), 9, "signatures", "blst"); err != nil {
 		return err
 	}
 	for _, library := range []string{"blst", "gnark-crypto"} {
-		if err := b.race(ctx, verifying("verify one signature, against "+library, inputs(1), messages[0], func() error {
+		if err := b.race(ctx, verifying("verify one signature, against "+library, baseField(signatureProducts(1)), inputs(1), messages[0], func() error {
 			return b.c.BLSVerify(signatures[0], messages[0], keys[0])
 		}), 9, "signature", library); err != nil {
 			return err

@@ -75,26 +75,29 @@ func (b *cryptoBench) kzg(ctx context.Context) error {
 			half.indices, half.cells = append(half.indices, i), append(half.cells, cells[i])
 		}
 	}
+	// A blob's scalar takes a product to decode, and two to evaluate or divide.
+	const evaluation = 3 * goethkzg.ScalarsPerBlob * scalarProduct
+	commitment, transform := msmProducts(goethkzg.ScalarsPerBlob, true), butterflies(1, 2*goethkzg.ScalarsPerBlob)*scalarProduct
 	for _, c := range []struct {
 		contest
 		job    string
 		rounds int
 	}{
-		{verifying("verify 128 cells", all.files(), cells[len(cells)-1][:], func() error {
+		{verifying("verify 128 cells", baseField(openingProducts(128, 1, 64)), all.files(), cells[len(cells)-1][:], func() error {
 			return k.VerifyCellKZGProofBatch(all.commitments, all.indices, all.cells, all.proofs)
 		}), "verify-cells", 5},
-		{verifying("verify 16 blobs", batch.files(), batch.blobs[15][:], func() error {
+		{verifying("verify 16 blobs", baseField(openingProducts(16, 16, 1)+16*evaluation), batch.files(), batch.blobs[15][:], func() error {
 			return k.VerifyBlobKZGProofBatch(batch.blobs, batch.commitments, batch.proofs)
 		}), "verify-blobs", 5},
-		{producing("recover cells and proofs from half", half.files(), func() ([]byte, error) {
+		{producing("recover cells and proofs from half", baseField(cellProofProducts()+4*transform), half.files(), func() ([]byte, error) {
 			return cellsAndProofs(k.RecoverCellsAndComputeKZGProofs(half.indices, half.cells, 0))
 		}), "recover", 3},
-		{producing("cells and proofs", batch.files(), func() ([]byte, error) { return cellsAndProofs(k.ComputeCellsAndKZGProofs(blob, 0)) }), "cells", 3},
-		{producing("blob proof", batch.files(), func() ([]byte, error) {
+		{producing("cells and proofs", baseField(cellProofProducts()+2*transform), batch.files(), func() ([]byte, error) { return cellsAndProofs(k.ComputeCellsAndKZGProofs(blob, 0)) }), "cells", 3},
+		{producing("blob proof", baseField(commitment+2*evaluation), batch.files(), func() ([]byte, error) {
 			proof, err := k.ComputeBlobKZGProof(blob, batch.commitments[0], 0)
 			return proof[:], err
 		}), "prove", 5},
-		{producing("blob commitment", batch.files(), func() ([]byte, error) {
+		{producing("blob commitment", baseField(commitment), batch.files(), func() ([]byte, error) {
 			commitment, err := k.BlobToKZGCommitment(blob, 0)
 			return commitment[:], err
 		}), "commit", 5},

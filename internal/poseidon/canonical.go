@@ -10,12 +10,13 @@ import (
 // FirstTooLarge returns the index of the first of gnark-crypto's elements in data
 // whose words are not below the modulus, or -1.
 func (f *Field) FirstTooLarge(data []byte) int {
+	limit := f.Modulus()
 	if f.Bytes == 4 {
-		modulus := uint32(f.Modulus().Uint64())
+		modulus := uint32(limit.Uint64())
 		return slices.IndexFunc(mem.Cast[uint32](data), func(x uint32) bool { return x >= modulus })
 	}
 	size, words := f.Bytes/8, mem.Cast[uint64](data)
-	modulus := field.Digits(f.Modulus(), 64, size)
+	modulus := field.Digits(limit, 64, size)
 	for at := 0; at < len(words); at += size {
 		i := size - 1
 		for i > 0 && words[at+i] == modulus[i] {

@@ -2,6 +2,7 @@ package poseidon
 
 import (
 	"math/big"
+	"math/bits"
 	"sync"
 
 	"github.com/kiln/kiln/internal/cpu/field"
@@ -24,6 +25,7 @@ func (p *Instance) Run(h field.Host, m Mode, out, in []byte) error {
 type singly[E any, P field.Element[E]] struct {
 	*Program
 	factors, addends []E
+	add              func(z, x, y *E)
 }
 
 func newSingly[E any, P field.Element[E]](p *Program) singly[E, P] {
@@ -34,7 +36,7 @@ func newSingly[E any, P field.Element[E]](p *Program) singly[E, P] {
 		}
 		return elements
 	}
-	return singly[E, P]{p, convert(p.Factors), convert(p.Addends)}
+	return singly[E, P]{p, convert(p.Factors), convert(p.Addends), func(z, x, y *E) { P(z).Add(x, y) }}
 }
 
 func (p singly[E, P]) each(a *field.Arena, m Mode, out, in []E) {
@@ -52,15 +54,16 @@ func (p singly[E, P]) each(a *field.Arena, m Mode, out, in []E) {
 		for i := range p.Steps {
 			switch s := &p.Steps[i]; s.Op {
 			case Add:
-				P(&r[s.Z]).Add(&r[s.X], operand(s.Y))
+				p.add(&r[s.Z], &r[s.X], operand(s.Y))
 			case Mul:
 				P(&r[s.Z]).Mul(&r[s.X], &r[s.Y])
 			case Dot:
 				y := operand(s.Y)
 				for j := range s.N - 1 {
-					y = P(sum).Add(y, P(term).Mul(&r[s.X+j], &p.factors[s.K+j]))
+					p.add(sum, y, P(term).Mul(&r[s.X+j], &p.factors[s.K+j]))
+					y = sum
 				}
-				P(&r[s.Z]).Add(y, P(term).Mul(&r[s.X+s.N-1], &p.factors[s.K+s.N-1]))
+				p.add(&r[s.Z], y, P(term).Mul(&r[s.X+s.N-1], &p.factors[s.K+s.N-1]))
 			}
 		}
 		copy(out, r[:m.Outputs])
@@ -79,8 +82,26 @@ type laneConstants struct {
 	addends []field.Vec
 }
 
-func newWide[E any, P field.Element[E]](p *Instance) runner {
+// branchFreeAdd takes a modulus whose top bit is clear. gnark-crypto's sum
+// branches on whether to reduce, and in a hash that cannot be predicted.
+func branchFreeAdd[E ~[4]uint64](m [4]uint64) func(z, x, y *E) {
+	return func(z, x, y *E) {
+		s0, carry := bits.Add64((*x)[0], (*y)[0], 0)
+		s1, carry := bits.Add64((*x)[1], (*y)[1], carry)
+		s2, carry := bits.Add64((*x)[2], (*y)[2], carry)
+		s3, _ := bits.Add64((*x)[3], (*y)[3], carry)
+		d0, borrow := bits.Sub64(s0, m[0], 0)
+		d1, borrow := bits.Sub64(s1, m[1], borrow)
+		d2, borrow := bits.Sub64(s2, m[2], borrow)
+		d3, borrow := bits.Sub64(s3, m[3], borrow)
+		keep := -borrow
+		(*z)[0], (*z)[1], (*z)[2], (*z)[3] = d0^(d0^s0)&keep, d1^(d1^s1)&keep, d2^(d2^s2)&keep, d3^(d3^s3)&keep
+	}
+}
+
+func newWide[E ~[4]uint64, P field.Element[E]](p *Instance) runner {
 	s := newSingly[E, P](p.Program())
+	s.add = branchFreeAdd[E]([4]uint64(field.Digits(p.Field.Modulus(), 64, 4)))
 	return wide[E, P]{s, sync.OnceValue(func() laneConstants {
 		f := field.Of[E](true)
 		k := laneConstants{f: f, factors: field.NewFactors(f, s.factors)}
