@@ -16,7 +16,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { register(readHeader, numberRowsFn{}, readBlocksFn{}, packArrayFn{}) }
+func init() { register(readHeader, numberRowsFn{}, readBlocks, packArrayFn{}) }
 
 // maxColumns keeps a block of one row within what runners carry.
 const maxColumns = 1 << 20
@@ -27,11 +27,15 @@ const maxColumns = 1 << 20
 // A file needs the given number of columns, or if that is 0 the number that most
 // files have. One that has another, or cannot be read, is among the [Problems] and
 // takes no row numbers.
+//
+// Each block of a local file is a task of its own. Beam's other file systems cannot
+// seek, so there a file is one task. To use the rows again after a step that waits
+// for them all, as [FitUMAP] does, read them again: the runner would have to store them.
 func ReadArrays(s beam.Scope, files beam.PCollection, columns int, o Options) (blocks, problems beam.PCollection) {
 	s = s.Scope("kiln.ReadArrays")
 	headers, unread := beam.ParDo2(s, readHeader, beam.Reshuffle(s, files))
-	numbered, misfits := beam.ParDo2(s, &numberRowsFn{int64(columns)}, beam.Impulse(s), beam.SideInput{Input: headers})
-	return beam.ParDo(s, &readBlocksFn{o}, gather(s, o, numbered)), beam.Flatten(s, unread, misfits)
+	numbered, misfits := beam.ParDo2(s, &numberRowsFn{o, int64(columns)}, beam.Impulse(s), beam.SideInput{Input: headers})
+	return beam.ParDo(s, readBlocks, gather(s, o, numbered)), beam.Flatten(s, unread, misfits)
 }
 
 // withRows calls use on a file's header, as a block with no data, and its reader.
@@ -64,7 +68,17 @@ func readHeader(ctx context.Context, f File, emit func(Block), fail func(Problem
 	emit(header)
 }
 
-type numberRowsFn struct{ Columns int64 }
+// span is rows of a file for a task to read.
+type span struct {
+	Block     Block // the first, without its data
+	End       int64
+	BlockRows int
+}
+
+type numberRowsFn struct {
+	Options Options
+	Columns int64
+}
 
 func (f *numberRowsFn) ProcessElement(_ []byte, next func(*Block) bool, emit func(parcel), fail func(Problems)) {
 	headers := collect(next)
@@ -88,30 +102,39 @@ func (f *numberRowsFn) ProcessElement(_ []byte, next func(*Block) bool, emit fun
 	}
 	for _, h := range fitting {
 		h.Total = total
-		emit(packBlock(h))
+		size := orDefault(f.Options.BlockRows, min(1<<17, 16<<20/(int(h.Columns)*h.DType.Size())))
+		step := h.FileRows
+		if storage.IsLocal(h.File.Path) {
+			step = min(step, int64(size))
+		}
+		for more := true; more; more = h.Start < h.FileRows {
+			emit(pack(span{h, min(h.Start+step, h.FileRows), size}, "", h.id()))
+			h.Start, h.First = h.Start+step, h.First+step
+		}
 	}
 }
 
 var errChanged = errors.New("the file changed while the job ran")
 
-type readBlocksFn struct{ Options Options }
-
-// ProcessElement fails the bundle on an error, for the runner to try again: the file was sound before.
-func (f *readBlocksFn) ProcessElement(ctx context.Context, t task, emit func(Block)) error {
-	b := only[Block](t)
-	size := orDefault(f.Options.BlockRows, min(1<<17, 16<<20/(int(b.Columns)*b.DType.Size())))
+// readBlocks fails the bundle on an error, for the runner to try again: the file was sound before.
+func readBlocks(ctx context.Context, t task, emit func(Block)) error {
+	wanted := only[span](t)
+	b := wanted.Block
 	err := withRows(ctx, b.File, func(now Block, rows *npy.RowReader) error {
 		if now.FileRows != b.FileRows || now.Columns != b.Columns || now.DType != b.DType {
 			return errChanged
 		}
+		if err := rows.Skip(int(b.Start)); err != nil {
+			return err
+		}
 		for {
-			a, err := rows.Next(size)
+			a, err := rows.Next(wanted.BlockRows)
 			if err != nil {
 				return err
 			}
 			b.Data = a.Data
 			emit(b)
-			if b.Start, b.First = b.Start+int64(a.Shape[0]), b.First+int64(a.Shape[0]); b.Start == b.FileRows {
+			if b.Start, b.First = b.Start+int64(a.Shape[0]), b.First+int64(a.Shape[0]); b.Start >= wanted.End {
 				return nil
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/kiln/kiln/beam/internal/storage"
 )
 
-func init() { register(readModel, writeModelFn{}) }
+func init() { register(readModel, digestOf, writeModelFn{}) }
 
 // ReadModel returns a collection of one []byte: the model file at path, for
 // [Segment] or [TransformUMAP]. The job fails if it cannot be read.
@@ -38,8 +38,15 @@ func (f *writeModelFn) ProcessElement(ctx context.Context, model []byte) (Writte
 	})
 }
 
-// modelCache keeps the last model that a worker decoded, so that its bundles share
-// one copy. Each DoFn still gets the model's bytes from Beam, and they are the key.
+// modelInputs returns two side inputs: a model's digest, and the model.
+func modelInputs(s beam.Scope, model beam.PCollection) []beam.Option {
+	return []beam.Option{beam.SideInput{Input: beam.ParDo(s, digestOf, model)}, beam.SideInput{Input: model}}
+}
+
+func digestOf(model []byte) []byte { return new(sha256.Sum256(model))[:] }
+
+// modelCache keeps the last model that a worker got from Beam, under its digest, so
+// that the worker fetches and holds one copy however many bundles it runs.
 type modelCache[M any] struct {
 	sync.Mutex
 	key   modelKey
@@ -47,24 +54,24 @@ type modelCache[M any] struct {
 }
 
 type modelKey struct {
-	digest  [sha256.Size]byte
+	digest  string
 	options Options
 }
 
-// get returns the model in a side input. load reads it from a file.
-func (c *modelCache[M]) get(side func(*[]byte) bool, o Options, load func(path string) (*M, error)) (*M, error) {
-	files := collect(side)
-	if len(files) != 1 {
-		return nil, fmt.Errorf("kiln: got %d models, want one", len(files))
+// get returns the model in the side inputs of [modelInputs]. load reads it from a file.
+func (c *modelCache[M]) get(digest, file func(*[]byte) bool, o Options, load func(path string) (*M, error)) (*M, error) {
+	digests := collect(digest)
+	if len(digests) != 1 {
+		return nil, fmt.Errorf("kiln: got %d models, want one", len(digests))
 	}
-	key := modelKey{sha256.Sum256(files[0]), o}
+	key := modelKey{string(digests[0]), o}
 	c.Lock()
 	defer c.Unlock()
 	if c.model != nil && c.key == key {
 		return c.model, nil
 	}
 	var model *M
-	if err := storage.Copied(bytes.NewReader(files[0]), "the model", func(path string) (err error) {
+	if err := storage.Copied(bytes.NewReader(collect(file)[0]), "the model", func(path string) (err error) {
 		model, err = load(path)
 		return err
 	}); err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { register(Sum{}, blockSumFn{}, addSumsFn{}) }
+func init() { register(Sum{}, blockSum{}, blockSumFn{}, addSumsFn{}) }
 
 // Group names the group of an [MSM].
 type Group string
@@ -101,7 +101,7 @@ type Sum struct {
 // out of the sum and returned as [Problems].
 func MSM(s beam.Scope, terms beam.PCollection, g Group, o Options) (sum, problems beam.PCollection) {
 	s = s.Scope("kiln.MSM")
-	sums, problems := beam.ParDo2(s, &blockSumFn{o, string(g)}, gather(s, o, beam.ParDo(s, packBlock, terms)))
+	sums, problems := beam.ParDo2(s, &blockSumFn{o, string(g)}, terms)
 	return beam.ParDo(s, &addSumsFn{o, string(g)}, beam.Impulse(s), beam.SideInput{Input: sums}), problems
 }
 
@@ -117,17 +117,21 @@ func (o Options) sum(ctx context.Context, g Group, terms [][]byte, reject func(i
 	return curves[g].sum(crypto.New(s), terms, reject)
 }
 
+type blockSum struct {
+	ID  string
+	Sum Sum
+}
+
 type blockSumFn struct {
 	Options Options
 	Group   string
 }
 
-func (f *blockSumFn) ProcessElement(ctx context.Context, t task, emit func(Sum), fail func(Problems)) error {
+func (f *blockSumFn) ProcessElement(ctx context.Context, b Block, emit func(blockSum), fail func(Problems)) error {
 	size, err := Group(f.Group).TermSize()
 	if err != nil {
 		return err
 	}
-	b := only[Block](t)
 	if b.DType != tensor.Uint8 || int(b.Columns) != size {
 		if b.Start == 0 {
 			fail(unreadable(b.File.Path, fmt.Errorf("got rows of %d %v, want %d uint8 for %s", b.Columns, b.DType, size, f.Group)))
@@ -143,7 +147,7 @@ func (f *blockSumFn) ProcessElement(ctx context.Context, t task, emit func(Sum),
 	}
 	slices.SortFunc(bad.List, func(a, b Problem) int { return cmp.Compare(a.Record, b.Record) })
 	bad.emitTo(fail)
-	emit(Sum{point, int64(b.Rows() - len(bad.List))})
+	emit(blockSum{b.id(), Sum{point, int64(b.Rows() - len(bad.List))}})
 	return nil
 }
 
@@ -153,10 +157,14 @@ type addSumsFn struct {
 }
 
 // ProcessElement adds the blocks' sums, as an MSM whose scalars are all 1.
-func (f *addSumsFn) ProcessElement(ctx context.Context, _ []byte, next func(*Sum) bool) (total Sum, err error) {
+func (f *addSumsFn) ProcessElement(ctx context.Context, _ []byte, next func(*blockSum) bool) (total Sum, err error) {
 	var terms [][]byte
 	one := [scalarSize]byte{scalarSize - 1: 1}
+	parts := map[string]Sum{}
 	for _, part := range collect(next) {
+		parts[part.ID] = part.Sum
+	}
+	for _, part := range parts {
 		terms, total.Terms = append(terms, slices.Concat(part.Point, one[:])), total.Terms+part.Terms
 	}
 	var broken error

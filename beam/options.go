@@ -80,10 +80,7 @@ func (o Options) session(ctx context.Context) (*tensor.Session, error) {
 // Only a DoFn that leads its stage, after a shuffle, may call it. So its turn
 // covers what is fused after it, and no bundle waits while it has a turn.
 func (o Options) turn() (done func()) {
-	n := o.Concurrency
-	if n < 1 {
-		n = max(1, runtime.GOMAXPROCS(0)/4)
-	}
+	n := orDefault(o.Concurrency, max(1, runtime.GOMAXPROCS(0)/4))
 	process.Lock()
 	if process.slots[n] == nil {
 		process.slots[n] = make(chan struct{}, n)

@@ -32,11 +32,11 @@ type Labels struct {
 // left out. Each file is read twice, to count its points and to cut it into tiles.
 func Segment(s beam.Scope, model, files beam.PCollection, o Options) (labels, problems beam.PCollection) {
 	s = s.Scope("kiln.Segment")
-	weights, user := beam.SideInput{Input: model}, modelUser{Options: o}
-	counts, problems := beam.ParDo2(s, &countFn{user}, gather(s, o, beam.ParDo(s, packFile, files)), weights)
+	weights, user := modelInputs(s, model), modelUser{Options: o}
+	counts, problems := beam.ParDo2(s, &countFn{user}, gather(s, o, beam.ParDo(s, packFile, files)), weights...)
 	plans := beam.ParDo(s, &planFn{o}, gather(s, o, counts))
-	runs := beam.ParDo(s, &cutFn{user}, gather(s, o, plans), weights)
-	return beam.ParDo(s, &labelFn{user}, gather(s, o, runs), weights), problems
+	runs := beam.ParDo(s, &cutFn{user}, gather(s, o, plans), weights...)
+	return beam.ParDo(s, &labelFn{user}, gather(s, o, runs), weights...), problems
 }
 
 var segmentModels modelCache[segment.Model]
@@ -47,9 +47,9 @@ type modelUser struct {
 	model   *segment.Model
 }
 
-func (u *modelUser) load(side func(*[]byte) bool) (m *segment.Model, err error) {
+func (u *modelUser) load(digest, file func(*[]byte) bool) (m *segment.Model, err error) {
 	if u.model == nil {
-		u.model, err = segmentModels.get(side, u.Options, func(path string) (*segment.Model, error) {
+		u.model, err = segmentModels.get(digest, file, u.Options, func(path string) (*segment.Model, error) {
 			// The weights outlive the bundle, so their scope is left to the collector.
 			s, err := u.Options.session(context.Background())
 			if err != nil {
@@ -79,8 +79,8 @@ type census struct {
 
 type countFn struct{ User modelUser }
 
-func (f *countFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte) bool, emit func(parcel), fail func(Problems)) error {
-	m, err := f.User.load(weights)
+func (f *countFn) ProcessElement(ctx context.Context, t task, digest, weights func(*[]byte) bool, emit func(parcel), fail func(Problems)) error {
+	m, err := f.User.load(digest, weights)
 	if err != nil {
 		return err
 	}
@@ -126,8 +126,8 @@ type run struct {
 type cutFn struct{ User modelUser }
 
 // ProcessElement fails the bundle on an error, for the runner to try again: the file was sound before.
-func (f *cutFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte) bool, emit func(parcel)) error {
-	m, err := f.User.load(weights)
+func (f *cutFn) ProcessElement(ctx context.Context, t task, digest, weights func(*[]byte) bool, emit func(parcel)) error {
+	m, err := f.User.load(digest, weights)
 	if err != nil {
 		return err
 	}
@@ -152,8 +152,8 @@ func (f *cutFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte
 
 type labelFn struct{ User modelUser }
 
-func (f *labelFn) ProcessElement(ctx context.Context, t task, weights func(*[]byte) bool, emit func(Labels)) error {
-	m, err := f.User.load(weights)
+func (f *labelFn) ProcessElement(ctx context.Context, t task, digest, weights func(*[]byte) bool, emit func(Labels)) error {
+	m, err := f.User.load(digest, weights)
 	if err != nil {
 		return err
 	}

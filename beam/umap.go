@@ -152,7 +152,7 @@ func (f *fitFn) ProcessElement(ctx context.Context, t task) ([]byte, error) {
 // columns the model does not have, which get no blocks.
 func TransformUMAP(s beam.Scope, model, blocks beam.PCollection, o Options) (positions, problems beam.PCollection) {
 	s = s.Scope("kiln.TransformUMAP")
-	return beam.ParDo2(s, &transformFn{Options: o}, gather(s, o, beam.ParDo(s, packBlock, blocks)), beam.SideInput{Input: model})
+	return beam.ParDo2(s, &transformFn{Options: o}, blocks, modelInputs(s, model)...)
 }
 
 var umapModels modelCache[umap.Model]
@@ -162,18 +162,17 @@ type transformFn struct {
 	model   *umap.Model
 }
 
-func (f *transformFn) ProcessElement(ctx context.Context, t task, model func(*[]byte) bool, emit func(Block), fail func(Problems)) error {
+func (f *transformFn) ProcessElement(ctx context.Context, b Block, digest, model func(*[]byte) bool, emit func(Block), fail func(Problems)) error {
 	s, err := f.Options.session(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
 	if f.model == nil {
-		if f.model, err = umapModels.get(model, f.Options, umap.Load); err != nil {
+		if f.model, err = umapModels.get(digest, model, f.Options, umap.Load); err != nil {
 			return err
 		}
 	}
-	b := only[Block](t)
 	if int(b.Columns) != f.model.Columns() {
 		if b.Start == 0 {
 			fail(unreadable(b.File.Path, fmt.Errorf("got rows of %d columns, and the model has %d", b.Columns, f.model.Columns())))

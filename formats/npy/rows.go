@@ -7,13 +7,15 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/formats/internal/input"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
 // RowReader reads an array that may be larger than memory, some rows of its
 // first axis at a time.
 type RowReader struct {
-	r      *input.Reader
+	source *io.LimitedReader
+	r      *input.Reader // of the source
 	header header
 	left   int
 }
@@ -47,7 +49,7 @@ func newRowReader(source *io.LimitedReader) (*RowReader, error) {
 	case h.fortran && len(h.Shape) > 1:
 		return nil, errors.New("an array in Fortran order cannot be read by rows; save numpy.ascontiguousarray of it")
 	}
-	return &RowReader{r, h, h.Shape[0]}, nil
+	return &RowReader{source, r, h, h.Shape[0]}, nil
 }
 
 // Spec returns the type and shape of the whole array.
@@ -59,13 +61,32 @@ func (r *RowReader) Spec() tensor.Spec {
 func (r *RowReader) Next(n int) (tensor.Array, error) {
 	spec := r.Spec()
 	spec.Shape[0] = max(0, min(n, r.left))
-	data, err := r.r.Take(spec.Len()*spec.DType.Size(), "the next rows")
-	if err != nil {
-		return tensor.Array{}, fmt.Errorf("npy: %w", err)
+	data := mem.Bytes(spec.Len() * spec.DType.Size())
+	if _, err := io.ReadFull(r.r, data); err != nil {
+		return tensor.Array{}, fmt.Errorf("npy: reading rows: %w", err)
 	}
 	r.left -= spec.Shape[0]
 	r.header.normalize(data)
 	return tensor.Array{Spec: spec, Data: data}, nil
+}
+
+// Skip passes over the following n rows, or as many as are left, by seeking if it can.
+func (r *RowReader) Skip(n int) (err error) {
+	spec := r.Spec()
+	spec.Shape[0] = max(0, min(n, r.left))
+	size := spec.Len() * spec.DType.Size()
+	if seeker, ok := r.source.R.(io.Seeker); ok && size > r.r.Buffered() {
+		ahead := int64(size - r.r.Buffered())
+		_, err = seeker.Seek(ahead, io.SeekCurrent)
+		r.source.N -= ahead
+		r.r.Reset(r.source)
+	} else {
+		_, err = r.r.Discard(size)
+	}
+	if r.left -= spec.Shape[0]; err != nil {
+		return fmt.Errorf("npy: skipping rows: %w", err)
+	}
+	return nil
 }
 
 // WriteHeader writes what [Write] puts before the elements of such an array.

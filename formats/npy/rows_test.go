@@ -2,6 +2,8 @@ package npy
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +34,29 @@ func TestRowReader(t *testing.T) {
 	} {
 		if _, err := open(file); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestRowReaderSkips(t *testing.T) {
+	values := make([]int32, 5000)
+	for i := range values {
+		values[i] = int32(i)
+	}
+	var saved bytes.Buffer
+	if err := Write(&saved, tensor.ArrayOf(values)); err != nil {
+		t.Fatal(err)
+	}
+	for _, source := range []io.Reader{bytes.NewReader(saved.Bytes()), bytes.NewBuffer(saved.Bytes())} {
+		r, err := NewRowReader(source, int64(saved.Len()))
+		if err == nil {
+			err = errors.Join(r.Skip(3), r.Skip(4995))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		if a, err := r.Next(9); err != nil || !slices.Equal(tensor.Elements[int32](a), values[4998:]) {
+			t.Errorf("%T: got %v, %v", source, a, err)
 		}
 	}
 }

@@ -111,11 +111,12 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 		}
 		blocks, unread := kilnbeam.ReadArrays(s, files, columns, j.options)
 		if *fitted == "" {
-			model = kilnbeam.FitUMAP(s, blocks, fit, j.options)
+			sampled, unsampled := kilnbeam.ReadArrays(s, files, columns, j.options)
+			model, r.problems = kilnbeam.FitUMAP(s, sampled, fit, j.options), collections{unsampled}
 			r.written = append(r.written, kilnbeam.WriteModel(s, model, storage.Join(j.dir, "model.safetensors")))
 		}
 		positions, unplaced := kilnbeam.TransformUMAP(s, model, blocks, j.options)
-		r.written, r.problems = append(r.written, kilnbeam.WriteArrays(s, positions, j.dir, ".npy", j.options)), collections{unread, unplaced}
+		r.written, r.problems = append(r.written, kilnbeam.WriteArrays(s, positions, j.dir, ".npy", j.options)), append(r.problems, unread, unplaced)
 		return r, nil
 	}
 }

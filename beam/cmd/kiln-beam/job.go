@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,13 @@ func (j *job) settle() error {
 	prism := slices.Contains([]string{"", "prism", "PrismRunner"}, *runners.Runner)
 	if !slices.Contains(j.given, "lookup") {
 		j.options.Lookup = prism
+	}
+	if prism && *jobopts.Endpoint == "" && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25) // Prism runs in this process, and holds all that is shuffled
+	}
+	// Prism splits a slow bundle, and copies the side inputs for each half. That is waste if they must take turns.
+	if prism && cmp.Or(j.options.Concurrency, runtime.GOMAXPROCS(0)/4) <= 1 {
+		*jobopts.Experiments = strings.Join(append(jobopts.GetExperiments(), "prism_disable_sdf_split"), ",")
 	}
 	if prism && *jobopts.EnvironmentType == "" {
 		*jobopts.EnvironmentType = "process"
