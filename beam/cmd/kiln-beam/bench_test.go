@@ -35,7 +35,7 @@ var shardsFlag = flag.Int("shards", 0, "the shards of a benchmark's input, in pl
 // workload is a job on generated shards.
 type workload struct {
 	name            string
-	shards, records int // for about a minute on two cores, and in each shard
+	shards, records int // for up to a minute on two cores, and in each shard
 	// generate writes the shards, and returns the command line less their paths.
 	generate func(paths []string, records int) []string
 	// direct does the job with the library alone, and returns its sum if it has one.
@@ -45,9 +45,9 @@ type workload struct {
 const benchColumns = 128
 
 var workloads = []workload{
-	{"segment", 10, 500_000, generateSurvey(nil), segmentDirectly},
-	{"embed", 40, 1 << 15, generateRows("embed"), embedDirectly},
-	{"knn", 10, 1 << 15, generateRows("knn", "-k=15"), knnDirectly},
+	{"segment", 9, 500_000, generateSurvey(nil), segmentDirectly},
+	{"embed", 75, 1 << 15, generateRows("embed"), embedDirectly},
+	{"knn", 8, 1 << 15, generateRows("knn", "-k=15"), knnDirectly},
 	{"msm", 40, 1 << 17, generateTerms, msmDirectly},
 	{"bls", 40, 1 << 13, generateSignatures, blsDirectly},
 }

@@ -1,0 +1,93 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"github.com/kiln/kiln/beam/internal/storage"
+)
+
+// serveS3 points Beam's S3 client, here and in the workers, at a server in this process.
+func serveS3(t *testing.T) (bucket string) {
+	needPrism(t)
+	objects := s3mem.New()
+	check(objects.CreateBucket("test"))
+	server := httptest.NewServer(gofakes3.New(objects).Server())
+	t.Cleanup(server.Close)
+	for name, value := range map[string]string{
+		"AWS_ENDPOINT_URL": server.URL, "AWS_ENDPOINT_URL_S3": server.URL, "AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_PROFILE": "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+	} {
+		t.Setenv(name, value)
+	}
+	return "s3://test/"
+}
+
+func TestObjectStore(t *testing.T) {
+	bucket, dir := serveS3(t), t.TempDir()
+	putModel(filepath.Join(dir, "model"), 8, 8)
+	putSurvey(dir, 7)
+	putRows(dir, embeddings(5, 300, 8), 8, cuts(300, 7))
+	for name, data := range contents(dir) {
+		check(storage.Write(t.Context(), bucket+"in/"+name, func(w io.Writer) error {
+			_, err := io.WriteString(w, data)
+			return err
+		}))
+	}
+	for name, args := range map[string]func(in string) []string{
+		"segment": func(in string) []string { return []string{"segment", in + "/model", in + "/*.las"} },
+		"embed":   func(in string) []string { return []string{"embed", in + "/*.npy", "--block-rows=40"} },
+	} {
+		want, got := contents(finished(t, 0, args(dir)...).dir), map[string]string{}
+		launch(t, bucket+name, args(bucket+"in")...).wait(t, 0)
+		for _, path := range must(storage.List(t.Context(), bucket+name+"/*")) {
+			got[filepath.Base(path)] = string(must(storage.ReadAll(t.Context(), path)))
+		}
+		if !maps.Equal(got, want) {
+			t.Errorf("%s: the files %v are not the local ones", name, slices.Sorted(maps.Keys(got)))
+		}
+	}
+
+	broken := errors.New("broken")
+	err := storage.Write(t.Context(), bucket+"part", func(w io.Writer) error {
+		must(io.WriteString(w, "half"))
+		return broken
+	})
+	if found := must(storage.List(t.Context(), bucket+"part*")); !errors.Is(err, broken) || found != nil {
+		t.Errorf("a failed write: got %v, and left %v", err, found)
+	}
+}
+
+func TestPrismAsAServer(t *testing.T) {
+	if os.Getenv("KILN_FULL") != "1" {
+		t.Skip("it links Prism; set KILN_FULL=1")
+	}
+	needPrism(t)
+	path := filepath.Join(t.TempDir(), "prism")
+	if output, err := exec.Command("go", "build", "-o", path, "github.com/apache/beam/sdks/v2/go/cmd/prism").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	pidFile, prism := filepath.Join(t.TempDir(), "worker"), exec.CommandContext(t.Context(), path, "--job_port=8073", "--serve_http=false")
+	prism.Env = append(os.Environ(), asCommand+"="+pidFile)
+	check(prism.Start())
+	t.Cleanup(func() { _ = prism.Wait() })
+
+	rows, _, _ := terms(4, 100)
+	args := []string{"msm", putRows(t.TempDir(), rows, termSize, cuts(100, 7))}
+	l := launch(t, t.TempDir(), append(args, "--runner=prism", "--endpoint=localhost:8073")...).wait(t, 0)
+	if _, err := os.Stat(pidFile); err != nil || l.Sum != finished(t, 0, args...).Sum {
+		t.Errorf("got %s from the server's worker: %v", &l.stdout, err)
+	}
+}

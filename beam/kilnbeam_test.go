@@ -1,0 +1,78 @@
+package kilnbeam
+
+import (
+	"math/big"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bn254"
+	"pgregory.net/rapid"
+)
+
+// The pipelines are tested through cmd/kiln-beam, which gives Prism a network of its own.
+
+func TestASampleIsTheSameInAnyBlocks(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		fit := Fit{SampleRows: rapid.IntRange(1, 200).Draw(t, "size"), Seed: rapid.Uint64().Draw(t, "seed")}
+		total := rapid.Int64Range(0, 1<<62).Draw(t, "total")
+		cut, whole := rapid.Int64Range(0, total).Draw(t, "cut"), fit.Sample(0, total, total)
+		if parts := append(fit.Sample(0, cut, total), fit.Sample(cut, total, total)...); !slices.Equal(parts, whole) {
+			t.Fatalf("got %v in parts, and %v whole", parts, whole)
+		}
+		if !slices.IsSorted(whole) || int64(len(slices.Compact(whole))) != min(total, int64(fit.SampleRows)) {
+			t.Fatalf("got %v", whole)
+		}
+	})
+}
+
+func TestEveryRowIsAboutAsLikelyInASample(t *testing.T) {
+	var drawn [12]int
+	for seed := range uint64(4000) {
+		for _, row := range (Fit{SampleRows: 3, Seed: seed}).Sample(0, 12, 12) {
+			drawn[row]++
+		}
+	}
+	if slices.Min(drawn[:]) < 1000-140 || slices.Max(drawn[:]) > 1000+140 { // five deviations
+		t.Errorf("got %v, want about 1000 each", drawn)
+	}
+}
+
+func TestMatchNamesFilesBelowTheirCommonDirectory(t *testing.T) {
+	dir := filepath.ToSlash(t.TempDir())
+	want := []File{{dir + "/day=1/rows.v2.npy", "day=1/rows.v2"}, {dir + "/day=2/rows.v2.npy", "day=2/rows.v2"}}
+	for _, f := range want {
+		if err := os.Mkdir(filepath.Dir(f.Path), 0o777); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(f.Path, nil, 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Chdir(dir)
+	if got, err := Match(t.Context(), "day=2/rows.v2.npy", "*/*.npy"); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v, want %v", got, err, want)
+	}
+}
+
+func TestEachGroupSums(t *testing.T) {
+	for g, multiple := range map[Group]func(*big.Int) []byte{
+		BLS12381G1: func(n *big.Int) []byte { return new(new(bls12381.G1Affine).ScalarMultiplicationBase(n).Bytes())[:] },
+		BLS12381G2: func(n *big.Int) []byte { return new(new(bls12381.G2Affine).ScalarMultiplicationBase(n).Bytes())[:] },
+		BN254G1:    func(n *big.Int) []byte { return new(new(bn254.G1Affine).ScalarMultiplicationBase(n).Bytes())[:] },
+		BN254G2:    func(n *big.Int) []byte { return new(new(bn254.G2Affine).ScalarMultiplicationBase(n).Bytes())[:] },
+	} {
+		term := func(point, scalar int64) []byte {
+			return append(multiple(big.NewInt(point)), big.NewInt(scalar).FillBytes(make([]byte, scalarSize))...)
+		}
+		bad := term(1, 1)
+		bad[len(bad)-scalarSize] = 0xff
+		var rejected []int
+		got, err := Options{Backend: "cpu"}.sum(t.Context(), g, [][]byte{term(2, 300), bad, term(5, 7)}, func(i int, _ error) { rejected = append(rejected, i) })
+		if size, _ := g.TermSize(); err != nil || size != len(bad) || !slices.Equal(got, multiple(big.NewInt(635))) || !slices.Equal(rejected, []int{1}) {
+			t.Errorf("%s: got %x, %v, without the terms %v", g, got, err, rejected)
+		}
+	}
+}
