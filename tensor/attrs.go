@@ -82,15 +82,17 @@ func (a Attr) convert(v any) any {
 	return nil
 }
 
-// resolve checks a caller's attributes and fills in the defaults.
-func (op *Op) resolve(given Attrs) (Attrs, error) {
+// resolve checks a caller's attributes and fills in the defaults. It may return spare, which is empty.
+func (op *Op) resolve(given, spare Attrs) (Attrs, error) {
 	attrs := op.defaults
 	if len(given) > 0 {
-		attrs = maps.Clone(op.defaults)
+		attrs = spare
 	}
 	known := 0
 	for _, a := range op.Attrs {
-		if v, ok := given[a.Name]; ok {
+		if v, ok := given[a.Name]; !ok && len(given) > 0 {
+			attrs[a.Name] = a.Default
+		} else if ok {
 			known++
 			if attrs[a.Name] = a.convert(v); attrs[a.Name] == nil {
 				return nil, fmt.Errorf("attribute %s: got %T %[2]v, want %T: %w", a.Name, v, a.Default, ErrArgument)

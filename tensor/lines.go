@@ -53,6 +53,20 @@ func lineRoundings(n int, unit float64) float64 { return sumRoundings(n, unit) +
 // lineBlock is some whole lines of up to two inputs and two outputs, as rows.
 type lineBlock[T cpu.Float] struct{ in, out [2][]T }
 
+// soleBlock is [eachLineBlock] for a call that is one block, which it returns without allocating.
+func soleBlock[T cpu.Float](c *Call, s slab, inputs int) (r vec.Rows[T], b lineBlock[T], ok bool) {
+	if s.inner > 1 || c.In[0].DType != dtypeOf[T]() || s.outer > vec.BlockRows(s.n) {
+		return r, b, false
+	}
+	for i, a := range c.In[:inputs] {
+		b.in[i] = mem.Cast[T](a.Data)
+	}
+	for i, a := range c.Out {
+		b.out[i] = mem.Cast[T](a.Data)
+	}
+	return vec.For[T](c.tier()).Rows(s.n, Scratch[T](c, vec.RowSpace)), b, true
+}
+
 // eachLineBlock runs a kernel on each block of lines of the first inputs and of
 // the outputs, in parallel. Lines that are strided or have 16 bits go through scratch space.
 func eachLineBlock[T cpu.Float](c *Call, s slab, inputs int, kernel func(r vec.Rows[T], b lineBlock[T])) {

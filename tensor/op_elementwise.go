@@ -3,7 +3,9 @@ package tensor
 import (
 	"cmp"
 	"math"
+	"slices"
 
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpuops"
@@ -116,7 +118,43 @@ func mapIntegers[T vec.Integer](c *Call, f *formula.Formula) {
 	})
 }
 
+// mapDirectly does a call that is so small that planning it would cost more, if
+// its inputs are of type T and only repeat as a whole. It allocates nothing.
+func mapDirectly[T cpu.Float](c *Call, f *formula.Formula, scalar T) bool {
+	const mostRepeats = 16
+	y := mem.Cast[T](c.Out[0].Data)
+	if c.In[0].DType != dtypeOf[T]() || len(y) > elementGrain {
+		return false
+	}
+	in, run := [2][]T{}, len(y)
+	for i, x := range c.In {
+		if in[i] = mem.Cast[T](x.Data); len(in[i]) > 1 && len(in[i]) < len(y) {
+			if run < len(y) || len(y) > mostRepeats*len(in[i]) || !slices.Equal(x.Shape, c.Out[0].Shape[len(c.Out[0].Shape)-len(x.Shape):]) {
+				return false
+			}
+			run = len(in[i])
+		}
+	}
+	if len(c.In) == 1 && f.Operands > 1 {
+		in[1] = Scratch[T](c, 1)
+		in[1][0] = scalar
+	}
+	for k, at := vec.For[T](c.tier()), 0; at < len(y); at += run {
+		share := in
+		for i, x := range in {
+			if len(x) > run {
+				share[i] = x[at:][:run]
+			}
+		}
+		k.Map(f, y[at:][:run], share[0], share[1])
+	}
+	return true
+}
+
 func mapDoubles(c *Call, f *formula.Formula, scalar float64) {
+	if mapDirectly(c, f, scalar) {
+		return
+	}
 	k, second := vec.For[float64](c.tier()), []float64{scalar}
 	eachStretch(c, true, func(_ int, y Array, in operands) {
 		b := second
@@ -128,6 +166,9 @@ func mapDoubles(c *Call, f *formula.Formula, scalar float64) {
 }
 
 func mapSingles(c *Call, f *formula.Formula, scalar float32) {
+	if mapDirectly(c, f, scalar) {
+		return
+	}
 	k, second, wide := vec.For[float32](c.tier()), []float32{scalar}, newWidener(c, c.In[0].DType, len(c.In))
 	eachStretch(c, true, func(worker int, y Array, in operands) {
 		result, b := wide.result(worker, y), second

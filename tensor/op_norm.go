@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/mem"
 )
 
 // LayerNorm returns (x - mean)/√(variance + eps)·weight + bias, where the mean
@@ -192,18 +193,24 @@ func normOnCPU[T cpu.Float](c *Call, m rowNorm) {
 			return []T{absent}
 		}
 		values := Scratch[T](c, min(s.outer, vec.BlockRows(s.n))*s.n)
-		convertWith(c.tier(), ArrayOf(values[:s.n]), c.In[input])
+		convertWith(c.tier(), Array{Spec{DType: dtypeOf[T]()}, mem.Cast[byte](values[:s.n])}, c.In[input])
 		repeat(values[s.n:], values[:s.n])
 		return values
 	}
 	o := vec.Norm[T]{Centred: m.centred, Eps: T(c.Attrs.Float("eps")), Weight: operand(m.rows(), 1), Bias: operand(m.rows()+1, 0)}
-	eachLineBlock(c, s, m.rows(), func(r vec.Rows[T], b lineBlock[T]) {
-		if m.backward {
-			r.NormBackward(&o, b.out[0], b.out[1], b.in[0], b.in[1])
-		} else {
-			r.Norm(&o, b.out[0], b.in[0])
-		}
-	})
+	if r, b, ok := soleBlock[T](c, s, m.rows()); ok {
+		normBlock(m, o, r, b)
+		return
+	}
+	eachLineBlock(c, s, m.rows(), func(r vec.Rows[T], b lineBlock[T]) { normBlock(m, o, r, b) })
+}
+
+func normBlock[T cpu.Float](m rowNorm, o vec.Norm[T], r vec.Rows[T], b lineBlock[T]) {
+	if m.backward {
+		r.NormBackward(&o, b.out[0], b.out[1], b.in[0], b.in[1])
+	} else {
+		r.Norm(&o, b.out[0], b.in[0])
+	}
 }
 
 func (m rowNorm) cases() []Case {

@@ -121,18 +121,25 @@ func (m softmax) backwardBound(in [][]float64, dx []float64, unit float64) {
 }
 
 func softmaxOnCPU[T cpu.Float](c *Call, m softmax) {
-	eachLineBlock(c, slabAround(c.In[0].Shape, c.Attrs.Int("axis")), len(c.In), func(r vec.Rows[T], b lineBlock[T]) {
-		switch {
-		case m.backward && m.log:
-			r.LogSoftmaxBackward(b.out[0], b.in[0], b.in[1])
-		case m.backward:
-			r.SoftmaxBackward(b.out[0], b.in[0], b.in[1])
-		case m.log:
-			r.LogSoftmax(b.out[0], b.in[0])
-		default:
-			r.Softmax(b.out[0], b.in[0])
-		}
-	})
+	s := slabAround(c.In[0].Shape, c.Attrs.Int("axis"))
+	if r, b, ok := soleBlock[T](c, s, len(c.In)); ok {
+		softmaxBlock(m, r, b)
+		return
+	}
+	eachLineBlock(c, s, len(c.In), func(r vec.Rows[T], b lineBlock[T]) { softmaxBlock(m, r, b) })
+}
+
+func softmaxBlock[T cpu.Float](m softmax, r vec.Rows[T], b lineBlock[T]) {
+	switch {
+	case m.backward && m.log:
+		r.LogSoftmaxBackward(b.out[0], b.in[0], b.in[1])
+	case m.backward:
+		r.SoftmaxBackward(b.out[0], b.in[0], b.in[1])
+	case m.log:
+		r.LogSoftmax(b.out[0], b.in[0])
+	default:
+		r.Softmax(b.out[0], b.in[0])
+	}
 }
 
 func (m softmax) cases() []Case {

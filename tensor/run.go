@@ -40,6 +40,7 @@ type run struct {
 	session *Session
 	op      *Op
 	plan    Plan
+	attrs   Attrs     // holds the plan's, unless those are the defaults
 	inputs  []*Tensor // pinned, or nil if absent
 	outputs []*Tensor // nil until allocated
 	blocks  []*mem.Block
@@ -47,7 +48,7 @@ type run struct {
 	call    Call
 }
 
-var runs = sync.Pool{New: func() any { return new(run) }}
+var runs = sync.Pool{New: func() any { return &run{attrs: Attrs{}} }}
 
 // abort is the panic by which a kernel's helpers end it with an error, which
 // keeps checks for memory and cancellation out of kernel code.
@@ -131,7 +132,7 @@ func (r *run) prepare(s *Session, op *Op, attrs Attrs, inputs []*Tensor) {
 
 	var err error
 	r.plan.op = op
-	r.plan.Attrs, err = op.resolve(attrs)
+	r.plan.Attrs, err = op.resolve(attrs, r.attrs)
 	must(err)
 	must(op.Shape(&r.plan))
 	if len(r.plan.out) != len(op.Outputs) {
@@ -240,6 +241,7 @@ func (r *run) recycle() {
 		}
 	}
 	r.session, r.op = nil, nil
+	clear(r.attrs)
 	r.inputs, r.outputs = emptied(r.inputs), emptied(r.outputs)
 	r.plan = Plan{In: emptied(r.plan.In), out: r.plan.out[:0], dims: r.plan.dims[:0]}
 	r.call = Call{In: emptied(r.call.In), Out: emptied(r.call.Out)}

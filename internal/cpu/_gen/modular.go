@@ -84,7 +84,9 @@ func (m *modMachine) size() int {
 }
 
 // sized ends an instruction's name with the letter of the lane size.
-func (m *modMachine) sized(name string) string { return name + map[int]string{4: "D", 8: "Q"}[m.size()] }
+func (m *modMachine) sized(name string) string {
+	return name + map[int]string{4: "D", 8: "Q"}[m.size()]
+}
 
 // bitwise is sized for the instructions that have no size before AVX-512.
 func (m *modMachine) bitwise(name string) string {

@@ -92,6 +92,9 @@ func mapKernel(p *program) {
 	m := p.m
 	loadProgramArgs(p)
 	m.arg(mapVarying, "varying")
+	if p.operands == 1 && len(p.values) > longProgram {
+		mapGroups(p)
+	}
 	advance := func(name string, lanes int, load func(dst vec, base gpr, disp int)) {
 		for i := range p.operands {
 			ifBit(m, mapVarying, i, fmt.Sprint(name, i), func() {
@@ -127,6 +130,35 @@ func mapKernel(p *program) {
 	m.addImm(mapCount, -1)
 	m.jump("single")
 	m.label("done")
+}
+
+// longProgram is the number of values from which a program waits on its own results.
+const longProgram = 24
+
+// mapGroups emits a loop that takes several vectors at a time, for as long as there are enough.
+func mapGroups(p *program) {
+	m := p.m
+	ways := m.registers() / 8
+	group := p.interleaved(ways, func(way int, result vec) { m.store(mapDst, way*vectorBytes(m), result) })
+	m.jumpBelow(mapCount, ways*m.lanes(), "rest")
+	ifBit(m, mapVarying, 0, "grouped", func() {
+		group.loadConstants(mapTable)
+		countDown(m, "group", mapCount, ways*m.lanes(), func() {
+			for way := range ways {
+				m.load(vec(way), mapOperand, way*vectorBytes(m))
+			}
+			for line := 0; line < ways*vectorBytes(m); line += cacheLine {
+				m.prefetch(mapOperand, fetchAhead+line)
+				m.prefetch(mapDst, fetchAhead+line)
+			}
+			group.emit(mapTable)
+			m.addImm(mapOperand, ways*vectorBytes(m))
+			m.addImm(mapDst, ways*vectorBytes(m))
+		})
+		m.jumpBelow(mapCount, 1, "done")
+		p.loadConstants(mapTable)
+	})
+	m.label("rest")
 }
 
 // wordKernel emits a program on 32-bit lanes, for n elements that fill vectors
