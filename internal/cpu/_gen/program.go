@@ -104,6 +104,9 @@ func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
 		}
 	}
 	busy := make([]bool, p.m.registers()-p.hoisted)
+	if !emit { // the peak may be more than there are
+		busy = make([]bool, len(p.values)+1)
+	}
 	take := func() vec {
 		r := slices.Index(busy, false)
 		busy[r], peak = true, max(peak, r+1)

@@ -138,8 +138,12 @@ const longProgram = 24
 // mapGroups emits a loop that takes several vectors at a time, for as long as there are enough.
 func mapGroups(p *program) {
 	m := p.m
-	ways := m.registers() / 8
-	group := p.interleaved(ways, func(way int, result vec) { m.store(mapDst, way*vectorBytes(m), result) })
+	// Two multipliers with a latency of four cycles have room for eight chains.
+	ways, group := 9, (*program)(nil)
+	for peak := m.registers(); peak >= m.registers(); _, peak = group.allocate(mapTable, false) {
+		ways--
+		group = p.interleaved(ways, func(way int, result vec) { m.store(mapDst, way*vectorBytes(m), result) })
+	}
 	m.jumpBelow(mapCount, ways*m.lanes(), "rest")
 	ifBit(m, mapVarying, 0, "grouped", func() {
 		group.loadConstants(mapTable)
