@@ -29,6 +29,9 @@ func (b *bench) compare(ctx context.Context, c contest) (float64, error) {
 	if !b.wants(c.name) {
 		return 1, nil
 	}
+	if b.serial {
+		return 1, b.reportSerial(c.name, c.call)
+	}
 	result, err := b.measure(ctx, c)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", c.name, err)

@@ -44,7 +44,7 @@ func denseSuite(ctx context.Context, b *bench) error {
 			return err
 		}
 	}
-	if b.cases == nil {
+	if b.cases == nil && !b.serial {
 		if err := b.report.addFigure("matmul, geometric mean of the first five ratios", math.Pow(product, 1/float64(len(matmulShapes))), "×"); err != nil {
 			return err
 		}

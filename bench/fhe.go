@@ -40,6 +40,9 @@ func (c fheContest) run(ctx context.Context, b *bench, s schedule) error {
 	if !b.wants(c.name) {
 		return nil
 	}
+	if b.serial {
+		return b.reportSerial(c.name, c.ours)
+	}
 	seconds, err := s.alternate(ctx, []side{inProcess(c.ours), inProcess(c.theirs)})
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.name, err)

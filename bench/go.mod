@@ -6,6 +6,7 @@ require (
 	github.com/consensys/gnark-crypto v0.22.0
 	github.com/crate-crypto/go-eth-kzg v1.5.0
 	github.com/ethereum/c-kzg-4844/v2 v2.1.8
+	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
 	github.com/iden3/go-iden3-crypto v0.0.17
 	github.com/kiln/kiln v0.0.0
 	github.com/supranational/blst v0.3.16

@@ -1,11 +1,17 @@
 // Bench times kiln side by side with the libraries that one would use instead.
 //
-//	go run -C bench . [dense|sparse|umap|crypto|fhe|python]... [--json] [--threads N] [--case REGEXP]
+//	go run -C bench . [dense|sparse|umap|crypto|fhe|python]... [FLAG]...
+//
+//	--json         print a line for each result as it comes
+//	--threads N    give each side so many threads
+//	--case REGEXP  compare only the cases whose names match
+//	--avx2         switch AVX-512 off on both sides
+//	--serial       profile kiln in place of each comparison, for its serial share
 //
 // It installs the peers from conda-forge, through micromamba, into $KILN_CACHE
 // (by default ~/.cache/kiln), and needs Linux on x86-64. The sparse suite reads
 // data/clouds/office1.pcd under $KILN_SHARED (by default ../shared beside the
-// repository). In the crypto suite, --case runs only the cases whose names match.
+// repository).
 //
 // Both sides get the same input, precision and number of threads. After a turn
 // each to warm up they alternate, and a side's time is the median over the rounds
@@ -56,6 +62,7 @@ type bench struct {
 	scratch  string // the peers' working directory
 	report   *report
 	cases    *regexp.Regexp // nil for all
+	serial   bool           // profile kiln in place of each comparison
 }
 
 // wants reports whether a case is among those asked for.
@@ -65,6 +72,7 @@ type options struct {
 	suites  []suite
 	json    bool
 	avx2    bool
+	serial  bool
 	threads int
 	cases   *regexp.Regexp
 }
@@ -96,7 +104,7 @@ func main() {
 func run(ctx context.Context, args []string, out io.Writer) error {
 	o, err := parseOptions(args)
 	if errors.Is(err, flag.ErrHelp) {
-		_, err = fmt.Fprintf(out, "usage: go run -C bench . [SUITE]... [--json] [--avx2] [--threads N] [--case REGEXP]\nsuites: %v\n", suiteNames())
+		_, err = fmt.Fprintf(out, "usage: go run -C bench . [SUITE]... [--json] [--avx2] [--serial] [--threads N] [--case REGEXP]\nsuites: %v\n", suiteNames())
 		return err
 	}
 	if err == nil && o.avx2 {
@@ -116,7 +124,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	r := &report{out: out, json: o.json}
-	b := &bench{session: session, threads: o.threads, schedule: standardSchedule, scratch: scratch, report: r, cases: o.cases}
+	b := &bench{session: session, threads: o.threads, schedule: standardSchedule, scratch: scratch, report: r, cases: o.cases, serial: o.serial}
 	for _, s := range o.suites {
 		r.suite = s.name
 		if err = s.run(ctx, b); err != nil {
@@ -134,6 +142,7 @@ func parseOptions(args []string) (options, error) {
 	flags.SetOutput(io.Discard)
 	flags.BoolVar(&o.json, "json", false, "")
 	flags.BoolVar(&o.avx2, "avx2", false, "")
+	flags.BoolVar(&o.serial, "serial", false, "")
 	flags.IntVar(&o.threads, "threads", runtime.GOMAXPROCS(0), "")
 	flags.Func("case", "", func(text string) (err error) { o.cases, err = regexp.Compile(text); return err })
 	for {

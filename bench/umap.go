@@ -239,7 +239,7 @@ func (f *fashion) compareFit(ctx context.Context) error {
 				f.pair("UMAP fit, trustworthiness", 100*ours.Trust, 100*theirs.Trust, "%"), f.pair("UMAP fit, 15-NN accuracy", 100*ours.Accuracy, 100*theirs.Accuracy, "%"),
 				atLeast("trustworthiness", ours.Trust, theirs.Trust-0.003), atLeast("accuracy", ours.Accuracy, theirs.Accuracy-0.01))
 		},
-	}); err != nil {
+	}); err != nil || f.serial {
 		return err
 	}
 	plainSeconds := f.report.comparisons[len(f.report.comparisons)-1].PeerSeconds
