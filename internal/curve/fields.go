@@ -2,6 +2,7 @@ package curve
 
 import (
 	"math/big"
+	"runtime"
 	"sync"
 
 	blsfp "github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
@@ -133,7 +134,7 @@ func (f *Field[E]) FFT(h field.Host, x []E, inverse, coset bool) error {
 		return err
 	}
 	if !h.IFMA || len(x) < field.MinFFT {
-		cached(&f.plans, planKey{n: len(x)}, func() gnarkFFT[E] { return f.domain(len(x)) })(x, inverse, coset, h.Threads)
+		cached(&f.plans, planKey{n: len(x)}, func() gnarkFFT[E] { return f.domain(len(x)) })(x, inverse, coset, gnarkTasks(h, len(x)))
 		return nil
 	}
 	return cached(&f.plans, planKey{len(x), true, inverse, coset}, func() *field.Transform {
@@ -145,8 +146,17 @@ func (f *Field[E]) FFT(h field.Host, x []E, inverse, coset bool) error {
 	}).Run(h, mem.Cast[uint64](x))
 }
 
+// gnarkTasks returns how many goroutines gnark-crypto's FFT may start. More than
+// the threads balance a large one better, but would exceed a limit below GOMAXPROCS.
+func gnarkTasks(h field.Host, n int) int {
+	if n >= 1<<16 && h.Threads > 1 && h.Threads >= runtime.GOMAXPROCS(0) {
+		return 4 * h.Threads
+	}
+	return h.Threads
+}
+
 type planKey struct {
-	n                           int
+	n                     int
 	lanes, inverse, coset bool
 }
 
