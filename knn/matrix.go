@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/internal/nearest"
 	"github.com/kiln/kiln/tensor"
@@ -72,19 +73,29 @@ func CSR(offsets []int, indices []int32, values []float32, columns int) (*Matrix
 // scan returns the largest magnitude, and the place of the first value that is not finite or -1.
 func scan(values []float32) (largest float32, bad int) {
 	const infinity = 0xff << 24 // without its sign
-	var a, b, c, d uint32
+	const grain = 1 << 18
 	bits := mem.Cast[uint32](values)
-	rest := bits
-	for ; len(rest) >= 4; rest = rest[4:] {
-		a, b, c, d = max(a, rest[0]<<1), max(b, rest[1]<<1), max(c, rest[2]<<1), max(d, rest[3]<<1)
-	}
-	for _, v := range rest {
-		a = max(a, v<<1)
-	}
-	if a = max(a, b, c, d); a < infinity {
-		return math.Float32frombits(a >> 1), -1
+	greatest := make([]uint32, len(bits)/grain+1)
+	// A matrix has no session, so this takes whichever workers are idle.
+	cpu.Run(len(greatest), len(greatest), cpu.TaskFunc(func(_, task int) {
+		greatest[task] = greatestDoubled(bits[task*grain : min(len(bits), (task+1)*grain)])
+	}))
+	if most := slices.Max(greatest); most < infinity {
+		return math.Float32frombits(most >> 1), -1
 	}
 	return 0, slices.IndexFunc(bits, func(v uint32) bool { return v<<1 >= infinity })
+}
+
+// greatestDoubled shifts the sign out of each float's bits, which then have the order of the magnitudes.
+func greatestDoubled(bits []uint32) uint32 {
+	var a, b, c, d uint32
+	for ; len(bits) >= 4; bits = bits[4:] {
+		a, b, c, d = max(a, bits[0]<<1), max(b, bits[1]<<1), max(c, bits[2]<<1), max(d, bits[3]<<1)
+	}
+	for _, v := range bits {
+		a = max(a, v<<1)
+	}
+	return max(a, b, c, d)
 }
 
 // Rows returns the number of rows.
