@@ -15,6 +15,8 @@ require (
 	github.com/crate-crypto/go-eth-kzg v1.5.0
 	github.com/tuneinsight/lattigo/v6 v6.2.0
 	github.com/vbauerster/mpb/v8 v8.17.0
+	golang.org/x/image v0.49.0
+	golang.org/x/text v0.45.0
 	gonum.org/v1/gonum v0.17.0
 )
 
@@ -31,7 +33,5 @@ require (
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/crypto v0.57.0 // indirect
 	golang.org/x/exp v0.0.0-20250506013437-ce4c2cf36ca6 // indirect
-	golang.org/x/image v0.49.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/text v0.45.0 // indirect
 )
