@@ -68,8 +68,12 @@ type (
 // names, and the store that goes with them as a side input.
 func shuffle(s beam.Scope, o Options, parcels ...beam.PCollection) (beam.PCollection, beam.SideInput) {
 	s = s.Scope("Shuffle")
-	addressed, stored := beam.ParDo2(s, &addressFn{o.Lookup}, beam.Flatten(s, parcels...))
-	return beam.GroupByKey(s, addressed), beam.SideInput{Input: stored}
+	// Flattening comes last, since on Prism it ends a stage, and the next would get all the data at once.
+	addressed, stored := make([]beam.PCollection, len(parcels)), make([]beam.PCollection, len(parcels))
+	for i, c := range parcels {
+		addressed[i], stored[i] = beam.ParDo2(s, &addressFn{o.Lookup}, c)
+	}
+	return beam.GroupByKey(s, beam.Flatten(s, addressed...)), beam.SideInput{Input: beam.Flatten(s, stored...)}
 }
 
 // ShuffleCounter names the counter, in the namespace "kiln", of the bytes that
