@@ -91,9 +91,10 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 	return func(ctx context.Context, s beam.Scope, files beam.PCollection) (r results, err error) {
 		var model beam.PCollection
 		columns := 0
-		if at := slices.IndexFunc(j.given, func(name string) bool { return fitFlags.Lookup(name) != nil }); *fitted != "" && at >= 0 {
+		switch at := slices.IndexFunc(j.given, func(name string) bool { return fitFlags.Lookup(name) != nil }); {
+		case *fitted != "" && at >= 0:
 			return r, fmt.Errorf("--%s belongs to a fit, and --model has had its own", j.given[at])
-		} else if *fitted != "" {
+		case *fitted != "":
 			model, err = checkedModel(ctx, s, *fitted, func(local string) error {
 				m, err := umap.Load(local)
 				if err == nil {
@@ -101,9 +102,9 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 				}
 				return err
 			})
-		} else if min(fit.SampleRows, fit.Neighbors, fit.Components) < 1 {
+		case min(fit.SampleRows, fit.Neighbors, fit.Components) < 1:
 			err = errors.New("--sample, --neighbors and --components must be 1 or more")
-		} else {
+		default:
 			err = fit.Check(ctx)
 		}
 		if err != nil {

@@ -30,8 +30,8 @@ const (
 	asCommand    = "KILN_TEST_AS_COMMAND"    // a file for a worker's process ID
 )
 
-// notIsolated is why Prism must not be started, if it must not.
-var notIsolated error
+// errNotIsolated is why Prism must not be started, if it must not.
+var errNotIsolated error
 
 func TestMain(m *testing.M) {
 	if pidFile := os.Getenv(asCommand); pidFile != "" {
@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 		}
 		main()
 	}
-	notIsolated = isolate()
+	errNotIsolated = isolate()
 	beam.Init()
 	os.Exit(m.Run())
 }
@@ -79,8 +79,8 @@ func raiseLoopback() error {
 
 func needPrism(t testing.TB) {
 	t.Helper()
-	if notIsolated != nil {
-		testenv.Missing(t, "Prism runs only in a network namespace of its own: %v", notIsolated)
+	if errNotIsolated != nil {
+		testenv.Missing(t, "Prism runs only in a network namespace of its own: %v", errNotIsolated)
 	}
 }
 
