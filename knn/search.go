@@ -85,7 +85,11 @@ func exactOnDevice(s *tensor.Session, j *nearest.Job, m Metric, rows, queries *n
 			attrs["self"] = from
 		}
 		scope := s.Scope()
-		found, err := scope.Run(nearestOp, attrs, onDevice, tensor.Wrap(scope, batch.Values, batch.N, batch.Columns))
+		asked := onDevice
+		if !self || batch.N < rows.N {
+			asked = tensor.Wrap(scope, batch.Values, batch.N, batch.Columns)
+		}
+		found, err := scope.Run(nearestOp, attrs, onDevice, asked)
 		if err != nil {
 			return out, errors.Join(err, scope.Close())
 		}

@@ -92,5 +92,6 @@ func downsampleOnGPU(c *tensor.GPUCall) error {
 	c.LaunchThreads(gpuops.MarkDistinct, n, places, sorted, n)
 	distinct := tensor.Elements[uint32](c.Download(queueOf(c).Scan(places, n)))[0]
 	c.LaunchThreads(gpuops.KeepDistinct, n, c.Alloc(0, int(distinct), 4), places, sorted, n)
+	c.Vouch(0, ascendingCheck)
 	return err
 }

@@ -52,6 +52,9 @@ var groupRowsOp = tensor.MustRegister(&tensor.Op{
 		for i, out := range c.Out {
 			c.LaunchThreads(gpuops.GatherColumns, out.Len(), out, c.In[i], positions, out.Len(), n)
 		}
+		if hasPassed(c, 1, permutationCheck) {
+			c.Vouch(1, permutationCheck)
+		}
 		return nil
 	},
 	Kernels: gpuops.SorterKernels(gpuops.TapMasks, gpuops.GatherColumns),

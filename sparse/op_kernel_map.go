@@ -111,7 +111,7 @@ func unsortedError(input, row int) error {
 func kernelMapOnGPU(c *tensor.GPUCall) error {
 	g, err := mapGeometry(c.Attrs)
 	for _, input := range []int{inSites, outSites} {
-		if err := c.CheckOnce(input, "sparse: ascending", func() error {
+		if err := c.CheckOnce(input, ascendingCheck, func() error {
 			n := c.In[input].Shape[0]
 			if row := c.FirstFault(gpuops.CheckAscending, n, c.In[input], n); row >= 0 {
 				return unsortedError(input, row)

@@ -26,20 +26,29 @@ var lastSiteSet atomic.Uint64
 
 // newSiteSet checks and sorts coords. The set has one user.
 func newSiteSet(s *tensor.Session, coords *tensor.Tensor) (set *siteSet, lastBatch int, err error) {
-	s = s.Unscoped()
-	sorted, err := s.Run(sortSitesOp, nil, coords)
+	set, onDevice, err := sortedSet(s, coords)
 	if err != nil {
 		return nil, 0, err
 	}
-	defer sorted[2].Close()
-	set = &siteSet{coords: s.Keep(coords), sorted: sorted[0], order: sorted[1], id: lastSiteSet.Add(1)}
-	set.users.Store(1)
-	last, err := sorted[2].Int32s()
+	defer onDevice.Close()
+	last, err := onDevice.Int32s()
 	if err != nil {
 		set.release()
 		return nil, 0, err
 	}
 	return set, int(last[0]), nil
+}
+
+// sortedSet is newSiteSet, but does not wait for the last batch, which the caller closes.
+func sortedSet(s *tensor.Session, coords *tensor.Tensor) (set *siteSet, lastBatch *tensor.Tensor, err error) {
+	s = s.Unscoped()
+	sorted, err := s.Run(sortSitesOp, nil, coords)
+	if err != nil {
+		return nil, nil, err
+	}
+	set = &siteSet{coords: s.Keep(coords), sorted: sorted[0], order: sorted[1], id: lastSiteSet.Add(1)}
+	set.users.Store(1)
+	return set, sorted[2], nil
 }
 
 func (set *siteSet) release() {
@@ -72,10 +81,11 @@ func (set *siteSet) downsample(s *tensor.Session, stride Triple) (*siteSet, erro
 	}
 	coords := s.Apply(downsampleOp, tensor.Attrs{"stride": stride.list()}, set.sorted)
 	defer coords.Close()
-	coarse, _, err := newSiteSet(s, coords)
+	coarse, lastBatch, err := sortedSet(s, coords)
 	if err != nil {
 		return nil, err
 	}
+	lastBatch.Close()
 	if set.coarser == nil {
 		set.coarser = map[Triple]*siteSet{}
 	}

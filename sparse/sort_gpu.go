@@ -1,12 +1,21 @@
 package sparse
 
 import (
+	"errors"
+
 	"github.com/kiln/kiln/internal/gpuops"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
 var siteKernels = gpuops.SorterKernels(gpuops.SiteBounds, gpuops.SiteKeys, gpuops.GatherSites)
+
+const ascendingCheck = "sparse: ascending"
+
+// hasPassed reports whether an input is already known to pass a check.
+func hasPassed(c *tensor.GPUCall, input int, key string) bool {
+	return c.CheckOnce(input, key, func() error { return errors.ErrUnsupported }) == nil
+}
 
 func queueOf(c *tensor.GPUCall) gpuops.Queue[tensor.Buffer] {
 	return gpuops.Queue[tensor.Buffer]{Words: func(n int) tensor.Buffer { return c.Scratch(tensor.Uint32, n) }, Launch: c.Launch}

@@ -48,6 +48,12 @@ func (c *GPUCall) CheckOnce(input int, key string, check func() error) error {
 	return c.run.inputs[input].store.checkOnce(key, check)
 }
 
+// Vouch records that an output, as the op makes it, passes the check that
+// [GPUCall.CheckOnce] knows by key. The op that reads it then need not wait.
+func (c *GPUCall) Vouch(output int, key string) {
+	must(c.run.outputs[output].store.checkOnce(key, func() error { return nil }))
+}
+
 // Alloc settles the shape of a dynamic output, and returns it, with any contents.
 func (c *GPUCall) Alloc(output int, shape ...int) Buffer {
 	t := c.run.newOutput(output, shape)

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kiln/kiln/internal/attention"
+	"github.com/kiln/kiln/internal/gpuops/tiling"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -93,7 +94,7 @@ func isZeroWeight(x kernel.F32) kernel.Bool { return kernel.Bitcast[u32](x).ShlK
 const (
 	// ownRows is the rows of the result that a workgroup makes, and ownCols the
 	// columns. Wider heads take several workgroups, each of which finds the scores.
-	ownRows, ownCols = 64, 128
+	ownRows, ownCols = tiling.AttentionRows, tiling.AttentionCols
 	// across is the threads along each side of a tile.
 	across = 16
 	// stageDepth is the columns, or rows, of an operand in workgroup memory at once.
@@ -112,8 +113,8 @@ type attentionTile struct {
 	b                *builder
 	index, top, left u32 // the matrix, and the first row and column of the result
 	x, y             u32
-	streamed, pad    int
-	stage            *kernel.Array[kernel.F32]
+	streamed         int
+	stage            stage[kernel.F32]         // own rows, then streamed ones
 	weights          *kernel.Array[kernel.F32] // [streamed][weightStride]
 	unclean          *kernel.Array[u32]        // set once weigh has met NaN or Inf
 }
@@ -124,17 +125,14 @@ const weightStride = ownRows + quad
 // lastFirst, a matrix's last tiles start first.
 func newAttentionTile(a attentionArgs, rows u32, lastFirst bool) *attentionTile {
 	b := a.b
-	t := &attentionTile{b: b, x: b.ThreadID().RemK(across), y: b.ThreadID().DivK(across), streamed: 64, pad: quad}
-	if b.SharedBytes() < 32<<10 {
-		t.streamed, t.pad = 32, 0
-	}
+	t := &attentionTile{b: b, x: b.ThreadID().RemK(across), y: b.ThreadID().DivK(across), streamed: tiling.For(b).Streamed}
 	down, wide := tilesOf(rows, ownRows), tilesOf(a.dim, ownCols)
 	tile := b.GroupID().Div(wide).Rem(down)
 	if lastFirst {
 		tile = down.SubK(1).Sub(tile)
 	}
 	t.index, t.top, t.left = b.GroupID().Div(wide.Mul(down)), tile.MulK(ownRows), b.GroupID().Rem(wide).MulK(ownCols)
-	t.stage = kernel.Shared(b, kernel.Float32, stageDepth*(ownRows+t.streamed+2*t.pad))
+	t.stage = newStage(b, kernel.Float32, 1, ownRows+t.streamed, stageDepth, skewOf(stageDepth, kernel.Float32.Size()))
 	t.weights, t.unclean = kernel.Shared(b, kernel.Float32, t.streamed*weightStride), kernel.Shared(b, kernel.Uint32, 1)
 	b.If(b.ThreadID().EqK(0), func() { t.unclean.Store(b.U32(0), b.U32(0)) })
 	return t
@@ -161,11 +159,10 @@ func (t *attentionTile) newSums() []variables[kernel.F32] { return t.grid(ownCol
 // products returns the dot products of the thread's own rows with its streamed ones.
 func (t *attentionTile) products(own, other matrix[kernel.F32], first u32) []variables[kernel.F32] {
 	b, sums := t.b, t.grid(t.share())
-	stride := ownRows + t.streamed + 2*t.pad
 	row, col := b.ThreadID().DivK(stageDepth/quad), b.ThreadID().RemK(stageDepth/quad).MulK(quad)
 	stash := func(offset int, values []kernel.F32) {
 		for i, v := range values {
-			t.stage.Store(col.AddK(i).MulK(stride).Add(row).AddK(offset), v)
+			t.stage.memory.Store(col.DivK(quad).MulK(t.stage.offset(quad)).Add(row).AddK(t.stage.offset(i)+offset), v)
 		}
 	}
 	b.ForStep(b.U32(0), own.cols, b.U32(stageDepth), func(depth u32) {
@@ -175,8 +172,8 @@ func (t *attentionTile) products(own, other matrix[kernel.F32], first u32) []var
 		b.If(row.LtK(t.streamed), func() { stash(ownRows, theirs) })
 		b.Barrier()
 		for step := range stageDepth {
-			xs := t.stage.LoadN(t.y.MulK(quad).AddK(step*stride), quad)
-			ys := t.stage.LoadN(t.x.MulK(t.share()).AddK(step*stride+ownRows), t.share())
+			xs := t.stage.memory.LoadN(t.y.MulK(quad).AddK(t.stage.offset(step)), quad)
+			ys := t.stage.memory.LoadN(t.x.MulK(t.share()).AddK(t.stage.offset(step)+ownRows), t.share())
 			for i, x := range xs {
 				for j, y := range ys {
 					sums[i][j].Set(x.FMA(y, sums[i][j].Get()))
@@ -210,7 +207,7 @@ func (t *attentionTile) weigh(sums, weights []variables[kernel.F32], other matri
 		left := t.left.AddK(part * cols)
 		step := func(j, x u32, careful bool) {
 			ws := t.weights.LoadN(j.MulK(across).Add(x).MulK(weightStride).Add(t.y.MulK(quad)), quad)
-			values := t.stage.LoadN(x.MulK(cols).Add(t.x.MulK(quad)), quad)
+			values := t.stage.memory.LoadN(x.MulK(cols).Add(t.x.MulK(quad)), quad)
 			for i, w := range ws {
 				for n, v := range values {
 					if careful {
@@ -225,7 +222,7 @@ func (t *attentionTile) weigh(sums, weights []variables[kernel.F32], other matri
 			b.For(b.U32(t.share()), func(j u32) {
 				values := other.row(first.Add(t.y.MulK(t.share())).Add(j)).load(b, left.Add(t.x.MulK(quad)), quad)
 				b.Barrier()
-				t.stage.StoreN(b.ThreadID().MulK(quad), values)
+				t.stage.memory.StoreN(b.ThreadID().MulK(quad), values)
 				unclean := b.Bool(false)
 				for _, v := range values {
 					unclean = unclean.Or(v.IsNaN()).Or(v.IsInf())

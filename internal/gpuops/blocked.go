@@ -1,18 +1,12 @@
 package gpuops
 
-import "github.com/kiln/kiln/kernel"
+import (
+	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/kernel"
+)
 
 // quad is the elements in a thread's unit of loading and storing.
 const quad = 4
-
-// blocking is how a workgroup multiplies in plain arithmetic: it makes a
-// rows × cols tile from slices of the given depth, and each thread holds
-// threadRows × threadCols of the sums, as quads that are spread evenly over
-// the tile so that a subgroup reads workgroup memory without bank conflicts.
-type blocking struct {
-	rows, cols, depth      int
-	threadRows, threadCols int
-}
 
 // factor is one side of a product, as the tile sees it. Its outer index is the
 // tile's row or column.
@@ -35,56 +29,66 @@ func factorOf[V kernel.Number](b *builder, m matrix[V], first u32, alongDepth bo
 	}}
 }
 
-// blocked is a workgroup's state for products of one blocking.
+// blocked is how a workgroup multiplies in plain arithmetic. Each thread holds its
+// sums as quads that are spread evenly over the tile, so that a subgroup reads
+// workgroup memory without bank conflicts.
 type blocked[V float[V]] struct {
-	blocking
+	tiling.Block
 	b           *builder
 	left, right stage[V]
 	x, y        u32 // the thread's place in the tile, in quads
 }
 
-// stage is the workgroup memory of one factor: two slices, each [depth][stride],
-// so that one is filled while the other is multiplied.
+// stage is the workgroup memory of one factor: slices of [depth][extent]. With
+// two, one is filled while the other is multiplied.
 type stage[V kernel.Number] struct {
-	memory                *kernel.Array[V]
-	extent, depth, stride int
+	memory              *kernel.Array[V]
+	extent, depth, skew int
 }
 
-// newBlocked lays out a blocking in sums of type e, leaving reserve bytes of
-// workgroup memory for the caller.
-func newBlocked[V float[V]](b *builder, e kernel.Elem[V], shape blocking, reserve int) *blocked[V] {
-	pad := quad // spreads a transposing store over the banks
-	fits := func() bool { return 2*shape.depth*(shape.rows+shape.cols+2*pad)*e.Size() <= b.SharedBytes()-reserve }
-	if !fits() && shape.depth > 8 {
-		shape.depth /= 2
-	}
-	if !fits() {
-		pad = 0
-	}
-	newStage := func(extent int) stage[V] {
-		return stage[V]{kernel.Shared(b, e, 2*shape.depth*(extent+pad)), extent, shape.depth, extent + pad}
+// skewOf returns how many elements to leave after each quad of a slice's rows.
+// The lanes of a transposing store are in different quads, and so in different banks.
+func skewOf(depth, elemBytes int) int {
+	const bankBytes = 128 // of all the banks
+	return bankBytes / elemBytes / (depth / quad)
+}
+
+func newStage[V kernel.Number](b *builder, e kernel.Elem[V], slices, extent, depth, skew int) stage[V] {
+	s := stage[V]{extent: extent, depth: depth, skew: skew}
+	s.memory = kernel.Shared(b, e, slices*s.offset(depth))
+	return s
+}
+
+// offset returns where a row starts in a slice.
+func (s stage[V]) offset(row int) int { return row*s.extent + row/quad*s.skew }
+
+// newBlocked lays out a block in sums of type e, and slices of the given depth.
+func newBlocked[V float[V]](b *builder, e kernel.Elem[V], shape tiling.Block, depth int) *blocked[V] {
+	skew := skewOf(depth, e.Size())
+	if shape == tiling.LargeProduct && !tiling.For(b).SkewLarge {
+		skew = 0
 	}
 	// A subgroup covers 4 quads down and 8 across.
-	subgroupsAcross := shape.cols / shape.threadCols / 8
+	subgroupsAcross := shape.Cols / shape.ThreadCols / 8
 	return &blocked[V]{
-		blocking: shape, b: b, left: newStage(shape.rows), right: newStage(shape.cols),
+		Block: shape, b: b, left: newStage(b, e, 2, shape.Rows, depth, skew), right: newStage(b, e, 2, shape.Cols, depth, skew),
 		x: b.SubgroupID().RemK(subgroupsAcross).MulK(8).Add(b.Lane().RemK(8)),
 		y: b.SubgroupID().DivK(subgroupsAcross).MulK(4).Add(b.Lane().DivK(8)),
 	}
 }
 
 // rowOf and colOf return where the thread's i'th row or column is in the tile.
-func (t *blocked[V]) rowOf(i int) u32 { return spread(t.y, i, t.rows, t.threadRows) }
-func (t *blocked[V]) colOf(j int) u32 { return spread(t.x, j, t.cols, t.threadCols) }
+func (t *blocked[V]) rowOf(i int) u32 { return spread(t.y, i, t.Rows, t.ThreadRows) }
+func (t *blocked[V]) colOf(j int) u32 { return spread(t.x, j, t.Cols, t.ThreadCols) }
 
 func spread(place u32, i, extent, perThread int) u32 {
 	return place.MulK(quad).AddK(i/quad*(extent*quad/perThread) + i%quad)
 }
 
 func (t *blocked[V]) newSums() []variables[V] {
-	sums := make([]variables[V], t.threadRows)
+	sums := make([]variables[V], t.ThreadRows)
 	for i := range sums {
-		sums[i] = zeros[V](t.b, t.threadCols)
+		sums[i] = zeros[V](t.b, t.ThreadCols)
 	}
 	return sums
 }
@@ -119,14 +123,14 @@ func (s stage[V]) loader(b *builder, f factor[V]) (fetch func(depth u32) (stash 
 		}
 		return func(half u32) {
 			for i, sh := range shares {
-				at := half.MulK(s.depth).Add(sh.depth).MulK(s.stride).Add(sh.outer)
+				at := half.MulK(s.offset(s.depth)).Add(sh.depth.MulK(s.extent).Add(sh.depth.DivK(quad).MulK(s.skew)).Add(sh.outer))
 				b.If(sh.active, func() {
 					if !f.alongDepth {
 						s.memory.StoreN(at, values[i])
 						return
 					}
 					for j, v := range values[i] {
-						s.memory.Store(at.AddK(j*s.stride), v)
+						s.memory.Store(at.AddK(j*s.extent), v)
 					}
 				})
 			}
@@ -142,12 +146,12 @@ func (t *blocked[V]) multiply(left, right factor[V], depth u32) []variables[V] {
 	fetchLeft(b.U32(0))(b.U32(0))
 	fetchRight(b.U32(0))(b.U32(0))
 	b.Barrier()
-	b.For(tilesOf(depth, t.depth), func(slice u32) {
+	b.For(tilesOf(depth, t.left.depth), func(slice u32) {
 		// The next slice is on its way while this one is multiplied.
-		next, half := slice.AddK(1).MulK(t.depth), slice.AndK(1)
+		next, half := slice.AddK(1).MulK(t.left.depth), slice.AndK(1)
 		stashLeft, stashRight := fetchLeft(next), fetchRight(next)
-		for step := range t.depth {
-			xs, ys := t.left.read(half, step, t.threadRows, t.rowOf), t.right.read(half, step, t.threadCols, t.colOf)
+		for step := range t.left.depth {
+			xs, ys := t.left.read(half, step, t.ThreadRows, t.rowOf), t.right.read(half, step, t.ThreadCols, t.colOf)
 			for i, x := range xs {
 				for j, y := range ys {
 					sums[i][j].Set(x.FMA(y, sums[i][j].Get()))
@@ -165,7 +169,7 @@ func (t *blocked[V]) multiply(left, right factor[V], depth u32) []variables[V] {
 func (s stage[V]) read(half u32, step, n int, place func(int) u32) []V {
 	var values []V
 	for i := 0; i < n; i += quad {
-		values = append(values, s.memory.LoadN(half.MulK(s.depth*s.stride).Add(place(i)).AddK(step*s.stride), quad)...)
+		values = append(values, s.memory.LoadN(half.MulK(s.offset(s.depth)).Add(place(i)).AddK(s.offset(step)), quad)...)
 	}
 	return values
 }
@@ -174,7 +178,7 @@ func (s stage[V]) read(half u32, step, n int, place func(int) u32) []V {
 // column first. rowAt gives the row for each of the tile's, and extra may be nil.
 func (t *blocked[V]) finish(sums []variables[V], bias row[V], kind, first u32, rowAt func(u32) row[V], extra func(row[V], u32) []V) {
 	activate := activator[V](t.b)
-	for j := 0; j < t.threadCols; j += quad {
+	for j := 0; j < t.ThreadCols; j += quad {
 		col := first.Add(t.colOf(j))
 		offsets := bias.load(t.b, col, quad)
 		for i := range sums {

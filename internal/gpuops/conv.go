@@ -3,19 +3,14 @@ package gpuops
 import (
 	"fmt"
 
+	"github.com/kiln/kiln/internal/gpuops/tiling"
 	"github.com/kiln/kiln/kernel"
-)
-
-// The blockings of a convolution, for few output channels and for many.
-var (
-	narrowConvTile = blocking{rows: 128, cols: 32, depth: 16, threadRows: 4, threadCols: 4}
-	wideConvTile   = blocking{rows: 128, cols: 64, depth: 16, threadRows: 8, threadCols: 4}
 )
 
 type convVariant struct {
 	dtype Type
 	flat  bool
-	tile  blocking
+	tile  tiling.Block
 }
 
 // Conv returns the kernel of a sparse convolution, and its number of
@@ -23,11 +18,11 @@ type convVariant struct {
 // the rows of x and of y, the taps, the channels in and out, whether there is a
 // bias and a residual, and the activation.
 func Conv(dtype Type, flat bool, rows, out int) (*kernel.Kernel, int) {
-	v := convVariant{dtype, flat, narrowConvTile}
-	if dtype == "float32" && out > narrowConvTile.cols {
-		v.tile = wideConvTile
+	v := convVariant{dtype, flat, tiling.NarrowConv}
+	if dtype == "float32" && out > tiling.NarrowConv.Cols {
+		v.tile = tiling.WideConv
 	}
-	return convs[v], ceilDiv(rows, v.tile.rows) * ceilDiv(out, v.tile.cols)
+	return convs[v], ceilDiv(rows, v.tile.Rows) * ceilDiv(out, v.tile.Cols)
 }
 
 // ConvKernels lists every kernel of Conv.
@@ -37,10 +32,10 @@ var convs = func() map[convVariant]*kernel.Kernel {
 	all := map[convVariant]*kernel.Kernel{}
 	for flat, layout := range map[bool]string{false: "", true: "_flat"} {
 		for _, v := range []convVariant{
-			{"float32", flat, narrowConvTile}, {"float32", flat, wideConvTile}, {"float64", flat, narrowConvTile},
-			{"float16", flat, narrowConvTile}, {"bfloat16", flat, narrowConvTile},
+			{"float32", flat, tiling.NarrowConv}, {"float32", flat, tiling.WideConv}, {"float64", flat, tiling.NarrowConv},
+			{"float16", flat, tiling.NarrowConv}, {"bfloat16", flat, tiling.NarrowConv},
 		} {
-			all[v] = kernel.New(fmt.Sprintf("conv_%s%s_%d", v.dtype, layout, v.tile.cols), GroupSize, func(b *builder) {
+			all[v] = kernel.New(fmt.Sprintf("conv_%s%s_%d", v.dtype, layout, v.tile.Cols), GroupSize, func(b *builder) {
 				switch v.dtype {
 				case "float64":
 					implicitProduct(b, kernel.Float64, kernel.Float64, v)
@@ -69,17 +64,18 @@ func implicitProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v convVarian
 	ins, outs, taps, in, out := param(b), param(b), param(b), param(b), param(b)
 	hasBias, hasResidual, kind := param(b).NeK(0), param(b).NeK(0), param(b)
 
-	masks := kernel.Shared(b, kernel.Uint32, v.tile.rows) // the taps of each row
+	masks := kernel.Shared(b, kernel.Uint32, v.tile.Rows) // the taps of each row
 	union := kernel.Shared(b, kernel.Uint32, 1)
+	depth := tiling.For(b).Depth
 	if e.Size() == 8 {
-		v.tile.depth /= 2 // the slice in flight would not fit the registers
+		depth /= 2 // the slice in flight would not fit the registers
 	}
 	if e.Size() == 2 {
 		b.KeepRegisters()
 	}
-	t := newBlocked(b, sum, v.tile, 4*(v.tile.rows+quad))
-	across := tilesOf(out, v.tile.cols)
-	top, left := b.GroupID().Div(across).MulK(v.tile.rows), b.GroupID().Rem(across).MulK(v.tile.cols)
+	t := newBlocked(b, sum, v.tile, depth)
+	across := tilesOf(out, v.tile.Cols)
+	top, left := b.GroupID().Div(across).MulK(v.tile.Rows), b.GroupID().Rem(across).MulK(v.tile.Cols)
 	// neighbour is not below ins where there is none.
 	neighbour := func(tap, i u32) u32 { return loadOr(b, top.Add(i).Lt(outs), table, tap.Mul(outs).Add(top).Add(i), ins) }
 	weightsOf := func(tap u32) factor[V] {
@@ -97,7 +93,7 @@ func implicitProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v convVarian
 		count := taps.Sub(base).Min(b.U32(32))
 		b.If(b.ThreadID().EqK(0), func() { union.Store(b.U32(0), b.U32(0)) })
 		b.Barrier()
-		b.If(b.ThreadID().LtK(v.tile.rows), func() {
+		b.If(b.ThreadID().LtK(v.tile.Rows), func() {
 			mask := kernel.NewVar(b.U32(0))
 			b.For(count, func(bit u32) {
 				mask.Set(mask.Get().Or(kernel.Convert[u32](neighbour(base.Add(bit), b.ThreadID()).Lt(ins)).Shl(bit)))

@@ -1,8 +1,9 @@
 package gpuops
 
-import "github.com/kiln/kiln/kernel"
-
-var outerTile = blocking{rows: 64, cols: 64, depth: 16, threadRows: 4, threadCols: 4}
+import (
+	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/kernel"
+)
 
 var (
 	// ConvGradient is the gradient of a sparse convolution by its weights. It takes
@@ -21,7 +22,7 @@ func wideFloats(name string, single func(*builder, kernel.Elem[kernel.F32]), dou
 // ConvGradientPlan returns the parts and the workgroups of a ConvGradient.
 func ConvGradientPlan(rows, taps, in, out int) (parts, groups int) {
 	const enoughGroups = 2048
-	tiles := taps * ceilDiv(in, outerTile.rows) * ceilDiv(out, outerTile.cols)
+	tiles := taps * ceilDiv(in, tiling.SmallProduct.Rows) * ceilDiv(out, tiling.SmallProduct.Cols)
 	parts = max(1, min(ceilDiv(rows, 2*GroupSize), enoughGroups/tiles))
 	return parts, parts * tiles
 }
@@ -35,11 +36,10 @@ func outerProducts[V float[V]](b *builder, e kernel.Elem[V]) {
 	const subgroups = GroupSize / kernel.SubgroupSize
 	from, to := kernel.Shared(b, kernel.Uint32, GroupSize), kernel.Shared(b, kernel.Uint32, GroupSize)
 	counts := kernel.Shared(b, kernel.Uint32, subgroups+1) // of each subgroup, and of all
-	shape := outerTile
-	shape.depth = shape.depth * 4 / e.Size()
-	t := newBlocked(b, e, shape, 4*(2*GroupSize+4*quad))
-	across, down := tilesOf(out, shape.cols), tilesOf(in, shape.rows)
-	left, top := b.GroupID().Rem(across).MulK(shape.cols), b.GroupID().Div(across).Rem(down).MulK(shape.rows)
+	shape := tiling.SmallProduct
+	t := newBlocked(b, e, shape, tiling.For(b).Depth*4/e.Size())
+	across, down := tilesOf(out, shape.Cols), tilesOf(in, shape.Rows)
+	left, top := b.GroupID().Rem(across).MulK(shape.Cols), b.GroupID().Div(across).Rem(down).MulK(shape.Rows)
 	slab := b.GroupID().Div(across.Mul(down))
 
 	sums := t.newSums()

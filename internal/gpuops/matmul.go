@@ -3,14 +3,8 @@ package gpuops
 import (
 	"fmt"
 
+	"github.com/kiln/kiln/internal/gpuops/tiling"
 	"github.com/kiln/kiln/kernel"
-)
-
-// The blockings of a product. Both sum in the same order, so a row's bits do
-// not depend on which one the other rows lead to.
-var (
-	largeTile = blocking{rows: 128, cols: 128, depth: 8, threadRows: 8, threadCols: 8}
-	smallTile = blocking{rows: 64, cols: 64, depth: 16, threadRows: 4, threadCols: 4}
 )
 
 // enoughTiles is about how many large tiles keep a big GPU busy.
@@ -19,17 +13,20 @@ const enoughTiles = 96
 type matmulVariant struct {
 	dtype          Type
 	transA, transB bool
-	tile           blocking
+	tile           tiling.Block
 }
 
 // MatMul returns the kernel for a batch of m × n results, and its number of
 // workgroups. It takes y, a, b, bias, m, n, k, whether there is a bias, the
 // activation, and the walk of the batch.
+//
+// Both blocks sum in the same order, so a row's bits do not depend on which one
+// the other rows lead to.
 func MatMul(dtype Type, transA, transB bool, batch, m, n int) (*kernel.Kernel, int) {
-	tiles := func(t blocking) int { return batch * ceilDiv(m, t.rows) * ceilDiv(n, t.cols) }
-	v := matmulVariant{dtype, transA, transB, largeTile}
-	if dtype == "float64" || dtype == "float32" && (min(m, n) <= smallTile.rows || tiles(largeTile) < enoughTiles) {
-		v.tile = smallTile
+	tiles := func(t tiling.Block) int { return batch * ceilDiv(m, t.Rows) * ceilDiv(n, t.Cols) }
+	v := matmulVariant{dtype, transA, transB, tiling.LargeProduct}
+	if dtype == "float64" || dtype == "float32" && (min(m, n) <= tiling.SmallProduct.Rows || tiles(tiling.LargeProduct) < enoughTiles) {
+		v.tile = tiling.SmallProduct
 	}
 	return matmuls[v], tiles(v.tile)
 }
@@ -40,16 +37,16 @@ func MatMulKernels() []*kernel.Kernel { return distinct(matmuls) }
 var matmuls = func() map[matmulVariant]*kernel.Kernel {
 	all := map[matmulVariant]*kernel.Kernel{}
 	for layout, letters := range []string{"nn", "tn", "nt", "tt"} {
-		add := func(dtype Type, tile blocking, body func(*builder, matmulVariant)) {
+		add := func(dtype Type, tile tiling.Block, body func(*builder, matmulVariant)) {
 			v := matmulVariant{dtype, layout&1 != 0, layout&2 != 0, tile}
-			all[v] = kernel.New(fmt.Sprintf("matmul_%s_%s_%d", dtype, letters, tile.rows), GroupSize, func(b *builder) { body(b, v) })
+			all[v] = kernel.New(fmt.Sprintf("matmul_%s_%s_%d", dtype, letters, tile.Rows), GroupSize, func(b *builder) { body(b, v) })
 		}
-		for _, tile := range []blocking{smallTile, largeTile} {
+		for _, tile := range []tiling.Block{tiling.SmallProduct, tiling.LargeProduct} {
 			add("float32", tile, func(b *builder, v matmulVariant) { plainProduct(b, kernel.Float32, kernel.Float32, v) })
 		}
-		add("float64", smallTile, func(b *builder, v matmulVariant) { plainProduct(b, kernel.Float64, kernel.Float64, v) })
+		add("float64", tiling.SmallProduct, func(b *builder, v matmulVariant) { plainProduct(b, kernel.Float64, kernel.Float64, v) })
 		for dtype, e := range map[Type]kernel.Elem[kernel.F32]{"float16": kernel.Float16, "bfloat16": kernel.BFloat16} {
-			add(dtype, largeTile, func(b *builder, v matmulVariant) {
+			add(dtype, tiling.LargeProduct, func(b *builder, v matmulVariant) {
 				if b.HasTiles(e) {
 					tensorCoreProduct(b, e, v)
 				} else {
@@ -77,7 +74,7 @@ func declareProduct[V kernel.Number](b *builder, e kernel.Elem[V], v matmulVaria
 	// Tiles go column by column within bands of 8 tile rows, so that those
 	// in flight together share both operands in the L2 cache.
 	const band = 8
-	down, across := tilesOf(m, v.tile.rows), tilesOf(n, v.tile.cols)
+	down, across := tilesOf(m, v.tile.Rows), tilesOf(n, v.tile.Cols)
 	index, tile := b.GroupID().Div(down.Mul(across)), b.GroupID().Rem(down.Mul(across))
 	bandTop, inBand := tile.Div(across.MulK(band)).MulK(band), tile.Rem(across.MulK(band))
 	height := down.Sub(bandTop).Min(b.U32(band))
@@ -92,13 +89,17 @@ func declareProduct[V kernel.Number](b *builder, e kernel.Elem[V], v matmulVaria
 	return product[V]{
 		y: stored(y, index, m, n, false), a: stored(left, ofA, m, k, v.transA), b: stored(right, ofB, k, n, v.transB),
 		bias: row[V]{bias, b.U32(0), n, hasBias.NeK(0)}, depth: k, activation: kind,
-		top: bandTop.Add(inBand.Rem(height)).MulK(v.tile.rows), left: inBand.Div(height).MulK(v.tile.cols),
+		top: bandTop.Add(inBand.Rem(height)).MulK(v.tile.Rows), left: inBand.Div(height).MulK(v.tile.Cols),
 	}
 }
 
 func plainProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v matmulVariant) {
 	p := declareProduct(b, e, v)
-	t := newBlocked(b, sum, v.tile, 0)
+	depth := tiling.For(b).Depth
+	if v.tile == tiling.LargeProduct {
+		depth = tiling.For(b).LargeDepth
+	}
+	t := newBlocked(b, sum, v.tile, depth)
 	sums := t.multiply(factorOf(b, p.a, p.top, !v.transA), factorOf(b, p.b, p.left, v.transB), p.depth)
 	t.finish(sums, p.bias, p.activation, p.left, func(i u32) row[V] { return p.y.row(p.top.Add(i)) }, nil)
 }
@@ -108,13 +109,12 @@ func plainProduct[V float[V]](b *builder, e, sum kernel.Elem[V], v matmulVariant
 func tensorCoreProduct(b *builder, e kernel.Elem[kernel.F32], v matmulVariant) {
 	const rows, cols = 64, 32
 	p := declareProduct(b, e, v)
-	depth := 32
-	if 4*v.tile.rows*(depth+halves)*e.Size()+8*GroupSize > b.SharedBytes() {
-		depth /= 2
-	}
-	left := newHalfStage(b, e, p.a, p.top, v.tile.rows, depth, !v.transA)
-	right := newHalfStage(b, e, p.b, p.left, v.tile.cols, depth, v.transB)
-	top, first := b.SubgroupID().DivK(v.tile.cols/cols).MulK(rows), b.SubgroupID().RemK(v.tile.cols/cols).MulK(cols)
+	depth := tiling.For(b).HalfDepth
+	left := newHalfStage(p.a, p.top, v.tile.Rows, depth, !v.transA)
+	right := newHalfStage(p.b, p.left, v.tile.Cols, depth, v.transB)
+	memory := kernel.Shared(b, e, left.length()+right.length())
+	left.memory, right.memory, right.base = memory, memory, left.length()
+	top, first := b.SubgroupID().DivK(v.tile.Cols/cols).MulK(rows), b.SubgroupID().RemK(v.tile.Cols/cols).MulK(cols)
 
 	sums, slices := kernel.NewTile(b, e, rows, cols), tilesOf(p.depth, depth)
 	request := func(slice u32) {
@@ -132,11 +132,22 @@ func tensorCoreProduct(b *builder, e kernel.Elem[kernel.F32], v matmulVariant) {
 		sums.MulAdd(left.view(slice, top, v.transA), right.view(slice, first, v.transB), depth)
 	})
 
-	activate := activator[kernel.F32](b)
-	sums.Each(func(i, j u32, x kernel.F32) {
-		out, col := p.y.row(p.top.Add(top).Add(i)), p.left.Add(first).Add(j)
-		b.If(out.has(col), func() {
-			out.array.Store(out.start.Add(col), activate(x.Add(p.bias.loadEach(b, col, 1)[0]), p.activation))
+	// A lane's sums are scattered, so they leave through workgroup memory, in
+	// whole vectors. It has room for one row of subgroups at a time.
+	activate, stride := activator[kernel.F32](b), v.tile.Cols+halves
+	b.ForStep(b.U32(0), b.U32(v.tile.Rows), b.U32(rows), func(band u32) {
+		b.Barrier()
+		b.If(top.Eq(band), func() {
+			sums.Each(func(i, j u32, x kernel.F32) {
+				bias := p.bias.loadEach(b, p.left.Add(first).Add(j), 1)[0]
+				memory.Store(i.MulK(stride).Add(first).Add(j), activate(x.Add(bias), p.activation))
+			})
+		})
+		b.Barrier()
+		b.For(b.U32(rows*v.tile.Cols/halves/GroupSize), func(round u32) {
+			n := round.MulK(GroupSize).Add(b.ThreadID())
+			i, j := n.DivK(v.tile.Cols/halves), n.RemK(v.tile.Cols/halves).MulK(halves)
+			p.y.row(p.top.Add(band).Add(i)).store(b, p.left.Add(j), memory.LoadN(i.MulK(stride).Add(j), halves))
 		})
 	})
 }
@@ -148,24 +159,26 @@ const halves = VectorBytes / 2
 // buffer, with a vector of padding on each row against bank conflicts.
 type halfStage struct {
 	memory            *kernel.Array[kernel.F32]
+	base              int // where in memory the slices start
 	source            matrix[kernel.F32]
 	first             u32
 	rows, cols, depth int
 	alongDepth        bool
 }
 
-func newHalfStage(b *builder, e kernel.Elem[kernel.F32], source matrix[kernel.F32], first u32, extent, depth int, alongDepth bool) halfStage {
+func newHalfStage(source matrix[kernel.F32], first u32, extent, depth int, alongDepth bool) halfStage {
 	s := halfStage{source: source, first: first, rows: depth, cols: extent, depth: depth, alongDepth: alongDepth}
 	if alongDepth {
 		s.rows, s.cols = extent, depth
 	}
-	s.memory = kernel.Shared(b, e, 2*s.rows*s.stride())
 	return s
 }
 
 func (s halfStage) stride() int { return s.cols + halves }
 
-func (s halfStage) start(slice u32) u32 { return slice.AndK(1).MulK(s.rows * s.stride()) }
+func (s halfStage) length() int { return 2 * s.rows * s.stride() }
+
+func (s halfStage) start(slice u32) u32 { return slice.AndK(1).MulK(s.length() / 2).AddK(s.base) }
 
 func (s halfStage) request(b *builder, slice u32) {
 	top, left := slice.MulK(s.depth), s.first
@@ -176,6 +189,9 @@ func (s halfStage) request(b *builder, slice u32) {
 		for first := 0; first < s.rows*s.cols/halves; first += GroupSize {
 			n := b.ThreadID().AddK(first)
 			i, j := n.DivK(s.cols/halves), n.RemK(s.cols/halves).MulK(halves)
+			if s.cols == 4*halves { // eight lanes write two rows, which miss each other's banks if 4 apart
+				i = i.DivK(8).MulK(8).Add(i.RemK(2).MulK(4)).Add(i.RemK(8).DivK(2))
+			}
 			visit(s.start(slice).Add(i.MulK(s.stride())).Add(j), s.source.row(top.Add(i)), left.Add(j))
 		}
 	}

@@ -1,9 +1,12 @@
 package gpuops
 
-import "github.com/kiln/kiln/kernel"
+import (
+	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/kernel"
+)
 
 // int8Tile is the side of a workgroup's tile.
-const int8Tile = 64
+const int8Tile = tiling.Int8Side
 
 // MatMulInt8 returns the kernel for a batch of m × n results, and its number of
 // workgroups. It takes y, a, b, m, n, k and the walk of the batch.
@@ -22,7 +25,7 @@ var int8Products = map[bool]*kernel.Kernel{
 // int8Product gives each thread 4 × 4 sums. The next slice of each operand is on
 // its way to registers while this one, widened in workgroup memory, is multiplied.
 func int8Product(b *builder, transB bool) {
-	const depth, stride, side = 16, int8Tile + quad, int8Tile / quad
+	const depth, side = 16, int8Tile / quad
 	y, left, right := kernel.Buffer(b, kernel.Int32), kernel.Buffer(b, kernel.Int8), kernel.Buffer(b, kernel.Int8)
 	m, n, k, offsets := param(b), param(b), param(b), walk(b)
 	down, wide := tilesOf(m, int8Tile), tilesOf(n, int8Tile)
@@ -32,10 +35,8 @@ func int8Product(b *builder, transB bool) {
 	if transB {
 		stored.rows, stored.cols = n, k
 	}
-	newStage := func() stage[i32] {
-		return stage[i32]{kernel.Shared(b, kernel.Int32, depth*stride), int8Tile, depth, stride}
-	}
-	stageA, stageB := newStage(), newStage()
+	skew := skewOf(depth, kernel.Int32.Size())
+	stageA, stageB := newStage(b, kernel.Int32, 1, int8Tile, depth, skew), newStage(b, kernel.Int32, 1, int8Tile, depth, skew)
 	fetchA := stageA.loader(b, factorOf(b, matrix[i32]{left, ofA.Mul(m).Mul(k), m, k}, top, true))
 	fetchB := stageB.loader(b, factorOf(b, stored, first, transB))
 	row, col, zero := b.ThreadID().DivK(side).MulK(quad), b.ThreadID().RemK(side).MulK(quad), b.U32(0)
@@ -50,8 +51,8 @@ func int8Product(b *builder, transB bool) {
 		stashA, stashB := fetchA(p.AddK(depth)), fetchB(p.AddK(depth))
 		b.Barrier()
 		for step := range depth {
-			ys := stageB.memory.LoadN(col.AddK(step*stride), quad)
-			for i, x := range stageA.memory.LoadN(row.AddK(step*stride), quad) {
+			ys := stageB.memory.LoadN(col.AddK(stageB.offset(step)), quad)
+			for i, x := range stageA.memory.LoadN(row.AddK(stageA.offset(step)), quad) {
 				for j, sum := range sums[i] {
 					sum.Set(x.Mul(ys[j]).Add(sum.Get()))
 				}

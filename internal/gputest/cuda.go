@@ -5,12 +5,14 @@ package gputest
 import (
 	"cmp"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"unsafe"
 
 	"github.com/kiln/kiln/internal/driver/cuda"
 	"github.com/kiln/kiln/internal/driver/native"
@@ -48,9 +50,12 @@ func NewCUDA(t testing.TB, sm int) *CUDA {
 	if err := os.WriteFile(path, image, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	var configure, lose, live native.Proc
+	var configure, lose, live, start, profile native.Proc
 	if _, err := native.Load([]string{path}, func(lib *native.Library) error {
-		return lib.Bind(map[string]*native.Proc{"standinConfigure": &configure, "standinLose": &lose, "standinLiveObjects": &live})
+		return lib.Bind(map[string]*native.Proc{
+			"standinConfigure": &configure, "standinLose": &lose, "standinLiveObjects": &live,
+			"standinStartProfile": &start, "standinProfile": &profile,
+		})
 	}); err != nil {
 		t.Fatal(err)
 	}
@@ -66,6 +71,17 @@ func NewCUDA(t testing.TB, sm int) *CUDA {
 		},
 		Lose:        func() { lose.Call() },
 		LiveObjects: func() int { return int(live.Call()) },
+		Profile: func(mode Mode, work func()) (p Profile) {
+			start.Call(uintptr(mode))
+			defer start.Call(uintptr(Calls))
+			work()
+			text := make([]byte, profile.Call(0, 0))
+			profile.Call(uintptr(unsafe.Pointer(&text[0])), uintptr(len(text)))
+			if err := json.Unmarshal(text, &p); err != nil {
+				t.Fatal(err)
+			}
+			return p
+		},
 	}
 	c.Configure(Machine{})
 	return c

@@ -92,6 +92,9 @@ type CUDA struct {
 	// LiveObjects counts context references, buffers, modules and streams that
 	// have not been given back.
 	LiveObjects func() int
+	// Profile counts what work asks of the GPU. Accesses are counted as kernels
+	// run, which is when something waits for them.
+	Profile func(mode Mode, work func()) Profile
 }
 
 // Machine describes what a [CUDA] pretends to be.

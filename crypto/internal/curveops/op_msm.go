@@ -64,7 +64,7 @@ var MSM = register(func(a tensor.Attrs) []*field { return []*field{groupOf(a).ba
 	},
 	Kernels: gpuops.SorterKernels(append(
 		kernelsOf(groups, func(g *group) []*kernel.Kernel { return []*kernel.Kernel{g.sumKernel, g.scalars.integersKernel} }),
-		digitsKernel, copyKernel)...),
+		digitsKernel, copyKernel, gpuops.Fill)...),
 	Cases: msmCases,
 })
 
@@ -91,23 +91,26 @@ func digitWidth(n, length int) (width int) {
 func sortByDigits(c *tensor.GPUCall, f *field, scalars tensor.Buffer) (l lists, width int) {
 	n := scalars.Shape[0]
 	zeros := func(n int) tensor.Buffer { return c.Upload(tensor.ArrayOf(make([]uint32, n))) }
-	read := func(b tensor.Buffer) int { return int(tensor.Elements[uint32](c.Download(b))[0]) }
+	read := func(b tensor.Buffer) []uint32 { return tensor.Elements[uint32](c.Download(b)) }
 	integers, greatest := c.Scratch(tensor.Uint32, n, scalarLimbs), zeros(1)
 	c.LaunchThreads(f.integersKernel, n, integers, greatest, scalars, n)
-	length := read(greatest)
+	length := int(read(greatest)[0])
 	width = digitWidth(n, length)
 	digits := length/width + 1 // the last takes any carry
 
 	l.count = digits << (width - 1)
-	l.starts, l.entries, greatest = zeros(l.count+1), c.Scratch(tensor.Uint32, n, digits), zeros(1)
+	l.starts, l.entries = c.Scratch(tensor.Uint32, l.count+1), c.Scratch(tensor.Uint32, n, digits)
+	sizes, vectors := zeros(2), l.count/4+1
+	c.LaunchThreads(gpuops.Fill, vectors, l.starts, vectors, 0, 0)
 	visit := func(place bool) {
-		c.LaunchThreads(digitsKernel, n, l.starts, l.entries, greatest, integers, n, width, digits, place)
+		c.LaunchThreads(digitsKernel, n, l.starts, l.entries, sizes, integers, n, width, digits, place)
 	}
 	visit(false)
 	queue := gpuops.Queue[tensor.Buffer]{Words: func(n int) tensor.Buffer { return c.Scratch(tensor.Uint32, n) }, Launch: c.Launch}
-	total := queue.Scan(l.starts, l.count+1)
+	queue.Scan(l.starts, l.count+1)
 	visit(true)
-	l.total, l.longest = read(total), read(greatest)
+	found := read(sizes)
+	l.longest, l.total = int(found[0]), int(found[1])
 	return l, width
 }
 
@@ -133,26 +136,34 @@ func integersBody(b *kernel.Builder, f *gpufield.Field) {
 
 // digitsKernel counts each list's entries in the cursor after its own, or places
 // them by that cursor, which so moves from the list's start to the next one's.
+// Counting also finds the longest list's length, and the total.
 var digitsKernel = kernel.New("msm_digits", groupSize, func(b *kernel.Builder) {
-	cursors, entries, greatest, integers, i := buffer(b), buffer(b), buffer(b), buffer(b), b.GlobalID()
+	cursors, entries, sizes, integers, i := buffer(b), buffer(b), buffer(b), buffer(b), b.GlobalID()
 	n, width, digits, place := param(b), param(b), param(b), param(b).NeK(0)
-	limb := func(j u32) u32 {
-		return kernel.Select(j.LtK(scalarLimbs), integers.Load(i.MulK(scalarLimbs).Add(j.Min(b.U32(scalarLimbs-1)))), b.U32(0))
-	}
+	// The scalar is read once, and shifted down in registers.
+	rest := gpufield.NewVar(integers.LoadN(i.Min(n.SubK(1)).MulK(scalarLimbs), scalarLimbs))
+	total := kernel.NewVar(b.U32(0))
 	half, longest, carry := b.U32(1).Shl(width.SubK(1)), kernel.NewVar(b.U32(0)), kernel.NewVar(b.U32(0))
 	b.For(kernel.Select(i.Lt(n), digits, b.U32(0)), func(d u32) {
-		j, shift := d.Mul(width).DivK(32), d.Mul(width).RemK(32)
-		bits := limb(j).Shr(shift).Or(limb(j.AddK(1)).ShlK(1).Shl(b.U32(31).Sub(shift)))
-		digit := lowBitsOf(b, bits, width).Add(carry.Get())
+		limbs := append(rest.Get(), b.U32(0))
+		for j, limb := range rest {
+			limb.Set(limbs[j].Shr(width).Or(limbs[j+1].Shl(b.U32(32).Sub(width))))
+		}
+		digit := lowBitsOf(b, limbs[0], width).Add(carry.Get())
 		negative := digit.Gt(half)
 		magnitude := kernel.Select(negative, half.MulK(2).Sub(digit), digit)
 		carry.Set(kernel.Convert[u32](negative))
 		b.If(magnitude.NeK(0), func() {
 			at := kernel.AtomicAdd(cursors, d.Mul(half).Add(magnitude), b.U32(1))
+			total.Set(total.Get().AddK(1))
 			b.IfElse(place, func() { entries.Store(at, i.MulK(2).Add(carry.Get())) }, func() { longest.Set(longest.Get().Max(at.AddK(1))) })
 		})
 	})
-	raise(b, greatest, longest.Get())
+	b.If(place.Not(), func() {
+		raise(b, sizes, longest.Get())
+		sum := kernel.Reduce(total.Get(), u32.Add)
+		b.If(b.Lane().EqK(0), func() { kernel.AtomicAdd(sizes, b.U32(1), sum) })
+	})
 })
 
 // buckets is sets of so many points. It stands for the sum of each point, times

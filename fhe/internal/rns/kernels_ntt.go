@@ -1,6 +1,9 @@
 package rns
 
-import "github.com/kiln/kiln/kernel"
+import (
+	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/kernel"
+)
 
 type (
 	u32    = kernel.U32
@@ -10,8 +13,8 @@ type (
 
 const (
 	groupSize   = 256
-	tileBits    = 11 // 16 KiB of workgroup memory, which every device has
-	rootRunBits = 3  // a thread makes so many twiddles from one
+	tileBits    = tiling.TransformBits
+	rootRunBits = 3 // a thread makes so many twiddles from one
 )
 
 func wordBuffer(b *kernel.Builder) buffer { return kernel.Buffer(b, kernel.Uint64) }
@@ -48,20 +51,22 @@ var rootsKernel = kernel.New("fhe_roots", groupSize, func(b *kernel.Builder) {
 	threads, logN, id := param(b), param(b), b.GlobalID()
 	b.If(id.Lt(threads), func() {
 		runBits := logN.Min(b.U32(rootRunBits))
-		start := id.Shl(runBits)
-		j := start.Shr(logN)
+		// A thread's twiddles differ in their top bits, so that neighbours write together.
+		lowBits := logN.Sub(runBits)
+		j := id.Shr(lowBits)
+		low := id.Sub(j.Shl(lowBits))
 		m, base := modulusAt(constants, j), kernel.NewVar(kernel.Const[u64](b, 1))
 		raise := func(w *kernel.Var[u64], index, from, to u32) {
 			b.ForStep(from, to, b.U32(1), func(bit u32) {
 				b.If(index.Shr(bit).AndK(1).NeK(0), func() { w.Set(m.times(w.Get(), factorAt(seeds, j.Mul(logN).Add(bit)))) })
 			})
 		}
-		raise(base, start, runBits, logN)
+		raise(base, low, b.U32(0), lowBits)
 		b.For(b.U32(1).Shl(runBits), func(i u32) {
 			w := kernel.NewVar(base.Get())
-			raise(w, i, b.U32(0), runBits)
+			raise(w, i.Shl(lowBits), lowBits, logN)
 			// w·2^64 = quotient·p + remainder, so the quotient is -remainder/p modulo 2^64.
-			roots.StoreN(start.Add(i).MulK(2), []u64{w.Get(), m.times(w.Get(), m.radix).Mul(m.montgomery)})
+			roots.StoreN(j.Shl(logN).Add(i.Shl(lowBits)).Add(low).MulK(2), []u64{w.Get(), m.times(w.Get(), m.radix).Mul(m.montgomery)})
 		})
 	})
 })
@@ -71,13 +76,21 @@ var (
 	inverseKernel = passKernel("fhe_inverse_ntt", true)
 )
 
+// swizzled is workgroup memory in which every other run of 16 words is reversed.
+// Sixteen butterflies then miss each other's banks, however close their halves are.
+type swizzled struct{ words buffer }
+
+func (swizzled) place(i u32) u32      { return i.Xor(i.ShrK(4).AndK(1).MulK(15)) }
+func (s swizzled) Load(i u32) u64     { return s.words.Load(s.place(i)) }
+func (s swizzled) Store(i u32, x u64) { s.words.Store(s.place(i), x) }
+
 // passKernel does some stages of a transform on a tile in workgroup memory. For
 // the outer stages a tile is rows of at least 32 adjacent words.
 func passKernel(name string, inverse bool) *kernel.Kernel {
 	return kernel.New(name, groupSize, func(b *kernel.Builder) {
 		dst, src, roots, constants, scales := wordBuffer(b), wordBuffer(b), wordBuffer(b), wordBuffer(b), wordBuffer(b)
 		logN, first, stages, limbs, firstLimb, start, pitch, inPlace := param(b), param(b), param(b), param(b), param(b), param(b), param(b), param(b)
-		tile, one := kernel.Shared(b, kernel.Uint64, 1<<tileBits), b.U32(1)
+		tile, one := swizzled{kernel.Shared(b, kernel.Uint64, 1<<tileBits)}, b.U32(1)
 		lowBits := func(x, n u32) u32 { return x.And(one.Shl(n).SubK(1)) }
 		size, spanBits := logN.Min(b.U32(tileBits)), logN.Sub(first).Sub(stages)
 		row, part, columnBits := b.GroupID().Shr(logN.Sub(size)), lowBits(b.GroupID(), logN.Sub(size)), size.Sub(stages)

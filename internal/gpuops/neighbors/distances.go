@@ -5,6 +5,7 @@ package neighbors
 import (
 	"math"
 
+	"github.com/kiln/kiln/internal/gpuops/tiling"
 	"github.com/kiln/kiln/internal/nearest"
 	"github.com/kiln/kiln/kernel"
 )
@@ -17,7 +18,7 @@ type (
 
 const (
 	// Side is the rows and columns of a tile of distances, which one workgroup makes.
-	Side = 64
+	Side = tiling.DistanceSide
 
 	groupSize = 256
 	depth     = 16       // columns that are staged at once

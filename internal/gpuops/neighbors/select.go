@@ -1,6 +1,7 @@
 package neighbors
 
 import (
+	"github.com/kiln/kiln/internal/gpuops/tiling"
 	"github.com/kiln/kiln/internal/nearest"
 	"github.com/kiln/kiln/kernel"
 )
@@ -13,6 +14,9 @@ func none(b *builder) u32 { return b.U32(0).Not() } // -1 as an index
 // fused keeps the k least of each row's distances as the tiles go by. A tile is
 // staged in two halves. A distance is flagged only if it is below its list's last,
 // so that the thread that owns a list soon has almost nothing to do.
+//
+// Each thread moves entries at its own pace, which in a buffer takes a sector for
+// each word. So short lists stay in workgroup memory, a bank to each, until the end.
 func fused(b *builder, kind nearest.Kind) {
 	const half, halfPitch = Side / 2, Side/2 + 1
 	indices, lists := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32)
@@ -27,28 +31,40 @@ func fused(b *builder, kind nearest.Kind) {
 		lasts.Store(id, kernel.Select(owner, b.U32(infinity), b.U32(0)))
 		flags.Store(id, b.U32(0))
 	})
+	room := tiling.For(b).Neighbors
+	short, nearIndices, nearLists := k.LeK(room), kernel.Shared(b, kernel.Uint32, room*Side), kernel.Shared(b, kernel.Uint32, room*Side)
+	// withList gives body the thread's list, and where each entry is.
+	withList := func(body func(indices, lists *kernel.Array[u32], entry func(u32) u32)) {
+		b.IfElse(short, func() { body(nearIndices, nearLists, func(p u32) u32 { return p.MulK(Side).Add(id) }) },
+			func() { body(indices, lists, list.Add) })
+	}
 	b.If(owner, func() {
-		b.For(k, func(p u32) {
-			indices.Store(list.Add(p), none(b))
-			lists.Store(list.Add(p), b.U32(infinity))
+		withList(func(indices, lists *kernel.Array[u32], entry func(u32) u32) {
+			b.For(k, func(p u32) {
+				indices.Store(entry(p), none(b))
+				lists.Store(entry(p), b.U32(infinity))
+			})
 		})
 	})
 	// Columns come in order, so of equal distances the earlier stays in front.
 	filled := kernel.NewVar(b.U32(0))
 	insert := func(d, index u32) {
 		b.If(d.Lt(lasts.Load(id)), func() {
-			at := kernel.NewVar(filled.Get().Min(k.SubK(1)))
-			b.While(func() kernel.Bool { return at.Get().GtK(0) }, func() {
-				before := list.Add(at.Get()).SubK(1)
-				b.If(lists.Load(before).Le(d), b.Break)
-				lists.Store(before.AddK(1), lists.Load(before))
-				indices.Store(before.AddK(1), indices.Load(before))
-				at.Set(at.Get().SubK(1))
+			withList(func(indices, lists *kernel.Array[u32], entry func(u32) u32) {
+				at := kernel.NewVar(filled.Get().Min(k.SubK(1)))
+				b.While(func() kernel.Bool { return at.Get().GtK(0) }, func() {
+					before := entry(at.Get().SubK(1))
+					other := lists.Load(before)
+					b.If(other.Le(d), b.Break)
+					lists.Store(entry(at.Get()), other)
+					indices.Store(entry(at.Get()), indices.Load(before))
+					at.Set(at.Get().SubK(1))
+				})
+				lists.Store(entry(at.Get()), d)
+				indices.Store(entry(at.Get()), index)
+				lasts.Store(id, lists.Load(entry(k.SubK(1))))
 			})
-			lists.Store(list.Add(at.Get()), d)
-			indices.Store(list.Add(at.Get()), index)
 			filled.Set(filled.Get().AddK(1))
-			lasts.Store(id, lists.Load(list.Add(k).SubK(1)))
 		})
 	}
 	row, column := t.corner()
@@ -75,6 +91,13 @@ func fused(b *builder, kind nearest.Kind) {
 				})
 			})
 			b.Barrier()
+		})
+	})
+	b.If(short, func() {
+		b.ForStep(id, t.m.Sub(top).Min(b.U32(Side)).Mul(k), b.U32(groupSize), func(i u32) {
+			to, from := part.Mul(t.m).Add(top).Mul(k).Add(i), i.Rem(k).MulK(Side).Add(i.Div(k))
+			indices.Store(to, nearIndices.Load(from))
+			lists.Store(to, nearLists.Load(from))
 		})
 	})
 }

@@ -16,9 +16,10 @@ import (
 
 // Binary is an assembled kernel, and what ptxas says each thread needs.
 type Binary struct {
-	Registers  int
-	SpillBytes int // stored and loaded
-	StackBytes int // spills, and local arrays that are not in registers
+	Registers   int
+	SpillBytes  int // stored and loaded
+	StackBytes  int // spills, and local arrays that are not in registers
+	SharedBytes int // of the whole workgroup
 
 	path string
 }
@@ -27,6 +28,7 @@ var (
 	registersUsed = regexp.MustCompile(`Used (\d+) registers`)
 	bytesSpilled  = regexp.MustCompile(`(\d+) bytes spill`)
 	stackFrame    = regexp.MustCompile(`(\d+) bytes stack frame`)
+	sharedUsed    = regexp.MustCompile(`(\d+) bytes smem`)
 )
 
 // Assemble runs ptxas for an architecture, such as 90. A warning is an error.
@@ -54,6 +56,9 @@ func Assemble(t testing.TB, src *ir.Source, sm int) (*Binary, error) {
 		return sum
 	}
 	bin.Registers, bin.SpillBytes, bin.StackBytes = total(registersUsed), total(bytesSpilled), total(stackFrame)
+	if sharedUsed.Match(log) {
+		bin.SharedBytes = total(sharedUsed)
+	}
 	return bin, nil
 }
 

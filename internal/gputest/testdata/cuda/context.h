@@ -6,7 +6,7 @@
 #include <mutex>
 #include <set>
 
-#include "machine.h"
+#include "meter.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -30,6 +30,13 @@ struct Context {
 	}
 };
 
+// What a test has asked to have counted.
+struct Profile {
+	enum Mode { Calls, Accesses, DryRun } mode = Calls;
+	u64 launches = 0, uploads = 0, downloads = 0, waits = 0;
+	std::map<string, Tallies> kernels;
+};
+
 struct GPU {
 	std::mutex mutex;
 	int sm = 90, version = 12080, count = 1;
@@ -38,6 +45,7 @@ struct GPU {
 	int retained = 0;
 	size_t leaked = 0;
 	Context context;
+	Profile profile;
 	std::map<int, string> explanations; // the latest for each result
 };
 

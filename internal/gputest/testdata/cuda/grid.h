@@ -2,13 +2,14 @@
 // each warp likewise, in a direction that keeps changing. That is as far from
 // lockstep as a GPU may get, so a missing barrier reads stale or poisoned data.
 #pragma once
+#include "meter.h"
 #include "warp.h"
 
 class Grid {
 public:
-	Grid(const Function &f, vector<u64> frame, vector<Allocation> &allocations, u32 groups, u32 size)
+	Grid(const Function &f, vector<u64> frame, vector<Allocation> &allocations, u32 groups, u32 size, Meter *meter)
 	    : entry(&f.module->code[f.start]), start(std::move(frame)), groups(groups), size(size),
-	      warps((size + warpSize - 1) / warpSize), group{f.module, &allocations, {}},
+	      warps((size + warpSize - 1) / warpSize), group{f.module, &allocations, {}, meter},
 	      frames(size * start.size()), threads(warps * warpSize) {
 		start[SlotNtid] = size, start[SlotNctaid] = groups;
 	}
@@ -65,12 +66,14 @@ private:
 			for (u32 i = 0; i < warpSize; i++) {
 				Thread &t = *(current = &warp[backwards ? warpSize - 1 - i : i]);
 				if (t.state == Running && !t.next) begin(t);
+				if (t.state == Running && group.meter) group.meter->run(t);
 				while (t.state == Running) {
 					const Inst &in = *t.next++;
 					if ((t.frame[in.guard] & 1) != in.negated) in.run(in, t);
 				}
 			}
 		} while (releaseCollective(warp));
+		if (group.meter) group.meter->settle();
 	}
 
 	// Runs one collective at which every lane of its mask has arrived.

@@ -1,5 +1,7 @@
 // A stand-in for libcuda, for tests only: the part of the driver API that kiln
 // calls, over an interpreter of PTX.
+#include <optional>
+
 #include "context.h"
 #include "cublas.h"
 #include "grid.h"
@@ -22,6 +24,31 @@ EXPORT size_t standinLiveObjects() {
 	size_t n;
 	call(Nothing, [&](Context &c) { n = gpu.retained + gpu.leaked + c.objects(); });
 	return n;
+}
+
+EXPORT void standinStartProfile(Profile::Mode mode) {
+	call(Nothing, [&](Context &) { gpu.profile = Profile(), gpu.profile.mode = mode; });
+}
+
+// Writes as much of the profile as fits, in JSON, and returns its whole length.
+EXPORT size_t standinProfile(char *to, size_t room) {
+	string text;
+	call(Nothing, [&](Context &) {
+		auto field = [&](const char *name, u64 n) { text += string("\"") + name + "\":" + to_string(n) + ","; };
+		const Profile &p = gpu.profile;
+		text = "{";
+		field("Launches", p.launches), field("Uploads", p.uploads), field("Downloads", p.downloads), field("Waits", p.waits);
+		text += "\"Accesses\":[";
+		for (auto &[kernel, tallies] : p.kernels)
+			for (auto &[place, tally] : tallies) {
+				text += text.back() == '[' ? "{" : ",{";
+				field("Line", place.first), field("Requests", tally.requests), field("Cost", tally.cost), field("Least", tally.least);
+				text += "\"Kernel\":\"" + kernel + "\",\"Shared\":" + (place.second == Shared ? "true}" : "false}");
+			}
+		text += "]}";
+	});
+	text.copy(to, room);
+	return text.size();
 }
 
 // Errors and devices.
@@ -130,7 +157,7 @@ EXPORT Result cuStreamCreate(Stream **stream, unsigned flags) {
 }
 
 EXPORT Result cuStreamSynchronize(Stream *stream) {
-	return call(CurrentContext, [&](Context &c) { drain(*find(c.streams, stream)); });
+	return call(CurrentContext, [&](Context &c) { gpu.profile.waits++, drain(*find(c.streams, stream)); });
 }
 
 EXPORT Result cuStreamDestroy_v2(Stream *stream) {
@@ -175,6 +202,7 @@ EXPORT Result cuMemFreeHost(void *memory) {
 EXPORT Result cuMemcpyHtoDAsync_v2(u64 to, const void *from, size_t size, Stream *stream) {
 	return call(CurrentContext, [&](Context &) {
 		deviceMemory(to, size, InvalidValue);
+		gpu.profile.uploads++;
 		enqueue(stream, [=] { memcpy(deviceMemory(to, size, IllegalAddress), from, size); });
 	});
 }
@@ -182,6 +210,7 @@ EXPORT Result cuMemcpyHtoDAsync_v2(u64 to, const void *from, size_t size, Stream
 EXPORT Result cuMemcpyDtoHAsync_v2(void *to, u64 from, size_t size, Stream *stream) {
 	return call(CurrentContext, [&](Context &) {
 		deviceMemory(from, size, InvalidValue);
+		gpu.profile.downloads++;
 		enqueue(stream, [=] { memcpy(to, deviceMemory(from, size, IllegalAddress), size); });
 	});
 }
@@ -233,7 +262,7 @@ EXPORT Result cuModuleGetFunction(Function **function, Module *module, const cha
 	return call(CurrentContext, [&](Context &c) {
 		auto found = find(c.modules, module)->functions.find(name);
 		require(found != module->functions.end() && found->second.entry, NotFound, "named symbol not found");
-		*function = &found->second;
+		found->second.name = name, *function = &found->second;
 	});
 }
 
@@ -254,6 +283,12 @@ EXPORT Result cuLaunchKernel(Function *f, u32 groups, u32 gridY, u32 gridZ, u32 
 		        "the block size does not suit the kernel");
 		vector<u64> frame = f->module->frame;
 		for (const Parameter &p : f->parameters) memcpy(&frame[p.slot], *arguments++, p.size);
-		enqueue(stream, [=, &c] { Grid(*f, frame, c.allocations, groups, size).run(c.launches++ & 1); });
+		gpu.profile.launches++;
+		if (gpu.profile.mode == Profile::DryRun) return;
+		enqueue(stream, [=, &c] {
+			std::optional<Meter> meter;
+			if (gpu.profile.mode == Profile::Accesses) meter.emplace(gpu.profile.kernels[f->name], size);
+			Grid(*f, frame, c.allocations, groups, size, meter ? &*meter : nullptr).run(c.launches++ & 1);
+		});
 	});
 }

@@ -95,6 +95,7 @@ struct Parameter {
 };
 
 struct Function {
+	string name; // of an entry, once it has been asked for
 	bool entry = false;
 	i32 start = -1;
 	vector<Parameter> results, parameters;
@@ -116,6 +117,7 @@ struct Group {
 	Module *module;
 	vector<Allocation> *allocations;
 	vector<u64> shared;
+	class Meter *meter; // null unless accesses are counted
 };
 
 struct AsyncCopy {
@@ -168,6 +170,8 @@ inline u8 *globalRange(vector<Allocation> &allocations, u64 address, u64 size) {
 	return allocations[number].data() + offset;
 }
 
+inline void noteAccess(const Thread &t, Space space, u64 address, u32 size); // in meter.h
+
 // Checks an access, whose size is a power of two, and returns its memory.
 inline u8 *locate(Thread &t, Space space, u64 address, u32 size) {
 	if (space == Generic) {
@@ -178,6 +182,7 @@ inline u8 *locate(Thread &t, Space space, u64 address, u32 size) {
 	if (space == Global) {
 		u8 *memory = globalRange(*t.group->allocations, address, size);
 		if (!memory) badAccess(IllegalAddress, space, address, size);
+		if (t.group->meter) noteAccess(t, Global, address, size);
 		return memory;
 	}
 	Module &m = *t.group->module;
@@ -186,6 +191,7 @@ inline u8 *locate(Thread &t, Space space, u64 address, u32 size) {
 	const Variable &v = m.variables[number];
 	u64 offset = u32(u32(address) - v.address);
 	if (v.space != space || offset + size > v.size) badAccess(IllegalAddress, space, offset, size);
+	if (space == Shared && t.group->meter) noteAccess(t, Shared, v.offset + offset, size);
 	void *storage = space == Shared ? t.group->shared.data() : space == Local ? t.frame : (void *)m.constants.data();
 	return static_cast<u8 *>(storage) + v.offset + offset;
 }

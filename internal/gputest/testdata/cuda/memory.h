@@ -99,6 +99,7 @@ inline void startCopy(const Inst &in, Thread &t) {
 		const u8 *memory = globalRange(*t.group->allocations, from, taken);
 		if (!memory) badAccess(IllegalAddress, Global, from, taken);
 		memcpy(copy.data, memory, taken);
+		if (t.group->meter) noteAccess(t, Global, from, size);
 	}
 	const u64 spoilt[] = {poison, poison};
 	memcpy(copy.to, spoilt, size);

@@ -1,0 +1,58 @@
+// Package tiling is the table of the hot kernels' tile sizes.
+//
+// What a workgroup makes is the same on every device, so the host counts
+// workgroups without asking which it has. How much a workgroup stages at once
+// depends on the device's workgroup memory. No size has been tuned on a GPU.
+package tiling
+
+import "github.com/kiln/kiln/kernel"
+
+// Block is a workgroup's part of a product, and each thread's part of that.
+type Block struct{ Rows, Cols, ThreadRows, ThreadCols int }
+
+// The blocks of products.
+var (
+	LargeProduct = Block{128, 128, 8, 8}
+	SmallProduct = Block{64, 64, 4, 4}  // also a convolution's gradient by its weights
+	NarrowConv   = Block{128, 32, 4, 4} // for few output channels
+	WideConv     = Block{128, 64, 8, 4}
+)
+
+// What a workgroup of the other kernels makes.
+const (
+	Int8Side                     = 64      // of a product of bytes
+	AttentionRows, AttentionCols = 64, 128 // of the result
+	DistanceSide                 = 64      // of a tile of distances
+	TransformBits                = 11      // an NTT works on 2^11 words, which is 16 KiB
+)
+
+// Staging is what kernels keep in workgroup memory on one class of device.
+type Staging struct {
+	SharedBytes int // the least that such a device has
+
+	// The depth of a product's slice: of a large block, of the others, and of
+	// 16-bit floats for matrix hardware.
+	LargeDepth, Depth, HalfDepth int
+	// SkewLarge says that a large block has room for padding against bank conflicts.
+	SkewLarge bool
+	// Streamed is the keys that attention takes at once.
+	Streamed int
+	// Neighbors is the longest list that a search keeps in workgroup memory.
+	Neighbors int
+}
+
+var table = []Staging{
+	{SharedBytes: 48 << 10, LargeDepth: 8, Depth: 16, HalfDepth: 32, SkewLarge: true, Streamed: 64, Neighbors: 32}, // CUDA
+	{SharedBytes: 32 << 10, LargeDepth: 8, Depth: 16, HalfDepth: 16, SkewLarge: true, Streamed: 64, Neighbors: 32}, // Metal
+	{SharedBytes: 16 << 10, LargeDepth: 8, Depth: 8, HalfDepth: 16, SkewLarge: false, Streamed: 32, Neighbors: 8},  // any WebGPU device
+}
+
+// For returns the first row that the device has the memory for, or else the last.
+func For(b *kernel.Builder) Staging {
+	for _, s := range table {
+		if s.SharedBytes <= b.SharedBytes() {
+			return s
+		}
+	}
+	return table[len(table)-1]
+}
