@@ -47,6 +47,9 @@ type Builder struct{ ir *ir.Builder }
 // HasFloat64 reports whether the device has [F64]. Only CUDA does.
 func (b *Builder) HasFloat64() bool { return b.ir.Target.HasFloat64() }
 
+// HasCarries reports whether [AddLimbs] uses a carry flag in hardware. Only CUDA does.
+func (b *Builder) HasCarries() bool { return b.ir.Target.Language == ir.PTX }
+
 // HasTiles reports whether a [Tile] multiplies such elements in matrix hardware.
 func (b *Builder) HasTiles(e Elem[F32]) bool { return b.ir.Target.HasTiles(e.t) }
 

@@ -130,6 +130,9 @@ func (f *Field) product(x, y Element) Element {
 	n, zero := f.Limbs, f.b.U32(0)
 	inverse := new(big.Int).ModInverse(f.modulus, big.NewInt(1<<32))
 	factor := kernel.Const[kernel.U32](f.b, -Words(inverse, 1)[0])
+	if f.b.HasCarries() && !f.short() && !f.full() && n%2 == 0 {
+		return f.pairedProduct(x, y, factor)
+	}
 	// row returns (t + x·limb)/2³² modulo the modulus, and below twice it.
 	row := func(t Element, limb kernel.U32) Element {
 		low, first := kernel.MulAddLimbs(t[:n], x, limb)
@@ -157,4 +160,41 @@ func (f *Field) product(x, y Element) Element {
 	})
 	t = sum.Get()
 	return f.reduce(t[:n], t[n])
+}
+
+// pairedProduct keeps the sum in two parts, even + odd·2³², so that each product of
+// limbs is added to an aligned pair of registers, as CUDA's wide multiplier needs.
+// With one sum, half of them are out of line, and most instructions are moves.
+func (f *Field) pairedProduct(x, y Element, factor kernel.U32) Element {
+	n, zero, modulus := f.Limbs, f.b.U32(0), f.plain(f.modulus)
+	// mulAdd adds limb times every other limb of x.
+	mulAdd := func(sum, x Element, limb kernel.U32) (Element, kernel.U32) {
+		var products Element
+		for j := 0; j < len(x); j += 2 {
+			products = append(products, x[j].Mul(limb), x[j].MulHi(limb))
+		}
+		return kernel.AddLimbs(sum, products)
+	}
+	// The whole stays below 2³² times twice the modulus, so odd never carries out.
+	row := func(even, odd Element, limb kernel.U32) (Element, Element) {
+		even, first := mulAdd(even, x, limb)
+		odd, _ = mulAdd(odd, x[1:], limb)
+		multiple := even[0].Mul(factor)
+		even, second := mulAdd(even, modulus, multiple)
+		odd, _ = mulAdd(odd, modulus[1:], multiple)
+		// Dividing by 2³² swaps the parts. The limb that is left over joins the new even one.
+		odd, _ = kernel.AddLimbs(odd, append(Element{even[1]}, f.Int(0)[1:]...))
+		return odd, append(even[2:], first.Add(second), zero)
+	}
+	evens, odds, rest := NewVar(f.Int(0)), NewVar(f.Int(0)), NewVar(y)
+	f.b.For(f.b.U32(n/2), func(kernel.U32) {
+		limbs := rest.Get()
+		even, odd := row(evens.Get(), odds.Get(), limbs[0])
+		even, odd = row(even, odd, limbs[1])
+		evens.Set(even)
+		odds.Set(odd)
+		rest[:n-2].Set(limbs[2:])
+	})
+	sum, _ := kernel.AddLimbs(evens.Get(), append(Element{zero}, odds.Get()[:n-1]...))
+	return f.reduce(sum, zero)
 }
