@@ -20,10 +20,11 @@ var (
 
 // What a workgroup of the other kernels makes.
 const (
-	Int8Side                     = 64      // of a product of bytes
-	AttentionRows, AttentionCols = 64, 128 // of the result
-	DistanceSide                 = 64      // of a tile of distances
-	TransformBits                = 11      // an NTT works on 2^11 words, which is 16 KiB
+	Int8Side      = 64  // of a product of bytes
+	AttentionRows = 64  // of the result
+	AttentionCols = 128 // the same
+	DistanceSide  = 64  // of a tile of distances
+	TransformBits = 11  // an NTT works on 2^11 words, which is 16 KiB
 )
 
 // Staging is what kernels keep in workgroup memory on one class of device.
