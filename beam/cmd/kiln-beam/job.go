@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -26,6 +27,7 @@ import (
 
 // job is a command line.
 type job struct {
+	ownPrism bool // the runner is a Prism in this process
 	command
 	build         builder
 	args, given   []string // given is the names of the flags that were set
@@ -55,7 +57,8 @@ func (j *job) settle() error {
 	if !slices.Contains(j.given, "lookup") {
 		j.options.Lookup = prism
 	}
-	if prism && *jobopts.Endpoint == "" && os.Getenv("GOGC") == "" {
+	j.ownPrism = prism && *jobopts.Endpoint == ""
+	if j.ownPrism && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25) // Prism runs in this process, and holds all that is shuffled
 	}
 	// Prism splits a slow bundle, and copies the side inputs for each half. That is waste if they must take turns.
@@ -114,6 +117,12 @@ func resolved(path string) string {
 	return path
 }
 
+// isNetworked reports whether another machine might reach this one.
+func isNetworked() bool {
+	interfaces, err := net.Interfaces()
+	return err != nil || slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp })
+}
+
 func (j *job) run(ctx context.Context) (status int, err error) {
 	beam.Init()
 	if !j.verbose { // Prism logs an error whenever it ends a worker, and a job's failure is returned anyway
@@ -127,6 +136,10 @@ func (j *job) run(ctx context.Context) (status int, err error) {
 	reportPath := storage.Join(j.dir, reportName)
 	if err := storage.Remove(ctx, reportPath); err != nil {
 		return exitBadInput, fmt.Errorf("-o: %w", err)
+	}
+	if j.ownPrism && isNetworked() {
+		fmt.Fprintln(os.Stderr, "kiln-beam: warning: Prism is about to listen on every interface, and runs any command that it is sent;"+
+			" on a shared network, run the job inside: unshare -rn sh -c 'ip link set lo up && kiln-beam ...'")
 	}
 	result, err := beamx.RunWithMetrics(ctx, p)
 	if err != nil {
