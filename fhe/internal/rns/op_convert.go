@@ -126,7 +126,8 @@ func (d *division) quotient(l *ntt.Limb, dst, x, shares, spare []uint64, j int, 
 	d.convert(l, spare, shares, j, w.terms)
 	l.Begin(spare, spare)
 	inverse := d.inverses[j]
-	list := append(w.terms[:0], ntt.Term{X: x, Factor: inverse}, ntt.Term{X: spare, Factor: ntt.Factor{W: d.to[j] - inverse.W, Quotient: ^inverse.Quotient}})
+	list := w.terms[:0]
+	list = append(list, ntt.Term{X: x, Factor: inverse}, ntt.Term{X: spare, Factor: ntt.Factor{W: d.to[j] - inverse.W, Quotient: ^inverse.Quotient}})
 	if addend.X != nil {
 		list = append(list, addend)
 	}
