@@ -81,6 +81,7 @@ func (p *program) ifEqual(a, b, then, otherwise value) value {
 
 // loadConstants emits the loads of as many constants as there are registers to spare.
 func (p *program) loadConstants(table gpr) {
+	p.hoisted = 0 // so that a second call loads the same
 	_, peak := p.allocate(table, false)
 	p.hoisted = min(len(p.constants), p.m.registers()-peak-1)
 	for i := range p.hoisted {
