@@ -55,15 +55,14 @@ class Session:
         if brief or threading.current_thread() is not threading.main_thread():
             return call(name, self._handle, *arguments)
         derived = create("session", "session_derive", self._handle, needs=(self,))
+        work = None
         try:
-            work = _worker().submit(call, name, derived, *arguments)
-        except RuntimeError:  # the interpreter is exiting, and starts no more work on threads
-            return call(name, derived, *arguments)
-        try:
-            work.exception()
+            work = _hand_over(name, derived, *arguments)
+            _wait(work)
         except BaseException:
             call("session_cancel", derived)
-            _outlast(work)
+            if work:  # it may still write to the caller's arrays; a second Ctrl-C stops waiting
+                _wait(work)
             raise
         return work.result()
 
@@ -81,10 +80,21 @@ def _worker() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "kiln")
 
 
-def _outlast(work: Future[None]) -> None:
-    """Wait for cancelled work, which may still write to the caller's arrays."""
-    with contextlib.suppress(KeyboardInterrupt):  # a second one gives up; the work has its arrays
-        work.exception()
+def _hand_over(name: str, *arguments: object) -> Future[None]:
+    try:
+        return _worker().submit(call, name, *arguments)
+    except RuntimeError:  # the interpreter is exiting, and starts no more work on threads
+        done: Future[None] = Future()
+        call(name, *arguments)
+        done.set_result(None)
+        return done
+
+
+def _wait(work: Future[None]) -> None:
+    """Wait in short spells, since a signal that another thread receives does not end a wait."""
+    while not work.done():
+        with contextlib.suppress(TimeoutError):
+            work.exception(0.05)
 
 
 _default: Session | None = None

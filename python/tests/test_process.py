@@ -24,13 +24,17 @@ def run(code):
         "kiln.knn.search(x, np.tile(x, (10, 1)), 5, metric='minkowski:2.5')",
     ],
 )
-def test_ctrl_c(work):
+@pytest.mark.parametrize(
+    "send", ["os.kill(os.getpid(), signal.SIGINT)", "signal.raise_signal(signal.SIGINT)"]
+)
+def test_ctrl_c(work, send):
     assert run(f"""
         import signal, threading, kiln.umap
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x = np.random.default_rng(0).random((10_000, 100), np.float32)
-        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        kiln.umap.UMAP(n_epochs=1).fit(x[:100])
         try:
+            threading.Timer(1, lambda: {send}).start()
             {work}
         except KeyboardInterrupt:
             print("stopped", kiln.matmul(x, x[:100]).shape[1])
