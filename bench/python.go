@@ -22,7 +22,7 @@ func pythonSuite(ctx context.Context, b *bench) error {
 		return err
 	}
 	python, site := filepath.Join(dir, "bin", "python"), filepath.Join(b.scratch, "site")
-	pip := exec.CommandContext(ctx, python, "-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation", "--no-deps", "--target", site, repository)
+	pip := exec.CommandContext(ctx, python, "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--no-index", "--no-build-isolation", "--no-deps", "--target", site, repository)
 	if _, err := output(pip); err != nil {
 		return err
 	}
@@ -48,6 +48,9 @@ func pythonSuite(ctx context.Context, b *bench) error {
 		return err
 	}
 
+	if !b.wants(fitCase) {
+		return nil
+	}
 	var model *umap.Model
 	f.schedule.rounds = 5
 	return f.overhead(ctx, contest{

@@ -86,8 +86,12 @@ func (r *report) tables() string {
 		if !c.Checked {
 			checked = "NO"
 		}
-		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %.2f× | %.0f%% of %s | %s |\n",
-			c.Suite, c.Case, formatSeconds(c.KilnSeconds), c.Peer, formatSeconds(c.PeerSeconds), c.Ratio, 100*c.Share, c.Limit, checked)
+		share := ""
+		if c.Limit != "" {
+			share = fmt.Sprintf("%.0f%% of %s", 100*c.Share, c.Limit)
+		}
+		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %.2f× | %s | %s |\n",
+			c.Suite, c.Case, formatSeconds(c.KilnSeconds), c.Peer, formatSeconds(c.PeerSeconds), c.Ratio, share, checked)
 	}
 	if len(r.figures) > 0 {
 		text.WriteString("\n| Suite | Figure | Value |\n| --- | --- | ---: |\n")

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 from typing import Any
 
 from kiln._handles import Handle, handle_list, read_json
@@ -63,7 +64,10 @@ def run(
 
 def matmul(a: Input, b: Input, *, session: Session | None = None) -> Array:
     """Return a [..., m, k] times b [..., k, n], whose leading axes broadcast."""
-    return Operands(session, a, b).compute("matmul")
+    given = Operands(session, a, b)
+    if all(given.tensors) and a.shape:  # a fraction of a second needs no other thread
+        given.brief = math.prod(a.shape) * math.prod(b.shape) <= a.shape[-1] << 32
+    return given.compute("matmul")
 
 
 def attention(
