@@ -1,5 +1,6 @@
 """Owners of the library's handles and memory."""
 
+import contextlib
 import ctypes
 import json
 import sys
@@ -8,7 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kiln._library import call, is_forked
+from kiln._library import call
+from kiln.errors import ForkError
 
 
 class Handle:
@@ -21,8 +23,9 @@ class Handle:
         self.needs = needs  # what the library's object borrows or belongs to
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:  # noqa: ANN401
-        if self._as_parameter_ and not is_finalizing() and not is_forked():
-            call(f"{self.kind}_free", self)
+        if self._as_parameter_ and not is_finalizing():
+            with contextlib.suppress(ForkError):
+                call(f"{self.kind}_free", self)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"cannot pickle or copy a kiln {self.kind}")

@@ -110,34 +110,24 @@ def _parameter(declaration: str) -> tuple[Any, Callable[[Any], object]]:
 
 
 @functools.cache
-def _load() -> tuple[ctypes.CDLL, dict[str, str], int]:
-    """Return the library, each function's parameters, and the process that has its threads."""
+def _load() -> tuple[ctypes.CDLL, dict[str, str]]:
+    """Return the library, and each function's parameters."""
     headers = "".join(path.read_text() for path in (_HERE / "include" / "kiln").glob("*.h"))
     library = ctypes.CDLL(str(_HERE / "lib" / _FILE))
     library.kiln_last_error.restype = ctypes.c_char_p
-    return library, dict(re.findall(r"kiln_status kiln_(\w+)\(([^)]*)\);", headers)), os.getpid()
+    return library, dict(re.findall(r"kiln_status kiln_(\w+)\(([^)]*)\);", headers))
 
 
 @functools.cache
 def _function(name: str) -> tuple[Callable[..., int], tuple[Callable[[Any], object], ...]]:
-    library, prototypes, _ = _load()
+    library, prototypes = _load()
     function = library[f"kiln_{name}"]
     function.argtypes, converters = zip(*map(_parameter, prototypes[name].split(",")), strict=True)
     return function, converters
 
 
-def is_forked() -> bool:
-    """Report whether the library was loaded by an ancestor of this process."""
-    return _load()[2] != os.getpid()
-
-
 def call(name: str, *arguments: object) -> None:
     """Call kiln_NAME without the GIL, and raise what its status stands for."""
-    if is_forked():
-        raise errors.ForkError(
-            "this process was forked after kiln was first used, and has none of its threads; "
-            "use multiprocessing's start method 'spawn' or 'forkserver'"
-        )
     function, converters = _function(name)
     if status := function(*[f(x) for f, x in zip(converters, arguments, strict=True)]):
         raise _ERRORS.get(status, errors.KilnError)(_load()[0].kiln_last_error().decode())

@@ -1,6 +1,7 @@
 """Tensors, and their exchange with NumPy."""
 
 import ctypes
+import functools
 import math
 from typing import Any, Self
 
@@ -19,6 +20,13 @@ _DTYPES = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 uint32 uint64
 _MAX_RANK = 8
 
 
+@functools.cache  # NumPy works a name out each time
+def _name(dtype: np.dtype[Any]) -> str:
+    if dtype.name not in _DTYPES or not dtype.isnative:
+        raise DTypeError(f"got dtype {dtype}, want one of {', '.join(_DTYPES)}")
+    return str(dtype.name)
+
+
 class Tensor:
     """An array that stays on its session's device between ops.
 
@@ -28,8 +36,7 @@ class Tensor:
     def __init__(self, array: Array, *, session: Session | None = None, copy: bool = True) -> None:
         if not isinstance(array, np.ndarray):
             raise DTypeError(f"got {type(array).__name__}, want a NumPy array")
-        if array.dtype.name not in _DTYPES or not array.dtype.isnative:
-            raise DTypeError(f"got dtype {array.dtype}, want one of {', '.join(_DTYPES)}")
+        self.dtype = _name(array.dtype)
         if isinstance(array, np.ma.MaskedArray):
             raise DTypeError("got a masked array; pass array.filled(...)")
         if copy:
@@ -41,7 +48,6 @@ class Tensor:
             )
         self.session = session or default_session()
         self.shape: tuple[int, ...] = array.shape
-        self.dtype: str = array.dtype.name
         self._writable = copy or array.flags.writeable
         self._handle = self.session._create(
             "tensor",
