@@ -110,7 +110,7 @@ func WithCurve(a, b float64) Option {
 }
 
 // WithEpochs sets the passes over the graph, up to 2²⁰. The default is 500 for up to
-// 10,000 rows, and otherwise 200; for a network it is 100, cut short at 8,000 steps.
+// 10,000 rows, and otherwise 200; for a network it is 100, cut short at 8,000 to 13,000 steps.
 // With 0, the embedding is the start.
 func WithEpochs(n int) Option {
 	return func(c *config) {
@@ -120,7 +120,8 @@ func WithEpochs(n int) Option {
 	}
 }
 
-// WithLearningRate sets Adam's first rate. The default is 1, or 0.001 for a network.
+// WithLearningRate sets Adam's first rate. The default is 1, or 0.001 for a network, or 0.005
+// for a new one on more than 256 dense rows and columns.
 func WithLearningRate(rate float64) Option {
 	return func(c *config) {
 		if c.LearningRate = rate; rate == 0 {

@@ -1,11 +1,11 @@
 package umap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/kiln/kiln/internal/cpu/forces"
 	"github.com/kiln/kiln/knn"
@@ -61,10 +61,21 @@ type trainer struct {
 func (f *fit) train(rows *knn.Matrix, progress func(done, total int)) (err error) {
 	m, s := f.model, f.session
 	t := &trainer{fit: f, network: m.network(s), batch: min(f.BatchSize, f.rows.Rows())}
-	t.optimizer = nn.NewAdamW(s, t.network, nn.AdamWOptions{LearningRate: f.LearningRate})
-	t.prepareInputs(rows)
-	if err := t.run(progress); err != nil {
+	axes, err := t.prepareInputs(rows)
+	if err != nil {
 		return err
+	}
+	first, _ := t.network[0].(*nn.Linear)
+	rate, steps := f.LearningRate, mostSteps
+	if axes != nil {
+		first.Weight.Value, rate, steps = s.MatMul(first.Weight.Value, axes), cmp.Or(rate, basisRate), basisSteps
+	}
+	t.optimizer = nn.NewAdamW(s, t.network, nn.AdamWOptions{LearningRate: rate})
+	if err := t.run(steps, progress); err != nil {
+		return err
+	}
+	if axes != nil {
+		first.Weight.Value = s.MatMulWith(first.Weight.Value, axes, tensor.MatMulOptions{TransposeB: true})
 	}
 	m.layers = map[string]tensor.Array{}
 	for _, p := range nn.Parameters(t.network) {
@@ -77,35 +88,46 @@ func (f *fit) train(rows *knn.Matrix, progress func(done, total int)) (err error
 }
 
 // prepareInputs keeps dense rows on the device. Sparse ones are made dense a batch at a time.
-func (t *trainer) prepareInputs(rows *knn.Matrix) {
+// If it returns axes, the inputs are the rows' coordinates along those.
+func (t *trainer) prepareInputs(rows *knn.Matrix) (axes *tensor.Tensor, err error) {
 	scaling, distinct := t.model.inputScaling(), t.copies.rows
 	var buffer []float32
 	if rows.Sparse() {
 		t.inputsOf = func(s *tensor.Session, batch []int32) *tensor.Tensor {
 			return inputs(s, &buffer, scaling, rows, len(batch), func(i int) int { return int(distinct[batch[i]]) })
 		}
-		return
+		return nil, nil
 	}
 	all := inputs(t.session, &buffer, scaling, rows, len(distinct), func(i int) int { return int(distinct[i]) })
 	if t.session.Backend() != tensor.CPU {
 		all = tensor.FromSlice(t.session, buffer, all.Shape()...)
 	}
+	if t.model.layers == nil && min(all.Dim(0), all.Dim(1)) > 2*basisWidth {
+		if axes, err = principalAxes(t.session, all, t.Seed); err != nil {
+			return nil, err
+		}
+		defer all.Close()
+		all = t.session.MatMul(all, axes)
+	}
 	t.inputsOf = func(s *tensor.Session, batch []int32) *tensor.Tensor {
 		return s.Gather(all, tensor.FromSlice(s, batch), 0)
 	}
+	return axes, nil
 }
 
-func (t *trainer) run(progress func(done, total int)) error {
+func (t *trainer) run(most int, progress func(done, total int)) error {
 	g, total := t.graph, 0.0
-	reach := make([]float64, len(g.Weights)) // the weight of the edges up to each
-	for at, w := range g.Weights {
-		total += float64(w)
-		reach[at] = total
+	heads := make([]int32, len(g.Weights))
+	for i := range len(g.Offsets) - 1 {
+		for at := g.Offsets[i]; at < g.Offsets[i+1]; at++ {
+			heads[at], total = int32(i), total+float64(g.Weights[at])
+		}
 	}
+	heaviest := slices.Max(append([]float32{0}, g.Weights...))
 	perEpoch := int(math.Ceil(total / float64(t.batch)))
 	steps := int(min(int64(perEpoch)*int64(t.Epochs), math.MaxInt32))
 	if t.Epochs < 0 {
-		steps = min(perEpoch*networkEpochs, mostSteps)
+		steps = min(perEpoch*networkEpochs, most)
 	}
 	t.optimizer.Schedule = func(step int) float64 { return min(1, 2*(1-float64(step)/float64(steps))) }
 
@@ -114,9 +136,12 @@ func (t *trainer) run(progress func(done, total int)) error {
 	for step := range steps {
 		// Heads come first, and then tails. A head's partners are its own tail, and then others'.
 		for i := range t.batch {
-			edge := min(sort.SearchFloat64s(reach, r.Float64()*total), len(reach)-1)
-			after, _ := slices.BinarySearch(g.Offsets, int32(edge)+1)
-			ends[i], ends[t.batch+i], partners[i] = int32(after-1), g.Columns[edge], int32(t.batch+i)
+			// A row's strongest edge has about the greatest weight, so few draws are rejected.
+			edge := r.IntN(len(heads))
+			for r.Float32()*heaviest >= g.Weights[edge] {
+				edge = r.IntN(len(heads))
+			}
+			ends[i], ends[t.batch+i], partners[i] = heads[edge], g.Columns[edge], int32(t.batch+i)
 		}
 		for at := t.batch; at < len(partners); at++ {
 			partners[at] = int32(t.batch + (at+1+r.IntN(t.batch-1))%t.batch)
