@@ -20,6 +20,7 @@ const (
 	OpSqrt
 	OpExp     // within 6 ulp or the smallest normal number
 	OpDecay   // OpExp, of an a that is not positive
+	OpBell    // OpExp, of -a²/2 after two roundings
 	OpLog     // within 4 ulp
 	OpPoly    // a polynomial in a
 	OpIfLess  // c if a < b, and otherwise d

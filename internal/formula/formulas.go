@@ -119,9 +119,17 @@ func geluTanhSlope(x *expr) *expr {
 func normal(x *expr) (cumulative, bell *expr) {
 	four := num(4)
 	t := four.div(x.abs().add(four))
-	bell = x.mul(num(-0.5)).mul(x).decay()
-	tail := t.mulAdd(num(2), num(-1)).poly(tailSingle, tailDouble).mul(t).mul(bell)
+	bell = apply(OpBell, x)
+	tail := t.sub(num(0.5)).poly(ofTwice(tailSingle), ofTwice(tailDouble)).mul(t).mul(bell)
 	return ifLess(x, zero, tail, one.sub(tail)), bell
+}
+
+// ofTwice returns the coefficients of p(2x).
+func ofTwice(p []float64) (q []float64) {
+	for power, term := range p {
+		q = append(q, math.Ldexp(term, power))
+	}
+	return q
 }
 
 func gelu(x *expr) *expr {

@@ -52,6 +52,8 @@ func evaluate[T precision](b *builder, f *formula.Formula, operands ...kernel.Fl
 			*y = x[0].Sqrt()
 		case formula.OpExp, formula.OpDecay:
 			*y = x[0].Exp()
+		case formula.OpBell:
+			*y = x[0].Mul(constantOf[T](b, -0.5)).Mul(x[0]).Exp()
 		case formula.OpLog:
 			*y = x[0].Log()
 		case formula.OpPoly:

@@ -10,7 +10,7 @@ import (
 // needsFloat32 reports whether a formula has a step that is vectorised only for float32.
 func needsFloat32(f *formula.Formula) bool {
 	return slices.ContainsFunc(f.Steps, func(s formula.Step) bool {
-		return s.Op == formula.OpExp || s.Op == formula.OpDecay || s.Op == formula.OpLog
+		return s.Op == formula.OpExp || s.Op == formula.OpDecay || s.Op == formula.OpBell || s.Op == formula.OpLog
 	})
 }
 
@@ -48,6 +48,8 @@ func compileFormula(m laneMachine, f *formula.Formula) *program {
 			*y = p.exp(x[0])
 		case formula.OpDecay:
 			*y = p.halvedExp(x[0], p.number(roundToExponent))
+		case formula.OpBell:
+			*y = p.bell(x[0])
 		case formula.OpLog:
 			*y = p.log(x[0])
 		case formula.OpPoly:
@@ -84,8 +86,26 @@ func (p *program) halvedExp(x, rounder value) value {
 	rounded := p.mulAdd(x, p.number(math.Log2E), rounder)
 	minusN := p.binary(m.fsub, rounder, rounded)
 	r := p.mulAdd(minusN, p.number(math.Ln2-shortLn2), p.mulAdd(minusN, p.number(shortLn2), x))
-	taylor := p.polynomial(r, 1, 1, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040)
-	return p.binary(m.fmul, taylor, p.shift(m.shiftLeft32, rounded, 23))
+	return p.binary(m.fmul, p.polynomial(r, expTerms...), p.shift(m.shiftLeft32, rounded, 23))
+}
+
+// expTerms is the polynomial of degree 5 that is 1 at 0, and otherwise nearest to
+// exp within ±(ln 2)/2: its relative error is under 1.6·2⁻²⁴.
+var expTerms = []float64{1, 0.999999706, 0.499991478, 0.166676381, 0.0418981598, 0.00829027214}
+
+// bell returns exp(-x²/2) as a power of 2. That needs no second part of ln 2, whose
+// absence costs less than the rounding of x².
+func (p *program) bell(x value) value {
+	m := p.m
+	square := p.binary(m.least, p.number(176), p.binary(m.fmul, x, x))
+	factor, rounder := p.number(-math.Log2E/2), p.number(roundToExponent)
+	rounded := p.mulAdd(square, factor, rounder)
+	r := p.mulAdd(square, factor, p.binary(m.fsub, rounder, rounded))
+	terms := slices.Clone(expTerms)
+	for i := range terms {
+		terms[i] *= math.Pow(math.Ln2, float64(i))
+	}
+	return p.binary(m.fmul, p.polynomial(r, terms...), p.shift(m.shiftLeft32, rounded, 23))
 }
 
 // exp doubles a halved result for a positive x, whose 2ⁿ may overflow where exp(x) does not.

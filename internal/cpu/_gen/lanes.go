@@ -121,6 +121,18 @@ func (m x86Lanes) choose(dst, a, b, then, otherwise vec, equal bool) {
 	m.c.VBLENDVPS(m.v(dst), m.v(then), m.v(otherwise), m.v(dst))
 }
 
+// mulAdd emits dst = a·b + c, for a dst that is a or b, or holds c.
+func (m x86Lanes) mulAdd(dst, a, b, c vec) {
+	if dst == b {
+		a, b = b, a
+	}
+	if dst == a {
+		m.typed(m.c.VFMADD213PS, m.c.VFMADD213PD, m.v(c), m.v(b), m.v(dst))
+	} else {
+		m.fma(dst, a, b)
+	}
+}
+
 func (m x86Lanes) least(dst, a, b vec)        { m.typed(m.c.VMINPS, m.c.VMINPD, m.v(b), m.v(a), m.v(dst)) }
 func (m x86Lanes) root(dst, src vec)          { m.typed(m.c.VSQRTPS, m.c.VSQRTPD, m.v(src), m.v(dst)) }
 func (m x86Lanes) exclusiveOr(dst, a, b vec)  { m.c.VXORPS(m.v(b), m.v(a), m.v(dst)) }

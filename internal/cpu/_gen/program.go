@@ -25,7 +25,7 @@ type laneValue struct {
 	constant int // an index into the constants, or -1
 	args     []value
 	emit     func(dst vec, args []vec)
-	inPlace  bool // dst starts as a copy of the first argument
+	reuses   int // dst starts as a copy of one of the first so many arguments
 }
 
 func newProgram(m laneMachine, operands int) *program {
@@ -68,7 +68,11 @@ func (p *program) shift(op func(dst, a vec, n int), a value, n int) value {
 }
 
 func (p *program) mulAdd(a, b, c value) value {
-	return p.push(laneValue{constant: -1, args: []value{c, a, b}, emit: func(dst vec, r []vec) { p.m.fma(dst, r[1], r[2]) }, inPlace: true})
+	v := laneValue{constant: -1, args: []value{c, a, b}, reuses: 1, emit: func(dst vec, r []vec) { p.m.fma(dst, r[1], r[2]) }}
+	if x86, ok := p.m.(x86Lanes); ok {
+		v.reuses, v.emit = 3, func(dst vec, r []vec) { x86.mulAdd(dst, r[1], r[2], r[0]) }
+	}
+	return p.push(v)
 }
 
 func (p *program) ifLess(a, b, then, otherwise value) value {
@@ -96,7 +100,7 @@ func (p *program) emit(table gpr) vec {
 }
 
 // allocate gives each value the lowest free register until its last use. A
-// constant that is not hoisted is loaded for each use.
+// constant that is not hoisted is loaded for each run of steps that use it.
 func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
 	lastUse, at := make([]int, len(p.values)), make([]vec, len(p.values))
 	for i, v := range p.values {
@@ -116,6 +120,7 @@ func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
 	for i := range p.operands {
 		at[i] = take()
 	}
+	loaded := map[int]vec{}
 	for i, v := range p.values {
 		if v.emit == nil {
 			continue
@@ -125,9 +130,14 @@ func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
 			r := at[arg]
 			switch c := p.values[arg].constant; {
 			case c >= p.hoisted:
-				r = take()
-				if dying = append(dying, r); emit {
-					p.m.broadcast(r, table, c*p.m.elementSize())
+				if _, ok := loaded[c]; !ok {
+					if loaded[c] = take(); emit {
+						p.m.broadcast(loaded[c], table, c*p.m.elementSize())
+					}
+				}
+				if r = loaded[c]; !p.nextUses(i, c) {
+					dying = append(dying, r)
+					delete(loaded, c)
 				}
 			case c >= 0:
 				r = vec(p.m.registers() - 1 - c)
@@ -136,9 +146,9 @@ func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
 			}
 			args = append(args, r)
 		}
-		if v.inPlace && slices.Contains(dying, args[0]) {
-			result = args[0]
-		} else if result = take(); v.inPlace && emit {
+		if n := slices.IndexFunc(args[:v.reuses], func(r vec) bool { return slices.Contains(dying, r) }); n >= 0 {
+			result = args[n]
+		} else if result = take(); v.reuses > 0 && emit {
 			p.m.copy(result, args[0])
 		}
 		if at[i] = result; emit {
@@ -149,6 +159,16 @@ func (p *program) allocate(table gpr, emit bool) (result vec, peak int) {
 		}
 	}
 	return result, peak
+}
+
+// nextUses reports whether the step after value i takes a constant.
+func (p *program) nextUses(i, constant int) bool {
+	for _, v := range p.values[i+1:] {
+		if v.emit != nil {
+			return slices.ContainsFunc(v.args, func(arg value) bool { return p.values[arg].constant == constant })
+		}
+	}
+	return false
 }
 
 // table returns the constants as Go.

@@ -86,6 +86,10 @@ func runStep[T cpu.Float](step *formula.Step, y, a, b, c, d []T) {
 		for i := range y {
 			y[i] = T(math.Exp(float64(a[i])))
 		}
+	case formula.OpBell:
+		for i := range y {
+			y[i] = T(math.Exp(-0.5 * float64(a[i]) * float64(a[i])))
+		}
 	case formula.OpLog:
 		for i := range y {
 			y[i] = T(math.Log(float64(a[i])))
