@@ -41,6 +41,9 @@ func avx2F32Add(dst, x, y []float32, n int)
 func avx2F32ReLU(dst, x []float32, n int)
 
 //go:noescape
+func avx2F32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead int)
+
+//go:noescape
 func avx2F32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 
 //go:noescape
@@ -62,10 +65,11 @@ var avx2F32 = Kernels[float32]{
 			gather: avx2F32Gather6x2,
 		},
 	},
-	add:     avx2F32Add,
-	relu:    avx2F32ReLU,
-	scatter: avx2F32Scatter,
-	sigmoid: avx2F32Sigmoid,
+	add:      avx2F32Add,
+	relu:     avx2F32ReLU,
+	copyRows: avx2F32CopyRows,
+	scatter:  avx2F32Scatter,
+	sigmoid:  avx2F32Sigmoid,
 }
 
 //go:noescape
@@ -104,6 +108,9 @@ func avx2F64Add(dst, x, y []float64, n int)
 //go:noescape
 func avx2F64ReLU(dst, x []float64, n int)
 
+//go:noescape
+func avx2F64CopyRows(dst, src []float64, rows, n, dstStride, srcStride, ahead int)
+
 var avx2F64 = Kernels[float64]{
 	Lanes: 4,
 	tiles: []tileSet[float64]{
@@ -120,12 +127,13 @@ var avx2F64 = Kernels[float64]{
 			gather: avx2F64Gather6x2,
 		},
 	},
-	add:  avx2F64Add,
-	relu: avx2F64ReLU,
+	add:      avx2F64Add,
+	relu:     avx2F64ReLU,
+	copyRows: avx2F64CopyRows,
 }
 
 //go:noescape
-func avx2Transpose(dst, src []uint32, blocks, dstStride, srcStride int)
+func avx2Transpose(dst, src []uint32, bands, blocks, dstStride, srcStride int)
 
 //go:noescape
 func avx2Widen(dst []float32, src []uint16)

@@ -1738,6 +1738,49 @@ loopDone:
 	VZEROUPPER
 	RET
 
+// func avx2F32CopyRows(dst []float32, src []float32, rows int, n int, dstStride int, srcStride int, ahead int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32CopyRows(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	MOVQ rows+48(FP), CX
+	MOVQ dstStride+64(FP), DX
+	MOVQ srcStride+72(FP), SI
+	MOVQ ahead+80(FP), DI
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVQ AX, R8
+	MOVQ BX, R9
+	MOVQ BX, R10
+	ADDQ DI, R10
+	MOVQ n+56(FP), R11
+	CMPQ R11, $+8
+	JLT  vectorDone
+
+vector:
+	VMOVUPS    (R9), Y0
+	PREFETCHT0 (R10)
+	VMOVUPS    Y0, (R8)
+	ADDQ       $+32, R8
+	ADDQ       $+32, R9
+	ADDQ       $+32, R10
+	ADDQ       $-8, R11
+	CMPQ       R11, $+8
+	JGE        vector
+
+vectorDone:
+	ADDQ DX, AX
+	ADDQ SI, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  row
+
+rowDone:
+	VZEROUPPER
+	RET
+
 // func avx2F32Scatter(dst []float32, sums []float32, bias []float32, residual []float32, order []int32, rows int, n int, flags int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Scatter(SB), NOSPLIT, $0-144
@@ -3605,26 +3648,84 @@ loopDone:
 	VZEROUPPER
 	RET
 
-// func avx2Transpose(dst []uint32, src []uint32, blocks int, dstStride int, srcStride int)
-// Requires: AVX
-TEXT ·avx2Transpose(SB), NOSPLIT, $0-72
+// func avx2F64CopyRows(dst []float64, src []float64, rows int, n int, dstStride int, srcStride int, ahead int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64CopyRows(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	MOVQ rows+48(FP), CX
+	MOVQ dstStride+64(FP), DX
+	MOVQ srcStride+72(FP), SI
+	MOVQ ahead+80(FP), DI
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVQ AX, R8
+	MOVQ BX, R9
+	MOVQ BX, R10
+	ADDQ DI, R10
+	MOVQ n+56(FP), R11
+	CMPQ R11, $+4
+	JLT  vectorDone
+
+vector:
+	VMOVUPS    (R9), Y0
+	PREFETCHT0 (R10)
+	VMOVUPS    Y0, (R8)
+	ADDQ       $+32, R8
+	ADDQ       $+32, R9
+	ADDQ       $+32, R10
+	ADDQ       $-4, R11
+	CMPQ       R11, $+4
+	JGE        vector
+
+vectorDone:
+	ADDQ DX, AX
+	ADDQ SI, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  row
+
+rowDone:
+	VZEROUPPER
+	RET
+
+// func avx2Transpose(dst []uint32, src []uint32, bands int, blocks int, dstStride int, srcStride int)
+// Requires: AVX, MMX+
+TEXT ·avx2Transpose(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
 	MOVQ src_base+24(FP), CX
-	MOVQ blocks+48(FP), DX
-	MOVQ dstStride+56(FP), BX
-	MOVQ srcStride+64(FP), SI
-	LEAQ (CX)(SI*4), DI
-	LEAQ (SI)(SI*2), R8
+	MOVQ bands+48(FP), DX
+	MOVQ dstStride+64(FP), BX
+	MOVQ srcStride+72(FP), SI
+	LEAQ (SI)(SI*2), R11
+
+band:
+	MOVQ AX, DI
+	MOVQ CX, R8
+	LEAQ (R8)(SI*4), R9
+	MOVQ blocks+56(FP), R12
 
 loop:
-	VMOVUPS     (CX), X0
-	VINSERTF128 $0x01, (DI), Y0, Y0
-	VMOVUPS     (CX)(SI*1), X2
-	VINSERTF128 $0x01, (DI)(SI*1), Y2, Y2
-	VMOVUPS     (CX)(SI*2), X4
-	VINSERTF128 $0x01, (DI)(SI*2), Y4, Y4
-	VMOVUPS     (CX)(R8*1), X6
-	VINSERTF128 $0x01, (DI)(R8*1), Y6, Y6
+	LEAQ        (R8)(R11*8), R10
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(SI*1)
+	PREFETCHT0  (R10)(SI*2)
+	PREFETCHT0  (R10)(R11*1)
+	LEAQ        (R9)(R11*8), R10
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(SI*1)
+	PREFETCHT0  (R10)(SI*2)
+	PREFETCHT0  (R10)(R11*1)
+	VMOVUPS     (R8), X0
+	VINSERTF128 $0x01, (R9), Y0, Y0
+	VMOVUPS     (R8)(SI*1), X2
+	VINSERTF128 $0x01, (R9)(SI*1), Y2, Y2
+	VMOVUPS     (R8)(SI*2), X4
+	VINSERTF128 $0x01, (R9)(SI*2), Y4, Y4
+	VMOVUPS     (R8)(R11*1), X6
+	VINSERTF128 $0x01, (R9)(R11*1), Y6, Y6
 	VUNPCKLPS   Y2, Y0, Y1
 	VUNPCKLPS   Y6, Y4, Y3
 	VUNPCKHPS   Y2, Y0, Y5
@@ -3633,22 +3734,22 @@ loop:
 	VUNPCKHPD   Y3, Y1, Y2
 	VUNPCKLPD   Y6, Y5, Y4
 	VUNPCKHPD   Y6, Y5, Y6
-	VMOVUPS     Y0, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     Y4, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     Y6, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     16(CX), X7
-	VINSERTF128 $0x01, 16(DI), Y7, Y7
-	VMOVUPS     16(CX)(SI*1), X8
-	VINSERTF128 $0x01, 16(DI)(SI*1), Y8, Y8
-	VMOVUPS     16(CX)(SI*2), X9
-	VINSERTF128 $0x01, 16(DI)(SI*2), Y9, Y9
-	VMOVUPS     16(CX)(R8*1), X10
-	VINSERTF128 $0x01, 16(DI)(R8*1), Y10, Y10
+	VMOVUPS     Y0, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     16(R8), X7
+	VINSERTF128 $0x01, 16(R9), Y7, Y7
+	VMOVUPS     16(R8)(SI*1), X8
+	VINSERTF128 $0x01, 16(R9)(SI*1), Y8, Y8
+	VMOVUPS     16(R8)(SI*2), X9
+	VINSERTF128 $0x01, 16(R9)(SI*2), Y9, Y9
+	VMOVUPS     16(R8)(R11*1), X10
+	VINSERTF128 $0x01, 16(R9)(R11*1), Y10, Y10
 	VUNPCKLPS   Y8, Y7, Y1
 	VUNPCKLPS   Y10, Y9, Y3
 	VUNPCKHPS   Y8, Y7, Y5
@@ -3657,18 +3758,22 @@ loop:
 	VUNPCKHPD   Y3, Y1, Y8
 	VUNPCKLPD   Y10, Y5, Y9
 	VUNPCKHPD   Y10, Y5, Y10
-	VMOVUPS     Y7, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     Y8, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     Y9, (AX)
-	ADDQ        BX, AX
-	VMOVUPS     Y10, (AX)
-	ADDQ        BX, AX
-	ADDQ        $+32, CX
-	ADDQ        $+32, DI
-	DECQ        DX
+	VMOVUPS     Y7, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     Y9, (DI)
+	ADDQ        BX, DI
+	VMOVUPS     Y10, (DI)
+	ADDQ        BX, DI
+	ADDQ        $+32, R8
+	ADDQ        $+32, R9
+	DECQ        R12
 	JNZ         loop
+	ADDQ        $+32, AX
+	LEAQ        (CX)(SI*8), CX
+	DECQ        DX
+	JNZ         band
 	VZEROUPPER
 	RET
 

@@ -71,6 +71,9 @@ func avx512F32Add(dst, x, y []float32, n int)
 func avx512F32ReLU(dst, x []float32, n int)
 
 //go:noescape
+func avx512F32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead int)
+
+//go:noescape
 func avx512F32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 
 //go:noescape
@@ -104,10 +107,11 @@ var avx512F32 = Kernels[float32]{
 			gather: avx512F32Gather6x4,
 		},
 	},
-	add:     avx512F32Add,
-	relu:    avx512F32ReLU,
-	scatter: avx512F32Scatter,
-	sigmoid: avx512F32Sigmoid,
+	add:      avx512F32Add,
+	relu:     avx512F32ReLU,
+	copyRows: avx512F32CopyRows,
+	scatter:  avx512F32Scatter,
+	sigmoid:  avx512F32Sigmoid,
 }
 
 //go:noescape
@@ -176,6 +180,9 @@ func avx512F64Add(dst, x, y []float64, n int)
 //go:noescape
 func avx512F64ReLU(dst, x []float64, n int)
 
+//go:noescape
+func avx512F64CopyRows(dst, src []float64, rows, n, dstStride, srcStride, ahead int)
+
 var avx512F64 = Kernels[float64]{
 	Lanes: 8,
 	tiles: []tileSet[float64]{
@@ -204,8 +211,9 @@ var avx512F64 = Kernels[float64]{
 			gather: avx512F64Gather6x4,
 		},
 	},
-	add:  avx512F64Add,
-	relu: avx512F64ReLU,
+	add:      avx512F64Add,
+	relu:     avx512F64ReLU,
+	copyRows: avx512F64CopyRows,
 }
 
 //go:noescape

@@ -4472,6 +4472,49 @@ loopDone:
 	VZEROUPPER
 	RET
 
+// func avx512F32CopyRows(dst []float32, src []float32, rows int, n int, dstStride int, srcStride int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F32CopyRows(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	MOVQ rows+48(FP), CX
+	MOVQ dstStride+64(FP), DX
+	MOVQ srcStride+72(FP), SI
+	MOVQ ahead+80(FP), DI
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVQ AX, R8
+	MOVQ BX, R9
+	MOVQ BX, R10
+	ADDQ DI, R10
+	MOVQ n+56(FP), R11
+	CMPQ R11, $+16
+	JLT  vectorDone
+
+vector:
+	VMOVUPS    (R9), Z0
+	PREFETCHT0 (R10)
+	VMOVUPS    Z0, (R8)
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $-16, R11
+	CMPQ       R11, $+16
+	JGE        vector
+
+vectorDone:
+	ADDQ DX, AX
+	ADDQ SI, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  row
+
+rowDone:
+	VZEROUPPER
+	RET
+
 // func avx512F32Scatter(dst []float32, sums []float32, bias []float32, residual []float32, order []int32, rows int, n int, flags int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Scatter(SB), NOSPLIT, $0-144
@@ -9070,6 +9113,49 @@ loop:
 	JGE     loop
 
 loopDone:
+	VZEROUPPER
+	RET
+
+// func avx512F64CopyRows(dst []float64, src []float64, rows int, n int, dstStride int, srcStride int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F64CopyRows(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	MOVQ rows+48(FP), CX
+	MOVQ dstStride+64(FP), DX
+	MOVQ srcStride+72(FP), SI
+	MOVQ ahead+80(FP), DI
+	CMPQ CX, $+1
+	JLT  rowDone
+
+row:
+	MOVQ AX, R8
+	MOVQ BX, R9
+	MOVQ BX, R10
+	ADDQ DI, R10
+	MOVQ n+56(FP), R11
+	CMPQ R11, $+8
+	JLT  vectorDone
+
+vector:
+	VMOVUPS    (R9), Z0
+	PREFETCHT0 (R10)
+	VMOVUPS    Z0, (R8)
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $-8, R11
+	CMPQ       R11, $+8
+	JGE        vector
+
+vectorDone:
+	ADDQ DX, AX
+	ADDQ SI, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  row
+
+rowDone:
 	VZEROUPPER
 	RET
 

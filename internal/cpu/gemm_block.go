@@ -148,10 +148,15 @@ func (k *Kernels[T]) pack(dst []T, b operand[T], depth, cols int) {
 			if n < panel.Stride {
 				clear(panel.Data[:rows*panel.Stride])
 			}
-			if b.transposed {
-				transpose(k.tier, panel, b.at(p, j).Matrix, n, rows)
-			} else {
-				copyRows(panel, b.At(p, j), rows, n)
+			switch from, size := b.at(p, j).Matrix, sizeOf[T](); {
+			case b.transposed:
+				transpose(k.tier, panel, from, n, rows)
+			case n == panel.Stride && k.copyRows != nil:
+				panel.mustHold(rows, n)
+				from.mustHold(rows, n)
+				k.copyRows(panel.Data, from.Data, rows, n, n*size, from.Stride*size, step*from.Stride*size)
+			default:
+				copyRows(panel, from, rows, n)
 			}
 		}
 	}

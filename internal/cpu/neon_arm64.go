@@ -71,6 +71,9 @@ func neonF32Add(dst, x, y []float32, n int)
 func neonF32ReLU(dst, x []float32, n int)
 
 //go:noescape
+func neonF32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead int)
+
+//go:noescape
 func neonF32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 
 //go:noescape
@@ -104,10 +107,11 @@ var neonF32 = Kernels[float32]{
 			gather: neonF32Gather6x4,
 		},
 	},
-	add:     neonF32Add,
-	relu:    neonF32ReLU,
-	scatter: neonF32Scatter,
-	sigmoid: neonF32Sigmoid,
+	add:      neonF32Add,
+	relu:     neonF32ReLU,
+	copyRows: neonF32CopyRows,
+	scatter:  neonF32Scatter,
+	sigmoid:  neonF32Sigmoid,
 }
 
 //go:noescape
@@ -176,6 +180,9 @@ func neonF64Add(dst, x, y []float64, n int)
 //go:noescape
 func neonF64ReLU(dst, x []float64, n int)
 
+//go:noescape
+func neonF64CopyRows(dst, src []float64, rows, n, dstStride, srcStride, ahead int)
+
 var neonF64 = Kernels[float64]{
 	Lanes: 2,
 	tiles: []tileSet[float64]{
@@ -204,6 +211,7 @@ var neonF64 = Kernels[float64]{
 			gather: neonF64Gather6x4,
 		},
 	},
-	add:  neonF64Add,
-	relu: neonF64ReLU,
+	add:      neonF64Add,
+	relu:     neonF64ReLU,
+	copyRows: neonF64CopyRows,
 }

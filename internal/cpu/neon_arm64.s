@@ -4148,6 +4148,47 @@ loop:
 loopDone:
 	RET
 
+// func neonF32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead int)
+TEXT ·neonF32CopyRows(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD rows+48(FP), R2
+	MOVD dstStride+64(FP), R3
+	MOVD srcStride+72(FP), R4
+	MOVD ahead+80(FP), R5
+	CMP $1, R2
+	BLT rowDone
+
+row:
+	MOVD R0, R6
+	MOVD R1, R7
+	MOVD R1, R8
+	ADD R5, R8
+	MOVD n+56(FP), R9
+	CMP $4, R9
+	BLT vectorDone
+
+vector:
+	FMOVQ 0(R7), F0
+	PRFM 0(R8), PLDL1KEEP
+	FMOVQ F0, 0(R6)
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE vector
+
+vectorDone:
+	ADD R3, R0
+	ADD R4, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE row
+
+rowDone:
+	RET
+
 // func neonF32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 TEXT ·neonF32Scatter(SB), NOSPLIT, $0-144
 	MOVD rows+120(FP), R0
@@ -8431,4 +8472,45 @@ loop:
 	BGE loop
 
 loopDone:
+	RET
+
+// func neonF64CopyRows(dst, src []float64, rows, n, dstStride, srcStride, ahead int)
+TEXT ·neonF64CopyRows(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD rows+48(FP), R2
+	MOVD dstStride+64(FP), R3
+	MOVD srcStride+72(FP), R4
+	MOVD ahead+80(FP), R5
+	CMP $1, R2
+	BLT rowDone
+
+row:
+	MOVD R0, R6
+	MOVD R1, R7
+	MOVD R1, R8
+	ADD R5, R8
+	MOVD n+56(FP), R9
+	CMP $2, R9
+	BLT vectorDone
+
+vector:
+	FMOVQ 0(R7), F0
+	PRFM 0(R8), PLDL1KEEP
+	FMOVQ F0, 0(R6)
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $2, R9
+	CMP $2, R9
+	BGE vector
+
+vectorDone:
+	ADD R3, R0
+	ADD R4, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE row
+
+rowDone:
 	RET

@@ -43,11 +43,12 @@ type Kernels[T Float] struct {
 
 	training trainingKernels[T]
 
-	// scatter and sigmoid are nil where plain Go does the job.
-	scatter func(dst, sums, bias, residual []T, order []int32, rows, n, flags int)
-	add     func(dst, x, y []T, n int)
-	relu    func(dst, x []T, n int)
-	sigmoid func(dst, x, constants []T, n int)
+	// copyRows, scatter and sigmoid are nil where plain Go does the job.
+	copyRows func(dst, src []T, rows, n, dstStride, srcStride, ahead int)
+	scatter  func(dst, sums, bias, residual []T, order []int32, rows, n, flags int)
+	add      func(dst, x, y []T, n int)
+	relu     func(dst, x []T, n int)
+	sigmoid  func(dst, x, constants []T, n int)
 }
 
 // tileSet is the kernels that multiply by a panel of one width.
@@ -81,7 +82,7 @@ type tier struct {
 	compact   func(from, to, table, counting []int32, ahead int, limit uint32) int
 	bounds    func(bounds, rows []int32)
 	merge     func(table, rows []int32, keys, queries []int64, step int64, p, groups, run, stride int) int
-	transpose func(dst, src []uint32, blocks, dstStride, srcStride int)
+	transpose func(dst, src []uint32, bands, blocks, dstStride, srcStride int)
 	widen     func(dst []float32, src []uint16)
 	narrow    func(dst []uint16, src []float32)
 }

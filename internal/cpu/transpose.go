@@ -24,7 +24,7 @@ func Transpose[T any](name Tier, dst, src Matrix[T], rows, cols int) {
 
 func transpose[T any](t *tier, dst, src Matrix[T], rows, cols int) {
 	// A strip of this many columns of src keeps its rows of dst in the L1 cache.
-	const block, strip = 8, 64
+	const block, strip, maxBands = 8, 64, 512
 	if t.transpose == nil || sizeOf[T]() != 4 || rows < block || cols < block {
 		for j := 0; j < cols; j += block {
 			transposePlain(dst.At(j, 0), src.At(0, j), rows, min(block, cols-j))
@@ -38,9 +38,11 @@ func transpose[T any](t *tier, dst, src Matrix[T], rows, cols int) {
 		// A ragged edge is covered by a block that overlaps the one before.
 		j = min(j, cols-block)
 		blocks := min(strip, cols-j) / block
-		for i := 0; i < rows; i += block {
-			top := min(i, rows-block)
-			t.transpose(to[j*dst.Stride+top:], from[top*src.Stride+j:], blocks, 4*dst.Stride, 4*src.Stride)
+		for i := 0; i < rows; {
+			i = min(i, rows-block)
+			bands := min(maxBands, (rows-i)/block)
+			t.transpose(to[j*dst.Stride+i:], from[i*src.Stride+j:], bands, blocks, 4*dst.Stride, 4*src.Stride)
+			i += bands * block
 		}
 		j += blocks * block
 	}

@@ -58,6 +58,7 @@ func emitKernels(t tier, e element, decls *bytes.Buffer) {
 	fmt.Fprintf(&fields, "tiles: []tileSet[%s]{\n%s},\n", e.goType, &panels)
 	fmt.Fprintf(&fields, "add: %s,\n", emit("Add", binaryParams, func() { addKernel(m) }))
 	fmt.Fprintf(&fields, "relu: %s,\n", emit("ReLU", unaryParams, func() { reluKernel(m) }))
+	fmt.Fprintf(&fields, "copyRows: %s,\n", emit("CopyRows", copyParams, func() { copyKernel(m) }))
 	if e == f32 {
 		fmt.Fprintf(&fields, "scatter: %s,\n", emit("Scatter", scatterParams, func() { scatterKernel(m) }))
 		fmt.Fprintf(&fields, "sigmoid: %s,\n", emit("Sigmoid", sigmoidParams, func() { sigmoidKernel(m) }))

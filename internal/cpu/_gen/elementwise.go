@@ -4,6 +4,7 @@ package main
 const (
 	unaryParams   = "dst, x []%s, n int"
 	binaryParams  = "dst, x, y []%s, n int"
+	copyParams    = "dst, src []%s, rows, n, dstStride, srcStride, ahead int"
 	sigmoidParams = "dst, x, constants []%s, n int"
 	scatterParams = "dst, sums, bias, residual []%s, order []int32, rows, n, flags int"
 )
@@ -35,6 +36,31 @@ func addKernel(m machine) {
 func reluKernel(m machine) {
 	m.zero(1)
 	mapVectors(m, []string{"x"}, func() { m.fmax(0, 1, 0) })
+}
+
+// copyKernel emits a copy of rows × n elements, which prefetches as many from ahead bytes further on.
+func copyKernel(m machine) {
+	const dst, src, rows, dstStride, srcStride, ahead, to, from, later, n gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
+	for r, name := range []string{"dst", "src", "rows", "dstStride", "srcStride", "ahead"} {
+		m.arg(gpr(r), name)
+	}
+	countDown(m, "row", rows, 1, func() {
+		m.move(to, dst)
+		m.move(from, src)
+		m.move(later, src)
+		m.add(later, ahead)
+		m.arg(n, "n")
+		countDown(m, "vector", n, m.lanes(), func() {
+			m.load(0, from, 0)
+			m.prefetch(later, 0)
+			m.store(to, 0, 0)
+			for _, r := range []gpr{to, from, later} {
+				m.addImm(r, vectorBytes(m))
+			}
+		})
+		m.add(dst, dstStride)
+		m.add(src, srcStride)
+	})
 }
 
 // The entries of sigmoidConstants in package cpu.

@@ -65,27 +65,38 @@ func compactKernel(c *build.Context, decls *bytes.Buffer) {
 	c.RET()
 }
 
-// transposeKernel emits, for a positive number of blocks:
+// transposeKernel emits, for positive numbers of bands and blocks:
 //
-//	for i := range 8 {
+//	for i := range 8 * bands {
 //		for j := range 8 * blocks {
 //			dst[j][i] = src[i][j]
 //		}
 //	}
 func transposeKernel(c *build.Context, decls *bytes.Buffer) {
-	function(c, decls, "avx2Transpose", "(dst, src []uint32, blocks, dstStride, srcStride int)")
-	dst, src := c.Load(c.Param("dst").Base(), c.GP64()), c.Load(c.Param("src").Base(), c.GP64())
-	blocks := c.Load(c.Param("blocks"), c.GP64())
+	function(c, decls, "avx2Transpose", "(dst, src []uint32, bands, blocks, dstStride, srcStride int)")
+	left, top := c.Load(c.Param("dst").Base(), c.GP64()), c.Load(c.Param("src").Base(), c.GP64())
+	bands := c.Load(c.Param("bands"), c.GP64())
 	dstStride, srcStride := c.Load(c.Param("dstStride"), c.GP64()), c.Load(c.Param("srcStride"), c.GP64())
-	lower, three := c.GP64(), c.GP64()
-	c.LEAQ(operand.Mem{Base: src, Index: srcStride, Scale: 4}, lower)
+	dst, src, lower, ahead, three, blocks := c.GP64(), c.GP64(), c.GP64(), c.GP64(), c.GP64(), c.GP64()
 	c.LEAQ(operand.Mem{Base: srcStride, Index: srcStride, Scale: 2}, three)
 	row := func(base reg.Register, i, disp int) operand.Mem {
 		index := []reg.Register{nil, srcStride, srcStride, three}[i]
 		return operand.Mem{Base: base, Index: index, Scale: []uint8{0, 1, 2, 1}[i], Disp: disp}
 	}
 
+	c.Label("band")
+	c.MOVQ(left, dst)
+	c.MOVQ(top, src)
+	c.LEAQ(operand.Mem{Base: src, Index: srcStride, Scale: 4}, lower)
+	c.Load(c.Param("blocks"), blocks)
 	c.Label("loop")
+	// The pieces of rows are too short for the hardware to fetch ahead.
+	for _, base := range []reg.Register{src, lower} {
+		c.LEAQ(operand.Mem{Base: base, Index: three, Scale: 8}, ahead)
+		for i := range 4 {
+			c.PREFETCHT0(row(ahead, i, 0))
+		}
+	}
 	for half := range 2 {
 		// Four columns of row i and of row i+4 share a register, which leaves
 		// a 4×4 transpose within each of its halves.
@@ -112,6 +123,10 @@ func transposeKernel(c *build.Context, decls *bytes.Buffer) {
 	c.ADDQ(imm(32), lower)
 	c.DECQ(blocks)
 	c.JNZ(operand.LabelRef("loop"))
+	c.ADDQ(imm(32), left)
+	c.LEAQ(operand.Mem{Base: top, Index: srcStride, Scale: 8}, top)
+	c.DECQ(bands)
+	c.JNZ(operand.LabelRef("band"))
 	c.VZEROUPPER()
 	c.RET()
 }
