@@ -47,7 +47,7 @@ func avx2F32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead in
 func avx2F32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 
 //go:noescape
-func avx2F32Sigmoid(dst, x, constants []float32, n int)
+func avx2F32Sigmoid(dst, x []float32, constants []uint32, n int)
 
 var avx2F32 = Kernels[float32]{
 	Lanes: 8,
@@ -65,11 +65,12 @@ var avx2F32 = Kernels[float32]{
 			gather: avx2F32Gather6x2,
 		},
 	},
-	add:      avx2F32Add,
-	relu:     avx2F32ReLU,
-	copyRows: avx2F32CopyRows,
-	scatter:  avx2F32Scatter,
-	sigmoid:  avx2F32Sigmoid,
+	add:              avx2F32Add,
+	relu:             avx2F32ReLU,
+	copyRows:         avx2F32CopyRows,
+	scatter:          avx2F32Scatter,
+	sigmoid:          avx2F32Sigmoid,
+	sigmoidConstants: []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000},
 }
 
 //go:noescape

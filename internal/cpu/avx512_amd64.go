@@ -77,7 +77,7 @@ func avx512F32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead 
 func avx512F32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 
 //go:noescape
-func avx512F32Sigmoid(dst, x, constants []float32, n int)
+func avx512F32Sigmoid(dst, x []float32, constants []uint32, n int)
 
 var avx512F32 = Kernels[float32]{
 	Lanes: 16,
@@ -107,11 +107,12 @@ var avx512F32 = Kernels[float32]{
 			gather: avx512F32Gather6x4,
 		},
 	},
-	add:      avx512F32Add,
-	relu:     avx512F32ReLU,
-	copyRows: avx512F32CopyRows,
-	scatter:  avx512F32Scatter,
-	sigmoid:  avx512F32Sigmoid,
+	add:              avx512F32Add,
+	relu:             avx512F32ReLU,
+	copyRows:         avx512F32CopyRows,
+	scatter:          avx512F32Scatter,
+	sigmoid:          avx512F32Sigmoid,
+	sigmoidConstants: []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000},
 }
 
 //go:noescape

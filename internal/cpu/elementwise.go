@@ -30,8 +30,7 @@ func (k *Kernels[T]) Sigmoid(dst, x []T) {
 		}
 		return
 	}
-	constants := *any(&sigmoidConstants).(*[]T)
-	k.mapPadded(dst, x, func(dst, x []T, n int) { k.sigmoid(dst, x, constants, n) })
+	k.mapPadded(dst, x, func(dst, x []T, n int) { k.sigmoid(dst, x, k.sigmoidConstants, n) })
 }
 
 // Sigmoid returns 1 / (1 + exp(-x)), in a form that cannot overflow.
@@ -41,20 +40,6 @@ func Sigmoid(x float64) float64 {
 		return t / (1 + t)
 	}
 	return 1 / (1 + t)
-}
-
-// ln2High has so few bits that its product with any exponent is exact.
-const ln2High = 0x1.62e4p-1
-
-var sigmoidConstants = []float32{
-	math.Float32frombits(1 << 31),
-	-88, // from here down, 2^n comes out as 0
-	math.Log2E,
-	0x1.8p23 + 127,
-	ln2High,
-	math.Ln2 - ln2High,
-	1,
-	1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1,
 }
 
 func (k *Kernels[T]) wholeVectors(n int) int { return n &^ (k.Lanes - 1) }

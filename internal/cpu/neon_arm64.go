@@ -77,7 +77,7 @@ func neonF32CopyRows(dst, src []float32, rows, n, dstStride, srcStride, ahead in
 func neonF32Scatter(dst, sums, bias, residual []float32, order []int32, rows, n, flags int)
 
 //go:noescape
-func neonF32Sigmoid(dst, x, constants []float32, n int)
+func neonF32Sigmoid(dst, x []float32, constants []uint32, n int)
 
 var neonF32 = Kernels[float32]{
 	Lanes: 4,
@@ -107,11 +107,12 @@ var neonF32 = Kernels[float32]{
 			gather: neonF32Gather6x4,
 		},
 	},
-	add:      neonF32Add,
-	relu:     neonF32ReLU,
-	copyRows: neonF32CopyRows,
-	scatter:  neonF32Scatter,
-	sigmoid:  neonF32Sigmoid,
+	add:              neonF32Add,
+	relu:             neonF32ReLU,
+	copyRows:         neonF32CopyRows,
+	scatter:          neonF32Scatter,
+	sigmoid:          neonF32Sigmoid,
+	sigmoidConstants: []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000},
 }
 
 //go:noescape

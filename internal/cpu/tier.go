@@ -48,7 +48,9 @@ type Kernels[T Float] struct {
 	scatter  func(dst, sums, bias, residual []T, order []int32, rows, n, flags int)
 	add      func(dst, x, y []T, n int)
 	relu     func(dst, x []T, n int)
-	sigmoid  func(dst, x, constants []T, n int)
+	sigmoid  func(dst, x []T, constants []uint32, n int)
+
+	sigmoidConstants []uint32
 }
 
 // tileSet is the kernels that multiply by a panel of one width.

@@ -3,6 +3,8 @@ package main
 import (
 	"bytes"
 	"fmt"
+
+	"github.com/kiln/kiln/internal/formula"
 )
 
 // The core unit is products, convolutions and data movement.
@@ -61,7 +63,9 @@ func emitKernels(t tier, e element, decls *bytes.Buffer) {
 	fmt.Fprintf(&fields, "copyRows: %s,\n", emit("CopyRows", copyParams, func() { copyKernel(m) }))
 	if e == f32 {
 		fmt.Fprintf(&fields, "scatter: %s,\n", emit("Scatter", scatterParams, func() { scatterKernel(m) }))
-		fmt.Fprintf(&fields, "sigmoid: %s,\n", emit("Sigmoid", sigmoidParams, func() { sigmoidKernel(m) }))
+		p := compileFormula(lanesOf(t, e), formula.Sigmoid)
+		fmt.Fprintf(&fields, "sigmoid: %s,\n", emit("Sigmoid", formulaParams, func() { formulaKernel(p) }))
+		fmt.Fprintf(&fields, "sigmoidConstants: []uint32{%s},\n", p.table())
 	}
 	fmt.Fprintf(decls, "var %s = Kernels[%s]{\n%s}\n\n", prefix, e.goType, &fields)
 }

@@ -5,7 +5,7 @@ const (
 	unaryParams   = "dst, x []%s, n int"
 	binaryParams  = "dst, x, y []%s, n int"
 	copyParams    = "dst, src []%s, rows, n, dstStride, srcStride, ahead int"
-	sigmoidParams = "dst, x, constants []%s, n int"
+	formulaParams = "dst, x []%s, constants []uint32, n int"
 	scatterParams = "dst, sums, bias, residual []%s, order []int32, rows, n, flags int"
 )
 
@@ -63,59 +63,12 @@ func copyKernel(m machine) {
 	})
 }
 
-// The entries of sigmoidConstants in package cpu.
-const (
-	constSign = iota
-	constFloor
-	constLog2E
-	constRound
-	constLn2High
-	constLn2Low
-	constOne
-	constTaylor // 1/7!, 1/6!, …, 1/0!
-	taylorTerms = 8
-)
-
-// sigmoidKernel emits, for float32:
-//
-//	z := max(-|x|, floor)
-//	n := round(z / ln 2)
-//	t := taylor(z - n·ln 2) · 2^n // exp(z), which cannot overflow
-//	dst = (x < 0 ? t : 1) / (1 + t)
-func sigmoidKernel(m machine) {
-	const x, z, scale, n, t, next, first vec = 0, 1, 2, 3, 4, 5, 6
+// formulaKernel emits a program of one operand.
+func formulaKernel(p *program) {
 	const table gpr = 5
-	m.arg(table, "constants")
-	constant := func(i int) vec { return first + vec(i) }
-	for i := range constTaylor {
-		m.broadcast(constant(i), table, 4*i)
-	}
-	mapVectors(m, []string{"x"}, func() {
-		m.or(z, x, constant(constSign))
-		m.fmax(z, constant(constFloor), z)
-		// Adding constRound leaves n+127, the exponent of 2^n, in the low bits.
-		m.copy(scale, constant(constRound))
-		m.fma(scale, z, constant(constLog2E))
-		m.fsub(n, constant(constRound), scale) // -n
-		m.shiftLeft32(scale, scale, 23)
-		m.fma(z, n, constant(constLn2High))
-		m.fma(z, n, constant(constLn2Low))
-
-		sum, term := t, next
-		m.broadcast(sum, table, 4*constTaylor)
-		for i := 1; i < taylorTerms; i++ {
-			m.broadcast(term, table, 4*(constTaylor+i))
-			m.fma(term, sum, z)
-			sum, term = term, sum
-		}
-		m.fmul(t, sum, scale)
-
-		m.shiftRightSigned32(x, x, 31)
-		m.andNot(x, constant(constOne), x)
-		m.fmax(x, x, t) // t is at most 1
-		m.fadd(t, t, constant(constOne))
-		m.fdiv(x, x, t)
-	})
+	p.m.arg(table, "constants")
+	p.loadConstants(table)
+	mapVectors(p.m, []string{"x"}, func() { p.m.copy(0, p.emit(table)) })
 }
 
 // scatterKernel emits, for each i below rows, on rows of n elements:
