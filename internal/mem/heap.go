@@ -65,9 +65,11 @@ func (h *Heap) InUse() int64 {
 func (h *Heap) Alloc(n int) (*Block, error) {
 	class := SizeClass(n)
 	h.mu.Lock()
-	if b := h.reuse(n, class); b != nil {
-		h.mu.Unlock()
-		return b, nil
+	for c, largest := class, h.largestFor(class); c <= largest; c = SizeClass(c + 1) {
+		if b := h.reuse(n, c); b != nil {
+			h.mu.Unlock()
+			return b, nil
+		}
 	}
 	err := h.reserve(n, class)
 	h.mu.Unlock()
@@ -84,6 +86,16 @@ func (h *Heap) Alloc(n int) (*Block, error) {
 		h.sweep()
 	}
 	return b, nil
+}
+
+// largestFor returns the largest class that may stand in for one. A loop whose classes
+// each had blocks of their own could hold so much that making them brings on a
+// collection, which takes them again.
+func (h *Heap) largestFor(class int) int {
+	if class < 1<<16 || int64(class) > h.limit/4 || h.held > h.limit/2 {
+		return class
+	}
+	return 2 * class
 }
 
 func (h *Heap) reuse(n, class int) *Block {

@@ -43,3 +43,20 @@ func TestHeap(t *testing.T) {
 		t.Errorf("Total() = %d", Total())
 	}
 }
+
+func TestAFreeBlockServesDownToHalfItsSize(t *testing.T) {
+	const size = 1 << 20
+	for _, c := range []struct {
+		limit, n int
+		reused   bool
+	}{{8 * size, size / 2, true}, {8 * size, size / 3, false}, {size, size / 2, false}} {
+		h := NewHeap(int64(c.limit))
+		first, _ := h.Alloc(size)
+		first.Free()
+		b, err := h.Alloc(c.n)
+		if err != nil || (b == first) != c.reused || len(b.Data) != c.n || h.InUse() != int64(len(b.Data)) {
+			t.Errorf("%+v: reused is %v, with %d bytes in use and the error %v", c, b == first, h.InUse(), err)
+		}
+		runtime.KeepAlive(b)
+	}
+}
