@@ -21,6 +21,7 @@ const (
 // layoutCall is an epoch's inputs.
 type layoutCall struct {
 	*epoch
+	tier                              cpu.Tier
 	positions, anchors, next, moments []float32
 	offsets, columns                  []int32
 	rates, keys                       []uint32
@@ -31,7 +32,8 @@ type layoutCall struct {
 // layoutBlock is a worker's space.
 type layoutBlock struct {
 	*layoutCall
-	ends    *[blockEdges]int32
+	ends    []int32
+	marks   *forces.Marks
 	runs    []forces.Run
 	acting  []int32 // edges, for each row
 	fetched forces.Points
@@ -46,7 +48,7 @@ func layoutOnCPU(c *tensor.Call) error {
 	floats := func(input int) []float32 { return tensor.Elements[float32](c.In[input]) }
 	tier, a, b := cpu.Tier(c.InstructionSet()), float32(e.a), float32(e.b)
 	call := &layoutCall{
-		epoch: e, positions: floats(inPositions), anchors: floats(e.anchors), moments: floats(inMoments), next: tensor.Elements[float32](c.Out[0]),
+		epoch: e, tier: tier, positions: floats(inPositions), anchors: floats(e.anchors), moments: floats(inMoments), next: tensor.Elements[float32](c.Out[0]),
 		offsets: tensor.Elements[int32](c.In[inOffsets]), columns: tensor.Elements[int32](c.In[inColumns]),
 		rates: tensor.Elements[uint32](c.In[inRates]), keys: tensor.Elements[uint32](c.In[inKeys]),
 		attraction: forces.NewAdder(tier, forces.Law{A: a, B: b, PowerFactor: float32(e.pull), Times: float32(e.pulls)}),
@@ -54,8 +56,8 @@ func layoutOnCPU(c *tensor.Call) error {
 	}
 	call.fillPool(c)
 
-	const stride = blockEdges + forces.Slack
-	size := blockEdges + 3*blockRows + e.axes*stride + forces.Space
+	const stride, marks = blockEdges + forces.Slack, (len(forces.Marks{}) + forces.Slack) &^ (forces.Slack - 1)
+	size := blockEdges + marks + 3*blockRows + e.axes*stride + forces.Space
 	space := tensor.Scratch[float32](c, c.Threads()*size)
 	c.ParallelFor(e.n, blockRows, func(worker, start, end int) {
 		free := space[worker*size:]
@@ -64,7 +66,7 @@ func layoutOnCPU(c *tensor.Call) error {
 			return part
 		}
 		block := layoutBlock{
-			call, (*[blockEdges]int32)(mem.Cast[int32](take(blockEdges))), mem.Cast[forces.Run](take(2 * blockRows))[:end-start],
+			call, mem.Cast[int32](take(blockEdges)), (*forces.Marks)(mem.Cast[uint32](take(marks))), mem.Cast[forces.Run](take(2 * blockRows))[:end-start],
 			mem.Cast[int32](take(blockRows))[:end-start], forces.Points{Planes: take(e.axes * stride), Axes: e.axes, Stride: stride}, (*[forces.Space]float32)(take(forces.Space)),
 		}
 		gradients := call.next[start*e.axes : end*e.axes]
@@ -111,40 +113,27 @@ func (l *layoutCall) fetch(dst forces.Points, rows []int32) {
 	}
 }
 
-// listActing writes each column after the first count ends, and counts it only if its edge acts.
-func listActing(ends *[blockEdges]int32, count uint32, columns []int32, rates []uint32, t uint32) uint32 {
-	for i, rate := range rates[:len(columns)] {
-		ends[count%blockEdges] = columns[i]
-		count += acts(rate, t)
-	}
-	return count
-}
-
 // attract adds the pulls on the block's rows, and counts the edges that act.
 func (b *layoutBlock) attract(start int) {
-	first, listed := 0, uint32(0) // the rows from first on have so many ends listed
-	flush := func(end int) {
-		b.fetch(b.fetched, b.ends[:listed])
-		at := (start + first) * b.axes
-		b.attraction.Add(b.next[at:], b.positions[at:], b.runs[first:end], b.fetched, b.space)
-		listed = 0
-	}
-	for i := range b.runs {
-		from, to := b.offsets[start+i], b.offsets[start+i+1]
-		if int(listed)+int(to-from) > blockEdges {
-			flush(i)
-			first = i
+	offsets := b.offsets[start:][:len(b.runs)+1]
+	clear(b.acting)
+	for first, end := 0, 0; first < len(b.runs); first = end {
+		for end++; end < len(b.runs) && offsets[end+1]-offsets[first] <= blockEdges; {
+			end++
 		}
-		for b.acting[i] = 0; ; flush(i + 1) {
-			stop, before := from+min(to-from, blockEdges), listed
-			listed = listActing(b.ends, listed, b.columns[from:stop], b.rates[from:], b.number)
-			b.runs[i] = forces.Run{Start: int32(before), Count: int32(listed - before)}
-			if b.acting[i], from = b.acting[i]+b.runs[i].Count, stop; from == to {
-				break
+		for from, last := offsets[first], offsets[end]; from < last; {
+			n := min(last-from, blockEdges)
+			b.fetch(b.fetched, forces.ListActing(b.tier, b.ends, b.marks, b.columns[from:][:n], b.rates[from:], b.number))
+			for i, before := first, int32(0); i < end; i++ {
+				count := b.marks.Before(min(offsets[i+1]-from, n)) - before
+				b.runs[i] = forces.Run{Start: before, Count: count}
+				b.acting[i], before = b.acting[i]+count, before+count
 			}
+			at := (start + first) * b.axes
+			b.attraction.Add(b.next[at:], b.positions[at:], b.runs[first:end], b.fetched, b.space)
+			from += n
 		}
 	}
-	flush(len(b.runs))
 }
 
 // repel adds the pushes on the block's rows.

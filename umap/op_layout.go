@@ -102,16 +102,11 @@ func (e *epoch) pooled(place uint32) int {
 	return int(uint64(mix(e.key+place%gpuops.PoolRows*gpuops.DrawStride)) * uint64(e.others) >> 32)
 }
 
-const fullRate = 1 << gpuops.RateBits
-
-// acts is 1 if ⌊(t+1)·p⌋ > ⌊t·p⌋ for p = rate/fullRate, and otherwise 0.
-func acts(rate, t uint32) uint32 { return (rate*t%fullRate + rate) / fullRate & 1 }
-
 // ratesOf returns the rates of edges, of which the strongest acts in every epoch.
 func ratesOf(weights []float32, strongest float32) []uint32 {
 	rates := make([]uint32, len(weights))
 	for i, w := range weights {
-		rates[i] = uint32(int32(w / strongest * fullRate))
+		rates[i] = uint32(int32(w / strongest * forces.FullRate))
 	}
 	return rates
 }
@@ -165,7 +160,7 @@ func layoutReference(c *tensor.Call, unit float64) error {
 		}
 		place := e.firstDraw(tensor.Elements[uint32](c.In[inKeys]), i)
 		for edge := offsets[i]; edge < offsets[i+1]; edge++ {
-			if acts(tensor.Elements[uint32](c.In[inRates])[edge], e.number) == 0 {
+			if forces.Acts(tensor.Elements[uint32](c.In[inRates])[edge], e.number) == 0 {
 				continue
 			}
 			act(int(columns[edge]), e.pulls, func(s float64) float64 { return e.pull * math.Pow(s, e.b-1) / (1 + e.a*math.Pow(s, e.b)) })

@@ -24,7 +24,11 @@ var _ = define(unit{dir: "forces", emit: func(t tier, decls *bytes.Buffer) {
 		wide.width = 16
 	}
 	spread := emit(quads, "Spread", "y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int", func() { spreadKernel(quads) })
-	fmt.Fprintf(decls, "func init() {\ntiers[%q] = kernels{%s, %s, %s, []uint32{%s}, %s}\n}\n", t.name, squares, sums, slopes, p.table(), spread)
+	acting := "nil"
+	if t.arch == "amd64" {
+		acting = actingKernel(t, decls)
+	}
+	fmt.Fprintf(decls, "func init() {\ntiers[%q] = kernels{%s, %s, %s, []uint32{%s}, %s, %s}\n}\n", t.name, squares, sums, slopes, p.table(), spread, acting)
 }})
 
 // The words of a law; package forces has the same list.

@@ -401,3 +401,53 @@ by1Done:
 rowDone:
 	VZEROUPPER
 	RET
+
+// func avx2Acting(ends []int32, columns []int32, rates []uint32, marks []uint32, orders *[256][8]uint8, groups int, t uint32) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·avx2Acting(SB), NOSPLIT, $0-128
+	MOVQ         ends_base+0(FP), AX
+	MOVQ         columns_base+24(FP), CX
+	MOVQ         rates_base+48(FP), DX
+	MOVQ         marks_base+72(FP), BX
+	MOVQ         orders+96(FP), SI
+	MOVQ         groups+104(FP), DI
+	MOVL         t+112(FP), R8
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPSLLD       $0x08, Y0, Y0
+	XORQ         R8, R8
+
+group:
+	MOVW      R8, 2(BX)
+	VMOVUPS   (DX), Y1
+	VPMULLD   Y0, Y1, Y2
+	VPSRLD    $0x01, Y2, Y2
+	VPSLLD    $0x07, Y1, Y1
+	VPADDD    Y1, Y2, Y2
+	VMOVMSKPS Y2, R9
+	MOVB      R9, (BX)
+	VPMOVZXBD (SI)(R9*8), Y2
+	VPERMD    (CX), Y2, Y2
+	VMOVUPS   Y2, (AX)(R8*4)
+	POPCNTL   R9, R9
+	ADDQ      R9, R8
+	VMOVUPS   32(DX), Y1
+	VPMULLD   Y0, Y1, Y2
+	VPSRLD    $0x01, Y2, Y2
+	VPSLLD    $0x07, Y1, Y1
+	VPADDD    Y1, Y2, Y2
+	VMOVMSKPS Y2, R9
+	MOVB      R9, 1(BX)
+	VPMOVZXBD (SI)(R9*8), Y2
+	VPERMD    32(CX), Y2, Y2
+	VMOVUPS   Y2, (AX)(R8*4)
+	POPCNTL   R9, R9
+	ADDQ      R9, R8
+	ADDQ      $+64, DX
+	ADDQ      $+64, CX
+	ADDQ      $+4, BX
+	DECQ      DI
+	JNZ       group
+	MOVQ      R8, ret+120(FP)
+	VZEROUPPER
+	RET

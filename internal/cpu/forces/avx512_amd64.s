@@ -506,3 +506,42 @@ by1Done:
 rowDone:
 	VZEROUPPER
 	RET
+
+// func avx512Acting(ends []int32, columns []int32, rates []uint32, marks []uint32, orders *[256][8]uint8, groups int, t uint32) int
+// Requires: AVX, AVX512DQ, AVX512F, POPCNT
+TEXT ·avx512Acting(SB), NOSPLIT, $0-128
+	MOVQ         ends_base+0(FP), AX
+	MOVQ         columns_base+24(FP), CX
+	MOVQ         rates_base+48(FP), DX
+	MOVQ         marks_base+72(FP), BX
+	MOVQ         orders+96(FP), SI
+	MOVQ         groups+104(FP), SI
+	MOVL         t+112(FP), DI
+	VMOVD        DI, X0
+	VPBROADCASTD X0, Z0
+	VPSLLD       $0x08, Z0, Z0
+	XORQ         DI, DI
+
+group:
+	MOVW          DI, 2(BX)
+	VMOVUPS       (DX), Z1
+	VPMULLD       Z0, Z1, Z2
+	VPSRLD        $0x01, Z2, Z2
+	VPSLLD        $0x07, Z1, Z1
+	VPADDD        Z1, Z2, Z2
+	VPMOVD2M      Z2, K1
+	KMOVW         K1, R8
+	MOVW          R8, (BX)
+	VMOVUPS       (CX), Z1
+	VPCOMPRESSD.Z Z1, K1, Z2
+	VMOVUPS       Z2, (AX)(DI*4)
+	POPCNTL       R8, R8
+	ADDQ          R8, DI
+	ADDQ          $+64, DX
+	ADDQ          $+64, CX
+	ADDQ          $+4, BX
+	DECQ          SI
+	JNZ           group
+	MOVQ          DI, ret+120(FP)
+	VZEROUPPER
+	RET

@@ -54,6 +54,7 @@ type kernels struct {
 	slopes        func(values []float32, law, constants []uint32, n int)
 	constants     []uint32
 	spread        func(y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int)
+	acting        actingKernel // or nil
 }
 
 var tiers = map[cpu.Tier]kernels{} // filled by the generated files
