@@ -3,6 +3,7 @@ package tensor
 import (
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 )
@@ -82,17 +83,42 @@ func (a Attr) convert(v any) any {
 	return nil
 }
 
-// resolve checks a caller's attributes and fills in the defaults. It may return spare, which is empty.
-func (op *Op) resolve(given, spare Attrs) (Attrs, error) {
-	attrs := op.defaults
-	if len(given) > 0 {
-		attrs = spare
-	}
+// allDefault reports whether a caller's attributes change nothing, and none is required.
+func (op *Op) allDefault(given Attrs) bool {
 	known := 0
 	for _, a := range op.Attrs {
-		if v, ok := given[a.Name]; !ok && len(given) > 0 {
-			attrs[a.Name] = a.Default
+		v, ok := given[a.Name]
+		if a.Required || ok && !a.isDefault(v) {
+			return false
 		} else if ok {
+			known++
+		}
+	}
+	return known == len(given)
+}
+
+func (a Attr) isDefault(v any) bool {
+	switch want := a.Default.(type) {
+	case []int:
+		got, ok := v.([]int)
+		return ok && slices.Equal(got, want)
+	case float64: // -0 is not 0
+		got, ok := v.(float64)
+		return ok && math.Float64bits(got) == math.Float64bits(want)
+	}
+	return v == a.Default
+}
+
+// resolve checks a caller's attributes and fills in the defaults. It may return spare, which is empty.
+func (op *Op) resolve(given, spare Attrs) (Attrs, error) {
+	if op.allDefault(given) {
+		return op.defaults, nil
+	}
+	attrs, known := spare, 0
+	for _, a := range op.Attrs {
+		if v, ok := given[a.Name]; !ok {
+			attrs[a.Name] = a.Default
+		} else {
 			known++
 			if attrs[a.Name] = a.convert(v); attrs[a.Name] == nil {
 				return nil, fmt.Errorf("attribute %s: got %T %[2]v, want %T: %w", a.Name, v, a.Default, ErrArgument)

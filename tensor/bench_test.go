@@ -75,7 +75,7 @@ func TestTinyOpsAllocateOnlyTheirResult(t *testing.T) {
 		for range 100 {
 			least = min(least, testing.AllocsPerRun(1, call))
 		}
-		if least > 1 && name != "sum" {
+		if least > 1 {
 			t.Errorf("%s: got %v allocations, want 1", name, least)
 		}
 	}

@@ -38,8 +38,8 @@ func (c *Call) Alloc(output int, shape ...int) Array {
 	return c.Out[output]
 }
 
-// Scratch returns n elements with any contents, which count against the memory
-// limit and are reused after the call. It must not be called inside ParallelFor.
+// Scratch returns n elements with any contents, which are reused after the call
+// and, beyond 32 KiB, count against the memory limit. It must not be called inside ParallelFor.
 func Scratch[T Element](c *Call, n int) []T {
 	return mem.Cast[T](c.scratch(Spec{dtypeOf[T](), []int{n}}))
 }
@@ -48,6 +48,12 @@ func (c *Call) scratch(spec Spec) []byte {
 	size, err := spec.Bytes()
 	if must(err); size == 0 {
 		return []byte{}
+	}
+	if r := c.run; size <= len(r.small)-r.smallUsed {
+		data := r.small[r.smallUsed:][:size:size]
+		r.smallUsed += (size + 63) &^ 63
+		r.session.watch.poison(data)
+		return data
 	}
 	block, err := c.run.session.engine.heap.Alloc(size)
 	must(err)

@@ -25,6 +25,10 @@ type folder[T number] struct {
 }
 
 func (r reduction) onCPU(c *Call) error {
+	if x := c.In[0]; x.DType == Float32 && !r.index && c.Out[0].Len() == 1 && x.Len() > 0 && x.Len() <= foldRun {
+		Elements[float32](c.Out[0])[0] = r.oneRun(vec.For[float32](c.tier()), Elements[float32](x))
+		return nil
+	}
 	switch c.In[0].DType {
 	case Int8:
 		integerFolder[int8](c, r.fold).reduce(r)
@@ -44,6 +48,19 @@ func (r reduction) onCPU(c *Call) error {
 		floatFolder[float32](c, r.fold).reduce(r)
 	}
 	return nil
+}
+
+// oneRun gives what a folder would, without allocating.
+func (r reduction) oneRun(k *vec.Kernels[float32], x []float32) float32 {
+	switch {
+	case r.fold == formula.Maximum:
+		return k.Max(x)
+	case r.fold == formula.Minimum:
+		return k.Min(x)
+	case r.mean:
+		return k.Sum(x) / float32(len(x))
+	}
+	return k.Sum(x)
 }
 
 func integerFolder[T vec.Integer](c *Call, fold *formula.Formula) folder[T] {

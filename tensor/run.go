@@ -46,9 +46,12 @@ type run struct {
 	blocks  []*mem.Block
 	buffers []*gpu.Buffer
 	call    Call
+
+	small     []byte // scratch space that is too little to be worth counting
+	smallUsed int
 }
 
-var runs = sync.Pool{New: func() any { return &run{attrs: Attrs{}} }}
+var runs = sync.Pool{New: func() any { return &run{attrs: Attrs{}, small: mem.Bytes(32 << 10)} }}
 
 // abort is the panic by which a kernel's helpers end it with an error, which
 // keeps checks for memory and cancellation out of kernel code.
@@ -230,7 +233,7 @@ func (r *run) freeScratch() {
 	for _, b := range r.buffers {
 		b.Free()
 	}
-	r.blocks, r.buffers = emptied(r.blocks), emptied(r.buffers)
+	r.blocks, r.buffers, r.smallUsed = emptied(r.blocks), emptied(r.buffers), 0
 }
 
 func (r *run) recycle() {
