@@ -3,6 +3,7 @@
 package webgpu
 
 import (
+	"math"
 	"testing"
 
 	"github.com/kiln/kiln/internal/gputest/cc"
@@ -61,4 +62,15 @@ func TestBindingMatchesHeaders(t *testing.T) {
 	h.Assert("sizeof(WGPUFuture) == 8") // so it is returned in a register
 	h.Assert("sizeof(WGPUGlobalReport) == 18*4*8")
 	h.Check(t, "KILN_WGPU_INCLUDE", "wgpu.h")
+}
+
+func TestNoLimitIsNotRequestedAsTheDefault(t *testing.T) {
+	l := limits{maxBufferSize: math.MaxUint64, maxStorageBufferBindingSize: 1 << 31, maxComputeWorkgroupsPerDimension: math.MaxUint32}
+	l.makeRequestable()
+	var h cc.Header
+	h.Assert("%dull != WGPU_LIMIT_U64_UNDEFINED && %du != WGPU_LIMIT_U32_UNDEFINED", l.maxBufferSize, l.maxComputeWorkgroupsPerDimension)
+	h.Check(t, "KILN_WGPU_INCLUDE", "wgpu.h")
+	if l.maxBufferSize < 1<<31 || l.maxStorageBufferBindingSize != 1<<31 || l.maxComputeWorkgroupsPerDimension < 65535 {
+		t.Errorf("got %+v, want room for a binding of 2 GiB and for WebGPU's default grid", l)
+	}
 }

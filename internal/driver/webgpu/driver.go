@@ -5,6 +5,7 @@ package webgpu
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -113,6 +114,7 @@ func describe(lib *library, h handle) *adapter {
 		return nil
 	}
 	defer lib.adapterInfoFreeMembers.CallStructs(byValue(info))
+	a.limits.makeRequestable()
 
 	switch info.adapterType {
 	case adapterDiscrete:
@@ -132,7 +134,7 @@ func describe(lib *library, h handle) *adapter {
 		Name:      info.device.String(),
 		Driver:    version,
 		Software:  info.adapterType == adapterCPU,
-		MaxBuffer: int64(min(a.limits.maxBufferSize, a.limits.maxStorageBufferBindingSize, 1<<32-1) &^ 255),
+		MaxBuffer: int64(min(a.limits.maxBufferSize, a.limits.maxStorageBufferBindingSize) &^ 255),
 		Target: ir.Target{
 			Language:     ir.WGSL,
 			MaxGroupSize: int(min(a.limits.maxComputeInvocationsPerWorkgroup, a.limits.maxComputeWorkgroupSizeX)),
@@ -140,4 +142,14 @@ func describe(lib *library, h handle) *adapter {
 		},
 	}
 	return a
+}
+
+// makeRequestable lowers the limits that the driver relies on to what it can use.
+// An adapter may report all ones for no limit, but in a request that means the
+// default, which for a buffer is 256 MiB.
+func (l *limits) makeRequestable() {
+	for _, size := range []*uint64{&l.maxBufferSize, &l.maxStorageBufferBindingSize} {
+		*size = min(*size, 1<<32-256)
+	}
+	l.maxComputeWorkgroupsPerDimension = min(l.maxComputeWorkgroupsPerDimension, math.MaxInt32)
 }
