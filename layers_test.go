@@ -10,7 +10,7 @@ import (
 // belongs to the longest entry that its path starts with.
 var layers = [][]string{
 	{"internal/half", "internal/layout", "internal/activation", "internal/attention", "internal/formula", "internal/philox",
-		"internal/atomicfile", "internal/hextext", "internal/ceremony", "internal/testenv"},
+		"internal/atomicfile", "internal/hextext", "internal/ceremony", "internal/testenv", "internal/manual"},
 	{"internal/ir"},
 	{"kernel", "internal/driver"},
 	{"internal/mem"},

@@ -3,7 +3,7 @@
 // for vectors of approximate numbers, and package [tfhe] for bits and integers.
 //
 // All of it is exact integer arithmetic, so the same keys and ciphertexts give
-// the same bits on every back end. The code has had no audit; docs/fhe.md has the
+// the same bits on every back end. The code has had no audit; docs/limits.md has the
 // threat model.
 package fhe
 

@@ -63,7 +63,7 @@ func TestQuantizedMatchesTheGGUFPackageAtLength(t *testing.T) {
 	wantGGUFPackage(t, path)
 }
 
-// The limits are the figures in docs/quantisation.md, and 1% for their rounding.
+// The limits are the figures in docs/tensors.md, and 1% for their rounding.
 func TestQuantizationErrorOnNormalWeights(t *testing.T) {
 	s, r, values := optest.Session(t), rand.New(rand.NewPCG(1, 2)), make([]float32, 16*4096)
 	for i := range values {

@@ -7,7 +7,7 @@
 //
 // A decryption is approximate, and its error depends on the secret key. Whoever
 // sees both a ciphertext and its decryption can recover the key, so keep
-// decryptions private. The code has had no audit. docs/ckks.md has the details.
+// decryptions private. The code has had no audit. docs/fhe.md has the details.
 package ckks
 
 import (

@@ -10,7 +10,7 @@
 // its key set, and has a versioned and checksummed binary form.
 //
 // Do not reveal decryptions to whoever chose the computation. The code has had no
-// audit. docs/tfhe.md has the details.
+// audit. docs/fhe.md has the details.
 package tfhe
 
 import (

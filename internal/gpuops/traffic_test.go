@@ -9,7 +9,7 @@ import (
 )
 
 // TestTraffic counts the calls that reach the CUDA driver in a job's second run.
-// docs/backends.md has the same table.
+// docs/kernels.md has the same table.
 func TestTraffic(t *testing.T) {
 	optest.SkipGPU(t)
 	const run, dry = gputest.Calls, gputest.DryRun

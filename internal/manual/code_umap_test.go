@@ -1,0 +1,40 @@
+package manual_test
+
+import (
+	"testing"
+
+	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/umap"
+)
+
+func TestUMAP(t *testing.T) {
+	const columns = 5
+	ctx, values := t.Context(), random[float32](50*columns)
+	newRows := must(knn.Dense(values[:2*columns], columns))
+
+	rows, err := knn.Dense(values, columns) // or knn.CSR
+	check(err)
+	model, err := umap.Fit(ctx, rows, umap.WithNeighbors(30), umap.WithMetric(knn.Cosine))
+	check(err)
+	positions := model.Embedding() // row-major
+	placed, err := model.Transform(ctx, newRows)
+	check(err)
+	wantNear(t, placed, positions[:4], 0)
+}
+
+func TestNearestNeighbours(t *testing.T) {
+	t.Chdir(t.TempDir())
+	ctx, values := t.Context(), random[float32](20*784)
+	queries := must(knn.Dense(values[:784], 784))
+
+	rows, err := knn.Dense(values, 784) // or knn.CSR; neither copies
+	check(err)
+	index, err := knn.NewIndex(ctx, rows, 15, knn.WithMetric(knn.Cosine))
+	check(err)
+	graph := index.Neighbors() // row i's are at i*15 up to (i+1)*15
+	found, err := index.Query(ctx, queries, 10)
+	check(err)
+	err = index.Save("rows.knn")
+	check(err)
+	wantNear(t, found.Distances, append([]float32{0}, graph.Distances[:9]...), 0)
+}
