@@ -96,6 +96,11 @@ func timed(c tensor.Case) tensor.Case {
 	return c
 }
 
+func smooth(c tensor.Case) tensor.Case {
+	c.Smooth = true
+	return c
+}
+
 func refused(cause error, c tensor.Case) tensor.Case {
 	c.Err = cause
 	return c

@@ -164,7 +164,7 @@ func (v wholeConv) cases() []tensor.Case {
 			v.newCase(blob(0), tensor.Float32, window, 3, 5),
 			v.newCase(blob(1), tensor.Float32, window, 3, 5),
 			v.newCase(blob(1100), tensor.Float32, window, 2, 2),
-			v.newCase(blob(60), tensor.Float64, window, 3, 5),
+			smooth(v.newCase(blob(60), tensor.Float64, window, 3, 5)),
 			v.newCase(blob(30), tensor.Float16, window, 3, 5),
 			v.newCase(blob(30), tensor.BFloat16, window, 4, 5),
 			v.newCase(atLimits, tensor.Float32, window, 3, 4),

@@ -132,7 +132,7 @@ func (c cloudEncodeCommand) Run(e *environment) error {
 	if c.Coords != "" {
 		paths = append(paths, c.Coords)
 	}
-	if err := checkOutputs(paths, c.File, c.Model); err != nil {
+	if err := checkArrayOutputs(paths, c.File, c.Model); err != nil {
 		return err
 	}
 	s, err := e.session()

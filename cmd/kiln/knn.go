@@ -46,7 +46,7 @@ type knnCommand struct {
 
 func (c knnCommand) Run(e *environment) error {
 	paths := nonEmpty(c.Output, c.Distances)
-	if err := errors.Join(checkOutputs(paths, c.Data), c.check(c.tableFlags)); err != nil {
+	if err := errors.Join(checkArrayOutputs(paths, c.Data), c.check(c.tableFlags)); err != nil {
 		return err
 	}
 	s, err := e.session()
@@ -57,6 +57,7 @@ func (c knnCommand) Run(e *environment) error {
 	if err != nil {
 		return err
 	}
+	c.advise(d, s.Threads())
 
 	var found *knn.Neighbors
 	update, finish := e.progress("searching")

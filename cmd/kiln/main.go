@@ -74,7 +74,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	if err != nil {
-		err = fmt.Errorf("%w (see kiln --help)", err)
+		help := "kiln"
+		if usage, ok := errors.AsType[*kong.ParseError](err); ok && usage.Context.Selected() != nil {
+			help = usage.Context.Selected().FullPath()
+		}
+		err = fmt.Errorf("%w (see %s --help)", err, help)
 	} else {
 		e := &environment{common: line.common, ctx: ctx, stdout: &checkedWriter{Writer: stdout}, stderr: stderr}
 		err = command.Run(e)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -103,7 +104,7 @@ func (c *runCommand) files(op *tensor.Op) (inputs, outputs []string, err error) 
 	if len(outputs) != len(want) {
 		return nil, nil, fmt.Errorf("-o: got %s, want one for each result of %s: %s", plural(len(outputs), "file"), op.Name, strings.Join(want, ", "))
 	}
-	return inputs, outputs, checkOutputs(outputs)
+	return inputs, outputs, checkArrayOutputs(outputs)
 }
 
 // runOnce times an op on fresh copies of the inputs, and may read its results.
@@ -151,6 +152,16 @@ func checkOutputs(paths []string, keep ...string) error {
 		}
 	}
 	return nil
+}
+
+// checkArrayOutputs is checkOutputs for .npy files, which must not be named as another format.
+func checkArrayOutputs(paths []string, keep ...string) error {
+	for _, path := range paths {
+		if slices.Contains(strings.Fields(".csv .tsv .txt .json .html .png .npz .gz .mtx .las .ply"), strings.ToLower(filepath.Ext(path))) {
+			return fmt.Errorf("the output %s would be a NumPy array; give a name that ends in .npy", path)
+		}
+	}
+	return checkOutputs(paths, keep...)
 }
 
 // writeArrays writes a .npy file for each path: all of them, or none.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -102,6 +104,11 @@ func (f tableFlags) load(path string, text ...string) (*dataset, error) {
 
 // readTable adds the flag that would help to an error.
 func readTable(path string, o table.Options) (*table.Table, error) {
+	for _, name := range []string{"matrix.mtx.gz", "matrix.mtx"} { // as in Cell Ranger's directory
+		if _, err := os.Stat(filepath.Join(path, name)); err == nil && path != "" {
+			return nil, fmt.Errorf("%s is a directory; give the file %s", path, filepath.Join(path, name))
+		}
+	}
 	t, err := table.ReadFile(path, o)
 	if errors.Is(err, table.ErrAmbiguous) {
 		err = fmt.Errorf("%w; give --decimal point or --decimal comma", err)

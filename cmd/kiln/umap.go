@@ -81,6 +81,7 @@ func (c umapFitCommand) Run(e *environment) error {
 	if err != nil {
 		return err
 	}
+	c.advise(d, s.Threads())
 	labels, err := c.labelsOf(d)
 	if err != nil {
 		return err
@@ -172,7 +173,7 @@ func (c umapTransformCommand) read(model *umap.Model) (*dataset, error) {
 	t, err := readTable(c.Data, o)
 	switch {
 	case errors.Is(err, table.ErrColumn):
-		return nil, fmt.Errorf("the table lacks a column of the model's or of the flags: %w", err)
+		return nil, fmt.Errorf("%w; it needs those that the model was fitted to, and those that flags name", err)
 	case err != nil:
 		return nil, err
 	case t.Columns != model.Columns():

@@ -89,7 +89,7 @@ func pointsOf(c *formats.Cloud, names []string, voxel float64, first int64) ([]p
 		}
 		read, start := a.reader(c), at
 		if at += a.channels; read == nil && c.Len() > 0 {
-			return nil, fmt.Errorf("the model uses the features %v, and the file has no %s", names, name)
+			return nil, fmt.Errorf("the model uses the features %v, and the file has no %s; train one without it", names, name)
 		}
 		readers = append(readers, func(p *point, i int) { read(p.attributes[start:], i) })
 	}
