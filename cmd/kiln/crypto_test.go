@@ -127,7 +127,7 @@ func TestKZGFromBlobToCellsAndBack(t *testing.T) {
 	blob := patternBlob()
 	raw := saveText(t, "blob", string(blob))
 	proved := kilnJSON[fields](t, "kzg", "prove", raw)
-	if got := kilnJSON[fields](t, "kzg", "commit", saveText(t, "blob.hex", fmt.Sprintf("0x%x\r\n", blob))); got["commitment"] != proved["commitment"] {
+	if got := kilnJSON[fields](t, "kzg", "commit", saveText(t, "blob.hex", fmt.Sprintf("0x%x \r\n%x\t\r\n", blob[:30], blob[30:]))); got["commitment"] != proved["commitment"] {
 		t.Errorf("hex gives %v, and raw %v", got, proved)
 	}
 	wantStatus(0, "verify", raw, proved["commitment"], proved["proof"])

@@ -63,17 +63,33 @@ func (f embeddingFlags) labelsOf(d *dataset) (*table.TextColumn, error) {
 		}
 	} else {
 		text, err := os.ReadFile(f.Labels)
+		if err == nil {
+			text, err = io.ReadAll(asUTF8(text))
+		}
 		if err != nil {
 			return nil, err
 		}
-		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-			column.Cells = append(column.Cells, strings.TrimSpace(line))
-		}
+		column.Cells = labelLines(string(text), d.Rows)
 	}
 	if len(column.Cells) != d.Rows {
 		return nil, fmt.Errorf("%s: got %s for %s", f.Labels, plural(len(column.Cells), "label"), plural(d.Rows, "row"))
 	}
 	return column, nil
+}
+
+// labelLines returns a label for each line. A blank line is an empty label, unless
+// that would make more labels than rows.
+func labelLines(text string, rows int) (labels []string) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+		labels = append(labels, strings.TrimSpace(line))
+	}
+	if filled := slices.DeleteFunc(slices.Clone(labels), func(label string) bool { return label == "" }); len(filled) == rows {
+		return filled
+	}
+	for len(labels) > rows && labels[len(labels)-1] == "" {
+		labels = labels[:len(labels)-1]
+	}
+	return labels
 }
 
 // embedding is the positions of a dataset's complete rows.

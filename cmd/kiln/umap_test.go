@@ -112,3 +112,15 @@ func TestUMAPOfRealFiles(t *testing.T) {
 		t.Errorf("got %v rows of %v columns, from %v", report["rows"], report["columns"], rows[1])
 	}
 }
+
+func TestFormsOfAFileOfLabels(t *testing.T) {
+	data, out := saveText(t, "t.csv", "x\n1\n2\n3\n"), filepath.Join(t.TempDir(), "out.csv")
+	for text, want := range map[string]string{
+		"a\rb\rc": "a b c", "a\r\n \r\nb\r\nc\r\n\r\n": "a b c", "a\n\nc\n\n": "a  c", "\xff\xfea\x00\n\x00b\x00\n\x00\xe9\x00": "a b é",
+	} {
+		kilnJSON[object](t, "umap", "fit", data, "--epochs", "1", "--labels", saveText(t, "labels.txt", text), "-o", out)
+		if rows := loadCSV(t, out); rows[1][2]+" "+rows[2][2]+" "+rows[3][2] != want {
+			t.Errorf("%q: got %q, want the labels %q", text, rows, want)
+		}
+	}
+}

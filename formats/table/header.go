@@ -180,7 +180,7 @@ func hasUnits(rows []record, column int) bool {
 			continue
 		}
 		parts := quantity.FindStringSubmatch(r.cells[column])
-		if parts == nil {
+		if parts == nil || parts[1]+parts[2] == "" { // as in the date 09.11.2007
 			return false
 		}
 		units[[2]string(parts[1:])], values[parts[0]] = true, true

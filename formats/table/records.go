@@ -104,7 +104,7 @@ func findSeparator(r *bufio.Reader) (rune, error) {
 	if end := bytes.LastIndexByte(start, '\n'); err == nil && end > 0 {
 		start = start[:end]
 	}
-	best, bestScore := ',', -1.0
+	best, bestScore, bestWidth := ',', -1.0, 0
 	for _, separator := range "\t;,| " {
 		if !bytes.ContainsRune(start, separator) {
 			continue
@@ -122,10 +122,13 @@ func findSeparator(r *bufio.Reader) (rune, error) {
 			}
 		}
 		if separator == ' ' { // cells hold spaces more often than they hold the others
+			if bestScore == 0 && bestWidth > 1 && 2*found < cells-1 {
+				break // a table of phrases, some with numbers in them
+			}
 			cells *= 2
 		}
 		if score := found * found / cells; score > bestScore && (width > 1 || separator == ',') {
-			best, bestScore = separator, score
+			best, bestScore, bestWidth = separator, score, width
 		}
 	}
 	if best == ' ' && bestScore == 0 {

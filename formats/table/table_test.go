@@ -90,6 +90,8 @@ var forms = []struct {
 	{name: "years", file: "land,2001,2002,2003\na,1,5,2\n", want: "[2001 2002 2003] [1 5 2] [{land [a]}]"},
 	{name: "identifiers", file: "userId,grid,x\n007,1,2\n8,3,4\n", want: "[grid x] [1 2 3 4] [{userId [007 8]}]"},
 	{name: "repeated names", file: "x,x\n1,2\n", want: "[x x (2)] [1 2] []"},
+	{name: "numbers inside names", file: "Delta 15 N,Delta 13 C\n", want: "[Delta 15 N Delta 13 C] [] []"},
+	{name: "dates with dots", file: "x,day\n" + strings.ReplaceAll("1,01.@1,02.@1,03.@1,04.@1,05.@1,06.@1,07.@1,08.@1,09.@", "@", "11.2007\n"), want: "[{day [01.11.2007 "},
 	{name: "only a header", file: "x,y\n", want: "[x y] [] []"},
 	{name: "late values", file: "x,y,z\n" + strings.Repeat("1,,\n", 1001) + "1,2,a\n", want: "2] [{z ["},
 	{"a label keeps its spelling", "x,Label\n1,01\n2,1.0\n", table.Options{Text: []string{"label"}}, "[x] [1 2] [{Label [01 1.0]}]"},

@@ -8,11 +8,9 @@ import (
 	"strings"
 )
 
-var lineBreaks = strings.NewReplacer("\r", "", "\n", "")
-
-// Decode takes hex with or without 0x, and with space around it or line breaks inside.
+// Decode takes hex with or without 0x, and with space or line breaks anywhere.
 func Decode(text string) ([]byte, error) {
-	digits := lineBreaks.Replace(strings.TrimSpace(text))
+	digits := strings.Join(strings.Fields(text), "")
 	if len(digits) >= 2 && strings.EqualFold(digits[:2], "0x") {
 		digits = digits[2:]
 	}
