@@ -37,6 +37,15 @@ func NewSession(options ...Option) (*Session, error) {
 // Scope returns a handle that closes its tensors when it is closed. See [tensor.Session.Scope].
 func (s *Session) Scope() *Session { return &Session{s.Session.Scope()} }
 
+// Record returns a scope that records its ops for gradients. See [tensor.Session.Record].
+func (s *Session) Record() *Session { return &Session{s.Session.Record()} }
+
+// Unrecorded returns a handle in the same scope whose ops are not recorded.
+func (s *Session) Unrecorded() *Session { return &Session{s.Session.Unrecorded()} }
+
+// Unscoped returns a handle that is in no scope. See [tensor.Session.Unscoped].
+func (s *Session) Unscoped() *Session { return &Session{s.Session.Unscoped()} }
+
 // WithContext returns a handle whose ops stop when ctx is done.
 func (s *Session) WithContext(ctx context.Context) *Session {
 	return &Session{s.Session.WithContext(ctx)}

@@ -22,10 +22,10 @@ func Example() {
 	files := beam.CreateList(s, matched)
 
 	sampled, _ := kilnbeam.ReadArrays(s, files, 0, o)
-	model := kilnbeam.FitUMAP(s, sampled, kilnbeam.Fit{Components: 8, Metric: "cosine"}, o)
+	model := kilnbeam.FitUMAP(s, sampled, kilnbeam.FitOptions{Components: 8, Metric: "cosine"}, o)
 	blocks, unread := kilnbeam.ReadArrays(s, files, 0, o)
 	positions, unplaced := kilnbeam.TransformUMAP(s, model, blocks, o)
-	indices, _, _ := kilnbeam.Neighbors(s, positions, kilnbeam.Graph{K: 10}, o)
+	indices, _, _ := kilnbeam.Neighbors(s, positions, kilnbeam.NeighborsOptions{K: 10}, o)
 
 	kilnbeam.WriteArrays(s, indices, "gs://bucket/graph", ".npy", o)
 	kilnbeam.WriteProblems(s, beam.Flatten(s, unread, unplaced), "gs://bucket/graph/errors.jsonl", o)

@@ -16,7 +16,7 @@ import (
 
 func TestASampleIsTheSameInAnyBlocks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		fit := Fit{SampleRows: rapid.IntRange(1, 200).Draw(t, "size"), Seed: rapid.Uint64().Draw(t, "seed")}
+		fit := FitOptions{SampleRows: rapid.IntRange(1, 200).Draw(t, "size"), Seed: rapid.Uint64().Draw(t, "seed")}
 		total := rapid.Int64Range(0, 1<<62).Draw(t, "total")
 		cut, whole := rapid.Int64Range(0, total).Draw(t, "cut"), fit.Sample(0, total, total)
 		if parts := append(fit.Sample(0, cut, total), fit.Sample(cut, total, total)...); !slices.Equal(parts, whole) {
@@ -31,7 +31,7 @@ func TestASampleIsTheSameInAnyBlocks(t *testing.T) {
 func TestEveryRowIsAboutAsLikelyInASample(t *testing.T) {
 	var drawn [12]int
 	for seed := range uint64(4000) {
-		for _, row := range (Fit{SampleRows: 3, Seed: seed}).Sample(0, 12, 12) {
+		for _, row := range (FitOptions{SampleRows: 3, Seed: seed}).Sample(0, 12, 12) {
 			drawn[row]++
 		}
 	}

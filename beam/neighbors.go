@@ -10,14 +10,17 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
 	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
 )
 
+var cross = private.Cross.(func(ctx context.Context, rows *knn.Matrix, split, k int, limits []float32, options ...knn.Option) (*knn.Neighbors, error))
+
 func init() { register(firstRow, withinFn{}, acrossFn{}, mergeFn{}) }
 
-// Graph is the settings of [Neighbors].
-type Graph struct {
+// NeighborsOptions is the settings of [Neighbors].
+type NeighborsOptions struct {
 	K      int    // the neighbours of each row, not counting itself
 	Metric string // as for [knn.ParseMetric], but not precomputed; by default Euclidean
 }
@@ -26,7 +29,7 @@ type Graph struct {
 const maxK = 1024
 
 // Check reports a setting that would fail the job.
-func (g Graph) Check() error {
+func (g NeighborsOptions) Check() error {
 	if g.K < 1 || g.K > maxK {
 		return fmt.Errorf("k: got %d, want 1 to %d: %w", g.K, maxK, tensor.ErrArgument)
 	}
@@ -43,7 +46,7 @@ func (g Graph) Check() error {
 //
 // Each block is searched by itself, and then each pair of blocks for what could
 // improve on that. So time, and the bytes shuffled, grow with the square of the rows.
-func Neighbors(s beam.Scope, blocks beam.PCollection, g Graph, o Options) (indices, distances, problems beam.PCollection) {
+func Neighbors(s beam.Scope, blocks beam.PCollection, g NeighborsOptions, o Options) (indices, distances, problems beam.PCollection) {
 	s = s.Scope("kiln.Neighbors")
 	firsts := beam.SideInput{Input: beam.ParDo(s, firstRow, blocks)}
 	sides, within, problems := beam.ParDo3(s, &withinFn{o, g}, gather(s, o, beam.ParDo(s, packBlock, blocks)), firsts)
@@ -94,7 +97,7 @@ func candidatesOf(found *knn.Neighbors, start, end int, other side, base int) ca
 }
 
 // options returns those of a search, in a scope that the caller closes.
-func (g Graph) options(ctx context.Context, o Options) (*tensor.Session, []knn.Option, error) {
+func (g NeighborsOptions) options(ctx context.Context, o Options) (*tensor.Session, []knn.Option, error) {
 	if err := g.Check(); err != nil {
 		return nil, nil, err
 	}
@@ -105,7 +108,7 @@ func (g Graph) options(ctx context.Context, o Options) (*tensor.Session, []knn.O
 
 type withinFn struct {
 	Options Options
-	Graph   Graph
+	Graph   NeighborsOptions
 }
 
 func (f *withinFn) ProcessElement(ctx context.Context, t task, firsts func(*int64) bool, pair, merge func(parcel), fail func(Problems)) error {
@@ -150,7 +153,7 @@ func (f *withinFn) ProcessElement(ctx context.Context, t task, firsts func(*int6
 
 type acrossFn struct {
 	Options Options
-	Graph   Graph
+	Graph   NeighborsOptions
 }
 
 func (f *acrossFn) ProcessElement(ctx context.Context, t task, merge func(parcel)) error {
@@ -168,7 +171,7 @@ func (f *acrossFn) ProcessElement(ctx context.Context, t task, merge func(parcel
 		return err
 	}
 	split := len(a.Kept)
-	found, err := knn.Cross(ctx, rows, split, f.Graph.K, slices.Concat(a.Limits, b.Limits), options...)
+	found, err := cross(ctx, rows, split, f.Graph.K, slices.Concat(a.Limits, b.Limits), options...)
 	if err != nil {
 		return err
 	}
@@ -179,7 +182,7 @@ func (f *acrossFn) ProcessElement(ctx context.Context, t task, merge func(parcel
 
 type mergeFn struct {
 	Options Options
-	Graph   Graph
+	Graph   NeighborsOptions
 }
 
 type neighbor struct {

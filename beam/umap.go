@@ -19,11 +19,11 @@ import (
 
 func init() { register(sampleFn{}, fitFn{}, transformFn{}) }
 
-// DefaultSampleRows is the size of a sample, unless a [Fit] gives another.
+// DefaultSampleRows is the size of a sample, unless a [FitOptions] gives another.
 const DefaultSampleRows = 100_000
 
-// Fit is the settings of [FitUMAP]. Zero values are the defaults of package umap.
-type Fit struct {
+// FitOptions is the settings of [FitUMAP]. Zero values are the defaults of package umap.
+type FitOptions struct {
 	SampleRows              int
 	Seed                    uint64 // of the sample and of the fit
 	Neighbors, Components   int
@@ -34,7 +34,7 @@ type Fit struct {
 }
 
 // Check reports a setting that would fail the job.
-func (f Fit) Check(ctx context.Context) error {
+func (f FitOptions) Check(ctx context.Context) error {
 	if f.SampleRows < 0 {
 		return fmt.Errorf("got a sample of %d rows, want 1 or more: %w", f.SampleRows, tensor.ErrArgument)
 	}
@@ -48,7 +48,7 @@ func (f Fit) Check(ctx context.Context) error {
 	return err
 }
 
-func (f Fit) run(ctx context.Context, s *tensor.Session, values []float32, columns int) (*umap.Model, error) {
+func (f FitOptions) run(ctx context.Context, s *tensor.Session, values []float32, columns int) (*umap.Model, error) {
 	metric, err := parseMetric(f.Metric)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (f Fit) run(ctx context.Context, s *tensor.Session, values []float32, colum
 // Sample returns, in ascending order, the rows from start up to end that the fit
 // draws from a total. The rows are cut into SampleRows runs of equal length, and
 // the seed picks one of each, so no worker needs to know of another's.
-func (f Fit) Sample(start, end, total int64) (rows []int64) {
+func (f FitOptions) Sample(start, end, total int64) (rows []int64) {
 	size := min(total, int64(orDefault(f.SampleRows, DefaultSampleRows)))
 	edge := func(run int64) int64 {
 		high, low := bits.Mul64(uint64(run), uint64(total))
@@ -95,15 +95,15 @@ func (f Fit) Sample(start, end, total int64) (rows []int64) {
 	return rows
 }
 
-// FitUMAP fits a model, on one worker, to the [Fit.Sample] of a collection of
+// FitUMAP fits a model, on one worker, to the [FitOptions.Sample] of a collection of
 // [Block], less the rows that are not finite. It returns a collection of one
 // []byte, the model's file, or of none if there are no rows.
-func FitUMAP(s beam.Scope, blocks beam.PCollection, fit Fit, o Options) beam.PCollection {
+func FitUMAP(s beam.Scope, blocks beam.PCollection, fit FitOptions, o Options) beam.PCollection {
 	s = s.Scope("kiln.FitUMAP")
 	return beam.ParDo(s, &fitFn{o, fit}, gather(s, o, beam.ParDo(s, &sampleFn{fit}, blocks)))
 }
 
-type sampleFn struct{ Fit Fit }
+type sampleFn struct{ Fit FitOptions }
 
 func (f *sampleFn) ProcessElement(b Block, emit func(parcel)) {
 	all, width := b.Data, b.Columns*int64(b.DType.Size())
@@ -119,7 +119,7 @@ func (f *sampleFn) ProcessElement(b Block, emit func(parcel)) {
 
 type fitFn struct {
 	Options Options
-	Fit     Fit
+	Fit     FitOptions
 }
 
 func (f *fitFn) ProcessElement(ctx context.Context, t task) ([]byte, error) {

@@ -47,7 +47,7 @@ type lattigoThread struct {
 // compareEvaluators lets lattigo, whose ops have one thread, run an evaluator on
 // each. kiln does as many ops one after another, each on all the threads.
 func compareEvaluators(ctx context.Context, b *bench, primes string, params ckks.Parameters) error {
-	secret, keys, err := ckks.GenerateKeys(params, 1)
+	secret, keys, err := ckks.GenerateKeys(context.Background(), params, 1)
 	if err != nil {
 		return err
 	}

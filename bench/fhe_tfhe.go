@@ -20,7 +20,7 @@ func newTFHE(s *tensor.Session, params tfhe.Parameters) (*tfhe.SecretKey, *tfhe.
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	key, err := secret.EvaluationKey()
+	key, err := secret.EvaluationKey(context.Background())
 	if err != nil {
 		return nil, nil, nil, err
 	}

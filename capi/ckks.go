@@ -6,15 +6,15 @@ import "C"
 import "github.com/kiln/kiln/fhe/ckks"
 
 func ckksOf(s *C.kiln_session, h *C.kiln_ckks_evaluator) *ckks.Evaluator {
-	return get[*ckks.Evaluator]("evaluator", h).On(sessionOf(s).Session)
+	return get[*ckks.Evaluator]("evaluator", h).In(sessionOf(s).Session)
 }
 
 //export go_ckks_generate
-func go_ckks_generate(preset *C.const_char, rotations *C.const_int64, n C.size_t, secretOut **C.kiln_ckks_secret, keysOut **C.kiln_ckks_keys) C.kiln_status {
+func go_ckks_generate(s *C.kiln_session, preset *C.const_char, rotations *C.const_int64, n C.size_t, secretOut **C.kiln_ckks_secret, keysOut **C.kiln_ckks_keys) C.kiln_status {
 	return guard(func() {
 		result("secret", secretOut)
 		result("keys", keysOut)
-		secret, keys, err := ckks.GenerateKeys(must(ckks.Preset(text("preset", preset)).Parameters()), ints("rotations", rotations, n)...)
+		secret, keys, err := ckks.GenerateKeys(sessionOf(s).ctx, must(ckks.Preset(text("preset", preset)).Parameters()), ints("rotations", rotations, n)...)
 		check(err)
 		put(secretOut, secret)
 		put(keysOut, keys)
@@ -96,7 +96,11 @@ func go_ckks_keys_encode(h *C.kiln_ckks_keys, out **C.kiln_buffer) C.kiln_status
 
 //export go_ckks_keys_decode
 func go_ckks_keys_decode(data C.kiln_bytes, out **C.kiln_ckks_keys) C.kiln_status {
-	return create(out, func() any { return must(ckks.ParseKeys(bytesOf("bytes", data))) })
+	return create(out, func() any {
+		keys := new(ckks.Keys)
+		check(keys.UnmarshalBinary(bytesOf("bytes", data)))
+		return keys
+	})
 }
 
 //export go_ckks_value_encode

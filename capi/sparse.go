@@ -21,12 +21,15 @@ func newSparse(root *tensor.Session, x *sparse.Tensor) sparseHandle {
 }
 
 //export go_sparse_create
-func go_sparse_create(sh *C.kiln_session, coords, features *C.kiln_tensor, out **C.kiln_sparse) C.kiln_status {
+func go_sparse_create(sh *C.kiln_session, coords, features *C.kiln_tensor, list *C.option, out **C.kiln_sparse) C.kiln_status {
 	return create(out, func() any {
-		s := sessionOf(sh)
+		s, o, chosen := sessionOf(sh), optionsOf(list), []sparse.Option(nil)
+		pass(o, &chosen, "batches", sparse.WithBatches)
+		takeTriple(o, "stride", func(t sparse.Triple) { chosen = append(chosen, sparse.WithStride(t)) })
+		o.done()
 		scope := s.Scope()
 		defer scope.Close()
-		return newSparse(s.root, sparse.New(scope, unborrowed(scope, "coords", coords), unborrowed(scope, "features", features)))
+		return newSparse(s.root, sparse.New(scope, unborrowed(scope, "coords", coords), unborrowed(scope, "features", features), chosen...))
 	})
 }
 

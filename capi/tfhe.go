@@ -48,12 +48,12 @@ func go_tfhe_generate(parameters *C.const_char, out **C.kiln_tfhe_key) C.kiln_st
 }
 
 //export go_tfhe_derive
-func go_tfhe_derive(h *C.kiln_tfhe_key, kind *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
+func go_tfhe_derive(s *C.kiln_session, h *C.kiln_tfhe_key, kind *C.const_char, out **C.kiln_tfhe_key) C.kiln_status {
 	return create(out, func() any {
 		if secret := secretOf(h); choose("kind", text("kind", kind), map[string]bool{"public": true, "evaluation": false}) {
-			return tfheKey{must(secret.PublicKey())}
+			return tfheKey{must(secret.PublicKey(sessionOf(s).ctx))}
 		}
-		return tfheKey{must(secretOf(h).EvaluationKey())}
+		return tfheKey{must(secretOf(h).EvaluationKey(sessionOf(s).ctx))}
 	})
 }
 
@@ -117,13 +117,13 @@ func go_tfhe_apply(s *C.kiln_session, h *C.kiln_tfhe_evaluator, name *C.const_ch
 		if n < 1 || n > 3 {
 			fail(C.KILN_ERR_ARGUMENT, "got %d operands, want 1 to 3", n)
 		}
-		e, op, values := get[*tfhe.Evaluator]("evaluator", h).On(sessionOf(s).Session), text("op", name), []storable(nil)
+		e, op, values := get[*tfhe.Evaluator]("evaluator", h).In(sessionOf(s).Session), text("op", name), []storable(nil)
 		for _, operand := range borrow[uintptr]("operands", operands, n) {
 			values = append(values, get[tfheValue]("an operand", operand).storable)
 		}
 		if _, integers := values[0].(*tfhe.Uint); integers {
 			return tfheValue{apply(op, values, nil, map[string]func(x, y *tfhe.Uint) (*tfhe.Uint, error){
-				"add": e.Add, "sub": e.Sub, "mul": e.Mul, "lt": e.Less, "eq": e.Equal, "min": e.Min, "max": e.Max, "and": e.And, "or": e.Or, "xor": e.Xor,
+				"add": e.Add, "sub": e.Sub, "mul": e.Mul, "lt": e.Less, "eq": e.Equal, "min": e.Min, "max": e.Max, "and": e.BitAnd, "or": e.BitOr, "xor": e.BitXor,
 			}, e.Select)}
 		}
 		return tfheValue{apply(op, values, map[string]func(*tfhe.Bits) (*tfhe.Bits, error){"not": e.NOT}, map[string]func(x, y *tfhe.Bits) (*tfhe.Bits, error){

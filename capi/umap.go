@@ -40,6 +40,9 @@ func fitOptions(s *session, rows *knn.Matrix, list *C.option, extras *C.const_ex
 	if extras == nil {
 		return chosen
 	}
+	if size := extras.size; size != 0 && size != C.sizeof_kiln_umap_extras {
+		fail(C.KILN_ERR_ARGUMENT, "extras: got the size %d, want %d: its header is not this library's", size, C.sizeof_kiln_umap_extras)
+	}
 	x := *extras
 	if x.label_count > 0 {
 		chosen = append(chosen, umap.WithLabels(borrow[int32]("labels", x.labels, x.label_count)))
@@ -85,10 +88,13 @@ func go_umap_embedding(h *C.kiln_umap, positions *C.float, capacity C.size_t) C.
 }
 
 //export go_umap_transform
-func go_umap_transform(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, positions *C.float, capacity C.size_t) C.kiln_status {
+func go_umap_transform(sh *C.kiln_session, h *C.kiln_umap, rh *C.kiln_matrix, list *C.option, positions *C.float, capacity C.size_t) C.kiln_status {
 	return guard(func() {
 		s, m, rows := sessionOf(sh), get[*umap.Model]("model", h), get[*knn.Matrix]("rows", rh)
-		copy(output[float32]("positions", positions, capacity, rows.Rows()*m.Components()), must(m.Transform(s.ctx, rows, umap.WithSession(s.root))))
+		o := optionsOf(list)
+		search := umap.WithSearch(methodOf(o)...)
+		o.done()
+		copy(output[float32]("positions", positions, capacity, rows.Rows()*m.Components()), must(m.Transform(s.ctx, rows, umap.WithSession(s.root), search)))
 	})
 }
 

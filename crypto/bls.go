@@ -9,6 +9,7 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -113,7 +114,7 @@ func (c *Crypto) verifySets(sets []BLSSet) error {
 		causes := make([]error, len(sets))
 		for i, set := range sets {
 			if causes[i] = checkKeys(set.Keys); causes[i] == nil && sums[i].IsInfinity() {
-				causes[i] = about("their sum", ErrInfinity)
+				causes[i] = fault.About("their sum", ErrInfinity)
 			}
 		}
 		return sums, causes, err
@@ -133,7 +134,7 @@ func checkKeys(keys []BLSPublicKey) error {
 		return errNoKeys
 	}
 	if i := slices.Index(keys, BLSPublicKey{}); i >= 0 {
-		return about(fmt.Sprint("key ", i), ErrInfinity)
+		return fault.About(fmt.Sprint("key ", i), ErrInfinity)
 	}
 	return nil
 }
@@ -148,7 +149,7 @@ func (c *Crypto) BLSAggregateVerify(signature []byte, messages [][]byte, keys []
 	}
 	points, causes, err := decodeFinite(c, curve.BLSG2, [][]byte{signature})
 	if err != nil || causes[0] != nil {
-		return cmp.Or(err, about("signature", errors.Join(causes...)))
+		return cmp.Or(err, fault.About("signature", errors.Join(causes...)))
 	}
 	hashes, err := hashToCurve(c, curve.BLSG2, messages, []byte(blsSignatureTag), true)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu/field"
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/internal/fault"
 )
 
 // blsBatch is the well-formed entries of a batch, in order of their messages.
@@ -47,7 +48,7 @@ func (c *Crypto) verifyBatch(signatures, messages [][]byte, tag string, keysOf f
 		return err
 	}
 	for i := range causes {
-		if causes[i] = cmp.Or(about("public key", keyCauses[i]), about("signature", causes[i])); causes[i] == nil {
+		if causes[i] = cmp.Or(fault.About("public key", keyCauses[i]), fault.About("signature", causes[i])); causes[i] == nil {
 			b.index = append(b.index, i)
 		}
 	}

@@ -95,7 +95,7 @@ func BLSGenerateKey(seed []byte) (_ *BLSSecretKey, err error) {
 func BLSParseSecretKey(data []byte) (*BLSSecretKey, error) {
 	scalar := new(fr.Element)
 	if scalar.SetBytesCanonical(data) != nil || scalar.IsZero() {
-		return nil, fmt.Errorf("kiln: BLSParseSecretKey: want 32 bytes of a number from 1 to r-1: %w", ErrEncoding)
+		return nil, fmt.Errorf("kiln: crypto.BLSParseSecretKey: want 32 bytes of a number from 1 to r-1: %w", ErrEncoding)
 	}
 	return &BLSSecretKey{scalar}, nil
 }

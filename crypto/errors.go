@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -94,25 +95,8 @@ func causesOf(verdicts []curve.Verdict) []error {
 	return causes
 }
 
-// named is an error and the method or argument that it came from.
-type named struct {
-	name string
-	err  error
-}
-
-func (e named) Error() string { return e.name + ": " + strings.TrimPrefix(e.err.Error(), "kiln: ") }
-func (e named) Unwrap() error { return e.err }
-
-// about names the argument that an error, which may be nil, concerns.
-func about(argument string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return named{argument, err}
-}
-
 // wrap names the method that returns *err.
-func wrap(err *error, method string) { *err = about("kiln: "+method, *err) }
+func wrap(err *error, method string) { *err = fault.In("crypto."+method, *err) }
 
 // sameLength returns an error unless a list has as many entries as another.
 func sameLength(name string, got int, other string, want int) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu/field"
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -74,10 +75,10 @@ func decodeScalar(name string, data goethkzg.Scalar) (fr.Element, error) {
 // decodeBlob returns a blob's polynomial, as its values in bit-reversed order.
 func decodeBlob(blob *goethkzg.Blob) ([]fr.Element, error) {
 	if blob == nil {
-		return nil, about("blob", errNil)
+		return nil, fault.About("blob", errNil)
 	}
 	values := make([]fr.Element, blobScalars)
-	return values, about("blob", decodeScalars(values, blob[:]))
+	return values, fault.About("blob", decodeScalars(values, blob[:]))
 }
 
 // decodeClaims returns the points of some commitments and then of some proofs.
@@ -101,8 +102,8 @@ func (c *Crypto) decodeClaims(commitments []goethkzg.KZGCommitment, places []int
 		if places != nil {
 			place = places[i]
 		}
-		if causes[i] = about("commitment", all[place]); causes[i] == nil && i < len(proofs) {
-			causes[i] = about("proof", all[len(commitments)+i])
+		if causes[i] = fault.About("commitment", all[place]); causes[i] == nil && i < len(proofs) {
+			causes[i] = fault.About("proof", all[len(commitments)+i])
 		}
 	}
 	return points, batchError(causes)

@@ -10,6 +10,7 @@ import (
 	goethkzg "github.com/crate-crypto/go-eth-kzg"
 
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -106,9 +107,9 @@ func decodeCell(to []fr.Element, index uint64, cell *goethkzg.Cell) error {
 	case index >= cellCount:
 		return fmt.Errorf("cell index: got %d, want less than %d: %w", index, cellCount, tensor.ErrArgument)
 	case cell == nil:
-		return about("cell", errNil)
+		return fault.About("cell", errNil)
 	}
-	return about("cell", decodeScalars(to[:cellScalars], cell[:]))
+	return fault.About("cell", decodeScalars(to[:cellScalars], cell[:]))
 }
 
 // recoverPolynomial returns the coefficients of the polynomial p that has these cells.

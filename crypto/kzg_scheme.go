@@ -11,6 +11,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu/field"
 	"github.com/kiln/kiln/internal/curve"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -59,7 +60,7 @@ func newKZGScheme[P, Q comparable, S any, PS field.Element[S], PP interface {
 	if err := group.c.usable(); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(about("g1", checkSetup(group, g1)), about("g2", checkSetup(twist, g2[:]))); err != nil {
+	if err := cmp.Or(fault.About("g1", checkSetup(group, g1)), fault.About("g2", checkSetup(twist, g2[:]))); err != nil {
 		return nil, err
 	}
 	powers, err := group.Prepare(g1)
@@ -136,7 +137,7 @@ func (k *KZGScheme[P, S]) Verify(commitment P, point, value S, proof P) (err err
 		return err
 	}
 	causes := causesOf(verdicts)
-	if err := cmp.Or(about("commitment", causes[0]), about("proof", causes[1])); err != nil {
+	if err := cmp.Or(fault.About("commitment", causes[0]), fault.About("proof", causes[1])); err != nil {
 		return err
 	}
 	return k.verify(commitment, proof, point, value)

@@ -33,5 +33,5 @@ func (f *FHE) TFHE(key *tfhe.EvaluationKey) (*tfhe.Evaluator, error) {
 // bootstraps with e's key. There is one table for all, or one for each. See
 // [tfhe.Evaluator.Bootstrap].
 func (f *FHE) TFHEBootstrap(e *tfhe.Evaluator, x *tfhe.Digits, tables ...tfhe.Table) (*tfhe.Digits, error) {
-	return e.On(f.s).Bootstrap(x, tables...)
+	return e.In(f.s).Bootstrap(x, tables...)
 }

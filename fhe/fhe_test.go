@@ -1,6 +1,7 @@
 package fhe_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -15,7 +16,7 @@ func TestTFHEBootstrap(t *testing.T) {
 	}
 	f, secret := (&kiln.Session{Session: optest.Session(t)}).FHE(), must(tfhe.GenerateKey(tfhe.Integers))
 	x, onesCount := must(secret.EncryptDigits(15, 0, 7, 15)), tfhe.Table{0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4}
-	y := must(f.TFHEBootstrap(must(f.TFHE(must(secret.EvaluationKey()))), x, onesCount))
+	y := must(f.TFHEBootstrap(must(f.TFHE(must(secret.EvaluationKey(context.Background())))), x, onesCount))
 	if got := must(secret.DecryptDigits(y)); !slices.Equal(got, []uint8{0, 3, 4}) {
 		t.Errorf("got %v, want [0 3 4]", got)
 	}

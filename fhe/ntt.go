@@ -20,15 +20,15 @@ var (
 // Those of at most 50 bits are the fastest on a CPU with IFMA.
 func Primes(n, bits, count int) ([]uint64, error) {
 	if err := rns.CheckSize(n); err != nil {
-		return nil, fmt.Errorf("kiln: Primes: %w", err)
+		return nil, fmt.Errorf("kiln: fhe.Primes: %w", err)
 	}
 	if bits < 1 || bits > ntt.MaxBits || count < 0 || count > rns.MaxLimbs {
-		return nil, fmt.Errorf("kiln: Primes: got %d primes of %d bits, want at most %d of 1 to %d: %w", count, bits, rns.MaxLimbs, ntt.MaxBits, tensor.ErrArgument)
+		return nil, fmt.Errorf("kiln: fhe.Primes: got %d primes of %d bits, want at most %d of 1 to %d: %w", count, bits, rns.MaxLimbs, ntt.MaxBits, tensor.ErrArgument)
 	}
 	primes, p := make([]uint64, count), uint64(1)<<bits
 	for i := range primes {
 		if p = ntt.PrimeBelow(p, n); p < 1<<(bits-1) {
-			return nil, fmt.Errorf("kiln: Primes: only %d primes of %d bits are 1 modulo %d: %w", i, bits, 2*n, ErrModulus)
+			return nil, fmt.Errorf("kiln: fhe.Primes: only %d primes of %d bits are 1 modulo %d: %w", i, bits, 2*n, ErrModulus)
 		}
 		primes[i] = p
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -50,6 +49,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	given := func(indices []int32, distances ...float32) error {
 		return errorOf(knn.IndexFromNeighbors(rows, &knn.Neighbors{K: len(indices) / 3, Indices: indices, Distances: distances}))
 	}
+	later := bytes.Replace(must(index.MarshalBinary()), []byte(`"version":1`), []byte(`"version":2`), 1)
 	closed := must(tensor.NewSession())
 	if err := closed.Close(); err != nil {
 		t.Fatal(err)
@@ -60,6 +60,8 @@ func TestBadInputIsNamed(t *testing.T) {
 	}{
 		{errorOf(knn.Dense([]float32{0, 0, 0, nan, inf, 0}, 2)), knn.ErrNotFinite, "row 1, column 1 is NaN"},
 		{errorOf(knn.Dense([]float32{0, 0, 0}, 2)), tensor.ErrShape, "3 values"},
+		{errorOf(new(knn.Index).MarshalBinary()), tensor.ErrArgument, "empty"},
+		{index.UnmarshalBinary(later), tensor.ErrArgument, "zero Index"},
 		{errorOf(knn.Dense(nil, 0)), tensor.ErrShape, "one column"},
 		{errorOf(knn.CSR([]int{0, 0, 1}, []int32{7}, []float32{inf}, 9)), knn.ErrNotFinite, "row 1, column 7 is -Inf"},
 		{errorOf(knn.CSR([]int{0, 2}, []int32{3, 3}, []float32{1, 1}, 9)), tensor.ErrArgument, "column 3 after column 3"},
@@ -85,8 +87,8 @@ func TestBadInputIsNamed(t *testing.T) {
 		{given([]int32{1, 1, 0, 2, 0, 1}, 1, 1, 1, 1, 1, 1), tensor.ErrArgument, "twice"},
 		{given([]int32{1, 0, 1}, 1, nan, 1), tensor.ErrArgument, "NaN"},
 		{given([]int32{1, 0, 1}, 1), tensor.ErrShape, "1 distances"},
-		{errorOf(knn.ReadIndex(strings.NewReader("1,2,3\n4,5,6\n"))), knn.ErrFormat, "not a safetensors file"},
-		{errorOf(knn.IndexFromArrays(map[string]tensor.Array{"header": tensor.ArrayOf([]byte(`{"version":2}`), 13)})), knn.ErrFormat, "version 2"},
+		{errorOf(unmarshal([]byte("1,2,3\n4,5,6\n"))), knn.ErrFormat, "not a safetensors file"},
+		{errorOf(unmarshal(later)), knn.ErrFormat, "version 2"},
 	} {
 		if !errors.Is(c.err, c.cause) || !strings.Contains(c.err.Error(), c.text) {
 			t.Errorf("got %v, want %q and %q", c.err, c.cause, c.text)
@@ -110,7 +112,7 @@ func TestSelectCopiesRows(t *testing.T) {
 	rows := table{{1, 0, 2}, {0, 0, 0}, {0, 3, 0}}
 	for name, layout := range layouts {
 		m := layout(rows).Select([]int32{2, 1, 2})
-		if m.Rows() != 3 || m.Sparse() != (name == "sparse") || !slices.Equal(m.Row(1, nil), rows[1]) || !slices.Equal(m.Row(2, []float32{9, 9, 9}), rows[2]) {
+		if m.Rows() != 3 || m.IsSparse() != (name == "sparse") || !slices.Equal(m.Row(1, nil), rows[1]) || !slices.Equal(m.Row(2, []float32{9, 9, 9}), rows[2]) {
 			t.Errorf("%s: got %d rows, with %v and %v", name, m.Rows(), m.Row(1, nil), m.Row(2, nil))
 		}
 	}
@@ -160,12 +162,11 @@ func TestAStoredIndexAnswersAlike(t *testing.T) {
 	rows, queries := manifold(1, size(100, 1000), 24).suited(knn.Cosine), manifold(2, 20, 24).dense()
 	for name, layout := range layouts {
 		x := must(knn.NewIndex(t.Context(), layout(rows), 4, knn.Approximate(), knn.WithMetric(knn.Cosine), knn.WithSeed(1<<63+1), knn.WithEffort(0.25)))
-		var file bytes.Buffer
 		path := filepath.Join(t.TempDir(), "index")
-		if n, err := x.WriteTo(&file); errors.Join(err, x.Save(path)) != nil || n != int64(file.Len()) {
-			t.Fatalf("wrote %d of %d bytes: %v", n, file.Len(), err)
+		if err := x.Save(path); err != nil {
+			t.Fatal(err)
 		}
-		for _, back := range []*knn.Index{must(knn.ReadIndex(&file)), must(knn.LoadIndex(path)), must(knn.IndexFromArrays(maps.Clone(x.Arrays())))} {
+		for _, back := range []*knn.Index{must(unmarshal(must(x.MarshalBinary()))), must(knn.LoadIndex(path))} {
 			wantSame(t, name, back.Neighbors(), x.Neighbors())
 			wantSame(t, name, must(back.Query(t.Context(), queries, 5)), must(x.Query(t.Context(), queries, 5)))
 		}
@@ -176,8 +177,8 @@ const fixture = "testdata/index_v1.safetensors"
 
 func TestVersion1Opens(t *testing.T) {
 	x := must(knn.LoadIndex(fixture))
-	if x.Metric() != knn.Manhattan || x.IsExact() || !x.Rows().Sparse() {
-		t.Errorf("got %v, exact %v, sparse %v", x.Metric(), x.IsExact(), x.Rows().Sparse())
+	if x.Metric() != knn.Manhattan || x.IsExact() || !x.Rows().IsSparse() {
+		t.Errorf("got %v, exact %v, sparse %v", x.Metric(), x.IsExact(), x.Rows().IsSparse())
 	}
 	wantSame(t, "graph", x.Neighbors(), &knn.Neighbors{K: 1, Indices: []int32{1, 0, 0}, Distances: []float32{3, 3, 8}})
 	wantSame(t, "query", must(x.Query(t.Context(), table{{0, 0, 5}}.dense(), 2)), &knn.Neighbors{K: 2, Indices: []int32{2, 0}, Distances: []float32{2, 6}})
@@ -188,7 +189,7 @@ func FuzzReadIndex(f *testing.F) {
 	f.Add(file)
 	f.Add(file[:len(file)-5])
 	f.Fuzz(func(t *testing.T, file []byte) {
-		x, err := knn.ReadIndex(bytes.NewReader(file))
+		x, err := unmarshal(file)
 		if err != nil {
 			if !errors.Is(err, knn.ErrFormat) {
 				t.Errorf("got %v, want ErrFormat", err)
@@ -199,4 +200,9 @@ func FuzzReadIndex(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func unmarshal(data []byte) (*knn.Index, error) {
+	x := new(knn.Index)
+	return x, x.UnmarshalBinary(data)
 }

@@ -7,21 +7,19 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/nearest"
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/tensor"
 )
 
-// Cross is the step between two shards of an exact graph. The rows before split
+func init() { private.Cross = cross }
+
+// cross is the step between two shards of an exact graph. The rows before split
 // are one shard, and the rest are the other. Each row gets its k nearest in the
 // other shard that are no further than limits[row], which is best its k-th
 // distance so far. What a list lacks has the index -1 and the distance +Inf.
 //
 // On the CPU it screens each pair once, where a [Search] each way would do so twice.
-func Cross(ctx context.Context, rows *Matrix, split, k int, limits []float32, options ...Option) (*Neighbors, error) {
-	found, err := cross(ctx, rows, split, k, limits, options)
-	return found, named("Cross", err)
-}
-
-func cross(ctx context.Context, rows *Matrix, split, k int, limits []float32, options []Option) (*Neighbors, error) {
+func cross(ctx context.Context, rows *Matrix, split, k int, limits []float32, options ...Option) (*Neighbors, error) {
 	c, err := configure(options)
 	switch {
 	case err != nil:
@@ -37,7 +35,7 @@ func cross(ctx context.Context, rows *Matrix, split, k int, limits []float32, op
 		return nil, err
 	}
 	found, err := c.run(ctx, func(s *tensor.Session, j *nearest.Job) (nearest.Result, error) {
-		if s.Backend() != tensor.CPU && !rows.Sparse() {
+		if s.Backend() != tensor.CPU && !rows.IsSparse() {
 			return crossOnDevice(s, j, c.metric, &rows.rows, split, k)
 		}
 		return nearest.Cross(j, c.metric.metric, &rows.rows, split, k, limits)

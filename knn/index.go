@@ -38,13 +38,14 @@ func newIndex(ctx context.Context, rows *Matrix, k int, options []Option) (*Inde
 	if err != nil {
 		return nil, err
 	}
-	return assemble(c, rows, found), nil
+	return new(Index).assemble(c, rows, found), nil
 }
 
-func assemble(c config, rows *Matrix, neighbors *Neighbors) *Index {
+func (x *Index) assemble(c config, rows *Matrix, neighbors *Neighbors) *Index {
 	c.progress = nil
-	return &Index{config: c, rows: rows, neighbors: neighbors,
+	*x = Index{config: c, rows: rows, neighbors: neighbors,
 		searcher: nearest.Searcher{Metric: c.metric.metric, Rows: &rows.rows, Graph: nearest.Result(*neighbors)}}
+	return x
 }
 
 // IndexFromNeighbors returns an index with a graph that is already known, and
@@ -69,7 +70,7 @@ func indexFromNeighbors(rows *Matrix, neighbors *Neighbors, options []Option) (*
 	if err := neighbors.check(rows.Rows()); err != nil {
 		return nil, err
 	}
-	return assemble(c.settled(rows), rows, neighbors), nil
+	return new(Index).assemble(c.settled(rows), rows, neighbors), nil
 }
 
 func (g *Neighbors) check(n int) error {

@@ -104,8 +104,8 @@ func (m *Matrix) Rows() int { return m.rows.N }
 // Columns returns the number of columns.
 func (m *Matrix) Columns() int { return m.rows.Columns }
 
-// Sparse reports whether the matrix is stored as CSR.
-func (m *Matrix) Sparse() bool { return m.rows.Sparse() }
+// IsSparse reports whether the matrix is stored as CSR.
+func (m *Matrix) IsSparse() bool { return m.rows.Sparse() }
 
 // Row returns every column of row i. For a dense matrix that is a view, which
 // must not be changed. A sparse row is written to dst, if that has the capacity.
@@ -125,12 +125,12 @@ func (m *Matrix) Select(rows []int32) *Matrix {
 		total += len(values)
 	}
 	out := nearest.Rows{N: len(rows), Columns: m.Columns(), Values: make([]float32, 0, total)}
-	if m.Sparse() {
+	if m.IsSparse() {
 		out.Offsets, out.Indices = make([]int, 1, len(rows)+1), make([]int32, 0, total)
 	}
 	for _, i := range rows {
 		indices, values := m.Entries(int(i))
-		if out.Values = append(out.Values, values...); m.Sparse() {
+		if out.Values = append(out.Values, values...); m.IsSparse() {
 			out.Offsets, out.Indices = append(out.Offsets, len(out.Values)), append(out.Indices, indices...)
 		}
 	}

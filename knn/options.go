@@ -31,7 +31,8 @@ type config struct {
 }
 
 // WithSession sets the session whose device and threads do the work. The
-// default, also for nil, is [tensor.DefaultSession].
+// default, also for nil, is [tensor.DefaultSession]. To stop the work, use the
+// call's context, not one of the session's.
 func WithSession(s *tensor.Session) Option { return func(c *config) { c.session = s } }
 
 // WithMetric sets the metric. The default is [Euclidean].

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"sync"
 
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/internal/nearest"
 	"github.com/kiln/kiln/tensor"
@@ -61,7 +61,7 @@ func (c config) graph(ctx context.Context, rows *Matrix, k int) (*Neighbors, err
 // exact searches for the queries, or if they are nil for the rows themselves.
 func (c config) exact(ctx context.Context, rows *Matrix, queries *nearest.Rows, k int) (*Neighbors, error) {
 	return c.run(ctx, func(s *tensor.Session, j *nearest.Job) (nearest.Result, error) {
-		if s.Backend() != tensor.CPU && !rows.Sparse() && c.metric != Precomputed {
+		if s.Backend() != tensor.CPU && !rows.IsSparse() && c.metric != Precomputed {
 			return exactOnDevice(s, j, c.metric, &rows.rows, queries, k)
 		}
 		return nearest.Exact(j, c.metric.metric, &rows.rows, queries, k)
@@ -108,7 +108,7 @@ func exactOnDevice(s *tensor.Session, j *nearest.Job, m Metric, rows, queries *n
 // settled returns the settings with the method chosen for some rows.
 func (c config) settled(rows *Matrix) config {
 	limit := 16384
-	if kind := c.metric.metric.Kind; rows.Sparse() || kind == nearest.Minkowski || kind == nearest.Jaccard {
+	if kind := c.metric.metric.Kind; rows.IsSparse() || kind == nearest.Minkowski || kind == nearest.Jaccard {
 		limit = 4096
 	}
 	switch {
@@ -188,16 +188,4 @@ func checkDistances(m *Matrix, n, k int, self bool) error {
 	return nil
 }
 
-// named puts a function's name before its error, if there is one.
-func named(function string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("kiln: knn.%s: %w", function, innerError{err})
-}
-
-// innerError drops the "kiln: " of an error that goes inside another.
-type innerError struct{ error }
-
-func (e innerError) Error() string { return strings.TrimPrefix(e.error.Error(), "kiln: ") }
-func (e innerError) Unwrap() error { return e.error }
+func named(function string, err error) error { return fault.In("knn."+function, err) }

@@ -1,13 +1,17 @@
 package knn
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/kiln/kiln/formats/safetensors"
+	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -24,9 +28,11 @@ type header struct {
 	Effort  float64 `json:"effort"`
 }
 
-// Arrays returns the whole index, rows included, as named arrays for a file that
+func init() { private.IndexArrays, private.IndexFromArrays = (*Index).arrays, indexFromArrays }
+
+// arrays returns the whole index, rows included, as named arrays for a file that
 // holds other things too. They share the index's memory, and must not be changed.
-func (x *Index) Arrays() map[string]tensor.Array {
+func (x *Index) arrays() map[string]tensor.Array {
 	r, g, c := &x.rows.rows, x.neighbors, x.config
 	text, _ := json.Marshal(header{formatVersion, c.metric.String(), r.Columns, r.Sparse(), x.IsExact(), c.seed, c.effort}) // the effort is finite
 	arrays := map[string]tensor.Array{
@@ -48,13 +54,8 @@ func (x *Index) Arrays() map[string]tensor.Array {
 	return arrays
 }
 
-// IndexFromArrays is the reverse of [Index.Arrays]. It checks the arrays, shares
+// indexFromArrays is the reverse of arrays. It checks the arrays, shares
 // their memory, and ignores any with other names.
-func IndexFromArrays(arrays map[string]tensor.Array) (*Index, error) {
-	x, err := indexFromArrays(arrays)
-	return x, named("IndexFromArrays", err)
-}
-
 func indexFromArrays(arrays map[string]tensor.Array) (x *Index, err error) {
 	defer func() {
 		if err != nil {
@@ -69,7 +70,7 @@ func indexFromArrays(arrays map[string]tensor.Array) (x *Index, err error) {
 		return nil, err
 	}
 	if h.Version != formatVersion {
-		return nil, fmt.Errorf("got version %d, want %d", h.Version, formatVersion)
+		return nil, fmt.Errorf("got version %d, and this kiln reads version %d", h.Version, formatVersion)
 	}
 	metric, err := parseMetric(h.Metric)
 	g := &Neighbors{
@@ -125,41 +126,13 @@ func stored[T tensor.Element](arrays map[string]tensor.Array, name string, dtype
 	return tensor.Elements[T](a)
 }
 
-// WriteTo writes [Index.Arrays] in the safetensors format.
-func (x *Index) WriteTo(w io.Writer) (int64, error) {
-	counted := &countingWriter{w: w}
-	err := safetensors.Write(counted, x.Arrays(), nil)
-	return counted.n, named("Index.WriteTo", err)
-}
-
-type countingWriter struct {
-	w io.Writer
-	n int64
-}
-
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.w.Write(p)
-	c.n += int64(n)
-	return n, err
-}
-
-// Save is [Index.WriteTo] to a file, which appears whole or not at all.
+// Save writes the index, with its rows, as a safetensors file, which appears whole or not at all.
 func (x *Index) Save(path string) error {
-	return named("Index.Save", safetensors.WriteFile(path, x.Arrays(), nil))
+	return named("Index.Save", atomicfile.Write(path, x.write))
 }
 
-// ReadIndex reads what [Index.WriteTo] wrote, up to the end of r. The index answers
-// queries as the written one did, on the default session unless they name another.
-func ReadIndex(r io.Reader) (*Index, error) {
-	data, err := io.ReadAll(r)
-	if err != nil {
-		return nil, named("ReadIndex", err)
-	}
-	x, err := decodeIndex(data)
-	return x, named("ReadIndex", err)
-}
-
-// LoadIndex is [ReadIndex] from a file.
+// LoadIndex reads a file that [Index.Save] wrote. The index answers queries as the
+// saved one did, on the default session unless they name another.
 func LoadIndex(path string) (*Index, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -167,6 +140,32 @@ func LoadIndex(path string) (*Index, error) {
 	}
 	x, err := decodeIndex(data)
 	return x, named("LoadIndex: "+path, err)
+}
+
+// MarshalBinary returns the bytes that [Index.Save] writes.
+func (x *Index) MarshalBinary() ([]byte, error) {
+	var data bytes.Buffer
+	err := x.write(&data)
+	return data.Bytes(), named("Index.MarshalBinary", err)
+}
+
+// UnmarshalBinary is [LoadIndex] from bytes, into a zero Index.
+func (x *Index) UnmarshalBinary(data []byte) error {
+	if x == nil || x.rows != nil {
+		return named("Index.UnmarshalBinary", fmt.Errorf("want a zero Index to fill: %w", tensor.ErrArgument))
+	}
+	read, err := decodeIndex(slices.Clone(data))
+	if err == nil {
+		x.assemble(read.config, read.rows, read.neighbors)
+	}
+	return named("Index.UnmarshalBinary", err)
+}
+
+func (x *Index) write(w io.Writer) error {
+	if x == nil || x.rows == nil {
+		return fmt.Errorf("the index is empty: %w", tensor.ErrArgument)
+	}
+	return safetensors.Write(w, x.arrays(), nil)
 }
 
 func decodeIndex(data []byte) (*Index, error) {

@@ -23,9 +23,9 @@ func (m *ML) NewKVCache(dtype tensor.DType, batch, heads, capacity, dim int) *KV
 	shape := []int{batch, heads, capacity, dim}
 	switch {
 	case !dtype.IsFloat() || dtype == tensor.Float64:
-		err = fmt.Errorf("kiln: NewKVCache: got %v, want one of %v: %w", dtype, attentionTypes, tensor.ErrDType)
+		err = fmt.Errorf("kiln: ml.NewKVCache: got %v, want one of %v: %w", dtype, attentionTypes, tensor.ErrDType)
 	case min(batch, capacity) < 0 || min(heads, dim) < 1:
-		err = fmt.Errorf("kiln: NewKVCache: got shape %v, want no negative length, and heads and dim of at least 1: %w", shape, tensor.ErrShape)
+		err = fmt.Errorf("kiln: ml.NewKVCache: got shape %v, want no negative length, and heads and dim of at least 1: %w", shape, tensor.ErrShape)
 	default:
 		c := &KVCache{keys: m.s.Zeros(shape, dtype), values: m.s.Zeros(shape, dtype)}
 		if err = c.Err(); err == nil {
@@ -66,7 +66,7 @@ func (c *KVCache) Truncate(n int) error {
 		return err
 	}
 	if n < 0 || n > c.length {
-		return fmt.Errorf("kiln: KVCache.Truncate: got %d, want 0 to the %d tokens that it holds: %w", n, c.length, tensor.ErrArgument)
+		return fmt.Errorf("kiln: ml.KVCache.Truncate: got %d, want 0 to the %d tokens that it holds: %w", n, c.length, tensor.ErrArgument)
 	}
 	c.length = n
 	return nil

@@ -15,7 +15,7 @@ func TestMatMulInt8Wraps(t *testing.T) {
 	const k = 1<<17 + 1 // products of 2^14 each, which pass 2^31 with the last but one
 	optest.EachTier(t, func(t *testing.T, s *tensor.Session) {
 		x := tensor.FromSlice(s, slices.Repeat([]int8{-128}, k), 1, k)
-		got := optest.Values[int32](t, ml.New(s).MatMulInt8(x, x, ml.MatMulInt8Options{TransposeB: true}))
+		got := optest.Values[int32](t, ml.New(s).MatMulInt8With(x, x, ml.MatMulInt8Options{TransposeB: true}))
 		if want := []int32{-1<<31 + 1<<14}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}

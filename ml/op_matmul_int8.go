@@ -20,24 +20,25 @@ import (
 // as zero, unless GODEBUG has cpu.avx512bf16=off.
 func (m *ML) MatMul(a, b *tensor.Tensor) *tensor.Tensor { return m.s.MatMul(a, b) }
 
-// MatMulInt8Options says how the operands of [ML.MatMulInt8] are stored.
+// MatMulInt8Options says how the operands of [ML.MatMulInt8With] are stored.
 type MatMulInt8Options struct {
 	TransposeB bool // b is [..., n, k]
 }
 
-// MatMulInt8 returns the int32 product of two int8 tensors. It takes one set of
-// options at most.
+// MatMulInt8 returns the int32 product of two int8 tensors.
 //
 // Shapes: a is [..., m, k], b is [..., k, n] and the result is [..., m, n], all zeros
 // if k is 0. The leading axes broadcast as in NumPy.
 //
 // Sums are exact modulo 2^32, and cannot wrap while k is below 131,072. They have
 // the same bits on every back end.
-func (m *ML) MatMulInt8(a, b *tensor.Tensor, options ...MatMulInt8Options) *tensor.Tensor {
-	if len(options) > 1 {
-		return tensor.Failed(fmt.Errorf("kiln: MatMulInt8: got %d sets of options, want one at most: %w", len(options), tensor.ErrArgument))
-	}
-	return m.s.Apply(matmulInt8Op, tensor.Attrs{"transpose_b": len(options) == 1 && options[0].TransposeB}, a, b)
+func (m *ML) MatMulInt8(a, b *tensor.Tensor) *tensor.Tensor {
+	return m.MatMulInt8With(a, b, MatMulInt8Options{})
+}
+
+// MatMulInt8With is [ML.MatMulInt8] on a b that may be stored transposed.
+func (m *ML) MatMulInt8With(a, b *tensor.Tensor, o MatMulInt8Options) *tensor.Tensor {
+	return m.s.Apply(matmulInt8Op, tensor.Attrs{"transpose_b": o.TransposeB}, a, b)
 }
 
 var matmulInt8Op = tensor.MustRegister(&tensor.Op{

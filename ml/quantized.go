@@ -70,7 +70,7 @@ func (m *ML) Quantize(w *tensor.Tensor, f Format) *Quantized {
 func QuantizedFromBlocks(blocks *tensor.Tensor, f Format) *Quantized {
 	if blocks.Err() == nil {
 		if _, _, err := rowsOf(f, tensor.Spec{DType: blocks.DType(), Shape: blocks.Shape()}); err != nil {
-			blocks = tensor.Failed(fmt.Errorf("kiln: QuantizedFromBlocks: %w", err))
+			blocks = tensor.Failed(fmt.Errorf("kiln: ml.QuantizedFromBlocks: %w", err))
 		}
 	}
 	return &Quantized{f, blocks}

@@ -16,7 +16,7 @@ var ggufTypes = map[Format]gguf.Type{Q8_0: gguf.Q8_0, Q4_0: gguf.Q4_0, Q4_K: ggu
 func (m *ML) LoadQuantized(file *gguf.File, name string) *Quantized {
 	w, err := m.loadQuantized(file, name)
 	if err != nil {
-		return &Quantized{blocks: tensor.Failed(fmt.Errorf("kiln: LoadQuantized: %w", err))}
+		return &Quantized{blocks: tensor.Failed(fmt.Errorf("kiln: ml.LoadQuantized: %w", err))}
 	}
 	return w
 }
@@ -53,7 +53,7 @@ func (w *Quantized) GGUF() (gguf.Tensor, error) {
 	}
 	stored, ok := ggufTypes[w.format]
 	if !ok {
-		return gguf.Tensor{}, fmt.Errorf("kiln: GGUF has no type for the format %s: %w", w.format, tensor.ErrDType)
+		return gguf.Tensor{}, fmt.Errorf("kiln: ml.Quantized.GGUF: GGUF has no type for the format %s: %w", w.format, tensor.ErrDType)
 	}
 	return gguf.Tensor{Info: gguf.Info{Type: stored, Shape: w.Shape()}, Data: a.Data}, nil
 }

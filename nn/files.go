@@ -4,17 +4,23 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/kiln/kiln/formats/safetensors"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
-// ErrFile reports a file that does not hold what a model or an optimiser needs.
-var ErrFile = errors.New("the file does not fit")
+var (
+	// ErrFormat reports a file that is damaged, or of a later version.
+	ErrFormat = errors.New("not a valid file of weights")
+	// ErrMismatch reports a file that is for another model or optimiser.
+	ErrMismatch = errors.New("the file does not fit")
+)
 
 // The metadata of a file. One with no version is plain weights from elsewhere.
 const (
@@ -45,7 +51,7 @@ func SaveWithMetadata(path string, model any, metadata map[string]string) error 
 // another width are converted. The new values belong to s.
 //
 // A missing, extra or misshapen tensor is an error that names it and wraps
-// [ErrFile], and after any error the model is as it was.
+// [ErrMismatch], and after any error the model is as it was.
 func Load(s *tensor.Session, path string, model any) error {
 	return load("Load", s, path, Parameters(model), nil)
 }
@@ -69,11 +75,11 @@ func (o *Optimizer) LoadCheckpoint(path string) error {
 	seeds := map[*Dropout]uint64{}
 	err := load("LoadCheckpoint", o.session, path, o.everything(), func(metadata map[string]string) (err error) {
 		if got := metadata[optimizerKey]; got != o.rule.op.Name {
-			return fmt.Errorf("got the optimiser %q, want a checkpoint of %s", got, o.rule.op.Name)
+			return fmt.Errorf("got the optimiser %q, want a checkpoint of %s: %w", got, o.rule.op.Name, ErrMismatch)
 		}
 		parse := func(key string, parseErr error) {
 			if parseErr != nil && err == nil {
-				err = fmt.Errorf("%s: got %q, want a number", key, metadata[key])
+				err = fmt.Errorf("%s: got %q, want a number: %w", key, metadata[key], ErrFormat)
 			}
 		}
 		count, parseErr := strconv.ParseUint(metadata[stepsKey], 10, strconv.IntSize-2)
@@ -145,21 +151,23 @@ func load(function string, owner *tensor.Session, path string, parameters []Name
 		return err
 	}
 	f, err := safetensors.Open(path)
-	if err != nil {
-		return err
+	if _, unopened := errors.AsType[*fs.PathError](err); unopened {
+		return fault.In("nn."+function, err)
+	} else if err != nil {
+		return fault.In("nn."+function, fmt.Errorf("%w: %w", err, ErrFormat))
 	}
 	defer f.Close()
 	if version := cmp.Or(f.Metadata[versionKey], fileVersion); version != fileVersion {
-		return errorf(function, ErrFile, "%s: got format version %q, want %s: it needs a newer kiln", path, version, fileVersion)
+		return errorf(function, ErrFormat, "%s: got version %q, and this kiln reads version %s", path, version, fileVersion)
 	}
 	if checkpoint != nil {
 		if err := checkpoint(f.Metadata); err != nil {
-			return errorf(function, ErrFile, "%s: %v", path, err)
+			return errorf(function, err, "%s", path)
 		}
 	}
 	for _, name := range f.Names() {
 		if named[name] == nil && (checkpoint != nil || !strings.HasPrefix(name, statePrefix)) {
-			return errorf(function, ErrFile, "%s: it has the tensor %q, which the model does not", path, name)
+			return errorf(function, ErrMismatch, "%s: it has the tensor %q, which the model does not", path, name)
 		}
 	}
 
@@ -179,11 +187,11 @@ func read(s *tensor.Session, f *safetensors.File, name string, like *tensor.Tens
 	spec, err := f.Spec(name)
 	switch {
 	case errors.Is(err, safetensors.ErrNotFound):
-		return nil, fmt.Errorf("it is missing: %w", ErrFile)
+		return nil, fmt.Errorf("it is missing: %w", ErrMismatch)
 	case err != nil:
 		return nil, err
 	case !slices.Equal(spec.Shape, like.Shape()) || spec.DType != like.DType() && (!spec.DType.IsFloat() || !like.DType().IsFloat()):
-		return nil, fmt.Errorf("got %v, want %v: %w", spec, like, ErrFile)
+		return nil, fmt.Errorf("got %v, want %v: %w", spec, like, ErrMismatch)
 	}
 	a, err := f.Array(name)
 	if err != nil {

@@ -23,6 +23,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -167,5 +168,5 @@ func join(path, step string) string {
 }
 
 func errorf(function string, cause error, format string, args ...any) error {
-	return fmt.Errorf("kiln: nn.%s: %s: %w", function, fmt.Sprintf(format, args...), cause)
+	return fault.In("nn."+function, fault.About(fmt.Sprintf(format, args...), cause))
 }

@@ -177,15 +177,18 @@ func TestFilesThatDoNotFit(t *testing.T) {
 		`tensor "4.weight"`:                func(a arrays, _ map[string]string) { a["4.weight"] = a["3.weight"] },
 		"3.weight: got float32[4 3], want": func(a arrays, _ map[string]string) { a["3.weight"] = a["0.weight"] },
 		"3.bias: got int32[1]":             func(a arrays, _ map[string]string) { a["3.bias"] = tensor.ArrayOf([]int32{1}) },
-		"newer kiln":                       func(_ arrays, m map[string]string) { m["kiln.version"] = "2" },
 	} {
-		wantError(t, nn.Load(s, changed(change), tr.model), nn.ErrFile, word)
-		wantError(t, tr.LoadCheckpoint(changed(change)), nn.ErrFile, word)
+		wantError(t, nn.Load(s, changed(change), tr.model), nn.ErrMismatch, word)
+		wantError(t, tr.LoadCheckpoint(changed(change)), nn.ErrMismatch, word)
 	}
 	for _, key := range []string{"kiln.steps", "kiln.learning_rate", "kiln.seed.2"} {
-		wantError(t, tr.LoadCheckpoint(changed(func(_ arrays, m map[string]string) { m[key] = "-x" })), nn.ErrFile, key)
+		wantError(t, tr.LoadCheckpoint(changed(func(_ arrays, m map[string]string) { m[key] = "-x" })), nn.ErrFormat, key)
 	}
-	wantError(t, nn.NewSGD(s, tr.model, nn.SGDOptions{}).LoadCheckpoint(good), nn.ErrFile, "nn.sgd")
+	later := changed(func(_ arrays, m map[string]string) { m["kiln.version"] = "2" })
+	wantError(t, nn.Load(s, later, tr.model), nn.ErrFormat, `version "2"`)
+	wantError(t, tr.LoadCheckpoint(later), nn.ErrFormat, `version "2"`)
+	wantError(t, nn.Load(s, "nn_test.go", tr.model), nn.ErrFormat, "not a safetensors file")
+	wantError(t, nn.NewSGD(s, tr.model, nn.SGDOptions{}).LoadCheckpoint(good), nn.ErrMismatch, "nn.sgd")
 	if after, _ := tr.state(t); !bytes.Equal(after, before) {
 		t.Error("a load that failed changed the model")
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -61,7 +62,7 @@ func (b *BatchNorm) Forward(outer *tensor.Session, x *tensor.Tensor) *tensor.Ten
 		return tensor.Failed(errorf("BatchNorm", tensor.ErrShape, "x: got shape %v, want [batch %d ...]", x.Shape(), channels))
 	}
 	if x.Rank() == 2 {
-		return b.ForwardWith(outer, x, nil, false)
+		return b.fused(outer, x, nil, false)
 	}
 	s := outer.Scope()
 	defer s.Close()
@@ -97,10 +98,14 @@ func (b *BatchNorm) Forward(outer *tensor.Session, x *tensor.Tensor) *tensor.Ten
 	return outer.Keep(y)
 }
 
-// ForwardWith is Forward for [n, channels] that in the same pass adds a residual,
+func init() {
+	private.BatchNormFused, private.BatchNormFolded = (*BatchNorm).fused, (*BatchNorm).folded
+}
+
+// fused is Forward for [n, channels] that in the same pass adds a residual,
 // which is like x or nil, and then applies ReLU if asked. Features of 16 bits are
 // normalised in the type of the statistics, and rounded once.
-func (b *BatchNorm) ForwardWith(outer *tensor.Session, x, residual *tensor.Tensor, relu bool) *tensor.Tensor {
+func (b *BatchNorm) fused(outer *tensor.Session, x, residual *tensor.Tensor, relu bool) *tensor.Tensor {
 	s := outer.Scope()
 	defer s.Close()
 	mean, dtype := b.RunningMean.value(), x.DType()
@@ -133,9 +138,9 @@ func (b *BatchNorm) ForwardWith(outer *tensor.Session, x, residual *tensor.Tenso
 	return outer.Keep(y)
 }
 
-// Folded returns the two [channels] tensors for which evaluation is
+// folded returns the two [channels] tensors for which evaluation is
 // x·scale + shift, so that the layer before can take the work over.
-func (b *BatchNorm) Folded(outer *tensor.Session) (scale, shift *tensor.Tensor) {
+func (b *BatchNorm) folded(outer *tensor.Session) (scale, shift *tensor.Tensor) {
 	s := outer.Scope()
 	defer s.Close()
 	weight, bias := b.affine(s)

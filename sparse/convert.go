@@ -93,7 +93,7 @@ func ConvertFile(dst, src string, from Engine, model any) error {
 		switch shape := shapes[name]; {
 		case err != nil:
 		case arrays[name].Present():
-			err = fmt.Errorf("it is the second tensor for %q: %w", name, nn.ErrFile)
+			err = fmt.Errorf("it is the second tensor for %q: %w", name, nn.ErrMismatch)
 		case len(shape) == 5:
 			a, err = from.convert(a, Triple(shape[1:4]))
 		case len(shape) == 1 && slices.Equal(a.Shape, []int{1, shape[0]}):

@@ -6,6 +6,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -67,12 +68,7 @@ func New(s *tensor.Session, coords, features *tensor.Tensor, options ...Option) 
 	return x.withFeatures("New", features)
 }
 
-func named(function string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("kiln: sparse.%s: %w", function, err)
-}
+func named(function string, err error) error { return fault.In("sparse."+function, err) }
 
 // result returns a tensor that owns features, on a level.
 func (x *Tensor) result(s *tensor.Session, l *level, features *tensor.Tensor) *Tensor {

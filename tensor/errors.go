@@ -2,7 +2,6 @@ package tensor
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/kiln/kiln/internal/driver"
 	"github.com/kiln/kiln/internal/gpu"
@@ -37,10 +36,3 @@ var (
 	// SetBackend, or a new session, opens it again.
 	ErrDeviceLost = driver.ErrDeviceLost
 )
-
-// inner is the error of an op that another called. It drops its "kiln: ", which
-// the outer op's message starts with.
-type inner struct{ error }
-
-func (e inner) Error() string { return strings.TrimPrefix(e.error.Error(), "kiln: ") }
-func (e inner) Unwrap() error { return e.error }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/internal/gpu"
 	"github.com/kiln/kiln/internal/mem"
 )
@@ -179,14 +180,14 @@ func (r *run) compose() error {
 	}
 	results, err := r.op.Compose(scope, r.plan.Attrs, r.inputs)
 	if err != nil {
-		return inner{err}
+		return fault.Inner(err)
 	}
 	if len(results) != len(r.outputs) {
 		return fmt.Errorf("it composed %d outputs, want %v: %w", len(results), r.op.Outputs, ErrArgument)
 	}
 	for i, t := range results {
 		if r.outputs[i] = r.session.Unscoped().Keep(t); r.outputs[i].err != nil {
-			return inner{r.outputs[i].err}
+			return fault.Inner(r.outputs[i].err)
 		}
 		if r.mustMatch(i, t.spec); r.op.Gradient != nil {
 			r.outputs[i].origin = r.outputs[i] // it may be a view of an input

@@ -11,6 +11,7 @@ import (
 	"github.com/kiln/kiln/internal/driver"
 	"github.com/kiln/kiln/internal/gpu"
 	"github.com/kiln/kiln/internal/optest"
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -213,7 +214,8 @@ func TestClosedSession(t *testing.T) {
 func TestOwns(t *testing.T) {
 	s, other := optest.Session(t), optest.Session(t)
 	x := tensor.FromSlice(s.Scope(), []float32{1})
-	if !s.WithContext(t.Context()).Owns(x) || other.Owns(x) || s.Owns(nil) || s.Owns(tensor.Failed(tensor.ErrShape)) {
+	owns := private.SessionOwns.(func(*tensor.Session, *tensor.Tensor) bool)
+	if !owns(s.WithContext(t.Context()), x) || owns(other, x) || owns(s, nil) || owns(s, tensor.Failed(tensor.ErrShape)) {
 		t.Error("want only the handles of a tensor's session to own it")
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/kiln/kiln/internal/fault"
 )
 
 // Record returns a scope that also records its ops, and those of handles
@@ -139,7 +141,7 @@ func (s *Session) backward(outputs, seeds, wrt []*Tensor) ([]*Tensor, error) {
 	}
 	for _, st := range slices.Backward(steps) {
 		if err := guard(func() error { return pass.undo(st) }); err != nil {
-			return nil, fmt.Errorf("kiln: the gradient of %s: %w", st.op.Name, inner{err})
+			return nil, fault.In("the gradient of "+st.op.Name, err)
 		}
 	}
 	grads := make([]*Tensor, len(wrt))

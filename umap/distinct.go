@@ -41,7 +41,7 @@ func hashRows(m *knn.Matrix, threads int) []uint64 {
 func sameRow(a *knn.Matrix, i int, b *knn.Matrix, j int) bool {
 	aIndices, aValues := a.Entries(i)
 	bIndices, bValues := b.Entries(j)
-	if a.Sparse() == b.Sparse() && slices.Equal(aIndices, bIndices) {
+	if a.IsSparse() == b.IsSparse() && slices.Equal(aIndices, bIndices) {
 		return slices.Equal(aValues, bValues)
 	}
 	return slices.Equal(a.Row(i, nil), b.Row(j, nil))

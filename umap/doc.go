@@ -16,15 +16,11 @@ package umap
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/kiln/kiln/internal/fault"
 )
 
 // ErrFormat reports a file that is no UMAP model, is damaged, or is of a later version.
 var ErrFormat = errors.New("not a valid UMAP model")
 
-func named(function string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("kiln: umap.%s: %w", function, err)
-}
+func named(function string, err error) error { return fault.In("umap."+function, err) }

@@ -59,7 +59,7 @@ func fitModel(ctx context.Context, rows *knn.Matrix, s settings, earlier *Model,
 	if c.A == 0 {
 		c.A, c.B = fitCurve(c.MinDist, c.Spread)
 	}
-	m := &Model{settings: c.settings, sparse: rows.Sparse()}
+	m := &Model{settings: c.settings, sparse: rows.IsSparse()}
 	if earlier != nil {
 		m.means, m.deviations, m.sparse, m.layers, m.losses = earlier.means, earlier.deviations, earlier.sparse, earlier.layers, slices.Clone(earlier.losses)
 	} else {

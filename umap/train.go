@@ -92,7 +92,7 @@ func (f *fit) train(rows *knn.Matrix, progress func(done, total int)) (err error
 func (t *trainer) prepareInputs(rows *knn.Matrix) (axes *tensor.Tensor, err error) {
 	scaling, distinct := t.model.inputScaling(), t.copies.rows
 	var buffer []float32
-	if rows.Sparse() {
+	if rows.IsSparse() {
 		t.inputsOf = func(s *tensor.Session, batch []int32) *tensor.Tensor {
 			return inputs(s, &buffer, scaling, rows, len(batch), func(i int) int { return int(distinct[batch[i]]) })
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 
@@ -15,7 +16,7 @@ func fheDemo(s *tensor.Session) (demoResult, error) {
 	if err != nil {
 		return demoResult{}, err
 	}
-	secret, keys, err := ckks.GenerateKeys(params)
+	secret, keys, err := ckks.GenerateKeys(context.Background(), params)
 	if err != nil {
 		return demoResult{}, err
 	}

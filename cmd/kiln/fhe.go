@@ -40,8 +40,8 @@ func (c *fheKeygenCommand) Run(e *environment) error {
 	secretPath, publicPath, evalPath := filepath.Join(c.Output, "secret.key"), filepath.Join(c.Output, "public.key"), filepath.Join(c.Output, "eval.key")
 	err = atomicfile.CreateAll(
 		atomicfile.NewFile{Path: secretPath, Private: true, Write: marshaled(secret, nil)},
-		atomicfile.NewFile{Path: publicPath, Write: func(w io.Writer) error { return marshaled(secret.PublicKey())(w) }},
-		atomicfile.NewFile{Path: evalPath, Write: func(w io.Writer) error { return marshaled(secret.EvaluationKey())(w) }})
+		atomicfile.NewFile{Path: publicPath, Write: func(w io.Writer) error { return marshaled(secret.PublicKey(e.ctx))(w) }},
+		atomicfile.NewFile{Path: evalPath, Write: func(w io.Writer) error { return marshaled(secret.EvaluationKey(e.ctx))(w) }})
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w, and keygen never overwrites a key; choose another directory", err)
 	} else if err != nil {
@@ -157,7 +157,7 @@ type fheEvalCommand struct {
 
 var fheOps = map[string]func(*tfhe.Evaluator, *tfhe.Uint, *tfhe.Uint) (*tfhe.Uint, error){
 	"add": (*tfhe.Evaluator).Add, "sub": (*tfhe.Evaluator).Sub, "mul": (*tfhe.Evaluator).Mul, "lt": (*tfhe.Evaluator).Less, "eq": (*tfhe.Evaluator).Equal,
-	"min": (*tfhe.Evaluator).Min, "max": (*tfhe.Evaluator).Max, "and": (*tfhe.Evaluator).And, "or": (*tfhe.Evaluator).Or, "xor": (*tfhe.Evaluator).Xor,
+	"min": (*tfhe.Evaluator).Min, "max": (*tfhe.Evaluator).Max, "and": (*tfhe.Evaluator).BitAnd, "or": (*tfhe.Evaluator).BitOr, "xor": (*tfhe.Evaluator).BitXor,
 }
 
 func (c *fheEvalCommand) Run(e *environment) error {

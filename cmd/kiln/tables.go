@@ -49,16 +49,16 @@ func (f tableFlags) complete(path string, t *table.Table, means []float64) (*dat
 		means = presentMeans(t)
 	}
 	incomplete := make([]bool, t.Rows)
-	for index, at := range t.Missing {
+	for at := range t.Missing() {
 		switch {
 		case f.Missing == "error":
-			return nil, fmt.Errorf("%s: %s has no value; give --missing drop or --missing mean, or --drop the column", path, t.Place(at[0], at[1]))
+			return nil, fmt.Errorf("%s: %s has no value; give --missing drop or --missing mean, or --drop the column", path, t.Place(at.Row, at.Column))
 		case f.Missing == "drop":
-			t.Values[index], incomplete[at[0]] = 0, true
-		case math.IsNaN(means[at[1]]):
-			return nil, fmt.Errorf("%s: column %s has no values to take a mean of; --drop it", path, t.Name(at[1]))
+			t.Values[at.Index], incomplete[at.Row] = 0, true
+		case math.IsNaN(means[at.Column]):
+			return nil, fmt.Errorf("%s: column %s has no values to take a mean of; --drop it", path, t.Name(at.Column))
 		default:
-			t.Values[index] = float32(means[at[1]])
+			t.Values[at.Index] = float32(means[at.Column])
 			d.filled++
 		}
 	}

@@ -9,6 +9,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -71,7 +72,7 @@ func run(s *tensor.Session, logN int, out io.Writer) (worst float64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	secret, keys, err := ckks.GenerateKeys(params)
+	secret, keys, err := ckks.GenerateKeys(context.Background(), params)
 	if err != nil {
 		return 0, err
 	}

@@ -9,6 +9,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -95,7 +96,7 @@ func run(s *tensor.Session, path string, out io.Writer) (r result, _ error) {
 	if err != nil {
 		return r, err
 	}
-	secret, keys, err := ckks.GenerateKeys(params, ckks.MatrixRotations(classes, pixels)...)
+	secret, keys, err := ckks.GenerateKeys(context.Background(), params, ckks.MatrixRotations(classes, pixels)...)
 	if err != nil {
 		return r, err
 	}

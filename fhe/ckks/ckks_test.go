@@ -42,7 +42,7 @@ type party struct {
 }
 
 func newParty(s *tensor.Session, literal lattigo.ParametersLiteral, rotations ...int) party {
-	secret, keys, err := ckks.GenerateKeys(must(lattigo.NewParametersFromLiteral(literal)), rotations...)
+	secret, keys, err := ckks.GenerateKeys(context.Background(), must(lattigo.NewParametersFromLiteral(literal)), rotations...)
 	return party{must(ckks.NewEvaluator(s, must(keys, err))), secret, keys, rand.New(rand.NewPCG(1, 2))}
 }
 
@@ -251,7 +251,7 @@ func TestPresetsKeepToTheStandard(t *testing.T) {
 			params.Xs() != (ring.Ternary{P: 2.0 / 3}) || params.NoiseFreshSK() < 3.19 {
 			t.Errorf("%s: got %.1f bits at size 2^%d, depth %d, secret %v", preset, params.LogQP(), params.LogN(), params.MaxLevel(), params.Xs())
 		}
-		secret, keys, err := ckks.GenerateKeys(params)
+		secret, keys, err := ckks.GenerateKeys(context.Background(), params)
 		e := must(ckks.NewEvaluator(optest.Session(t), must(keys, err)))
 		x, factor := must(e.Encrypt([]float64{99})), must(e.Encrypt([]float64{-1}))
 		for range depth {
@@ -294,7 +294,7 @@ func TestConcurrentUseAndScopes(t *testing.T) {
 		wg.Go(func() {
 			scope := s.Scope()
 			defer scope.Close()
-			e := p.On(scope)
+			e := p.In(scope)
 			x := must(e.Encrypt(slices.Repeat([]float64{float64(n)}, slots)))
 			p.want(t, "square", must(e.Rotate(must(e.Mul(x, x)), 1)), 5, func(int) complex128 { return complex(float64(n*n), 0) })
 		})
@@ -327,7 +327,7 @@ func TestBadInput(t *testing.T) {
 	unsupported := func(change func(l *lattigo.ParametersLiteral)) error {
 		literal := toy
 		change(&literal)
-		_, _, err := ckks.GenerateKeys(must(lattigo.NewParametersFromLiteral(literal)))
+		_, _, err := ckks.GenerateKeys(context.Background(), must(lattigo.NewParametersFromLiteral(literal)))
 		return err
 	}
 	compressed := rlwe.NewKeyGenerator(params).GenRelinearizationKeyNew(p.secret.Lattigo(), rlwe.EvaluationKeyParameters{Compressed: true})
@@ -368,7 +368,10 @@ func TestBadInput(t *testing.T) {
 		},
 		tensor.ErrShape:  {failure(p.NewMatrix(nil)), failure(p.NewMatrix([][]float64{{1}, {1, 2}}))},
 		tensor.ErrClosed: {failure(p.Add(x, closed)), failure(p.Rotate(closed, 0)), failure(closed.Export())},
-		context.Canceled: {failure(p.On(s.WithContext(stopped)).Mul(x, x))},
+		context.Canceled: {failure(p.In(s.WithContext(stopped)).Mul(x, x)), func() error {
+			_, _, err := ckks.GenerateKeys(stopped, p.keys.Parameters())
+			return err
+		}()},
 	} {
 		for i, err := range errs {
 			if !errors.Is(err, want) {

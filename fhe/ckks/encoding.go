@@ -77,7 +77,7 @@ func readKey(r *sealed.Reader, polys ...ringqp.Poly) {
 	}
 }
 
-// MarshalBinary returns the parameters, the public key and the evaluation keys, for [ParseKeys].
+// MarshalBinary returns the parameters, the public key and the evaluation keys.
 func (k *Keys) MarshalBinary() ([]byte, error) {
 	if k == nil || k.public == nil {
 		return nil, named("MarshalBinary", fmt.Errorf("got no keys: %w", ErrMissingKey))
@@ -110,11 +110,17 @@ func (k *Keys) checkedKeys() ([]switchingKey, error) {
 	return keys, err
 }
 
-// ParseKeys reads what [Keys.MarshalBinary] wrote, or fails with [ErrFormat]. The
-// parameters are those in the data: check them before encrypting under them.
-func ParseKeys(data []byte) (*Keys, error) {
-	k, err := parseKeys(data)
-	return k, named("ParseKeys", malformed(err))
+// UnmarshalBinary reads what [Keys.MarshalBinary] wrote into zero Keys, or fails with
+// [ErrFormat]. The parameters are those in the data: check them before encrypting under them.
+func (k *Keys) UnmarshalBinary(data []byte) error {
+	if k == nil || k.public != nil {
+		return named("UnmarshalBinary", fmt.Errorf("want zero Keys to fill: %w", tensor.ErrArgument))
+	}
+	read, err := parseKeys(data)
+	if err == nil {
+		*k = *read
+	}
+	return named("UnmarshalBinary", malformed(err))
 }
 
 func parseKeys(data []byte) (*Keys, error) {

@@ -23,17 +23,17 @@ func fixture(name string) []byte { return must(os.ReadFile(filepath.Join("testda
 type parser func(data []byte) (encoding.BinaryMarshaler, error)
 
 func parsers(t testing.TB) map[string]parser {
-	keys := must(ckks.ParseKeys(fixture("toy.keys")))
+	keys := must(parseKeys(fixture("toy.keys")))
 	e := must(ckks.NewEvaluator(optest.Session(t), keys))
 	return map[string]parser{
-		"toy.keys":   func(data []byte) (encoding.BinaryMarshaler, error) { return ckks.ParseKeys(data) },
+		"toy.keys":   func(data []byte) (encoding.BinaryMarshaler, error) { return parseKeys(data) },
 		"toy.secret": func(data []byte) (encoding.BinaryMarshaler, error) { return ckks.ParseSecretKey(keys, data) },
 		"toy.ct":     func(data []byte) (encoding.BinaryMarshaler, error) { return e.ParseCiphertext(data) },
 	}
 }
 
 func TestVersionOneOpens(t *testing.T) {
-	keys := must(ckks.ParseKeys(fixture("toy.keys")))
+	keys := must(parseKeys(fixture("toy.keys")))
 	e, secret := must(ckks.NewEvaluator(optest.Session(t), keys)), must(ckks.ParseSecretKey(keys, fixture("toy.secret")))
 	y := must(e.Rotate(must(e.Mul(must(e.ParseCiphertext(fixture("toy.ct"))), must(e.Encrypt([]float64{1, 3})))), 1))
 	if got := must(secret.Decrypt(y)); math.Abs(got[0]+6) > tolerance || math.Abs(got[7]-1.5) > tolerance {
@@ -46,7 +46,7 @@ func TestStoredFormsKeepEverything(t *testing.T) {
 	sparse.Xs = ring.Ternary{H: 32}
 	s := optest.Session(t)
 	p, stranger := newParty(s, sparse), newParty(s, sparse)
-	keys, params := must(ckks.ParseKeys(must(p.keys.MarshalBinary()))), p.keys.Parameters()
+	keys, params := must(parseKeys(must(p.keys.MarshalBinary()))), p.keys.Parameters()
 	_, x := p.random()
 	x = must(p.Product(must(p.Mul(x, x)), x)) // of degree 2, and with a scale that takes every bit
 	again := must(must(ckks.NewEvaluator(s, keys)).ParseCiphertext(must(x.MarshalBinary())))
@@ -107,4 +107,9 @@ func FuzzParse(f *testing.F) {
 			checkParse(t, parse, resealed(data))
 		}
 	})
+}
+
+func parseKeys(data []byte) (*ckks.Keys, error) {
+	keys := new(ckks.Keys)
+	return keys, keys.UnmarshalBinary(data)
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/tuneinsight/lattigo/v6/core/rlwe"
 	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
 
 	"github.com/kiln/kiln/fhe/internal/rns"
+	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -65,9 +65,9 @@ func NewEvaluator(s *tensor.Session, keys *Keys) (_ *Evaluator, err error) {
 	return e, nil
 }
 
-// On returns an evaluator that shares e's keys, and runs on another handle of
+// In returns an evaluator that shares e's keys, and runs on another handle of
 // the session: a scope for its results, or one with a context.
-func (e *Evaluator) On(s *tensor.Session) *Evaluator { return &Evaluator{s, e.loaded} }
+func (e *Evaluator) In(s *tensor.Session) *Evaluator { return &Evaluator{s, e.loaded} }
 
 // Close frees the keys, also for the evaluators that share them. Ciphertexts stay valid.
 func (e *Evaluator) Close() {
@@ -79,12 +79,7 @@ func (e *Evaluator) Close() {
 	}
 }
 
-func named(method string, err error) error {
-	if err == nil || strings.HasPrefix(err.Error(), "kiln: ") {
-		return err
-	}
-	return fmt.Errorf("kiln: ckks: %s: %w", method, err)
-}
+func named(function string, err error) error { return fault.In("ckks."+function, err) }
 
 // circuit is one call of a method, in a scope of its own. After its first error
 // it does no more work.

@@ -1,6 +1,7 @@
 package ckks_test
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/kiln/kiln/fhe/ckks"
@@ -10,7 +11,7 @@ import (
 // The dot product of two encrypted vectors. must panics on an error.
 func Example() {
 	params := must(ckks.Depth3.Parameters())
-	secret, keys, err := ckks.GenerateKeys(params, ckks.InnerSumRotations(1, 2)...)
+	secret, keys, err := ckks.GenerateKeys(context.Background(), params, ckks.InnerSumRotations(1, 2)...)
 	if err != nil {
 		panic(err)
 	}

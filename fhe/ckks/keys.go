@@ -2,6 +2,7 @@ package ckks
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -51,8 +52,8 @@ func NewKeys(params Parameters, public *rlwe.PublicKey, evaluation rlwe.Evaluati
 }
 
 // GenerateKeys makes a key set from crypto/rand, with the keys for products, for
-// conjugation, and for these rotations.
-func GenerateKeys(params Parameters, rotations ...int) (*SecretKey, *Keys, error) {
+// conjugation, and for these rotations. It stops between two keys if ctx ends.
+func GenerateKeys(ctx context.Context, params Parameters, rotations ...int) (*SecretKey, *Keys, error) {
 	if err := checkParameters(params); err != nil {
 		return nil, nil, named("GenerateKeys", err)
 	}
@@ -61,7 +62,14 @@ func GenerateKeys(params Parameters, rotations ...int) (*SecretKey, *Keys, error
 	powers = slices.DeleteFunc(slices.Compact(powers), func(power uint64) bool { return power == 1 })
 	generator := rlwe.NewKeyGenerator(params)
 	secret, public := generator.GenKeyPairNew()
-	keys, err := NewKeys(params, public, rlwe.NewMemEvaluationKeySet(generator.GenRelinearizationKeyNew(secret), generator.GenGaloisKeysNew(powers, secret)...))
+	evaluation := rlwe.NewMemEvaluationKeySet(generator.GenRelinearizationKeyNew(secret))
+	for _, power := range powers {
+		if err := ctx.Err(); err != nil {
+			return nil, nil, named("GenerateKeys", err)
+		}
+		evaluation.GaloisKeys[power] = generator.GenGaloisKeyNew(power, secret)
+	}
+	keys, err := NewKeys(params, public, evaluation)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -45,7 +45,7 @@ func (p Preset) Parameters() (Parameters, error) {
 	const logScale, specialBits = 40, 49
 	size, ok := presets[p]
 	if !ok {
-		return Parameters{}, fmt.Errorf("kiln: ckks: got the preset %q, want %s, %s or %s: %w", p, Depth3, Depth7, Depth17, ErrParameters)
+		return Parameters{}, fmt.Errorf("kiln: ckks.Preset: got the preset %q, want %s, %s or %s: %w", p, Depth3, Depth7, Depth17, ErrParameters)
 	}
 	return lattigo.NewParametersFromLiteral(lattigo.ParametersLiteral{
 		LogN: size.logN, LogQ: append([]int{size.first}, slices.Repeat([]int{logScale}, size.depth)...),

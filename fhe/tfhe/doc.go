@@ -15,10 +15,9 @@ package tfhe
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/kiln/kiln/fhe/internal/sealed"
+	"github.com/kiln/kiln/internal/fault"
 )
 
 // Errors wrap one of these causes, or one of package tensor's.
@@ -33,9 +32,4 @@ var (
 	ErrFormat = sealed.ErrFormat
 )
 
-func named(method string, err error) error {
-	if err == nil || strings.HasPrefix(err.Error(), "kiln: ") {
-		return err
-	}
-	return fmt.Errorf("kiln: tfhe: %s: %w", method, err)
-}
+func named(function string, err error) error { return fault.In("tfhe."+function, err) }

@@ -33,9 +33,9 @@ func NewEvaluator(s *tensor.Session, key *EvaluationKey) (*Evaluator, error) {
 	return e, nil
 }
 
-// On returns an evaluator that shares e's key, and runs on another handle of the
+// In returns an evaluator that shares e's key, and runs on another handle of the
 // session, such as one with a context.
-func (e *Evaluator) On(s *tensor.Session) *Evaluator {
+func (e *Evaluator) In(s *tensor.Session) *Evaluator {
 	derived := *orZero(e)
 	derived.s = s
 	return &derived
@@ -50,7 +50,7 @@ func (e *Evaluator) Close() {
 func (e *Evaluator) keySet() identity { return orZero(e).identity }
 
 // scoped returns an evaluator in a scope of its own, which the caller closes.
-func (e *Evaluator) scoped() *Evaluator { return e.On(e.s.Scope()) }
+func (e *Evaluator) scoped() *Evaluator { return e.In(e.s.Scope()) }
 
 // rotate and switched close their operand.
 func (e *Evaluator) rotate(x, tables *tensor.Tensor) *tensor.Tensor {

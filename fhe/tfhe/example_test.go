@@ -1,6 +1,7 @@
 package tfhe_test
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/kiln/kiln/fhe/tfhe"
@@ -19,7 +20,7 @@ func Example() {
 	secret := must(tfhe.GenerateKey(tfhe.Integers))
 	x, y := must(secret.EncryptUint(12, 8)), must(secret.EncryptUint(11, 8))
 
-	e := must(tfhe.NewEvaluator(tensor.DefaultSession(), must(secret.EvaluationKey()))) // it has no secret
+	e := must(tfhe.NewEvaluator(tensor.DefaultSession(), must(secret.EvaluationKey(context.Background())))) // it has no secret
 	defer e.Close()
 	product := must(e.Mul(x, y))
 

@@ -1,6 +1,7 @@
 package tfhe
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -64,26 +65,32 @@ func orZero[T any](p *T) *T {
 	return p
 }
 
-// PublicKey makes a new public key for the key set, on all cores.
-func (k *SecretKey) PublicKey() (*PublicKey, error) {
-	switch s := k.keySet().set(); {
-	case s == nil:
-		return nil, named("PublicKey", errEmpty)
-	case s.Width == 32:
-		return secretOf[uint32](k).publicKey(), nil
-	}
-	return secretOf[uint64](k).publicKey(), nil
+// PublicKey makes a new public key for the key set, on all cores, unless ctx ends first.
+func (k *SecretKey) PublicKey(ctx context.Context) (*PublicKey, error) {
+	return derive(ctx, "PublicKey", k, secret[uint32].publicKey, secret[uint64].publicKey)
 }
 
-// EvaluationKey makes a new evaluation key for the key set, on all cores.
-func (k *SecretKey) EvaluationKey() (*EvaluationKey, error) {
+// EvaluationKey makes a new evaluation key for the key set, on all cores, unless ctx ends first.
+func (k *SecretKey) EvaluationKey(ctx context.Context) (*EvaluationKey, error) {
+	return derive(ctx, "EvaluationKey", k, secret[uint32].evaluationKey, secret[uint64].evaluationKey)
+}
+
+// derive makes a key by the function for k's words. That leaves it unfinished if ctx ends.
+func derive[K any](ctx context.Context, method string, k *SecretKey,
+	narrow func(secret[uint32], context.Context) *K, wide func(secret[uint64], context.Context) *K,
+) (key *K, err error) {
 	switch s := k.keySet().set(); {
 	case s == nil:
-		return nil, named("EvaluationKey", errEmpty)
+		return nil, named(method, errEmpty)
 	case s.Width == 32:
-		return secretOf[uint32](k).evaluationKey(), nil
+		key = narrow(secretOf[uint32](k), ctx)
+	default:
+		key = wide(secretOf[uint64](k), ctx)
 	}
-	return secretOf[uint64](k).evaluationKey(), nil
+	if err := ctx.Err(); err != nil {
+		return nil, named(method, err)
+	}
+	return key, nil
 }
 
 // lweKey is an LWE secret, with the noise of its ciphertexts.
@@ -124,14 +131,14 @@ func secretOf[W ntt.Word](k *SecretKey) secret[W] {
 	return secret[W]{k.identity, small, glwe, glwe}
 }
 
-func (k secret[W]) evaluationKey() *EvaluationKey {
+func (k secret[W]) evaluationKey(ctx context.Context) *EvaluationKey {
 	s := k.set()
 	size, width := s.Columns*s.N, s.n+1
 	bootstrap, switching, reversed := make([]W, s.n*s.Rows()*size), make([]W, s.flat()*s.switchLevels*width), slices.Clone(k.glwe.bits)
 	for poly := range slices.Chunk(reversed, s.N) {
 		slices.Reverse(poly)
 	}
-	onAllCores(cores(), s.n, func(_, i int) {
+	onAllCores(ctx, cores(), s.n, func(_, i int) {
 		r, spare := newRandom(), make([]W, 2*s.N)
 		for row := range s.Rows() {
 			glwe := bootstrap[(i*s.Rows()+row)*size:][:size]
@@ -149,7 +156,7 @@ func (k secret[W]) evaluationKey() *EvaluationKey {
 			glwe[row/s.Levels*s.N] += k.small.bits[i] << (s.Width - (row%s.Levels+1)*s.BaseBits)
 		}
 	})
-	onAllCores(cores(), s.flat(), func(_, i int) {
+	onAllCores(ctx, cores(), s.flat(), func(_, i int) {
 		r := newRandom()
 		for j := range s.switchLevels {
 			k.small.encrypt(r, switching[(i*s.switchLevels+j)*width:], k.glwe.bits[i]<<(s.Width-(j+1)*s.switchBaseBits))
@@ -162,20 +169,20 @@ func (k secret[W]) evaluationKey() *EvaluationKey {
 const sampleRun = 16
 
 // eachRun passes body each run of a public key's samples, as rows whose bodies are yet to be set.
-func eachRun[W ntt.Word](s *set, seed [32]byte, threads int, body func(worker, first int, rows []W)) {
+func eachRun[W ntt.Word](ctx context.Context, s *set, seed [32]byte, threads int, body func(worker, first int, rows []W)) {
 	size := sampleRun * s.row()
 	spare := make([]W, threads*size)
-	onAllCores(threads, s.samples()/sampleRun, func(worker, run int) {
+	onAllCores(ctx, threads, s.samples()/sampleRun, func(worker, run int) {
 		rows := spare[worker*size:][:size]
 		expand(rows, seed, run)
 		body(worker, run*sampleRun, rows)
 	})
 }
 
-func (k secret[W]) publicKey() *PublicKey {
+func (k secret[W]) publicKey(ctx context.Context) *PublicKey {
 	s, seed := k.set(), newSeed()
 	bodies := make([]W, s.samples())
-	eachRun(s, seed, cores(), func(_, first int, rows []W) {
+	eachRun(ctx, s, seed, cores(), func(_, first int, rows []W) {
 		r := newRandom()
 		for i := range sampleRun {
 			bodies[first+i] = k.rest.dot(rows[i*s.row():]) + noise[W](r, k.rest.deviation)
@@ -219,7 +226,7 @@ func encrypt[W ntt.Word](key encrypter, messages []int) (rows[W], error) {
 func addSamples[W ntt.Word](k *PublicKey, dst []W) {
 	s, threads := k.set(), cores()
 	width, sums := s.row(), make([]W, threads*len(dst))
-	eachRun(s, k.seed, threads, func(worker, first int, rows []W) {
+	eachRun(context.Background(), s, k.seed, threads, func(worker, first int, rows []W) {
 		for i, body := range tensor.Elements[W](k.bodies)[first:][:sampleRun] {
 			rows[i*width+width-1] = body
 		}

@@ -1,6 +1,7 @@
 package tfhe
 
 import (
+	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	cryptorand "crypto/rand"
@@ -50,9 +51,14 @@ func expand[W ntt.Word](words []W, seed [32]byte, stream int) {
 }
 
 // onAllCores is for keys and encryption, which have no session. Workers are numbered below threads.
-func onAllCores(threads, tasks int, body func(worker, task int)) {
+// It skips the tasks that are left when ctx ends.
+func onAllCores(ctx context.Context, threads, tasks int, body func(worker, task int)) {
 	cpu.Reserve(threads)
-	cpu.Run(threads, tasks, cpu.TaskFunc(body))
+	cpu.Run(threads, tasks, cpu.TaskFunc(func(worker, task int) {
+		if ctx.Err() == nil {
+			body(worker, task)
+		}
+	}))
 }
 
 func cores() int { return runtime.GOMAXPROCS(0) }

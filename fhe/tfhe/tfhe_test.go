@@ -41,7 +41,7 @@ type keys struct {
 
 func newKeys(params Parameters) keys {
 	secret := must(GenerateKey(params))
-	return keys{secret, sync.OnceValue(func() *PublicKey { return must(secret.PublicKey()) }), must(secret.EvaluationKey())}
+	return keys{secret, sync.OnceValue(func() *PublicKey { return must(secret.PublicKey(context.Background())) }), must(secret.EvaluationKey(context.Background()))}
 }
 
 var made = map[Parameters]keys{}
@@ -152,9 +152,9 @@ var integerOps = map[string]struct {
 	"Add":    {(*Evaluator).Add, func(x, y uint64) uint64 { return x + y }},
 	"Sub":    {(*Evaluator).Sub, func(x, y uint64) uint64 { return x - y }},
 	"Mul":    {(*Evaluator).Mul, func(x, y uint64) uint64 { return x * y }},
-	"And":    {(*Evaluator).And, func(x, y uint64) uint64 { return x & y }},
-	"Or":     {(*Evaluator).Or, func(x, y uint64) uint64 { return x | y }},
-	"Xor":    {(*Evaluator).Xor, func(x, y uint64) uint64 { return x ^ y }},
+	"BitAnd": {(*Evaluator).BitAnd, func(x, y uint64) uint64 { return x & y }},
+	"BitOr":  {(*Evaluator).BitOr, func(x, y uint64) uint64 { return x | y }},
+	"BitXor": {(*Evaluator).BitXor, func(x, y uint64) uint64 { return x ^ y }},
 	"Less":   {(*Evaluator).Less, func(x, y uint64) uint64 { return truth(x < y) }},
 	"Equal":  {(*Evaluator).Equal, func(x, y uint64) uint64 { return truth(x == y) }},
 	"Min":    {(*Evaluator).Min, func(x, y uint64) uint64 { return min(x, y) }},
@@ -262,12 +262,12 @@ func TestBadInput(t *testing.T) {
 			failure(e.BootstrapSum([]Term{{3, digits}, {3, again}}, 0, Table{})), // 3² + 3² would do, and 6² does not
 		},
 		tensor.ErrArgument: {
-			failure(e.Add(x, nil)), failure(e.Add(nil, x)), failure(gate.AND(bit, new(Bits))), failure(NewEvaluator(s, nil)), failure(new(SecretKey).PublicKey()),
+			failure(e.Add(x, nil)), failure(e.Add(nil, x)), failure(gate.AND(bit, new(Bits))), failure(NewEvaluator(s, nil)), failure(new(SecretKey).PublicKey(context.Background())),
 			failure(n.DecryptUint(nil)), failure(n.DecryptDigits(nil)), failure(e.Bootstrap(nil, Table{})), failure(e.BootstrapSum(nil, 0, Table{})),
 			failure(new(Uint).MarshalBinary()), failure((*Evaluator)(nil).NOT(bit)), failure((*PublicKey)(nil).EncryptUint(1, 8)),
 		},
 		tensor.ErrClosed: {failure(closed.Add(x, x))},
-		context.Canceled: {failure(e.On(s.WithContext(stopped)).Mul(x, x))},
+		context.Canceled: {failure(e.In(s.WithContext(stopped)).Mul(x, x)), failure(n.PublicKey(stopped)), failure(n.EvaluationKey(stopped))},
 	} {
 		for i, err := range errs {
 			if !errors.Is(err, want) {

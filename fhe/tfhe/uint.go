@@ -86,19 +86,19 @@ func (e *Evaluator) Mul(x, y *Uint) (*Uint, error) {
 	return e.onUints("Mul", func(a arithmetic, in [][]int) []int { return a.multiply(in[0], in[1]) }, x, y)
 }
 
-// And returns x & y.
-func (e *Evaluator) And(x, y *Uint) (*Uint, error) {
-	return e.bitwise("And", x, y, func(x, y int) int { return x & y })
+// BitAnd returns x & y.
+func (e *Evaluator) BitAnd(x, y *Uint) (*Uint, error) {
+	return e.bitwise("BitAnd", x, y, func(x, y int) int { return x & y })
 }
 
-// Or returns x | y.
-func (e *Evaluator) Or(x, y *Uint) (*Uint, error) {
-	return e.bitwise("Or", x, y, func(x, y int) int { return x | y })
+// BitOr returns x | y.
+func (e *Evaluator) BitOr(x, y *Uint) (*Uint, error) {
+	return e.bitwise("BitOr", x, y, func(x, y int) int { return x | y })
 }
 
-// Xor returns x ^ y.
-func (e *Evaluator) Xor(x, y *Uint) (*Uint, error) {
-	return e.bitwise("Xor", x, y, func(x, y int) int { return x ^ y })
+// BitXor returns x ^ y.
+func (e *Evaluator) BitXor(x, y *Uint) (*Uint, error) {
+	return e.bitwise("BitXor", x, y, func(x, y int) int { return x ^ y })
 }
 
 // Less returns 1 if x < y, and otherwise 0.

@@ -10,6 +10,7 @@ import (
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/formats/internal/columns"
 	"github.com/kiln/kiln/formats/internal/scalar"
+	"github.com/kiln/kiln/internal/atomicfile"
 )
 
 // Write writes c as LAS 1.4, in point format 6, or 7 if it has colours. To
@@ -40,6 +41,11 @@ func Write(w io.Writer, c *formats.Cloud) error {
 		_, _ = out.Write(record)
 	}
 	return out.Flush()
+}
+
+// WriteFile is [Write] to the file at path, which appears whole or not at all.
+func WriteFile(path string, c *formats.Cloud) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return Write(w, c) })
 }
 
 type encoder struct {

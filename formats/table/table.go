@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"strconv"
 
@@ -157,22 +158,30 @@ func (t *Table) Place(row, column int) string {
 	return fmt.Sprintf("row %d, column %s", row+1, name)
 }
 
-// Missing yields the row and column of each missing value, with its index in Values.
-func (t *Table) Missing(yield func(index int, place [2]int) bool) {
-	row := 0
-	for i, v := range t.Values {
-		if !isNaN(v) {
-			continue
-		}
-		place := [2]int{i / t.Columns, i % t.Columns}
-		if t.Offsets != nil {
-			for t.Offsets[row+1] <= i {
-				row++
+// Cell is the place of a number in a table.
+type Cell struct {
+	Row, Column int
+	Index       int // in Values
+}
+
+// Missing yields the place of each missing value, row by row.
+func (t *Table) Missing() iter.Seq[Cell] {
+	return func(yield func(Cell) bool) {
+		row := 0
+		for i, v := range t.Values {
+			if !isNaN(v) {
+				continue
 			}
-			place = [2]int{row, int(t.Indices[i])}
-		}
-		if !yield(i, place) {
-			return
+			cell := Cell{i / t.Columns, i % t.Columns, i}
+			if t.Offsets != nil {
+				for t.Offsets[row+1] <= i {
+					row++
+				}
+				cell.Row, cell.Column = row, int(t.Indices[i])
+			}
+			if !yield(cell) {
+				return
+			}
 		}
 	}
 }

@@ -206,9 +206,9 @@ func TestRealTables(t *testing.T) {
 			t.Fatal(err)
 		}
 		missing, first := 0, ""
-		for _, at := range got.Missing {
+		for at := range got.Missing() {
 			if missing++; missing == 1 {
-				first = got.Place(at[0], at[1])
+				first = got.Place(at.Row, at.Column)
 			}
 		}
 		if got.Rows != c.rows || got.Columns != c.columns || len(got.Text) != c.text || missing != c.missing || first != c.first {

@@ -28,8 +28,9 @@ typedef struct kiln_tfhe_evaluator kiln_tfhe_evaluator;
 /* A new secret key. parameters is integers, for unsigned integers, or gates, for bits. */
 kiln_status kiln_tfhe_generate(const char *parameters, kiln_tfhe_key **secret);
 
-/* kind is public, for a key that only encrypts, or evaluation, for one that only computes. */
-kiln_status kiln_tfhe_derive(kiln_tfhe_key *secret, const char *kind, kiln_tfhe_key **key);
+/* kind is public, for a key that only encrypts, or evaluation, for one that only computes.
+ * Keys are made on the host, and belong to no session: this one serves to cancel the call. */
+kiln_status kiln_tfhe_derive(kiln_session *session, kiln_tfhe_key *secret, const char *kind, kiln_tfhe_key **key);
 
 /* key is secret or public. An integer has 4 to 64 bits, and a bit is a byte that is 0 or 1. */
 kiln_status kiln_tfhe_encrypt_uint(kiln_tfhe_key *key, uint64_t value, size_t bits, kiln_tfhe_value **result);
@@ -61,8 +62,10 @@ typedef struct kiln_ckks_keys kiln_ckks_keys;
 typedef struct kiln_ckks_evaluator kiln_ckks_evaluator;
 typedef struct kiln_ckks_value kiln_ckks_value;
 
-/* preset is depth3, depth7 or depth17, with 4,096, 8,192 and 16,384 slots. The keys serve these rotations. */
-kiln_status kiln_ckks_generate(const char *preset, const int64_t *rotations, size_t count, kiln_ckks_secret **secret, kiln_ckks_keys **keys);
+/* preset is depth3, depth7 or depth17, with 4,096, 8,192 and 16,384 slots. The keys serve these rotations.
+ * The session serves only to cancel the call. */
+kiln_status kiln_ckks_generate(kiln_session *session, const char *preset, const int64_t *rotations, size_t count,
+                               kiln_ckks_secret **secret, kiln_ckks_keys **keys);
 
 kiln_status kiln_ckks_evaluator_create(kiln_session *session, kiln_ckks_keys *keys, kiln_ckks_evaluator **evaluator);
 

@@ -12,8 +12,10 @@ extern "C" {
  * maps, and shares them with results on the same sites. */
 typedef struct kiln_sparse kiln_sparse;
 
-/* It shares the elements of both tensors, which may be freed at once but not updated. Wrapped ones are copied. */
-kiln_status kiln_sparse_create(kiln_session *session, kiln_tensor *coords, kiln_tensor *features, kiln_sparse **sparse);
+/* It shares the elements of both tensors, which may be freed at once but not updated. Wrapped ones are copied.
+ * Options: batches (by default the greatest index plus one) and stride (one number or three). */
+kiln_status kiln_sparse_create(kiln_session *session, kiln_tensor *coords, kiln_tensor *features, const char *const *options,
+                               kiln_sparse **sparse);
 
 /* A site for each distinct floor(point / size), with the mean of its points' features. xyz has three
  * values for each point, and features has channels. rows, which may be NULL, gets each point's row, or -1. */

@@ -45,6 +45,7 @@ kiln_status kiln_knn_search(kiln_session *session, kiln_matrix *rows, kiln_matri
 
 /* What a fit may take besides its rows. Start from all zeros. */
 typedef struct kiln_umap_extras {
+  size_t size;           /* sizeof(kiln_umap_extras), so that members can be added; 0 stands for those up to progress_context */
   const int32_t *labels; /* a class for each row, or -1 where it is unknown */
   size_t label_count;
   const float *start; /* [rows, n_components] */
@@ -71,8 +72,9 @@ kiln_status kiln_umap_continue(kiln_session *session, kiln_umap *model, kiln_mat
 /* The positions of the fit's rows, [rows, n_components]. */
 kiln_status kiln_umap_embedding(kiln_umap *model, float *positions, size_t capacity);
 
-/* The positions of other rows. A row's does not depend on the rest. */
-kiln_status kiln_umap_transform(kiln_session *session, kiln_umap *model, kiln_matrix *rows, float *positions, size_t capacity);
+/* The positions of other rows. A row's does not depend on the rest. Options: exact and effort. */
+kiln_status kiln_umap_transform(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options,
+                                float *positions, size_t capacity);
 
 /* The symmetric fuzzy graph as compressed sparse rows: int32_t offsets, int32_t columns and float weights. */
 kiln_status kiln_umap_graph(kiln_umap *model, kiln_buffer **offsets, kiln_buffer **columns, kiln_buffer **weights);

@@ -83,7 +83,7 @@ func (s Scaling) Row(dst []float32, m *knn.Matrix, i int, limit float64) {
 // Apply returns a scaled copy of m, which is sparse if m is and nothing is centred.
 func (s Scaling) Apply(m *knn.Matrix, threads int) (*knn.Matrix, error) {
 	d, n := m.Columns(), m.Rows()
-	if m.Sparse() && !slices.ContainsFunc(s.Centres, func(c float64) bool { return c != 0 }) {
+	if m.IsSparse() && !slices.ContainsFunc(s.Centres, func(c float64) bool { return c != 0 }) {
 		offsets, columns, scaled := []int{0}, []int32{}, []float32{}
 		for i := range n {
 			indices, values := m.Entries(i)

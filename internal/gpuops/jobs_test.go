@@ -1,6 +1,7 @@
 package gpuops_test
 
 import (
+	"context"
 	"fmt"
 	"math/big"
 	"math/rand/v2"
@@ -166,7 +167,7 @@ func ntt(n int, inverse bool) job {
 }
 
 func ckksProduct(_ *testing.T, s *tensor.Session) func() error {
-	_, keys, err := ckks.GenerateKeys(must(ckks.Depth3.Parameters()))
+	_, keys, err := ckks.GenerateKeys(context.Background(), must(ckks.Depth3.Parameters()))
 	e := must(ckks.NewEvaluator(s, must(keys, err)))
 	x := must(e.Encrypt([]float64{1, 2}))
 	return func() error { return failure(e.Mul(x, x)) }
@@ -174,6 +175,6 @@ func ckksProduct(_ *testing.T, s *tensor.Session) func() error {
 
 func gates(_ *testing.T, s *tensor.Session) func() error {
 	secret := must(tfhe.GenerateKey(tfhe.Gates))
-	e, x := must(tfhe.NewEvaluator(s, must(secret.EvaluationKey()))), must(secret.EncryptBits(make([]bool, 64)...))
+	e, x := must(tfhe.NewEvaluator(s, must(secret.EvaluationKey(context.Background())))), must(secret.EncryptBits(make([]bool, 64)...))
 	return func() error { return failure(e.NAND(x, x)) }
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kiln/kiln/internal/ir"
 	"github.com/kiln/kiln/internal/ir/lower"
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/internal/render/msl"
 	"github.com/kiln/kiln/internal/render/ptx"
 	"github.com/kiln/kiln/internal/render/wgsl"
@@ -18,6 +19,8 @@ var renderers = map[ir.Language]func(*ir.Program) string{
 	ir.MSL:  msl.Render,
 }
 
+var templateOf = private.KernelTemplate.(func(*kernel.Kernel) *ir.Template)
+
 // Source builds, lowers and prints k for a target. It does the work once for
 // each kernel and target, so callers share the result and must not change it.
 // An error wraps kernel.ErrInvalid or kernel.ErrUnsupported.
@@ -29,7 +32,7 @@ func Source(k *kernel.Kernel, target ir.Target) (*ir.Source, error) {
 	case render == nil:
 		return nil, fmt.Errorf("kernel %q: language %q: %w", k.Name(), target.Language, ir.ErrUnsupported)
 	}
-	return (*ir.Template)(k).Source(target, func(p *ir.Program) *ir.Source {
+	return templateOf(k).Source(target, func(p *ir.Program) *ir.Source {
 		p = lower.Program(p)
 		return p.Source(render(p))
 	})

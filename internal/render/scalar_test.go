@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln/kiln/internal/ir"
 	"github.com/kiln/kiln/internal/ir/lower"
+	"github.com/kiln/kiln/internal/private"
 	"github.com/kiln/kiln/internal/render"
 	"github.com/kiln/kiln/kernel"
 )
@@ -159,7 +160,7 @@ func TestConstantsFold(t *testing.T) {
 				}
 			})
 			var results []*ir.Value
-			if _, err := (*ir.Template)(k).Source(target, func(p *ir.Program) *ir.Source {
+			if _, err := private.KernelTemplate.(func(*kernel.Kernel) *ir.Template)(k).Source(target, func(p *ir.Program) *ir.Source {
 				for in := range lower.Program(p).All() {
 					if in.Op == ir.OpStore {
 						results = append(results, in.Args[1])

@@ -16,6 +16,32 @@ from kiln._library import Data, as_bytes, bytes_list, call
 from kiln._session import Session, default_session
 from kiln.errors import ArgumentError, FormatError, ShapeError, VerificationError
 
+__all__ = [
+    "Bases",
+    "BatchError",
+    "MerkleTree",
+    "Permutation",
+    "bls_aggregate",
+    "bls_aggregate_verify",
+    "bls_fast_aggregate_verify",
+    "bls_generate_key",
+    "bls_public_key",
+    "bls_sign",
+    "bls_verify",
+    "bls_verify_batch",
+    "fft",
+    "kzg_cells",
+    "kzg_commit",
+    "kzg_prove",
+    "kzg_prove_blob",
+    "kzg_recover",
+    "kzg_verify",
+    "kzg_verify_blobs",
+    "kzg_verify_cells",
+    "poseidon_hash",
+    "poseidon_hash_batch",
+]
+
 _SCALAR, _G1, _G2, _BLOB, _CELL, _CELLS = 32, 48, 96, 131072, 2048, 128
 _POINT_SIZES = {"bls12-381-g1": 48, "bls12-381-g2": 96, "bn254-g1": 32, "bn254-g2": 64}
 

@@ -19,13 +19,23 @@ Triple = int | Sequence[int]
 class SparseTensor:
     """Features [n, channels] at distinct sites, int32 [n, 4] as (batch, x, y, z).
 
-    It copies its arrays, and shares its kernel maps with results on the same sites.
+    It copies its arrays, and shares its kernel maps with results on the same sites. batches is by
+    default the greatest batch index plus one, and site c starts at c * stride on the finest grid.
     """
 
-    def __init__(self, coords: Input, features: Input, *, session: Session | None = None) -> None:
+    def __init__(
+        self,
+        coords: Input,
+        features: Input,
+        *,
+        batches: int | None = None,
+        stride: Triple | None = None,
+        session: Session | None = None,
+    ) -> None:
+        options = {"batches": batches, "stride": stride}
         given = Operands(session, coords, features)
         self.session = given.session
-        self._handle = self.session._create("sparse", "sparse_create", *given.handles)
+        self._handle = self.session._create("sparse", "sparse_create", *given.handles, options)
 
     @classmethod
     def _of(cls, session: Session, handle: Handle) -> Self:

@@ -29,6 +29,7 @@ class _Extras(ctypes.Structure):
     """kiln_umap_extras."""
 
     _fields_ = (
+        ("size", ctypes.c_size_t),
         ("labels", ctypes.c_void_p),
         ("label_count", ctypes.c_size_t),
         ("start", ctypes.c_void_p),
@@ -125,7 +126,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         indices, distances = arguments.neighbors(
             given["precomputed_knn"], count, given["n_neighbors"]
         )
-        extras = _Extras(labels.ctypes.data, labels.size, start.ctypes.data, start.size)
+        extras = _Extras(ctypes.sizeof(_Extras), labels.ctypes.data, labels.size)
+        extras.start, extras.start_count = start.ctypes.data, start.size
         extras.neighbor_indices = indices.ctypes.data
         extras.neighbor_distances = distances.ctypes.data
         extras.neighbor_count = indices.shape[1]
@@ -148,7 +150,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         check_is_fitted(self)
         rows, count = self._rows(X, reset=False)
         positions = np.empty((count, self._n_features_out), np.float32)
-        self._session()._call("umap_transform", self._model, rows, positions, positions.size)
+        self._session()._call("umap_transform", self._model, rows, {}, positions, positions.size)
         return positions
 
     def save(self, path: str | os.PathLike[str]) -> None:

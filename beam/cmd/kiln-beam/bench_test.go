@@ -204,7 +204,7 @@ func writeAll[T tensor.Element](paths []string, out, ending string, values []T, 
 
 func embedDirectly(paths, _ []string, out string) string {
 	values, rows := readAll(paths)
-	writeAll(paths, out, ".npy", embedAlone(values, values, benchColumns, kilnbeam.Fit{}), rows)
+	writeAll(paths, out, ".npy", embedAlone(values, values, benchColumns, kilnbeam.FitOptions{}), rows)
 	return ""
 }
 

@@ -73,7 +73,7 @@ func checkedModel(ctx context.Context, s beam.Scope, path string, load func(loca
 }
 
 func embedFlags(flags *flag.FlagSet, j *job) builder {
-	var fit kilnbeam.Fit
+	var fit kilnbeam.FitOptions
 	fitFlags := flag.NewFlagSet("", flag.ContinueOnError)
 	fitFlags.IntVar(&fit.SampleRows, "sample", kilnbeam.DefaultSampleRows, "Rows to fit.")
 	fitFlags.Uint64Var(&fit.Seed, "seed", 0, "The seed of the sample and the fit.")
@@ -123,7 +123,7 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 }
 
 func knnFlags(flags *flag.FlagSet, j *job) builder {
-	var graph kilnbeam.Graph
+	var graph kilnbeam.NeighborsOptions
 	flags.IntVar(&graph.K, "k", 0, "Neighbours for each row, not counting itself (required).")
 	flags.StringVar(&graph.Metric, "metric", "euclidean", metricHelp)
 	blockFlag(flags, j)

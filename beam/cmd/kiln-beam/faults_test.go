@@ -79,7 +79,7 @@ func TestBadRowsKeepTheirPlaces(t *testing.T) {
 
 	l = finished(t, exitBadInput, "embed", pattern)
 	l.wantErrors(t, errs...)
-	if !sameBits(joined[float32](l.dir, "*.npy"), slices.Insert(embedAlone(values, good, columns, kilnbeam.Fit{}), bad*2, nan, nan)) {
+	if !sameBits(joined[float32](l.dir, "*.npy"), slices.Insert(embedAlone(values, good, columns, kilnbeam.FitOptions{}), bad*2, nan, nan)) {
 		t.Error("the positions are not those of the good rows")
 	}
 
@@ -176,8 +176,8 @@ func TestRunningTwiceDuplicatesNothing(t *testing.T) {
 		}
 		labels, _ := kilnbeam.Segment(s, kilnbeam.ReadModel(s, modelPath), match(survey+"/*"), o)
 		blocks, _ := kilnbeam.ReadArrays(s, match(table+"/*"), 0, o)
-		positions, problems := kilnbeam.TransformUMAP(s, kilnbeam.FitUMAP(s, again(blocks), kilnbeam.Fit{SampleRows: 80}, o), again(blocks), o)
-		indices, _, _ := kilnbeam.Neighbors(s, again(blocks), kilnbeam.Graph{K: 3}, o)
+		positions, problems := kilnbeam.TransformUMAP(s, kilnbeam.FitUMAP(s, again(blocks), kilnbeam.FitOptions{SampleRows: 80}, o), again(blocks), o)
+		indices, _, _ := kilnbeam.Neighbors(s, again(blocks), kilnbeam.NeighborsOptions{K: 3}, o)
 		blocks, _ = kilnbeam.ReadArrays(s, match(termFiles), 0, o)
 		sum, _ := kilnbeam.MSM(s, again(blocks), kilnbeam.BLS12381G1, o)
 		invalid, checked, _ := kilnbeam.VerifyBLS(s, match(signatureFile), o)

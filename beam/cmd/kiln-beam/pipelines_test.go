@@ -79,7 +79,7 @@ func TestSegment(t *testing.T) {
 }
 
 // embedAlone fits the sample's finite rows, and places some rows.
-func embedAlone(values, placed []float32, columns int, fit kilnbeam.Fit, options ...umap.Option) []float32 {
+func embedAlone(values, placed []float32, columns int, fit kilnbeam.FitOptions, options ...umap.Option) []float32 {
 	var sample []float32
 	n := int64(len(values) / columns)
 	for _, i := range fit.Sample(0, n, n) {
@@ -102,7 +102,7 @@ func TestEmbed(t *testing.T) {
 		"parametric": {[]string{"--parametric", "--standardize", "--components=3", "--epochs=2"}, []umap.Option{umap.Parametric(), umap.Standardize(), umap.WithComponents(3), umap.WithEpochs(2)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := embedAlone(values, values, columns, kilnbeam.Fit{SampleRows: 400, Seed: 5}, c.options...)
+			want := embedAlone(values, values, columns, kilnbeam.FitOptions{SampleRows: 400, Seed: 5}, c.options...)
 			eachSharding(t, []string{"--block-rows=100"}, func(t *testing.T, shards int, flags []string) {
 				pattern := putRows(t.TempDir(), values, columns, cuts(n, shards))
 				l := finished(t, 0, slices.Concat([]string{"embed", pattern, "--sample=400", "--seed=5"}, c.flags, flags)...)

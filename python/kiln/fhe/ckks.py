@@ -71,7 +71,7 @@ def generate_keys(preset: str = "depth7", rotations: Iterable[int] = ()) -> tupl
     """
     steps = np.array([operator.index(step) for step in rotations], np.int64)
     secret, keys = Handle("ckks_secret"), Handle("ckks_keys")
-    call("ckks_generate", preset, steps, len(steps), secret.out, keys.out)
+    default_session()._call("ckks_generate", preset, steps, len(steps), secret.out, keys.out)
     return SecretKey(secret), Keys(keys)
 
 

@@ -94,11 +94,16 @@ class SecretKey(_Encrypter):
 
     def public_key(self) -> PublicKey:
         """Make a key for those who encrypt."""
-        return PublicKey._made_by("tfhe_derive", self._handle, "public")
+        return PublicKey._of(self._derive("public"))
 
     def evaluation_key(self) -> EvaluationKey:
         """Make a key for those who compute."""
-        return EvaluationKey._made_by("tfhe_derive", self._handle, "evaluation")
+        return EvaluationKey._of(self._derive("evaluation"))
+
+    def _derive(self, kind: str) -> Handle:
+        key = Handle(self._family)
+        default_session()._call("tfhe_derive", self._handle, kind, key.out)
+        return key
 
     def decrypt(self, x: Uint) -> int:
         """Decrypt an integer."""
