@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -48,12 +49,13 @@ func SaveWithMetadata(path string, model any, metadata map[string]string) error 
 
 // Load replaces a model's parameters by those of a safetensors file: one from
 // [Save], a checkpoint, or PyTorch's state_dict of the same model. Floats of
-// another width are converted. The new values belong to s.
+// another width are converted. The new values belong to s. A parameter that the
+// model holds in several places may be under any of its names, or be equal under several.
 //
 // A missing, extra or misshapen tensor is an error that names it and wraps
 // [ErrMismatch], and after any error the model is as it was.
 func Load(s *tensor.Session, path string, model any) error {
-	return load("Load", s, path, Parameters(model), nil)
+	return load("Load", s, path, model, Parameters(model), nil)
 }
 
 // SaveCheckpoint writes all that training needs to go on: the model's
@@ -73,7 +75,7 @@ func (o *Optimizer) LoadCheckpoint(path string) error {
 	var steps int
 	var rate float64
 	seeds := map[*Dropout]uint64{}
-	err := load("LoadCheckpoint", o.session, path, o.everything(), func(metadata map[string]string) (err error) {
+	err := load("LoadCheckpoint", o.session, path, o.model, o.everything(), func(metadata map[string]string) (err error) {
 		if got := metadata[optimizerKey]; got != o.rule.op.Name {
 			return fmt.Errorf("got the optimiser %q, want a checkpoint of %s: %w", got, o.rule.op.Name, ErrMismatch)
 		}
@@ -145,7 +147,7 @@ func save(function, path string, parameters []NamedParameter, metadata map[strin
 }
 
 // load reads a checkpoint if it is given a function for its metadata.
-func load(function string, owner *tensor.Session, path string, parameters []NamedParameter, checkpoint func(map[string]string) error) error {
+func load(function string, owner *tensor.Session, path string, model any, parameters []NamedParameter, checkpoint func(map[string]string) error) error {
 	named, err := byName(function, parameters)
 	if err != nil {
 		return err
@@ -165,8 +167,13 @@ func load(function string, owner *tensor.Session, path string, parameters []Name
 			return errorf(function, err, "%s", path)
 		}
 	}
+	byAnyName := maps.Clone(named)
+	walk(model, true, func(name string, p *Parameter) { byAnyName[name] = cmp.Or(byAnyName[name], p) })
+	stored := map[*Parameter][]string{}
 	for _, name := range f.Names() {
-		if named[name] == nil && (checkpoint != nil || !strings.HasPrefix(name, statePrefix)) {
+		if p := byAnyName[name]; p != nil {
+			stored[p] = append(stored[p], name)
+		} else if checkpoint != nil || !strings.HasPrefix(name, statePrefix) {
 			return errorf(function, ErrMismatch, "%s: it has the tensor %q, which the model does not", path, name)
 		}
 	}
@@ -175,27 +182,36 @@ func load(function string, owner *tensor.Session, path string, parameters []Name
 	defer s.Close()
 	next := map[*Parameter]*tensor.Tensor{}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
-		if next[named[name]], err = read(s, f, name, named[name].Value); err != nil {
+		p := named[name]
+		if next[p], err = read(s, f, stored[p], p.Value); err != nil {
 			return errorf(function, err, "%s: %s", path, name)
 		}
 	}
 	return replace(owner, next)
 }
 
-// read returns a file's tensor in the type and shape of another.
-func read(s *tensor.Session, f *safetensors.File, name string, like *tensor.Tensor) (*tensor.Tensor, error) {
-	spec, err := f.Spec(name)
-	switch {
-	case errors.Is(err, safetensors.ErrNotFound):
+// read returns a file's tensor, which it may hold under several names, in the type and shape of another.
+func read(s *tensor.Session, f *safetensors.File, names []string, like *tensor.Tensor) (*tensor.Tensor, error) {
+	if len(names) == 0 {
 		return nil, fmt.Errorf("it is missing: %w", ErrMismatch)
+	}
+	spec, err := f.Spec(names[0])
+	switch {
 	case err != nil:
 		return nil, err
 	case !slices.Equal(spec.Shape, like.Shape()) || spec.DType != like.DType() && (!spec.DType.IsFloat() || !like.DType().IsFloat()):
 		return nil, fmt.Errorf("got %v, want %v: %w", spec, like, ErrMismatch)
 	}
-	a, err := f.Array(name)
+	a, err := f.Array(names[0])
 	if err != nil {
 		return nil, err
+	}
+	for _, name := range names[1:] {
+		if again, err := f.Array(name); err != nil {
+			return nil, err
+		} else if again.String() != a.String() || !bytes.Equal(again.Data, a.Data) {
+			return nil, fmt.Errorf("%q and %q differ, and the model ties them: %w", names[0], name, ErrMismatch)
+		}
 	}
 	value := s.FromArray(a)
 	if a.DType != like.DType() {

@@ -16,12 +16,6 @@ package nn
 
 import (
 	"fmt"
-	"maps"
-	"reflect"
-	"slices"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/tensor"
@@ -57,10 +51,23 @@ type NamedParameter struct {
 //
 // A name joins the steps of its path with dots. A field's step is its tag `nn`,
 // or else its name in snake_case; an embedded field takes no step, and the tag
-// "-" hides a field. An element's step is its index, or its string key.
+// "-" hides a field. An element's step is its index, or its key if that is a
+// string or an integer.
+//
+// A [Parameter] that could not be changed where it is, since it is held by value in a
+// map or in a model that is not passed by pointer, is listed with a Value that carries
+// an error. So saving, loading and training such a model fail, and name it.
 func Parameters(model any) []NamedParameter {
 	var list []NamedParameter
-	each(model, func(name string, p *Parameter) { list = append(list, NamedParameter{name, p}) })
+	listed := map[*Parameter]bool{}
+	walk(model, false, func(name string, p *Parameter) {
+		if p == nil {
+			p = &Parameter{Value: tensor.Failed(errorf("Parameters", tensor.ErrArgument, "%q is a copy: hold it, or pass the model, by pointer", name))}
+		}
+		if !listed[p] {
+			listed[p], list = true, append(list, NamedParameter{name, p})
+		}
+	})
 	return list
 }
 
@@ -77,95 +84,6 @@ func Train(model any) { each(model, func(_ string, m *Mode) { m.evaluating = fal
 // Eval puts a model in evaluation mode: dropout does nothing, and batch norm
 // uses its running statistics.
 func Eval(model any) { each(model, func(_ string, m *Mode) { m.evaluating = true }) }
-
-// each visits every T that a model's exported fields lead to.
-func each[T any](model any, visit func(name string, part *T)) {
-	type place struct {
-		address any
-		length  int
-	}
-	seen, visited := map[place]bool{}, map[*T]bool{}
-	first := func(v reflect.Value, length int) bool {
-		p := place{[2]any{v.Type(), v.UnsafePointer()}, length}
-		defer func() { seen[p] = true }()
-		return !seen[p]
-	}
-	var walk func(path string, v reflect.Value)
-	walk = func(path string, v reflect.Value) {
-		if v.CanAddr() && v.Type() == reflect.TypeFor[T]() {
-			if part := v.Addr().Interface().(*T); !visited[part] {
-				visited[part] = true
-				visit(path, part)
-			}
-			return
-		}
-		switch v.Kind() {
-		case reflect.Interface:
-			walk(path, v.Elem())
-		case reflect.Pointer:
-			if !v.IsNil() && first(v, 0) {
-				walk(path, v.Elem())
-			}
-		case reflect.Struct:
-			for field, value := range v.Fields() {
-				if step := stepOf(field); step != "-" {
-					walk(join(path, step), value)
-				}
-			}
-		case reflect.Slice, reflect.Array:
-			if canHoldParts(v.Type().Elem()) && (v.Kind() == reflect.Array || first(v, v.Len())) {
-				for i := range v.Len() {
-					walk(join(path, strconv.Itoa(i)), v.Index(i))
-				}
-			}
-		case reflect.Map:
-			if v.Type().Key().Kind() == reflect.String && canHoldParts(v.Type().Elem()) && first(v, 0) {
-				byKey := map[string]reflect.Value{}
-				for key, value := range v.Seq2() {
-					byKey[key.String()] = value
-				}
-				for _, key := range slices.Sorted(maps.Keys(byKey)) {
-					walk(join(path, key), byKey[key])
-				}
-			}
-		default:
-		}
-	}
-	walk("", reflect.ValueOf(model))
-}
-
-func canHoldParts(t reflect.Type) bool {
-	return t.Kind() >= reflect.Array && t.Kind() != reflect.String
-}
-
-func stepOf(field reflect.StructField) string {
-	tag, tagged := field.Tag.Lookup("nn")
-	switch {
-	case !field.IsExported() && (!field.Anonymous || field.Type.Kind() != reflect.Struct):
-		return "-"
-	case tagged:
-		return tag
-	case field.Anonymous:
-		return ""
-	}
-	var step strings.Builder
-	letters := []rune(field.Name)
-	for i, r := range letters {
-		// A word starts after a small letter, or at the last capital of a run: QKVProj is qkv_proj.
-		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(letters[i-1]) || i+1 < len(letters) && unicode.IsLower(letters[i+1])) {
-			step.WriteByte('_')
-		}
-		step.WriteRune(unicode.ToLower(r))
-	}
-	return step.String()
-}
-
-func join(path, step string) string {
-	if path == "" || step == "" {
-		return path + step
-	}
-	return path + "." + step
-}
 
 func errorf(function string, cause error, format string, args ...any) error {
 	return fault.In("nn."+function, fault.About(fmt.Sprintf(format, args...), cause))

@@ -289,3 +289,15 @@ func TestParameterHeldByValueAndTiedIsListedOnce(t *testing.T) {
 		t.Errorf("got %v, want table alone", got)
 	}
 }
+
+// The root of 0 is finite, and its slope is not.
+func TestAGradientThatIsNotFiniteTakesNoStep(t *testing.T) {
+	s := optest.Session(t)
+	model := []*nn.Parameter{nn.NewInit(s, 0).Full(4, 3), nn.NewInit(s, 0).Full(0, 3), nn.NewInit(s, 0).Full(1, 3)}
+	o := nn.NewAdamW(s, model, nn.AdamWOptions{})
+	_, err := o.Minimize(s, func(s *tensor.Session) *tensor.Tensor { return s.Sum(s.Sqrt(s.Concat(0, o.Tensors()...))) })
+	wantError(t, err, nn.ErrDiverged, "the gradient of 1 at step 0")
+	if got := optest.Values[float32](t, s.Concat(0, o.Tensors()...)); o.Steps() != 0 || !slices.Equal(got, []float32{4, 4, 4, 0, 0, 0, 1, 1, 1}) {
+		t.Errorf("got %v after %d steps", got, o.Steps())
+	}
+}

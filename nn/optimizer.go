@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/kiln/kiln/tensor"
 )
 
-// ErrDiverged reports a loss that is NaN or infinite. The step was not taken.
+// ErrDiverged reports a loss or a gradient that is NaN or infinite. The step was not taken.
 var ErrDiverged = errors.New("training has diverged")
 
 // Optimizer updates in place the float32 or float64 parameters of a model that
@@ -98,7 +99,8 @@ func (o *Optimizer) Tensors() []*tensor.Tensor {
 
 // Minimize takes one step on a loss of one element, and returns the loss before
 // the step. The function gets a scope of s that records, and ends with the step,
-// so a loop's memory is flat. A loss that is not finite gives [ErrDiverged].
+// so a loop's memory is flat. A loss that is not finite gives [ErrDiverged], and so
+// do gradients whose sum is not.
 func (o *Optimizer) Minimize(s *tensor.Session, loss func(s *tensor.Session) *tensor.Tensor) (float64, error) {
 	tape := s.Record()
 	defer tape.Close()
@@ -111,10 +113,36 @@ func (o *Optimizer) Minimize(s *tensor.Session, loss func(s *tensor.Session) *te
 	if err != nil {
 		return 0, err
 	}
-	if math.IsNaN(value) || math.IsInf(value, 0) {
+	if !finite(value) {
 		return value, errorf("Minimize", ErrDiverged, "the loss at step %d is %v", o.steps, value)
 	}
+	if err := o.checkGradients(tape.Unrecorded(), grads); err != nil {
+		return value, err
+	}
 	return value, o.Step(tape, grads)
+}
+
+func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
+
+// checkGradients waits for a GPU once for each type, unless it has a fault to name.
+func (o *Optimizer) checkGradients(s *tensor.Session, grads []*tensor.Tensor) error {
+	totals, soFar := map[tensor.DType]*tensor.Tensor{}, make([]*tensor.Tensor, len(grads))
+	for i, g := range grads {
+		if soFar[i] = s.Sum(g); totals[g.DType()] != nil {
+			soFar[i] = s.Add(totals[g.DType()], soFar[i])
+		}
+		totals[g.DType()] = soFar[i]
+	}
+	diverged := func(sum *tensor.Tensor) bool {
+		value, err := valueOf(s, sum)
+		return err != nil || !finite(value)
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Values(totals)), diverged) {
+		return nil
+	}
+	first := slices.IndexFunc(soFar, diverged)
+	_, err := valueOf(s, soFar[first])
+	return cmp.Or(err, errorf("Minimize", ErrDiverged, "the gradient of %s at step %d is not finite", o.parameters[first].Name, o.steps))
 }
 
 // valueOf reads a float tensor of one element, with no float64 on a device that lacks it.
