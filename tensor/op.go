@@ -71,6 +71,8 @@ type Op struct {
 	Cases func() []Case
 
 	defaults Attrs // set by Register
+	// checked lists inputs whose values the kernels check, and so must see even if every output is empty.
+	checked []int
 }
 
 // Case is one call of an op, on generated inputs.

@@ -45,7 +45,7 @@ func init() {
 	attrs := []Attr{{Name: "axis", Default: 0}, {Name: "along", Default: false}}
 	gatherOp = MustRegister(&Op{
 		Name: "gather", Doc: "x at indices along an axis",
-		Inputs: []string{"x", "indices"}, Outputs: []string{"y"}, Attrs: attrs,
+		Inputs: []string{"x", "indices"}, Outputs: []string{"y"}, Attrs: attrs, checked: []int{1},
 		Shape: func(p *Plan) error {
 			shape, err := selectedShape(p)
 			p.Output(p.In[0].DType, shape...)
@@ -65,7 +65,7 @@ func init() {
 
 	scatterAddOp = MustRegister(&Op{
 		Name: "scatter_add", Doc: "x with updates added at indices along an axis",
-		Inputs: []string{"x", "indices", "updates"}, Outputs: []string{"y"}, Attrs: attrs,
+		Inputs: []string{"x", "indices", "updates"}, Outputs: []string{"y"}, Attrs: attrs, checked: []int{1},
 		Shape: func(p *Plan) error {
 			shape, err := selectedShape(p)
 			p.Output(p.In[0].DType, p.In[0].Shape...)
@@ -179,7 +179,7 @@ func selectOnGPU(c *GPUCall) (s selection, words int, err error) {
 
 func gatherOnGPU(c *GPUCall) error {
 	s, words, err := selectOnGPU(c)
-	if y := c.Out[0]; err == nil {
+	if y := c.Out[0]; err == nil && y.Len() > 0 {
 		c.LaunchThreads(gpuops.Gather[y.DType.gpu()], y.Len(), y, c.In[0], c.In[1], y.Len(), s.n, s.k, s.inner, s.along, words)
 	}
 	return err
@@ -188,7 +188,7 @@ func gatherOnGPU(c *GPUCall) error {
 // scatterAddOnGPU sorts the indices, so that it needs no atomics.
 func scatterAddOnGPU(c *GPUCall) error {
 	s, words, err := selectOnGPU(c)
-	if err != nil {
+	if err != nil || c.Out[0].Len() == 0 {
 		return err
 	}
 	y, count := c.Out[0], c.In[1].Len()
@@ -225,8 +225,8 @@ func selectionCases(dtypes []DType, scatter bool) []Case {
 			return inputs
 		}}
 	}
-	outOfRange := func(indexType DType, index int64) Case {
-		c := pick(Float32, indexType, []int{4, 3}, 0, false, 5)
+	outOfRange := func(indexType DType, index int64, width int) Case {
+		c := pick(Float32, indexType, []int{4, width}, 0, false, 5)
 		return Case{Name: fmt.Sprint(c.Name, " with the index ", index), Attrs: c.Attrs, Err: ErrArgument, Inputs: func(r *rand.Rand) []Array {
 			inputs := c.Inputs(r)
 			inputs[1].setInteger(3, index)
@@ -241,7 +241,7 @@ func selectionCases(dtypes []DType, scatter bool) []Case {
 		smooth(pick(Float32, Int64, []int{5, 17}, 0, false, 9)), smooth(pick(Float32, Int32, []int{6, 4}, -1, true, 6, 1)),
 		pick(Float32, Int32, []int{1}, 0, false), pick(Float32, Int32, []int{4, 3}, 0, false, 0), pick(Float32, Int32, []int{4, 0}, 0, false, 2),
 		pick(Float32, Int32, []int{300, 33}, 0, false, 1100), pick(Float16, Int32, []int{70, 9}, 1, true, 70, 500),
-		outOfRange(Int32, 4), outOfRange(Int32, -1), outOfRange(Int64, 1<<32),
+		outOfRange(Int32, 4, 3), outOfRange(Int32, -1, 3), outOfRange(Int64, 1<<32, 3), outOfRange(Int32, 4, 0),
 		refused(ErrArgument, pick(Float32, Int32, []int{0, 3}, 0, false, 1)),
 		refused(ErrShape, pick(Float32, Int32, []int{4, 3}, 0, true, 4, 2)),
 		refused(ErrDType, pick(Float32, Uint8, []int{4, 3}, 0, false, 2)),

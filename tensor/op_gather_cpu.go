@@ -19,7 +19,7 @@ func selectOnCPU(c *Call) (selection, []int64, error) {
 
 func gatherOnCPU(c *Call) error {
 	s, indices, err := selectOnCPU(c)
-	if err == nil {
+	if err == nil && c.Out[0].Len() > 0 {
 		map[int]func(*Call, selection, []int64){1: gather[uint8], 2: gather[uint16], 4: gather[uint32], 8: gather[uint64]}[c.In[0].DType.Size()](c, s, indices)
 	}
 	return err
@@ -45,7 +45,7 @@ func gather[T any](c *Call, s selection, indices []int64) {
 
 func scatterAddOnCPU(c *Call) error {
 	s, indices, err := selectOnCPU(c)
-	if err != nil {
+	if err != nil || c.Out[0].Len() == 0 {
 		return err
 	}
 	sumInto(c, c.In[0], c.In[2], func(y, updates Array) {

@@ -169,7 +169,8 @@ func (r *run) dispatch() error {
 }
 
 func (r *run) hasWork() bool {
-	return len(r.op.Updates) > 0 || slices.ContainsFunc(r.plan.out, func(s Spec) bool { return !slices.Contains(s.Shape, 0) || s.dynamic() })
+	return len(r.op.Updates) > 0 || slices.ContainsFunc(r.plan.out, func(s Spec) bool { return !slices.Contains(s.Shape, 0) || s.dynamic() }) ||
+		slices.ContainsFunc(r.op.checked, func(i int) bool { return r.plan.In[i].Len() > 0 })
 }
 
 func (r *run) compose() error {

@@ -94,6 +94,9 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 	}
 }
 
+// neverEmpty is the ops whose definitions rule out an empty result. They must refuse an empty input.
+var neverEmpty = []string{"crypto.fft", "crypto.msm", "crypto.pairing", "umap.knn"}
+
 // TestEveryOpIsComplete holds the built-in ops to more than Register asks.
 func TestEveryOpIsComplete(t *testing.T) {
 	eachOp(t, func(t *testing.T, op *tensor.Op) {
@@ -115,11 +118,12 @@ func TestEveryOpIsComplete(t *testing.T) {
 			}
 			empty = empty || err == nil && slices.ContainsFunc(outputs, func(y *tensor.Tensor) bool { return y.Len() == 0 })
 		}
-		refusesEmpty := func(c tensor.Case) bool { // for an op whose definition rules out an empty result
-			return c.Name == "empty" && c.Err != nil && c.Generate()[0].Len() == 0
-		}
-		if !empty && !slices.ContainsFunc(op.Cases(), refusesEmpty) {
-			t.Error("no case is empty")
+		refusesEmpty := func(c tensor.Case) bool { return c.Err != nil && c.Generate()[0].Len() == 0 }
+		switch exempt := slices.Contains(neverEmpty, op.Name); {
+		case !exempt && !empty:
+			t.Error("no case gives an empty result")
+		case exempt && (empty || !slices.ContainsFunc(op.Cases(), refusesEmpty)):
+			t.Error("it is listed as never empty, and has an empty result or no case that refuses an empty input")
 		}
 	})
 }
