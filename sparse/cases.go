@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/internal/opcase"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -91,21 +92,6 @@ func (c cloud) alone(attrs tensor.Attrs) tensor.Case {
 	}}
 }
 
-func timed(c tensor.Case) tensor.Case {
-	c.Bench = true
-	return c
-}
-
-func smooth(c tensor.Case) tensor.Case {
-	c.Smooth = true
-	return c
-}
-
-func refused(cause error, c tensor.Case) tensor.Case {
-	c.Err = cause
-	return c
-}
-
 // spoiled returns a case in which one int32 input has been changed to be invalid.
 func spoiled(c tensor.Case, how string, input int, spoil func([]int32)) tensor.Case {
 	inputs := c.Inputs
@@ -115,7 +101,7 @@ func spoiled(c tensor.Case, how string, input int, spoil func([]int32)) tensor.C
 		spoil(tensor.Elements[int32](arrays[input]))
 		return arrays
 	}
-	return refused(tensor.ErrArgument, c)
+	return opcase.Refused(tensor.ErrArgument, c)
 }
 
 func sortSitesCases() []tensor.Case {
@@ -123,8 +109,8 @@ func sortSitesCases() []tensor.Case {
 		return slices.SortedFunc(slices.Values(blob(300).generate(r)), site.compare)
 	}}
 	cases := []tensor.Case{
-		atLimits.alone(nil), wideBox.alone(nil), inOrder.alone(nil), timed(surface.alone(nil)),
-		refused(tensor.ErrArgument, repeated.alone(nil)), refused(tensor.ErrArgument, negativeBatch.alone(nil)),
+		atLimits.alone(nil), wideBox.alone(nil), inOrder.alone(nil), opcase.Timed(surface.alone(nil)),
+		opcase.Refused(tensor.ErrArgument, repeated.alone(nil)), opcase.Refused(tensor.ErrArgument, negativeBatch.alone(nil)),
 		spoiled(atLimits.alone(nil), "one repeated", 0, func(coords []int32) { copy(coords[:4], coords[40:]) }),
 	}
 	for _, n := range sortSizes {
@@ -137,8 +123,8 @@ func downsampleCases() []tensor.Case {
 	by := func(stride ...int) tensor.Attrs { return tensor.Attrs{"stride": stride} }
 	cases := []tensor.Case{
 		atLimits.alone(by(1)), atLimits.alone(by(2, 3, maxReach)), wideBox.alone(by(2)), repeated.alone(by(1, 2, 3)),
-		refused(tensor.ErrArgument, blob(5).alone(by(0))), refused(tensor.ErrArgument, blob(5).alone(by(2, 2))),
-		timed(surface.alone(by(2))),
+		opcase.Refused(tensor.ErrArgument, blob(5).alone(by(0))), opcase.Refused(tensor.ErrArgument, blob(5).alone(by(2, 2))),
+		opcase.Timed(surface.alone(by(2))),
 	}
 	for _, n := range sortSizes {
 		cases = append(cases, blob(n).alone(by(2)))
@@ -199,7 +185,7 @@ func kernelMapCases() []tensor.Case {
 	return append(cases,
 		spoiled(plain, "inputs out of order", inSites, func(coords []int32) { coords[0] = 9 }),
 		spoiled(plain, "an output twice", outSites, func(coords []int32) { copy(coords[40:44], coords[44:]) }),
-		refused(tensor.ErrArgument, mapCase(blob(5), tensor.Attrs{"size": []int{0}}, false)),
-		refused(tensor.ErrArgument, mapCase(blob(5), tensor.Attrs{"size": []int{3}, "padding": []int{-1}}, false)),
-		timed(mapCase(surface, windows[0], false)))
+		opcase.Refused(tensor.ErrArgument, mapCase(blob(5), tensor.Attrs{"size": []int{0}}, false)),
+		opcase.Refused(tensor.ErrArgument, mapCase(blob(5), tensor.Attrs{"size": []int{3}, "padding": []int{-1}}, false)),
+		opcase.Timed(mapCase(surface, windows[0], false)))
 }

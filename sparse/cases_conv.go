@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/kiln/kiln/internal/opcase"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -32,7 +33,7 @@ func groupRowsCases() []tensor.Case {
 			return []tensor.Array{table, order}
 		}}
 	}
-	cases := []tensor.Case{group(1, 300), group(27, 300), group(32, 300), group(45, 300), refused(tensor.ErrShape, group(0, 3)), timed(group(27, 100000))}
+	cases := []tensor.Case{group(1, 300), group(27, 300), group(32, 300), group(45, 300), opcase.Refused(tensor.ErrShape, group(0, 3)), opcase.Timed(group(27, 100000))}
 	for _, n := range sortSizes {
 		cases = append(cases, group(8, n))
 	}
@@ -116,8 +117,8 @@ func convMappedCases() []tensor.Case {
 		}},
 		spoiled(plain.newCase(), "a row twice", convOrder, func(order []int32) { order[3] = order[30] }),
 		spoiled(plain.newCase(), "a row out of range", convOrder, func(order []int32) { order[3] = 41 }),
-		refused(tensor.ErrDType, mapped{tensor.Int32, 1, 2, 2, 2, 2, false, false, ""}.newCase()),
-		refused(tensor.ErrArgument, mapped{tensor.Float32, 1, 2, 2, 2, 2, false, false, "swish"}.newCase()))
+		opcase.Refused(tensor.ErrDType, mapped{tensor.Int32, 1, 2, 2, 2, 2, false, false, ""}.newCase()),
+		opcase.Refused(tensor.ErrArgument, mapped{tensor.Float32, 1, 2, 2, 2, 2, false, false, "swish"}.newCase()))
 	for _, channels := range []int{32, 64} {
 		cases = append(cases, tensor.Case{Name: fmt.Sprintf("%s, 27 taps, %d to %[2]d channels", surface.name, channels), Bench: true, Inputs: func(r *rand.Rand) []tensor.Array {
 			sites, order := sortedCopy(surface.generate(r))
@@ -164,12 +165,12 @@ func (v wholeConv) cases() []tensor.Case {
 			v.newCase(blob(0), tensor.Float32, window, 3, 5),
 			v.newCase(blob(1), tensor.Float32, window, 3, 5),
 			v.newCase(blob(1100), tensor.Float32, window, 2, 2),
-			smooth(v.newCase(blob(60), tensor.Float64, window, 3, 5)),
+			opcase.Smooth(v.newCase(blob(60), tensor.Float64, window, 3, 5)),
 			v.newCase(blob(30), tensor.Float16, window, 3, 5),
 			v.newCase(blob(30), tensor.BFloat16, window, 4, 5),
 			v.newCase(atLimits, tensor.Float32, window, 3, 4),
-			refused(tensor.ErrArgument, v.newCase(repeated, tensor.Float32, window, 3, 4)),
-			timed(v.newCase(surface, tensor.Float32, window, 32, 32)))
+			opcase.Refused(tensor.ErrArgument, v.newCase(repeated, tensor.Float32, window, 3, 4)),
+			opcase.Timed(v.newCase(surface, tensor.Float32, window, 32, 32)))
 	}
-	return append(cases, refused(tensor.ErrArgument, v.newCase(blob(5), tensor.Float32, tensor.Attrs{"size": []int{3}, "stride": []int{0}}, 3, 4)))
+	return append(cases, opcase.Refused(tensor.ErrArgument, v.newCase(blob(5), tensor.Float32, tensor.Attrs{"size": []int{3}, "stride": []int{0}}, 3, 4)))
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/kiln/kiln/internal/opcase"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -67,6 +68,6 @@ func weightGradientCases() []tensor.Case {
 			return inputs
 		}},
 		spoiled(plain, "a row out of range", convOrder, func(order []int32) { order[3] = 41 }),
-		refused(tensor.ErrDType, outer(tensor.Float16, 1, 2, 2, 2, 2)),
-		timed(outer(tensor.Float32, 27, 20000, 20000, 64, 64)))
+		opcase.Refused(tensor.ErrDType, outer(tensor.Float16, 1, 2, 2, 2, 2)),
+		opcase.Timed(outer(tensor.Float32, 27, 20000, 20000, 64, 64)))
 }

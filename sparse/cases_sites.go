@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/kiln/kiln/internal/opcase"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -19,7 +20,7 @@ func lookupCases() []tensor.Case {
 	twice := cloud{"sites that repeat", func(r *rand.Rand) []site { return append(blob(150).generate(r), blob(150).generate(r)...) }}
 	return []tensor.Case{
 		among(twice, twice), among(blob(0), blob(5)), among(blob(5), blob(0)), among(blob(1), blob(1)), among(negativeBatch, negativeBatch),
-		among(atLimits, atLimits), among(wideBox, wideBox), among(blob(1025), blob(siteGrain+1)), timed(among(surface, surface)),
+		among(atLimits, atLimits), among(wideBox, wideBox), among(blob(1025), blob(siteGrain+1)), opcase.Timed(among(surface, surface)),
 	}
 }
 
@@ -33,7 +34,7 @@ func trueRowsCases() []tensor.Case {
 			return []tensor.Array{tensor.ArrayOf(kept)}
 		}}
 	}
-	return []tensor.Case{mask(7, 0.5), mask(0, 1), mask(300, 0), mask(1025, 1), mask(siteGrain+3, 0.3), timed(mask(1<<22, 0.3))}
+	return []tensor.Case{mask(7, 0.5), mask(0, 1), mask(300, 0), mask(1025, 1), mask(siteGrain+3, 0.3), opcase.Timed(mask(1<<22, 0.3))}
 }
 
 func spreadSitesCases() []tensor.Case {
@@ -49,17 +50,17 @@ func spreadSitesCases() []tensor.Case {
 			cases = append(cases, along(blob(100), uneven, transposed, axis, -1), along(blob(100), uneven, transposed, axis, axis))
 		}
 		cases = append(cases, along(blob(0), three, transposed, 0, -1), along(atLimits, three, transposed, 1, math.MaxInt32),
-			refused(tensor.ErrArgument, along(atLimits, three, transposed, 2, -1)))
+			opcase.Refused(tensor.ErrArgument, along(atLimits, three, transposed, 2, -1)))
 	}
 	return append(cases, along(atLimits, strided, false, 0, -1), along(atLimits, windows[1], true, 0, -1), along(blob(siteGrain/3+9), strided, false, 1, -1),
-		refused(tensor.ErrArgument, along(atLimits, strided, true, 0, -1)), refused(tensor.ErrArgument, along(blob(5), three, false, 3, -1)),
-		timed(along(surface, strided, false, 2, -1)))
+		opcase.Refused(tensor.ErrArgument, along(atLimits, strided, true, 0, -1)), opcase.Refused(tensor.ErrArgument, along(blob(5), three, false, 3, -1)),
+		opcase.Timed(along(surface, strided, false, 2, -1)))
 }
 
 func mortonOrderCases() []tensor.Case {
 	return []tensor.Case{
 		blob(300).alone(nil), blob(0).alone(nil), blob(1).alone(nil), blob(1025).alone(nil),
-		repeated.alone(nil), negativeBatch.alone(nil), atLimits.alone(nil), wideBox.alone(nil), timed(surface.alone(nil)),
+		repeated.alone(nil), negativeBatch.alone(nil), atLimits.alone(nil), wideBox.alone(nil), opcase.Timed(surface.alone(nil)),
 	}
 }
 
@@ -87,7 +88,7 @@ func poolGroupsCases() []tensor.Case {
 		single, double := pool(mode, tensor.Float32, 9, 3, 14, 8, false), pool(mode, tensor.Float64, 9, 17, 14, 8, false)
 		single.Smooth, double.Smooth = mode != "argmax", mode != "argmax"
 		cases = append(cases, single, double, pool(mode, tensor.Float32, 30, 35, 50, 20, true), pool(mode, tensor.Float32, 0, 2, 0, 3, false),
-			pool(mode, tensor.Float32, 200, 33, 1100, 120, false), timed(pool(mode, tensor.Float32, 100000, 64, 100000, 25000, false)))
+			pool(mode, tensor.Float32, 200, 33, 1100, 120, false), opcase.Timed(pool(mode, tensor.Float32, 100000, 64, 100000, 25000, false)))
 	}
 	plain := cases[0]
 	plain.Smooth = false
@@ -95,5 +96,5 @@ func poolGroupsCases() []tensor.Case {
 		spoiled(plain, "a member beyond the rows", poolMembers, func(members []int32) { members[3] = 9 }),
 		spoiled(plain, "owners that descend", poolOwners, func(owners []int32) { owners[0], owners[1] = 1, 0 }),
 		spoiled(plain, "an owner beyond the groups", poolOwners, func(owners []int32) { owners[13] = 8 }),
-		refused(tensor.ErrArgument, pool("mean", tensor.Float32, 4, 2, 3, 2, false)), refused(tensor.ErrDType, pool("sum", tensor.Int32, 4, 2, 3, 2, false)))
+		opcase.Refused(tensor.ErrArgument, pool("mean", tensor.Float32, 4, 2, 3, 2, false)), opcase.Refused(tensor.ErrDType, pool("sum", tensor.Int32, 4, 2, 3, 2, false)))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kiln/kiln/formats/safetensors"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
 )
@@ -55,7 +56,7 @@ func (e Engine) convert(weight tensor.Array, size Triple) (tensor.Array, error) 
 	theirs, bytes := weightsOf(shape), weight.DType.Size()
 	converted := tensor.Array{
 		Spec: tensor.Spec{DType: weight.DType, Shape: []int{theirs.out, size[0], size[1], size[2], theirs.in}},
-		Data: tensor.ArrayOf(make([]uint64, ceilDiv(len(weight.Data), 8))).Data[:len(weight.Data)],
+		Data: tensor.ArrayOf(make([]uint64, ints.CeilDiv(len(weight.Data), 8))).Data[:len(weight.Data)],
 	}
 	for at := range converted.Len() {
 		tap := at / theirs.in % theirs.taps

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln/kiln/internal/activation"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
@@ -168,7 +169,7 @@ func checkPermutation(c *tensor.Call, order []int32) error {
 func checkOrderOnGPU(c *tensor.GPUCall) error {
 	order, rows := c.In[convOrder], c.In[convOrder].Len()
 	return c.CheckOnce(convOrder, permutationCheck, func() error {
-		seen, vectors := c.Scratch(tensor.Uint32, rows), ceilDiv(rows, 4)
+		seen, vectors := c.Scratch(tensor.Uint32, rows), ints.CeilDiv(rows, 4)
 		c.LaunchThreads(gpuops.Fill, vectors, seen, vectors, 0, 0)
 		if c.FirstFault(gpuops.CheckPermutation, rows, seen, order, rows) >= 0 {
 			return errNoPermutation

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
@@ -58,7 +59,7 @@ func downsampleOnCPU(c *tensor.Call) error {
 	}
 
 	// Each task gathers its distinct sites at the start of its part of coarse.
-	starts := tensor.Scratch[int32](c, ceilDiv(len(sorted), siteGrain)+1)
+	starts := tensor.Scratch[int32](c, ints.CeilDiv(len(sorted), siteGrain)+1)
 	c.ParallelFor(len(sorted), siteGrain, func(_, start, end int) {
 		n := start
 		for p := start; p < end; p++ {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -109,7 +110,7 @@ func (s spread) list(outs, ins []site) (n int, fit bool) {
 func spreadSitesOnCPU(c *tensor.Call) error {
 	s, err := spreadOf(c.Attrs)
 	ins, size := sitesOf(c.In[0]), s.size[s.axis]
-	lists, grain := scratchSites(c, len(ins)*size), ceilDiv(siteGrain, size)
+	lists, grain := scratchSites(c, len(ins)*size), ints.CeilDiv(siteGrain, size)
 	var overflow atomic.Bool
 	starts := countParts(c, len(ins), grain, func(start, end int) int {
 		n, fit := s.list(lists[start*size:], ins[start:end])

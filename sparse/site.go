@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
@@ -65,7 +66,7 @@ func (b *box) bits(axis int) int { return bits.Len32(uint32(b[1][axis]) - uint32
 
 // boxOf is for one site or more.
 func boxOf(c *tensor.Call, sites []site) box {
-	parts := tensor.Scratch[int32](c, 8*ceilDiv(len(sites), siteGrain))
+	parts := tensor.Scratch[int32](c, 8*ints.CeilDiv(len(sites), siteGrain))
 	c.ParallelFor(len(sites), siteGrain, func(_, start, end int) {
 		cpu.Bounds(cpu.Tier(c.InstructionSet()), (*[8]int32)(parts[start/siteGrain*8:]), mem.Cast[int32](sites[start:end]))
 	})
@@ -76,8 +77,6 @@ func boxOf(c *tensor.Call, sites []site) box {
 	}
 	return whole
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func sortedCopy(sites []site) (sorted []site, order []int32) {
 	sorted, order = make([]site, len(sites)), make([]int32, len(sites))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -73,8 +74,8 @@ const (
 // and delivers whole buckets in its own cache, so keys cross between cores once.
 func radixSort(c *tensor.Call, n, low, high int, fill, deliver func(keys []uint64, start int)) {
 	keys, dealt := tensor.Scratch[uint64](c, n), tensor.Scratch[uint64](c, n)
-	top, part := max(low, high-digitBits), max(siteGrain, ceilDiv(n, c.Threads()))
-	counts := tensor.Scratch[int32](c, digits*ceilDiv(n, part))
+	top, part := max(low, high-digitBits), max(siteGrain, ints.CeilDiv(n, c.Threads()))
+	counts := tensor.Scratch[int32](c, digits*ints.CeilDiv(n, part))
 	c.ParallelFor(n, part, func(_, start, end int) {
 		fill(keys[start:end], start)
 		countDigits((*[digits]int32)(counts[start/part*digits:]), keys[start:end], top, digits-1)
@@ -124,8 +125,8 @@ func sortBucket(keys, spare []uint64, low, high int) []uint64 {
 		return keys
 	}
 	// Digits are about as many as the keys, and of one width.
-	passes := ceilDiv(high-low, min(digitBits, bits.Len(uint(len(keys)))+1))
-	width := ceilDiv(high-low, passes)
+	passes := ints.CeilDiv(high-low, min(digitBits, bits.Len(uint(len(keys)))+1))
+	width := ints.CeilDiv(high-low, passes)
 	var counts [digits]int32
 	for shift := low; shift < high; shift += width {
 		countDigits(&counts, keys, shift, 1<<width-1)

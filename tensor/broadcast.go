@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
@@ -107,7 +108,7 @@ func gatherSpread(s *layout.Spread, operand int, dst, src Array, start int) {
 func launchPair(c *GPUCall, family gpuops.Family, id int, a, b Buffer) {
 	y := c.Out[0]
 	spread := layout.SpreadOver(y.Shape, a.Shape, b.Shape)
-	c.LaunchThreads(family[a.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), gpuops.WithSpread(&spread, y, a, b, y.Len(), id)...)
+	c.LaunchThreads(family[a.DType.gpu()], ints.CeilDiv(y.Len(), gpuops.MapWidth), gpuops.WithSpread(&spread, y, a, b, y.Len(), id)...)
 }
 
 // sumTo undoes broadcasting: it sums grad over the axes along which a tensor of

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln/kiln/internal/gpu"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/ir"
 	"github.com/kiln/kiln/internal/render"
 	"github.com/kiln/kiln/kernel"
@@ -128,7 +129,7 @@ func (c *GPUCall) Launch(k *kernel.Kernel, groups int, args ...any) {
 
 // LaunchThreads is [GPUCall.Launch] on the fewest workgroups that have so many threads.
 func (c *GPUCall) LaunchThreads(k *kernel.Kernel, threads int, args ...any) {
-	c.Launch(k, ceilDiv(threads, k.GroupSize()), args...)
+	c.Launch(k, ints.CeilDiv(threads, k.GroupSize()), args...)
 }
 
 // Source is a kernel written by hand in one back end's language: PTX for CUDA,
@@ -260,5 +261,3 @@ func (c *GPUCall) settleUpdates() error {
 	}
 	return nil
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -7,6 +7,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -81,7 +82,7 @@ func eachLineBlock[T cpu.Float](c *Call, s slab, inputs int, kernel func(r vec.R
 		share += (len(arrays) + 1) * staged * s.n
 	}
 	space := Scratch[T](c, c.Threads()*share)
-	c.ParallelFor(lines, ceilDiv(elementGrain/2, staged*s.n)*staged, func(worker, start, end int) {
+	c.ParallelFor(lines, ints.CeilDiv(elementGrain/2, staged*s.n)*staged, func(worker, start, end int) {
 		own := space[worker*share:][:share]
 		r := k.Rows(s.n, own)
 		for ; start < end; start += staged {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -35,7 +36,7 @@ var castOp = MustRegister(&Op{
 	},
 	GPU: func(c *GPUCall) error {
 		n := c.In[0].Len()
-		c.LaunchThreads(gpuops.Cast(c.In[0].DType.gpu(), c.Out[0].DType.gpu()), ceilDiv(n, gpuops.CastWidth), c.Out[0], c.In[0], n)
+		c.LaunchThreads(gpuops.Cast(c.In[0].DType.gpu(), c.Out[0].DType.gpu()), ints.CeilDiv(n, gpuops.CastWidth), c.Out[0], c.In[0], n)
 		return nil
 	},
 	Kernels: gpuops.CastKernels(),

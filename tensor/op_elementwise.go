@@ -9,6 +9,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/kernel"
 )
@@ -187,7 +188,7 @@ func (p pointwise) onGPU(c *GPUCall) error {
 		return nil
 	}
 	low, high := gpuops.Scalar(x.DType.gpu(), c.Attrs.Float(p.scalar))
-	c.LaunchThreads(gpuops.Unary[x.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), y, x, y.Len(), p.formula.ID, low, high)
+	c.LaunchThreads(gpuops.Unary[x.DType.gpu()], ints.CeilDiv(y.Len(), gpuops.MapWidth), y, x, y.Len(), p.formula.ID, low, high)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -48,7 +49,7 @@ var fillOp = MustRegister(&Op{
 	GPU: func(c *GPUCall) error {
 		y := c.Out[0]
 		words := mem.Cast[uint32](fillPattern(y.DType, c.Attrs))
-		vectors := ceilDiv(y.Len()*y.DType.Size(), gpuops.VectorBytes)
+		vectors := ints.CeilDiv(y.Len()*y.DType.Size(), gpuops.VectorBytes)
 		c.LaunchThreads(gpuops.Fill, vectors, y, vectors, words[0], words[1])
 		return nil
 	},

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -95,7 +96,7 @@ func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Arra
 	y, updates := mem.Cast[T](out.Data), mem.Cast[T](terms.Data)
 	grain := s.outer * s.n
 	if len(updates) > elementGrain {
-		grain = ceilDiv(grain, c.Threads())
+		grain = ints.CeilDiv(grain, c.Threads())
 	}
 	c.ParallelFor(s.outer*s.n, grain, func(_, start, end int) {
 		for outer := start / s.n; outer*s.n < end; outer++ {

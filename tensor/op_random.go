@@ -9,6 +9,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/internal/philox"
 )
@@ -67,7 +68,7 @@ func randomOp(name, doc string, normal bool) *Op {
 		},
 		GPU: func(c *GPUCall) error {
 			y, seed := c.Out[0], c.Attrs.Uint64("seed")
-			c.LaunchThreads(gpuops.Random[y.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), y, y.Len(), uint32(seed), uint32(seed>>32), normal)
+			c.LaunchThreads(gpuops.Random[y.DType.gpu()], ints.CeilDiv(y.Len(), gpuops.MapWidth), y, y.Len(), uint32(seed), uint32(seed>>32), normal)
 			return nil
 		},
 		Kernels: gpuops.Random.Kernels(),

@@ -7,6 +7,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -128,7 +129,7 @@ func chunkOf(s slab, run int) int {
 
 // pass folds each chunk along the axis, and returns the partial results and their shape.
 func (f folder[T]) pass(x Array, s slab, chunk int) ([]T, slab) {
-	c, parts, strips := f.c, max(1, ceilDiv(s.n, chunk)), ceilDiv(s.inner, foldWidth)
+	c, parts, strips := f.c, max(1, ints.CeilDiv(s.n, chunk)), ints.CeilDiv(s.inner, foldWidth)
 	results, next := Scratch[T](c, s.outer*parts*s.inner), slab{s.outer, parts, s.inner}
 	if s.n == 0 {
 		clear(results)

@@ -3,6 +3,7 @@ package tensor
 import (
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 )
 
 func (r reduction) onGPU(c *GPUCall) error {
@@ -29,7 +30,7 @@ func (r reduction) onGPU(c *GPUCall) error {
 			foldOnGPU(c, y, firsts, []slab{{s.outer, parts, s.inner}}, formula.Minimum, 1)
 		}
 	case folded.DType != y.DType:
-		c.LaunchThreads(gpuops.Cast("float32", y.DType.gpu()), ceilDiv(y.Len(), gpuops.CastWidth), y, folded, y.Len())
+		c.LaunchThreads(gpuops.Cast("float32", y.DType.gpu()), ints.CeilDiv(y.Len(), gpuops.CastWidth), y, folded, y.Len())
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -115,7 +116,7 @@ const turnSteps = gpuops.TurnSteps
 func turnTables[T cpu.Float](attrs Attrs, length, dim int) (coarse, fine []T) {
 	offset := attrs.Int("offset")
 	phase := offset % turnSteps
-	coarse, fine = make([]T, ceilDiv(phase+length, turnSteps)*dim), make([]T, min(length, turnSteps)*dim)
+	coarse, fine = make([]T, ints.CeilDiv(phase+length, turnSteps)*dim), make([]T, min(length, turnSteps)*dim)
 	for pair := range dim / 2 {
 		f := frequency(attrs, pair, dim)
 		set := func(table []T, row, position int) {
@@ -140,7 +141,7 @@ func ropeOnGPU(c *GPUCall) error {
 		convert(a, ArrayOf(table))
 		return c.Upload(a)
 	}
-	c.LaunchThreads(gpuops.RoPE[x.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), y, x, upload(wideCoarse), upload(wideFine),
+	c.LaunchThreads(gpuops.RoPE[x.DType.gpu()], ints.CeilDiv(y.Len(), gpuops.MapWidth), y, x, upload(wideCoarse), upload(wideFine),
 		y.Len(), s.n, s.inner/2, c.Attrs.Int("offset")%turnSteps, c.Attrs.Bool("interleaved"))
 	return nil
 }
@@ -152,7 +153,7 @@ func ropeOnCPU[T cpu.Float](c *Call) {
 	dim, phase, interleaved := s.inner, c.Attrs.Int("offset")%turnSteps, c.Attrs.Bool("interleaved")
 	coarse, fine := turnTables[T](c.Attrs, s.n, dim)
 	rows := min(s.n, max(1, 1024/dim))
-	block, blocks := rows*dim, ceilDiv(s.n, rows)
+	block, blocks := rows*dim, ints.CeilDiv(s.n, rows)
 	space := Scratch[T](c, c.Threads()*4*block)
 	step, apart := 1, dim/2 // from pair to pair, and within one
 	if interleaved {

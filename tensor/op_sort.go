@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -183,7 +184,7 @@ func (a Array) rankKey(i int) uint64 {
 func argSortOnCPU(c *Call) error {
 	x, y, s := c.In[0], Elements[int32](c.Out[0]), sortingOf(c.Attrs, c.In[0].Shape)
 	lines, grain, flip := s.outer*s.inner, max(1, elementGrain/8/s.n), -uint64(truth(s.descending))
-	space := mem.Cast[ranked](Scratch[uint64](c, 4*s.n*min(c.Threads(), ceilDiv(lines, grain))))
+	space := mem.Cast[ranked](Scratch[uint64](c, 4*s.n*min(c.Threads(), ints.CeilDiv(lines, grain))))
 	c.ParallelFor(lines, grain, func(worker, start, end int) {
 		items, spare := space[2*worker*s.n:][:s.n], space[(2*worker+1)*s.n:][:s.n]
 		for line := start; line < end; line++ {
@@ -232,7 +233,7 @@ func leastRanked(items, spare []ranked, k, bytes int) []ranked {
 func argSortOnGPU(c *GPUCall) error {
 	x, y, s := c.In[0], c.Out[0], sortingOf(c.Attrs, c.In[0].Shape)
 	n, lineBits := x.Len(), bits.Len(uint(s.outer*s.inner-1))
-	widths := append(slices.Repeat([]int{32}, ceilDiv(x.DType.Size(), 4)), lineBits)
+	widths := append(slices.Repeat([]int{32}, ints.CeilDiv(x.DType.Size(), 4)), lineBits)
 	sorter := c.queue().NewSorter(c.Scratch(Uint32, n), n, widths...)
 	for word := range len(widths) - 1 {
 		c.LaunchThreads(gpuops.ValueKeys[x.DType.gpu()], n, sorter.Keys, x, sorter.Rows, n, word, -uint32(truth(s.descending)))

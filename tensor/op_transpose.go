@@ -6,6 +6,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
@@ -108,7 +109,7 @@ func permute[T any](c *Call, p *layout.Permutation) {
 		return
 	}
 	const side = 128
-	down, across := ceilDiv(p.Rows, side), ceilDiv(p.Cols, side)
+	down, across := ints.CeilDiv(p.Rows, side), ints.CeilDiv(p.Cols, side)
 	grain := elementGrain / (min(p.Rows, side) * min(p.Cols, side))
 	c.ParallelFor(p.Batch.Len()*down*across, grain, func(_, start, end int) {
 		for tile := start; tile < end; tile++ {
@@ -128,7 +129,7 @@ func transposeOnGPU(c *GPUCall) error {
 		c.LaunchThreads(gpuops.CopyStrided[x.DType.gpu()], y.Len(), gpuops.WithWalk(&p.Whole, y, x, y.Len())...)
 		return nil
 	}
-	tiles := p.Batch.Len() * ceilDiv(p.Rows, side) * ceilDiv(p.Cols, side)
+	tiles := p.Batch.Len() * ints.CeilDiv(p.Rows, side) * ints.CeilDiv(p.Cols, side)
 	c.Launch(gpuops.Transpose[x.DType.gpu()], tiles, gpuops.WithWalk(&p.Batch, y, x, p.Rows, p.Cols, p.Strides[0], p.Strides[1])...)
 	return nil
 }

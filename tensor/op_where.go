@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/gpuops"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
@@ -46,7 +47,7 @@ func init() {
 		GPU: func(c *GPUCall) error {
 			cond, a, b, y := c.In[0], c.In[1], c.In[2], c.Out[0]
 			spread := layout.SpreadOver(y.Shape, cond.Shape, a.Shape, b.Shape)
-			c.LaunchThreads(gpuops.Where[y.DType.gpu()], ceilDiv(y.Len(), gpuops.MapWidth), gpuops.WithSpread(&spread, y, cond, a, b, y.Len())...)
+			c.LaunchThreads(gpuops.Where[y.DType.gpu()], ints.CeilDiv(y.Len(), gpuops.MapWidth), gpuops.WithSpread(&spread, y, cond, a, b, y.Len())...)
 			return nil
 		},
 		Kernels: gpuops.Where.Kernels(),

@@ -3,6 +3,8 @@ package tensor
 import (
 	"fmt"
 	"slices"
+
+	"github.com/kiln/kiln/internal/ints"
 )
 
 // Window is how a convolution's or a pool's windows slide. Each field has one
@@ -34,8 +36,8 @@ func (s sliding) reads(window, tap int) (int, bool) {
 // inside returns the range of windows whose tap is inside the image.
 func (s sliding) inside(tap int) (first, end int) {
 	offset := tap*s.dilation - s.padding
-	end = min(s.windows, ceilDiv(max(0, s.length-offset), s.stride))
-	return min(end, ceilDiv(max(0, -offset), s.stride)), end
+	end = min(s.windows, ints.CeilDiv(max(0, s.length-offset), s.stride))
+	return min(end, ints.CeilDiv(max(0, -offset), s.stride)), end
 }
 
 // patches is windows over the rows and the columns of an image. An image of one

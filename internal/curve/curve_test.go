@@ -15,6 +15,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -65,7 +66,7 @@ func TestSplitAndDigitsKeepTheScalar(t *testing.T) {
 			}
 			_, length := measure([]half{a})
 			width, sum := 2+i%15, new(big.Int)
-			for w := ceilDiv(length, width) - 1; w >= 0; w-- {
+			for w := ints.CeilDiv(length, width) - 1; w >= 0; w-- {
 				sum.Lsh(sum, uint(width)).Add(sum, big.NewInt(int64(a.digit(uint(w*width), uint(width)))))
 			}
 			if sum.Cmp(a.big()) != 0 {

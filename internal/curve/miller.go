@@ -6,6 +6,7 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
 	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -14,9 +15,9 @@ import (
 func MillerLoop(h field.Host, p []bls12381.G1Affine, q []bls12381.G2Affine) (bls12381.GT, error) {
 	lanes, grain := h.IFMA && len(p) > 2*h.Threads, h.Grain(len(p), 2*taskBlocks)
 	if !lanes {
-		grain = min(max(ceilDiv(len(p), h.Threads), 1), 64)
+		grain = min(max(ints.CeilDiv(len(p), h.Threads), 1), 64)
 	}
-	parts, failures := make([]bls12381.GT, ceilDiv(len(p), grain)), make([]error, ceilDiv(len(p), grain))
+	parts, failures := make([]bls12381.GT, ints.CeilDiv(len(p), grain)), make([]error, ints.CeilDiv(len(p), grain))
 	err := h.For(len(p), grain, func(a *field.Arena, start, end int) {
 		if task := start / grain; lanes {
 			parts[task] = millerLanes(h, a, p[start:end], q[start:end])

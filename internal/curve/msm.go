@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/kiln/kiln/internal/cpu/field"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -40,14 +41,12 @@ type Table[P comparable, S any] struct {
 	plain  []P // in place of all that, the points for gnark-crypto
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 // sets returns how many sets of buckets a scalar's half of so many bits needs.
 func (t *Table[P, S]) sets(length, width int) int {
 	if t.copies > 1 {
 		length = halfBits
 	}
-	return ceilDiv(ceilDiv(length, width), t.copies)
+	return ints.CeilDiv(ints.CeilDiv(length, width), t.copies)
 }
 
 // plan returns the width of digits, and the number of ranges of entries, that
@@ -63,7 +62,7 @@ func (t *Table[P, S]) plan(entries, length, threads int) (width, ranges int, cos
 			// The first point in a bucket is free, and the bucket then costs two.
 			points, count := float64(entries)*float64(t.copies)/float64(r), float64(int(1)<<(w-1))
 			job := points + 1.25*min(points, count) + count/16 + float64(2*w)
-			if c := float64(ceilDiv(sets*r, threads)) * job; c < cost {
+			if c := float64(ints.CeilDiv(sets*r, threads)) * job; c < cost {
 				width, ranges, cost = w, r, c
 			}
 		}
@@ -85,8 +84,8 @@ func (g *Group[P, S]) Prepare(h field.Host, all []P, run int) (*Table[P, S], err
 		threads, most = 1, halfBits
 	}
 	for width := 4; width <= maxWidth; width++ {
-		windows := ceilDiv(halfBits, width)
-		try := Table[P, S]{copies: ceilDiv(windows, ceilDiv(windows, most)), width: width}
+		windows := ints.CeilDiv(halfBits, width)
+		try := Table[P, S]{copies: ints.CeilDiv(windows, ints.CeilDiv(windows, most)), width: width}
 		if _, _, cost := try.plan(2*run, halfBits, threads); cost < best {
 			best, t.copies, t.width = cost, try.copies, width
 		}
@@ -189,9 +188,9 @@ func (t *Table[P, S]) msm(h field.Host, scalars []S, halves []half) (sum P, err 
 	sets := t.sets(length, width)
 	jobs, grain := sets*ranges, 1
 	if width < 12 { // small jobs share their batches
-		grain = ceilDiv(jobs, h.Threads)
+		grain = ints.CeilDiv(jobs, h.Threads)
 	}
-	planes, size := make([]P, jobs*width), ceilDiv(len(halves), ranges)
+	planes, size := make([]P, jobs*width), ints.CeilDiv(len(halves), ranges)
 	if err := h.For(jobs, grain, func(a *field.Arena, start, end int) {
 		b := t.c.newBuckets(a, t.rows, end-start, width)
 		for job := start; job < end; job++ {
@@ -254,7 +253,7 @@ func (g *Group[P, S]) MSM(h field.Host, all []P, scalars []S) (sum P, err error)
 		}
 		return g.multiExp(all, scalars, h.Threads)
 	}
-	t, size := &Table[P, S]{g: g, c: g.on(h), copies: 1}, ceilDiv(len(all), ceilDiv(len(all), piecePoints))
+	t, size := &Table[P, S]{g: g, c: g.on(h), copies: 1}, ints.CeilDiv(len(all), ints.CeilDiv(len(all), piecePoints))
 	rowWords := 4 * size * t.c.f.RowWords()
 	memory := borrow(rowWords + 4*size)
 	defer large.Put(memory)
@@ -286,7 +285,7 @@ func (g *Group[P, S]) Sums(h field.Host, all []P, ends []int) ([]P, error) {
 		return ends[list-1]
 	}
 	var infinity P
-	return sums, h.For(len(ends), min(max(ceilDiv(len(ends), h.Threads), 1), 16), func(a *field.Arena, start, end int) {
+	return sums, h.For(len(ends), min(max(ints.CeilDiv(len(ends), h.Threads), 1), 16), func(a *field.Arena, start, end int) {
 		first, yAt := begin(start), c.f.RowWords()
 		some := all[first:ends[end-1]]
 		if len(some) < fewPoints+end-start {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kiln/kiln/internal/attention"
 	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -103,7 +104,7 @@ const (
 
 // AttentionGroups returns the workgroups of a tiled kernel whose result has so many rows in each matrix.
 func AttentionGroups(p *attention.Problem, rows int) int {
-	return p.Matrices() * ceilDiv(rows, ownRows) * ceilDiv(p.Dim, ownCols)
+	return p.Matrices() * ints.CeilDiv(rows, ownRows) * ints.CeilDiv(p.Dim, ownCols)
 }
 
 // attentionTile is a workgroup that owns some rows of one matrix, queries or keys,

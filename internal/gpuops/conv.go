@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -22,7 +23,7 @@ func Conv(dtype Type, flat bool, rows, out int) (*kernel.Kernel, int) {
 	if dtype == "float32" && out > tiling.NarrowConv.Cols {
 		v.tile = tiling.WideConv
 	}
-	return convs[v], ceilDiv(rows, v.tile.Rows) * ceilDiv(out, v.tile.Cols)
+	return convs[v], ints.CeilDiv(rows, v.tile.Rows) * ints.CeilDiv(out, v.tile.Cols)
 }
 
 // ConvKernels lists every kernel of Conv.

@@ -2,6 +2,7 @@ package gpuops
 
 import (
 	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -22,8 +23,8 @@ func wideFloats(name string, single func(*builder, kernel.Elem[kernel.F32]), dou
 // ConvGradientPlan returns the parts and the workgroups of a ConvGradient.
 func ConvGradientPlan(rows, taps, in, out int) (parts, groups int) {
 	const enoughGroups = 2048
-	tiles := taps * ceilDiv(in, tiling.SmallProduct.Rows) * ceilDiv(out, tiling.SmallProduct.Cols)
-	parts = max(1, min(ceilDiv(rows, 2*GroupSize), enoughGroups/tiles))
+	tiles := taps * ints.CeilDiv(in, tiling.SmallProduct.Rows) * ints.CeilDiv(out, tiling.SmallProduct.Cols)
+	parts = max(1, min(ints.CeilDiv(rows, 2*GroupSize), enoughGroups/tiles))
 	return parts, parts * tiles
 }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -26,10 +27,10 @@ const (
 // FoldPlan returns the parts and the threads of a Fold or a Find.
 func FoldPlan(outer, n, inner int) (parts, threads int) {
 	if inner == 1 && n >= kernel.SubgroupSize {
-		parts = ceilDiv(n, subgroupTerms)
+		parts = ints.CeilDiv(n, subgroupTerms)
 		return parts, outer * parts * kernel.SubgroupSize
 	}
-	parts = max(1, ceilDiv(n, threadTerms))
+	parts = max(1, ints.CeilDiv(n, threadTerms))
 	return parts, outer * parts * inner
 }
 

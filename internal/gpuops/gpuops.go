@@ -94,8 +94,6 @@ func (f Family) withIntegers(name string, word func(*builder, kernel.Elem[u32]),
 
 func param(b *builder) u32 { return kernel.Param[u32](b) }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 func tilesOf(n u32, side int) u32 { return n.AddK(side - 1).DivK(side) }
 
 // eachThread runs body in the first n threads of the launch.

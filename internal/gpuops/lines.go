@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -32,7 +33,7 @@ func LineGroups(lines, n int) int {
 	if n > subgroupLine {
 		return lines
 	}
-	return ceilDiv(lines, subgroups)
+	return ints.CeilDiv(lines, subgroups)
 }
 
 // lineTeam is the threads that work on one line.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -23,7 +24,7 @@ type matmulVariant struct {
 // Both blocks sum in the same order, so a row's bits do not depend on which one
 // the other rows lead to.
 func MatMul(dtype Type, transA, transB bool, batch, m, n int) (*kernel.Kernel, int) {
-	tiles := func(t tiling.Block) int { return batch * ceilDiv(m, t.Rows) * ceilDiv(n, t.Cols) }
+	tiles := func(t tiling.Block) int { return batch * ints.CeilDiv(m, t.Rows) * ints.CeilDiv(n, t.Cols) }
 	v := matmulVariant{dtype, transA, transB, tiling.LargeProduct}
 	if dtype == "float64" || dtype == "float32" && (min(m, n) <= tiling.SmallProduct.Rows || tiles(tiling.LargeProduct) < enoughTiles) {
 		v.tile = tiling.SmallProduct

@@ -2,6 +2,7 @@ package gpuops
 
 import (
 	"github.com/kiln/kiln/internal/gpuops/tiling"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 )
 
@@ -11,7 +12,7 @@ const int8Tile = tiling.Int8Side
 // MatMulInt8 returns the kernel for a batch of m × n results, and its number of
 // workgroups. It takes y, a, b, m, n, k and the walk of the batch.
 func MatMulInt8(transB bool, batch, m, n int) (*kernel.Kernel, int) {
-	return int8Products[transB], batch * ceilDiv(m, int8Tile) * ceilDiv(n, int8Tile)
+	return int8Products[transB], batch * ints.CeilDiv(m, int8Tile) * ints.CeilDiv(n, int8Tile)
 }
 
 // MatMulInt8Kernels lists every kernel of MatMulInt8.

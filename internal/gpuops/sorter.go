@@ -1,6 +1,9 @@
 package gpuops
 
-import "github.com/kiln/kiln/kernel"
+import (
+	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/kernel"
+)
 
 // Queue is where an algorithm of several launches gets its memory and sends its
 // work. B is the caller's type of buffer.
@@ -17,7 +20,7 @@ func SorterKernels(others ...*kernel.Kernel) []*kernel.Kernel {
 // Scan replaces each of n > 0 words by the sum of those before it, and returns
 // a buffer that holds the sum of them all.
 func (q Queue[B]) Scan(values B, n int) B {
-	blocks := ceilDiv(n, scanBlock)
+	blocks := ints.CeilDiv(n, scanBlock)
 	totals := q.Words(blocks)
 	q.Launch(scanBlocks, blocks, values, totals, n)
 	if blocks == 1 {
@@ -44,14 +47,14 @@ type Sorter[B any] struct {
 func (q Queue[B]) NewSorter(result B, n int, widths ...int) *Sorter[B] {
 	s := &Sorter[B]{queue: q, n: n, Rows: result}
 	if len(widths) > 0 {
-		s.Keys, s.spareKeys, s.spareRows, s.counts = q.Words(n), q.Words(n), q.Words(n), q.Words(ceilDiv(n, sortBlock)<<digitBits)
+		s.Keys, s.spareKeys, s.spareRows, s.counts = q.Words(n), q.Words(n), q.Words(n), q.Words(ints.CeilDiv(n, sortBlock)<<digitBits)
 	}
 	for _, width := range widths {
-		for range ceilDiv(width, digitBits) {
+		for range ints.CeilDiv(width, digitBits) {
 			s.swap()
 		}
 	}
-	q.Launch(countUp, ceilDiv(n, GroupSize), s.Rows, n)
+	q.Launch(countUp, ints.CeilDiv(n, GroupSize), s.Rows, n)
 	return s
 }
 
@@ -61,7 +64,7 @@ func (s *Sorter[B]) swap() {
 
 // Sort orders Keys and Rows by keys that have so many bits.
 func (s *Sorter[B]) Sort(width int) {
-	blocks := ceilDiv(s.n, sortBlock)
+	blocks := ints.CeilDiv(s.n, sortBlock)
 	for shift := 0; shift < width; shift += digitBits {
 		s.queue.Launch(countDigits, blocks, s.counts, s.Keys, s.n, shift)
 		s.queue.Scan(s.counts, blocks<<digitBits)

@@ -1,6 +1,10 @@
 package nearest
 
-import "math"
+import (
+	"math"
+
+	"github.com/kiln/kiln/internal/ints"
+)
 
 // Cross returns, for each row, the k nearest on the other side of split that are
 // no further than its limit. What a list lacks has the index math.MaxInt32.
@@ -16,8 +20,8 @@ func Cross(j *Job, m Metric, rows *Rows, split, k int, limits []float32) (Result
 		}
 		l.lasts[i].Store(last)
 	}
-	positions, across := sequence(s.N), ceilDiv(s.N-split, size)
-	j.eachIn(stage{0, 1}, ceilDiv(split, size)*across, 1, func(worker, task, _ int) {
+	positions, across := sequence(s.N), ints.CeilDiv(s.N-split, size)
+	j.eachIn(stage{0, 1}, ints.CeilDiv(split, size)*across, 1, func(worker, task, _ int) {
 		a, b := task/across*size, split+task%across*size
 		sets(worker).measure(l, positions[a:min(split, a+size)], host, positions[b:min(s.N, b+size)])
 	})

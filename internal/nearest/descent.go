@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -312,7 +313,7 @@ func (r *ruler) rank(best []key, guest *sketch, p int32, host *sketch, list []ke
 type bitset []uint64
 
 func newBitset(n int) *bitset {
-	b := make(bitset, ceilDiv(n, 64))
+	b := make(bitset, ints.CeilDiv(n, 64))
 	return &b
 }
 

@@ -1,5 +1,7 @@
 package nearest
 
+import "github.com/kiln/kiln/internal/ints"
+
 // Exact returns the k nearest rows to each query, or with no queries to each row.
 func Exact(j *Job, m Metric, rows, queries *Rows, k int) (Result, error) {
 	if m.Kind == Precomputed {
@@ -80,7 +82,7 @@ func exactGraph(j *Job, s *space, k int) (Result, error) {
 	if host.form >= floats && s.N > 4*size {
 		(&grower{job: j, host: host, sets: sets, leaf: size / 2}).grow(positions, 0)
 	}
-	l, blocks := newLists(j, s.N, k), ceilDiv(s.N, size)
+	l, blocks := newLists(j, s.N, k), ints.CeilDiv(s.N, size)
 	block := func(b int) []int32 { return positions[b*size : min(s.N, (b+1)*size)] }
 	for gap, gaps := 0, blocks/2+1; gap < gaps; gap++ {
 		tasks := blocks
@@ -102,8 +104,8 @@ func exactGraph(j *Job, s *space, k int) (Result, error) {
 
 func exactSearch(j *Job, part stage, host, guest *sketch, out Result) {
 	sets, size := perWorker(j, func() *set { return newSet(host) }), host.blockSize()
-	l, blocks := newLists(j, guest.N, out.K), ceilDiv(host.N, size)
-	j.eachIn(part, blocks*ceilDiv(guest.N, size), 1, func(worker, task, _ int) {
+	l, blocks := newLists(j, guest.N, out.K), ints.CeilDiv(host.N, size)
+	j.eachIn(part, blocks*ints.CeilDiv(guest.N, size), 1, func(worker, task, _ int) {
 		row, query := task%blocks*size, task/blocks*size
 		sets(worker).measure(l, host.order[row:min(host.N, row+size)], guest, guest.order[query:min(guest.N, query+size)])
 	})
@@ -170,8 +172,8 @@ func (s *set) measure(l *lists, hosts []int32, guest *sketch, guests []int32) {
 func Pairwise(j *Job, m Metric, out []float32, x, y *Rows) error {
 	a, b := newSpace(j, m, x), newSpace(j, m, y)
 	rulers, size := perWorker(j, a.newRuler), max(4, min(256, 1<<15/x.Columns))
-	across := ceilDiv(y.N, size)
-	j.each(ceilDiv(x.N, size)*across, 1, func(worker, task, _ int) {
+	across := ints.CeilDiv(y.N, size)
+	j.each(ints.CeilDiv(x.N, size)*across, 1, func(worker, task, _ int) {
 		r, top, left := rulers(worker), task/across*size, task%across*size
 		for i := top; i < min(x.N, top+size); i++ {
 			for k := left; k < min(y.N, left+size); k++ {

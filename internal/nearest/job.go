@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/ints"
 )
 
 // Job is where and how a search runs.
@@ -24,7 +25,7 @@ type Job struct {
 // cover [0, n). It skips those that are left once the context is done, so
 // callers check the context before they rely on the results.
 func (j *Job) each(n, grain int, body func(worker, from, to int)) {
-	cpu.Run(j.Threads, ceilDiv(n, grain), cpu.TaskFunc(func(worker, task int) {
+	cpu.Run(j.Threads, ints.CeilDiv(n, grain), cpu.TaskFunc(func(worker, task int) {
 		if j.Context.Err() == nil {
 			body(worker, task*grain, min(n, (task+1)*grain))
 		}
@@ -60,8 +61,6 @@ func perWorker[T any](j *Job, fresh func() *T) func(worker int) *T {
 		return values[worker]
 	}
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // mix hashes two words, with the finaliser of SplitMix64.
 func mix(a, b uint64) uint64 {

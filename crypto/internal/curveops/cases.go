@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/kiln/kiln/internal/opcase"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -16,19 +17,9 @@ func newCase(attr string, of fmt.Stringer, name string, generate func(r *rand.Ra
 	return tensor.Case{Name: of.String() + " " + name, Attrs: tensor.Attrs{attr: of.String()}, Inputs: generate}
 }
 
-func timed(c tensor.Case) tensor.Case {
-	c.Bench = true
-	return c
-}
-
-func refused(c tensor.Case, name string, cause error) tensor.Case {
-	c.Name, c.Err = name, cause
-	return c
-}
-
 func withAttr(c tensor.Case, attr, value string) tensor.Case {
 	c.Attrs = tensor.Attrs{attr: value}
-	return refused(c, attr+" "+value, tensor.ErrArgument)
+	return opcase.Refused(tensor.ErrArgument, opcase.Named(attr+" "+value, c))
 }
 
 // unreduced puts the modulus at the end of an input.
@@ -39,7 +30,7 @@ func unreduced(c tensor.Case, input int, f *field) tensor.Case {
 		copy(words(in[input])[in[input].Len()-f.words:], f.modulusWords())
 		return in
 	}
-	return refused(c, fmt.Sprint("unreduced input ", input), tensor.ErrArgument)
+	return opcase.Refused(tensor.ErrArgument, opcase.Named(fmt.Sprint("unreduced input ", input), c))
 }
 
 func matrix(words []uint64, columns int) tensor.Array {
@@ -78,7 +69,7 @@ func elementwiseCases(operands int) (cases []tensor.Case) {
 		cases = append(cases, of(f, 2*invertRun+1))
 	}
 	return append(cases, of(blsFp, 0), of(blsFr, 1), of(bnFr, 1100), unreduced(of(blsFp, 3), operands-1, blsFp),
-		withAttr(of(bnFr, 1), "field", "bn254"), timed(of(blsFp, 1<<18)))
+		withAttr(of(bnFr, 1), "field", "bn254"), opcase.Timed(of(blsFp, 1<<18)))
 }
 
 func fftCases() []tensor.Case {
@@ -93,8 +84,8 @@ func fftCases() []tensor.Case {
 	return []tensor.Case{
 		small, of(blsFr, 1, true, true), of(bnFr, 32, true, false), of(blsFr, tileSize, false, false),
 		of(bnFr, 2*tileSize, false, true), of(blsFr, 4*tileSize, true, true),
-		refused(of(blsFr, 0, false, false), "empty", tensor.ErrShape), refused(of(blsFr, 6, false, false), "no power of two", tensor.ErrShape),
-		unreduced(small, 0, bnFr), withAttr(small, "field", bnFp.name), timed(of(blsFr, 1<<20, false, false)),
+		opcase.Refused(tensor.ErrShape, opcase.Named("empty", of(blsFr, 0, false, false))), opcase.Refused(tensor.ErrShape, opcase.Named("no power of two", of(blsFr, 6, false, false))),
+		unreduced(small, 0, bnFr), withAttr(small, "field", bnFp.name), opcase.Timed(of(blsFr, 1<<20, false, false)),
 	}
 }
 
@@ -143,9 +134,9 @@ func perPointCases(hard func(g *group, r *rand.Rand) inputs, plain func(g *group
 	for _, g := range groups {
 		cases = append(cases, newCase("group", g, "awkward", func(r *rand.Rand) inputs { return hard(g, r) }))
 	}
-	wrong := refused(of(blsG1, 1), "another group's", tensor.ErrShape)
+	wrong := opcase.Refused(tensor.ErrShape, opcase.Named("another group's", of(blsG1, 1)))
 	wrong.Attrs = tensor.Attrs{"group": bnG1.name}
-	return append(cases, of(blsG1, 0), of(bnG1, 1), of(bnG1, large), wrong, withAttr(of(bnG1, 1), "group", "g3"), timed(of(blsG2, 1024)))
+	return append(cases, of(blsG1, 0), of(bnG1, 1), of(bnG1, large), wrong, withAttr(of(bnG1, 1), "group", "g3"), opcase.Timed(of(blsG2, 1024)))
 }
 
 func decompressCases() []tensor.Case {
@@ -200,9 +191,9 @@ func mapCases() []tensor.Case {
 	cases := perPointCases(pairs, func(g *group, r *rand.Rand, n int) inputs {
 		return array(g, g.degree, g.base.random(r, n*g.degree*g.degree))
 	}, groupSize+1)
-	return append(cases, unreduced(cases[0], 0, blsFp), refused(newCase("group", bnG1, "", func(r *rand.Rand) inputs {
+	return append(cases, unreduced(cases[0], 0, blsFp), opcase.Refused(tensor.ErrShape, opcase.Named("three elements", newCase("group", bnG1, "", func(r *rand.Rand) inputs {
 		return array(bnG1, 3, bnFp.random(r, 3))
-	}), "three elements", tensor.ErrShape))
+	}))))
 }
 
 func weighCases() []tensor.Case {
@@ -225,7 +216,7 @@ func pairingCases() []tensor.Case {
 			return inputs{blsG1.array(p...), blsG2.array(q...)}
 		}}
 	}
-	return []tensor.Case{of(1), of(11), refused(of(0), "empty", tensor.ErrShape), unreduced(of(1), 1, blsFp), timed(of(1024))}
+	return []tensor.Case{of(1), of(11), opcase.Refused(tensor.ErrShape, opcase.Named("empty", of(0))), unreduced(of(1), 1, blsFp), opcase.Timed(of(1024))}
 }
 
 func msmCases() (cases []tensor.Case) {
@@ -261,8 +252,8 @@ func msmCases() (cases []tensor.Case) {
 		}),
 		short(bnG2, "ones", 2*runLength+1, func(*rand.Rand) int64 { return 1 }),
 		short(bnG1, "skewed", 600, func(r *rand.Rand) int64 { return []int64{1, 1, 1, r.Int64N(1 << 13)}[r.IntN(4)] }),
-		refused(random(blsG1, 0), "empty", tensor.ErrShape),
-		refused(of(blsG1, "", 1, func(r *rand.Rand) []uint64 { return blsFr.random(r, 2) }), "too few points", tensor.ErrShape),
+		opcase.Refused(tensor.ErrShape, opcase.Named("empty", random(blsG1, 0))),
+		opcase.Refused(tensor.ErrShape, opcase.Named("too few points", of(blsG1, "", 1, func(r *rand.Rand) []uint64 { return blsFr.random(r, 2) }))),
 		unreduced(random(bnG2, 2), 0, bnFp), unreduced(random(blsG1, 2), 1, blsFr), withAttr(random(bnG1, 1), "group", "g3"),
-		timed(random(blsG1, 1<<16)), timed(random(blsG2, 1<<14)))
+		opcase.Timed(random(blsG1, 1<<16)), opcase.Timed(random(blsG2, 1<<14)))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/internal/opcase"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -30,25 +31,15 @@ func randomCase(attrs tensor.Attrs, width int, shapes ...[]int) tensor.Case {
 	}}
 }
 
-func refused(cause error, c tensor.Case) tensor.Case {
-	c.Name, c.Err = c.Name+", refused", cause
-	return c
-}
-
-func timed(name string, c tensor.Case) tensor.Case {
-	c.Name, c.Bench = name, true
-	return c
-}
-
 func prepareCases() []tensor.Case {
 	of := func(n int, s ntt.Shape) tensor.Case {
 		return randomCase(tensor.Attrs{"base_bits": s.BaseBits}, s.Width, []int{n, s.Rows(), s.Columns, s.N})
 	}
 	return []tensor.Case{
 		of(2, narrowShape), of(1, wideShape), of(0, wideShape),
-		refused(tensor.ErrShape, of(1, ntt.Shape{Width: 32, N: 256, Columns: 3, Levels: 1, BaseBits: 8})),
-		refused(tensor.ErrArgument, of(1, ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 2, BaseBits: 16})),
-		timed("a key for gates", of(805, gateShape)),
+		opcase.Refused(tensor.ErrShape, of(1, ntt.Shape{Width: 32, N: 256, Columns: 3, Levels: 1, BaseBits: 8})),
+		opcase.Refused(tensor.ErrArgument, of(1, ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 2, BaseBits: 16})),
+		opcase.Timed(opcase.Named("a key for gates", of(805, gateShape))),
 	}
 }
 
@@ -77,13 +68,13 @@ func timedRotation(name string, s ntt.Shape, batch, n int) tensor.Case {
 		key := slices.Repeat(tensor.Elements[uint32](inputs[2]), n)
 		return []tensor.Array{tensor.RandomArray(r, dtypeOf(s.Width), batch, n+1), inputs[1], tensor.ArrayOf(key, preparedShape(n, s)...)}
 	}
-	return timed(name, c)
+	return opcase.Timed(opcase.Named(name, c))
 }
 
 func rotateCases() []tensor.Case {
 	return []tensor.Case{
 		rotateCase(wideShape, 1, 1, 2), rotateCase(narrowShape, 3, 3, 1), rotateCase(narrowShape, 0, 1, 1), rotateCase(wideShape, 1, 1, 0),
-		rotateCase(ntt.Shape{Width: 32, N: 256, Columns: 4, Levels: 1, BaseBits: 7}, 1, 1, 2), refused(tensor.ErrShape, rotateCase(wideShape, 3, 2, 0)),
+		rotateCase(ntt.Shape{Width: 32, N: 256, Columns: 4, Levels: 1, BaseBits: 7}, 1, 1, 2), opcase.Refused(tensor.ErrShape, rotateCase(wideShape, 3, 2, 0)),
 		timedRotation("64 gates", gateShape, 64, 805), timedRotation("1 gate", gateShape, 1, 805),
 		timedRotation("16 table lookups", integerShape, 16, 834), timedRotation("1 table lookup", integerShape, 1, 834),
 	}
@@ -95,8 +86,8 @@ func switchCases() []tensor.Case {
 	}
 	return []tensor.Case{
 		of(32, 3, 70, 5, 3, 100), of(64, 9, 70, 5, 3, 50), of(64, 1, 1, 1, 24, 0), of(32, 2, 0, 31, 1, 5), of(32, 0, 4, 2, 2, 5),
-		refused(tensor.ErrArgument, of(32, 1, 4, 8, 4, 5)),
-		timed("64 gates", of(32, 64, 1536, 5, 3, 805)), timed("1 table lookup", of(64, 1, 2048, 5, 3, 834)),
+		opcase.Refused(tensor.ErrArgument, of(32, 1, 4, 8, 4, 5)),
+		opcase.Timed(opcase.Named("64 gates", of(32, 64, 1536, 5, 3, 805))), opcase.Timed(opcase.Named("1 table lookup", of(64, 1, 2048, 5, 3, 834))),
 	}
 }
 
@@ -107,7 +98,7 @@ func combineCases() []tensor.Case {
 	return []tensor.Case{
 		of(32, 5, []int{2}, []int{-1}, []int{4}), of(64, 300, []int{0, 1, 2, 2, 1, 0}, []int{4, 1, -2, 0, 3, -3}, []int{0, -4, 31}),
 		of(64, 2, []int{}, []int{}, []int{1}), of(32, 2, []int{}, []int{}, []int{}),
-		refused(tensor.ErrArgument, of(32, 2, []int{3}, []int{1}, []int{0})), refused(tensor.ErrArgument, of(32, 2, []int{1}, []int{1}, []int{0, 0})),
-		timed("64 sums of two", of(64, 2048, make([]int, 128), slices.Repeat([]int{4, 1}, 64), make([]int, 64))),
+		opcase.Refused(tensor.ErrArgument, of(32, 2, []int{3}, []int{1}, []int{0})), opcase.Refused(tensor.ErrArgument, of(32, 2, []int{1}, []int{1}, []int{0, 0})),
+		opcase.Timed(opcase.Named("64 sums of two", of(64, 2048, make([]int, 128), slices.Repeat([]int{4, 1}, 64), make([]int, 64)))),
 	}
 }

@@ -3,6 +3,7 @@ package torus
 import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -76,8 +77,8 @@ func (r *rotation[W]) finish(acc []W, row int) {
 // inTiles gives each thread whole ciphertexts.
 func (r *rotation[W]) inTiles(batch int) error {
 	threads, size := min(r.c.Threads(), batch), len(r.Primes)*r.residueSize
-	tiles := threads * ceilDiv(batch*r.accSize*r.Width/8, threads*tileBytes)
-	most := ceilDiv(batch, tiles)
+	tiles := threads * ints.CeilDiv(batch*r.accSize*r.Width/8, threads*tileBytes)
+	most := ints.CeilDiv(batch, tiles)
 	accs, residues := tensor.Scratch[W](r.c, threads*most*r.accSize), tensor.Scratch[uint32](r.c, threads*size)
 	ctx := r.c.Context()
 	cpu.Run(threads, tiles, cpu.TaskFunc(func(worker, tile int) {

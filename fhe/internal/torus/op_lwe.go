@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/ntt"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
@@ -33,7 +34,7 @@ var Switch = tensor.MustRegister(&tensor.Op{
 		const threadsWanted, leastSlice = 1 << 17, 16
 		x, key, y, baseBits := c.In[0], c.In[1], c.Out[0], c.Attrs.Int("base_bits")
 		batch, m, width := x.Shape[0], key.Shape[0], key.Shape[2]
-		threads := ceilDiv(batch, switchTile) * width
+		threads := ints.CeilDiv(batch, switchTile) * width
 		parts := max(1, min(m/leastSlice, threadsWanted/threads))
 		partial, offset := c.Scratch(x.DType, parts, batch, width), ntt.Offset(32, key.Shape[1], baseBits)
 		c.LaunchThreads(switchKernels.of(x), parts*threads, partial, x, key, batch, m, width, key.Shape[1], baseBits, uint32(offset), parts)
@@ -67,7 +68,7 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 	x, key, y := tensor.Elements[W](c.In[0]), tensor.Elements[W](c.In[1]), tensor.Elements[W](c.Out[0])
 	batch, m, levels, width := c.In[0].Shape[0], c.In[1].Shape[0], c.In[1].Shape[1], c.In[1].Shape[2]
 	baseBits, tier, bits := c.Attrs.Int("base_bits"), cpu.Tier(c.InstructionSet()), ntt.Width[W]()
-	offset, run, tile := W(ntt.Offset(bits, levels, baseBits)), ceilDiv(runRows, levels), min(batch, ceilDiv(tileBytes, width*bits/8))
+	offset, run, tile := W(ntt.Offset(bits, levels, baseBits)), ints.CeilDiv(runRows, levels), min(batch, ints.CeilDiv(tileBytes, width*bits/8))
 	stride, apart := (width+15)&^15, run*levels+16
 	sums, digits := tensor.Scratch[W](c, c.Threads()*tile*stride), tensor.Scratch[W](c, c.Threads()*apart)
 	for first := 0; first < batch; first += tile {

@@ -95,5 +95,3 @@ func decomposed[W ntt.Word](x W, levels, baseBits int) []W {
 	}
 	return digits
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

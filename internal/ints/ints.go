@@ -1,0 +1,5 @@
+// Package ints is the integer arithmetic that the standard library lacks.
+package ints
+
+// CeilDiv returns a/b rounded up, for a ≥ 0 and b > 0.
+func CeilDiv(a, b int) int { return (a + b - 1) / b }
