@@ -17,7 +17,7 @@ linters:
     - nilnesserr
     - nolintlint
     - reassign
-    - revive
+    - revive # its default rules want a doc comment on every package and exported name
     - usestdlibvars
     - usetesting
     - wastedassign

@@ -60,16 +60,19 @@ func main() {
 	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
+func newParser(line *commandLine, stdout, stderr io.Writer, exit func(int)) *kong.Kong {
+	return kong.Must(line,
+		kong.Name("kiln"), kong.Description("Accelerated compute on CPU vector units, CUDA, Metal or WebGPU."),
+		kong.Vars{"version": "kiln " + version(), "train_steps": fmt.Sprint(segment.DefaultSteps), "tile_points": fmt.Sprint(segment.DefaultTilePoints)}, kong.Writers(stdout, stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
+		kong.Exit(exit))
+}
+
 // run returns the exit status of a command line.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var line commandLine
 	answered := false // by --help or --version
-	parser := kong.Must(&line,
-		kong.Name("kiln"), kong.Description("Accelerated compute on CPU vector units, CUDA, Metal or WebGPU."),
-		kong.Vars{"version": "kiln " + version(), "train_steps": fmt.Sprint(segment.DefaultSteps), "tile_points": fmt.Sprint(segment.DefaultTilePoints)}, kong.Writers(stdout, stderr),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
-		kong.Exit(func(int) { answered = true }))
-	command, err := parser.Parse(args)
+	command, err := newParser(&line, stdout, stderr, func(int) { answered = true }).Parse(args)
 	if answered {
 		return 0
 	}

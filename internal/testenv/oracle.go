@@ -27,11 +27,7 @@ func runPython(t testing.TB, environment string, packages []string, script strin
 	if os.Getenv("KILN_FULL") != "1" {
 		t.Skip("set KILN_FULL=1 to compare with Python's packages")
 	}
-	root, err := repositoryRoot()
-	if err != nil {
-		Missing(t, "%v", err)
-	}
-	install := exec.CommandContext(t.Context(), filepath.Join(root, "scripts", "conda-env"),
+	install := exec.CommandContext(t.Context(), filepath.Join(Root(t), "scripts", "conda-env"),
 		append([]string{environment}, packages...)...)
 	install.Stderr = os.Stderr
 	dir, err := install.Output()

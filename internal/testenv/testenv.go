@@ -52,6 +52,16 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
+// Root returns the repository's directory.
+func Root(t testing.TB) string {
+	t.Helper()
+	root, err := repositoryRoot()
+	if err != nil {
+		Missing(t, "%v", err)
+	}
+	return root
+}
+
 // repositoryRoot returns the nearest directory at or above the working one that
 // holds this package. Looking for go.mod would stop at a nested module.
 func repositoryRoot() (string, error) {

@@ -153,7 +153,7 @@ func (j *job) run(ctx context.Context) (status int, err error) {
 	var r report
 	data, err := storage.ReadAll(ctx, reportPath)
 	if err == nil {
-		err = json.Unmarshal(data, &r)
+		r, err = parseReport(data)
 	}
 	if err != nil {
 		return exitFailed, fmt.Errorf("the job ended without its report, so it did not finish: %w", err)

@@ -62,6 +62,14 @@ type report struct {
 	facts
 }
 
+// parseReport checks the version, since the workers may be another build than this program.
+func parseReport(data []byte) (r report, err error) {
+	if err = json.Unmarshal(data, &r); r.Version > reportVersion || err == nil && r.Version != reportVersion {
+		err = fmt.Errorf("got version %d, and this kiln-beam reads version %d", r.Version, reportVersion)
+	}
+	return r, err
+}
+
 // finish adds the writing of the errors and the report.
 func (j *job) finish(s beam.Scope, r results) {
 	errs := kilnbeam.WriteProblems(s, beam.Flatten(s, r.problems...), storage.Join(j.dir, errorsName), j.options)

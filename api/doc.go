@@ -1,0 +1,11 @@
+// Package api is the record of what kiln promises to keep, and the tests that hold it
+// to that. It is a module of its own, so that users never download apidiff.
+//
+//	go/         the declarations of each public Go package, compared by apidiff
+//	c.txt       the C functions, types and constants
+//	python.txt  the Python names and parameters
+//	cli.txt     the commands and flags of kiln, checked in cmd/kiln
+//	beam.txt    those of kiln-beam, checked in beam/cmd/kiln-beam
+//
+// After adding to any of them, run scripts/record-api. It refuses to record a break.
+package api
