@@ -124,8 +124,15 @@ func TestACheckpointResumesToIdenticalBits(t *testing.T) {
 	})
 }
 
-// The file was written by version 1 of the format, and every later one must open it.
+// The files were written by version 1 of the format, and every later one must open them.
 func TestVersion1Opens(t *testing.T) {
+	s := optest.Session(t)
+	layer := nn.NewLinear(nn.NewInit(s, 0), 2, 1)
+	must(t, nn.Load(s, "testdata/weights_v1.safetensors", layer))
+	if got := optest.Values[float32](t, layer.Forward(s, tensor.FromSlice(s, []float32{10, 100}, 1, 2))); got[0] != 213 {
+		t.Errorf("got %v, want 1·10 + 2·100 + 3", got)
+	}
+
 	tr := newTrainer(optest.Session(t), 9)
 	must(t, tr.LoadCheckpoint("testdata/checkpoint_v1.safetensors"))
 	if counted := optest.Values[int64](t, tr.model[1].(*nn.BatchNorm).NumBatchesTracked.Value); tr.Steps() != 5 || counted[0] != 5 {

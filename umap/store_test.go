@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,8 +32,10 @@ func TestALoadedModelIsTheSame(t *testing.T) {
 // The files in testdata are of format version 1, and every later version must open them.
 // Each was fitted to blobRows(1, 20, 2), and its row 1 lay at the position given here.
 var fixtures = map[string][]float32{
-	"classic-v1.safetensors": {1.0788561, 3.4863331},
-	"parametric-v1.gguf":     {0.03091981, -0.07207044},
+	"classic-v1.safetensors":    {1.0788561, 3.4863331},
+	"classic-v1.gguf":           {1.0788561, 3.4863331},
+	"parametric-v1.safetensors": {0.03091981, -0.07207044},
+	"parametric-v1.gguf":        {0.03091981, -0.07207044},
 }
 
 func TestStoredModelsStillOpen(t *testing.T) {
@@ -44,11 +47,21 @@ func TestStoredModelsStillOpen(t *testing.T) {
 	}
 }
 
+func TestALaterVersionIsRefused(t *testing.T) {
+	for file := range fixtures {
+		path := filepath.Join(t.TempDir(), file)
+		must(0, os.WriteFile(path, regexp.MustCompile(`(version\\?":)1`).ReplaceAll(must(os.ReadFile(filepath.Join("testdata", file))), []byte("${1}7")), 0o600))
+		if _, err := umap.Load(path); !errors.Is(err, umap.ErrFormat) || !strings.Contains(err.Error(), "version 7") {
+			t.Errorf("%s: got %v", file, err)
+		}
+	}
+}
+
 func TestBadFilesAreRefused(t *testing.T) {
 	whole := must(os.ReadFile("testdata/classic-v1.safetensors"))
 	change := func(from, to string) []byte { return bytes.Replace(whole, []byte(from), []byte(to), 1) }
 	for want, data := range map[string][]byte{
-		"version 7": change(`{\"version\":1`, `{\"version\":7`), "no kiln.umap": change("kiln.umap", "kiln.else"), "anchors": change("anchors", "anchorz"),
+		"no kiln.umap": change("kiln.umap", "kiln.else"), "anchors": change("anchors", "anchorz"),
 		"embedding": change(`components\":2`, `components\":3`), "": whole[:len(whole)-1],
 	} {
 		path := filepath.Join(t.TempDir(), "model")

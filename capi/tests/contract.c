@@ -172,6 +172,34 @@ static void fork_is_refused(void) {
   EXPECT(waitpid(child, &status, 0) == child && status == 0);
 }
 
+static void sized_structs_and_cancelled_keys(void) {
+  const float values[] = {0, 1, 3, 7, 12, 20};
+  const char *const exact[] = {"exact=true", NULL}, *const unknown[] = {"speed=1", NULL};
+  float positions[12];
+  kiln_matrix *rows;
+  kiln_umap *model;
+  kiln_umap_extras extras;
+  kiln_session *cancelled;
+  kiln_tfhe_key *secret, *key;
+  OK(kiln_matrix_dense(values, 6, 1, &rows));
+  memset(&extras, 0, sizeof extras);
+  extras.size = sizeof extras + 8;
+  FAILS(KILN_ERR_ARGUMENT, "extras: got the size", kiln_umap_fit(session, rows, NULL, &extras, &model));
+  extras.size = 0;
+  OK(kiln_umap_fit(session, rows, NULL, &extras, &model));
+  OK(kiln_umap_transform(session, model, rows, exact, positions, 12));
+  FAILS(KILN_ERR_ARGUMENT, "speed", kiln_umap_transform(session, model, rows, unknown, positions, 12));
+  OK(kiln_umap_free(model));
+  OK(kiln_matrix_free(rows));
+
+  OK(kiln_session_derive(session, &cancelled));
+  OK(kiln_session_cancel(cancelled));
+  OK(kiln_tfhe_generate("gates", &secret));
+  FAILS(KILN_ERR_CANCELLED, "cancel", kiln_tfhe_derive(cancelled, secret, "public", &key));
+  OK(kiln_tfhe_key_free(secret));
+  OK(kiln_session_free(cancelled));
+}
+
 int main(void) {
   const char *version;
   OK(kiln_version(&version));
@@ -181,6 +209,7 @@ int main(void) {
   multiply(1);
   bad_handles();
   bad_arrays();
+  sized_structs_and_cancelled_keys();
   wrapped_memory_is_not_copied();
   sessions_end_and_cancel();
   many_threads();

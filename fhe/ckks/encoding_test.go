@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tuneinsight/lattigo/v6/ring"
@@ -73,6 +74,16 @@ func checkParse(t *testing.T, parse parser, data []byte) {
 	value, err := parse(data)
 	if err == nil && !bytes.Equal(must(value.MarshalBinary()), data) || err != nil && !errors.Is(err, ckks.ErrFormat) && !errors.Is(err, ckks.ErrMismatch) {
 		t.Errorf("%T: got the error %v, or other bytes back", value, err)
+	}
+}
+
+func TestALaterVersionIsRefused(t *testing.T) {
+	for name, parse := range parsers(t) {
+		data := fixture(name)
+		data[8]++
+		if _, err := parse(resealed(data)); !errors.Is(err, ckks.ErrFormat) || !strings.Contains(err.Error(), "version 2") {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
 

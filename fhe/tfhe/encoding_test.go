@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kiln/kiln/internal/optest"
@@ -59,6 +60,16 @@ func resealed(data []byte) []byte {
 	body := slices.Clone(data[:max(0, len(data)-sha256.Size)])
 	digest := sha256.Sum256(body)
 	return append(body, digest[:]...)
+}
+
+func TestALaterVersionIsRefused(t *testing.T) {
+	for name, empty := range fixtures {
+		data := fixtureData(name)
+		data[8]++
+		if err := empty().UnmarshalBinary(resealed(data)); !errors.Is(err, ErrFormat) || !strings.Contains(err.Error(), "version 2") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
 }
 
 func TestDamagedDataIsRefused(t *testing.T) {

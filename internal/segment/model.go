@@ -43,7 +43,7 @@ func (spec *Spec) channels() int { return shapeChannels + len(spec.Means) }
 
 func (spec *Spec) check() error {
 	if spec.Version != specVersion {
-		return fmt.Errorf("got model version %d, want %d: it needs another kiln", spec.Version, specVersion)
+		return fmt.Errorf("got version %d, and this kiln reads version %d", spec.Version, specVersion)
 	}
 	channels := 0
 	for _, name := range spec.Features {

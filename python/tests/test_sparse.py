@@ -43,3 +43,13 @@ def test_voxelize():
     assert x.features[rows[:3], 0].tolist() == [2, 2, 5]
     with pytest.raises(ValueError, match="want"):
         sparse.voxelize(np.zeros((3, 2)), 1)
+
+
+def test_batches_and_stride():
+    coords, features = np.zeros((1, 4), np.int32), np.ones((1, 1), np.float32)
+    x = sparse.SparseTensor(coords, features, batches=3, stride=2)
+    assert x.pool3d("sum").features[:, 0].tolist() == [1, 0, 0]
+    weight = np.ones((1, 2, 2, 2, 1), np.float32)
+    assert len(x.conv3d(weight, stride=2, mode="generative").coords) == 8
+    with pytest.raises(ValueError, match="tensor stride"):
+        sparse.SparseTensor(coords, features).conv3d(weight, stride=2, mode="generative")

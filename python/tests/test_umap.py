@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,19 @@ def test_pipeline_and_pickle(digits):
     placed = pipeline[:2].transform(x[1::2])
     assert list(placed.columns) == ["umap0", "umap1"]
     assert placed.equals(pickle.loads(pickle.dumps(pipeline))[:2].transform(x[1::2]))
+
+
+def test_a_pickle_of_version_1_opens():
+    """It was fitted to these rows, and every later release must open it."""
+    rows = np.arange(36, dtype=np.float32).reshape(12, 3) ** 2
+    stored = (Path(__file__).parent / "umap_v1.pickle").read_bytes()
+    model = pickle.loads(stored)
+    assert model.get_params()["n_neighbors"] == 4
+    assert model.graph_.shape == (12, 12)
+    np.testing.assert_array_equal(model.transform(rows), model.embedding_)
+    np.testing.assert_allclose(model.embedding_[0], [XX], rtol=1e-6)
+    with pytest.raises(kiln.errors.FormatError, match="version 2"):
+        pickle.loads(stored.replace(b'version\\":1', b'version\\":2'))
 
 
 @parametrize_with_checks([kiln.UMAP(n_epochs=10, n_neighbors=3)])
