@@ -1,6 +1,7 @@
 package tfhe
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -74,7 +75,7 @@ func (e errorsOf[W]) measure(t *testing.T, params Parameters, samples int) {
 			e.add("bootstrap key", phase)
 		}
 	}
-	eachRun(s, k.public().seed, 1, func(_, first int, rows []W) {
+	eachRun(context.Background(), s, k.public().seed, 1, func(_, first int, rows []W) {
 		for _, i := range []int{0, sampleRun - 1} {
 			e.add("public key", tensor.Elements[W](k.public().bodies)[first+i]-key.rest.dot(rows[i*s.row():]))
 		}

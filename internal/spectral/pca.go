@@ -13,7 +13,7 @@ import (
 type Rows interface {
 	Rows() int
 	Columns() int
-	Sparse() bool
+	IsSparse() bool
 	Entries(i int) (indices []int32, values []float32)
 }
 
@@ -94,7 +94,7 @@ func (p projector) each(i int, visit func(column int, v float64)) {
 
 func (p projector) shift(directions *mat.Dense) []float64 {
 	shift := make([]float64, p.width)
-	for column := 0; column < len(p.mean) && p.rows.Sparse(); column++ {
+	for column := 0; column < len(p.mean) && p.rows.IsSparse(); column++ {
 		floats.AddScaled(shift, -p.mean[column], directions.RawRowView(column))
 	}
 	return shift
