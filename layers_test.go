@@ -10,8 +10,8 @@ import (
 // belongs to the longest entry that its path starts with.
 var layers = [][]string{
 	{"internal/half", "internal/layout", "internal/activation", "internal/attention", "internal/formula", "internal/philox",
-		"internal/atomicfile", "internal/hextext", "internal/ceremony", "internal/testenv", "internal/manual"},
-	{"internal/ir"},
+		"internal/atomicfile", "internal/hextext", "internal/ceremony", "internal/testenv", "internal/fault", "internal/ints", "internal/private", "internal/manual"},
+	{"internal/ir", "internal/apirecord"},
 	{"kernel", "internal/driver"},
 	{"internal/mem"},
 	{"internal/driver/cuda", "internal/driver/metal", "internal/driver/webgpu", "internal/driver/drivertest"},
@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"internal/nearest", "internal/spectral", "internal/curve"},
 	{"internal/gpuops"},
 	{"tensor"},
-	{"formats", "internal/attrs", "internal/gpufield", "internal/optest"},
+	{"formats", "internal/attrs", "internal/opcase", "internal/gpufield", "internal/optest"},
 	{"nn", "ml", "knn", "internal/poseidon", "internal/viewer"},
 	{"internal/columns"},
 	{"sparse", "umap", "crypto", "fhe"},

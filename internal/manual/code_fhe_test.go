@@ -12,11 +12,12 @@ import (
 
 func TestCKKS(t *testing.T) {
 	sess, _ := sessions(t)
+	ctx := t.Context()
 	values := []float64{1, 2, 3}
 
 	params, err := ckks.Depth7.Parameters()
 	check(err)
-	secret, keys, err := ckks.GenerateKeys(params, ckks.InnerSumRotations(1, 64)...)
+	secret, keys, err := ckks.GenerateKeys(ctx, params, ckks.InnerSumRotations(1, 64)...)
 	check(err)
 
 	e, err := sess.FHE().CKKS(keys) // it has no secret
@@ -35,10 +36,11 @@ func TestCKKS(t *testing.T) {
 
 func TestTFHE(t *testing.T) {
 	sess, _ := sessions(t)
+	ctx := t.Context()
 
 	secret, err := tfhe.GenerateKey(tfhe.Integers)
 	check(err)
-	key, err := secret.EvaluationKey()
+	key, err := secret.EvaluationKey(ctx)
 	check(err)
 	x, err := secret.EncryptUint(12, 8)
 	check(err)
