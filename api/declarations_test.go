@@ -57,6 +57,9 @@ func (p *printer) text(t types.Type) string {
 }
 
 func (p *printer) signature(f *types.Func) string {
+	if !f.Exported() {
+		return f.Name() + "()"
+	}
 	return f.Name() + strings.TrimPrefix(p.text(f.Type()), "func")
 }
 
@@ -78,7 +81,7 @@ func (p *printer) object(object types.Object) {
 }
 
 func (p *printer) named(t *types.Named) {
-	fmt.Fprintf(p, "\ntype %s %s\n", p.text(t), p.underlying(t.Underlying()))
+	fmt.Fprintf(p, "\ntype %s %s\n", p.text(t), p.underlying(t))
 	if types.IsInterface(t) {
 		return
 	}
@@ -92,19 +95,29 @@ func (p *printer) named(t *types.Named) {
 	}
 	for m := range types.NewMethodSet(types.NewPointer(t)).Methods() {
 		promoted := len(m.Index()) > 1 && t.Underlying().(*types.Struct).Field(m.Index()[0]).Exported()
-		if !m.Obj().Exported() || promoted {
+		if promoted || !m.Obj().Exported() && !p.isAskedFor(m.Obj().Name()) {
 			continue
 		}
 		receiver := self
-		if types.NewMethodSet(t).Lookup(nil, m.Obj().Name()) == nil {
+		if types.NewMethodSet(t).Lookup(p.pkg, m.Obj().Name()) == nil {
 			receiver = "*" + self
 		}
 		fmt.Fprintf(p, "func (%s) %s\n", receiver, p.signature(m.Obj().(*types.Func)))
 	}
 }
 
-func (p *printer) underlying(t types.Type) string {
-	switch t := t.(type) {
+// isAskedFor reports whether an exported interface has a hidden method.
+func (p *printer) isAskedFor(method string) bool {
+	return slices.ContainsFunc(p.pkg.Scope().Names(), func(name string) bool {
+		object := p.pkg.Scope().Lookup(name)
+		return object.Exported() && types.IsInterface(object.Type()) && types.NewMethodSet(object.Type()).Lookup(p.pkg, method) != nil
+	})
+}
+
+func (p *printer) underlying(named *types.Named) string {
+	// A handle is compared by its pointer, so its hidden fields are free to change.
+	isHandle := types.NewMethodSet(types.NewPointer(named)).Len() > 0 && types.NewMethodSet(named).Len() == 0
+	switch t := named.Underlying().(type) {
 	case *types.Struct:
 		fields, hidden := "", ""
 		for f := range t.Fields() {
@@ -113,17 +126,21 @@ func (p *printer) underlying(t types.Type) string {
 				fields += "\t" + p.text(f.Type()) + "\n"
 			case f.Exported():
 				fields += "\t" + f.Name() + " " + p.text(f.Type()) + "\n"
-			case !types.Comparable(f.Type()):
-				hidden = "\t_ []int // hidden fields, which == cannot compare\n"
+			case isHandle || !types.Comparable(f.Type()):
+				hidden = "\t_ []int // hidden fields\n"
 			case hidden == "":
-				hidden = "\t_ int // hidden fields\n"
+				hidden = "\t_ int // hidden fields, which == can compare\n"
 			}
 		}
 		return "struct {\n" + fields + hidden + "}"
 	case *types.Interface:
-		if slices.ContainsFunc(slices.Collect(t.Methods()), func(m *types.Func) bool { return !m.Exported() }) {
-			return "interface{ hidden() }"
+		var methods []string
+		for m := range t.Methods() {
+			methods = append(methods, p.signature(m))
+		}
+		if t.IsMethodSet() {
+			return "interface{ " + strings.Join(methods, "; ") + " }"
 		}
 	}
-	return p.text(t)
+	return p.text(named.Underlying())
 }

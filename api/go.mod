@@ -5,7 +5,8 @@ go 1.26.8
 require (
 	github.com/kiln/kiln v0.0.0
 	golang.org/x/exp v0.0.0-20260508232706-74f9aab9d74a
-	golang.org/x/tools v0.54.0
 )
+
+require golang.org/x/tools v0.54.0 // indirect
 
 replace github.com/kiln/kiln => ../

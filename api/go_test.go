@@ -2,7 +2,6 @@ package api
 
 import (
 	"go/ast"
-	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
@@ -78,7 +77,7 @@ type List[T any] struct{ items []T }
 func (l List[T]) Len() int
 func Read(r io.Reader, options ...Option) (*List[int32], error)
 `
-	from := importer.Default()
+	from := publicPackages(t)[0].importer
 	record := func(source string) string {
 		text, _ := declarations(must(compile("p", source, from))(t))
 		return text

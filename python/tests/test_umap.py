@@ -57,7 +57,7 @@ def test_a_pickle_of_version_1_opens():
     assert model.get_params()["n_neighbors"] == 4
     assert model.graph_.shape == (12, 12)
     np.testing.assert_array_equal(model.transform(rows), model.embedding_)
-    np.testing.assert_allclose(model.embedding_[0], [XX], rtol=1e-6)
+    np.testing.assert_allclose(model.embedding_[0], [-0.89184254, 7.050294], rtol=1e-6)
     with pytest.raises(kiln.errors.FormatError, match="version 2"):
         pickle.loads(stored.replace(b'version\\":1', b'version\\":2'))
 
