@@ -1,7 +1,9 @@
 package kiln_test
 
 import (
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -46,11 +48,17 @@ func TestImportsPointDown(t *testing.T) {
 		t.Skip("imports do not depend on the CPU")
 	}
 	const module = "github.com/kiln/kiln"
-	listed, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
-	if err != nil || len(listed) == 0 {
-		t.Fatalf("go list: %v", err)
+	var listed []string
+	for _, target := range [][2]string{{"linux", "amd64"}, {"darwin", "arm64"}, {"windows", "amd64"}} {
+		list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+		list.Env = append(os.Environ(), "GOOS="+target[0], "GOARCH="+target[1], "CGO_ENABLED=1") // without cgo, capi is not listed
+		lines, err := list.Output()
+		if err != nil || len(lines) == 0 {
+			t.Fatalf("go list for %v: %v", target, err)
+		}
+		listed = slices.AppendSeq(listed, strings.Lines(string(lines)))
 	}
-	for line := range strings.Lines(string(listed)) {
+	for _, line := range slices.Compact(slices.Sorted(slices.Values(listed))) {
 		var paths []string
 		for _, path := range strings.Fields(line) {
 			if rest, ours := strings.CutPrefix(path, module); ours {

@@ -116,7 +116,8 @@ func (p *printer) isAskedFor(method string) bool {
 
 func (p *printer) underlying(named *types.Named) string {
 	// A handle is compared by its pointer, so its hidden fields are free to change.
-	isHandle := types.NewMethodSet(types.NewPointer(named)).Len() > 0 && types.NewMethodSet(named).Len() == 0
+	isHandle := types.NewMethodSet(types.NewPointer(named)).Len() > 0 &&
+		!slices.ContainsFunc(slices.Collect(types.NewMethodSet(named).Methods()), func(m *types.Selection) bool { return m.Obj().Exported() })
 	switch t := named.Underlying().(type) {
 	case *types.Struct:
 		fields, hidden := "", ""
