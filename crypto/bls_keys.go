@@ -68,7 +68,10 @@ func decodeFinite[P comparable](c *Crypto, g *curve.Group[P, fr.Element], data [
 // Nothing that makes or uses one is constant-time, and its memory is not wiped.
 // It suits tests and tools. Keep a key that guards anything in a signer that is
 // built for that.
-type BLSSecretKey struct{ scalar *fr.Element } // a pointer, so that printing a key does not show it
+type BLSSecretKey struct{ scalar *fr.Element }
+
+// Format keeps the key out of whatever package fmt prints.
+func (BLSSecretKey) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(a secret key)") }
 
 // BLSGenerateKey derives a key from at least 32 secret random bytes, by KeyGen of
 // the IETF's BLS signature draft (version 4), as EIP-2333 derives a master key.

@@ -272,7 +272,7 @@ func TestKeysAndPossession(t *testing.T) {
 	_, err = c.BLSProvePossession(new(crypto.BLSSecretKey))
 	wantCause(t, "the zero key", err, tensor.ErrArgument)
 	scalar := new(fr.Element).SetBigInt(new(big.Int).SetBytes(key.Bytes()))
-	if text := fmt.Sprintf("%v %+v", key, *key); strings.Contains(text, fmt.Sprint(scalar[0])) || strings.Contains(text, scalar.String()) {
+	if text := fmt.Sprintf("%v %+v %s", key, *key, key); strings.Contains(text, fmt.Sprint(scalar[0])) || strings.Contains(text, scalar.String()) {
 		t.Errorf("printing shows the key: %s", text)
 	}
 }

@@ -178,6 +178,9 @@ type SecretKey struct {
 	secret *rlwe.SecretKey
 }
 
+// Format keeps the key out of whatever package fmt prints.
+func (SecretKey) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(a secret key)") }
+
 // NewSecretKey wraps lattigo's secret key, if it is the one behind the public key of keys.
 func NewSecretKey(keys *Keys, secret *rlwe.SecretKey) (*SecretKey, error) {
 	if keys == nil || keys.public == nil || secret == nil {

@@ -16,6 +16,9 @@ type SecretKey struct {
 	bits []uint8 // the small key, and then the GLWE key
 }
 
+// Format keeps the key out of whatever package fmt prints.
+func (SecretKey) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(a secret key)") }
+
 // PublicKey encrypts, by adding a random half of many encryptions of zero. It
 // holds only their bodies: the masks grow from a seed.
 type PublicKey struct {
