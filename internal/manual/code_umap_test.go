@@ -1,18 +1,28 @@
 package manual_test
 
 import (
+	"fmt"
+	"os"
+	"slices"
 	"testing"
 
+	"github.com/kiln/kiln/formats/table"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/umap"
 )
 
 func TestUMAP(t *testing.T) {
-	const columns = 5
-	ctx, values := t.Context(), random[float32](50*columns)
-	newRows := must(knn.Dense(values[:2*columns], columns))
+	t.Chdir(t.TempDir())
+	ctx, values, text := t.Context(), random[float32](50*3), "x,y,z,label\n"
+	for row := range slices.Chunk(values, 3) {
+		text += fmt.Sprintf("%v,%v,%v,7\n", row[0], row[1], row[2])
+	}
+	check(os.WriteFile("digits.csv", []byte(text), 0o600))
+	newRows := must(knn.Dense(values[:2*3], 3))
 
-	rows, err := knn.Dense(values, columns) // or knn.CSR
+	data, err := table.ReadFile("digits.csv", table.Options{Text: []string{"label"}})
+	check(err)
+	rows, err := knn.Dense(data.Values, data.Columns) // or knn.CSR
 	check(err)
 	model, err := umap.Fit(ctx, rows, umap.WithNeighbors(30), umap.WithMetric(knn.Cosine))
 	check(err)
