@@ -7,14 +7,20 @@
 package private
 
 var (
-	// KernelTemplate, from package kernel, returns a kernel's program.
+	// KernelTemplate returns the program of a kernel.Kernel.
 	KernelTemplate any
-	// SessionOwns and TensorIsWrapped are from package tensor.
-	SessionOwns, TensorIsWrapped any
-	// BatchNormFused and BatchNormFolded, from package nn, let a convolution fuse with a norm.
-	BatchNormFused, BatchNormFolded any
-	// IndexArrays and IndexFromArrays, from package knn, store an index inside another file.
-	IndexArrays, IndexFromArrays any
-	// Cross, from package knn, is the step between two shards of an exact graph.
+	// SessionOwns reports whether a tensor is of a session.
+	SessionOwns any
+	// TensorIsWrapped reports whether a tensor's elements are a caller's memory.
+	TensorIsWrapped any
+	// BatchNormFused runs an nn.BatchNorm with a residual and a ReLU.
+	BatchNormFused any
+	// BatchNormFolded returns an nn.BatchNorm as a scale and a shift.
+	BatchNormFolded any
+	// IndexArrays returns a knn.Index as arrays, to store inside another file.
+	IndexArrays any
+	// IndexFromArrays is the reverse of IndexArrays.
+	IndexFromArrays any
+	// Cross is package knn's step between two shards of an exact graph.
 	Cross any
 )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kiln._handles import Handle, create, read_bytes, view
-from kiln._library import Data, call
+from kiln._library import Data
 from kiln._session import Session, default_session
 from kiln.errors import DTypeError, ShapeError
 
