@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/kiln/kiln/internal/fuzztest"
 	"github.com/kiln/kiln/internal/optest"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
@@ -185,11 +186,14 @@ func TestVersion1Opens(t *testing.T) {
 }
 
 func FuzzReadIndex(f *testing.F) {
-	file := must(os.ReadFile(fixture))
-	f.Add(file)
-	f.Add(file[:len(file)-5])
-	f.Fuzz(func(t *testing.T, file []byte) {
-		x, err := unmarshal(file)
+	f.Add(fuzztest.Split(must(os.ReadFile(fixture))))
+	for _, layout := range layouts {
+		for _, method := range []knn.Option{knn.Exact(), knn.Approximate()} {
+			f.Add(fuzztest.Split(must(must(knn.NewIndex(f.Context(), layout(manifold(1, 6, 3)), 2, method)).MarshalBinary())))
+		}
+	}
+	f.Fuzz(func(t *testing.T, header string, data []byte) {
+		x, err := unmarshal(fuzztest.Join(header, data))
 		if err != nil {
 			if !errors.Is(err, knn.ErrFormat) {
 				t.Errorf("got %v, want ErrFormat", err)

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/kiln/kiln/formats/safetensors"
+	"github.com/kiln/kiln/internal/fuzztest"
 	"github.com/kiln/kiln/internal/optest"
 	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
@@ -307,4 +308,26 @@ func TestAGradientThatIsNotFiniteTakesNoStep(t *testing.T) {
 	if got := optest.Values[float32](t, s.Concat(0, o.Tensors()...)); o.Steps() != 0 || !slices.Equal(got, []float32{4, 4, 4, 0, 0, 0, 1, 1, 1}) {
 		t.Errorf("got %v after %d steps", got, o.Steps())
 	}
+}
+
+func FuzzLoadCheckpoint(f *testing.F) {
+	file, err := os.ReadFile("testdata/checkpoint_v1.safetensors")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(fuzztest.Split(file))
+	session, path := optest.Session(f), filepath.Join(f.TempDir(), "checkpoint")
+	f.Fuzz(func(t *testing.T, header string, data []byte) {
+		s := session.Scope()
+		defer s.Close()
+		must(t, os.WriteFile(path, fuzztest.Join(header, data), 0o600))
+		tr := newTrainer(s, 1)
+		weightsErr, err := nn.Load(s, path, tr.model), tr.LoadCheckpoint(path)
+		if errors.Is(errors.Join(weightsErr, err), tensor.ErrPanic) || err == nil && weightsErr != nil {
+			t.Fatalf("got %v as weights, and %v as a checkpoint", weightsErr, err)
+		}
+		if err == nil {
+			tr.train(t, 1)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package umap_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -10,7 +11,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/kiln/kiln/internal/fuzztest"
+	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap"
 )
 
@@ -72,17 +76,30 @@ func TestBadFilesAreRefused(t *testing.T) {
 	}
 }
 
+// With no header, the data is a whole file.
 func FuzzLoad(f *testing.F) {
 	for file := range fixtures {
-		f.Add(must(os.ReadFile(filepath.Join("testdata", file))))
+		path := filepath.Join("testdata", file)
+		f.Add("", must(os.ReadFile(path)))
+		f.Add(fuzztest.Split(must(must(umap.Load(path)).MarshalBinary())))
 	}
 	path, fresh := filepath.Join(f.TempDir(), "model"), blobRows(2, 2, 2)
-	f.Fuzz(func(t *testing.T, data []byte) {
+	f.Fuzz(func(t *testing.T, header string, data []byte) {
+		if header != "" {
+			data = fuzztest.Join(header, data)
+		}
 		must(0, os.WriteFile(path, data, 0o600))
-		if m, err := umap.Load(path); err == nil {
-			if positions, err := m.Transform(t.Context(), fresh); err == nil && len(positions) != 2*m.Components() {
-				t.Errorf("got %d values for two rows", len(positions))
+		m, err := umap.Load(path)
+		if err != nil {
+			if !errors.Is(err, umap.ErrFormat) {
+				t.Errorf("got %v, want ErrFormat", err)
 			}
+			return
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second) // a model may ask for a million epochs
+		defer cancel()
+		if positions, err := m.Transform(ctx, fresh); errors.Is(err, tensor.ErrPanic) || err == nil && len(positions) != 2*m.Components() {
+			t.Errorf("got %d values for two rows, and %v", len(positions), err)
 		}
 	})
 }

@@ -14,6 +14,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kiln/kiln/crypto"
+	"github.com/kiln/kiln/internal/blsfile"
+	"github.com/kiln/kiln/internal/hextext"
+	"github.com/kiln/kiln/internal/optest"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -62,9 +65,18 @@ func TestBLSVerifyListsInvalidEntries(t *testing.T) {
 func FuzzCryptoFiles(f *testing.F) {
 	f.Add([]byte(signedLine(f, "a")))
 	f.Add([]byte(`{"cell_indices": [1], "cells": ["0x00"]}`))
+	f.Add([]byte(" 0Xab\r\nCD\n"))
+	c := crypto.New(optest.Session(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if entries, lines, err := parseSignedMessages(data); err == nil && (len(lines) == 0 || len(entries) != len(lines)) {
-			t.Errorf("got %d entries on %d lines", len(entries), len(lines))
+		if entries, lines, err := parseSignedMessages(data); err == nil {
+			if invalid, causes, err := blsfile.Verify(c, entries); err != nil || len(entries) != len(lines) || len(invalid) != len(causes) {
+				t.Errorf("got %d entries on %d lines, of which %v are invalid for %v, and %v", len(entries), len(lines), invalid, causes, err)
+			}
+		}
+		if decoded, err := hextext.Decode(string(data)); err == nil {
+			if digits := strings.ToLower(strings.Join(strings.Fields(string(data)), "")); strings.TrimPrefix(digits, "0x") != hex.EncodeToString(decoded) {
+				t.Errorf("got %x from %q", decoded, data)
+			}
 		}
 		if file, cells, err := parseCellsFile(data); err == nil && (len(cells) == 0 || len(cells) != len(file.Indices)) {
 			t.Errorf("got %d cells at %d indices", len(cells), len(file.Indices))

@@ -98,7 +98,7 @@ func TestDamagedDataIsRefused(t *testing.T) {
 }
 
 func FuzzUnmarshal(f *testing.F) {
-	for _, name := range []string{"gates.key", "true_false.ct", "toy_11.ct", "toy_digits.ct"} {
+	for _, name := range []string{"gates.key", "true_false.ct", "toy_11.ct", "toy_digits.ct", "toy_secret.key", "toy_public.key", "toy_eval.key"} {
 		f.Add(fixtureData(name))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -158,8 +159,21 @@ func FuzzRead(f *testing.F) {
 		if (err == nil) != (streamErr == nil) || !equal(a, streamed) {
 			t.Fatalf("got %v, %v, but from a stream %v, %v", a.Spec, err, streamed.Spec, streamErr)
 		}
+		rows, rowsErr := npy.NewRowReader(bytes.NewReader(data), int64(len(data)))
+		if err != nil && rowsErr == nil {
+			t.Fatalf("got %v, but no error by rows", err)
+		}
 		if err != nil {
 			return
+		}
+		if rowsErr == nil {
+			skipped := a.Shape[0] / 3
+			first, firstErr := rows.Next(skipped)
+			skipErr := rows.Skip(skipped)
+			rest, restErr := rows.Next(math.MaxInt)
+			if err := errors.Join(firstErr, skipErr, restErr); err != nil || !bytes.HasPrefix(a.Data, first.Data) || !bytes.Equal(rest.Data, a.Data[2*len(first.Data):]) {
+				t.Fatalf("read %v by rows as %v and %v, with %v", a.Spec, first.Spec, rest.Spec, err)
+			}
 		}
 		if again, err := npy.Read(bytes.NewReader(encode(t, a))); err != nil || !equal(a, again) {
 			t.Fatalf("wrote %v, read back %v, %v", a.Spec, again.Spec, err)

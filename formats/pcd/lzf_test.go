@@ -51,3 +51,40 @@ func TestExpandLZF(t *testing.T) {
 		}
 	}
 }
+
+// plainLZF expands a block byte by byte.
+func plainLZF(block []byte) (out []byte, ok bool) {
+	for len(block) > 0 {
+		control, rest := int(block[0]), block[1:]
+		n := control >> 5
+		if n == 7 && len(rest) > 0 {
+			n, rest = n+int(rest[0]), rest[1:]
+		}
+		switch {
+		case n == 0 && len(rest) > control:
+			out, block = append(out, rest[:control+1]...), rest[control+1:]
+		case n == 0 || len(rest) == 0 || control%32*256+int(rest[0]) >= len(out):
+			return out, false
+		default:
+			for range n + 2 {
+				out = append(out, out[len(out)-1-control%32*256-int(rest[0])])
+			}
+			block = rest[1:]
+		}
+	}
+	return out, true
+}
+
+func FuzzLZF(f *testing.F) {
+	for seed := range uint64(4) {
+		block, _ := randomBlock(rand.New(rand.NewPCG(1, seed)))
+		f.Add(block, int8(0))
+	}
+	f.Fuzz(func(t *testing.T, block []byte, lie int8) {
+		want, valid := plainLZF(block)
+		size := max(0, len(want)+int(lie))
+		if got, err := expandLZF(block, size); (err == nil) != (valid && size == len(want)) || err == nil && !bytes.Equal(got, want) {
+			t.Errorf("got %d bytes and %v, want %d bytes; the block is valid: %v", len(got), err, len(want), valid)
+		}
+	})
+}

@@ -221,17 +221,58 @@ func TestRealTables(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, c := range forms {
-		f.Add([]byte(c.file[:min(len(c.file), 300)]), c.options.Transpose, "2")
+	for i, c := range forms {
+		f.Add([]byte(c.file[:min(len(c.file), 300)]), uint8(i), "2")
 	}
-	f.Fuzz(func(t *testing.T, file []byte, transpose bool, label string) {
-		got, err := table.Read(bytes.NewReader(file), table.Options{Transpose: transpose, Text: strings.Fields(label)})
+	f.Fuzz(func(t *testing.T, file []byte, choices uint8, names string) {
+		o := table.Options{Transpose: choices&1 != 0, Header: table.Header(choices >> 1 % 3), Decimal: []rune{0, '.', ','}[choices>>3%3]}
+		*[]*[]string{&o.Text, &o.Drop, &o.Numbers}[choices>>5%3] = strings.Fields(names)
+		got, err := table.Read(bytes.NewReader(file), o)
 		if err != nil {
 			return
 		}
-		if got.Offsets == nil && len(got.Values) != got.Rows*got.Columns || got.Names != nil && len(got.Names) != got.Columns ||
-			slices.ContainsFunc(got.Text, func(c table.TextColumn) bool { return len(c.Cells) != got.Rows }) {
-			t.Errorf("got parts of different sizes: %+v", got)
+		checkParts(t, got)
+		if choices%8 == 0 && !bytes.HasPrefix(file, []byte("\x1f\x8b")) {
+			if again, err := table.Read(strings.NewReader(gzipped(string(file))), o); err != nil || fmt.Sprint(again) != fmt.Sprint(got) {
+				t.Errorf("got %v, but gzipped %v and %v", got, again, err)
+			}
 		}
 	})
+}
+
+func FuzzMatrixMarket(f *testing.F) {
+	for kind := range uint8(12) {
+		f.Add(kind, []string{"3 3 2\n2 1 5\n3 3 -1\n", "3 3 2\n2 1\n3 3\n", "2 2\n1\n2\n3\n", "2 2\n1\n2\n3\n4\n"}[kind%4], kind%5 == 0)
+	}
+	f.Fuzz(func(t *testing.T, kind uint8, body string, transpose bool) {
+		banner := fmt.Sprintln("%%"+"MatrixMarket matrix", []string{"coordinate real", "coordinate pattern", "array integer", "array real"}[kind%4],
+			[]string{"general", "symmetric", "skew-symmetric"}[kind/4%3])
+		if got, err := table.Read(strings.NewReader(banner+body), table.Options{Transpose: transpose}); err == nil {
+			checkParts(t, got)
+		}
+	})
+}
+
+// checkParts checks that a table is as its type's comments say.
+func checkParts(t *testing.T, got *table.Table) {
+	t.Helper()
+	if got.Offsets == nil && len(got.Values) != got.Rows*got.Columns || got.Names != nil && len(got.Names) != got.Columns ||
+		slices.ContainsFunc(got.Text, func(c table.TextColumn) bool { return len(c.Cells) != got.Rows }) ||
+		got.Offsets != nil && (len(got.Offsets) != got.Rows+1 || got.Offsets[got.Rows] != len(got.Values) || len(got.Indices) != len(got.Values)) {
+		t.Fatalf("got parts of different sizes: %+v", got)
+	}
+	for row := range len(got.Offsets) - 1 {
+		last := int32(-1)
+		for _, column := range got.Indices[got.Offsets[row]:got.Offsets[row+1]] {
+			if column <= last || int(column) >= got.Columns {
+				t.Fatalf("row %d has column %d after %d, of %d", row, column, last, got.Columns)
+			}
+			last = column
+		}
+	}
+	for i, at := range got.Missing {
+		if at[0] >= got.Rows || at[1] >= got.Columns || got.Place(at[0], at[1]) == "" {
+			t.Fatalf("value %d is missing at %v, in a table of %d×%d", i, at, got.Rows, got.Columns)
+		}
+	}
 }

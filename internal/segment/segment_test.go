@@ -1,11 +1,15 @@
 package segment
 
 import (
+	"encoding/json"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/internal/gputest"
@@ -118,4 +122,38 @@ func TestTrainingIsRepeatable(t *testing.T) {
 	if losses[0] != losses[1] || !(losses[0] > 0) {
 		t.Errorf("got the losses %v", losses)
 	}
+}
+
+// A spec that passes its check gets weights that fit it, and must then class a survey.
+func FuzzLoad(f *testing.F) {
+	session, survey, path := optest.Session(f), strip(20, 5), filepath.Join(f.TempDir(), "model")
+	survey.Color = make([]uint8, len(survey.XYZ))
+	spec, _, err := describe([]*formats.Cloud{survey}, Options{Voxel: 1, Widths: []int{2, 3}})
+	if err != nil {
+		f.Fatal(err)
+	}
+	seed, _ := json.Marshal(spec)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, text []byte) {
+		s := session.Scope()
+		defer s.Close()
+		weights, fits := spec, false
+		if claimed := (Spec{}); json.Unmarshal(text, &claimed) == nil && claimed.check() == nil && slices.Max(claimed.Widths) <= 16 {
+			weights, fits = claimed, utf8.Valid(text)
+		}
+		if nn.SaveWithMetadata(path, newModel(s, weights, 1), map[string]string{specKey: string(text)}) != nil {
+			return
+		}
+		m, err := Load(s, path)
+		if err != nil {
+			if fits {
+				t.Error(err)
+			}
+			return
+		}
+		r, err := m.Segment(s, whole(survey), DefaultTilePoints, nil)
+		if errors.Is(err, tensor.ErrPanic) || err == nil && slices.Min(r.Labels(1, survey.Len())) < 0 {
+			t.Errorf("got %v, or a finite point with no class", err)
+		}
+	})
 }
