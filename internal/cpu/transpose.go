@@ -19,7 +19,9 @@ func (m Matrix[T]) mustHold(rows, cols int) { _ = m.Data[(rows-1)*m.Stride+cols-
 
 // Transpose sets dst[j][i] = src[i][j] for a src of rows × cols pointer-free elements.
 func Transpose[T any](name Tier, dst, src Matrix[T], rows, cols int) {
-	transpose(name.lookup(), dst, src, rows, cols)
+	if rows > 0 && cols > 0 {
+		transpose(name.lookup(), dst, src, rows, cols)
+	}
 }
 
 func transpose[T any](t *tier, dst, src Matrix[T], rows, cols int) {
