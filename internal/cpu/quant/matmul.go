@@ -37,8 +37,10 @@ type Product struct {
 }
 
 // NewProduct returns the product for a tier, for k > 0.
-func NewProduct(tier cpu.Tier, f *Format, k int) Product {
-	p := Product{format: f, k: k, kernels: kernelsFor(tier)[f.Name], padded: k}
+func NewProduct(tier cpu.Tier, f *Format, k int) Product { return newProduct(kernelsFor(tier), f, k) }
+
+func newProduct(table map[string]*kernels, f *Format, k int) Product {
+	p := Product{format: f, k: k, kernels: table[f.Name], padded: k}
 	if p.kernels != nil {
 		p.padded = (k + p.kernels.span - 1) / p.kernels.span * p.kernels.span
 	}

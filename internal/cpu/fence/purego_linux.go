@@ -1,0 +1,5 @@
+//go:build purego
+
+package fence
+
+const assembly = false
