@@ -1,7 +1,10 @@
 // Package atomicfile writes files that appear whole or not at all.
 //
-// Each file is written under a temporary name beside its target, synced, and
-// renamed. A symbolic link is followed and stays a link. An existing file keeps
+// Each file is written beside its target, synced, and renamed. On Linux it has no
+// name until then, so that even a process that is killed leaves nothing behind.
+// Elsewhere that leaves a hidden file, whose name starts with .kiln-tmp-.
+//
+// A symbolic link is followed and stays a link. An existing file keeps
 // its permissions; a new one gets 0666 less the umask. A target that cannot be
 // replaced, such as a pipe, /dev/null or /dev/stdout, is written directly.
 package atomicfile
@@ -70,8 +73,8 @@ func (p *pending) writeAll(files []File) error {
 			return named(t.given, err)
 		}
 		defer p.discard(f)
-		if err := fill(f, files[i].Write, true); err != nil {
-			return named(t.given, p.cause(err))
+		if err := p.write(f, files[i].Write); err != nil {
+			return named(t.given, err)
 		}
 		moves = append(moves, move{f, t})
 	}
@@ -96,24 +99,18 @@ func (p *pending) writeDirectly(t target, write func(io.Writer) error) error {
 		return err
 	}
 	defer f.Close()
-	return fill(f, write, false)
+	if err := fill(f, write); err != nil {
+		return err
+	}
+	return f.Close()
 }
 
-// fill writes f and, if that works, closes it.
-func fill(f *os.File, write func(io.Writer) error, sync bool) error {
+func fill(f io.Writer, write func(io.Writer) error) error {
 	w := bufio.NewWriterSize(f, 64<<10)
 	if err := write(w); err != nil {
 		return err
 	}
-	if err := w.Flush(); err != nil {
-		return err
-	}
-	if sync {
-		if err := f.Sync(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-			return err
-		}
-	}
-	return f.Close()
+	return w.Flush()
 }
 
 // named returns err, if any, as an error about path. Temporary names, which

@@ -106,3 +106,23 @@ func TestAbort(t *testing.T) {
 	}
 	wantFiles(t, map[string]string{"a": "old"})
 }
+
+// The files past maxUnnamed have names from the start, as all do outside Linux.
+func TestManyFiles(t *testing.T) {
+	t.Chdir(t.TempDir())
+	var p pending
+	for range maxUnnamed - 1 {
+		f, err := p.create(target{path: "held"})
+		must(t, err)
+		defer p.discard(f)
+	}
+	before, _ := os.ReadDir(".")
+	failure := errors.New("failure")
+	err := p.writeAll([]File{{"a", text("a")}, {"b", text("b")}, {"c", func(io.Writer) error { return failure }}})
+	if after, _ := os.ReadDir("."); !errors.Is(err, failure) || len(after) != len(before) {
+		t.Errorf("got %v, and %d more files", err, len(after)-len(before))
+	}
+	must(t, p.writeAll([]File{{"a", text("a")}, {"b", text("b")}}))
+	p.abort()
+	wantFiles(t, map[string]string{"a": "a", "b": "b"})
+}

@@ -37,8 +37,8 @@ func CreateAll(files ...NewFile) error {
 			return named(file.Path, err)
 		}
 		defer process.discard(f)
-		if err := fill(f, file.Write, true); err != nil {
-			return named(file.Path, process.cause(err))
+		if err := process.write(f, file.Write); err != nil {
+			return named(file.Path, err)
 		}
 		moves = append(moves, move{f, t})
 	}
@@ -49,12 +49,11 @@ func CreateAll(files ...NewFile) error {
 func (p *pending) claim(moves []move) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if err := p.name(moves); err != nil {
+		return err
+	}
 	for i, m := range moves {
-		err := ErrAborted
-		if !p.aborted {
-			err = link(m.from.Name(), m.to.path)
-		}
-		if err != nil {
+		if err := link(m.from.Name(), m.to.path); err != nil {
 			for _, done := range moves[:i] {
 				_ = os.Remove(done.to.path)
 			}

@@ -2,6 +2,8 @@ package atomicfile
 
 import (
 	"crypto/rand"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,15 +11,22 @@ import (
 	"sync"
 )
 
-const temporaryPrefix = ".kiln-tmp-"
+const (
+	temporaryPrefix = ".kiln-tmp-"
+	// maxUnnamed bounds the descriptors that are held open.
+	maxUnnamed = 512
+)
+
+// Intercept wraps each temporary file. A test replaces it to stop a process in the middle of a write.
+var Intercept = func(f io.Writer) io.Writer { return f }
 
 func isTemporary(path string) bool { return strings.HasPrefix(filepath.Base(path), temporaryPrefix) }
 
 // pending is a set of temporary files that have not been renamed yet.
 type pending struct {
 	mu      sync.Mutex
-	files   map[*os.File]bool
-	dirs    map[string]bool // from TempDir
+	files   map[*os.File]string // their names, or "" for one that has none yet
+	dirs    map[string]bool     // from TempDir
 	aborted bool
 }
 
@@ -43,29 +52,75 @@ func (p *pending) create(t target) (*os.File, error) {
 	} else if t.private {
 		mode = 0o600
 	}
+	var f *os.File
 	name := filepath.Join(filepath.Dir(t.path), temporaryPrefix+rand.Text())
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return nil, err
+	if len(p.files) < maxUnnamed {
+		f = openUnnamed(name, mode)
+	}
+	if f != nil {
+		name = ""
+	} else {
+		var err error
+		if f, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); err != nil {
+			return nil, err
+		}
 	}
 	if t.existing != nil {
 		_ = f.Chmod(mode) // only undoes the umask, and some file systems refuse
 	}
 	if p.files == nil {
-		p.files = map[*os.File]bool{}
+		p.files = map[*os.File]string{}
 	}
-	p.files[f] = true
+	p.files[f] = name
 	return f, nil
+}
+
+// write fills a temporary file and syncs it. One without a name has to stay open.
+func (p *pending) write(f *os.File, write func(io.Writer) error) error {
+	if err := fill(Intercept(f), write); err != nil {
+		return p.cause(err)
+	}
+	if err := f.Sync(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return p.cause(err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.files[f] == "" {
+		return nil
+	}
+	return f.Close()
+}
+
+// name gives every file its temporary name, which can fail on a full disk, and so
+// comes before any is moved. The caller holds the lock.
+func (p *pending) name(moves []move) error {
+	for _, m := range moves {
+		if p.aborted {
+			return named(m.to.given, ErrAborted)
+		}
+		if p.files[m.from] != "" {
+			continue
+		}
+		err := giveName(m.from)
+		if err == nil {
+			p.files[m.from] = m.from.Name()
+			err = m.from.Close()
+		}
+		if err != nil {
+			return named(m.to.given, err)
+		}
+	}
+	return nil
 }
 
 // commit renames the files under the lock, so that abort sees all or none done.
 func (p *pending) commit(moves []move) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if err := p.name(moves); err != nil {
+		return err
+	}
 	for _, m := range moves {
-		if p.aborted {
-			return named(m.to.given, ErrAborted)
-		}
 		if err := os.Rename(m.from.Name(), m.to.path); err != nil {
 			return named(m.to.given, err)
 		}
@@ -78,7 +133,7 @@ func (p *pending) commit(moves []move) error {
 func (p *pending) discard(f *os.File) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.files[f] {
+	if _, ok := p.files[f]; ok {
 		p.remove(f)
 	}
 }
