@@ -54,6 +54,10 @@ func readBounded(path string, limit int) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+	tooLarge := fmt.Errorf("%s: the file has more than %d bytes", path, limit)
+	if info, err := f.Stat(); err == nil && info.Size() > int64(limit) {
+		return nil, tooLarge
+	}
 	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	switch {
 	case err != nil:
@@ -61,7 +65,7 @@ func readBounded(path string, limit int) ([]byte, error) {
 	case len(data) == 0:
 		return nil, fmt.Errorf("%s: the file is empty", path)
 	case len(data) > limit:
-		return nil, fmt.Errorf("%s: the file has more than %d bytes", path, limit)
+		return nil, tooLarge
 	}
 	return data, nil
 }

@@ -12,7 +12,8 @@
 // writers store 8-bit colours as they are.
 //
 // [Read] holds up to 2^30 values (2^27 on a 32-bit machine). [Scan] and
-// [Relabel] take files of any size.
+// [Relabel] take files of any size. LAZ of more than 32 MiB of records may have
+// shrunk 600 times at most.
 package las
 
 import (
@@ -24,6 +25,7 @@ import (
 
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/formats/internal/columns"
+	"github.com/kiln/kiln/formats/internal/input"
 	"github.com/kiln/kiln/formats/internal/laz"
 )
 
@@ -141,15 +143,27 @@ func (f *file) records() (io.Reader, error) {
 }
 
 func (f *file) readAll() (*formats.Cloud, error) {
+	dims, err := f.dimensions()
+	if err != nil {
+		return nil, err
+	}
+	values := int64(4 + len(dims))
+	if limit := columns.MaxValues / values; f.count > limit {
+		return nil, fmt.Errorf("the header claims %d points, over the limit of %d that are read at once", f.count, limit)
+	}
+	// A compressed file's count is proved only by decoding, so little is reserved on its word.
+	reserved, each := min(f.count, 12*(f.end-f.start)/int64(f.recordSize)), int64(8)
+	if reserved < f.count {
+		each = columns.AppendedBytes
+	}
+	if err := new(input.Budget).Spend(f.count * values * each); err != nil {
+		return nil, fmt.Errorf("the header claims %d points: %w", f.count, err)
+	}
 	d, err := f.newDecoder()
 	if err != nil {
 		return nil, err
 	}
-	if limit := columns.MaxValues / (4 + len(d.dims)); f.count > int64(limit) {
-		return nil, fmt.Errorf("the header claims %d points, over the limit of %d that are read at once", f.count, limit)
-	}
-	// A compressed file's count is proved only by decoding, so little is reserved on its word.
-	cloud := d.newCloud(int(min(f.count, 12*(f.end-f.start)/int64(f.recordSize))))
+	cloud := d.newCloud(int(reserved))
 	err = f.eachBlock(func(records []byte) error {
 		d.appendTo(cloud, records)
 		return nil

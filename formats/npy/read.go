@@ -55,6 +55,9 @@ func read(r *input.Reader) (tensor.Array, error) {
 	}
 	h.normalize(data)
 	if h.fortran && len(h.Shape) > 1 && size > 0 {
+		if err := r.Spend(int64(size)); err != nil {
+			return tensor.Array{}, err
+		}
 		data = toRowMajor(data, h.Spec)
 	}
 	return tensor.Array{Spec: h.Spec, Data: data}, nil

@@ -61,7 +61,11 @@ func (r *RowReader) Spec() tensor.Spec {
 func (r *RowReader) Next(n int) (tensor.Array, error) {
 	spec := r.Spec()
 	spec.Shape[0] = max(0, min(n, r.left))
-	data := mem.Bytes(spec.Len() * spec.DType.Size())
+	size := spec.Len() * spec.DType.Size()
+	if err := new(input.Budget).Spend(int64(size)); err != nil {
+		return tensor.Array{}, fmt.Errorf("npy: %v: %w", spec, err)
+	}
+	data := mem.Bytes(size)
 	if _, err := io.ReadFull(r.r, data); err != nil {
 		return tensor.Array{}, fmt.Errorf("npy: reading rows: %w", err)
 	}

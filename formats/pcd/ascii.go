@@ -1,6 +1,7 @@
 package pcd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/internal/columns"
 	"github.com/kiln/kiln/formats/internal/input"
 	"github.com/kiln/kiln/internal/half"
 )
@@ -17,7 +19,7 @@ import (
 // fields have values there, so the first point decides.
 func readASCII(lines *input.Lines, h *header) (*formats.Cloud, error) {
 	cloud := h.fields.newCloud(0)
-	layout, limit := h.fields, h.maxPoints()
+	layout, limit, budget := h.fields, h.maxPoints(), new(input.Budget)
 	for {
 		words, err := lines.Next()
 		if errors.Is(err, io.EOF) {
@@ -37,7 +39,7 @@ func readASCII(lines *input.Lines, h *header) (*formats.Cloud, error) {
 		case len(words) != layout.values():
 			err = fmt.Errorf("got %d values, want %d separated by spaces", len(words), layout.values())
 		default:
-			err = appendPoint(cloud, layout, words)
+			err = cmp.Or(budget.Spend(columns.AppendedBytes*int64(len(words))), appendPoint(cloud, layout, words))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", lines.Number(), err)

@@ -2,6 +2,7 @@ package pcd
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func readBinary(r *input.Reader, h *header) (*formats.Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := skipPadding(r, h); err != nil {
+	if err := cmp.Or(skipPadding(r, h), r.Spend(h.cloudBytes())); err != nil {
 		return nil, err
 	}
 	cloud := h.fields.newCloud(h.points)
@@ -51,6 +52,8 @@ func skipPadding(r io.Reader, h *header) error {
 	}
 }
 
+var lzfGrowth = input.Growth{Free: 32 << 20, Most: 32}
+
 // readCompressed reads two sizes and an LZF block, which holds all the values of
 // the first field, then all those of the second, and so on. The sizes confirm
 // the header, so whatever follows the block is ignored.
@@ -77,6 +80,9 @@ func readCompressed(r *input.Reader, h *header) (*formats.Cloud, error) {
 	}
 	block, err := r.Take(int(packed), "the compressed data")
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(lzfGrowth.Check(unpacked, packed), r.Spend(unpacked+h.cloudBytes())); err != nil {
 		return nil, err
 	}
 	data, err := expandLZF(block, size)

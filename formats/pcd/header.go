@@ -69,6 +69,11 @@ func readHeader(lines *input.Lines) (*header, error) {
 
 func (h *header) maxPoints() int { return maxValues / h.fields.values() }
 
+// cloudBytes returns the memory that the points take once they are read.
+func (h *header) cloudBytes() int64 {
+	return 8 * int64(h.points) * int64(h.fields.withoutPadding().values())
+}
+
 // readEntries reads up to and including the DATA line.
 func readEntries(lines *input.Lines) (map[string]entry, error) {
 	entries := map[string]entry{}

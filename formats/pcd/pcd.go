@@ -18,9 +18,9 @@
 // # Limits
 //
 // A file may hold 2^30 values (2^27 on a 32-bit machine), 2^16 for each point,
-// and lines of 4 MiB. Memory grows with the data that is there, not with what a
-// header claims. An ascii file cut inside its very last number cannot be told
-// from a whole one.
+// and lines of 4 MiB. Compressed data of more than 32 MiB may have shrunk 32 times
+// at most. Memory grows with the data that is there, not with what a header claims.
+// An ascii file cut inside its very last number cannot be told from a whole one.
 package pcd
 
 import (

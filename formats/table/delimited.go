@@ -40,6 +40,7 @@ type delimited struct {
 	width  int // numeric and undecided columns
 	legacy bool
 	last   []string // the text cells of the last row
+	budget input.Budget
 }
 
 func readDelimited(r io.Reader, o Options) (*Table, error) {
@@ -183,7 +184,7 @@ func (d *delimited) add(r record) error {
 	if n := len(d.blocks); n == 0 || len(d.blocks[n-1]) >= blockValues {
 		d.blocks = append(d.blocks, make([]float32, 0, min(n, 1)*(blockValues+d.width)))
 	}
-	block := d.blocks[len(d.blocks)-1]
+	block, textBytes := d.blocks[len(d.blocks)-1], 0
 	d.last = d.last[:0]
 	for i, role := range d.roles {
 		switch cell := r.cells[i]; role {
@@ -201,14 +202,15 @@ func (d *delimited) add(r record) error {
 			if n := len(kept); n > 0 && kept[n-1] == cell {
 				cell = kept[n-1]
 			} else {
-				cell = d.decode(cell)
+				cell, textBytes = d.decode(cell), textBytes+len(cell)
 			}
 			d.cells[i], d.last = append(kept, cell), append(d.last, cell)
 		case dropped:
 		}
 	}
 	d.blocks[len(d.blocks)-1], d.lines = block, append(d.lines, r.line)
-	return nil
+	// Values are held twice at the end, and the earlier copies of slices that grow linger.
+	return d.budget.Spend(int64(2*4*d.width + 3*(8+16*len(d.last)) + textBytes))
 }
 
 func (d *delimited) finish(t *Table) error {

@@ -139,6 +139,7 @@ func (m *market) readEntries(t *Table) ([]entry, error) {
 	// An array goes down each column, from the diagonal or just below it if it is mirrored.
 	top := func(column int32) int32 { return map[float32]int32{1: column, -1: column + 1}[m.mirror] }
 	var entries []entry
+	var budget input.Budget
 	values, at := numbers{'.'}, entry{row: top(0), value: 1}
 	for read := int64(0); ; read++ {
 		words, err := m.next(width)
@@ -163,7 +164,8 @@ func (m *market) readEntries(t *Table) ([]entry, error) {
 			}
 			at.value, err = values.parse(string(words[width-1]))
 		}
-		if err != nil {
+		const entryBytes = 48 // as it is listed, sorted and stored
+		if err = cmp.Or(err, budget.Spend(entryBytes*int64(1+m.mirror*m.mirror))); err != nil {
 			return nil, err
 		}
 		if entries = append(entries, at); m.mirror != 0 && at.row != at.column {

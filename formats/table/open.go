@@ -14,11 +14,10 @@ import (
 	"github.com/kiln/kiln/formats/internal/input"
 )
 
-const (
-	maxLine = 64 << 20
-	// Past freeBytes, a gzipped file may grow by at most maxGrowth.
-	freeBytes, maxGrowth = 32 << 20, 600
-)
+const maxLine = 64 << 20
+
+// Little is free, since a table takes many times the memory of its text.
+var gzipGrowth = input.Growth{Free: 2 << 20, Most: 600}
 
 type kind int
 
@@ -105,8 +104,8 @@ func inflate(r io.Reader) (io.Reader, error) {
 }
 
 func (z inflater) Read(p []byte) (int, error) {
-	if z.plain.n > freeBytes && z.plain.n/maxGrowth > z.packed.n {
-		return 0, fmt.Errorf("the file grows more than %d times when unpacked; unpack it first if that is right", maxGrowth)
+	if err := gzipGrowth.Check(z.plain.n, z.packed.n); err != nil {
+		return 0, err
 	}
 	n, err := z.plain.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -3,12 +3,15 @@ package table
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/kiln/kiln/formats/internal/input"
 )
 
 // record is a row of delimited text that is not blank, with its cells trimmed.
@@ -27,18 +30,56 @@ func (r record) filled() (n int) {
 	return n
 }
 
-type records struct{ *csv.Reader }
+// maxCells is the most in a record. Each takes some forty bytes as it is parsed,
+// so they are also counted, roughly, before the parser sees them.
+const maxCells = 1 << 20
+
+var errTooWide = fmt.Errorf("a row has more than %d cells; save such a table as .npy or Matrix Market", maxCells)
+
+// cellCounter counts the separators that have been read since a record began.
+type cellCounter struct {
+	io.Reader
+	separator byte
+	seen      int
+}
+
+func (c *cellCounter) Read(p []byte) (int, error) {
+	if c.seen > maxCells+len(p) {
+		return 0, errTooWide
+	}
+	n, err := c.Reader.Read(p)
+	if c.separator != ' ' {
+		c.seen += bytes.Count(p[:n], []byte{c.separator})
+		return n, err
+	}
+	for i := 1; i < n; i++ {
+		if p[i] == ' ' && p[i-1] != ' ' {
+			c.seen++
+		}
+	}
+	return n, err
+}
+
+type records struct {
+	*csv.Reader
+	counter *cellCounter
+}
 
 func newRecords(r io.Reader, separator rune) records {
-	c := csv.NewReader(r)
+	counter := &cellCounter{Reader: r, separator: byte(separator)}
+	c := csv.NewReader(counter)
 	c.Comma, c.FieldsPerRecord, c.ReuseRecord, c.TrimLeadingSpace = separator, -1, true, separator != '\t'
-	return records{c}
+	return records{c, counter}
 }
 
 // next returns a record whose cells are valid until the next call, or io.EOF.
 func (r records) next() (record, error) {
 	for {
+		r.counter.seen = 0
 		cells, err := r.Read()
+		if len(cells) > maxCells {
+			err = errTooWide
+		}
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
 			return record{}, fmt.Errorf("line %d: %w", bad.StartLine, bad.Err)
 		} else if err != nil {
@@ -62,11 +103,14 @@ func (r records) next() (record, error) {
 func (r records) sample(most int) ([]record, error) {
 	const fewest, cellsEach = 20, 200
 	var sample []record
+	var budget input.Budget
 	for cells := 0; len(sample) < most && (len(sample) < fewest || cells < most*cellsEach); {
 		next, err := r.next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		const cellBytes = 48 // with its share of a column's name and tallies
+		if err = cmp.Or(err, budget.Spend(cellBytes*int64(len(next.cells)))); err != nil {
 			return sample, err
 		}
 		sample, cells = append(sample, record{next.line, slices.Clone(next.cells)}), cells+len(next.cells)

@@ -9,8 +9,8 @@
 // error that gives the line and the column. What was inferred is in
 // [Table.Notes], and what could be read in two ways is an error.
 //
-// A line may have 64 MiB. A gzipped file that has grown past 32 MiB at more than
-// 600 bytes for each of its own is refused.
+// A line may have 64 MiB and 2^20 cells. A gzipped file that has grown past 2 MiB at
+// more than 600 bytes for each of its own is refused.
 package table
 
 import (

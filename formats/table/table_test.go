@@ -100,6 +100,7 @@ var forms = []struct {
 	{"a given mark", "x;y\n1,234;2\n", table.Options{Decimal: ','}, "[x y] [1.234 2] []"},
 	{"a given header", "5,7\n1,2\n", table.Options{Header: table.HasHeader}, "[5 7] [1 2] []"},
 	{"transposed", "gene,c1,c2\ng1,1,2\ng2,3,4\ng3,5,6\n", table.Options{Transpose: true, Text: []string{"g2"}}, "[g1 g3] [1 5 2 6] [{name [c1 c2]} {g2 [3 4]}]"},
+	{"only a header, transposed", "a,b,c,d,e,f,g,h,i\n", table.Options{Transpose: true}, "[] [] [{name [a b c d e f g h i]}]"},
 	{name: "npy", file: array([]float64{1, 2, 3, 4}, 2, 2), want: unnamed},
 	{name: "gzipped npy of images", file: gzipped(array([]uint8{1, 2, 3, 4}, 2, 1, 2)), want: unnamed},
 	{"npy by numbers", array([]float32{1, 2, 3, 4, 5, 6}, 2, 3), table.Options{Text: []string{"1"}, Drop: []string{"3"}}, "[2] [2 5] [{1 [1 4]}]"},
@@ -167,10 +168,7 @@ func TestFaultsAreNamed(t *testing.T) {
 }
 
 func TestABombIsRefused(t *testing.T) {
-	if testing.Short() {
-		t.Skip("unpacks 32 MiB")
-	}
-	bomb := strings.Repeat(gzipped(strings.Repeat("\n", 1<<22)), 1000)
+	bomb := strings.Repeat(gzipped(strings.Repeat("\n", 1<<20)), 1000)
 	if _, err := table.Read(strings.NewReader(bomb), table.Options{}); err == nil || !strings.Contains(err.Error(), "600 times") {
 		t.Errorf("got %v", err)
 	}

@@ -10,13 +10,19 @@ import (
 )
 
 // Total returns the bytes that this process can count on: physical memory, or
-// its control group's limit if that is lower. It returns 0 if it cannot tell.
+// the limit of its control group or of ulimit if that is lower.
+// It returns 0 if it cannot tell.
 func Total() int64 {
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) != nil {
 		return 0
 	}
 	total := int64(info.Totalram) * int64(info.Unit)
+	for _, resource := range []int{unix.RLIMIT_AS, unix.RLIMIT_DATA} {
+		if limit := new(unix.Rlimit); unix.Getrlimit(resource, limit) == nil {
+			total = int64(min(uint64(total), limit.Cur))
+		}
+	}
 	lower := func(file string) {
 		text, _ := os.ReadFile(file)
 		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit > 0 {

@@ -57,12 +57,31 @@ func (spec *Spec) check() error {
 		return fmt.Errorf("got the voxel size %v, want a positive, finite number", spec.Voxel)
 	case len(spec.Classes) < 2 || len(spec.Classes) > MaxClasses:
 		return fmt.Errorf("got the classes %v, want 2 to %d", spec.Classes[:min(len(spec.Classes), 5)], MaxClasses)
+	case spec.Classes[0] < 0 || !slices.IsSorted(spec.Classes) || len(slices.Compact(slices.Clone(spec.Classes))) < len(spec.Classes):
+		return fmt.Errorf("got the classes %v, want different ones from 0 up, in order", spec.Classes)
 	case len(spec.Widths) == 0 || len(spec.Widths) > 6 || slices.Min(spec.Widths) < 1 || slices.Max(spec.Widths) > 512:
 		return fmt.Errorf("got the widths %v, want 1 to 6 of them, from 1 to 512", spec.Widths)
 	case channels > maxAttributes || len(spec.Means) != channels || len(spec.Deviations) != channels || channels > 0 && !(slices.Min(spec.Deviations) > 0):
 		return fmt.Errorf("the features %v repeat, or do not match their means and deviations", spec.Features)
 	}
 	return spec.Height.check()
+}
+
+// checkSize keeps a small file from having a large network built for it. Each
+// level has at least two convolutions of 27 taps.
+func (spec *Spec) checkSize(f *safetensors.File) error {
+	missing := 0
+	for _, width := range spec.Widths {
+		missing += 2 * 27 * width * width
+	}
+	for _, name := range f.Names() {
+		stored, _ := f.Spec(name) // loading reports a tensor that cannot be read
+		missing -= stored.Len()
+	}
+	if missing > 0 {
+		return fmt.Errorf("it holds too few weights for the widths %v", spec.Widths)
+	}
+	return nil
 }
 
 // Model is a U-Net on each voxel's mean features, and a head that sees a point's
@@ -103,7 +122,7 @@ func Load(s *tensor.Session, path string) (*Model, error) {
 	if !ok {
 		err = errors.New("it is not a model from kiln cloud train")
 	}
-	if err := cmp.Or(err, json.Unmarshal([]byte(text), &spec), spec.check()); err != nil {
+	if err := cmp.Or(err, json.Unmarshal([]byte(text), &spec), spec.check(), spec.checkSize(f)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	m := newModel(s, spec, 0)

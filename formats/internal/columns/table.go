@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/internal/input"
 	"github.com/kiln/kiln/formats/internal/scalar"
 )
 
@@ -17,11 +18,15 @@ const (
 	MaxValues  = min(1<<30, math.MaxInt/16+1)
 )
 
+// AppendedBytes is the memory for a float64 in a slice that grows, whose earlier copies linger.
+const AppendedBytes = 24
+
 // Table collects the points of a file.
 type Table struct {
 	cloud  formats.Cloud
 	axes   [3]int // the columns of x, y and z
 	extras []int  // the column of each field
+	budget input.Budget
 }
 
 // New returns a table whose columns have the given names, in lower case. A
@@ -63,6 +68,9 @@ func (t *Table) Len() int { return t.cloud.Len() }
 func (t *Table) Append(row []float64) error {
 	if limit := MaxValues / (3 + len(t.extras)); t.Len() >= limit {
 		return fmt.Errorf("over the limit of %d points for these fields", limit)
+	}
+	if err := t.budget.Spend(AppendedBytes * int64(3+len(t.extras))); err != nil {
+		return err
 	}
 	t.cloud.XYZ = append(t.cloud.XYZ, row[t.axes[0]], row[t.axes[1]], row[t.axes[2]])
 	for i, column := range t.extras {

@@ -22,6 +22,7 @@ const firstChunk = 64 << 10
 // are left.
 type Reader struct {
 	*bufio.Reader
+	Budget
 	source *io.LimitedReader // nil for a stream of unknown length
 }
 
@@ -33,7 +34,7 @@ func NewReader(r io.Reader) *Reader {
 		source = &io.LimitedReader{R: r, N: size}
 		r = source
 	}
-	return &Reader{bufio.NewReader(r), source}
+	return &Reader{Reader: bufio.NewReader(r), source: source}
 }
 
 // remaining returns the unread length of r, or 0 if that is unknown.
@@ -69,6 +70,9 @@ func (r *Reader) Take(n int, what string) ([]byte, error) {
 		}
 		capacity = n
 	}
+	if err := r.Spend(int64(capacity)); err != nil {
+		return nil, err
+	}
 	data, filled := mem.Bytes(capacity), 0
 	for {
 		got, err := io.ReadFull(r, data[filled:])
@@ -81,7 +85,11 @@ func (r *Reader) Take(n int, what string) ([]byte, error) {
 		case filled == n:
 			return data, nil
 		}
-		grown := mem.Bytes(filled + min(filled, n-filled))
+		capacity = filled + min(filled, n-filled)
+		if err := r.Spend(int64(capacity)); err != nil {
+			return nil, err
+		}
+		grown := mem.Bytes(capacity)
 		copy(grown, data)
 		data = grown
 	}

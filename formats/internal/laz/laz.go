@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/kiln/kiln/formats/internal/input"
 )
 
 var le = binary.LittleEndian
@@ -26,6 +28,9 @@ const (
 	maxChunkBytes  = 1 << 30
 	maxChunks      = 1 << 24
 )
+
+// Surveys shrink 5 to 20 times.
+var growth = input.Growth{Free: 32 << 20, Most: 600}
 
 // Params is what a file's header says of its points.
 type Params struct {
@@ -63,6 +68,9 @@ func NewReader(r io.ReaderAt, size int64, p Params) (io.Reader, error) {
 	s, err := parseScheme(p)
 	if err != nil {
 		return nil, fmt.Errorf("LAZ: %w", err)
+	}
+	if err := growth.Check(p.Count*int64(p.RecordSize), p.End-p.Start); err != nil {
+		return nil, fmt.Errorf("LAZ: the header claims %d points: %w", p.Count, err)
 	}
 	var chunks []chunk
 	if p.Count > 0 {
@@ -179,6 +187,9 @@ func (r *reader) startChunk() (err error) {
 	next := r.chunks[r.started]
 	r.started++
 	if int64(cap(r.data)) < next.bytes {
+		if err := new(input.Budget).Spend(next.bytes); err != nil {
+			return err
+		}
 		r.data = make([]byte, next.bytes)
 	}
 	data := r.data[:next.bytes]
