@@ -127,6 +127,8 @@ func TestBadLaunches(t *testing.T) {
 		{func(c *tensor.GPUCall) { c.Launch(clampKernel, 1, c.Out[0], c.Out[0], 1, 1.0) }, tensor.ErrArgument, "same"},
 		{func(c *tensor.GPUCall) { c.Launch(clampKernel, 1, c.Out[0], c.In[0], 1, "one") }, tensor.ErrArgument, "string"},
 		{func(c *tensor.GPUCall) { c.Launch(clampKernel, 1, c.Out[0], c.In[0], 1, 1) }, tensor.ErrArgument, "parameter 1"},
+		{func(c *tensor.GPUCall) { c.Launch(clampKernel, 1<<23, c.Out[0], c.In[0], 1, 1.0) }, tensor.ErrUnsupported, "32-bit"},
+		{func(c *tensor.GPUCall) { c.Scratch(tensor.Uint8, 1<<16, 1<<15) }, tensor.ErrUnsupported, "32-bit"},
 	}
 	optest.EachGPU(t, func(t *testing.T, s *tensor.Session) {
 		for _, bad := range cases {
@@ -191,6 +193,17 @@ func TestAboveTheBindingLimit(t *testing.T) {
 	optest.SkipGPU(t)
 	s := optest.On(t, gputest.WebGPU(t))
 	wantError(t, s.Zeros([]int{1 << 30}, tensor.Int64).Err(), tensor.ErrOutOfMemory, "binds at most")
+	stillWorks(t, s)
+}
+
+// Each of these would wrap an index.
+func TestSizesPast32BitsAreDeclined(t *testing.T) {
+	optest.SkipGPU(t)
+	s := optest.On(t, gputest.WebGPU(t))
+	column, row := s.Ones([]int{1 << 16, 1}, tensor.Float32), s.Ones([]int{1, 1 << 15}, tensor.Float32)
+	for _, y := range []*tensor.Tensor{s.Add(column, row), s.MatMul(column, row), s.Zeros([]int{1 << 16, 1 << 15}, tensor.Uint8)} {
+		wantError(t, y.Err(), tensor.ErrUnsupported, "32-bit")
+	}
 	stillWorks(t, s)
 }
 

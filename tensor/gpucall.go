@@ -26,8 +26,9 @@ type Buffer struct {
 // used after that function returns, or from another goroutine. Where a method
 // fails, it ends the op with that error.
 //
-// Kernels index with 32 bits, so a call with a buffer of 2^31 elements or more
-// is declined, as is one whose kernel needs what the device lacks.
+// Kernels index with 32 bits, so a call with a buffer of 2^31 elements or more,
+// or a launch of that many threads, is declined, as is one whose kernel needs what
+// the device lacks.
 type GPUCall struct {
 	Attrs Attrs
 	In    []Buffer // an absent input has the zero Spec, but can be passed to a kernel
@@ -160,6 +161,9 @@ func (c *GPUCall) launch(key any, source func(ir.Target) (*ir.Source, error), gr
 		err = fmt.Errorf("%w: %w", err, ErrCompile)
 	}
 	must(err)
+	if size := program.Source.GroupSize; groups > math.MaxInt32/size {
+		must(fmt.Errorf("%d workgroups of %d are too many threads for 32-bit indices: %w", groups, size, ErrUnsupported))
+	}
 
 	buffers, words := make([]*gpu.Buffer, 0, 8), make([]uint32, 0, 32)
 	for _, arg := range args {
