@@ -72,11 +72,15 @@ func readFHE(path string) ([]byte, error) {
 	}
 	defer f.Close()
 	var data bytes.Buffer
+	tooLarge := fmt.Errorf("%s is larger than any key or ciphertext", path)
 	if info, err := f.Stat(); err == nil {
-		data.Grow(int(min(info.Size(), most)) + bytes.MinRead)
+		if info.Size() > most {
+			return nil, tooLarge
+		}
+		data.Grow(int(info.Size()) + bytes.MinRead)
 	}
 	if _, err = data.ReadFrom(io.LimitReader(f, most+1)); data.Len() > most {
-		return nil, fmt.Errorf("%s is larger than any key or ciphertext", path)
+		return nil, tooLarge
 	}
 	return data.Bytes(), err
 }

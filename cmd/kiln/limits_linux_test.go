@@ -106,7 +106,7 @@ func TestInputPastALimitIsRefusedAtOnce(t *testing.T) {
 
 		{"LZF", cloud, lzfBomb(), 0, "32 times"},
 		{"PCD points", cloud, "FIELDS x y z\nPOINTS 2000000000\nDATA binary\n", 0, "over the limit"},
-		{"PCD values in a point", cloud, "FIELDS x y z n\nCOUNT 1 1 1 1000000\nPOINTS 1\nDATA binary\n", 0, "limit"},
+		{"PCD values in a point", cloud, "FIELDS x y z n\nCOUNT 1 1 1 1000000\nPOINTS 1\nDATA binary\n", 0, "1 to 65536"},
 		{"PCD beyond memory", cloud, "FIELDS x y z\nSIZE 1 1 1\nTYPE U U U\nPOINTS 50000000\nDATA binary\n", 150000000, "out of memory"},
 		{"LAZ, read whole", cloud, lasWith(t, "format0.laz", lasCount, littleEndian(uint32(2<<20))), 0, "600 times"},
 		{"LAZ, in parts", "cloud segment MODEL FILE -o out.npy", lasWith(t, "format3.laz", lasCount, littleEndian(uint32(1<<31))), 0, "600 times"},
@@ -142,7 +142,7 @@ func TestInputPastALimitIsRefusedAtOnce(t *testing.T) {
 				args[i] = strings.NewReplacer("FILE", path, "MODEL", fixture).Replace(arg)
 			}
 			got := hardship{Memory: 1 << 30}.run(t, t.TempDir(), args...)
-			if t.Log(got.cpu); got.status != exitBadInput || strings.Count(got.stderr, "\n") != 1 || !strings.Contains(got.stderr, c.want) || got.cpu > time.Second {
+			if got.status != exitBadInput || strings.Count(got.stderr, "\n") != 1 || !strings.Contains(got.stderr, c.want) || got.cpu > time.Second {
 				t.Errorf("got the status %d and %.300q after %v of CPU time, want one line with %q within a second", got.status, got.stderr, got.cpu, c.want)
 			}
 		})

@@ -268,9 +268,9 @@ func checkParts(t *testing.T, got *table.Table) {
 			last = column
 		}
 	}
-	for i, at := range got.Missing {
-		if at[0] >= got.Rows || at[1] >= got.Columns || got.Place(at[0], at[1]) == "" {
-			t.Fatalf("value %d is missing at %v, in a table of %d×%d", i, at, got.Rows, got.Columns)
+	for at := range got.Missing() {
+		if at.Row >= got.Rows || at.Column >= got.Columns || got.Place(at.Row, at.Column) == "" {
+			t.Fatalf("a value is missing at %+v, in a table of %d×%d", at, got.Rows, got.Columns)
 		}
 	}
 }

@@ -65,11 +65,29 @@ func headerOf(line []byte) []string {
 	return nil
 }
 
+// isFarTooWide spares a hopeless line the trial of each separator. Units and
+// decimal commas can make a few words of one cell.
+func isFarTooWide(line []byte) bool {
+	words := 0
+	for range bytes.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if words++; words > 8*columns.MaxColumns {
+			return true
+		}
+	}
+	return false
+}
+
 // learn takes a line that is not blank, and reports whether it is the first point.
 func (l *layout) learn(line []byte) (bool, error) {
 	text, comment := uncomment(line)
 	if !comment {
 		text = line
+	}
+	if isFarTooWide(text) {
+		if comment {
+			return false, nil
+		}
+		return false, fmt.Errorf("its cells are over the limit of %d for each point", columns.MaxColumns)
 	}
 	if header := headerOf(text[len(caption.Find(text)):]); header != nil && (!l.firm || !comment) {
 		l.header, l.firm = header, !comment
