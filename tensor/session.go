@@ -67,6 +67,13 @@ func DefaultSession() *Session {
 func (s *Session) Err() error { return prefixed("", s.usable()) }
 
 func (s *Session) usable() error {
+	if err := s.open(); err != nil || s.ctx == nil {
+		return err
+	}
+	return s.ctx.Err()
+}
+
+func (s *Session) open() error {
 	switch {
 	case s == nil || s.engine == nil && s.err == nil:
 		return fmt.Errorf("the session is not from NewSession or DefaultSession: %w", ErrArgument)
@@ -76,8 +83,6 @@ func (s *Session) usable() error {
 		return errSessionClosed
 	case s.scope != nil && s.scope.closed.Load():
 		return errScopeClosed
-	case s.ctx != nil:
-		return s.ctx.Err()
 	}
 	return nil
 }

@@ -157,7 +157,9 @@ func (s *Session) view(name string, t *Tensor, shape []int) *Tensor {
 	if t != nil && t.err != nil {
 		return t
 	}
-	err := s.usable()
+	// A view does no work, and so heeds no context. One that failed because its
+	// maker was cancelled would fail everyone who later found it in a cache.
+	err := s.open()
 	if err == nil {
 		err = t.pin()
 	}
