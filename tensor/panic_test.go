@@ -65,7 +65,11 @@ func TestAPanicInAnOpIsAnError(t *testing.T) {
 				s = optest.On(t, gputest.WebGPU(t))
 			}
 			x := tensor.FromSlice(s, []float32{-2, 0.5})
-			wantError(t, c.call(s, variant(t, c.change), x), tensor.ErrPanic, "boom")
+			err, cause := c.call(s, variant(t, c.change), x), tensor.ErrPanic
+			if err != nil && (name == "Bound" || name == "Reference in Verify") {
+				cause = err // a verdict quotes the reference's error
+			}
+			wantError(t, err, cause, "op panicked: boom")
 			if stats := s.Stats(); stats.HostBytes+stats.DeviceBytes != 8 {
 				t.Errorf("got %+v, want only x in use", stats)
 			}
