@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,7 +57,7 @@ func wordsOfCode() (words, cited map[string]bool) {
 	words, cited = map[string]bool{}, map[string]bool{}
 	word, page := regexp.MustCompile(`\w+`), regexp.MustCompile(`docs/\w+\.md`)
 	check(fs.WalkDir(os.DirFS(root), ".", func(name string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() || !strings.Contains(".go .py .h ", path.Ext(name)+" ") || path.Ext(name) == "" {
+		if err != nil || d.IsDir() || !slices.Contains([]string{".go", ".py", ".h"}, path.Ext(name)) {
 			return err
 		}
 		for line := range strings.Lines(string(must(os.ReadFile(filepath.Join(root, name))))) {
