@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/columns"},
 	{"sparse", "umap", "crypto", "fhe"},
 	{"", "internal/segment", "internal/encoder", "internal/blsfile"},
-	{"cmd", "capi", "examples"},
+	{"cmd", "capi", "examples", "internal/stress", "internal/scale"},
 }
 
 func placeOf(path string) (entry string, layer int) {
