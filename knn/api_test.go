@@ -186,10 +186,10 @@ func TestVersion1Opens(t *testing.T) {
 }
 
 func FuzzReadIndex(f *testing.F) {
-	f.Add(fuzztest.Split(must(os.ReadFile(fixture))))
+	fuzztest.Seed(f, must(os.ReadFile(fixture)))
 	for _, layout := range layouts {
 		for _, method := range []knn.Option{knn.Exact(), knn.Approximate()} {
-			f.Add(fuzztest.Split(must(must(knn.NewIndex(f.Context(), layout(manifold(1, 6, 3)), 2, method)).MarshalBinary())))
+			fuzztest.Seed(f, must(must(knn.NewIndex(f.Context(), layout(manifold(1, 6, 3)), 2, method)).MarshalBinary()))
 		}
 	}
 	f.Fuzz(func(t *testing.T, header string, data []byte) {

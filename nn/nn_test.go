@@ -315,7 +315,7 @@ func FuzzLoadCheckpoint(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add(fuzztest.Split(file))
+	fuzztest.Seed(f, file)
 	session, path := optest.Session(f), filepath.Join(f.TempDir(), "checkpoint")
 	f.Fuzz(func(t *testing.T, header string, data []byte) {
 		s := session.Scope()

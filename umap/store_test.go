@@ -81,7 +81,7 @@ func FuzzLoad(f *testing.F) {
 	for file := range fixtures {
 		path := filepath.Join("testdata", file)
 		f.Add("", must(os.ReadFile(path)))
-		f.Add(fuzztest.Split(must(must(umap.Load(path)).MarshalBinary())))
+		fuzztest.Seed(f, must(must(umap.Load(path)).MarshalBinary()))
 	}
 	path, fresh := filepath.Join(f.TempDir(), "model"), blobRows(2, 2, 2)
 	f.Fuzz(func(t *testing.T, header string, data []byte) {

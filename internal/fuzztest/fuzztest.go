@@ -8,12 +8,13 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"testing"
 )
 
-// Split returns the header and the tensors' bytes of a valid file.
-func Split(file []byte) (header string, data []byte) {
+// Seed adds a valid file to the corpus, as its header and its tensors' bytes.
+func Seed(f *testing.F, file []byte) {
 	end := 8 + binary.LittleEndian.Uint64(file)
-	return string(file[8:end]), file[end:]
+	f.Add(string(file[8:end]), file[end:])
 }
 
 // maxBytes is the most data in a file from [Join].
