@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 
@@ -100,7 +99,7 @@ func (o *Optimizer) Tensors() []*tensor.Tensor {
 // Minimize takes one step on a loss of one element, and returns the loss before
 // the step. The function gets a scope of s that records, and ends with the step,
 // so a loop's memory is flat. A loss that is not finite gives [ErrDiverged], and so
-// do gradients whose sum is not.
+// does a gradient whose sum is not.
 func (o *Optimizer) Minimize(s *tensor.Session, loss func(s *tensor.Session) *tensor.Tensor) (float64, error) {
 	tape := s.Record()
 	defer tape.Close()
@@ -109,50 +108,46 @@ func (o *Optimizer) Minimize(s *tensor.Session, loss func(s *tensor.Session) *te
 	if err != nil {
 		return 0, err
 	}
-	value, err := valueOf(tape.Unrecorded(), scalar)
+	values, err := readSums(tape.Unrecorded(), scalar, grads)
 	if err != nil {
 		return 0, err
 	}
-	if !finite(value) {
+	value := values[0]
+	switch first := slices.IndexFunc(values, func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }); {
+	case first == 0:
 		return value, errorf("Minimize", ErrDiverged, "the loss at step %d is %v", o.steps, value)
-	}
-	if err := o.checkGradients(tape.Unrecorded(), grads); err != nil {
-		return value, err
+	case first > 0:
+		return value, errorf("Minimize", ErrDiverged, "the gradient of %s at step %d is not finite", o.parameters[first-1].Name, o.steps)
 	}
 	return value, o.Step(tape, grads)
 }
 
-func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
-
-// checkGradients waits for a GPU once for each type, unless it has a fault to name.
-func (o *Optimizer) checkGradients(s *tensor.Session, grads []*tensor.Tensor) error {
-	totals, soFar := map[tensor.DType]*tensor.Tensor{}, make([]*tensor.Tensor, len(grads))
-	for i, g := range grads {
-		if soFar[i] = s.Sum(g); totals[g.DType()] != nil {
-			soFar[i] = s.Add(totals[g.DType()], soFar[i])
+// readSums returns the loss, then the sum of each gradient. It waits for a GPU
+// once, and uses no float64 on a device that lacks it.
+func readSums(s *tensor.Session, loss *tensor.Tensor, grads []*tensor.Tensor) ([]float64, error) {
+	sums := []*tensor.Tensor{loss}
+	for _, g := range grads {
+		sums = append(sums, s.Sum(g))
+	}
+	dtype := tensor.Float32
+	if slices.ContainsFunc(sums, func(t *tensor.Tensor) bool { return t.DType() == tensor.Float64 }) {
+		dtype = tensor.Float64
+	}
+	for i, sum := range sums {
+		if sum.DType() != dtype {
+			sum = s.Cast(sum, dtype)
 		}
-		totals[g.DType()] = soFar[i]
+		sums[i] = s.Reshape(sum, 1)
 	}
-	diverged := func(sum *tensor.Tensor) bool {
-		value, err := valueOf(s, sum)
-		return err != nil || !finite(value)
+	if dtype == tensor.Float64 {
+		return s.Concat(0, sums...).Float64s()
 	}
-	if !slices.ContainsFunc(slices.Collect(maps.Values(totals)), diverged) {
-		return nil
+	narrow, err := s.Concat(0, sums...).Float32s()
+	values := make([]float64, len(narrow))
+	for i, v := range narrow {
+		values[i] = float64(v)
 	}
-	first := slices.IndexFunc(soFar, diverged)
-	_, err := valueOf(s, soFar[first])
-	return cmp.Or(err, errorf("Minimize", ErrDiverged, "the gradient of %s at step %d is not finite", o.parameters[first].Name, o.steps))
-}
-
-// valueOf reads a float tensor of one element, with no float64 on a device that lacks it.
-func valueOf(s *tensor.Session, scalar *tensor.Tensor) (float64, error) {
-	if scalar.DType() == tensor.Float64 {
-		values, err := scalar.Float64s()
-		return append(values, 0)[0], err
-	}
-	values, err := s.Cast(scalar, tensor.Float32).Float32s()
-	return float64(append(values, 0)[0]), err
+	return values, err
 }
 
 // Step updates the parameters, given a gradient for each of [Optimizer.Tensors].

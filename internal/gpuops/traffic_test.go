@@ -22,7 +22,7 @@ func TestTraffic(t *testing.T) {
 		{"matmul", matmul(tensor.Float32, 64, 64, 64, false), run, 1, 0, 0, 0},
 		{"attention", attention(64, 64), run, 1, 0, 0, 0},
 		{"decoding", attention(1, 512), run, 2, 0, 0, 0},
-		{"training_step", trainingStep, run, 29, 0, 1, 1},
+		{"training_step", trainingStep, run, 41, 0, 1, 1},
 		{"convolution", convolution(4), run, 1, 0, 0, 0},
 		{"unet_same_sites", inference(false), run, 124, 0, 0, 0},
 		{"unet_new_sites", inference(true), run, 262, 7, 9, 9},
