@@ -43,11 +43,7 @@ type buffer struct {
 func openDevice(lib *library, a *adapter) (driver.Device, error) {
 	d := &device{lib: lib, adapter: a, groups: map[string]handle{}, batch: batch{number: 1}}
 	d.onReply = listen(func(e event) { d.reply = &e })
-	d.onError = listen(func(e event) {
-		if err := d.classify(e); d.err == nil {
-			d.err = err
-		}
-	})
+	d.onError = listen(d.uncaught)
 	d.onLost = listen(func(e event) { d.lose(e.message) })
 
 	_, callback := callbacks()
@@ -103,6 +99,18 @@ func (d *device) classify(e event) error {
 		return fmt.Errorf("webgpu: %w", driver.ErrOutOfMemory)
 	}
 	return fmt.Errorf("webgpu: %s", message)
+}
+
+// uncaught keeps an error that no scope caught. wgpu survives running out of memory
+// when it creates a buffer, which has a scope, and not when it queues work.
+func (d *device) uncaught(e event) {
+	err := d.classify(e)
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		d.lose("out of memory while queueing work")
+	}
+	if d.err == nil {
+		d.err = err
+	}
 }
 
 // check returns the error of the calls since the previous check.

@@ -117,11 +117,15 @@ func (d *device) submit() error {
 	defer d.discard()
 	lib := d.lib
 	d.endPass()
+	// The write is never empty, so that it also finds out a lost device, which
+	// submitting would abort on. It comes first, because wgpu-native frees finished
+	// commands only if they were submitted.
+	lib.queueWriteBuffer.Call(d.queue, d.uniforms, 0, uintptr(unsafe.Pointer(&d.words)), uintptr(max(d.used, 4)))
+	if err := d.check(); err != nil {
+		return err
+	}
 	commands := lib.encoderFinish.Call(d.openEncoder(), 0)
 	defer release(lib.commandBufferRelease, &commands)
-	// The write is never empty, so that it also finds out a lost device, which
-	// submitting would abort on.
-	lib.queueWriteBuffer.Call(d.queue, d.uniforms, 0, uintptr(unsafe.Pointer(&d.words)), uintptr(max(d.used, 4)))
 	if err := d.check(); err != nil {
 		return err
 	}

@@ -64,6 +64,11 @@ func TestLostDevice(t *testing.T) {
 	drivertest.RunLost(t, Driver, func(d driver.Device) { extra("wgpuDeviceDestroy").Call(d.(*device).handle) })
 }
 
+func TestNoMemoryForQueuedWorkLosesTheDevice(t *testing.T) {
+	needAdapter(t)
+	drivertest.RunLost(t, Driver, func(d driver.Device) { d.(*device).uncaught(event{second: errorOutOfMemory}) })
+}
+
 func TestInvalidBatchIsNotSubmitted(t *testing.T) {
 	d := open(t)
 	affine := must(d.Compile(drivertest.Sources(ir.WGSL)[0]))
