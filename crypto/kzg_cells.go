@@ -160,7 +160,7 @@ func (k *KZG) recoverPolynomial(indices []uint64, cells []*goethkzg.Cell, thread
 func vanishing(present []uint64) (onDomain, onCoset fr.Vector) {
 	_, generator := curve.BLSFr.Roots(extendedScalars)
 	var shift fr.Element
-	shift.SetBigInt(generator).Exp(shift, big.NewInt(cellScalars))
+	shift.Exp(*new(fr.Element).SetBigInt(generator), big.NewInt(cellScalars))
 	points := blobDomain().points[:cellCount]
 	at := slices.Concat(points, points)
 	shifted := at[cellCount:]
