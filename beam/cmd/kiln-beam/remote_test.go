@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -67,6 +69,10 @@ func TestObjectStore(t *testing.T) {
 	})
 	if found := must(storage.List(t.Context(), bucket+"part*")); !errors.Is(err, broken) || found != nil {
 		t.Errorf("a failed write: got %v, and left %v", err, found)
+	}
+	stacks := make([]byte, 1<<22)
+	if bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("manager.Uploader.Upload")) {
+		t.Error("a failed write left its upload waiting")
 	}
 }
 

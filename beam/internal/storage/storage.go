@@ -140,7 +140,12 @@ func Write(ctx context.Context, path string, write func(io.Writer) error) error 
 		return err
 	}
 	if err := write(w); err != nil {
-		return err // closing would publish the part
+		// Closing publishes the part, unless the file system heeds the context's end.
+		// S3's does, and holds a goroutine and its buffers until it is closed.
+		if abandon(); strings.HasPrefix(path, "s3://") {
+			_ = w.Close()
+		}
+		return err
 	}
 	return w.Close()
 }
