@@ -4260,7 +4260,7 @@ rowDone:
 
 // func neonF32Sigmoid(dst, x []float32, constants []uint32, n int)
 TEXT ·neonF32Sigmoid(SB), NOSPLIT, $0-80
-	MOVD , R5
+	MOVD constants_base+48(FP), R5
 	ADD $0, R5, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R5, R14
@@ -4287,9 +4287,9 @@ TEXT ·neonF32Sigmoid(SB), NOSPLIT, $0-80
 	VLD1R (R14), [V20.S4]
 	ADD $48, R5, R14
 	VLD1R (R14), [V19.S4]
-	MOVD , R0
-	MOVD , R1
-	MOVD , R2
+	MOVD n+72(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD x_base+24(FP), R2
 	CMP $4, R0
 	BLT loopDone
 

@@ -8,9 +8,10 @@ import (
 
 func neonTier() tier {
 	text := bytes.NewBufferString("#include \"textflag.h\"\n")
+	args := map[string]string{} // the machines of a tier may write one function between them
 	return tier{
 		name: "neon", arch: "arm64",
-		machine: func(e element) machine { return &neon{text: text, e: e} },
+		machine: func(e element) machine { return &neon{text: text, e: e, args: args} },
 		text:    func() ([]byte, error) { return text.Bytes(), nil },
 	}
 }
@@ -33,7 +34,7 @@ func (m *neon) v(r vec) string {
 }
 
 func (m *neon) begin(name, params string) {
-	m.args = map[string]string{}
+	clear(m.args)
 	offset := 0
 	var names []string
 	for param := range strings.SplitSeq(params, ", ") {
