@@ -14,10 +14,11 @@ import (
 	"github.com/kiln/kiln/formats/internal/input"
 )
 
-const maxLine = 64 << 20
+// maxLine leaves room for maxCells numbers of 17 digits, each with its sign and exponent.
+const maxLine = 32 << 20
 
 // Little is free, since a table takes many times the memory of its text.
-var gzipGrowth = input.Growth{Free: 2 << 20, Most: 600}
+var gzipGrowth = input.Growth{Free: 1 << 20, Most: 600}
 
 type kind int
 

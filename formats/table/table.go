@@ -9,7 +9,7 @@
 // error that gives the line and the column. What was inferred is in
 // [Table.Notes], and what could be read in two ways is an error.
 //
-// A line may have 64 MiB and 2^20 cells. A gzipped file that has grown past 2 MiB at
+// A line may have 32 MiB and 2^20 cells. A gzipped file that has grown past 1 MiB at
 // more than 600 bytes for each of its own is refused.
 package table
 
