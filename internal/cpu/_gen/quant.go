@@ -31,6 +31,8 @@ type quantMachine interface {
 	machine
 	// splat returns a register that holds constants until the next call.
 	splat(word func(lane int) uint32) vec
+	// lend offers registers that the kernel does not use, for the constants that splat meets next.
+	lend(spare []vec)
 	// loadConstants fills the registers that splat has set aside since the last call.
 	loadConstants(function string)
 	jump(label string)
@@ -47,8 +49,9 @@ type quantMachine interface {
 	// signedBias returns what prepareSigned adds to signed codes for dot.
 	signedBias() int
 	prepareSigned(codes vec)
-	// dot adds to each lane the products of its bytes with those in memory.
-	dot(acc, codes vec, base gpr, disp int, signed bool)
+	// dot sets each lane of qSum to the products of its bytes in qLow and qHigh with those
+	// in two vectors of memory. If corrected, it adds the vector that follows them.
+	dot(base gpr, disp int, signed, corrected bool)
 	fmaFrom(acc, a vec, base gpr, disp int)
 	storeSum(base gpr, src vec) // of the lanes
 }
@@ -132,6 +135,7 @@ func quantKernel(m quantMachine, f quantFormat, name string, rows int) {
 		if f.table != nil {
 			f.table(m)
 		}
+		m.lend(f.spareRegisters(m, rows))
 		for first := 0; first < groups; first += width / 16 {
 			f.unpack(m, first)
 			for r := range rows {
@@ -161,18 +165,20 @@ func quantKernel(m quantMachine, f quantFormat, name string, rows int) {
 
 func quantStep(m quantMachine, f quantFormat, acc vec, a gpr, at int) {
 	width := vectorBytes(m)
-	if f.minima {
-		m.zero(qSum)
-	} else {
-		m.load(qSum, a, at+2*width)
-	}
-	for i, codes := range []vec{qLow, qHigh} {
-		m.dot(qSum, codes, a, at+i*width, f.signed)
-	}
+	m.dot(a, at, f.signed, !f.minima)
 	m.toFloat(qSum, qSum)
 	m.fmul(qSum, qSum, qScale)
 	if f.minima {
 		m.fmaFrom(qSum, qMinimum, a, at+2*width)
 	}
 	m.fmaFrom(acc, qSum, a, at+3*width)
+}
+
+// startSum sets qSum to the correction at an address, or to zero.
+func startSum(m machine, base gpr, disp int, corrected bool) {
+	if corrected {
+		m.load(qSum, base, disp)
+	} else {
+		m.zero(qSum)
+	}
 }

@@ -19,6 +19,21 @@ type quantFormat struct {
 // span returns the values in one round of the loop: whole blocks and whole steps.
 func (f quantFormat) span(m machine) int { return max(f.values, 2*vectorBytes(m)) }
 
+// spareRegisters returns those below qConstant that a kernel of so many rows leaves alone.
+func (f quantFormat) spareRegisters(m machine, rows int) (spare []vec) {
+	for r := vec(rows); r < qLow; r++ {
+		spare = append(spare, r)
+	}
+	first := qTable
+	if f.table != nil {
+		first += vec(16 / m.lanes())
+	}
+	for r := first; r < qSum; r++ {
+		spare = append(spare, r)
+	}
+	return spare
+}
+
 func every[T any](x T) func(int) T { return func(int) T { return x } }
 
 func maskWords(m quantMachine, dst, src vec, mask uint32) { m.and(dst, src, m.splat(every(mask))) }

@@ -12,6 +12,7 @@ type quantNEON struct {
 }
 
 func (m *quantNEON) splat(word func(int) uint32) vec { return m.pool.register(m, true, word) }
+func (*quantNEON) lend([]vec)                        {}
 
 func (m *quantNEON) jump(label string) {
 	m.emit("JMP %s", label)
@@ -22,12 +23,12 @@ func (m *quantNEON) jump(label string) {
 }
 
 func (m *quantNEON) loadConstants(function string) {
-	size := 16 * len(m.pool)
+	size := 16 * len(m.pool.vectors)
 	if size == 0 {
 		return
 	}
 	m.emit("MOVD $%sConstants<>(SB), R%d", function, qPool)
-	m.pool.finish(m, true, func(offset int, value uint64) {
+	m.pool.finish(m, func(offset int, value uint64) {
 		m.data = append(m.data, fmt.Sprintf("DATA %sConstants<>+%d(SB)/8, $%#016x", function, offset, value))
 	})
 	m.data = append(m.data, fmt.Sprintf("GLOBL %sConstants<>(SB), RODATA|NOPTR, $%d", function, size))
@@ -77,7 +78,13 @@ func (m *quantNEON) fmaFrom(acc, a vec, base gpr, disp int) {
 	m.fma(acc, a, qInput)
 }
 
-func (m *quantNEON) dot(acc, codes vec, base gpr, disp int, _ bool) {
+func (m *quantNEON) dot(base gpr, disp int, _, corrected bool) {
+	startSum(m, base, disp+32, corrected)
+	m.addProducts(qSum, qLow, base, disp)
+	m.addProducts(qSum, qHigh, base, disp+16)
+}
+
+func (m *quantNEON) addProducts(acc, codes vec, base gpr, disp int) {
 	const activations = qInput
 	m.load(activations, base, disp)
 	if m.hasDot {

@@ -8,9 +8,13 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// constantPool is a function's constant vectors. With 32 registers the first 16
-// stay in those above qConstant, and any other is loaded into that when needed.
-type constantPool [][]uint32
+// constantPool is a function's constant vectors. With 32 registers the first 16 stay in those
+// above qConstant, and with 16 some stay in spare ones. Any other is loaded into qConstant when needed.
+type constantPool struct {
+	vectors [][]uint32
+	homes   []vec // of each, or qConstant
+	spare   []vec
+}
 
 const (
 	qPool        = qActivations + quantTileRows // points at the constants
@@ -19,28 +23,35 @@ const (
 
 func (p *constantPool) register(m machine, resident bool, word func(int) uint32) vec {
 	words := perLane(m.lanes(), word)
-	i := slices.IndexFunc(*p, func(c []uint32) bool { return slices.Equal(c, words) })
+	i := slices.IndexFunc(p.vectors, func(c []uint32) bool { return slices.Equal(c, words) })
 	if i < 0 {
-		i, *p = len(*p), append(*p, words)
+		i = len(p.vectors)
+		home := qConstant
+		if resident && i < residentSize {
+			home += 1 + vec(i)
+		}
+		p.vectors, p.homes = append(p.vectors, words), append(p.homes, home)
 	}
-	if resident && i < residentSize {
-		return qConstant + 1 + vec(i)
+	if p.homes[i] == qConstant && len(p.spare) > 0 {
+		p.homes[i], p.spare = p.spare[0], p.spare[1:]
 	}
-	m.load(qConstant, qPool, i*vectorBytes(m))
-	return qConstant
+	if p.homes[i] == qConstant {
+		m.load(qConstant, qPool, i*vectorBytes(m))
+	}
+	return p.homes[i]
 }
 
-// finish loads the resident constants, empties the pool, and calls data for each 8 bytes.
-func (p *constantPool) finish(m machine, resident bool, data func(offset int, value uint64)) {
-	for i, words := range *p {
-		if resident && i < residentSize {
-			m.load(qConstant+1+vec(i), qPool, i*vectorBytes(m))
+// finish loads the constants that have a register, empties the pool, and calls data for each 8 bytes.
+func (p *constantPool) finish(m machine, data func(offset int, value uint64)) {
+	for i, words := range p.vectors {
+		if p.homes[i] != qConstant {
+			m.load(p.homes[i], qPool, i*vectorBytes(m))
 		}
 		for j := 0; j < len(words); j += 2 {
 			data(i*vectorBytes(m)+4*j, uint64(words[j])|uint64(words[j+1])<<32)
 		}
 	}
-	*p = nil
+	*p = constantPool{}
 }
 
 // quantX86 is the quantMachine for AVX2, and for AVX-512 with BW and VNNI.
@@ -55,12 +66,13 @@ func (*quantX86) xmm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r)
 func (*quantX86) ymm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), reg.S256) }
 
 func (m *quantX86) splat(word func(int) uint32) vec { return m.pool.register(m, m.wide(), word) }
+func (m *quantX86) lend(spare []vec)                { m.pool.spare = spare }
 func (m *quantX86) jump(label string)               { m.c.JMP(operand.LabelRef(label)) }
 
 func (m *quantX86) loadConstants(function string) {
 	m.c.LEAQ(m.c.StaticGlobal(function+"Constants"), m.g(qPool))
 	m.c.DataAttributes(attr.RODATA | attr.NOPTR)
-	m.pool.finish(m, m.wide(), func(offset int, value uint64) { m.c.AddDatum(offset, operand.U64(value)) })
+	m.pool.finish(m, func(offset int, value uint64) { m.c.AddDatum(offset, operand.U64(value)) })
 }
 
 func (m *quantX86) gather(dst vec, offset func(int) int) {
@@ -162,22 +174,33 @@ func (m *quantX86) fmaFrom(acc, a vec, base gpr, disp int) {
 	m.c.VFMADD231PS(m.at(base, disp), m.v(a), m.v(acc))
 }
 
-func (m *quantX86) dot(acc, codes vec, base gpr, disp int, signed bool) {
-	a := m.v(qInput)
+func (m *quantX86) dot(base gpr, disp int, signed, corrected bool) {
+	sum, a := m.v(qSum), m.v(qInput)
+	widen := func(pairs operand.Op) { m.c.VPMADDWD(m.v(m.splat(every[uint32](0x00010001))), pairs, pairs) }
 	switch {
 	case m.wide():
-		m.c.VPDPBUSD(m.at(base, disp), m.v(codes), m.v(acc))
-		return
-	case signed:
-		m.load(qInput, base, disp)
-		m.c.VPSIGNB(m.v(codes), a, a)
-		m.c.VPABSB(m.v(codes), m.v(qTemp))
-		m.c.VPMADDUBSW(a, m.v(qTemp), a)
-	default:
-		m.c.VPMADDUBSW(m.at(base, disp), m.v(codes), a)
+		startSum(m, base, disp+2*m.width, corrected)
+		m.c.VPDPBUSD(m.at(base, disp), m.v(qLow), sum)
+		m.c.VPDPBUSD(m.at(base, disp+m.width), m.v(qHigh), sum)
+	case signed: // the codes have no bias to correct
+		for i, products := range []vec{qSum, qInput} {
+			codes, p := m.v(qLow+vec(i)), m.v(products)
+			m.load(products, base, disp+i*m.width)
+			m.c.VPSIGNB(codes, p, p)
+			m.c.VPABSB(codes, m.v(qTemp))
+			m.c.VPMADDUBSW(p, m.v(qTemp), p)
+			widen(p)
+		}
+		m.c.VPADDD(a, sum, sum)
+	default: // codes have at most 6 bits, so four products fit in 16
+		m.c.VPMADDUBSW(m.at(base, disp), m.v(qLow), sum)
+		m.c.VPMADDUBSW(m.at(base, disp+m.width), m.v(qHigh), a)
+		m.c.VPADDW(a, sum, sum)
+		widen(sum)
+		if corrected {
+			m.c.VPADDD(m.at(base, disp+2*m.width), sum, sum)
+		}
 	}
-	m.c.VPMADDWD(m.v(m.splat(every[uint32](0x00010001))), a, a)
-	m.c.VPADDD(a, m.v(acc), m.v(acc))
 }
 
 func (m *quantX86) storeSum(base gpr, src vec) {
