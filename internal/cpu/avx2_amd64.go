@@ -35,6 +35,9 @@ func avx2F32Dense4x2(c, a, b, bias []float32, strips, k, cStride, aStride, bStri
 func avx2F32Gather6x2(c, a, b []float32, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
+func avx2F32Sweep(sums, a, b []float32, n, bStride int)
+
+//go:noescape
 func avx2F32Add(dst, x, y []float32, n int)
 
 //go:noescape
@@ -65,6 +68,7 @@ var avx2F32 = Kernels[float32]{
 			gather: avx2F32Gather6x2,
 		},
 	},
+	sweep:            avx2F32Sweep,
 	add:              avx2F32Add,
 	relu:             avx2F32ReLU,
 	copyRows:         avx2F32CopyRows,
@@ -104,6 +108,9 @@ func avx2F64Dense4x2(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 func avx2F64Gather6x2(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
+func avx2F64Sweep(sums, a, b []float64, n, bStride int)
+
+//go:noescape
 func avx2F64Add(dst, x, y []float64, n int)
 
 //go:noescape
@@ -128,6 +135,7 @@ var avx2F64 = Kernels[float64]{
 			gather: avx2F64Gather6x2,
 		},
 	},
+	sweep:    avx2F64Sweep,
 	add:      avx2F64Add,
 	relu:     avx2F64ReLU,
 	copyRows: avx2F64CopyRows,

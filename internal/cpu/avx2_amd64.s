@@ -1688,6 +1688,75 @@ steps1Done:
 	VZEROUPPER
 	RET
 
+// func avx2F32Sweep(sums []float32, a []float32, b []float32, n int, bStride int)
+// Requires: AVX, FMA3
+TEXT ·avx2F32Sweep(SB), NOSPLIT, $0-88
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         n+72(FP), BX
+	MOVQ         bStride+80(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	VBROADCASTSS (DX), Y0
+	VBROADCASTSS 4(DX), Y1
+	MOVQ         SI, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 8(DX), Y2
+	MOVQ         DI, R8
+	ADDQ         CX, R8
+	VBROADCASTSS 12(DX), Y3
+	MOVQ         R8, R9
+	ADDQ         CX, R9
+	VBROADCASTSS 16(DX), Y4
+	MOVQ         R9, R10
+	ADDQ         CX, R10
+	VBROADCASTSS 20(DX), Y5
+	MOVQ         R10, R11
+	ADDQ         CX, R11
+	VBROADCASTSS 24(DX), Y6
+	MOVQ         R11, R12
+	ADDQ         CX, R12
+	VBROADCASTSS 28(DX), Y7
+	MOVQ         R12, R13
+	ADDQ         CX, R13
+	CMPQ         BX, $+8
+	JLT          vectorDone
+
+vector:
+	VMOVUPS     (AX), Y8
+	VMOVUPS     (SI), Y9
+	VFMADD231PS Y9, Y0, Y8
+	ADDQ        $+32, SI
+	VMOVUPS     (DI), Y9
+	VFMADD231PS Y9, Y1, Y8
+	ADDQ        $+32, DI
+	VMOVUPS     (R8), Y9
+	VFMADD231PS Y9, Y2, Y8
+	ADDQ        $+32, R8
+	VMOVUPS     (R9), Y9
+	VFMADD231PS Y9, Y3, Y8
+	ADDQ        $+32, R9
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y9, Y4, Y8
+	ADDQ        $+32, R10
+	VMOVUPS     (R11), Y9
+	VFMADD231PS Y9, Y5, Y8
+	ADDQ        $+32, R11
+	VMOVUPS     (R12), Y9
+	VFMADD231PS Y9, Y6, Y8
+	ADDQ        $+32, R12
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y9, Y7, Y8
+	ADDQ        $+32, R13
+	VMOVUPS     Y8, (AX)
+	ADDQ        $+32, AX
+	ADDQ        $-8, BX
+	CMPQ        BX, $+8
+	JGE         vector
+
+vectorDone:
+	VZEROUPPER
+	RET
+
 // func avx2F32Add(dst []float32, x []float32, y []float32, n int)
 // Requires: AVX
 TEXT ·avx2F32Add(SB), NOSPLIT, $0-80
@@ -3594,6 +3663,75 @@ steps1Done:
 	MOVQ    R13, strips+120(FP)
 	CMPQ    R13, $+1
 	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx2F64Sweep(sums []float64, a []float64, b []float64, n int, bStride int)
+// Requires: AVX, FMA3
+TEXT ·avx2F64Sweep(SB), NOSPLIT, $0-88
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         n+72(FP), BX
+	MOVQ         bStride+80(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	VBROADCASTSD (DX), Y0
+	VBROADCASTSD 8(DX), Y1
+	MOVQ         SI, DI
+	ADDQ         CX, DI
+	VBROADCASTSD 16(DX), Y2
+	MOVQ         DI, R8
+	ADDQ         CX, R8
+	VBROADCASTSD 24(DX), Y3
+	MOVQ         R8, R9
+	ADDQ         CX, R9
+	VBROADCASTSD 32(DX), Y4
+	MOVQ         R9, R10
+	ADDQ         CX, R10
+	VBROADCASTSD 40(DX), Y5
+	MOVQ         R10, R11
+	ADDQ         CX, R11
+	VBROADCASTSD 48(DX), Y6
+	MOVQ         R11, R12
+	ADDQ         CX, R12
+	VBROADCASTSD 56(DX), Y7
+	MOVQ         R12, R13
+	ADDQ         CX, R13
+	CMPQ         BX, $+4
+	JLT          vectorDone
+
+vector:
+	VMOVUPS     (AX), Y8
+	VMOVUPS     (SI), Y9
+	VFMADD231PD Y9, Y0, Y8
+	ADDQ        $+32, SI
+	VMOVUPS     (DI), Y9
+	VFMADD231PD Y9, Y1, Y8
+	ADDQ        $+32, DI
+	VMOVUPS     (R8), Y9
+	VFMADD231PD Y9, Y2, Y8
+	ADDQ        $+32, R8
+	VMOVUPS     (R9), Y9
+	VFMADD231PD Y9, Y3, Y8
+	ADDQ        $+32, R9
+	VMOVUPS     (R10), Y9
+	VFMADD231PD Y9, Y4, Y8
+	ADDQ        $+32, R10
+	VMOVUPS     (R11), Y9
+	VFMADD231PD Y9, Y5, Y8
+	ADDQ        $+32, R11
+	VMOVUPS     (R12), Y9
+	VFMADD231PD Y9, Y6, Y8
+	ADDQ        $+32, R12
+	VMOVUPS     (R13), Y9
+	VFMADD231PD Y9, Y7, Y8
+	ADDQ        $+32, R13
+	VMOVUPS     Y8, (AX)
+	ADDQ        $+32, AX
+	ADDQ        $-4, BX
+	CMPQ        BX, $+4
+	JGE         vector
+
+vectorDone:
 	VZEROUPPER
 	RET
 

@@ -65,6 +65,9 @@ func avx512F32Dense4x4(c, a, b, bias []float32, strips, k, cStride, aStride, bSt
 func avx512F32Gather6x4(c, a, b []float32, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
+func avx512F32Sweep(sums, a, b []float32, n, bStride int)
+
+//go:noescape
 func avx512F32Add(dst, x, y []float32, n int)
 
 //go:noescape
@@ -107,6 +110,7 @@ var avx512F32 = Kernels[float32]{
 			gather: avx512F32Gather6x4,
 		},
 	},
+	sweep:            avx512F32Sweep,
 	add:              avx512F32Add,
 	relu:             avx512F32ReLU,
 	copyRows:         avx512F32CopyRows,
@@ -176,6 +180,9 @@ func avx512F64Dense4x4(c, a, b, bias []float64, strips, k, cStride, aStride, bSt
 func avx512F64Gather6x4(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
+func avx512F64Sweep(sums, a, b []float64, n, bStride int)
+
+//go:noescape
 func avx512F64Add(dst, x, y []float64, n int)
 
 //go:noescape
@@ -212,6 +219,7 @@ var avx512F64 = Kernels[float64]{
 			gather: avx512F64Gather6x4,
 		},
 	},
+	sweep:    avx512F64Sweep,
 	add:      avx512F64Add,
 	relu:     avx512F64ReLU,
 	copyRows: avx512F64CopyRows,

@@ -4422,6 +4422,75 @@ steps1Done:
 	VZEROUPPER
 	RET
 
+// func avx512F32Sweep(sums []float32, a []float32, b []float32, n int, bStride int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32Sweep(SB), NOSPLIT, $0-88
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         n+72(FP), BX
+	MOVQ         bStride+80(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	VBROADCASTSS (DX), Z0
+	VBROADCASTSS 4(DX), Z1
+	MOVQ         SI, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 8(DX), Z2
+	MOVQ         DI, R8
+	ADDQ         CX, R8
+	VBROADCASTSS 12(DX), Z3
+	MOVQ         R8, R9
+	ADDQ         CX, R9
+	VBROADCASTSS 16(DX), Z4
+	MOVQ         R9, R10
+	ADDQ         CX, R10
+	VBROADCASTSS 20(DX), Z5
+	MOVQ         R10, R11
+	ADDQ         CX, R11
+	VBROADCASTSS 24(DX), Z6
+	MOVQ         R11, R12
+	ADDQ         CX, R12
+	VBROADCASTSS 28(DX), Z7
+	MOVQ         R12, R13
+	ADDQ         CX, R13
+	CMPQ         BX, $+16
+	JLT          vectorDone
+
+vector:
+	VMOVUPS     (AX), Z8
+	VMOVUPS     (SI), Z9
+	VFMADD231PS Z9, Z0, Z8
+	ADDQ        $+64, SI
+	VMOVUPS     (DI), Z9
+	VFMADD231PS Z9, Z1, Z8
+	ADDQ        $+64, DI
+	VMOVUPS     (R8), Z9
+	VFMADD231PS Z9, Z2, Z8
+	ADDQ        $+64, R8
+	VMOVUPS     (R9), Z9
+	VFMADD231PS Z9, Z3, Z8
+	ADDQ        $+64, R9
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z9, Z4, Z8
+	ADDQ        $+64, R10
+	VMOVUPS     (R11), Z9
+	VFMADD231PS Z9, Z5, Z8
+	ADDQ        $+64, R11
+	VMOVUPS     (R12), Z9
+	VFMADD231PS Z9, Z6, Z8
+	ADDQ        $+64, R12
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z9, Z7, Z8
+	ADDQ        $+64, R13
+	VMOVUPS     Z8, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $-16, BX
+	CMPQ        BX, $+16
+	JGE         vector
+
+vectorDone:
+	VZEROUPPER
+	RET
+
 // func avx512F32Add(dst []float32, x []float32, y []float32, n int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F32Add(SB), NOSPLIT, $0-80
@@ -9061,6 +9130,75 @@ steps1Done:
 	MOVQ    R13, strips+120(FP)
 	CMPQ    R13, $+1
 	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx512F64Sweep(sums []float64, a []float64, b []float64, n int, bStride int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64Sweep(SB), NOSPLIT, $0-88
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         n+72(FP), BX
+	MOVQ         bStride+80(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	VBROADCASTSD (DX), Z0
+	VBROADCASTSD 8(DX), Z1
+	MOVQ         SI, DI
+	ADDQ         CX, DI
+	VBROADCASTSD 16(DX), Z2
+	MOVQ         DI, R8
+	ADDQ         CX, R8
+	VBROADCASTSD 24(DX), Z3
+	MOVQ         R8, R9
+	ADDQ         CX, R9
+	VBROADCASTSD 32(DX), Z4
+	MOVQ         R9, R10
+	ADDQ         CX, R10
+	VBROADCASTSD 40(DX), Z5
+	MOVQ         R10, R11
+	ADDQ         CX, R11
+	VBROADCASTSD 48(DX), Z6
+	MOVQ         R11, R12
+	ADDQ         CX, R12
+	VBROADCASTSD 56(DX), Z7
+	MOVQ         R12, R13
+	ADDQ         CX, R13
+	CMPQ         BX, $+8
+	JLT          vectorDone
+
+vector:
+	VMOVUPS     (AX), Z8
+	VMOVUPS     (SI), Z9
+	VFMADD231PD Z9, Z0, Z8
+	ADDQ        $+64, SI
+	VMOVUPS     (DI), Z9
+	VFMADD231PD Z9, Z1, Z8
+	ADDQ        $+64, DI
+	VMOVUPS     (R8), Z9
+	VFMADD231PD Z9, Z2, Z8
+	ADDQ        $+64, R8
+	VMOVUPS     (R9), Z9
+	VFMADD231PD Z9, Z3, Z8
+	ADDQ        $+64, R9
+	VMOVUPS     (R10), Z9
+	VFMADD231PD Z9, Z4, Z8
+	ADDQ        $+64, R10
+	VMOVUPS     (R11), Z9
+	VFMADD231PD Z9, Z5, Z8
+	ADDQ        $+64, R11
+	VMOVUPS     (R12), Z9
+	VFMADD231PD Z9, Z6, Z8
+	ADDQ        $+64, R12
+	VMOVUPS     (R13), Z9
+	VFMADD231PD Z9, Z7, Z8
+	ADDQ        $+64, R13
+	VMOVUPS     Z8, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $-8, BX
+	CMPQ        BX, $+8
+	JGE         vector
+
+vectorDone:
 	VZEROUPPER
 	RET
 

@@ -70,8 +70,11 @@ func fencedElements[T Float](a *fence.Arena, name Tier, n int) {
 var heights = []int{15, 11, 1, 26, 7}
 
 func fencedProduct[T Float](a *fence.Arena, name Tier, n int) {
-	for layout := range 4 {
+	for layout := range 5 {
 		rows, depth := heights[(layout+n/2)%len(heights)], 1+(n+layout)%11
+		if layout == 4 {
+			rows, depth = 1, sweepDepth
+		}
 		g := &Gemm[T]{
 			Kernels: KernelsFor[T](name), M: rows, N: n, K: depth, TransA: layout&1 != 0, TransB: layout&2 != 0, Activation: activation.Kind(n % 2),
 			A: fence.Floats[T](a, rows*depth), B: fence.Floats[T](a, depth*n), Bias: fence.Floats[T](a, n), C: fence.Make[T](a, rows*n),

@@ -26,7 +26,7 @@ type Gemm[T Float] struct {
 
 	blockM, blockK   int
 	blocksM, blocksN int
-	packB            bool
+	packB, sweeps    bool
 	perWorker        int
 }
 
@@ -40,6 +40,8 @@ const (
 	maxCallWork = 1 << 22
 	// stripRows is a multiple of every tile's height.
 	stripRows = 24
+	// A sweep takes sweepDepth rows of B at once, and about sweepWidth columns at most.
+	sweepDepth, sweepWidth = 8, 4096
 )
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
@@ -65,6 +67,10 @@ func (g *Gemm[T]) Plan(available int) (tasks, threads, scratch int) {
 	// A block of B fills half of L2, and is reused by every row.
 	g.blocksN = ceilDiv(g.N, max(1, l2Bytes()/2/(g.blockK*size*width))*width)
 	g.blockM = g.M
+	// A single row uses each element of B once, so B is read in the order that it lies.
+	if g.sweeps = g.M == 1 && !g.TransB && g.N > width && k.sweep != nil; g.sweeps {
+		g.blocksN = ceilDiv(g.N, sweepWidth)
+	}
 
 	work := float64(batch) * float64(g.M) * float64(g.N) * float64(g.K)
 	threads = int(min(float64(available), max(1, work/minTaskWork)))
@@ -74,9 +80,15 @@ func (g *Gemm[T]) Plan(available int) (tasks, threads, scratch int) {
 	// B is read where it lies if its panels are contiguous already, or too few
 	// rows would share the cost of packing.
 	g.packB = g.TransB || g.N > width && g.blockM > 2*stripRows/3
+	widest := func() int { return k.roundUp(min(g.N, ceilDiv(g.N, g.blocksN)+width)) }
 	g.perWorker = 0
-	if g.packB || g.N != k.wholeVectors(g.N) {
-		g.perWorker = g.blockK*k.roundUp(min(g.N, ceilDiv(g.N, g.blocksN)+width)) + (stripRows+1)*k.Lanes
+	if g.packB {
+		g.perWorker = g.blockK*widest() + (stripRows+1)*k.Lanes
+	} else if g.N != k.wholeVectors(g.N) {
+		g.perWorker = (g.blockK + stripRows + 1) * k.Lanes
+	}
+	if g.sweeps {
+		g.perWorker += widest()
 	}
 	if g.TransA {
 		g.perWorker += g.blockK * stripRows
@@ -146,7 +158,7 @@ func (g *Gemm[T]) RunTask(worker, task int) {
 		kernels: g.Kernels,
 		rows:    min(g.blockM, g.M-i), cols: end - j,
 		c:      Matrix[T]{g.C[matrix*g.M*g.N:], g.N}.At(i, j),
-		packed: g.packB,
+		packed: g.packB, sweeps: g.sweeps,
 	}
 	for p := 0; p < g.K; p += g.blockK {
 		blk.depth = min(g.blockK, g.K-p)

@@ -12,6 +12,7 @@ type block[T Float] struct {
 	rows, cols, depth int
 	c                 Matrix[T]
 	packed            bool // whether to copy B into panels first
+	sweeps            bool // whether to sweep a single row over B
 	flags             int
 	bias              []T
 	sigmoid           bool
@@ -41,7 +42,11 @@ func take[T any](scratch *[]T, n int) []T {
 func (blk *block[T]) multiply(a, b operand[T], scratch []T) {
 	k := blk.kernels
 	width, whole := k.panelWidth(), k.wholeVectors(blk.cols)
-	var panels, edge, edgeC []T
+	var panels, edge, edgeC, sums []T
+	swept := blk.sweeps && blk.depth%sweepDepth == 0
+	if swept {
+		sums = take(&scratch, whole)
+	}
 	if blk.packed {
 		panels = take(&scratch, blk.depth*whole)
 		k.pack(panels, b, blk.depth, whole)
@@ -63,7 +68,10 @@ func (blk *block[T]) multiply(a, b operand[T], scratch []T) {
 			strip = Matrix[T]{scratch, blk.depth}
 			transpose(k.tier, strip, stored, blk.depth, rows)
 		}
-		for j := 0; j < whole; j += width {
+		if swept {
+			blk.sweep(c.row(0, whole), strip.row(0, blk.depth), b.Matrix, sums)
+		}
+		for j := 0; j < whole && !swept; j += width {
 			cols := min(width, whole-j)
 			var panel Matrix[T]
 			if blk.packed {
@@ -106,6 +114,27 @@ func (blk *block[T]) tiles(c, a, b Matrix[T], bias []T, rows, cols int) {
 		log := bits.Len(uint(left)) - 1
 		run(set.short[log], rows-left, 1)
 		left -= 1 << log
+	}
+}
+
+// sweep gives the bits that tiles would for a single row, of whole vectors.
+func (blk *block[T]) sweep(c, a []T, b Matrix[T], sums []T) {
+	k := blk.kernels
+	b.mustHold(blk.depth, len(c))
+	clear(sums)
+	for p := 0; p < blk.depth; p += sweepDepth {
+		k.sweep(sums, a[p:], b.Data[p*b.Stride:], len(c), b.Stride*sizeOf[T]())
+	}
+	if blk.flags&accumulate != 0 {
+		k.Add(c, sums, c)
+	} else {
+		copy(c, sums)
+	}
+	if blk.flags&addBias != 0 {
+		k.Add(c, c, blk.bias)
+	}
+	if blk.flags&applyReLU != 0 {
+		k.ReLU(c, c)
 	}
 }
 

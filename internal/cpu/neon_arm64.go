@@ -65,6 +65,9 @@ func neonF32Dense4x4(c, a, b, bias []float32, strips, k, cStride, aStride, bStri
 func neonF32Gather6x4(c, a, b []float32, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
+func neonF32Sweep(sums, a, b []float32, n, bStride int)
+
+//go:noescape
 func neonF32Add(dst, x, y []float32, n int)
 
 //go:noescape
@@ -107,6 +110,7 @@ var neonF32 = Kernels[float32]{
 			gather: neonF32Gather6x4,
 		},
 	},
+	sweep:            neonF32Sweep,
 	add:              neonF32Add,
 	relu:             neonF32ReLU,
 	copyRows:         neonF32CopyRows,
@@ -176,6 +180,9 @@ func neonF64Dense4x4(c, a, b, bias []float64, strips, k, cStride, aStride, bStri
 func neonF64Gather6x4(c, a, b []float64, from, to []int32, strips, k, cStride, aStride, bStride int)
 
 //go:noescape
+func neonF64Sweep(sums, a, b []float64, n, bStride int)
+
+//go:noescape
 func neonF64Add(dst, x, y []float64, n int)
 
 //go:noescape
@@ -212,6 +219,7 @@ var neonF64 = Kernels[float64]{
 			gather: neonF64Gather6x4,
 		},
 	},
+	sweep:    neonF64Sweep,
 	add:      neonF64Add,
 	relu:     neonF64ReLU,
 	copyRows: neonF64CopyRows,

@@ -4102,6 +4102,81 @@ steps1Done:
 	BGE strip
 	RET
 
+// func neonF32Sweep(sums, a, b []float32, n, bStride int)
+TEXT ·neonF32Sweep(SB), NOSPLIT, $0-88
+	MOVD sums_base+0(FP), R0
+	MOVD n+72(FP), R1
+	MOVD bStride+80(FP), R2
+	MOVD a_base+24(FP), R3
+	MOVD b_base+48(FP), R4
+	ADD $0, R3, R14
+	VLD1R (R14), [V0.S4]
+	ADD $4, R3, R14
+	VLD1R (R14), [V1.S4]
+	MOVD R4, R5
+	ADD R2, R5
+	ADD $8, R3, R14
+	VLD1R (R14), [V2.S4]
+	MOVD R5, R6
+	ADD R2, R6
+	ADD $12, R3, R14
+	VLD1R (R14), [V3.S4]
+	MOVD R6, R7
+	ADD R2, R7
+	ADD $16, R3, R14
+	VLD1R (R14), [V4.S4]
+	MOVD R7, R8
+	ADD R2, R8
+	ADD $20, R3, R14
+	VLD1R (R14), [V5.S4]
+	MOVD R8, R9
+	ADD R2, R9
+	ADD $24, R3, R14
+	VLD1R (R14), [V6.S4]
+	MOVD R9, R10
+	ADD R2, R10
+	ADD $28, R3, R14
+	VLD1R (R14), [V7.S4]
+	MOVD R10, R11
+	ADD R2, R11
+	CMP $4, R1
+	BLT vectorDone
+
+vector:
+	FMOVQ 0(R0), F8
+	FMOVQ 0(R4), F9
+	VFMLA V9.S4, V0.S4, V8.S4
+	ADD $16, R4
+	FMOVQ 0(R5), F9
+	VFMLA V9.S4, V1.S4, V8.S4
+	ADD $16, R5
+	FMOVQ 0(R6), F9
+	VFMLA V9.S4, V2.S4, V8.S4
+	ADD $16, R6
+	FMOVQ 0(R7), F9
+	VFMLA V9.S4, V3.S4, V8.S4
+	ADD $16, R7
+	FMOVQ 0(R8), F9
+	VFMLA V9.S4, V4.S4, V8.S4
+	ADD $16, R8
+	FMOVQ 0(R9), F9
+	VFMLA V9.S4, V5.S4, V8.S4
+	ADD $16, R9
+	FMOVQ 0(R10), F9
+	VFMLA V9.S4, V6.S4, V8.S4
+	ADD $16, R10
+	FMOVQ 0(R11), F9
+	VFMLA V9.S4, V7.S4, V8.S4
+	ADD $16, R11
+	FMOVQ F8, 0(R0)
+	ADD $16, R0
+	SUB $4, R1
+	CMP $4, R1
+	BGE vector
+
+vectorDone:
+	RET
+
 // func neonF32Add(dst, x, y []float32, n int)
 TEXT ·neonF32Add(SB), NOSPLIT, $0-80
 	MOVD n+72(FP), R0
@@ -8426,6 +8501,81 @@ steps1Done:
 	MOVD R11, strips+120(FP)
 	CMP $1, R11
 	BGE strip
+	RET
+
+// func neonF64Sweep(sums, a, b []float64, n, bStride int)
+TEXT ·neonF64Sweep(SB), NOSPLIT, $0-88
+	MOVD sums_base+0(FP), R0
+	MOVD n+72(FP), R1
+	MOVD bStride+80(FP), R2
+	MOVD a_base+24(FP), R3
+	MOVD b_base+48(FP), R4
+	ADD $0, R3, R14
+	VLD1R (R14), [V0.D2]
+	ADD $8, R3, R14
+	VLD1R (R14), [V1.D2]
+	MOVD R4, R5
+	ADD R2, R5
+	ADD $16, R3, R14
+	VLD1R (R14), [V2.D2]
+	MOVD R5, R6
+	ADD R2, R6
+	ADD $24, R3, R14
+	VLD1R (R14), [V3.D2]
+	MOVD R6, R7
+	ADD R2, R7
+	ADD $32, R3, R14
+	VLD1R (R14), [V4.D2]
+	MOVD R7, R8
+	ADD R2, R8
+	ADD $40, R3, R14
+	VLD1R (R14), [V5.D2]
+	MOVD R8, R9
+	ADD R2, R9
+	ADD $48, R3, R14
+	VLD1R (R14), [V6.D2]
+	MOVD R9, R10
+	ADD R2, R10
+	ADD $56, R3, R14
+	VLD1R (R14), [V7.D2]
+	MOVD R10, R11
+	ADD R2, R11
+	CMP $2, R1
+	BLT vectorDone
+
+vector:
+	FMOVQ 0(R0), F8
+	FMOVQ 0(R4), F9
+	VFMLA V9.D2, V0.D2, V8.D2
+	ADD $16, R4
+	FMOVQ 0(R5), F9
+	VFMLA V9.D2, V1.D2, V8.D2
+	ADD $16, R5
+	FMOVQ 0(R6), F9
+	VFMLA V9.D2, V2.D2, V8.D2
+	ADD $16, R6
+	FMOVQ 0(R7), F9
+	VFMLA V9.D2, V3.D2, V8.D2
+	ADD $16, R7
+	FMOVQ 0(R8), F9
+	VFMLA V9.D2, V4.D2, V8.D2
+	ADD $16, R8
+	FMOVQ 0(R9), F9
+	VFMLA V9.D2, V5.D2, V8.D2
+	ADD $16, R9
+	FMOVQ 0(R10), F9
+	VFMLA V9.D2, V6.D2, V8.D2
+	ADD $16, R10
+	FMOVQ 0(R11), F9
+	VFMLA V9.D2, V7.D2, V8.D2
+	ADD $16, R11
+	FMOVQ F8, 0(R0)
+	ADD $16, R0
+	SUB $2, R1
+	CMP $2, R1
+	BGE vector
+
+vectorDone:
 	RET
 
 // func neonF64Add(dst, x, y []float64, n int)

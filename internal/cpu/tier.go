@@ -43,7 +43,8 @@ type Kernels[T Float] struct {
 
 	training trainingKernels[T]
 
-	// copyRows, scatter and sigmoid are nil where plain Go does the job.
+	// sweep, copyRows, scatter and sigmoid are nil where plain Go does the job.
+	sweep    func(sums, a, b []T, n, bStride int)
 	copyRows func(dst, src []T, rows, n, dstStride, srcStride, ahead int)
 	scatter  func(dst, sums, bias, residual []T, order []int32, rows, n, flags int)
 	add      func(dst, x, y []T, n int)

@@ -58,6 +58,7 @@ func emitKernels(t tier, e element, decls *bytes.Buffer) {
 	var fields bytes.Buffer
 	fmt.Fprintf(&fields, "Lanes: %d,\n", m.lanes())
 	fmt.Fprintf(&fields, "tiles: []tileSet[%s]{\n%s},\n", e.goType, &panels)
+	fmt.Fprintf(&fields, "sweep: %s,\n", emit("Sweep", sweepParams, func() { sweepKernel(m) }))
 	fmt.Fprintf(&fields, "add: %s,\n", emit("Add", binaryParams, func() { addKernel(m) }))
 	fmt.Fprintf(&fields, "relu: %s,\n", emit("ReLU", unaryParams, func() { reluKernel(m) }))
 	fmt.Fprintf(&fields, "copyRows: %s,\n", emit("CopyRows", copyParams, func() { copyKernel(m) }))

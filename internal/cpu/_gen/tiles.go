@@ -200,3 +200,35 @@ func gatherKernel(m machine, t tile) {
 		m.addImm(regOut, 4*t.rows)
 	})
 }
+
+const (
+	sweepParams = "sums, a, b []%s, n, bStride int"
+	sweepDepth  = 8
+)
+
+// sweepKernel emits, for n columns in whole vectors, and each p below sweepDepth in order:
+//
+//	sums += a[p] · b[p]
+func sweepKernel(m machine) {
+	const sums, n, stride, a, firstRow gpr = 0, 1, 2, 3, 4
+	const sum, term vec = sweepDepth, sweepDepth + 1
+	for r, name := range []string{"sums", "n", "bStride", "a", "b"} {
+		m.arg(gpr(r), name)
+	}
+	for p := range sweepDepth {
+		if m.broadcast(vec(p), a, p*m.elementSize()); p > 0 {
+			m.move(firstRow+gpr(p), firstRow+gpr(p-1))
+			m.add(firstRow+gpr(p), stride)
+		}
+	}
+	countDown(m, "vector", n, m.lanes(), func() {
+		m.load(sum, sums, 0)
+		for p := range sweepDepth {
+			m.load(term, firstRow+gpr(p), 0)
+			m.fma(sum, vec(p), term)
+			m.addImm(firstRow+gpr(p), vectorBytes(m))
+		}
+		m.store(sums, 0, sum)
+		m.addImm(sums, vectorBytes(m))
+	})
+}
