@@ -46,9 +46,9 @@ func draw(in io.Reader, out io.Writer) error {
 	}
 	slices.Reverse(names)
 	slices.Reverse(ratios)
-	var marks plotter.XYLabels
+	var marks plotter.XYLabels // after the bars, where a viewer's wider font covers nothing
 	for i, ratio := range ratios {
-		marks.XYs, marks.Labels = append(marks.XYs, plotter.XY{X: ratio, Y: float64(i)}), append(marks.Labels, fmt.Sprintf(" %.2f×", ratio))
+		marks.XYs, marks.Labels = append(marks.XYs, plotter.XY{X: max(ratio, 1), Y: float64(i)}), append(marks.Labels, fmt.Sprintf(" %.2f× %s", ratio, names[i]))
 	}
 
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
@@ -62,9 +62,9 @@ func draw(in io.Reader, out io.Writer) error {
 	bars.Horizontal, bars.Color, bars.LineStyle.Width, labels.Offset.Y = true, color.RGBA{217, 95, 2, 255}, 0, -3
 	level.Dashes, level.Width = []vg.Length{2, 2}, 0.5
 	p := plot.New()
-	p.X.Label.Text, p.X.Max = "the fastest peer's time over kiln's; the line is a draw", 1.1*slices.Max(ratios)
+	p.X.Label.Text, p.X.Max = "the fastest peer's time over kiln's; the line is a draw", 1.35*slices.Max(ratios)
 	p.Add(bars, level, labels)
-	p.NominalY(names...)
+	p.HideY()
 	picture, err := p.WriterTo(760, vg.Length(50+14*len(names)), "svg")
 	if err == nil {
 		_, err = picture.WriteTo(out)
