@@ -14,7 +14,7 @@ import (
 type Points struct {
 	XYZ      []float64 // three for each point
 	Features []float32 // Channels for each point
-	Channels int       // may be 0
+	Channels int       // with 0, each site gets one channel that holds 1
 	Reduce   Reduction
 }
 
@@ -49,7 +49,12 @@ func Voxelize(s *tensor.Session, points Points, size float64) (x *Tensor, rows [
 	}
 	coords := tensor.FromSlice(s, mem.Cast[int32](sites), len(sites), 4)
 	defer coords.Close()
-	features := tensor.FromSlice(s, points.reduce(rows, len(sites)), len(sites), points.Channels)
+	var features *tensor.Tensor
+	if points.Channels == 0 {
+		features = s.Ones([]int{len(sites), 1}, tensor.Float32)
+	} else {
+		features = tensor.FromSlice(s, points.reduce(rows, len(sites)), len(sites), points.Channels)
+	}
 	defer features.Close()
 	if x = New(s, coords, features, WithBatches(1)); x.Err() != nil {
 		return nil, nil, x.Err()

@@ -88,3 +88,13 @@ func TestVoxelizeRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestPointsWithNoFeaturesGiveEachSiteAOne(t *testing.T) {
+	x, _, err := sparse.Voxelize(optest.Session(t), sparse.Points{XYZ: []float64{0, 0, 0, 0.5, 0, 0, 3, 0, 0}, Reduce: sparse.Sum}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := x.Features().Float32s(); err != nil || !slices.Equal(got, []float32{1, 1}) {
+		t.Errorf("got %v and %v, want [1 1]", got, err)
+	}
+}

@@ -18,7 +18,8 @@ kiln_status kiln_sparse_create(kiln_session *session, kiln_tensor *coords, kiln_
                                kiln_sparse **sparse);
 
 /* A site for each distinct floor(point / size), with the mean of its points' features. xyz has three
- * values for each point, and features has channels. rows, which may be NULL, gets each point's row, or -1. */
+ * values for each point, and features has channels; with none, each site gets a 1. rows, which may be NULL,
+ * gets each point's row, or -1. */
 kiln_status kiln_sparse_voxelize(kiln_session *session, const double *xyz, const float *features, size_t points, size_t channels,
                                  double size, int32_t *rows, size_t capacity, kiln_sparse **sparse);
 

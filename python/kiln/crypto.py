@@ -266,7 +266,7 @@ def fft(
     return _decode(_call(session, "fft", curve, encoded, bool(inverse), sizes=[len(encoded)])[0])
 
 
-def poseidon_hash(*inputs: int, session: Session | None = None) -> int:
+def poseidon_hash(inputs: Sequence[int], *, session: Session | None = None) -> int:
     """Return circom's Poseidon hash of 1 to 16 numbers in BN254's scalar field."""
     return poseidon_hash_batch([inputs], session=session)[0]
 

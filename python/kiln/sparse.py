@@ -117,7 +117,7 @@ def voxelize(
     points is [n, 3]. A site has the mean of its points' features [n, channels], or else a 1.
     """
     xyz = np.require(points, np.float64, ["C", "A"])
-    values = np.ones((*xyz.shape[:1], 1)) if features is None else features
+    values = np.empty((*xyz.shape[:1], 0)) if features is None else features
     values = np.require(values, np.float32, ["C", "A"])
     if xyz.shape[1:] != (3,) or values.ndim != 2 or len(values) != len(xyz):
         raise ShapeError(f"got {xyz.shape} and {values.shape}, want [n, 3] and [n, channels]")

@@ -107,7 +107,7 @@ def test_poseidon(shared):
     cases = [case for case in cases if int(case["init_state"]) == 0]
     assert cases
     for case in cases:
-        got = outcome(crypto.poseidon_hash, *map(int, case["inputs"]))
+        got = outcome(crypto.poseidon_hash, [int(n) for n in case["inputs"]])
         assert got == (case["output"] and int(case["output"][0]))
 
 
