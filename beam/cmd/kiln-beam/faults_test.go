@@ -3,17 +3,17 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/x/beamx"
@@ -23,6 +23,7 @@ import (
 
 	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/formats/npy"
+	"github.com/kiln/kiln/internal/atomicfile"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
 )
@@ -216,19 +217,18 @@ func TestKilledWorker(t *testing.T) {
 	}
 	args := []string{"segment", modelPath, filepath.Join(inputs, "*.las")}
 	want, dir := contents(finished(t, 0, args...).dir), t.TempDir()
-	for attempt := 1; !killMidway(t, dir, args); attempt++ {
-		if attempt == 5 {
-			t.Fatal("the worker was never seen writing")
-		}
-	}
+	put(filepath.Join(dir, reportName), []byte("of an earlier job"))
+	t.Setenv(dieWriting, "1")
+	launch(t, dir, args...).wait(t, exitFailed)
+	t.Setenv(dieWriting, "")
 	left := contents(dir)
 	for name, data := range left {
 		if data != want[name] || name == reportName {
 			t.Errorf("%s looks finished", name)
 		}
 	}
-	if len(left) >= len(want)-1 {
-		t.Errorf("got %d files, as if the job had ended", len(left))
+	if len(left) == 0 || len(left) >= 12 {
+		t.Errorf("got %d files, want some of the 12", len(left))
 	}
 
 	launch(t, dir, args...).wait(t, 0)
@@ -237,47 +237,22 @@ func TestKilledWorker(t *testing.T) {
 	}
 }
 
-// killMidway starts a job, and kills its worker with one file done and another part
-// written. It returns false if the job ended before that was seen.
-func killMidway(t *testing.T, dir string, args []string) bool {
-	check(os.RemoveAll(dir))
-	put(filepath.Join(dir, reportName), []byte("of an earlier job"))
-	l := launch(t, dir, args...)
-	for !hasState(fmt.Sprintf("/proc/%d/stat", l.Process.Pid), 'Z') {
-		if must(filepath.Glob(dir+"/*.las")) != nil && hasPart(dir) {
-			check(syscall.Kill(l.worker(), syscall.SIGSTOP))
-			if awaitStop(l.worker()); hasPart(dir) && len(must(filepath.Glob(dir+"/*.las"))) < 12 {
-				check(syscall.Kill(l.worker(), syscall.SIGKILL))
-				l.wait(t, exitFailed)
-				return true
-			}
-			check(syscall.Kill(l.worker(), syscall.SIGCONT))
+// dieWriting names a variable that has a worker kill itself half-way through its sixth file.
+const dieWriting = "KILN_TEST_DIE_WRITING"
+
+func dieInSixthFile() {
+	var files atomic.Int32
+	atomicfile.Intercept = func(f io.Writer) io.Writer {
+		if files.Add(1) == 6 {
+			return dyingWriter{f}
 		}
-		time.Sleep(time.Millisecond)
+		return f
 	}
-	l.wait(t, 0)
-	return false
 }
 
-// hasState reports whether a process or thread is in a state, or is gone.
-func hasState(statFile string, state byte) bool {
-	stat, err := os.ReadFile(statFile)
-	return err != nil || bytes.Contains(stat, []byte{')', ' ', state, ' '})
-}
+type dyingWriter struct{ file io.Writer }
 
-// hasPart reports whether a directory has a hidden file with something in it.
-func hasPart(dir string) bool {
-	return slices.ContainsFunc(must(filepath.Glob(dir+"/.*")), func(path string) bool {
-		info, err := os.Stat(path)
-		return err == nil && info.Size() > 0
-	})
-}
-
-// awaitStop returns when every thread of a process has stopped.
-func awaitStop(pid int) {
-	for slices.ContainsFunc(must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))), func(path string) bool {
-		return !hasState(path, 'T')
-	}) {
-		time.Sleep(time.Millisecond)
-	}
+func (w dyingWriter) Write(p []byte) (int, error) {
+	must(w.file.Write(p[:len(p)/2]))
+	return 0, syscall.Kill(os.Getpid(), syscall.SIGKILL)
 }

@@ -37,6 +37,9 @@ func TestMain(m *testing.M) {
 	if pidFile := os.Getenv(asCommand); pidFile != "" {
 		if startedBy(os.Args[1:], "provision_endpoint") {
 			check(os.WriteFile(pidFile, []byte(strconv.Itoa(os.Getpid())), 0o600))
+			if os.Getenv(dieWriting) != "" {
+				dieInSixthFile()
+			}
 		}
 		main()
 	}
