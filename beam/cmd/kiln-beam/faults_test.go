@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/x/beamx"
@@ -217,20 +218,26 @@ func TestKilledWorker(t *testing.T) {
 	}
 	args := []string{"segment", modelPath, filepath.Join(inputs, "*.las")}
 	want, dir := contents(finished(t, 0, args...).dir), t.TempDir()
-	put(filepath.Join(dir, reportName), []byte("of an earlier job"))
-	t.Setenv(dieWriting, "1")
-	launch(t, dir, args...).wait(t, exitFailed)
-	t.Setenv(dieWriting, "")
-	left := contents(dir)
-	for name, data := range left {
-		if data != want[name] || name == reportName {
-			t.Errorf("%s looks finished", name)
+	for _, how := range []string{"killed", "unnoticed"} {
+		check(os.RemoveAll(dir))
+		put(filepath.Join(dir, reportName), []byte("of an earlier job"))
+		t.Setenv(dieWriting, how)
+		l := launch(t, dir, args...).wait(t, exitFailed)
+		if how == "unnoticed" && !strings.Contains(l.stderr.String(), errWorkerDied.Error()) {
+			t.Errorf("got %q, want %q", &l.stderr, errWorkerDied)
+		}
+		left := contents(dir)
+		for name, data := range left {
+			if data != want[name] || name == reportName {
+				t.Errorf("%s: %s looks finished", how, name)
+			}
+		}
+		if len(left) == 0 || len(left) >= 12 {
+			t.Errorf("%s: got %d files, want some of the 12", how, len(left))
 		}
 	}
-	if len(left) == 0 || len(left) >= 12 {
-		t.Errorf("got %d files, want some of the 12", len(left))
-	}
 
+	t.Setenv(dieWriting, "")
 	launch(t, dir, args...).wait(t, 0)
 	if !maps.Equal(contents(dir), want) {
 		t.Error("running the job again gave other files")
@@ -238,21 +245,32 @@ func TestKilledWorker(t *testing.T) {
 }
 
 // dieWriting names a variable that has a worker kill itself half-way through its sixth file.
+// Prism misses some deaths. To be one of those, an "unnoticed" worker lets go of its lifeline
+// alone, and stays connected to Prism until the command has ended.
 const dieWriting = "KILN_TEST_DIE_WRITING"
 
-func dieInSixthFile() {
+func dieInSixthFile(unnoticed bool) {
 	var files atomic.Int32
 	atomicfile.Intercept = func(f io.Writer) io.Writer {
 		if files.Add(1) == 6 {
-			return dyingWriter{f}
+			return dyingWriter{f, unnoticed}
 		}
 		return f
 	}
 }
 
-type dyingWriter struct{ file io.Writer }
+type dyingWriter struct {
+	file      io.Writer
+	unnoticed bool
+}
 
 func (w dyingWriter) Write(p []byte) (int, error) {
 	must(w.file.Write(p[:len(p)/2]))
+	if command := os.Getppid(); w.unnoticed {
+		check(lifeline.Close())
+		for os.Getppid() == command {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
 	return 0, syscall.Kill(os.Getpid(), syscall.SIGKILL)
 }

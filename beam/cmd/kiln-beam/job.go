@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -123,6 +124,22 @@ func isNetworked() bool {
 	return err != nil || slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp })
 }
 
+// execute runs a pipeline, and gives up on it if a worker that this process started dies.
+func (j *job) execute(ctx context.Context, p *beam.Pipeline) (beam.PipelineResult, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if j.ownPrism {
+		if err := watchWorkers(ctx, lifelineGrace, func() { cancel(errWorkerDied) }); err != nil {
+			return nil, err
+		}
+	}
+	result, err := beamx.RunWithMetrics(ctx, p)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return result, err
+}
+
 func (j *job) run(ctx context.Context) (status int, err error) {
 	beam.Init()
 	if !j.verbose { // Prism logs an error whenever it ends a worker, and a job's failure is returned anyway
@@ -141,8 +158,9 @@ func (j *job) run(ctx context.Context) (status int, err error) {
 		fmt.Fprintln(os.Stderr, "kiln-beam: warning: Prism is about to listen on every interface, and runs any command that it is sent;"+
 			" on a shared network, run the job inside: unshare -rn sh -c 'ip link set lo up && kiln-beam ...'")
 	}
-	result, err := beamx.RunWithMetrics(ctx, p)
-	if err != nil {
+	result, err := j.execute(ctx, p)
+	died := errors.Is(err, errWorkerDied) // the report shows whether that was after its last step
+	if err != nil && !died {
 		return exitFailed, err
 	}
 	if *jobopts.Async {
@@ -155,7 +173,9 @@ func (j *job) run(ctx context.Context) (status int, err error) {
 	if err == nil {
 		r, err = parseReport(data)
 	}
-	if err != nil {
+	if err != nil && died {
+		return exitFailed, errWorkerDied
+	} else if err != nil {
 		return exitFailed, fmt.Errorf("the job ended without its report, so it did not finish: %w", err)
 	}
 	if !j.json {

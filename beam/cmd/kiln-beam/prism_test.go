@@ -37,8 +37,8 @@ func TestMain(m *testing.M) {
 	if pidFile := os.Getenv(asCommand); pidFile != "" {
 		if startedBy(os.Args[1:], "provision_endpoint") {
 			check(os.WriteFile(pidFile, []byte(strconv.Itoa(os.Getpid())), 0o600))
-			if os.Getenv(dieWriting) != "" {
-				dieInSixthFile()
+			if how := os.Getenv(dieWriting); how != "" {
+				dieInSixthFile(how == "unnoticed")
 			}
 		}
 		main()

@@ -24,6 +24,9 @@ func serveAsProcess(ctx context.Context, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
+	if err := holdLifeline(); err != nil {
+		return err
+	}
 	ctx = grpcx.WriteWorkerID(ctx, strings.Trim(*id, "'")) // Prism quotes it as if for a shell
 	info, err := tools.ProvisionInfo(ctx, *provision)
 	if err != nil {
