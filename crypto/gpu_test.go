@@ -193,6 +193,7 @@ func TestAWholePieceOnWebGPU(t *testing.T) {
 	if !full() {
 		t.Skip("set KILN_FULL=1 for an MSM of more than 2^18 points")
 	}
+	optest.SkipGPU(t)
 	const n = 1<<18 + 5
 	m := newMSMProblem(n)
 	m.scalars = randomElements[fr.Element](rand.New(rand.NewPCG(14, 14)), n)
