@@ -87,14 +87,18 @@ func newTrainer(s *tensor.Session, seed uint64) trainer {
 	return trainer{o, s, model}
 }
 
+func (tr trainer) step() error {
+	_, err := tr.Minimize(tr.s, func(s *tensor.Session) *tensor.Tensor {
+		x := s.Uniform([]int{8, 3}, tensor.Float32, uint64(tr.Steps()))
+		return nn.MSE(s, tr.model.Forward(s, x), s.Slice(x, 1, 0, 1))
+	})
+	return err
+}
+
 func (tr trainer) train(t *testing.T, steps int) {
 	t.Helper()
 	for range steps {
-		_, err := tr.Minimize(tr.s, func(s *tensor.Session) *tensor.Tensor {
-			x := s.Uniform([]int{8, 3}, tensor.Float32, uint64(tr.Steps()))
-			return nn.MSE(s, tr.model.Forward(s, x), s.Slice(x, 1, 0, 1))
-		})
-		must(t, err)
+		must(t, tr.step())
 	}
 }
 
@@ -326,8 +330,12 @@ func FuzzLoadCheckpoint(f *testing.F) {
 		if errors.Is(errors.Join(weightsErr, err), tensor.ErrPanic) || err == nil && weightsErr != nil {
 			t.Fatalf("got %v as weights, and %v as a checkpoint", weightsErr, err)
 		}
-		if err == nil {
-			tr.train(t, 1)
+		if err != nil {
+			return
+		}
+		// A sound file may hold weights so large that the loss overflows.
+		if err := tr.step(); !errors.Is(err, nn.ErrDiverged) {
+			must(t, err)
 		}
 	})
 }
