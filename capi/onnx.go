@@ -9,14 +9,21 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
+func onnxOptions(list *C.option) (chosen onnx.Options) {
+	o := optionsOf(list)
+	take(o, "precision", func(name string) { chosen.Precision = must(tensor.ParseDType(name)) })
+	o.done()
+	return chosen
+}
+
 //export go_onnx_load
-func go_onnx_load(s *C.kiln_session, path *C.const_char, out **C.kiln_onnx) C.kiln_status {
-	return create(out, func() any { return must(onnx.Load(sessionOf(s).Session, text("path", path))) })
+func go_onnx_load(s *C.kiln_session, path *C.const_char, list *C.option, out **C.kiln_onnx) C.kiln_status {
+	return create(out, func() any { return must(onnxOptions(list).Load(sessionOf(s).Session, text("path", path))) })
 }
 
 //export go_onnx_decode
-func go_onnx_decode(s *C.kiln_session, bytes C.kiln_bytes, out **C.kiln_onnx) C.kiln_status {
-	return create(out, func() any { return must(onnx.FromBytes(sessionOf(s).Session, bytesOf("bytes", bytes))) })
+func go_onnx_decode(s *C.kiln_session, bytes C.kiln_bytes, list *C.option, out **C.kiln_onnx) C.kiln_status {
+	return create(out, func() any { return must(onnxOptions(list).FromBytes(sessionOf(s).Session, bytesOf("bytes", bytes))) })
 }
 
 //export go_onnx_describe

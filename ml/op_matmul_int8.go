@@ -2,6 +2,7 @@ package ml
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -162,6 +163,25 @@ func matmulInt8OnCPU(c *tensor.Call) error {
 	g := &gemm.NarrowMatMul{
 		Problem: gemm.Problem{Tier: cpu.Tier(c.InstructionSet()), M: p.m, N: p.n, K: p.k, TransB: p.transB, Batch: p.batch()},
 		Type:    gemm.Int8, A: c.In[0].Data, B: c.In[1].Data, C: c.Out[0].Data,
+	}
+	return runInt8(c, g)
+}
+
+// packedInt8 is the key of a packed b.
+type packedInt8 struct {
+	k, n       int
+	transposed bool
+}
+
+// runInt8 runs a product whose B is the call's second input, which it keeps packed.
+func runInt8(c *tensor.Call, g *gemm.NarrowMatMul) (err error) {
+	if len(g.B) == g.K*g.N && len(g.B) >= gemm.LeastPacked {
+		g.Packed = tensor.Packed(c, 1, packedInt8{g.K, g.N, g.TransB}, g.PackedLen(), func(packed []uint32) {
+			err = g.PackAll(context.Background(), c.Threads(), packed) // what is kept must be whole
+		})
+	}
+	if err != nil {
+		return err
 	}
 	return g.Run(c.Context(), tensor.Scratch[uint32](c, g.Plan(c.Threads())))
 }

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,36 +30,51 @@ type Model struct {
 // has model.onnx or a single model, in itself or in a folder "onnx". External data must lie under the file's folder.
 //
 // If kiln lacks any of its operators or types, the error names them all, and wraps [errors.ErrUnsupported].
-func Load(s *tensor.Session, path string) (model *Model, err error) {
+func Load(s *tensor.Session, path string) (*Model, error) { return Options{}.Load(s, path) }
+
+// FromBytes is [Load] for a model in memory, which has no external data. It keeps none of the bytes.
+func FromBytes(s *tensor.Session, data []byte) (*Model, error) { return Options{}.FromBytes(s, data) }
+
+// Options says how to load a model.
+type Options struct {
+	// Precision is the type in which linear layers hold their float32 matrices, and multiply: Float32, which
+	// is the default, BFloat16, Float16 or Int8. All else stays as it is, the inputs and outputs too.
+	Precision tensor.DType
+}
+
+// Load is [Load] with options.
+func (o Options) Load(s *tensor.Session, path string) (model *Model, err error) {
 	err = withFile(path, func(m *file.Model, path string) error {
-		model, err = load(s, m, path)
+		model, err = o.load(s, m, path)
 		return err
 	})
 	return model, fault.In("onnx.Load", err)
 }
 
-// FromBytes is [Load] for a model in memory, which has no external data. It keeps none of the bytes.
-func FromBytes(s *tensor.Session, data []byte) (*Model, error) {
+// FromBytes is [FromBytes] with options.
+func (o Options) FromBytes(s *tensor.Session, data []byte) (*Model, error) {
 	m, err := file.Parse(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, fault.In("onnx.FromBytes", err)
 	}
-	model, err := load(s, m, "")
+	model, err := o.load(s, m, "")
 	return model, fault.In("onnx.FromBytes", err)
 }
 
-func load(s *tensor.Session, source *file.Model, path string) (*Model, error) {
+func (o Options) load(s *tensor.Session, source *file.Model, path string) (*Model, error) {
 	m := &Model{info: describe(source, path)}
-	err := s.Err()
+	precision, err := cmp.Or(o.Precision, tensor.Float32), s.Err()
 	switch {
 	case err != nil:
 		return nil, err
+	case !slices.Contains([]tensor.DType{tensor.Float32, tensor.BFloat16, tensor.Float16, tensor.Int8}, precision):
+		return nil, fmt.Errorf("precision: got %v, want float32, bfloat16, float16 or int8: %w", precision, tensor.ErrArgument)
 	case len(m.info.Unsupported) > 0:
 		return nil, fmt.Errorf("kiln lacks %s: %w", strings.Join(m.info.Unsupported, ", "), errors.ErrUnsupported)
 	case len(source.Opsets) == 0:
 		return nil, file.Invalid("it names no opset")
 	}
-	m.program, err = graph.Load(s, source, path)
+	m.program, err = graph.Load(s, source, path, precision)
 	if err != nil {
 		return nil, err
 	}

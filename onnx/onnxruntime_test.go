@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,17 +88,20 @@ func TestMiniLMMatchesONNXRuntimeAndIsFused(t *testing.T) {
 	}
 }
 
-// realModels has the share of its range by which each model's output may differ. Where activations are
-// quantised as the model runs, a rounding error moves some by a whole step, and the layers spread that: ONNX
-// Runtime's own outputs differ by 2.5% of the range when its optimisations are switched off.
+// realModels has the share of its range by which each model's output may differ. In the cut model, each
+// quantiser is given ONNX Runtime's input, so that no rounding error moves an activation by a step. All 24 parts are compared.
 var realModels = map[string]float64{
-	"minilm": 1e-4, "minilm-int8": 5e-2, "piper": 1e-4, "resnet50": 1e-4, "vit": 1e-4, "whisper-encoder": 1e-4, "whisper-decoder": 1e-4,
+	"minilm": 1e-4, "minilm-int8-cut": 1e-5, "piper": 1e-4, "resnet50": 1e-4, "vit": 1e-4, "whisper-encoder": 1e-4, "whisper-decoder": 1e-4,
+}
+
+func loadRealModel(t *testing.T, s *tensor.Session, name string) (*onnx.Model, []dataSet) {
+	dir := filepath.Join(filepath.Dir(installOwnTests(t)), "peers", "onnx-models") // as in the benchmarks
+	testenv.ONNXRuntime(t, "testdata/real_models.py", dir, name)
+	return loadWithData(t, s, filepath.Join(dir, name), os.DirFS(dir), name)
 }
 
 func checkRealModel(t *testing.T, s *tensor.Session, name string, dataSets, runs int) {
-	dir := filepath.Join(filepath.Dir(installOwnTests(t)), "peers", "onnx-models") // as in the benchmarks
-	testenv.ONNXRuntime(t, "testdata/real_models.py", dir, name)
-	m, sets := loadWithData(t, s, filepath.Join(dir, name), os.DirFS(dir), name)
+	m, sets := loadRealModel(t, s, name)
 	for _, set := range sets[:dataSets] {
 		if err := set.check(s, m, runs, ofRange(realModels[name])); err != nil {
 			t.Error(err)
@@ -118,11 +122,36 @@ func TestRealModelsMatchONNXRuntime(t *testing.T) {
 	}
 }
 
+// Uncut, the model spreads each such step through its layers, so two runtimes agree only in the size of their errors.
+func TestQuantisedMiniLMIsAsNearItsFloatsAsInONNXRuntime(t *testing.T) {
+	needFull(t)
+	s := optest.Session(t)
+	_, floats := loadRealModel(t, s, "minilm") // whose inputs are the same
+	m, sets := loadRealModel(t, s, "minilm-int8")
+	var ours, theirs float64
+	for i, set := range sets {
+		outputs, err := m.Run(s, set.feed(s, m))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, _ := outputs[0].Float32s()
+		for j, want := range tensor.Elements[float32](floats[i].outputs[0]) {
+			ours += math.Pow(float64(got[j]-want), 2)
+			theirs += math.Pow(float64(tensor.Elements[float32](set.outputs[0])[j]-want), 2)
+		}
+	}
+	ratio := math.Sqrt(ours / theirs)
+	t.Logf("the error is %.3f times ONNX Runtime's", ratio)
+	if !(ratio < 1.05) {
+		t.Fail()
+	}
+}
+
 func TestModelsOnGPUs(t *testing.T) {
 	needFull(t)
 	for _, driver := range []gputest.Driver{gputest.WebGPU(t), gputest.NewCUDA(t, 90).Driver} {
 		t.Run(driver.Name+"/small", func(t *testing.T) { checkSmallModels(t, optest.On(t, driver), recorded(t, fixtures)) })
-		for name := range strings.FieldsSeq("minilm minilm-int8 piper") {
+		for name := range strings.FieldsSeq("minilm minilm-int8-cut piper") {
 			t.Run(driver.Name+"/"+name, func(t *testing.T) { checkRealModel(t, optest.On(t, driver), name, 1, 2) })
 		}
 	}

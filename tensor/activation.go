@@ -43,10 +43,19 @@ func (s *Session) applyActivated(op *Op, attrs Attrs, a Activation, inputs ...*T
 	return s.Apply(registered(string(a)), nil, s.Apply(op, attrs, inputs...))
 }
 
+// Activate applies an activation to each element of a float tensor.
+func (s *Session) Activate(x *Tensor, a Activation) *Tensor {
+	attrs := Attrs{"activation": string(a)}
+	if err := checkActivation(attrs); err != nil {
+		return Failed(prefixed("Activate", err))
+	}
+	return s.activate(x, activation.Of(attrs))
+}
+
 func (s *Session) activate(x *Tensor, kind activation.Kind) *Tensor {
 	switch kind {
 	case activation.None:
-		return x
+		return s.Keep(x)
 	case activation.ReLU6:
 		return s.Clamp(x, 0, 6)
 	}

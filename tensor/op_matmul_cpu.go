@@ -45,14 +45,16 @@ type packedMatrix struct {
 	transposed bool
 }
 
-// leastPacked is the elements of a right operand that is worth keeping packed.
-const leastPacked = 1 << 12
+// isWorthPacking reports whether a right operand is one matrix, and large enough to be kept packed.
+func isWorthPacking(p *gemm.Problem, b Array) bool {
+	return p.K*p.N >= gemm.LeastPacked && b.Len() == p.K*p.N && b.Shape[len(b.Shape)-1]*b.Shape[len(b.Shape)-2] == b.Len()
+}
 
 func floatMatMul[T cpu.Float](c *Call, pool *sync.Pool, p *gemm.Problem, a, b []byte) error {
 	g := pool.Get().(*gemm.MatMul[T])
 	g.Problem, g.A, g.B = *p, mem.Cast[T](a), mem.Cast[T](b)
 	g.Bias, g.C = mem.Cast[T](c.In[2].Data), mem.Cast[T](c.Out[0].Data)
-	if shape := c.In[1].Shape; g.K*g.N >= leastPacked && len(g.B) == g.K*g.N && shape[len(shape)-1]*shape[len(shape)-2] == len(g.B) {
+	if isWorthPacking(p, c.In[1]) {
 		g.Packed = Packed(c, 1, packedMatrix{g.K, g.N, g.TransB}, g.PackedLen(), func(packed []T) { must(g.PackAll(c.Context(), c.Threads(), packed)) })
 	}
 	var scratch []T
@@ -72,5 +74,8 @@ func halfMatMul(c *Call, p *gemm.Problem, a, b []byte) error {
 		g.Type = gemm.BFloat16
 	}
 	cpu.Widen(g.Tier, g.Bias, mem.Cast[uint16](bias.Data), y.DType == BFloat16)
+	if isWorthPacking(p, c.In[1]) {
+		g.Packed = Packed(c, 1, packedMatrix{g.K, g.N, g.TransB}, g.PackedLen(), func(packed []uint32) { must(g.PackAll(c.Context(), c.Threads(), packed)) })
+	}
 	return g.Run(c.Context(), Scratch[uint32](c, g.Plan(c.Threads())))
 }

@@ -276,7 +276,7 @@ static void models_run(void) {
   kiln_tensor *x, *outputs[2];
   kiln_onnx *model, *none;
   int i;
-  OK(kiln_onnx_decode(session, bytes, &model));
+  OK(kiln_onnx_decode(session, bytes, NULL, &model));
   OK(kiln_tensor_wrap(session, KILN_FLOAT32, two_by_two, 2, values, sizeof values, &x));
   FAILS(KILN_ERR_BUFFER, "outputs", kiln_onnx_run(session, model, &x, 1, outputs, 1));
   FAILS(KILN_ERR_ARGUMENT, "got 0 inputs", kiln_onnx_run(session, model, NULL, 0, outputs, 2));
@@ -290,8 +290,8 @@ static void models_run(void) {
     OK(kiln_tensor_free(outputs[i]));
   }
   bytes.size = 20;
-  FAILS(KILN_ERR_FORMAT, "cut short", kiln_onnx_decode(session, bytes, &none));
-  FAILS(KILN_ERR_FILE, "absent.onnx", kiln_onnx_load(session, "absent.onnx", &none));
+  FAILS(KILN_ERR_FORMAT, "cut short", kiln_onnx_decode(session, bytes, NULL, &none));
+  FAILS(KILN_ERR_FILE, "absent.onnx", kiln_onnx_load(session, "absent.onnx", NULL, &none));
 }
 
 int main(void) {

@@ -54,10 +54,11 @@ func printable(text string) string {
 
 type onnxRunCommand struct {
 	onnxModel
-	Input   namedFiles  `short:"i" placeholder:"NAME=IN.npy" help:"A file for each input. A model's only input needs no name."`
-	Output  outputFiles `short:"o" required:"" placeholder:"OUT.npy" help:"A file for each of the first outputs, in the graph's order."`
-	Repeat  int         `default:"1" placeholder:"N" help:"Report the fastest of N runs."`
-	Profile bool        `help:"Also run it node by node, and report where the time goes."`
+	Input     namedFiles  `short:"i" placeholder:"NAME=IN.npy" help:"A file for each input. A model's only input needs no name."`
+	Output    outputFiles `short:"o" required:"" placeholder:"OUT.npy" help:"A file for each of the first outputs, in the graph's order."`
+	Precision string      `enum:"float32,bfloat16,float16,int8" default:"float32" placeholder:"float32|bfloat16|float16|int8" help:"How linear layers multiply. The error against float32 is reported."`
+	Repeat    int         `default:"1" placeholder:"N" help:"Report the fastest of N runs."`
+	Profile   bool        `help:"Also run it node by node, and report where the time goes."`
 }
 
 // namedFiles takes both --input A=F --input B=G and --input A=F B=G.
@@ -123,10 +124,14 @@ func (c *onnxRunCommand) Run(e *environment) error {
 		}
 		inputs[name] = s.FromArray(a)
 	}
+	precision, err := tensor.ParseDType(c.Precision)
+	if err != nil {
+		return err
+	}
 	var model *onnx.Model
 	var run modelRun
 	run.LoadSeconds, err = timed(s, func() (err error) {
-		model, err = onnx.Load(s, info.Path)
+		model, err = onnx.Options{Precision: precision}.Load(s, info.Path)
 		return err
 	})
 	if err != nil {
@@ -134,6 +139,10 @@ func (c *onnxRunCommand) Run(e *environment) error {
 	}
 	defer model.Close()
 	values, err := c.measure(&run, s, model, inputs)
+	if err == nil && precision != tensor.Float32 {
+		model.Close()
+		run.Errors, err = errorsAgainstFloat32(s, info.Path, inputs, values)
+	}
 	if err == nil {
 		err = writeArrays(outputs, values)
 	}
@@ -145,6 +154,9 @@ func (c *onnxRunCommand) Run(e *environment) error {
 		for i, a := range values {
 			fmt.Fprintf(w, "%s\t%v\t%s\n", printable(info.Outputs[i].Name), a.Spec, append(outputs, "not written")[min(i, len(outputs))])
 		}
+		for i, share := range run.Errors {
+			fmt.Fprintf(w, "%s\tdiffers from float32 by up to %.2g%% of its range\n", printable(info.Outputs[i].Name), 100*share)
+		}
 		printProfile(w, run.Profile)
 	})
 }
@@ -155,6 +167,7 @@ type modelRun struct {
 	FirstSeconds  float64             `json:"first_seconds"`
 	LoadSeconds   float64             `json:"load_seconds"`
 	HostFallbacks int64               `json:"host_fallbacks"`
+	Errors        []float64           `json:"errors,omitempty"` // of each output, as a share of its range in float32
 	Profile       []onnxinfo.NodeTime `json:"profile,omitempty"`
 }
 
@@ -168,7 +181,7 @@ func (c *onnxRunCommand) measure(run *modelRun, s *tensor.Session, model *onnx.M
 			return err
 		})
 		if round == 0 && err == nil {
-			*run = modelRun{s.Backend(), seconds, seconds, run.LoadSeconds, s.Stats().HostFallbacks, nil}
+			*run = modelRun{s.Backend(), seconds, seconds, run.LoadSeconds, s.Stats().HostFallbacks, nil, nil}
 			values, err = readAll(outputs...)
 		}
 		if err := cmp.Or(err, scope.Close()); err != nil {

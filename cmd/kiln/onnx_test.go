@@ -3,8 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +41,13 @@ func TestONNXRun(t *testing.T) {
 	}
 	kilnJSON[object](t, "onnx", "run", model, "-i", x, "-o", b)
 	wantArray[float32](t, b, 4, -2)
+
+	wide := saveText(t, "wide.onnx", string(Model(Input("x", Float, 1, 2), Initializer("w", []int64{2, 2048}, Raw(slices.Repeat([]float32{1.001}, 4096)...)),
+		Node("y", "MatMul", "x w"), Output("y"))))
+	report = kilnJSON[object](t, "onnx", "run", wide, "-i", x, "-o", b, "--precision", "bfloat16")
+	if got := report["errors"].([]any)[0].(float64); math.Abs(got-0.001/1.001) > 1e-6 {
+		t.Errorf("got an error of %v, want that of rounding 1.001 to 1", got)
+	}
 
 	wantRefusal(t, "x float32[batch 2]", "onnx", "run", model, "--input", "x="+x, "y="+x, "-o", a)
 	wantRefusal(t, "want float32[batch 2]", "onnx", "run", model, "-i", saveArray(t, tensor.ArrayOf([]float64{1, 1}, 1, 2)), "-o", a)

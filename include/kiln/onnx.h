@@ -12,11 +12,12 @@ extern "C" {
 typedef struct kiln_onnx kiln_onnx;
 
 /* Reads a file, or a folder that holds one model. If kiln lacks any of its operators or types, the
- * status is KILN_ERR_UNAVAILABLE, and the message names them all. */
-kiln_status kiln_onnx_load(kiln_session *session, const char *path, kiln_onnx **model);
+ * status is KILN_ERR_UNAVAILABLE, and the message names them all. The option precision says how
+ * linear layers multiply: float32, bfloat16, float16 or int8. */
+kiln_status kiln_onnx_load(kiln_session *session, const char *path, const char *const *options, kiln_onnx **model);
 
 /* The same from memory, for a model with no external data. */
-kiln_status kiln_onnx_decode(kiln_session *session, kiln_bytes bytes, kiln_onnx **model);
+kiln_status kiln_onnx_decode(kiln_session *session, kiln_bytes bytes, const char *const *options, kiln_onnx **model);
 
 /* A JSON object with the keys inputs, outputs, operators, unsupported, opset, producer and metadata.
  * Each input and output has a name, a dtype and a shape, in which a free length is its name or null. */

@@ -9,6 +9,7 @@ The folder INPUTS gets a .npy file for each input of a batch.
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -133,15 +134,36 @@ MODELS: dict[str, tuple[Callable[[Path, Feed], object], Callable[..., Feed]]] = 
 }
 
 
+def open_session(model: Path | bytes) -> Any:
+    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+
+def cut_at_quantisers(path: Path, feeds: list[Feed]) -> None:
+    """Make what each quantiser reads an output, and feed it ONNX Runtime's value of that."""
+    model = onnx.load(path)
+    quantisers = [n for n in model.graph.node if n.op_type == "DynamicQuantizeLinear"]
+    names = [n.input[0] for n in quantisers]
+    declare = partial(onnx.helper.make_tensor_value_info, elem_type=1, shape=None)
+    model.graph.output.extend(map(declare, names))
+    whole = open_session(model.SerializeToString())
+    for feed in feeds:
+        feed |= {"given " + name: x for name, x in zip(names, whole.run(names, feed), strict=True)}
+    for node in quantisers:
+        node.input[0] = "given " + node.input[0]
+        model.graph.input.append(declare(node.input[0]))
+    onnx.save(model, path)
+
+
 def record(folder: Path, name: str) -> None:
-    write_model, make_feed = MODELS[name]
+    write_model, make_feed = MODELS[name.removesuffix("-cut")]
     folder.mkdir(parents=True)
     write_model(folder / "model.onnx", make_feed(2))
-    session = onnxruntime.InferenceSession(
-        folder / "model.onnx", providers=["CPUExecutionProvider"]
-    )
     short = make_feed(1, 3) if make_feed in (sentences, phonemes) else make_feed(1)
-    for number, feed in enumerate([short, make_feed(1), make_feed(2)]):
+    feeds = [short, make_feed(1), make_feed(2)]
+    if name.endswith("-cut"):
+        cut_at_quantisers(folder / "model.onnx", feeds)
+    session = open_session(folder / "model.onnx")
+    for number, feed in enumerate(feeds):
         data = folder / f"test_data_set_{number}"
         data.mkdir()
         for kind, arrays in (
@@ -153,11 +175,11 @@ def record(folder: Path, name: str) -> None:
 
 
 def main(directory: str, name: str, inputs: str = "", batch: str = "1") -> None:
-    folder, partial = Path(directory, name), Path(directory, name + ".partial")
+    folder, unfinished = Path(directory, name), Path(directory, name + ".partial")
     if not folder.exists():
-        shutil.rmtree(partial, ignore_errors=True)
-        record(partial, name)
-        partial.rename(folder)
+        shutil.rmtree(unfinished, ignore_errors=True)
+        record(unfinished, name)
+        unfinished.rename(folder)
     if inputs:
         for key, array in MODELS[name][1](int(batch)).items():
             np.save(Path(inputs, key + ".npy"), array)

@@ -23,15 +23,20 @@ def inspect(path: str | os.PathLike[str]) -> dict[str, Any]:
 class Model:
     """A model from a file, a folder or bytes. Any number of threads may run it at once.
 
-    `info` is what `inspect` gives.
+    `info` is what `inspect` gives. `precision` says how linear layers multiply: float32,
+    bfloat16, float16 or int8.
     """
 
     def __init__(
-        self, source: str | os.PathLike[str] | Data, *, session: Session | None = None
+        self,
+        source: str | os.PathLike[str] | Data,
+        *,
+        precision: str = "float32",
+        session: Session | None = None,
     ) -> None:
         self.session = session or default_session()
         name = "onnx_load" if isinstance(source, str | os.PathLike) else "onnx_decode"
-        self._handle = self.session._create("onnx", name, source)
+        self._handle = self.session._create("onnx", name, source, {"precision": precision})
         self.info: dict[str, Any] = read_json("onnx_describe", self._handle)
 
     def _operands(self, inputs: Mapping[str, Input]) -> Operands:

@@ -50,6 +50,8 @@ def test_errors_say_what_the_model_wants(tmp_path):
         loaded.run({"x": x.T})
     with pytest.raises(kiln.errors.FormatError):
         kiln.onnx.Model(model()[:30])
+    with pytest.raises(kiln.errors.ArgumentError, match="precision: got int32"):
+        kiln.onnx.Model(model(), precision="int32")
     (tmp_path / "odd.onnx").write_bytes(model(b"Glaze"))
     assert kiln.onnx.inspect(tmp_path / "odd.onnx")["unsupported"] == ["Glaze"]
     with pytest.raises(kiln.errors.UnavailableError, match="Glaze"):

@@ -3,6 +3,7 @@ package gemm
 import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/formula/activation"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
@@ -10,13 +11,16 @@ import (
 )
 
 // NarrowMatMul is a [Problem] in 16-bit floats, which it sums in float32 and rounds once,
-// or in int8, whose products are int32 and wrap. Operands are converted a block
+// or in int8, whose sums are int32 and wrap. Operands are converted a block
 // at a time, as they are packed.
 type NarrowMatMul struct {
 	Problem
 	Type    NarrowType
 	A, B, C []byte
-	Bias    []float32 // for floats only, as is the activation
+	Bias    []float32 // for a C of floats only, as is the activation
+	Packed  []uint32  // B from PackAll, or nil
+	// RowScales, of M elements or one, and ColumnScales multiply the sums of int8. C is then float32.
+	RowScales, ColumnScales []float32
 
 	format          *wordFormat
 	plan            plan // whose elements are words
@@ -37,7 +41,7 @@ func (g *NarrowMatMul) planWith(f *wordFormat, threads int) (scratch int) {
 	p, words := &g.plan, ints.CeilDiv(g.K, f.per)
 	*p = plan{
 		batch: g.Batch.Len(), m: g.M, n: g.N, k: words, height: f.tiles.height, width: f.width,
-		sliceK: sliceOf(words, 4), maxRows: g.M, packsA: true, packsB: true,
+		sliceK: sliceOf(words, 4), maxRows: g.M, packsA: true, packsB: g.Packed == nil, isPacked: g.Packed != nil,
 	}
 	p.maxPanels = panelsInCache(max(4*p.sliceK, maxSliceBytes/2) * f.width) // a short slice leaves room for its sums
 	if p.sliceK < words {
@@ -51,11 +55,42 @@ func (g *NarrowMatMul) planWith(f *wordFormat, threads int) (scratch int) {
 		g.sumRows = rows
 	}
 	g.perWorker = (g.sumRows+1)*g.widest + (stripRows+max(stripRows, f.width))*p.sliceK
-	if !p.sharedB {
+	if g.packsOwnPanels() {
 		g.perWorker += p.sliceK * g.widest
 	}
 	g.perWorker = ints.RoundUp(g.perWorker, cpu.MaxLanes)
 	return p.sharedLen() + p.threads*g.perWorker
+}
+
+func (g *NarrowMatMul) packsOwnPanels() bool { return g.Packed == nil && !g.plan.sharedB }
+
+// PackedLen returns the words that PackAll needs, or 0 if they would be many times B. All of C must have one matrix of B.
+func (g *NarrowMatMul) PackedLen() int {
+	f := narrowFormats[g.Type].For(g.Tier)
+	if padded := ints.RoundUp(g.N, f.width); f.per > 1 && padded <= 2*g.N {
+		return ints.CeilDiv(g.K, f.per) * padded
+	}
+	return 0
+}
+
+// PackAll packs B, for any later NarrowMatMul by it on this tier.
+func (g *NarrowMatMul) PackAll(stop par.Stopper, threads int, packed []uint32) error {
+	const cols = 256 // a multiple of every panel
+	g.format = narrowFormats[g.Type].For(g.Tier)
+	words, across := ints.CeilDiv(g.K, g.format.per), ints.CeilDiv(g.N, cols)
+	g.plan = plan{n: g.N, k: words, width: g.format.width, sliceK: sliceOf(words, 4)}
+	p, spaces := &g.plan, make([][]uint32, threads)
+	return par.For(stop, threads, ints.CeilDiv(words, p.sliceK)*across, 1, func(worker, i, _ int) {
+		if spaces[worker] == nil {
+			spaces[worker] = make([]uint32, p.width*p.sliceK)
+		}
+		from, left := i/across*p.sliceK, i%across*cols
+		t := task{left: left, cols: min(cols, g.N-left)}
+		blk := narrowBlock{
+			NarrowMatMul: g, task: t, b: g.B, padded: ints.RoundUp(t.cols, p.width), panels: packed[p.packedAt(t, from):], transposed: spaces[worker],
+		}
+		blk.packB(g.terms(from))
+	})
 }
 
 // Run computes C, unless it is stopped.
@@ -89,9 +124,12 @@ func (g *NarrowMatMul) multiply(worker int, t task) {
 		blk.sums = cpu.View(g.shared[p.partialAt(t, t.from):], p.paddedN())
 	}
 	for from := t.from; from < t.to; from += p.sliceK {
-		if p.sharedB {
+		switch {
+		case g.Packed != nil:
+			blk.panels = g.Packed[p.packedAt(task{left: t.left}, from):]
+		case p.sharedB:
 			blk.panels = g.shared[p.packedAt(t, from):]
-		} else {
+		default:
 			blk.packB(g.terms(from))
 		}
 		blk.addTerms(g.terms(from))
@@ -112,13 +150,13 @@ func (g *NarrowMatMul) reduce(t task) {
 			sums[j] += sum
 		}
 	}
-	if len(g.Bias) > 0 {
+	if g.Type != Int8 && len(g.Bias) > 0 {
 		k.Vec.Add(floats, floats, g.Bias[t.left:])
 	}
-	if g.Activation == activation.ReLU {
+	if g.Type != Int8 && g.Activation == activation.ReLU {
 		k.epilogue(floats, nil, activation.ReLU)
 	}
-	g.finish(g.result(t), cpu.View(sums, t.cols), 1, t.cols)
+	g.finish(t, cpu.View(sums, t.cols))
 }
 
 func (g *NarrowMatMul) resultSize() int {
@@ -128,10 +166,15 @@ func (g *NarrowMatMul) resultSize() int {
 	return 2
 }
 
-// finish writes rows of sums to C.
-func (g *NarrowMatMul) finish(c cpu.Matrix[byte], sums cpu.Matrix[uint32], rows, cols int) {
-	for i := range rows {
-		row, out := mem.Cast[float32](sums.Row(i, cols)), c.Row(i, cols*g.resultSize())
+// finish writes a block of C from its sums.
+func (g *NarrowMatMul) finish(t task, sums cpu.Matrix[uint32]) {
+	if g.ColumnScales != nil {
+		g.finishScaled(t, sums)
+		return
+	}
+	c := g.result(t)
+	for i := range t.rows {
+		row, out := mem.Cast[float32](sums.Row(i, t.cols)), c.Row(i, t.cols*g.resultSize())
 		if g.Type == Int8 {
 			copy(out, mem.Cast[byte](row))
 			continue
@@ -141,4 +184,21 @@ func (g *NarrowMatMul) finish(c cpu.Matrix[byte], sums cpu.Matrix[uint32], rows,
 		}
 		cpu.Narrow(g.Tier, mem.Cast[uint16](out), row, g.Type == BFloat16)
 	}
+}
+
+var noBias = []float32{0}
+
+func (g *NarrowMatMul) finishScaled(t task, sums cpu.Matrix[uint32]) {
+	k, c := vec.For[float32](g.Tier), cpu.View(mem.Cast[float32](g.C), g.N).At(t.top, t.left)
+	all := sums.Data[:(t.rows-1)*sums.Stride+t.cols]
+	vec.ConvertSlice(g.Tier, mem.Cast[float32](all), mem.Cast[int32](all))
+	bias := noBias
+	if len(g.Bias) > 0 {
+		bias = g.Bias[t.left:][:t.cols]
+	}
+	for i := range t.rows {
+		ofRow := g.RowScales[min(t.top+i, len(g.RowScales)-1):][:1]
+		k.Map(formula.Affine, c.Row(i, t.cols), mem.Cast[float32](sums.Row(i, t.cols)), ofRow, g.ColumnScales[t.left:][:t.cols], bias)
+	}
+	k.ApplyToRows(g.Activation.Function(), c, t.rows, t.cols)
 }

@@ -27,7 +27,7 @@ func (g *NarrowMatMul) block(worker int, t task) narrowBlock {
 		a: g.A[pair[0]*g.M*g.K*f.size:], b: g.B[pair[1]*g.K*g.N*f.size:],
 	}
 	scratch := g.scratch[worker*g.perWorker:][:g.perWorker]
-	if !g.plan.sharedB {
+	if g.packsOwnPanels() {
 		blk.panels = cpu.Take(&scratch, g.plan.sliceK*g.widest)
 	}
 	blk.bias = cpu.Take(&scratch, g.widest)
@@ -51,7 +51,7 @@ func (blk *narrowBlock) addTerms(p, k int) {
 			blk.bias[j] = -excess
 		}
 		flags = cpu.AddBias
-	case last && len(blk.Bias) > 0:
+	case last && blk.Type != Int8 && len(blk.Bias) > 0:
 		clear(blk.bias)
 		copy(mem.Cast[float32](blk.bias), blk.Bias[blk.left:][:blk.cols])
 		flags = cpu.AddBias
@@ -59,7 +59,7 @@ func (blk *narrowBlock) addTerms(p, k int) {
 	if p > 0 && !blk.plan.splitK {
 		flags |= cpu.Accumulate
 	}
-	if last && blk.Activation == activation.ReLU {
+	if last && blk.Type != Int8 && blk.Activation == activation.ReLU {
 		flags |= cpu.ApplyReLU
 	}
 	direct := 0 // the columns that go straight to C
@@ -77,7 +77,7 @@ func (blk *narrowBlock) addTerms(p, k int) {
 		blk.tiles(f.rounded, c, blk.resultSize(), a, rows, 0, direct, depth, flags)
 		blk.tiles(&f.tiles, cpu.View(mem.Cast[byte](sums.Data), 4*sums.Stride), 4, a, rows, direct, blk.padded, depth, flags)
 		if last && direct < blk.cols {
-			blk.finish(c.At(0, direct*blk.resultSize()), sums.At(0, direct), rows, blk.cols-direct)
+			blk.finish(task{matrix: blk.matrix, top: blk.top + i, rows: rows, left: blk.left + direct, cols: blk.cols - direct}, sums.At(0, direct))
 		}
 	}
 }

@@ -41,6 +41,9 @@ const (
 	maxShared = 1 << 24
 )
 
+// LeastPacked is the elements of a B that is worth keeping packed.
+const LeastPacked = 1 << 12
+
 // What the planner weighs, in multiply-adds.
 const (
 	minThreadWork = 1 << 17 // that repays handing work to a thread

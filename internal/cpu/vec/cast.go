@@ -35,6 +35,11 @@ func Convert(name cpu.Tier, dst, src array.Array) {
 	}
 }
 
+// ConvertSlice is Convert for slices.
+func ConvertSlice[To, From array.Element](name cpu.Tier, dst []To, src []From) {
+	Convert(name, view(array.DTypeOf[To](), mem.Cast[byte](dst)), view(array.DTypeOf[From](), mem.Cast[byte](src)))
+}
+
 var zeros = mem.Cast[byte](make([]uint64, 1))
 
 func isHalf(d array.DType) bool { return d == array.Float16 || d == array.BFloat16 }

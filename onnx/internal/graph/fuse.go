@@ -30,8 +30,8 @@ var fusions = []rule{
 	{attentionPattern(), fuseAttention},
 	{normPattern(as("centred", op("Sub", x, as("mean", op("ReduceMean", x))))), fuseNorm},
 	{normPattern(x), fuseNorm},
-	{geluPattern(op("Erf", either(op("Div", x, near(math.Sqrt2)), op("Mul", x, near(1/math.Sqrt2))))), becomes("Gelu", "x")},
-	{geluPattern(op("Tanh", op("Mul", near(math.Sqrt(2/math.Pi)), op("Add", x, op("Mul", near(0.044715), cube))))), becomes("com.microsoft.FastGelu", "x")},
+	{erfGELU(x), becomes("Gelu", "x")},
+	{tanhGELU(x), becomes("com.microsoft.FastGelu", "x")},
 	{op("Mul", x, op("Sigmoid", x)), becomes("Swish", "x")},
 	{op("DequantizeLinear", op("QuantizeLinear", x, constant("scale"), constant("zero")), constant("same scale"), constant("same zero")), fuseRequantize},
 	{op("Relu", linear), fuseLinear(tensor.ReLU)},
@@ -42,7 +42,6 @@ var fusions = []rule{
 
 var (
 	x      = value("x")
-	cube   = either(op("Pow", x, near(3)), op("Mul", x, op("Mul", x, x)))
 	conv   = as("conv", op("Conv", x, value("weight")))
 	linear = op("Add", op("MatMul", x, constant("weight")), constant("bias"))
 )
@@ -153,8 +152,17 @@ func foldBatchNorm(m match) []*node {
 	return []*node{weights, conv}
 }
 
+func erfGELU(x pattern) pattern {
+	return geluPattern(x, op("Erf", either(op("Div", x, near(math.Sqrt2)), op("Mul", x, near(1/math.Sqrt2)))))
+}
+
+func tanhGELU(x pattern) pattern {
+	cube := either(op("Pow", x, near(3)), op("Mul", x, op("Mul", x, x)))
+	return geluPattern(x, op("Tanh", op("Mul", near(math.Sqrt(2/math.Pi)), op("Add", x, op("Mul", near(0.044715), cube)))))
+}
+
 // geluPattern matches x·(1 + curve)/2, with its factors in any order.
-func geluPattern(curve pattern) pattern {
+func geluPattern(x, curve pattern) pattern {
 	sum, half := op("Add", curve, near(1)), near(0.5)
 	return either(op("Mul", op("Mul", x, sum), half), op("Mul", op("Mul", x, half), sum), op("Mul", x, op("Mul", sum, half)))
 }

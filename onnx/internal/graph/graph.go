@@ -103,8 +103,8 @@ func (g *graph) all() []*graph {
 // hostMemory is the limit of a model's own session. What would pass it runs on the caller's.
 const hostMemory = 64 << 20
 
-// Load reads a model's weights into a session. path is as in a [file.Reader].
-func Load(s *tensor.Session, m *file.Model, path string) (*Program, error) {
+// Load reads a model's weights into a session. path is as in a [file.Reader], and precision as in onnx.Options.
+func Load(s *tensor.Session, m *file.Model, path string, precision tensor.DType) (*Program, error) {
 	host, err := tensor.NewSession(tensor.RequireBackend(tensor.CPU), tensor.WithThreads(1), tensor.WithMemoryLimit(hostMemory))
 	if err != nil {
 		return nil, err
@@ -114,7 +114,7 @@ func Load(s *tensor.Session, m *file.Model, path string) (*Program, error) {
 	sessions := p.sessions(s)
 	p.root, err = build(p, sessions, m, path)
 	if err == nil {
-		err = p.optimize(sessions)
+		err = p.optimize(sessions, precision)
 	}
 	if err != nil {
 		p.Close()
@@ -124,8 +124,9 @@ func Load(s *tensor.Session, m *file.Model, path string) (*Program, error) {
 	return p, nil
 }
 
-func (p *Program) optimize(sessions operators.Sessions) error {
-	for _, rules := range [][]rule{batchNormFolding, padFolding, fusions} {
+func (p *Program) optimize(sessions operators.Sessions, precision tensor.DType) error {
+	last := slices.Concat(lowering(precision), activated(integerLinear, fuseIntegerLinear), fusions)
+	for _, rules := range [][]rule{batchNormFolding, padFolding, last} {
 		if err := p.fold(sessions); err != nil {
 			return err
 		}

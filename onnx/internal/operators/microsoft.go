@@ -219,17 +219,13 @@ func microsoftRotaryEmbedding(c *Call) *Tensor {
 	return c.rotateInput(cmp.Or(c.Int("num_heads", 0), x.Dim(2)/max(1, 2*cos.Dim(1))), cos, c.in(3), positions)
 }
 
-func (c *Call) rescale(product, aScale, bScale, bias *Tensor) *Tensor {
-	return c.affine(product, c.Mul(c.perRow(aScale), bScale), bias)
-}
-
 func dynamicQuantizeMatMul(c *Call, x *Tensor) *Tensor {
 	x, scale, zero := c.dynamicQuantize(x)
-	return c.rescale(c.integerProduct(x, zero, 1, 3), scale, c.in(2), c.optional(4))
+	return c.scaledProduct(x, zero, 1, 3, c.Mul(scale, c.in(2)), c.optional(4), "")
 }
 
 func matMulIntegerToFloat(c *Call, x *Tensor) *Tensor {
-	return c.rescale(c.integerProduct(x, c.optional(4), 1, 5), c.in(2), c.in(3), c.optional(6))
+	return c.scaledProduct(x, c.optional(4), 1, 5, c.Mul(c.perRow(c.in(2)), c.in(3)), c.optional(6), "")
 }
 
 // matMulNBits expands its weights, once.
@@ -310,7 +306,7 @@ func qGemm(c *Call) *Tensor {
 	if c.has(6) {
 		y = c.Add(y, c.Cast(c.in(6), tensor.Float32))
 	}
-	y = c.rescale(y, c.scaled(c.in(1), c.Float("alpha", 1)), c.in(4), nil)
+	y = c.affine(y, c.Mul(c.perRow(c.scaled(c.in(1), c.Float("alpha", 1))), c.in(4)), nil)
 	if !c.has(7) {
 		return y
 	}

@@ -117,7 +117,6 @@ func (c *Call) perRow(parameter *Tensor) *Tensor {
 func (c *Call) integerProduct(a, aZero *Tensor, b, bZero int) *Tensor {
 	weight := c.in(b)
 	aZero = c.perRow(c.signedZero(aZero, a))
-	isCentred := weight.DType() == tensor.Int8 && (!c.has(bZero) || c.Inputs[bZero].Constant && c.isAllZero(bZero))
 	if weight.DType() != tensor.Int8 {
 		weight = c.derive("signed", []int{b}, func(c *Call) *Tensor { return c.signed(c.in(b)) })
 	}
@@ -127,7 +126,7 @@ func (c *Call) integerProduct(a, aZero *Tensor, b, bZero int) *Tensor {
 	})
 	return c.asMatrices(c.signed(a), weight, func(a, weight *Tensor) *Tensor {
 		y := c.Sub(ml.New(c.Session).MatMulInt8(a, weight), c.Mul(aZero, sums))
-		if isCentred {
+		if c.isCentred(b, bZero) {
 			return y
 		}
 		rows := c.Sub(c.Cast(c.KeepDims(c.Sum, a, -1), tensor.Int32), c.times(aZero, float64(a.Dim(-1))))
@@ -135,8 +134,10 @@ func (c *Call) integerProduct(a, aZero *Tensor, b, bZero int) *Tensor {
 	})
 }
 
-func (c *Call) isAllZero(input int) bool {
-	return !slices.ContainsFunc(read(c.peek(input)).Data, func(b byte) bool { return b != 0 })
+// isCentred reports whether an input is int8 whose zero point is known to be 0.
+func (c *Call) isCentred(input, zero int) bool {
+	isNonzero := func(b byte) bool { return b != 0 }
+	return c.peek(input).DType() == tensor.Int8 && (!c.has(zero) || c.isFixed(zero) && !slices.ContainsFunc(read(c.peek(zero)).Data, isNonzero))
 }
 
 func qLinearMatMul(c *Call) *Tensor {
