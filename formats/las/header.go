@@ -2,7 +2,6 @@ package las
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -196,7 +195,7 @@ func (f *file) walk(at, end int64, n uint32, headerSize int) ([]vlr, error) {
 }
 
 func (f *file) parseCount() error {
-	count := cmp.Or(le.Uint64(f.header[atCount:]), uint64(le.Uint32(f.header[atLegacyCount:])))
+	count := f.claimedCount()
 	if count > math.MaxInt64/uint64(f.recordSize) {
 		return fmt.Errorf("the header claims %d points, more than a file can hold", count)
 	}

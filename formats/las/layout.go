@@ -91,16 +91,22 @@ const (
 
 // dimensions lists those of the point format, then those of the extra bytes.
 func (f *file) dimensions() ([]dimension, error) {
+	dims, _, err := f.describedDimensions()
+	return dims, err
+}
+
+// describedDimensions also returns where the bytes that nothing describes start.
+func (f *file) describedDimensions() ([]dimension, int, error) {
 	dims, at := f.format.dimensions(), layouts[f.format].size
 	if at == f.recordSize { // tools that strip extra bytes may leave their description
-		return dims, nil
+		return dims, at, nil
 	}
 	payload, err := f.payload(specUser, extraID)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if len(payload)%descriptorSize != 0 {
-		return nil, fmt.Errorf("extra bytes are described in %d bytes, want a multiple of %d", len(payload), descriptorSize)
+		return nil, 0, fmt.Errorf("extra bytes are described in %d bytes, want a multiple of %d", len(payload), descriptorSize)
 	}
 	for b := range slices.Chunk(payload, descriptorSize) {
 		name, kind, options := strings.ToLower(text(b[atName:][:nameSize])), int(b[atKind]), b[atOptions]
@@ -109,7 +115,7 @@ func (f *file) dimensions() ([]dimension, error) {
 			continue
 		}
 		if kind > 30 {
-			return nil, fmt.Errorf("extra bytes %q: got type %d, want 0 to 30", name, kind)
+			return nil, 0, fmt.Errorf("extra bytes %q: got type %d, want 0 to 30", name, kind)
 		}
 		count := (kind-1)/10 + 1 // types 11 to 30 are pairs and triples
 		for i := range count {
@@ -130,7 +136,7 @@ func (f *file) dimensions() ([]dimension, error) {
 		}
 	}
 	if at > f.recordSize {
-		return nil, fmt.Errorf("the extra bytes as described need records of %d bytes, got %d", at, f.recordSize)
+		return nil, 0, fmt.Errorf("the extra bytes as described need records of %d bytes, got %d", at, f.recordSize)
 	}
-	return dims, nil
+	return dims, at, nil
 }

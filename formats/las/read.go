@@ -1,5 +1,5 @@
 // Package las reads and writes the ASPRS LAS files of lidar surveys: versions
-// 1.0 to 1.5, point formats 0 to 10. It also reads them compressed, as LAZ.
+// 1.0 to 1.5, point formats 0 to 10, plain or compressed as LAZ.
 //
 // A point's label is its classification, without the flags that share its byte
 // in formats 0 to 5. The fields are intensity, return_number, number_of_returns,

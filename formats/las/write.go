@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/formats/internal/columns"
@@ -50,8 +52,13 @@ func Write(w io.Writer, c *formats.Cloud) error {
 }
 
 // WriteFile is [Write] to the file at path, which appears whole or not at all.
+// It is compressed if its name ends in .laz.
 func WriteFile(path string, c *formats.Cloud) error {
-	return atomicfile.Write(path, func(w io.Writer) error { return Write(w, c) })
+	write := func(w io.Writer) error { return Write(w, c) }
+	if !strings.EqualFold(filepath.Ext(path), ".laz") {
+		return atomicfile.Write(path, write)
+	}
+	return atomicfile.Write(path, func(w io.Writer) error { return Compress(w, write) })
 }
 
 type encoder struct {
@@ -153,10 +160,8 @@ func (e *encoder) placeFields() error {
 			if scalar.Float32.HoldsAll(f.Values) {
 				d.kind = scalar.Float32
 			}
-			descriptor := make([]byte, descriptorSize)
-			descriptor[atKind] = byte(d.kind)
-			copy(descriptor[atName:], d.name)
-			if e.descriptors = append(e.descriptors, descriptor...); len(e.descriptors) > math.MaxUint16 {
+			e.descriptors = appendDescriptor(e.descriptors, d.name, d.kind)
+			if len(e.descriptors) > math.MaxUint16 {
 				return fmt.Errorf("over the limit of %d extra fields", math.MaxUint16/descriptorSize)
 			}
 			e.recordSize += d.kind.Size()

@@ -3,11 +3,7 @@ package laz
 // clock decodes GPS times, as the integers that share their bits. It follows
 // four interleaved series, each of which tends to advance by its own stride.
 type clock struct {
-	series [4]struct {
-		time     uint64
-		stride   int32
-		outliers int
-	}
+	series [4]series
 	current, newest int
 	idle, running   symbolModel // for a series without a stride, and with one
 	residual        residualModel
@@ -57,25 +53,43 @@ func (k *clock) step(c *coder, multiple int32) {
 	if multiple > 500 {
 		multiple = 500 - multiple
 	}
-	context, outlier := 3, false
+	s.advance(multiple, multiple*s.stride+k.residual.decode(c, 32, stepContext(multiple)))
+}
+
+func stepContext(multiple int32) int {
 	switch {
-	case multiple == 0:
-		context, outlier = 7, true
-	case multiple == -10:
-		context, outlier = 6, true
-	case multiple == 500:
-		context, outlier = 4, true
-	case multiple < 0:
-		context = 5
 	case multiple == 1:
-		context, s.outliers = 1, 0
+		return 1
+	case multiple == 0:
+		return 7
+	case multiple == -10:
+		return 6
+	case multiple == 500:
+		return 4
+	case multiple < 0:
+		return 5
 	case multiple < 10:
-		context = 2
+		return 2
 	}
-	step := multiple*s.stride + k.residual.decode(c, 32, context)
+	return 3
+}
+
+type series struct {
+	time     uint64
+	stride   int32
+	outliers int
+}
+
+func (s *series) advance(multiple, step int32) {
 	s.time += uint64(step)
-	if s.outliers += flag(outlier); s.outliers == 4 {
-		s.stride, s.outliers = step, 0
+	switch multiple {
+	case 1:
+		s.outliers = 0
+	case 0, -10, 500:
+		s.outliers++
+		if s.outliers == 4 {
+			s.stride, s.outliers = step, 0
+		}
 	}
 }
 

@@ -57,30 +57,40 @@ func (c *coder) raw(n int) uint32 {
 type bitModel struct{ zeros, total, chance, interval, wait uint32 }
 
 func (m *bitModel) decode(c *coder) (bit int32) {
-	const precision = 13
-	if m.total == 0 {
-		*m = bitModel{zeros: 1, total: 2, chance: 1 << (precision - 1), interval: 4, wait: 4}
-	}
-	if cut := m.chance * (c.length >> precision); c.value < cut {
+	if cut := m.cut(c.length); c.value < cut {
 		m.zeros++
 		c.narrow(0, cut)
 	} else {
 		bit = 1
 		c.narrow(cut, c.length)
 	}
-	if m.wait--; m.wait == 0 {
-		if m.total += m.interval; m.total > 1<<precision {
-			m.zeros = (m.zeros + 1) / 2
-			m.total = max((m.total+1)/2, m.zeros+1)
-		}
-		m.chance = m.zeros * (1 << 31 / m.total) >> (31 - precision)
-		m.interval = min(5*m.interval/4, 64)
-		m.wait = m.interval
+	m.wait--
+	if m.wait == 0 {
+		m.adapt()
 	}
 	return bit
 }
 
-const symbolPrecision = 15
+// cut returns the share of an interval that stands for 0.
+func (m *bitModel) cut(length uint32) uint32 {
+	if m.total == 0 {
+		*m = bitModel{zeros: 1, total: 2, chance: 1 << (bitPrecision - 1), interval: 4, wait: 4}
+	}
+	return m.chance * (length >> bitPrecision)
+}
+
+func (m *bitModel) adapt() {
+	m.total += m.interval
+	if m.total > 1<<bitPrecision {
+		m.zeros = (m.zeros + 1) / 2
+		m.total = max((m.total+1)/2, m.zeros+1)
+	}
+	m.chance = m.zeros * (1 << 31 / m.total) >> (31 - bitPrecision)
+	m.interval = min(5*m.interval/4, 64)
+	m.wait = m.interval
+}
+
+const bitPrecision, symbolPrecision = 13, 15
 
 type symbolModel struct {
 	counts                []uint16
@@ -93,7 +103,7 @@ type symbolModel struct {
 // decode returns a symbol below n, which is the same in every call.
 func (m *symbolModel) decode(c *coder, n int) int {
 	if m.counts == nil {
-		m.start(n)
+		m.start(n, 1<<min(bits.Len(uint(n))+1, 8))
 	}
 	unit := c.length >> symbolPrecision
 	place, starts := uint16(min(c.value/unit, 1<<symbolPrecision-1)), m.starts
@@ -108,22 +118,27 @@ func (m *symbolModel) decode(c *coder, n int) int {
 	}
 	c.narrow(uint32(starts[symbol])*unit, high)
 	m.counts[symbol]++
-	if m.wait--; m.wait == 0 {
-		m.total += m.interval
-		m.refresh()
-		m.interval = min(5*m.interval/4, uint32(8*(n+6)))
-		m.wait = m.interval
+	m.wait--
+	if m.wait == 0 {
+		m.adapt()
 	}
 	return symbol
 }
 
+func (m *symbolModel) adapt() {
+	m.total += m.interval
+	m.refresh()
+	m.interval = min(5*m.interval/4, uint32(8*(len(m.counts)+6)))
+	m.wait = m.interval
+}
+
 func (m *symbolModel) byte(c *coder) byte { return byte(m.decode(c, 256)) }
 
-func (m *symbolModel) start(n int) {
-	tableBits := min(bits.Len(uint(n))+1, 8)
-	all := make([]uint16, 2*n+1+1<<tableBits)
+// start makes a model of n symbols. firsts is a power of two, or 0 for encoding, which needs no search.
+func (m *symbolModel) start(n, firsts int) {
+	all := make([]uint16, 2*n+1+firsts)
 	*m = symbolModel{
-		counts: all[:n], starts: all[n : 2*n+1], firsts: all[2*n+1:], coarseness: uint8(symbolPrecision - tableBits),
+		counts: all[:n], starts: all[n : 2*n+1], firsts: all[2*n+1:], coarseness: uint8(symbolPrecision + 1 - bits.Len(uint(firsts))),
 		total: uint32(n), interval: uint32(n+6) / 2, wait: uint32(n+6) / 2,
 	}
 	m.starts[n] = 1 << symbolPrecision

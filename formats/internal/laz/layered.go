@@ -76,7 +76,7 @@ type layered struct {
 }
 
 func newLayered(s shape, chunk []byte, points int64) (*layered, error) {
-	l := &layered{shape: s, record: chunk[:s.size]}
+	l := startLayered(s, chunk[:s.size])
 	l.layers = make([]*coder, coreLayers+flag(s.rgb > 0)+flag(s.nir > 0)+flag(s.wave > 0)+s.size-s.extra)
 	rest := chunk[s.size:]
 	if len(rest) < 4+4*len(l.layers) {
@@ -95,10 +95,31 @@ func newLayered(s shape, chunk []byte, points int64) (*layered, error) {
 			l.layers[i], rest = new(newCoder(rest[:size])), rest[size:]
 		}
 	}
-	l.current = int(l.record[15] >> 4 & 3)
-	l.currentTail = l.current
-	l.channels[l.current], l.tails[l.current] = newChannel(l.record), l.newTail(l.record[coreSize:])
 	return l, nil
+}
+
+// startLayered returns the state after a chunk's first record.
+func startLayered(s shape, first []byte) *layered {
+	current := int(first[15] >> 4 & 3)
+	l := &layered{shape: s, record: first, current: current, currentTail: current}
+	l.channels[current], l.tails[current] = newChannel(first), l.newTail(first[coreSize:])
+	return l
+}
+
+// switchTo makes another channel the current one.
+func (l *layered) switchTo(index int) *channel {
+	if l.channels[index] == nil {
+		l.channels[index] = newChannel(l.channels[l.current].record[:])
+	}
+	ch := l.channels[index]
+	l.current, ch.record[15] = index, ch.record[15]&^0x30|byte(index)<<4
+	return ch
+}
+
+// changes returns the model of which parts of the next point change.
+func (ch *channel) changes() *symbolModel {
+	number, returns := ch.record[14]&15, ch.record[14]>>4
+	return &ch.changed[flag(number == 1)+2*flag(number >= returns)+4*ch.timeChanged]
 }
 
 func (l *layered) newTail(bytes []byte) *tail {
@@ -109,16 +130,11 @@ func (l *layered) coders() []*coder { return l.layers }
 
 func (l *layered) next() []byte {
 	c, ch := l.layers[xyLayer], l.channels[l.current]
-	number, returns := ch.record[14]&15, ch.record[14]>>4
-	changed := ch.changed[flag(number == 1)+2*flag(number >= returns)+4*ch.timeChanged].decode(c, 128)
+	changed := ch.changes().decode(c, 128)
 	tailIndex := 0
 	if changed&64 != 0 {
-		l.current = (l.current + 1 + ch.next.decode(c, 3)) % 4
-		if l.channels[l.current] == nil {
-			l.channels[l.current] = newChannel(ch.record[:])
-		}
-		ch, tailIndex = l.channels[l.current], l.current
-		ch.record[15] = ch.record[15]&^0x30 | byte(l.current)<<4
+		ch = l.switchTo((l.current + 1 + ch.next.decode(c, 3)) % 4)
+		tailIndex = l.current
 	}
 	ch.timeChanged = changed >> 4 & 1
 	ch.decodeReturns(c, changed)
@@ -183,10 +199,10 @@ func (ch *channel) decodeRest(layers []*coder, changed int) {
 	}
 }
 
-// decodeTail follows two oddities of version 3, which version 4 drops. The index is the channel only
+// tailAt returns the models of a tail, and the bytes that they update. It follows two oddities of version 3, which version 4 drops. The index is the channel only
 // for a point that changes channel, and otherwise 0. And on a change to a tail
 // that has been used before, the new tail's models update the old one's bytes.
-func (l *layered) decodeTail(index int) {
+func (l *layered) tailAt(index int) (*tail, []byte) {
 	bytes := l.tails[l.currentTail].bytes
 	if l.currentTail = index; l.tails[index] == nil {
 		l.tails[index] = l.newTail(bytes)
@@ -194,7 +210,12 @@ func (l *layered) decodeTail(index int) {
 	} else if l.version > 3 {
 		bytes = l.tails[index].bytes
 	}
-	t, layers := l.tails[index], l.layers[coreLayers:]
+	return l.tails[index], bytes
+}
+
+func (l *layered) decodeTail(index int) {
+	t, bytes := l.tailAt(index)
+	layers := l.layers[coreLayers:]
 	if l.rgb > 0 && layers[0] != nil {
 		t.color.update(layers[0], bytes)
 	}

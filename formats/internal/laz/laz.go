@@ -1,9 +1,10 @@
-// Package laz decompresses the point records of LAZ files: formats 0 to 5 in the
+// Package laz compresses and decompresses the point records of LAZ files: formats 0 to 5 in the
 // pointwise scheme (items of version 2) and formats 6 to 10 in the layered one
 // (versions 3 and 4), with extra bytes, in chunks of fixed or variable size or in one.
 //
 // A chunk starts with one plain record. Each later one is predicted from those
 // before it, and the differences are coded with adaptive arithmetic coding.
+// The format is Martin Isenburg's.
 package laz
 
 import (

@@ -35,10 +35,14 @@ func (p *position) decodeXY(c *coder, record []byte, kind, returns int) {
 	}
 }
 
-func (p *position) decodeZ(c *coder, record []byte, number, returns int) {
+func (p *position) predictZ(number, returns int) (last *int32, context int) {
 	width := (p.residuals[0].width + p.residuals[1].width) / 2
-	z := &p.heights[min(max(returns-number, number-returns), 7)]
-	*z += p.residuals[2].decode(c, 32, flag(returns == 1)+min(width&^1, 18))
+	return &p.heights[min(max(returns-number, number-returns), 7)], flag(returns == 1) + min(width&^1, 18)
+}
+
+func (p *position) decodeZ(c *coder, record []byte, number, returns int) {
+	z, context := p.predictZ(number, returns)
+	*z += p.residuals[2].decode(c, 32, context)
 	le.PutUint32(record[8:], uint32(*z))
 }
 

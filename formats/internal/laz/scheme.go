@@ -49,26 +49,34 @@ var (
 	}
 )
 
+func itemsOf(format, extraBytes int) []item {
+	items := slices.Clone(schemes[format].items)
+	switch {
+	case extraBytes == 0:
+		return items
+	case format < 6:
+		return append(items, item{0, extraBytes, 2, 2})
+	}
+	return append(items, item{14, extraBytes, 3, 4})
+}
+
 // parseScheme checks that the description is the one that the point format calls for.
 func parseScheme(p Params) (shape, error) {
 	scheme, d := schemes[p.Format], p.Description
 	if len(d) < 34 || len(d) < 34+6*int(le.Uint16(d[32:])) {
 		return shape{}, fmt.Errorf("the record that describes the compression is missing or cut short, at %d bytes", len(d))
 	}
-	extra, compressors := item{0, p.RecordSize - scheme.shape.extra, 2, 2}, []uint16{unchunked, chunkedPointwise}
+	extra, compressors := p.RecordSize-scheme.shape.extra, []uint16{unchunked, chunkedPointwise}
 	if p.Format >= 6 {
-		extra, compressors = item{14, extra.size, 3, 4}, []uint16{chunkedLayered}
+		compressors = []uint16{chunkedLayered}
 	}
 	switch got, coder := le.Uint16(d), le.Uint16(d[2:]); {
 	case !slices.Contains(compressors, got) || coder != 0:
 		return shape{}, unsupported("compressor %d and coder %d for point format %d", got, coder, p.Format)
-	case extra.size > maxExtra:
-		return shape{}, unsupported("%d extra bytes, over the limit of %d", extra.size, maxExtra)
+	case extra > maxExtra:
+		return shape{}, unsupported("%d extra bytes, over the limit of %d", extra, maxExtra)
 	}
-	want := scheme.items
-	if extra.size != 0 {
-		want = append(slices.Clone(want), extra)
-	}
+	want := itemsOf(p.Format, extra)
 	if n := int(le.Uint16(d[32:])); n != len(want) {
 		return shape{}, fmt.Errorf("the records are compressed in %d parts, want %d for point format %d", n, len(want), p.Format)
 	}

@@ -22,6 +22,13 @@ func Laspy(t testing.TB, script string, args ...string) {
 	runPython(t, "laspy", []string{"python", "numpy", "laspy", "lazrs-python"}, script, args)
 }
 
+// Lidar is like [Oracle], for a script that imports laspy, lazrs, LASzip and GDAL.
+func Lidar(t testing.TB, script string, args ...string) {
+	t.Helper()
+	packages := []string{"python=3.12", "numpy", "libpdal-core", "python-pdal", "gdal", "laspy", "lazrs-python", "scikit-learn", "pip", "pip:laszip"}
+	runPython(t, "peers/lidar", packages, script, args)
+}
+
 // ONNXRuntime is like [Oracle], for a script that imports onnx, onnxruntime, PyTorch and transformers.
 func ONNXRuntime(t testing.TB, script string, args ...string) {
 	t.Helper()
