@@ -11,6 +11,7 @@ import (
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/formats/las"
 	"github.com/kiln/kiln/internal/app/segment"
+	"github.com/kiln/kiln/internal/app/survey"
 )
 
 func init() { register(Labels{}, countFn{}, planFn{}, cutFn{}, labelFn{}) }
@@ -69,7 +70,7 @@ func (u *modelUser) load(digest, file func(*[]byte) bool) (m *segment.Model, err
 
 func (o Options) tilePoints() int { return orDefault(o.TilePoints, segment.DefaultTilePoints) }
 
-func sourceOf(ctx context.Context, f File) segment.Source {
+func sourceOf(ctx context.Context, f File) survey.Source {
 	return func(visit func(*formats.Cloud) error) error {
 		return storage.Seekable(ctx, f.Path, func(local string) error { return las.Scan(local, visit) })
 	}

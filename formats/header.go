@@ -8,6 +8,8 @@ type Header struct {
 	Unit, VerticalUnit float64
 	// Geographic reports that x and y are declared to be longitude and latitude.
 	Geographic bool
+	// CRS is the coordinate system that Records declare. Writing goes by Records alone.
+	CRS CRS
 
 	// Scale and Offset are the grid that the coordinates lie on.
 	Scale, Offset [3]float64
@@ -31,4 +33,21 @@ type Record struct {
 	ID          uint16
 	Description string
 	Data        []byte
+}
+
+// CRS is a coordinate reference system. Its zero value stands for none.
+type CRS struct {
+	Name string
+	// EPSG and VerticalEPSG are the codes of the systems of x and y, and of z, or 0 if the file gives none.
+	EPSG, VerticalEPSG int
+	// One of these is the whole description: well-known text, or GeoTIFF's keys.
+	WKT  string
+	Keys []GeoKey
+}
+
+// GeoKey is a GeoTIFF key, whose value is Numbers if it has any, else Text if it has any, and else Code.
+type GeoKey struct {
+	ID, Code uint16
+	Numbers  []float64
+	Text     string
 }

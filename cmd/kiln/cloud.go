@@ -15,77 +15,20 @@ import (
 )
 
 type cloudCommand struct {
-	Info    cloudInfoCommand    `cmd:"" help:"Read and voxelise a scan, and count what is in it."`
+	Info    cloudInfoCommand    `cmd:"" help:"Show what is in a cloud: its extent, spacing, fields, classes and coordinate system."`
 	Encode  cloudEncodeCommand  `cmd:"" help:"Write features for each voxel, from a sparse residual network."`
+	Ground  cloudGroundCommand  `cmd:"" help:"Find the ground in a survey, with no model."`
 	Train   cloudTrainCommand   `cmd:"" help:"Train a sparse U-Net on the class labels of some surveys."`
 	Segment cloudSegmentCommand `cmd:"" help:"Give each point a class."`
 }
 
-// scanArguments is a cloud and its voxels.
-type scanArguments struct {
-	File  string  `arg:"" help:"A LAS, LAZ, PLY, PCD, text, .bin or .npy file."`
-	Voxel float64 `required:"" placeholder:"S" help:"A voxel's side, in the file's units."`
-}
-
-func (a scanArguments) read() (*formats.Cloud, error) { return cloud.ReadFile(a.File) }
-
-type cloudInfoCommand struct{ scanArguments }
-
-type cloudInfo struct {
-	Points int       `json:"points"`
-	Finite int       `json:"finite"`
-	Min    []float64 `json:"min"` // null if no point is finite
-	Max    []float64 `json:"max"`
-	Voxels int       `json:"voxels"`
-	Pairs  int       `json:"pairs"`
-}
-
-func (c cloudInfoCommand) Run(e *environment) error {
-	s, err := e.smallSession()
-	if err != nil {
-		return err
-	}
-	cloud, err := c.read()
-	if err != nil {
-		return err
-	}
-	x, rows, err := sparse.Voxelize(s, sparse.Points{XYZ: cloud.XYZ}, c.Voxel)
-	if err != nil {
-		return err
-	}
-	info := cloudInfo{Points: cloud.Len(), Voxels: x.Len()}
-	for i, row := range rows {
-		if row >= 0 {
-			info.include(cloud.XYZ[3*i : 3*i+3])
-		}
-	}
-	if info.Pairs, err = x.KernelMap(sparse.Window{Size: sparse.Cube(3)}).Len(); err != nil {
-		return err
-	}
-	return e.report(info, func(w io.Writer) {
-		fmt.Fprintf(w, "points\t%d\nfinite\t%d\n", info.Points, info.Finite)
-		if info.Finite > 0 {
-			fmt.Fprintf(w, "min\t%.9g\nmax\t%.9g\n", info.Min, info.Max)
-		}
-		fmt.Fprintf(w, "voxels\t%d, of side %v\npairs\t%d, in the 3×3×3 map\n", info.Voxels, c.Voxel, info.Pairs)
-	})
-}
-
-func (info *cloudInfo) include(point []float64) {
-	if info.Finite++; info.Finite == 1 {
-		info.Min, info.Max = append(info.Min, point...), append(info.Max, point...)
-	}
-	for axis, v := range point {
-		info.Min[axis], info.Max[axis] = min(info.Min[axis], v), max(info.Max[axis], v)
-	}
-}
-
 type cloudEncodeCommand struct {
-	scanArguments
-	Output string `short:"o" required:"" placeholder:"OUT.npy" help:"float32 [voxels, channels], in the order that the points first reach them."`
-	Coords string `placeholder:"C.npy" help:"Also write the voxels' sites: int32 [voxels, 4], as batch, x, y, z."`
-	Model  string `placeholder:"M" xor:"weights" help:"Use the U-Net of a model from kiln cloud train."`
-	Seed   uint64 `placeholder:"N" xor:"weights" help:"Without a model, the seed of the network's weights (default: 0)."`
+	File   string  `arg:"" help:"A LAS, LAZ, PLY, PCD, text, .bin or .npy file."`
+	Voxel  float64 `required:"" placeholder:"S" help:"A voxel's side, in the file's units."`
+	Output string  `short:"o" required:"" placeholder:"OUT.npy" help:"float32 [voxels, channels], in the order that the points first reach them."`
+	Coords string  `placeholder:"C.npy" help:"Also write the voxels' sites: int32 [voxels, 4], as batch, x, y, z."`
+	Model  string  `placeholder:"M" xor:"weights" help:"Use the U-Net of a model from kiln cloud train."`
+	Seed   uint64  `placeholder:"N" xor:"weights" help:"Without a model, the seed of the network's weights (default: 0)."`
 }
 
 // cloudNetwork is what encode runs.
@@ -141,21 +84,21 @@ func (c cloudEncodeCommand) Run(e *environment) error {
 		return err
 	}
 
-	var cloud *formats.Cloud
+	var scan *formats.Cloud
 	var network cloudNetwork
 	var x, y *sparse.Tensor
 	start, st := time.Now(), stages{session: s, seconds: map[string]float64{}}
 	st.run("read", func() (err error) {
-		cloud, err = c.read()
+		scan, err = cloud.ReadFile(c.File)
 		return err
 	})
 	st.run("weights", func() (err error) {
-		s = s.For(tuning.SparseNetwork, float64(cloud.Len()))
+		s = s.For(tuning.SparseNetwork, float64(scan.Len()))
 		network, err = c.network(s)
 		return err
 	})
 	st.run("voxelise", func() (err error) {
-		x, err = network.voxelize(cloud)
+		x, err = network.voxelize(scan)
 		return err
 	})
 	st.run("network", func() error {
@@ -175,11 +118,11 @@ func (c cloudEncodeCommand) Run(e *environment) error {
 
 	total := time.Since(start).Seconds()
 	return e.report(map[string]any{
-		"voxels": y.Len(), "seconds": total, "points": cloud.Len(), "channels": y.Channels(), "stages": st.seconds,
+		"voxels": y.Len(), "seconds": total, "points": scan.Len(), "channels": y.Channels(), "stages": st.seconds,
 		"backend": s.Backend(), "instruction_set": s.DeviceInfo().InstructionSet, "host_fallbacks": s.Stats().HostFallbacks,
 	}, func(w io.Writer) {
 		notes := map[string]string{
-			"read": plural(cloud.Len(), "point"), "voxelise": plural(y.Len(), "voxel"), "weights": network.source,
+			"read": plural(scan.Len(), "point"), "voxelise": plural(y.Len(), "voxel"), "weights": network.source,
 			"network": network.layers + ", with kernel maps",
 			"write":   fmt.Sprintf("%v to %s", y.Features(), c.Output),
 		}

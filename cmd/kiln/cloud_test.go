@@ -38,6 +38,7 @@ func TestCloudInfoGivesTheKnownFigures(t *testing.T) {
 				}
 			}
 		}
+		got = cloudInfo{Points: got.Points, Finite: got.Finite, Min: got.Min, Max: got.Max, Voxels: got.Voxels, Pairs: got.Pairs}
 		if !reflect.DeepEqual(got, want.cloudInfo) {
 			t.Errorf("%s: got %+v, want %+v", want.File, got, want.cloudInfo)
 		}
@@ -96,7 +97,6 @@ func TestEmptyAndBadClouds(t *testing.T) {
 		"got 0":           {point, "--voxel", "0"},
 		"got NaN":         {point, "--voxel", "nan"},
 		"overflows int32": {point, "--voxel", "1e-10"},
-		"--voxel":         {point},
 	} {
 		wantRefusal(t, word, append([]string{"cloud", "info"}, args...)...)
 		wantRefusal(t, word, append([]string{"cloud", "encode", "-o", out}, args...)...)

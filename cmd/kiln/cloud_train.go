@@ -9,6 +9,7 @@ import (
 	"github.com/kiln/kiln/formats"
 	"github.com/kiln/kiln/formats/cloud"
 	"github.com/kiln/kiln/internal/app/segment"
+	"github.com/kiln/kiln/internal/app/survey"
 )
 
 type cloudTrainCommand struct {
@@ -33,21 +34,21 @@ func (c cloudTrainCommand) Run(e *environment) error {
 	start, points := time.Now(), 0
 	var clouds []*formats.Cloud
 	for _, path := range c.Files {
-		survey, err := cloud.ReadFile(path)
+		one, err := cloud.ReadFile(path)
 		if err != nil {
 			return err
 		}
-		if survey.Labels == nil && survey.Len() > 0 {
+		if one.Labels == nil && one.Len() > 0 {
 			return fmt.Errorf("%s has no class labels", path)
 		}
-		clouds, points = append(clouds, survey), points+survey.Len()
+		clouds, points = append(clouds, one), points+one.Len()
 	}
 	if slices.Equal(c.Features, []string{"none"}) {
 		c.Features = []string{}
 	}
 	update, finish := e.progress("training")
 	m, loss, err := segment.Train(s, clouds, segment.Options{
-		Voxel: c.Voxel, Unit: segment.Units[c.Unit], Steps: c.Steps, Seed: c.Seed, Features: c.Features, Widths: c.Widths,
+		Voxel: c.Voxel, Unit: survey.Units[c.Unit], Steps: c.Steps, Seed: c.Seed, Features: c.Features, Widths: c.Widths,
 		Progress: func(step int, _ float64) { update(step, c.Steps) },
 	})
 	if finish(); err == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -45,9 +46,9 @@ func manualInputs(t *testing.T, page string) map[string]string {
 		return map[string]string{"a.npy": path, "b.npy": path}
 	case "docs/onnx.md":
 		return map[string]string{"model.onnx": saveLinearModel(t), "x.npy": random(1, 2)}
-	case "docs/sparse.md":
+	case "docs/lidar.md":
 		path := testenv.Shared(t, "data/clouds/warsaw_small.las")
-		return map[string]string{"west.las": path, "east.las": path}
+		return map[string]string{"west.las": path, "east.las": path, "tiles/a.las": path}
 	case "docs/tensors.md":
 		return map[string]string{"model.safetensors": saveWeights(t, map[string]tensor.Array{"w": tensor.RandomArray(r, tensor.Float32, 2, 256)})}
 	}
@@ -72,7 +73,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 				}
 			}
 			t.Chdir(t.TempDir())
-			if err := os.Mkdir("demo", 0o700); err != nil {
+			if err := errors.Join(os.Mkdir("demo", 0o700), os.Mkdir("tiles", 0o700)); err != nil {
 				t.Fatal(err)
 			}
 			for name, data := range files {

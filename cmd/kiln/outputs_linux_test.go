@@ -26,6 +26,7 @@ var writers = []struct {
 	{command: "run", arguments: "sort ../in/x.npy -o values.npy -o indices.npy"},
 	{command: "kernels", arguments: "--target wgsl --op softmax -o ."},
 	{command: "cloud train", arguments: "../in/survey.csv --voxel 1 --steps 1 --widths 4 -o model.safetensors"},
+	{command: "cloud ground", arguments: "../in/survey.csv -o a.laz -o a.npy --height --dtm a.tif"},
 	{command: "cloud encode", arguments: "../in/survey.csv --voxel 1 -o features.npy --coords sites.npy"},
 	{command: "cloud segment", arguments: "../cloud-train/model.safetensors ../in/survey.csv -o a.npy -o a.ply -o a.las -o a.html"},
 	{command: "knn", arguments: "../in/survey.csv -k 2 -o index.npy --distances distances.npy"},

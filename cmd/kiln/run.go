@@ -140,14 +140,18 @@ func readAll(tensors ...*tensor.Tensor) (arrays []tensor.Array, err error) {
 // checkOutputs fails before long work on a file that could not be written, or
 // that is one of some inputs which must not be lost.
 func checkOutputs(paths []string, keep ...string) error {
+	inputs := make([]os.FileInfo, len(keep))
+	for i, path := range keep {
+		inputs[i], _ = os.Stat(path) // reading it reports why not
+	}
 	for _, path := range paths {
 		if err := atomicfile.Check(path); err != nil {
 			return err
 		}
-		for _, input := range keep {
-			a, errA := os.Stat(path)
-			if b, errB := os.Stat(input); errA == nil && errB == nil && a.Mode().IsRegular() && os.SameFile(a, b) {
-				return fmt.Errorf("the output %s would replace the input %s", path, input)
+		output, err := os.Stat(path)
+		for i, input := range inputs {
+			if err == nil && output.Mode().IsRegular() && os.SameFile(output, input) {
+				return fmt.Errorf("the output %s would replace the input %s", path, keep[i])
 			}
 		}
 	}
@@ -157,7 +161,7 @@ func checkOutputs(paths []string, keep ...string) error {
 // checkArrayOutputs is checkOutputs for .npy files, which must not be named as another format.
 func checkArrayOutputs(paths []string, keep ...string) error {
 	for _, path := range paths {
-		if slices.Contains(strings.Fields(".csv .tsv .txt .json .html .png .npz .gz .mtx .las .ply"), strings.ToLower(filepath.Ext(path))) {
+		if slices.Contains(strings.Fields(".csv .tsv .txt .json .html .png .npz .gz .mtx .las .laz .ply .tif"), strings.ToLower(filepath.Ext(path))) {
 			return fmt.Errorf("the output %s would be a NumPy array; give a name that ends in .npy", path)
 		}
 	}

@@ -72,7 +72,7 @@ func TestUnits(t *testing.T) {
 		"keys for degrees":        {geoKeys(1024, 2, 2048, 4326), units{geographic: true}},
 	} {
 		h := formats.Header{Records: []formats.Record{c.record}}
-		readUnits(&h)
+		readSystem(&h)
 		if got := (units{h.Unit, h.VerticalUnit, h.Geographic}); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
@@ -93,4 +93,9 @@ func TestTheUnitsOfRealSurveys(t *testing.T) {
 			t.Errorf("%s: got %v and %v, want %v", name, h.Unit, h.VerticalUnit, want)
 		}
 	}
+}
+
+type units struct {
+	horizontal, vertical float64
+	geographic           bool
 }

@@ -49,7 +49,7 @@ func (f *file) describe() (*formats.Header, error) {
 		}
 		h.Records = append(h.Records, formats.Record{User: v.user, ID: v.id, Description: v.description, Data: data})
 	}
-	readUnits(h)
+	readSystem(h)
 	return h, nil
 }
 

@@ -11,7 +11,7 @@ import (
 
 	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/beam/internal/storage"
-	"github.com/kiln/kiln/internal/app/segment"
+	"github.com/kiln/kiln/internal/app/survey"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap"
 )
@@ -43,7 +43,7 @@ func segmentFlags(flags *flag.FlagSet, j *job) builder {
 	flags.IntVar(&j.options.TilePoints, "tile-points", segment.DefaultTilePoints, "About the most points in a tile. It does not change the result.")
 	flags.BoolVar(&j.options.Reclassify, "reclassify", false, "Also class noise, and points whose class the model lacks; by default they keep it.")
 	flags.Func("unit", "The unit of x, y and z: metre, foot or us-foot (default: what each file declares).", func(name string) error {
-		j.options.Unit = segment.Units[name]
+		j.options.Unit = survey.Units[name]
 		if j.options.Unit == 0 {
 			return errors.New("want metre, foot or us-foot")
 		}

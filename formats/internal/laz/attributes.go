@@ -3,7 +3,7 @@ package laz
 // clock decodes GPS times, as the integers that share their bits. It follows
 // four interleaved series, each of which tends to advance by its own stride.
 type clock struct {
-	series [4]series
+	series          [4]series
 	current, newest int
 	idle, running   symbolModel // for a series without a stride, and with one
 	residual        residualModel

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/internal/app/survey"
 )
 
 // Census is what one pass over a survey finds. Those of its files add up to its own.
@@ -20,6 +21,7 @@ type Census struct {
 	Low, High   [maxAttributes]float32
 
 	Classified bool // some point has a class that a file does not get by default
+	ASPRS      bool // some file's labels are LAS's classes
 	Unitless   bool // some file does not say what its unit is
 }
 
@@ -35,7 +37,7 @@ func newCensus() *Census { return &Census{Cells: map[column]int64{}} }
 // count adds some points, which a reader made of a cloud.
 func (c *Census) count(r reader, cloud *formats.Cloud, points []point) {
 	c.Points += int64(cloud.Len())
-	c.Unitless = c.Unitless || r.unit(cloud.Header) == 0
+	c.Unitless, c.ASPRS = c.Unitless || r.unit(cloud.Header) == 0, c.ASPRS || cloud.ASPRS
 	intensity := r.spec.channelOf("intensity")
 	for i := range points {
 		p := &points[i]
@@ -44,7 +46,7 @@ func (c *Census) count(r reader, cloud *formats.Cloud, points []point) {
 		}
 		c.include(1, p.attributes, p.attributes)
 		c.Cells[p.column(cellSide*r.spec.Voxel)]++
-		c.Classified = c.Classified || p.label > unclassified || p.label == unclassified && !cloud.ASPRS
+		c.Classified = c.Classified || p.label > survey.Unclassified || p.label == survey.Unclassified && !cloud.ASPRS
 		if intensity >= 0 && p.attributes[intensity] > 0 {
 			c.Intensities[math.Float32bits(p.attributes[intensity])>>intensityBits]++
 		}
@@ -83,7 +85,7 @@ func Join(files ...*Census) *Census {
 			continue
 		}
 		c.include(file.Seen, file.Low, file.High)
-		c.Classified, c.Unitless = c.Classified || file.Classified, c.Unitless || file.Unitless
+		c.Classified, c.ASPRS, c.Unitless = c.Classified || file.Classified, c.ASPRS || file.ASPRS, c.Unitless || file.Unitless
 		for cell, n := range file.Cells {
 			c.Cells[cell] += n
 		}
@@ -214,13 +216,13 @@ func (spec *Spec) gain(c *Census) float32 {
 }
 
 // CheckPart reports a file whose attributes are not on the scale of the rest of its survey.
-func (m *Model) CheckPart(file, survey *Census) error {
+func (m *Model) CheckPart(file, all *Census) error {
 	for at, a := range m.attributes() {
 		if file.isBlank(at, a) {
 			return m.lacks(a)
 		}
 	}
-	if ratio := file.brightness() / survey.brightness(); file.Seen >= fewPoints && (ratio > 16 || ratio < 1.0/16) {
+	if ratio := file.brightness() / all.brightness(); file.Seen >= fewPoints && (ratio > 16 || ratio < 1.0/16) {
 		return fmt.Errorf("its intensities are %.3g times those of the other files; segment it apart", ratio)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/internal/app/survey"
 )
 
 // attribute is something that a file may record for each point, as features.
@@ -22,7 +23,7 @@ type attribute struct {
 
 var attributes = []attribute{
 	{"returns", 2, func(c *formats.Cloud) func([]float32, int) {
-		number, of := scalars(c, "return_number"), scalars(c, "number_of_returns")
+		number, of := survey.Scalars(c, "return_number"), survey.Scalars(c, "number_of_returns")
 		if number == nil || of == nil {
 			return nil
 		}
@@ -31,7 +32,7 @@ var attributes = []attribute{
 		}
 	}},
 	{"intensity", 1, func(c *formats.Cloud) func([]float32, int) {
-		if values := scalars(c, "intensity"); values != nil {
+		if values := survey.Scalars(c, "intensity"); values != nil {
 			return func(dst []float32, i int) { dst[0] = finiteOrZero(values[i]) }
 		}
 		return nil
@@ -48,13 +49,6 @@ var attributes = []attribute{
 
 // maxAttributes is the channels of all attributes together.
 const maxAttributes = 6
-
-func scalars(c *formats.Cloud, name string) []float64 {
-	if f := c.Field(name); f != nil && f.Count == 1 {
-		return f.Values
-	}
-	return nil
-}
 
 func finiteOrZero(v float64) float32 {
 	if math.Abs(v) <= math.MaxFloat32 {

@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/internal/app/survey"
 )
-
-// Units is the metres in each unit that a user may name.
-var Units = map[string]float64{"metre": 1, "meter": 1, "foot": 0.3048, "us-foot": 1200.0 / 3937}
 
 // Reading is what the caller knows of a survey better than its file does.
 type Reading struct {
@@ -38,13 +36,6 @@ const (
 	ignored             // it feeds nothing, and keeps its class
 )
 
-// LAS's classes that name no kind of thing, and its flag for a point that counts as deleted.
-const (
-	neverClassified, unclassified = 0, 1
-	lowNoise, highNoise           = 7, 18
-	withheldFlag                  = 4
-)
-
 // reader turns clouds into points for a model. In training its spec has no classes yet.
 type reader struct {
 	spec *Spec
@@ -57,16 +48,16 @@ func (r reader) points(c *formats.Cloud, first int64) ([]point, error) {
 	if err != nil {
 		return nil, err
 	}
-	scale, isWithheld, inDegrees := r.scale(c.Header), withheldOf(c), r.Unit == 0 && c.Header != nil && c.Header.Geographic
+	scale, isWithheld := r.scale(c.Header), survey.Withheld(c)
 	points := make([]point, 0, c.Len())
 	for i := range c.Len() {
 		given := [3]float64(c.XYZ[3*i:])
-		if slices.ContainsFunc(given[:], func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }) {
+		if !survey.IsFinite(given) {
 			continue
 		}
 		p := point{xyz: [3]float64{given[0] * scale[0], given[1] * scale[1], given[2] * scale[2]}, index: first + int64(i), label: -1}
-		if inDegrees && math.Abs(given[0]) <= 360 && math.Abs(given[1]) <= 90 {
-			return nil, fmt.Errorf("point %d, %v, is in degrees of longitude and latitude; project the survey first", p.index, given)
+		if err := survey.CheckProjected(c.Header, p.index, given); err != nil && r.Unit == 0 {
+			return nil, err
 		}
 		if max(math.Abs(p.xyz[0]), math.Abs(p.xyz[1]), math.Abs(p.xyz[2]))/r.spec.Voxel >= math.MaxInt32 {
 			return nil, fmt.Errorf("the voxel size %v puts point %d, %v, at a coordinate that overflows int32", r.spec.Voxel, p.index, given)
@@ -90,27 +81,20 @@ func (r reader) judge(label int32, asprs bool) (int32, role) {
 	_, known := slices.BinarySearch(r.spec.Classes, label)
 	training := r.spec.Classes == nil
 	switch {
-	case label < 0, asprs && label == neverClassified:
+	case label < 0, asprs && label == survey.NeverClassified:
 		return -1, classed
 	case known:
 		return label, classed
-	case asprs && (label == lowNoise || label == highNoise) && !r.Reclassify:
+	case asprs && (label == survey.LowNoise || label == survey.HighNoise) && !r.Reclassify:
 		return label, ignored
 	case training:
 		return label, classed
-	case label == neverClassified, asprs && label == unclassified:
+	case label == survey.NeverClassified, asprs && label == survey.Unclassified:
 		return -1, classed
 	case r.Reclassify:
 		return label, classed
 	}
 	return label, kept
-}
-
-func withheldOf(c *formats.Cloud) func(i int) bool {
-	flags, own := scalars(c, "classification_flags"), scalars(c, "withheld")
-	return func(i int) bool {
-		return flags != nil && flags[i] > 0 && int64(flags[i])&withheldFlag != 0 || own != nil && own[i] > 0
-	}
 }
 
 // unit returns the metres in a unit of a cloud's x and y, or 0 if nothing says.

@@ -1,65 +1,85 @@
 package segment
 
-import "errors"
+import (
+	"cmp"
+	"slices"
 
-// Result is a class for each point of a cloud.
+	"github.com/kiln/kiln/internal/app/survey"
+	"github.com/kiln/kiln/internal/spool"
+)
+
+// Result is a class for each point of a survey. They wait in the temporary directory until Close.
 type Result struct {
+	Files []survey.File
 	Tiles int
 	Fit
 	// Kept is the number of points that kept the file's class.
 	Kept int64
+	// ASPRS reports that the files' labels are LAS's classes.
+	ASPRS bool
 	// These are over the points that had a label and were classed. They are nil if
-	// there are none, or if the cloud was never classified.
+	// there are none, or if the survey was never classified.
 	Network, Majority, Height *Score
 
-	classes []int32          // those that occur
-	codeOf  map[int32]uint16 // one more than a class's place there
-	codes   []uint16         // for each point, 0 for none; with the bit scored
-	tallies [3]confusion
+	starts   []int64 // the index in the survey of each file's first point, and the total
+	recent   []verdict
+	verdicts spool.Runs[int, verdict] // by file
+	tallies  [3]confusion
 }
 
-const scored = 1 << 15
-
-func newResult(points int64, fit Fit) *Result {
-	return &Result{Fit: fit, codeOf: map[int32]uint16{}, codes: make([]uint16, points), tallies: [3]confusion{{}, {}, {}}}
+type verdict struct {
+	index  int64
+	class  int32
+	scored bool
 }
 
-// Len returns the number of points.
-func (r *Result) Len() int { return len(r.codes) }
-
-// Labels returns the classes of the points from start up to end, with -1 for
-// one that is not finite, or is withheld and had none.
-func (r *Result) Labels(start, end int) []int32 {
-	labels := make([]int32, end-start)
-	for i, code := range r.codes[start:end] {
-		labels[i] = -1
-		if code > 0 {
-			labels[i] = r.class(code)
-		}
+func newResult(files []survey.File, fit Fit) *Result {
+	r := &Result{Files: files, Fit: fit, starts: []int64{0}, tallies: [3]confusion{{}, {}, {}}}
+	for i, f := range files {
+		r.starts = append(r.starts, r.starts[i]+f.Points)
 	}
-	return labels
+	return r
 }
 
-func (r *Result) class(code uint16) int32 { return r.classes[code&^scored-1] }
-
-// IsScored reports whether the network classed point i, and the file had a label to compare.
-func (r *Result) IsScored(i int) bool { return r.codes[i]&scored != 0 }
-
-func (r *Result) record(p *point, class int32) error {
-	code, seen := r.codeOf[class]
-	if !seen {
-		if len(r.classes) == scored-1 {
-			return errors.New("the file has more than 32,000 labels to keep, which cannot be classes; give --reclassify")
+// Points returns the class of each point of a file, with -1 for one that is not finite, or is withheld and
+// had none. scored says whether the network classed the point, and the file had a label to compare.
+func (r *Result) Points(file int) (classes []int32, scored []bool, _ error) {
+	n := int(r.Files[file].Points)
+	classes, scored = slices.Repeat([]int32{-1}, n), make([]bool, n)
+	return classes, scored, r.verdicts.Each(file, func(verdicts []verdict) error {
+		for _, v := range verdicts {
+			classes[v.index-r.starts[file]], scored[v.index-r.starts[file]] = v.class, v.scored
 		}
-		r.classes = append(r.classes, class)
-		code = uint16(len(r.classes))
-		r.codeOf[class] = code
-	}
+		return nil
+	})
+}
+
+// Close removes what waits in the temporary directory.
+func (r *Result) Close() { r.verdicts.Close() }
+
+func (r *Result) record(p *point, class int32) {
 	if p.role != classed {
 		r.Kept++
-	} else if p.label >= 0 {
-		code |= scored
 	}
-	r.codes[p.index] = code
+	r.recent = append(r.recent, verdict{p.index, class, p.role == classed && p.label >= 0})
+}
+
+// sorted returns the recent verdicts in the survey's order.
+func (r *Result) sorted() []verdict {
+	slices.SortFunc(r.recent, func(a, b verdict) int { return cmp.Compare(a.index, b.index) })
+	return r.recent
+}
+
+// flush files the recent verdicts.
+func (r *Result) flush() error {
+	for left := r.sorted(); len(left) > 0; {
+		next, _ := slices.BinarySearch(r.starts, left[0].index+1)
+		n, _ := slices.BinarySearchFunc(left, r.starts[next], func(v verdict, end int64) int { return cmp.Compare(v.index, end) })
+		if err := r.verdicts.Add(next-1, left[:n]); err != nil {
+			return err
+		}
+		left = left[n:]
+	}
+	r.recent = r.recent[:0]
 	return nil
 }

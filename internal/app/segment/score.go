@@ -14,6 +14,8 @@ type Score struct {
 	// MIoU is the mean of IoU, which has each class that the file has.
 	MIoU float64           `json:"miou"`
 	IoU  map[int32]float64 `json:"iou"`
+	// Counts is the points that have each class in the file.
+	Counts map[int32]int64 `json:"-"`
 }
 
 // confusion counts points by their true class and their predicted one.
@@ -27,10 +29,10 @@ func (c confusion) score() Score {
 		guesses[pair[1]] += float64(n)
 		total += float64(n)
 	}
-	s := Score{IoU: map[int32]float64{}}
+	s := Score{IoU: map[int32]float64{}, Counts: map[int32]int64{}}
 	for _, class := range slices.Sorted(maps.Keys(truths)) {
 		both := float64(c[[2]int32{class, class}])
-		s.IoU[class] = both / (truths[class] + guesses[class] - both)
+		s.IoU[class], s.Counts[class] = both/(truths[class]+guesses[class]-both), int64(truths[class])
 		right, s.MIoU = right+both, s.MIoU+s.IoU[class]/float64(len(truths))
 	}
 	s.Accuracy = right / total

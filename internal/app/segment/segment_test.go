@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/internal/app/survey"
 	"github.com/kiln/kiln/internal/testing/gputest"
 	"github.com/kiln/kiln/internal/testing/optest"
 	"github.com/kiln/kiln/nn"
@@ -34,7 +35,24 @@ func strip(n int, length float64) *formats.Cloud {
 	return c
 }
 
-func whole(c *formats.Cloud) Source {
+// classes is a result with those of its first file.
+type classes struct {
+	*Result
+	labels []int32
+	scored []bool
+}
+
+func segmentOne(s *tensor.Session, m *Model, c *formats.Cloud, tilePoints int) (classes, error) {
+	r, err := m.SegmentFiles(s, []survey.Source{whole(c)}, tilePoints, nil)
+	if err != nil {
+		return classes{}, err
+	}
+	defer r.Close()
+	labels, scored, err := r.Points(0)
+	return classes{r, labels, scored}, errors.Join(err, r.Files[0].Err)
+}
+
+func whole(c *formats.Cloud) survey.Source {
 	return func(visit func(*formats.Cloud) error) error { return visit(c) }
 }
 
@@ -56,16 +74,16 @@ func TestTilesGiveTheSameLabels(t *testing.T) {
 			}
 		}
 		nn.Eval(m)
-		one, err := m.Segment(s, whole(survey), DefaultTilePoints, nil)
+		one, err := segmentOne(s, m, survey, DefaultTilePoints)
 		if err != nil {
 			t.Fatal(err)
 		}
-		many, err := m.Segment(s, whole(survey), 500, nil)
+		many, err := segmentOne(s, m, survey, 500)
 		if err != nil {
 			t.Fatal(err)
 		}
-		want := one.Labels(0, survey.Len())
-		if !slices.Equal(many.Labels(0, survey.Len()), want) || many.Network.MIoU != one.Network.MIoU || many.Height.MIoU != one.Height.MIoU {
+		want := one.labels
+		if !slices.Equal(many.labels, want) || many.Network.MIoU != one.Network.MIoU || many.Height.MIoU != one.Height.MIoU {
 			t.Error("the tiles gave other labels or scores")
 		}
 		left, _ := os.ReadDir(scratch)
@@ -152,8 +170,8 @@ func FuzzLoad(f *testing.F) {
 			}
 			return
 		}
-		r, err := m.Segment(s, whole(survey), DefaultTilePoints, nil)
-		if errors.Is(err, tensor.ErrPanic) || err == nil && slices.Min(r.Labels(1, survey.Len())) < 0 {
+		r, err := segmentOne(s, m, survey, DefaultTilePoints)
+		if errors.Is(err, tensor.ErrPanic) || err == nil && slices.Min(r.labels[1:]) < 0 {
 			t.Errorf("got %v, or a finite point with no class", err)
 		}
 	})

@@ -3,11 +3,12 @@ package segment
 import (
 	"fmt"
 
+	"github.com/kiln/kiln/internal/app/survey"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
-// This file has the steps of Segment apart, for a survey of many files on many
+// This file has the steps of SegmentFiles apart, for a survey of many files on many
 // machines: Count each file, Plan and Fit once, Cut each file, and Label each tile.
 
 // Patch is a square of columns as wide as a model's halo, on the grid of its stride.
@@ -26,7 +27,7 @@ func (m *Model) patcher() func(*point) Patch {
 }
 
 // Count returns the finite points in each patch, and the file's census.
-func (m *Model) Count(source Source) (map[Patch]int64, *Census, error) {
+func (m *Model) Count(source survey.Source) (map[Patch]int64, *Census, error) {
 	return m.count(source, m.patcher())
 }
 
@@ -44,35 +45,17 @@ func Plan(counts map[Patch]int64, tilePoints int) func(Patch) []Tile {
 // Cut deals a file's points to the tiles that need them, holding at most limit.
 // It calls emit with runs of a tile's points, in the file's order and in the form
 // that Label takes, and returns the number of points of any kind.
-func (m *Model) Cut(source Source, tiles map[Patch][]Tile, limit int, emit func(t Tile, run []byte)) (int64, error) {
-	runs, held, patchOf := map[Tile][]point{}, 0, m.patcher()
-	flush := func() {
-		for t, points := range runs {
-			emit(t, mem.Cast[byte](points))
-		}
-		clear(runs)
-		held = 0
-	}
-	total, err := m.eachPoint(source, func(p *point) error {
+func (m *Model) Cut(source survey.Source, tiles map[Patch][]Tile, limit int, emit func(t Tile, run []byte)) (int64, error) {
+	patchOf := m.patcher()
+	return scatter(m, source, limit, func(p *point) ([]Tile, bool) {
 		needy, planned := tiles[patchOf(p)]
-		if !planned {
-			return ErrChanged
-		}
-		for _, t := range needy {
-			runs[t] = append(runs[t], *p)
-		}
-		if held += len(needy); held >= limit {
-			flush()
-		}
-		return nil
-	})
-	flush()
-	return total, err
+		return needy, planned
+	}, func(t Tile, run []point) { emit(t, mem.Cast[byte](run)) })
 }
 
 // Label classes a tile from all its runs, in the order of the survey's files and
 // their points. It calls visit on each point outside the halo, with its index in
-// its file. The classes are those that Segment gives to the files joined together.
+// its file. The classes are those that SegmentFiles gives.
 // It clears runs, so that they can be collected meanwhile.
 func (m *Model) Label(s *tensor.Session, t Tile, fit Fit, runs [][]byte, visit func(run int, index int64, class int32)) error {
 	n := 0
@@ -90,17 +73,17 @@ func (m *Model) Label(s *tensor.Session, t Tile, fit Fit, runs [][]byte, visit f
 	for i := range points {
 		indices[i], points[i].index = points[i].index, int64(i)
 	}
-	r, patchOf := newResult(int64(n), fit), m.patcher()
+	r, patchOf := newResult(nil, fit), m.patcher()
 	if err := m.classify(s, points, func(p *point) bool { return t.holds(patchOf(p), 0) }, r); err != nil {
 		return err
 	}
 	run := 0
-	for i, code := range r.codes {
-		for i >= ends[run] {
+	for _, v := range r.sorted() {
+		for v.index >= int64(ends[run]) {
 			run++
 		}
-		if code > 0 {
-			visit(run, indices[i], r.class(code))
+		if v.class >= 0 {
+			visit(run, indices[v.index], v.class)
 		}
 	}
 	return nil

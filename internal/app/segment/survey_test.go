@@ -55,13 +55,13 @@ func touchy(t *testing.T, clouds ...*formats.Cloud) *Model {
 	return m
 }
 
-func segmented(t *testing.T, m *Model, c *formats.Cloud, tilePoints int) (*Result, []int32) {
+func segmented(t *testing.T, m *Model, c *formats.Cloud, tilePoints int) (classes, []int32) {
 	t.Helper()
-	r, err := m.Segment(optest.Session(t), whole(c), tilePoints, nil)
+	r, err := segmentOne(optest.Session(t), m, c, tilePoints)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return r, r.Labels(0, c.Len())
+	return r, r.labels
 }
 
 func differences(a, b []int32) (n int) {
@@ -80,7 +80,7 @@ func TestWithheldPointsAndNoiseFeedNothing(t *testing.T) {
 	for i, label := range extra {
 		withheld := 0.0
 		if label != 7 && label != 18 {
-			withheld = withheldFlag
+			withheld = 4
 		}
 		dirty.XYZ, dirty.Labels = append(dirty.XYZ, float64(i*i*i)*20-90, 2, -20), append(dirty.Labels, label) // the last has a tile to itself
 		dirty.Fields[0].Values, dirty.Fields[1].Values = append(dirty.Fields[0].Values, 9), append(dirty.Fields[1].Values, withheld)
@@ -110,7 +110,7 @@ func TestClassesThatTheModelLacksAreKept(t *testing.T) {
 	copy(c.Labels, []int32{9, 17, 0, 1}) // water, a bridge, and two with no class yet
 	want[0], want[1] = 9, 17
 	r, got := segmented(t, m, c, DefaultTilePoints)
-	if !slices.Equal(got, want) || r.Kept != 2 || len(r.Network.IoU) != 2 || r.IsScored(0) || r.IsScored(2) || r.IsScored(3) || !r.IsScored(4) {
+	if !slices.Equal(got, want) || r.Kept != 2 || len(r.Network.IoU) != 2 || r.scored[0] || r.scored[2] || r.scored[3] || !r.scored[4] {
 		t.Errorf("got %v first, want %v; %d kept, and the scores %v", got[:4], want[:4], r.Kept, r.Network.IoU)
 	}
 }
@@ -194,7 +194,7 @@ func TestWhatCannotBeConvertedIsRefused(t *testing.T) {
 	} {
 		c := field(10000)
 		change(c)
-		if _, err := m.Segment(optest.Session(t), whole(c), DefaultTilePoints, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := segmentOne(optest.Session(t), m, c, DefaultTilePoints); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

@@ -2,15 +2,7 @@ package segment
 
 import (
 	"cmp"
-	"errors"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"unsafe"
-
-	"github.com/kiln/kiln/internal/atomicfile"
-	"github.com/kiln/kiln/internal/mem"
 )
 
 // tile is a rectangle of cells, from its low corner up to and including its high one.
@@ -66,66 +58,4 @@ func newTiling(counts map[column]int64, halo, limit int64) *tiling {
 		split(cells, cells)
 	}
 	return t
-}
-
-// spool collects each tile's points in their order, on disk beyond a limit.
-type spool struct {
-	limit, held int64
-	tiles       [][]point
-	dir         string // made when first needed
-	cleanup     func()
-}
-
-func (sp *spool) add(tile int32, p point) error {
-	sp.tiles[tile] = append(sp.tiles[tile], p)
-	if sp.held++; sp.held <= sp.limit {
-		return nil
-	}
-	if sp.dir == "" {
-		var err error
-		if sp.dir, sp.cleanup, err = atomicfile.TempDir("kiln-tiles-"); err != nil {
-			return err
-		}
-	}
-	for tile, points := range sp.tiles {
-		if len(points) == 0 {
-			continue
-		}
-		f, err := os.OpenFile(sp.path(tile), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-		if err != nil {
-			return err
-		}
-		_, err = f.Write(mem.Cast[byte](points))
-		if err := errors.Join(err, f.Close()); err != nil {
-			return err
-		}
-		sp.tiles[tile] = nil
-	}
-	sp.held = 0
-	return nil
-}
-
-func (sp *spool) path(tile int) string { return filepath.Join(sp.dir, strconv.Itoa(tile)) }
-
-// take returns a tile's points, and forgets them.
-func (sp *spool) take(tile int) ([]point, error) {
-	points := sp.tiles[tile]
-	if sp.tiles[tile] = nil; sp.dir == "" {
-		return points, nil
-	}
-	data, err := os.ReadFile(sp.path(tile))
-	if errors.Is(err, os.ErrNotExist) {
-		return points, nil
-	} else if err != nil {
-		return nil, err
-	}
-	earlier := make([]point, len(data)/int(unsafe.Sizeof(point{})))
-	copy(mem.Cast[byte](earlier), data)
-	return slices.Concat(earlier, points), os.Remove(sp.path(tile))
-}
-
-func (sp *spool) close() {
-	if sp.cleanup != nil {
-		sp.cleanup()
-	}
 }
