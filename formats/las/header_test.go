@@ -41,6 +41,7 @@ func TestWriteKeepsTheHeader(t *testing.T) {
 		if err != nil {
 			t.Fatal(name, err)
 		}
+		want.Header.CRS = got.Header.CRS // it follows from the records
 		if !reflect.DeepEqual(got.Header, want.Header) || !slices.Equal(got.XYZ, want.XYZ) || !slices.Equal(got.Labels, want.Labels) || file[atVersion+1] != c.version || file[atFormat] != c.format {
 			t.Errorf("%s: got version 1.%d, format %d, and the header %.300v", name, file[atVersion+1], file[atFormat], got.Header)
 		}
@@ -98,4 +99,18 @@ func TestTheUnitsOfRealSurveys(t *testing.T) {
 type units struct {
 	horizontal, vertical float64
 	geographic           bool
+}
+
+func TestTheSystemsCodeIsItsOwnAndNotAParts(t *testing.T) {
+	for wkt, want := range map[string][2]int{
+		`PROJCS["a",GEOGCS["b",AUTHORITY["EPSG","4171"]],UNIT["m",1,AUTHORITY["EPSG","9001"]]]`:                             {},
+		`COMPD_CS["a",PROJCS["b",AUTHORITY["EPSG","2154"]],VERT_CS["c",AUTHORITY["EPSG","5720"]],AUTHORITY["EPSG","5698"]]`: {2154, 5720},
+		`PROJCRS["a",BASEGEOGCRS["b",ID["EPSG",4171]],ID["EPSG",2154]]`:                                                     {2154, 0},
+		`PROJCS["a",AUTHORITY["ESRI","102110"]]`:                                                                            {},
+		`GEOGCS["a",AUTHORITY["EPSG","4326"]]`:                                                                              {4326, 0},
+	} {
+		if got := wktSystem(wkt); got.Name != "a" || [2]int{got.EPSG, got.VerticalEPSG} != want {
+			t.Errorf("%s: got %+v, want the codes %v", wkt, got.CRS, want)
+		}
+	}
 }

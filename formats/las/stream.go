@@ -25,7 +25,7 @@ func withStream(write func(io.Writer) error, use func(*stream) error) error {
 	written, stopped := make(chan error), errors.New("the file is no longer being read")
 	go func() {
 		err := write(w)
-		w.Close()
+		_ = w.Close() // it never fails
 		written <- err
 	}()
 	s, err := openStream(r)

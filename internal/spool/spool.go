@@ -65,7 +65,7 @@ func (b *Buffer) ReadAt(p []byte, at int64) (int, error) {
 // Close removes the file, if there is one.
 func (b *Buffer) Close() {
 	if b.file != nil {
-		b.file.Close()
+		_ = b.file.Close() // its data is no longer wanted
 		b.cleanup()
 	}
 	*b = Buffer{}

@@ -11,6 +11,7 @@ import (
 
 	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/beam/internal/storage"
+	"github.com/kiln/kiln/internal/app/segment"
 	"github.com/kiln/kiln/internal/app/survey"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap"

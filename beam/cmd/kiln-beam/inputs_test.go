@@ -22,6 +22,7 @@ import (
 	"github.com/kiln/kiln/formats/las"
 	"github.com/kiln/kiln/formats/npy"
 	"github.com/kiln/kiln/internal/app/segment"
+	"github.com/kiln/kiln/internal/app/survey"
 	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
 )
@@ -125,25 +126,30 @@ func putModel(path string, widths ...int) *segment.Model {
 }
 
 // segmentAlone returns the classes that one machine gives to some files joined together.
-func segmentAlone(m *segment.Model, paths ...string) *segment.Result {
-	return must(m.Segment(cpu(), func(visit func(*formats.Cloud) error) error {
+func segmentAlone(m *segment.Model, paths ...string) (labels []int32, tiles int) {
+	r := must(m.SegmentFiles(cpu(), []survey.Source{func(visit func(*formats.Cloud) error) error {
 		for _, path := range paths {
 			if err := las.Scan(path, visit); err != nil {
 				return err
 			}
 		}
 		return nil
-	}, segment.DefaultTilePoints, nil))
+	}}, segment.DefaultTilePoints, nil))
+	defer r.Close()
+	labels, _, err := r.Points(0)
+	check(err)
+	check(r.Files[0].Err)
+	return labels, r.Tiles
 }
 
-// relabelled returns each file with its part of a result.
-func relabelled(r *segment.Result, paths []string, visit func(path string, data []byte)) {
+// relabelled returns each file with its part of some labels.
+func relabelled(labels []int32, paths []string, visit func(path string, data []byte)) {
 	done := 0
 	for _, path := range paths {
 		var file bytes.Buffer
 		check(las.Relabel(&file, path, func(n int) ([]int32, error) {
 			done += n
-			return r.Labels(done-n, done), nil
+			return labels[done-n : done], nil
 		}))
 		visit(path, file.Bytes())
 	}

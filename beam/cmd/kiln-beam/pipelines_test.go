@@ -55,25 +55,26 @@ func TestSegment(t *testing.T) {
 		dir := t.TempDir()
 		paths := putSurvey(dir, shards)
 		l := finished(t, 0, append([]string{"segment", modelPath, filepath.Join(dir, "*.las")}, flags...)...)
-		alone, got := segmentAlone(model, paths...), contents(l.dir)
+		alone, tiles := segmentAlone(model, paths...)
+		got := contents(l.dir)
 		relabelled(alone, paths, func(path string, want []byte) {
 			if got[filepath.Base(path)] != string(want) {
 				t.Errorf("%s differs from one machine's", filepath.Base(path))
 			}
 		})
-		if len(l.Outputs) != shards || alone.Tiles != 1 {
-			t.Errorf("got the outputs %v, and %d tiles on one machine", l.Outputs, alone.Tiles)
+		if len(l.Outputs) != shards || tiles != 1 {
+			t.Errorf("got the outputs %v, and %d tiles on one machine", l.Outputs, tiles)
 		}
 		if shards == 1 {
 			return
 		}
 		// The comparison means something only if there were halos, and files affect their neighbours.
 		last := must(las.ReadFile(filepath.Join(l.dir, filepath.Base(paths[6])))).Labels
-		if apart := segmentAlone(model, paths[6]); slices.Equal(last, apart.Labels(0, apart.Len())) {
+		if apart, _ := segmentAlone(model, paths[6]); slices.Equal(last, apart) {
 			t.Error("a file has the same classes without its neighbours")
 		}
-		if l.ShuffleBytes < int64(alone.Len())*64*3/2 {
-			t.Errorf("got %d bytes shuffled for %d points, too few for halos", l.ShuffleBytes, alone.Len())
+		if l.ShuffleBytes < int64(len(alone))*64*3/2 {
+			t.Errorf("got %d bytes shuffled for %d points, too few for halos", l.ShuffleBytes, len(alone))
 		}
 	})
 }

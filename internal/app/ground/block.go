@@ -33,10 +33,10 @@ func (p position) cell() image.Rectangle {
 // eachRun visits a block's points, in runs that each come from one file of the survey.
 func (r *Result) eachRun(b block, visit func([]point) error) error {
 	return r.points.Each(b, func(points []point) error {
-		if r.Files[points[0].file].Err != nil {
-			return nil
+		if r.Files[points[0].file].Err == nil {
+			return visit(points)
 		}
-		return visit(points)
+		return nil
 	})
 }
 

@@ -110,7 +110,9 @@ func (s *surface) isSpike(cell int32) bool {
 }
 
 // isPit reports whether the origin is far below a smooth plane. On a slope that shows what isLowOutlier misses.
-func isPit(f plane, near []position) bool { return len(near) >= 8 && f.above < -2-6*f.roughness-0.3*f.distance }
+func isPit(f plane, near []position) bool {
+	return len(near) >= 8 && f.above < -2-6*f.roughness-0.3*f.distance
+}
 
 // grow gives back the ground that the openings cut off ridges, banks and the tops of cliffs. After the first
 // rounds it goes on only up steep slopes, since a gentle one that was cut off is a ramp or a bridge.

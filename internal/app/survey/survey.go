@@ -24,8 +24,11 @@ var Units = map[string]float64{"metre": 1, "meter": 1, "foot": 0.3048, "us-foot"
 
 // Some of LAS's classes.
 const (
-	NeverClassified, Unclassified, Ground = 0, 1, 2
-	LowNoise, HighNoise                   = 7, 18
+	NeverClassified = 0
+	Unclassified    = 1
+	Ground          = 2
+	LowNoise        = 7
+	HighNoise       = 18
 )
 
 // Scalars returns the values of a field that has one for each point, or nil.
