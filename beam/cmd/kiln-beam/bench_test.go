@@ -166,7 +166,8 @@ func outputOf(out, path, ending string) string {
 }
 
 func segmentDirectly(paths, args []string, out string) string {
-	relabelled(segmentAlone(must(segment.Load(cpu(), args[1])), paths...), paths, func(path string, data []byte) {
+	labels, _ := segmentAlone(must(segment.Load(cpu(), args[1])), paths...)
+	relabelled(labels, paths, func(path string, data []byte) {
 		check(atomicfile.Write(outputOf(out, path, ".las"), func(w io.Writer) error {
 			_, err := w.Write(data)
 			return err

@@ -39,7 +39,8 @@ func TestSegmentLeavesOutBadFiles(t *testing.T) {
 	l := finished(t, exitBadInput, "segment", modelPath, filepath.Join(dir, "*.las"), filepath.Join(dir, "absent.laz"), "--tile-points=3000")
 	l.wantErrors(t, "absent.laz:-1: no such file", "folder.las:-1: not a regular file", "part-003.las:-1: las: .*1500 points", `text.las:-1: las: .*want "LASF"`)
 	paths, got := slices.Delete(paths, 3, 4), contents(l.dir)
-	relabelled(segmentAlone(model, paths...), paths, func(path string, want []byte) {
+	labels, _ := segmentAlone(model, paths...)
+	relabelled(labels, paths, func(path string, want []byte) {
 		if got[filepath.Base(path)] != string(want) {
 			t.Errorf("%s differs from one machine's", filepath.Base(path))
 		}

@@ -32,7 +32,8 @@ func TestSegmentFitsASurveyAsOneMachineDoes(t *testing.T) {
 
 	l := finished(t, exitBadInput, "segment", modelPath, filepath.Join(dir, "*.las"), "--tile-points=3000")
 	l.wantErrors(t, "dim.las:-1: its intensities are", "unlit.las:-1: .*has no intensity")
-	alone, got := segmentAlone(model, paths...), contents(l.dir)
+	alone, _ := segmentAlone(model, paths...)
+	got := contents(l.dir)
 	relabelled(alone, paths, func(path string, want []byte) {
 		if got[filepath.Base(path)] != string(want) {
 			t.Errorf("%s differs from one machine's", filepath.Base(path))
