@@ -126,8 +126,8 @@ func putModel(path string, widths ...int) *segment.Model {
 }
 
 // segmentAlone returns the classes that one machine gives to some files joined together.
-func segmentAlone(m *segment.Model, paths ...string) (labels []int32, tiles int) {
-	r := must(m.SegmentFiles(cpu(), []survey.Source{func(visit func(*formats.Cloud) error) error {
+func segmentAlone(m *segment.Model, paths ...string) (labels []int32, r *segment.Result) {
+	r = must(m.SegmentFiles(cpu(), []survey.Source{func(visit func(*formats.Cloud) error) error {
 		for _, path := range paths {
 			if err := las.Scan(path, visit); err != nil {
 				return err
@@ -139,7 +139,7 @@ func segmentAlone(m *segment.Model, paths ...string) (labels []int32, tiles int)
 	labels, _, err := r.Points(0)
 	check(err)
 	check(r.Files[0].Err)
-	return labels, r.Tiles
+	return labels, r
 }
 
 // relabelled returns each file with its part of some labels.

@@ -55,15 +55,15 @@ func TestSegment(t *testing.T) {
 		dir := t.TempDir()
 		paths := putSurvey(dir, shards)
 		l := finished(t, 0, append([]string{"segment", modelPath, filepath.Join(dir, "*.las")}, flags...)...)
-		alone, tiles := segmentAlone(model, paths...)
+		alone, r := segmentAlone(model, paths...)
 		got := contents(l.dir)
 		relabelled(alone, paths, func(path string, want []byte) {
 			if got[filepath.Base(path)] != string(want) {
 				t.Errorf("%s differs from one machine's", filepath.Base(path))
 			}
 		})
-		if len(l.Outputs) != shards || tiles != 1 {
-			t.Errorf("got the outputs %v, and %d tiles on one machine", l.Outputs, tiles)
+		if len(l.Outputs) != shards || r.Tiles != 1 {
+			t.Errorf("got the outputs %v, and %d tiles on one machine", l.Outputs, r.Tiles)
 		}
 		if shards == 1 {
 			return

@@ -32,7 +32,7 @@ func TestSegmentFitsASurveyAsOneMachineDoes(t *testing.T) {
 
 	l := finished(t, exitBadInput, "segment", modelPath, filepath.Join(dir, "*.las"), "--tile-points=3000")
 	l.wantErrors(t, "dim.las:-1: its intensities are", "unlit.las:-1: .*has no intensity")
-	alone, _ := segmentAlone(model, paths...)
+	alone, r := segmentAlone(model, paths...)
 	got := contents(l.dir)
 	relabelled(alone, paths, func(path string, want []byte) {
 		if got[filepath.Base(path)] != string(want) {
@@ -40,7 +40,7 @@ func TestSegmentFitsASurveyAsOneMachineDoes(t *testing.T) {
 		}
 	})
 	kept := must(las.ReadFile(filepath.Join(l.dir, "b.las"))).Labels[:3]
-	if !slices.Equal(kept, []int32{9, 7, 0}) || alone.Gain != 1.0/256 || alone.Layers < 4 {
-		t.Errorf("got the classes %v, and the fit %+v", kept, alone.Fit)
+	if !slices.Equal(kept, []int32{9, 7, 0}) || r.Gain != 1.0/256 || r.Layers < 4 {
+		t.Errorf("got the classes %v, and the fit %+v", kept, r.Fit)
 	}
 }
