@@ -36,7 +36,7 @@ type ggmlCommand func(mode string, w gguf.Info) []string
 // quantizedCases sets quantised matrix × vector products against ggml and against
 // the machine's read bandwidth, and the K formats' errors against ggml's.
 func quantizedCases(ctx context.Context, b *bench) error {
-	dir, err := install(ctx, "ggml", "ollama=*=cpu*")
+	dir, err := install(ctx, "ollama", "ollama=*=cpu*")
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func quantizedCases(ctx context.Context, b *bench) error {
 			strconv.Itoa(b.threads), filepath.Join(dir, "lib", "ollama", "libggml-base.so"),
 		}, variants...)
 	}
-	for _, f := range []ml.Format{ml.Q8_0, ml.Q4_0, ml.Q4_K} {
+	for _, f := range []ml.Format{ml.Q8_0, ml.Q4_0, ml.Q5_0, ml.Q4_K, ml.Q6_K} {
 		if err := compareMatVec(ctx, b, f, ggml); err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func compareMatVec(ctx context.Context, b *bench, f ml.Format, ggml ggmlCommand)
 		}
 	}
 	peers := [][]string{ggml("plain", stored.Info)}
-	if f != ml.Q8_0 { // which ggml does not repack on x86
+	if f == ml.Q4_0 || f == ml.Q4_K { // which ggml repacks on x86
 		peers = append(peers, ggml("repacked", stored.Info))
 	}
 	name := fmt.Sprintf("%v matrix × vector", stored.Type)

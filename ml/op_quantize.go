@@ -13,12 +13,15 @@ var formatAttr = []tensor.Attr{{Name: "format", Default: "", Required: true}}
 
 // quantizeOp's bytes are defined by the encoders of package quant.
 var quantizeOp = tensor.MustRegister(&tensor.Op{
-	Name: "ml.quantize", Doc: "float32 rows as blocks of int8, q8_0, q4_0, q4_k or q6_k",
+	Name: "ml.quantize", Doc: "float32 rows as blocks of int8, q8_0, q4_0, q5_0, q4_k or q6_k",
 	Inputs: []string{"w"}, Outputs: []string{"blocks"}, Attrs: formatAttr,
 	Shape: func(p *tensor.Plan) error {
 		f, err := Format(p.Attrs.Text("format")).layout()
 		if err != nil {
 			return err
+		}
+		if !f.CanEncode() {
+			return fmt.Errorf("format: got %s, which can only be loaded; want int8, q8_0, q4_0, q5_0, q4_k or q6_k: %w", f.Name, tensor.ErrArgument)
 		}
 		shape := p.In[0].Shape
 		if len(shape) == 0 || lastAxis(shape)%f.Values != 0 {

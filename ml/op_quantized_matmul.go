@@ -135,8 +135,8 @@ func quantizedMatMulOnCPU(c *tensor.Call) error {
 	down := ints.CeilDiv(m, activationRowsPerTask)
 	most := weightBytesPerTask / size
 	width := par.Grain(c.Threads(), n*down, most/min(8*m, 64), most)
-	width = min(max(width&^15, 16), n)
-	across, own := ints.CeilDiv(n, width), product.ScratchBytes(width)
+	width = min(max(width-width%product.Width(), product.Width()), n)
+	across, own := ints.CeilDiv(n, width), product.ScratchBytes(min(m, activationRowsPerTask))
 	scratch := tensor.Scratch[uint8](c, c.Threads()*own)
 	c.ParallelFor(across*down, 1, func(worker, task, _ int) {
 		top, left := task/across*activationRowsPerTask, task%across*width

@@ -11,7 +11,8 @@ import (
 // length must be a multiple of theirs.
 type Format string
 
-// All but the first are GGML's formats, byte for byte.
+// All but the first are GGML's formats, byte for byte. Q4_1, Q5_1, Q2_K, Q3_K and Q5_K
+// are loaded and computed on, but [ML.Quantize] does not make them.
 //
 //nolint:revive // these are GGML's names
 const (
@@ -20,7 +21,13 @@ const (
 	PerChannelInt8 Format = "int8"
 	Q8_0           Format = "q8_0" // blocks of 32 values, 8.5 bits each
 	Q4_0           Format = "q4_0" // blocks of 32 values, 4.5 bits each
+	Q4_1           Format = "q4_1" // blocks of 32 values, 5 bits each
+	Q5_0           Format = "q5_0" // blocks of 32 values, 5.5 bits each
+	Q5_1           Format = "q5_1" // blocks of 32 values, 6 bits each
+	Q2_K           Format = "q2_k" // blocks of 256 values, 2.625 bits each
+	Q3_K           Format = "q3_k" // blocks of 256 values, 3.4375 bits each
 	Q4_K           Format = "q4_k" // blocks of 256 values, 4.5 bits each
+	Q5_K           Format = "q5_k" // blocks of 256 values, 5.5 bits each
 	Q6_K           Format = "q6_k" // blocks of 256 values, 6.5625 bits each
 )
 
@@ -39,7 +46,7 @@ func (f Format) layout() (*quant.Format, error) {
 			return layout, nil
 		}
 	}
-	return nil, fmt.Errorf("format: got %q, want int8, q8_0, q4_0, q4_k or q6_k: %w", string(f), tensor.ErrArgument)
+	return nil, fmt.Errorf("format: got %q, want int8, q8_0, q4_0, q4_1, q5_0, q5_1, or q2_k to q6_k: %w", string(f), tensor.ErrArgument)
 }
 
 func (f Format) attrs() tensor.Attrs { return tensor.Attrs{"format": string(f)} }

@@ -40,6 +40,12 @@ func (c *formatCases) add(name string, kind tensor.Case, inputs ...func(*rand.Ra
 // ragged returns a row length of a few blocks that fills no whole vector, where the format allows that.
 func (c *formatCases) ragged() int { return map[int]int{1: 77, 32: 160, 256: 512}[c.f.Values] }
 
+// halvesIn is where a block has its float16 factors.
+var halvesIn = map[*quant.Format][]int{
+	quant.Q8_0: {0}, quant.Q4_0: {0}, quant.Q4_1: {0, 2}, quant.Q5_0: {0}, quant.Q5_1: {0, 2},
+	quant.Q2_K: {80, 82}, quant.Q3_K: {108}, quant.Q4_K: {0, 2}, quant.Q5_K: {0, 2}, quant.Q6_K: {quant.Q6KFactor},
+}
+
 // blocks returns weights of a shape with every bit random, but for scales that
 // are finite and of either sign.
 func (c *formatCases) blocks(shape ...int) func(*rand.Rand) tensor.Array {
@@ -54,7 +60,7 @@ func (c *formatCases) blocks(shape ...int) func(*rand.Rand) tensor.Array {
 			return a
 		}
 		for block := range slices.Chunk(a.Data, f.Bytes) {
-			for _, at := range map[*quant.Format][]int{quant.Q8_0: {0}, quant.Q4_0: {0}, quant.Q4_K: {0, 2}, quant.Q6_K: {quant.Q6KFactor}}[f] {
+			for _, at := range halvesIn[f] {
 				block[at+1] &= 0x87 // about half are subnormal, and all of a like size
 			}
 		}
@@ -93,6 +99,10 @@ func normalBut(column int, value float64) func(int, float64) float64 {
 func quantizeCases() []tensor.Case {
 	cases := forEachFormat(func(c *formatCases) {
 		k := max(c.f.Values, 96)
+		if !c.f.CanEncode() {
+			c.add("only loaded", tensor.Case{Err: tensor.ErrArgument}, uniformFloats(1, k))
+			return
+		}
 		c.add("random", tensor.Case{}, uniformFloats(2, 1, c.ragged()))
 		c.add("awkward", tensor.Case{}, rowsLike(k,
 			normalTimes(0), normalTimes(1e-40), normalTimes(0x1p-101), normalTimes(1e-7), normalTimes(0.02), normalTimes(1e5),
@@ -121,7 +131,7 @@ func quantizeCases() []tensor.Case {
 		c.add("4096x4096", tensor.Case{Bench: true}, uniformFloats(4096, 4096))
 	})
 	unknown := cases[0]
-	unknown.Name, unknown.Attrs, unknown.Err = "unknown format", Format("q5_k").attrs(), tensor.ErrArgument
+	unknown.Name, unknown.Attrs, unknown.Err = "unknown format", Format("q7_k").attrs(), tensor.ErrArgument
 	return append(cases, unknown)
 }
 
@@ -165,8 +175,13 @@ func quantizedMatMulCases() []tensor.Case {
 		}
 		c.add("exact in int8", tensor.Case{}, exactInInt8(2, 256), c.blocks(5, 256))
 		product(tensor.Case{}, 5, 256)
-		product(tensor.Case{}, 67, 66, 256) // past a GPU's tiles
-		product(tensor.Case{}, 9, 1, 4352)  // and its span of groups
+		if c.f.CanEncode() { // the others share the tiles' code
+			product(tensor.Case{}, 67, 66, 256) // past a GPU's tiles
+		}
+		product(tensor.Case{}, 3, 17, 256)
+		// This is past a GPU's span of groups. Few terms keep the bound tight.
+		c.add("long and sparse", tensor.Case{}, rowsLike(4352, func(i int, z float64) float64 { return z * float64(i%7/6) }), c.blocks(9, 4352))
+		product(tensor.Case{}, 35, 2, c.ragged()) // past a CPU's panels
 		product(tensor.Case{}, 3, 3, 3, c.ragged())
 		product(tensor.Case{Smooth: true}, 2, 2, c.f.Values)
 		product(tensor.Case{}, 2, 0, 256)

@@ -2,7 +2,6 @@ package ml_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -18,7 +17,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-var quantFormats = []ml.Format{ml.PerChannelInt8, ml.Q8_0, ml.Q4_0, ml.Q4_K, ml.Q6_K}
+var quantFormats = []ml.Format{ml.PerChannelInt8, ml.Q8_0, ml.Q4_0, ml.Q5_0, ml.Q4_K, ml.Q6_K}
 
 // wantGGUFPackage compares with a file from testdata/quantize.py, bit for bit.
 func wantGGUFPackage(t *testing.T, path string) {
@@ -37,20 +36,45 @@ func wantGGUFPackage(t *testing.T, path string) {
 		for _, f := range quantFormats {
 			name := strings.ToUpper(string(f))
 			want := ml.New(host).Quantize(host.FromArray(values), f)
-			if f == ml.Q8_0 || f == ml.Q4_0 {
+			if f == ml.Q8_0 || f == ml.Q4_0 || f == ml.Q5_0 {
 				want = m.LoadQuantized(file, name)
 			}
 			if got := m.Quantize(s.FromArray(values), f); !bytes.Equal(optest.Values[uint8](t, got.Blocks()), optest.Values[uint8](t, want.Blocks())) {
 				t.Errorf("%s: the bytes differ", f)
 			}
-			if f == ml.PerChannelInt8 {
+		}
+	})
+	wantDecoded(t, path, 21)
+}
+
+func TestFourBitFloatsMatchTheGGUFPackage(t *testing.T) { wantDecoded(t, "testdata/fp4.gguf", 2) }
+
+// wantDecoded checks the values of at least so many types in such a file.
+func wantDecoded(t *testing.T, path string, least int) {
+	t.Helper()
+	file, err := gguf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	optest.Everywhere(t, func(t *testing.T, s *tensor.Session) {
+		m, types := ml.New(s), 0
+		for _, name := range file.Names() {
+			kind, isBlocks := strings.CutSuffix(name, ".blocks")
+			if !isBlocks {
 				continue
 			}
-			got, err := m.Dequantize(m.LoadQuantized(file, name+".blocks")).Array()
-			decoded, readErr := file.Array(name + ".values")
-			if err := errors.Join(err, readErr); err != nil || !slices.Equal(tensor.Elements[float32](got), tensor.Elements[float32](decoded)) {
-				t.Errorf("%s: the values differ: %v", f, err)
+			types++
+			want := optest.Values[float32](t, m.LoadFloats(file, kind+".values"))
+			if !slices.Equal(optest.Values[float32](t, m.LoadFloats(file, name)), want) {
+				t.Errorf("%s: the loaded values differ", kind)
 			}
+			if kind[0] == 'Q' && !slices.Equal(optest.Values[float32](t, m.Dequantize(m.LoadQuantized(file, name))), want) {
+				t.Errorf("%s: the dequantised values differ", kind)
+			}
+		}
+		if types < least {
+			t.Errorf("got %d types, want at least %d", types, least)
 		}
 	})
 }
@@ -69,7 +93,7 @@ func TestQuantizationErrorOnNormalWeights(t *testing.T) {
 	for i := range values {
 		values[i] = float32(0.02 * r.NormFloat64())
 	}
-	for f, limit := range map[ml.Format]float64{ml.PerChannelInt8: 0.0089, ml.Q8_0: 0.0054, ml.Q6_K: 0.0168, ml.Q4_K: 0.0715, ml.Q4_0: 0.0864} {
+	for f, limit := range map[ml.Format]float64{ml.PerChannelInt8: 0.0089, ml.Q8_0: 0.0054, ml.Q6_K: 0.0168, ml.Q5_0: 0.0429, ml.Q4_K: 0.0715, ml.Q4_0: 0.0864} {
 		var squares float64
 		for i, v := range optest.Values[float32](t, ml.New(s).Dequantize(ml.New(s).Quantize(tensor.FromSlice(s, values, 16, 4096), f))) {
 			squares += math.Pow(float64(v-values[i]), 2)

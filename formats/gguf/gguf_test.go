@@ -66,6 +66,9 @@ func encode(t testing.TB, tensors map[string]Tensor, metadata map[string]any) []
 func sample() (map[string]Tensor, map[string]any) {
 	tensors := map[string]Tensor{}
 	for t, l := range layouts {
+		if t > 35 { // which the script's version of the package lacks; package ml's tests have them
+			continue
+		}
 		data := make([]byte, 2*l.bytes)
 		for i := range data {
 			data[i] = byte(7*i + int(t))

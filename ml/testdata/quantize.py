@@ -1,20 +1,22 @@
 """Writes what the gguf package makes of some values and of some random blocks.
 
-Usage: quantize.py OUT.gguf ROWS
+Usage: quantize.py OUT.gguf ROWS [SUFFIX] | quantize.py GRIDS.bin
 
-"values" is quantised into "Q8_0" and "Q4_0". For each of the four formats,
+"values" is quantised into "Q8_0", "Q4_0" and "Q5_0". For each type that the package decodes,
 "TYPE.blocks" has random bits and "TYPE.values" is what they stand for.
-quantize.gguf has 4 rows.
+quantize.gguf has 4 rows, from version 0.17. fp4.gguf has the types that end in FP4, from 0.19.
+GRIDS.bin gets the points of the IQ types, for ../internal/quant.
 """
 
 import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
 import numpy.typing as npt
 
 COLUMNS = 256
-SCALES = {"Q8_0": [0], "Q4_0": [0], "Q4_K": [0, 2], "Q6_K": [208]}
+GRIDS = ["IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ1_S", "IQ3_XXS", "IQ3_S"]
 
 
 def some_values(rng: np.random.Generator, rows: int) -> npt.NDArray[np.float32]:
@@ -28,27 +30,40 @@ def some_values(rng: np.random.Generator, rows: int) -> npt.NDArray[np.float32]:
     return values.reshape(rows, COLUMNS).astype(np.float32)
 
 
-def main(path: str, rows: int) -> None:
+def main(path: str, rows: int, suffix: str = "") -> None:
     """Write the file."""
     rng, writer = np.random.default_rng(1), gguf.GGUFWriter(path, "test")
     values = some_values(rng, rows)
     writer.add_tensor("values", values)
-    for name, scales in SCALES.items():
-        kind = gguf.GGMLQuantizationType[name]
-        if not name.endswith("K"):
-            writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
+    for kind in gguf.GGMLQuantizationType:
+        known = hasattr(gguf.quants, kind.name) and kind.name != "BF16"
+        if not known or not kind.name.endswith(suffix):
+            continue
+        if kind.name in {"Q8_0", "Q4_0", "Q5_0"}:
+            writer.add_tensor(kind.name, gguf.quantize(values, kind), raw_dtype=kind)
         length, size = gguf.GGML_QUANT_SIZES[kind]
-        blocks = rng.integers(0, 256, (rows // 2, COLUMNS // length, size), np.uint8)
-        for at in scales:
-            blocks[..., at + 1] &= 0xFB  # finite
-        stored = blocks.reshape(rows // 2, -1)
-        writer.add_tensor(name + ".blocks", stored, raw_dtype=kind)
-        writer.add_tensor(name + ".values", gguf.dequantize(stored, kind))
+        blocks = rng.integers(0, 256, (rows * COLUMNS // length, size), np.uint8)
+        with np.errstate(all="ignore"):
+            finite = np.isfinite(gguf.dequantize(blocks, kind)).all(axis=1)
+        stored = blocks[finite][: rows // 4 * COLUMNS // length].reshape(rows // 4, -1)
+        writer.add_tensor(kind.name + ".blocks", stored, raw_dtype=kind)
+        writer.add_tensor(kind.name + ".values", gguf.dequantize(stored, kind))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
+def write_grids(path: str) -> None:
+    """Write the points, one table after another."""
+    types = [getattr(gguf.quants, name) for name in GRIDS]
+    for kind in types:
+        kind.init_grid()
+    Path(path).write_bytes(b"".join(kind.grid.astype(np.int8).tobytes() for kind in types))
+
+
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    if sys.argv[2:]:
+        main(sys.argv[1], int(sys.argv[2]), *sys.argv[3:])
+    else:
+        write_grids(sys.argv[1])

@@ -1,171 +1,183 @@
 package main
 
-import "slices"
-
 // quantFormat is how a kernel unpacks one of the formats of package quant.
 type quantFormat struct {
 	name, symbol  string
 	values, bytes int // in a block
-	bias          int // of the codes, unless they are signed
-	signed        bool
-	rowScale      bool // the row starts with a float32 for qScale
-	minima        bool
+	quantKind
+	rowScale bool // the row starts with a float32, which goes in register 4
 
-	// table fills qTable with the 16 scales of a block, if it has such.
-	table func(m quantMachine)
-	// unpack sets qLow, qHigh, qScale and qMinimum for the step that starts at
-	// a group of 32 values.
-	unpack func(m quantMachine, first int)
+	// start begins a block, and hands over its steps and minima.
+	start func(u *unpacker, put putScale)
+	// codes returns the register with a word of a group's codes.
+	codes func(u *unpacker, group, word int) vec
 }
 
-// span returns the values in one round of the loop: whole blocks and whole steps.
-func (f quantFormat) span(m machine) int { return max(f.values, 2*vectorBytes(m)) }
-
-// spareRegisters returns those below qConstant that a kernel of so many rows leaves alone.
-func (f quantFormat) spareRegisters(m machine, rows int) (spare []vec) {
-	for r := vec(rows); r < qLow; r++ {
-		spare = append(spare, r)
-	}
-	first := qTable
-	if f.table != nil {
-		first += vec(16 / m.lanes())
-	}
-	for r := first; r < qSum; r++ {
-		spare = append(spare, r)
-	}
-	return spare
-}
-
-func every[T any](x T) func(int) T { return func(int) T { return x } }
-
-func maskWords(m quantMachine, dst, src vec, mask uint32) { m.and(dst, src, m.splat(every(mask))) }
-
-const lowNibbles = 0x0f0f0f0f
+// putScale takes the step or the minimum of one of so many equal parts of a block.
+type putScale func(part, parts int, isMinimum bool, x vec)
 
 var quantFormats = []quantFormat{
 	{
-		name: "int8", symbol: "Int8", values: 1, bytes: 1, signed: true, rowScale: true,
-		unpack: func(m quantMachine, _ int) { unpackSigned(m, 0, 32) },
+		name: "int8", symbol: "Int8", values: 32, bytes: 32, quantKind: quantKind{parts: 1, signed: true}, rowScale: true,
+		start: func(_ *unpacker, put putScale) { put(0, 1, false, 4) }, codes: signedCodes(0),
+	},
+	{name: "q8_0", symbol: "Q80", values: 32, bytes: 34, quantKind: quantKind{parts: 1, signed: true}, start: startSmall, codes: signedCodes(2)},
+	{name: "q4_0", symbol: "Q40", values: 32, bytes: 18, quantKind: quantKind{parts: 1, bias: 8}, start: startSmall, codes: smallCodes},
+	{name: "q4_1", symbol: "Q41", values: 32, bytes: 20, quantKind: quantKind{parts: 1, minima: 1}, start: startSmall, codes: smallCodes},
+	{name: "q5_0", symbol: "Q50", values: 32, bytes: 22, quantKind: quantKind{parts: 1, bias: 16}, start: startSmall, codes: smallCodes},
+	{name: "q5_1", symbol: "Q51", values: 32, bytes: 24, quantKind: quantKind{parts: 2, minima: 1}, start: startSmall, codes: smallCodes},
+	{name: "q2_k", symbol: "Q2K", values: 256, bytes: 84, quantKind: quantKind{parts: 2, minima: -1}, start: startQ2K, codes: planes(pairs(16), nil)},
+	{name: "q3_k", symbol: "Q3K", values: 256, bytes: 110, quantKind: quantKind{parts: 2, bias: 4}, start: startQ3K, codes: planes(pairs(32), singles(0))},
+	{name: "q4_k", symbol: "Q4K", values: 256, bytes: 144, quantKind: quantKind{parts: 1, minima: -1}, start: startQ4K, codes: planes(nibbles(16), nil)},
+	{
+		name: "q5_k", symbol: "Q5K", values: 256, bytes: 176, quantKind: quantKind{parts: 2, minima: -1},
+		start: func(u *unpacker, put putScale) {
+			startQ4K(u, put)
+			u.park(16, 2)
+		},
+		codes: planes(nibbles(48), singles(16)),
 	},
 	{
-		name: "q8_0", symbol: "Q80", values: 32, bytes: 34, signed: true,
-		unpack: func(m quantMachine, _ int) {
-			m.halves(qScale, func(lane int) int { return lane / 4 * 34 })
-			unpackSigned(m, 2, 34)
-		},
+		name: "q6_k", symbol: "Q6K", values: 256, bytes: 210, quantKind: quantKind{parts: 2, bias: 32}, start: startQ6K,
+		codes: planes(func(g int) (int, int, int) { return g/4*64 + g%2*32, g / 2 % 2 * 4, 4 }, pairs(128)),
 	},
-	{
-		name: "q4_0", symbol: "Q40", values: 32, bytes: 18, bias: 8,
-		unpack: func(m quantMachine, _ int) {
-			m.halves(qScale, func(lane int) int { return lane / 4 * 18 })
-			m.gather(qLow, func(part int) int { return 2 + 18*part })
-			m.shiftRightEach(qHigh, qLow, every(4))
-			maskWords(m, qLow, qLow, lowNibbles)
-			maskWords(m, qHigh, qHigh, lowNibbles)
-		},
-	},
-	{name: "q4_k", symbol: "Q4K", values: 256, bytes: 144, minima: true, table: tableQ4K, unpack: unpackQ4K},
-	{name: "q6_k", symbol: "Q6K", values: 256, bytes: 210, bias: 32, table: tableQ6K, unpack: unpackQ6K},
 }
 
-func unpackSigned(m quantMachine, start, stride int) {
-	for i, codes := range []vec{qLow, qHigh} {
-		m.gather(codes, func(part int) int { return start + 16*i + stride*part })
-		m.prepareSigned(codes)
+func signedCodes(offset int) func(*unpacker, int, int) vec {
+	return func(u *unpacker, _, word int) vec {
+		codes := u.word(qCode, offset+word/4*16, word%4)
+		u.prepareSigned(codes)
+		return codes
 	}
 }
 
-// fromTable sets each lane of dst to an entry of qTable. All must be in one register.
-func fromTable(m quantMachine, dst vec, entry func(lane int) int) {
-	m.pick(dst, qTable+vec(entry(0)/m.lanes()), func(lane int) int { return entry(lane) % m.lanes() })
-}
+// The formats with blocks of 32 keep the nibbles of their fifth bits in these registers.
+const evenFifths, oddFifths vec = 4, 5
 
-// placeQ4K returns where a group is among eight entries of the table. With 8 lanes, it is in
-// the half of the vector that needs it, since moving it across is slow on some CPUs.
-func placeQ4K(m machine, group int) int {
-	if m.lanes() == 8 {
-		return group%2*4 + group/2
+func (f quantFormat) hasFifths() bool { return f.name[1] == '5' }
+
+func startSmall(u *unpacker, put putScale) {
+	if u.minima == 0 && !u.hasFifths() {
+		u.loadHalves(qCode, 0)
+		put(0, 1, false, qCode)
+		return
 	}
-	return group
+	words := 1
+	if u.hasFifths() {
+		words = 2
+	}
+	u.transpose(0, 0, words)
+	u.widenHalf(qCode, 0, false)
+	put(0, 1, false, qCode)
+	if u.minima != 0 {
+		u.widenHalf(qCode, 0, true)
+		put(0, 1, true, qCode)
+	}
+	if !u.hasFifths() {
+		return
+	}
+	if u.minima == 0 { // they straddle two words
+		u.shiftRight32(0, 0, 16)
+		u.shiftLeft32(1, 1, 16)
+		u.or(1, 0, 1)
+	}
+	u.bits(evenFifths, 1, 0, 4, 0)
+	u.bits(oddFifths, 1, 4, 4, 0)
 }
 
-// tableQ4K makes entries 0 to 7 the groups' steps, and 8 to 15 their offsets.
-func tableQ4K(m quantMachine) {
-	const header, zeroAbove, nothing = qInput, 0x80808000, 0x80
-	m.gather(header, every(0))
-	for start := 0; start < 16; start += m.lanes() {
-		dst := qTable + vec(start/m.lanes())
-		// choose gives one value to groups 0 to 3, whose 6 bits share a byte, and another to the rest.
-		choose := func(lane int, values func(group, isMinimum int) (int, int)) int {
-			group := slices.Index(perLane(8, func(g int) int { return placeQ4K(m, g) }), (start+lane)%8)
-			whole, split := values(group, (start+lane)/8)
-			if group < 4 {
-				return whole
-			}
-			return split
+func smallCodes(u *unpacker, _, word int) vec {
+	u.bits(qCode, u.word(qCode, u.bytes-16, word%4), word/4*4, 4, 0)
+	if u.hasFifths() { // multiplying moves each bit of a nibble to its own byte
+		u.byteOf(qSpare, evenFifths+vec(word%2), word/2, 0x80008000)
+		u.mul16(qSpare, qSpare, u.splat(every[uint32](0x02040810)))
+		u.bits(qSpare, qSpare, 4, 1, 4)
+		u.or(qCode, qCode, qSpare)
+	}
+	return qCode
+}
+
+// A plane says where some bits of a group's codes are: in 32 bytes from an offset, so many from a shift.
+type plane func(group int) (offset, shift, count int)
+
+func nibbles(at int) plane { return func(g int) (int, int, int) { return at + g/2*32, g % 2 * 4, 4 } }
+func pairs(at int) plane   { return func(g int) (int, int, int) { return at + g/4*32, g % 4 * 2, 2 } }
+func singles(at int) plane { return func(g int) (int, int, int) { return at, g, 1 } }
+
+func planes(low, high plane) func(*unpacker, int, int) vec {
+	return func(u *unpacker, group, word int) vec {
+		offset, shift, below := low(group)
+		u.bits(qCode, u.word(qCode, offset+word/4*16, word%4), shift, below, 0)
+		if high != nil {
+			offset, shift, count := high(group)
+			u.bits(qSpare, u.word(qSpare, offset+word/4*16, word%4), shift, count, below)
+			u.or(qCode, qCode, qSpare)
 		}
-		constant := func(above uint32, values func(group, isMinimum int) (int, int)) vec {
-			return m.splat(func(lane int) uint32 { return above | uint32(choose(lane, values)) })
+		return qCode
+	}
+}
+
+// putBytes hands over a factor times each byte of a word, as the parts from first on.
+func putBytes(u *unpacker, put putScale, word, factor vec, first, parts int, isMinimum bool) {
+	for i := range 4 {
+		if u.minima == 0 { // such scales are signed
+			u.byteOf(qCode, word, i, 0x00808080)
+			u.shiftRightSigned32(qCode, qCode, 24)
+		} else {
+			u.byteOf(qCode, word, i, 0x80808000)
 		}
-		m.shuffle(dst, header, constant(zeroAbove, func(g, isMinimum int) (int, int) { return 4 + 4*isMinimum + g, 8 + g }))
-		m.shiftRightEach(dst, dst, func(lane int) int {
-			return choose(lane, func(_, isMinimum int) (int, int) { return 0, 4 * isMinimum })
-		})
-		m.and(dst, dst, constant(0, func(int, int) (int, int) { return 63, 15 }))
-		m.shuffle(qSum, header, constant(zeroAbove, func(g, isMinimum int) (int, int) { return nothing, 4*isMinimum + g }))
-		m.shiftRightEach(qSum, qSum, every(2))
-		maskWords(m, qSum, qSum, 0x30)
-		m.or(dst, dst, qSum)
-		m.toFloat(dst, dst)
-		m.halves(qSum, func(lane int) int { return (start + lane) / 8 * 2 })
-		m.fmul(dst, dst, qSum)
+		u.toFloat(qCode, qCode)
+		u.fmul(qCode, qCode, factor)
+		put(first+i, parts, isMinimum, qCode)
 	}
 }
 
-func unpackQ4K(m quantMachine, first int) {
-	group := func(lane int) int { return first + lane/4 }
-	for i, codes := range []vec{qLow, qHigh} {
-		m.gather(codes, func(part int) int { return 16 + (first+part)/2*32 + 16*i })
-		m.shiftRightEach(codes, codes, func(lane int) int { return group(lane) % 2 * 4 })
-		maskWords(m, codes, codes, lowNibbles)
-	}
-	fromTable(m, qScale, func(lane int) int { return placeQ4K(m, group(lane)) })
-	fromTable(m, qMinimum, func(lane int) int { return 8 + placeQ4K(m, group(lane)) })
-}
-
-// tableQ6K makes each entry the step of 16 values.
-func tableQ6K(m quantMachine) {
-	m.gather(qInput, every(192))
-	m.halves(qSum, every(208))
-	for start := 0; start < 16; start += m.lanes() {
-		dst := qTable + vec(start/m.lanes())
-		m.shuffle(dst, qInput, m.splat(func(lane int) uint32 { return uint32(start+lane)<<24 | 0x808080 }))
-		m.shiftRightSigned32(dst, dst, 24)
-		m.toFloat(dst, dst)
-		m.fmul(dst, dst, qSum)
+func startQ2K(u *unpacker, put putScale) {
+	const d vec = 4 // and dmin
+	u.transpose(0, 68, 4)
+	u.widenHalf(d, 3, false)
+	u.widenHalf(d+1, 3, true)
+	u.transpose(0, 0, 4)
+	for i := range 8 {
+		u.bits(qSpare, vec(i/2), i%2*4, 4, 0)
+		putBytes(u, put, qSpare, d+vec(i%2), i/2*4, 16, i%2 == 1)
 	}
 }
 
-func unpackQ6K(m quantMachine, first int) {
-	quarter := func(lane int) int { return (first + lane/4) % 4 }
-	for i, codes := range []vec{qSum, qInput} {
-		m.gather(codes, func(part int) int { return first/4*64 + (first+part)%2*32 + 16*i })
-		m.shiftRightEach(codes, codes, func(lane int) int { return quarter(lane) / 2 * 4 })
-		maskWords(m, codes, codes, lowNibbles)
-		m.gather(qLow, every(128+first/4*32+16*i))
-		m.shiftRightEach(qLow, qLow, func(lane int) int { return 2 * quarter(lane) })
-		maskWords(m, qLow, qLow, 0x03030303)
-		m.shiftLeft32(qLow, qLow, 4)
-		m.or(codes, codes, qLow)
+func startQ3K(u *unpacker, put putScale) {
+	const d, high vec = 4, 5
+	u.loadHalves(d, 108)
+	u.fmul(d, d, inRegister(u, u.splat(every[uint32](0x3e800000)))) // a quarter, as the 6 bits go to the top of a byte
+	u.transpose(0, 92, 4)
+	for i := range 4 {
+		u.bits(qSpare, vec(1+i%2), i/2*4, 4, 2)
+		u.bits(high, 3, 2*i, 2, 6)
+		u.or(qSpare, qSpare, high)
+		u.xor(qSpare, qSpare, u.splat(every[uint32](0x80808080)))
+		putBytes(u, put, qSpare, d, 4*i, 16, false)
 	}
-	m.interleave64(qLow, qHigh, qSum, qInput)
-	fromTable(m, qScale, func(lane int) int { return 2*first + lane/2 })
+	u.park(0, 2)
 }
 
-func perLane[T any](n int, f func(int) T) []T {
-	values := make([]T, n)
-	for i := range values {
-		values[i] = f(i)
+func startQ4K(u *unpacker, put putScale) {
+	const d, high vec = 4, 5
+	u.transpose(0, 0, 4)
+	for i, isMinimum := range []bool{false, true} {
+		u.widenHalf(d, 0, isMinimum)
+		u.bits(qSpare, vec(1+i), 0, 6, 0)
+		putBytes(u, put, qSpare, d, 0, 8, isMinimum)
+		u.bits(qSpare, 3, 4*i, 4, 0)
+		u.bits(high, vec(1+i), 6, 2, 4)
+		u.or(qSpare, qSpare, high)
+		putBytes(u, put, qSpare, d, 4, 8, isMinimum)
 	}
-	return values
+}
+
+func startQ6K(u *unpacker, put putScale) {
+	const d vec = 4
+	u.loadHalves(d, 208)
+	u.transpose(0, 192, 4)
+	for i := range 4 {
+		putBytes(u, put, vec(i), d, 4*i, 16, false)
+	}
+	u.park(0, 8)
 }

@@ -8,11 +8,15 @@ type quantNEON struct {
 	*neon
 	hasDot bool
 	pool   constantPool
+	input  vec // and its lane that dot takes
+	lane   int
 	data   []string // directives that must follow the function
 }
 
-func (m *quantNEON) splat(word func(int) uint32) vec { return m.pool.register(m, true, word) }
-func (*quantNEON) lend([]vec)                        {}
+func (m *quantNEON) splat(word func(int) uint32) vec {
+	return inRegister(m, m.pool.register(m, true, word))
+}
+func (*quantNEON) favor() {}
 
 func (m *quantNEON) jump(label string) {
 	m.emit("JMP %s", label)
@@ -34,74 +38,74 @@ func (m *quantNEON) loadConstants(function string) {
 	m.data = append(m.data, fmt.Sprintf("GLOBL %sConstants<>(SB), RODATA|NOPTR, $%d", function, size))
 }
 
-func (m *quantNEON) gather(dst vec, offset func(int) int) { m.load(dst, qWeights, offset(0)) }
+func (m *quantNEON) pointAtRows() int {
+	m.move(qRow, qWeights)
+	for i := range gpr(3) {
+		m.emit("ADD R%d, R%d, R%d", qStride, qRow+i, qRow+i+1)
+	}
+	return 4
+}
 
-func (m *quantNEON) halves(dst vec, offset func(int) int) {
-	m.emit("ADD $%d, R%d, R14", offset(0), qWeights)
-	m.emit("VLD1R (R14), [V%d.H4]", dst)
+func (m *quantNEON) loadRows(dst vec, first, offset int) { m.load(dst, qRow+gpr(first), offset) }
+
+func (m *quantNEON) loadHalves(dst vec, offset int) {
+	for row := range gpr(4) {
+		m.emit("ADD $%d, R%d, R14", offset, qRow+row)
+		m.emit("VLD1 (R14), V%d.H[%d]", dst, row)
+	}
 	m.twoRegisters("FCVTL", 0x0e217800, dst, dst)
+}
+
+func (m *quantNEON) interleave(dst, a, b vec, bits int, upper bool) {
+	name, shape := map[bool]string{false: "VZIP1", true: "VZIP2"}[upper], map[int]string{32: "S4", 64: "D2"}[bits]
+	m.emit("%s V%d.%s, V%d.%[3]s, V%[5]d.%[3]s", name, b, shape, a, dst)
 }
 
 func (m *quantNEON) shuffle(dst, src, indices vec) {
 	m.emit("VTBL V%d.B16, [V%d.B16], V%d.B16", indices, src, dst)
 }
 
-func (m *quantNEON) pick(dst, src vec, from func(int) int) {
-	if from(0) == from(3) {
-		m.emit("VDUP V%d.S[%d], V%d.S4", src, from(0), dst)
-		return
-	}
-	m.shuffle(dst, src, m.splat(func(lane int) uint32 { return 0x03020100 + 0x04040404*uint32(from(lane)) }))
+func (m *quantNEON) widenHalf(dst, src vec, upper bool) {
+	m.emit("%s V%d.H8, V%[2]d.H8, V%d.H8", map[bool]string{false: "VUZP1", true: "VUZP2"}[upper], src, dst)
+	m.twoRegisters("FCVTL", 0x0e217800, dst, dst)
 }
 
-// A vector holds one group, so every lane has the same count.
-func (m *quantNEON) shiftRightEach(dst, src vec, count func(int) int) {
-	if n := count(0); n > 0 {
-		m.emit("VUSHR $%d, V%d.S4, V%d.S4", n, src, dst)
-	} else if dst != src {
-		m.copy(dst, src)
-	}
+func (m *quantNEON) shiftRight32(dst, src vec, n int) {
+	m.emit("VUSHR $%d, V%d.S4, V%d.S4", n, src, dst)
 }
-
 func (m *quantNEON) and(dst, a, b vec)    { m.emit("VAND V%d.B16, V%d.B16, V%d.B16", b, a, dst) }
+func (m *quantNEON) xor(dst, a, b vec)    { m.emit("VEOR V%d.B16, V%d.B16, V%d.B16", b, a, dst) }
+func (m *quantNEON) mul16(dst, a, b vec)  { m.threeRegisters("MUL", 0x4e609c00, dst, a, b) }
 func (m *quantNEON) toFloat(dst, src vec) { m.twoRegisters("SCVTF", 0x4e21d800, dst, src) }
 func (*quantNEON) signedBias() int        { return 0 }
 func (*quantNEON) prepareSigned(vec)      {}
+func (*quantNEON) sumsHalves() bool       { return false }
+func (*quantNEON) magnitudes(_, _ vec)    {}
+func (*quantNEON) finishSum(vec, bool)    {}
 
-func (m *quantNEON) interleave64(low, high, a, b vec) {
-	m.emit("VZIP1 V%d.D2, V%d.D2, V%d.D2", b, a, low)
-	m.emit("VZIP2 V%d.D2, V%d.D2, V%d.D2", b, a, high)
+// loadInput keeps four words of each row in the registers above the constants.
+func (m *quantNEON) loadInput(row int, base gpr, group, word int) {
+	m.input, m.lane = qConstant+1+residentSize+vec(row), word%4
+	if m.lane == 0 {
+		m.load(m.input, base, group+4*word)
+	}
+	if !m.hasDot {
+		m.emit("VDUP V%d.S[%d], V%d.S4", m.input, m.lane, qInput)
+	}
 }
 
-func (m *quantNEON) fmaFrom(acc, a vec, base gpr, disp int) {
-	m.load(qInput, base, disp)
-	m.fma(acc, a, qInput)
-}
-
-func (m *quantNEON) dot(base gpr, disp int, _, corrected bool) {
-	startSum(m, base, disp+32, corrected)
-	m.addProducts(qSum, qLow, base, disp)
-	m.addProducts(qSum, qHigh, base, disp+16)
-}
-
-func (m *quantNEON) addProducts(acc, codes vec, base gpr, disp int) {
-	const activations = qInput
-	m.load(activations, base, disp)
+func (m *quantNEON) dot(sum, codes, _ vec, _, fresh bool) {
+	if fresh {
+		m.zero(sum)
+	}
 	if m.hasDot {
-		m.threeRegisters("SDOT", 0x4e809400, acc, codes, activations)
+		m.threeRegisters(fmt.Sprintf("SDOT[%d]", m.lane), 0x4f80e000|m.lane&1<<21|m.lane>>1<<11, sum, codes, m.input)
 		return
 	}
-	m.threeRegisters("SMULL", 0x0e20c000, qTemp, codes, activations)
-	m.threeRegisters("SMULL2", 0x4e20c000, activations, codes, activations)
-	m.emit("VADDP V%d.H8, V%d.H8, V%[2]d.H8", activations, qTemp)
-	m.twoRegisters("SADALP", 0x4e606800, acc, qTemp)
-}
-
-func (m *quantNEON) storeSum(base gpr, src vec) {
-	for range 2 {
-		m.threeRegisters("FADDP", 0x6e20d400, src, src, src)
-	}
-	m.emit("FMOVS F%d, (R%d)", src, base)
+	m.threeRegisters("SMULL", 0x0e20c000, qTemp, codes, qInput)
+	m.threeRegisters("SMULL2", 0x4e20c000, qConstant, codes, qInput)
+	m.emit("VADDP V%d.H8, V%d.H8, V%[2]d.H8", qConstant, qTemp)
+	m.twoRegisters("SADALP", 0x4e606800, sum, qTemp)
 }
 
 func (m *quantNEON) twoRegisters(name string, opcode int, dst, src vec) {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"math"
 	"slices"
 
 	"github.com/mmcloughlin/avo/attr"
@@ -8,17 +10,18 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// constantPool is a function's constant vectors. With 32 registers the first 16 stay in those
-// above qConstant, and with 16 some stay in spare ones. Any other is loaded into qConstant when needed.
+// constantPool is a function's constant vectors. With 32 registers the first few stay in those
+// above qConstant, and one may stay in qFavored. Any other is read from memory.
 type constantPool struct {
 	vectors [][]uint32
 	homes   []vec // of each, or qConstant
-	spare   []vec
+	favors  bool  // the next that has no register
 }
 
 const (
-	qPool        = qActivations + quantTileRows // points at the constants
-	residentSize = 16
+	residentSize = 12
+	// inPool, plus its index, stands for a constant that has no register.
+	inPool vec = 32
 )
 
 func (p *constantPool) register(m machine, resident bool, word func(int) uint32) vec {
@@ -32,11 +35,11 @@ func (p *constantPool) register(m machine, resident bool, word func(int) uint32)
 		}
 		p.vectors, p.homes = append(p.vectors, words), append(p.homes, home)
 	}
-	if p.homes[i] == qConstant && len(p.spare) > 0 {
-		p.homes[i], p.spare = p.spare[0], p.spare[1:]
+	if p.homes[i] == qConstant && p.favors {
+		p.homes[i], p.favors = qFavored, false
 	}
 	if p.homes[i] == qConstant {
-		m.load(qConstant, qPool, i*vectorBytes(m))
+		return inPool + vec(i)
 	}
 	return p.homes[i]
 }
@@ -66,7 +69,7 @@ func (*quantX86) xmm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r)
 func (*quantX86) ymm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), reg.S256) }
 
 func (m *quantX86) splat(word func(int) uint32) vec { return m.pool.register(m, m.wide(), word) }
-func (m *quantX86) lend(spare []vec)                { m.pool.spare = spare }
+func (m *quantX86) favor()                          { m.pool.favors = true }
 func (m *quantX86) jump(label string)               { m.c.JMP(operand.LabelRef(label)) }
 
 func (m *quantX86) loadConstants(function string) {
@@ -75,89 +78,101 @@ func (m *quantX86) loadConstants(function string) {
 	m.pool.finish(m, func(offset int, value uint64) { m.c.AddDatum(offset, operand.U64(value)) })
 }
 
-func (m *quantX86) gather(dst vec, offset func(int) int) {
-	offsets := perLane(m.width/16, offset)
-	// Where all parts lie in the 64 bytes that end with the last, one load brings them.
-	first, run, selector, aligned := offsets[0], slices.Max(offsets)-48, 0, true
-	if run < 0 {
-		run = first % 16
+// last returns the operand of an instruction that may be in memory.
+func (m *quantX86) last(x vec) operand.Op {
+	if x >= inPool {
+		return m.at(qPool, int(x-inPool)*m.width)
 	}
-	for part, at := range offsets {
-		aligned = aligned && at >= run && (at-run)%16 == 0
-		selector |= (at - run) / 16 << (2 * part)
-	}
-	switch {
-	case slices.Max(offsets) == first && m.wide():
-		m.c.VBROADCASTI32X4(m.at(qWeights, first), m.v(dst))
-	case slices.Max(offsets) == first:
-		m.c.VBROADCASTI128(m.at(qWeights, first), m.v(dst))
-	case aligned && m.wide():
-		m.load(dst, qWeights, run)
-		m.c.VSHUFI64X2(operand.U8(selector), m.v(dst), m.v(dst), m.v(dst))
-	case m.wide(): // two loads, which start and end with the parts, and hold them all
-		second := offsets[3] - 48
-		word := func(i int) int {
-			if at := offsets[i/8] + i%8*2; at >= first+64 {
-				return 32 + (at-second)/2
-			}
-			return (offsets[i/8]-first)/2 + i%8
-		}
-		m.load(dst, qWeights, first)
-		m.c.VPERMT2W(m.at(qWeights, second), m.v(m.splat(func(i int) uint32 { return uint32(word(2*i) | word(2*i+1)<<16) })), m.v(dst))
-	default:
-		m.c.VMOVDQU(m.at(qWeights, first), m.xmm(dst))
-		m.c.VINSERTI128(operand.U8(1), m.at(qWeights, offsets[1]), m.v(dst), m.v(dst))
-	}
+	return m.v(x)
 }
 
-func (m *quantX86) halves(dst vec, offset func(int) int) {
-	first, last, packed := offset(0), offset(m.lanes()-1), m.xmm(dst)
+func (m *quantX86) rowAt(row, offset int) operand.Mem {
+	at := m.at(qRow+gpr(row/4), offset)
+	switch row % 4 {
+	case 0:
+		return at
+	case 3:
+		return at.Idx(m.g(qStride3), 1)
+	}
+	return at.Idx(m.g(qStride), uint8(row%4))
+}
+
+func (m *quantX86) loadHalves(dst vec, offset int) {
+	for row := range m.lanes() {
+		into := m.xmm([]vec{dst, qTemp}[row/8])
+		if row%8 == 0 {
+			m.c.VPBROADCASTW(m.rowAt(row, offset), into)
+		} else {
+			m.c.VPINSRW(operand.U8(row%8), m.rowAt(row, offset), into, into)
+		}
+	}
+	packed := m.xmm(dst)
 	if m.wide() {
 		packed = m.ymm(dst)
-	}
-	switch {
-	case first == last:
-		m.c.VPBROADCASTW(m.at(qWeights, first), packed)
-	case m.wide():
-		indices := m.v(m.splat(func(i int) uint32 { return uint32(offset(2*i%16)/2 | offset((2*i+1)%16)/2<<16) }))
-		if last < 64 {
-			m.c.VPERMW(m.at(qWeights, 0), indices, m.v(dst))
-		} else {
-			m.load(dst, qWeights, 0)
-			m.c.VPERMT2W(m.at(qWeights, 64), indices, m.v(dst))
-		}
-	default:
-		m.c.VPBROADCASTW(m.at(qWeights, first), packed)
-		m.c.VPBROADCASTW(m.at(qWeights, last), m.xmm(qTemp))
-		m.c.VPBLENDD(operand.U8(0b1100), m.xmm(qTemp), packed, packed)
+		m.c.VINSERTI128(operand.U8(1), m.xmm(qTemp), packed, packed)
 	}
 	m.c.VCVTPH2PS(packed, m.v(dst))
 }
 
-func (m *quantX86) shuffle(dst, src, indices vec) { m.c.VPSHUFB(m.v(indices), m.v(src), m.v(dst)) }
-func (m *quantX86) and(dst, a, b vec)             { m.c.VANDPS(m.v(b), m.v(a), m.v(dst)) }
-func (m *quantX86) toFloat(dst, src vec)          { m.c.VCVTDQ2PS(m.v(src), m.v(dst)) }
+func (m *quantX86) pointAtRows() int {
+	m.c.LEAQ(operand.Mem{Base: m.g(qStride), Index: m.g(qStride), Scale: 2}, m.g(qStride3))
+	m.move(qRow, qWeights)
+	for i := range gpr(m.width/16 - 1) {
+		m.c.LEAQ(operand.Mem{Base: m.g(qRow + i), Index: m.g(qStride), Scale: 4}, m.g(qRow+i+1))
+	}
+	return m.width / 16
+}
 
-func (m *quantX86) pick(dst, src vec, from func(int) int) {
-	if first := from(0); first < 4 && slices.Equal(perLane(m.lanes(), from), perLane(m.lanes(), func(lane int) int { return lane&^3 + first })) {
-		m.c.VPERMILPS(operand.U8(0x55*first), m.v(src), m.v(dst))
+func (m *quantX86) loadRows(dst vec, first, offset int) {
+	for part := range m.width / 16 {
+		row := m.rowAt(4*part+first, offset)
+		switch {
+		case part == 0:
+			m.c.VMOVDQU(row, m.xmm(dst))
+		case m.wide():
+			m.c.VINSERTI32X4(operand.U8(part), row, m.v(dst), m.v(dst))
+		default:
+			m.c.VINSERTI128(operand.U8(part), row, m.v(dst), m.v(dst))
+		}
+	}
+}
+
+func (m *quantX86) interleave(dst, a, b vec, bits int, upper bool) {
+	low, high := m.c.VPUNPCKLDQ, m.c.VPUNPCKHDQ
+	if bits == 64 {
+		low, high = m.c.VPUNPCKLQDQ, m.c.VPUNPCKHQDQ
+	}
+	if upper {
+		low = high
+	}
+	low(m.v(b), m.v(a), m.v(dst))
+}
+
+func (m *quantX86) widenHalf(dst, src vec, upper bool) {
+	if m.wide() {
+		if upper {
+			m.shiftRight32(dst, src, 16)
+			src = dst
+		}
+		m.c.VPMOVDW(m.v(src), m.ymm(dst))
+		m.c.VCVTPH2PS(m.ymm(dst), m.v(dst))
 		return
 	}
-	m.c.VPERMPS(m.v(src), m.v(m.splat(func(lane int) uint32 { return uint32(from(lane)) })), m.v(dst))
-}
-
-func (m *quantX86) shiftRightEach(dst, src vec, count func(int) int) {
-	if counts := perLane(m.lanes(), count); slices.Min(counts) != slices.Max(counts) {
-		m.c.VPSRLVD(m.v(m.splat(func(lane int) uint32 { return uint32(counts[lane]) })), m.v(src), m.v(dst))
-	} else if counts[0] != 0 || dst != src {
-		m.c.VPSRLD(operand.U8(counts[0]), m.v(src), m.v(dst))
+	pair := uint32(0x05040100)
+	if upper {
+		pair += 0x02020202
 	}
+	m.shuffle(dst, src, m.splat(func(lane int) uint32 { return pair + uint32(lane%2)*0x08080808 }))
+	m.c.VPERMQ(operand.U8(0b1000), m.v(dst), m.v(dst))
+	m.c.VCVTPH2PS(m.xmm(dst), m.v(dst))
 }
 
-func (m *quantX86) interleave64(low, high, a, b vec) {
-	m.c.VPUNPCKLQDQ(m.v(b), m.v(a), m.v(low))
-	m.c.VPUNPCKHQDQ(m.v(b), m.v(a), m.v(high))
-}
+func (m *quantX86) shuffle(dst, src, indices vec)    { m.c.VPSHUFB(m.last(indices), m.v(src), m.v(dst)) }
+func (m *quantX86) shiftRight32(dst, src vec, n int) { m.c.VPSRLD(operand.U8(n), m.v(src), m.v(dst)) }
+func (m *quantX86) and(dst, a, b vec)                { m.c.VANDPS(m.last(b), m.v(a), m.v(dst)) }
+func (m *quantX86) xor(dst, a, b vec)                { m.c.VXORPS(m.last(b), m.v(a), m.v(dst)) }
+func (m *quantX86) mul16(dst, a, b vec)              { m.c.VPMULLW(m.last(b), m.v(a), m.v(dst)) }
+func (m *quantX86) toFloat(dst, src vec)             { m.c.VCVTDQ2PS(m.v(src), m.v(dst)) }
 
 // VNNI takes unsigned codes. AVX2's pairwise product would saturate on those, so
 // there the sign moves to the activations.
@@ -170,52 +185,116 @@ func (m *quantX86) signedBias() int {
 
 func (m *quantX86) prepareSigned(codes vec) {
 	if m.wide() {
-		m.c.VXORPS(m.v(m.splat(every[uint32](0x80808080))), m.v(codes), m.v(codes))
+		m.xor(codes, codes, m.splat(every[uint32](0x80808080)))
 	}
 }
 
-func (m *quantX86) fmaFrom(acc, a vec, base gpr, disp int) {
-	m.c.VFMADD231PS(m.at(base, disp), m.v(a), m.v(acc))
+func (m *quantX86) sumsHalves() bool { return !m.wide() }
+
+func (m *quantX86) magnitudes(dst, codes vec) {
+	if !m.wide() {
+		m.c.VPABSB(m.v(codes), m.v(dst))
+	}
 }
 
-func (m *quantX86) dot(base gpr, disp int, signed, corrected bool) {
-	sum, a := m.v(qSum), m.v(qInput)
-	widen := func(pairs operand.Op) { m.c.VPMADDWD(m.v(m.splat(every[uint32](0x00010001))), pairs, pairs) }
+func (m *quantX86) loadInput(_ int, base gpr, group, word int) {
+	m.broadcast(qInput, base, group+4*word)
+}
+
+func (m *quantX86) dot(sum, codes, magnitudes vec, signed, fresh bool) {
+	products := qTemp
+	if fresh {
+		products = sum
+	}
 	switch {
 	case m.wide():
-		startSum(m, base, disp+2*m.width, corrected)
-		m.c.VPDPBUSD(m.at(base, disp), m.v(qLow), sum)
-		m.c.VPDPBUSD(m.at(base, disp+m.width), m.v(qHigh), sum)
-	case signed: // the codes have no bias to correct
-		for i, products := range []vec{qSum, qInput} {
-			codes, p := m.v(qLow+vec(i)), m.v(products)
-			m.load(products, base, disp+i*m.width)
-			m.c.VPSIGNB(codes, p, p)
-			m.c.VPABSB(codes, m.v(qTemp))
-			m.c.VPMADDUBSW(p, m.v(qTemp), p)
-			widen(p)
+		if fresh {
+			m.zero(sum)
 		}
-		m.c.VPADDD(a, sum, sum)
-	default: // codes have at most 6 bits, so four products fit in 16
-		m.c.VPMADDUBSW(m.at(base, disp), m.v(qLow), sum)
-		m.c.VPMADDUBSW(m.at(base, disp+m.width), m.v(qHigh), a)
-		m.c.VPADDW(a, sum, sum)
-		widen(sum)
-		if corrected {
-			m.c.VPADDD(m.at(base, disp+2*m.width), sum, sum)
+		m.dotUnsignedBytes(sum, codes, qInput)
+	case signed:
+		m.c.VPSIGNB(m.v(codes), m.v(qInput), m.v(products))
+		m.c.VPMADDUBSW(m.v(products), m.v(magnitudes), m.v(products))
+		m.addHalves(products)
+		if !fresh {
+			m.addWords(sum, sum, products)
+		}
+	default: // a half may wrap around, but with its correction it ends in range
+		m.c.VPMADDUBSW(m.v(qInput), m.v(codes), m.v(products))
+		if !fresh {
+			m.c.VPADDW(m.v(products), m.v(sum), m.v(sum))
 		}
 	}
 }
 
-func (m *quantX86) storeSum(base gpr, src vec) {
-	x, temp := m.xmm(src), m.xmm(qTemp)
-	if m.wide() {
-		m.c.VEXTRACTF64X4(operand.U8(1), m.v(src), m.ymm(qTemp))
-		m.c.VADDPS(m.ymm(qTemp), m.ymm(src), m.ymm(src))
+func (m *quantX86) addHalves(x vec) {
+	m.c.VPMADDWD(m.last(m.splat(every[uint32](0x00010001))), m.v(x), m.v(x))
+}
+
+func (m *quantX86) finishSum(sum vec, signed bool) {
+	if !m.wide() && !signed {
+		m.addHalves(sum)
 	}
-	m.c.VEXTRACTF128(operand.U8(1), m.ymm(src), temp)
-	m.c.VADDPS(temp, x, x)
-	m.c.VHADDPS(x, x, x)
-	m.c.VHADDPS(x, x, x)
-	m.c.VMOVSS(x, m.at(base, 0))
+}
+
+func inRegister(m machine, x vec) vec {
+	if x < inPool {
+		return x
+	}
+	m.load(qConstant, qPool, int(x-inPool)*vectorBytes(m))
+	return qConstant
+}
+
+// emitRounding emits roundGroups of package quant.
+func emitRounding(x *x86, decls *bytes.Buffer) {
+	const name, params = "avx2RoundGroups", "dst []byte, x []float32, groups int"
+	const dst, src, groups gpr = 0, 1, 2
+	const top, other, usable, scale vec = 4, 5, 6, 7
+	m := &quantX86{x86: x}
+	constant := func(word uint32) reg.Register { return m.v(inRegister(m, m.splat(every(word)))) }
+	declare(decls, name, "("+params+")")
+	m.begin(name, params)
+	m.jump("constants")
+	m.label("start")
+	m.arg(dst, "dst")
+	m.arg(src, "x")
+	m.arg(groups, "groups")
+	m.favor()
+	countDown(m, "group", groups, 1, func() {
+		for i := range vec(4) {
+			m.c.VPAND(m.at(src, 32*int(i)), constant(0x7fffffff), m.v(i))
+		}
+		m.c.VPMAXUD(m.v(0), m.v(1), m.v(top))
+		m.c.VPMAXUD(m.v(2), m.v(3), m.v(other))
+		m.c.VPMAXUD(m.v(other), m.v(top), m.v(top))
+		m.c.VPERMQ(operand.U8(0x4e), m.v(top), m.v(other))
+		for _, order := range []operand.U8{0x4e, 0xb1} {
+			m.c.VPMAXUD(m.v(other), m.v(top), m.v(top))
+			m.c.VPSHUFD(order, m.v(top), m.v(other))
+		}
+		m.c.VPMAXUD(m.v(other), m.v(top), m.v(top))
+		m.c.VPCMPGTD(constant((127-100)<<23-1), m.v(top), m.v(usable))
+		m.and(top, top, usable)
+		m.fsub(other, top, top) // NaN if top is not finite
+		m.c.VDIVPS(constant(math.Float32bits(127)), m.v(top), m.v(scale))
+		m.fadd(scale, scale, other)
+		m.c.VMOVSS(m.xmm(scale), m.at(dst, inputScale))
+		m.c.VDIVPS(m.v(top), constant(math.Float32bits(127)), m.v(top))
+		m.and(top, top, usable)
+		for i := range vec(4) {
+			m.c.VMULPS(m.at(src, 32*int(i)), m.v(top), m.v(i))
+			m.c.VCVTPS2DQ(m.v(i), m.v(i))
+		}
+		m.c.VPACKSSDW(m.v(1), m.v(0), m.v(0))
+		m.c.VPACKSSDW(m.v(3), m.v(2), m.v(2))
+		m.c.VPACKSSWB(m.v(2), m.v(0), m.v(0))
+		m.c.VPERMD(m.v(0), m.v(inRegister(m, m.splat(func(lane int) uint32 { return uint32(lane/2 + lane%2*4) }))), m.v(0))
+		m.store(dst, 0, 0)
+		m.addImm(src, 128)
+		m.addImm(dst, inputBytes)
+	})
+	m.end()
+	m.label("constants")
+	m.loadConstants(name)
+	m.jump("start")
 }

@@ -37,7 +37,9 @@ func TestQuantizedBudgets(t *testing.T) {
 	}
 	checkBudgets(t, []budget{
 		few("int8", 2.3), few("q8_0", 1.6), few("q4_0", 1.9), few("q4_k", 2.4), few("q6_k", 5),
+		few("q4_1", 1.6), few("q5_0", 3.5), few("q5_1", 2.6), few("q2_k", 2.5), few("q3_k", 5.5), few("q5_k", 3.5),
 		many("int8", 20), many("q8_0", 18), many("q4_0", 19), many("q4_k", 23), many("q6_k", 18),
+		many("q4_1", 22), many("q5_0", 22), many("q5_1", 24), many("q2_k", 30), many("q3_k", 18), many("q5_k", 26),
 	})
 }
 

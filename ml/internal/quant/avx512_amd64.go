@@ -5,39 +5,111 @@
 package quant
 
 //go:noescape
-func avx512Int8x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512Int8Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func avx512Int8x4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512Int8Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func avx512Q80x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512WholeSignedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func avx512Q80x4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512WholeSignedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func avx512Q40x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512Q80Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func avx512Q40x4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512Q80Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func avx512Q4Kx1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512Q40Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func avx512Q4Kx4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512Q40Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func avx512Q6Kx1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512WholeBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func avx512Q6Kx4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func avx512WholeBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512Q41Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q41Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512WholeMinimax1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512WholeMinimax4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512Q50Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q50Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q51Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q51Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512HalvesMinimax1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512HalvesMinimax4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512Q2KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q2KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q3KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q3KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512HalvesBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512HalvesBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx512Q4KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q4KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q5KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q5KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q6KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx512Q6KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 var avx512Kernels = map[string]*kernels{
-	"int8": {vector: 64, span: 128, bias: 128, one: avx512Int8x1, tile: avx512Int8x4},
-	"q8_0": {vector: 64, span: 128, bias: 128, one: avx512Q80x1, tile: avx512Q80x4},
-	"q4_0": {vector: 64, span: 128, bias: 8, one: avx512Q40x1, tile: avx512Q40x4},
-	"q4_k": {vector: 64, span: 256, bias: 0, one: avx512Q4Kx1, tile: avx512Q4Kx4},
-	"q6_k": {vector: 64, span: 256, bias: 32, one: avx512Q6Kx1, tile: avx512Q6Kx4},
+	"int8": {lanes: 16, parts: 1, bias: 128, minima: 0, sumsHalves: false, vector: avx512Int8Vector, unpack: avx512Int8Unpack, row: avx512WholeSignedx1, tile: avx512WholeSignedx4},
+	"q8_0": {lanes: 16, parts: 1, bias: 128, minima: 0, sumsHalves: false, vector: avx512Q80Vector, unpack: avx512Q80Unpack, row: avx512WholeSignedx1, tile: avx512WholeSignedx4},
+	"q4_0": {lanes: 16, parts: 1, bias: 8, minima: 0, sumsHalves: false, vector: avx512Q40Vector, unpack: avx512Q40Unpack, row: avx512WholeBiasedx1, tile: avx512WholeBiasedx4},
+	"q4_1": {lanes: 16, parts: 1, bias: 0, minima: 1, sumsHalves: false, vector: avx512Q41Vector, unpack: avx512Q41Unpack, row: avx512WholeMinimax1, tile: avx512WholeMinimax4},
+	"q5_0": {lanes: 16, parts: 1, bias: 16, minima: 0, sumsHalves: false, vector: avx512Q50Vector, unpack: avx512Q50Unpack, row: avx512WholeBiasedx1, tile: avx512WholeBiasedx4},
+	"q5_1": {lanes: 16, parts: 2, bias: 0, minima: 1, sumsHalves: false, vector: avx512Q51Vector, unpack: avx512Q51Unpack, row: avx512HalvesMinimax1, tile: avx512HalvesMinimax4},
+	"q2_k": {lanes: 16, parts: 2, bias: 0, minima: -1, sumsHalves: false, vector: avx512Q2KVector, unpack: avx512Q2KUnpack, row: avx512HalvesMinimax1, tile: avx512HalvesMinimax4},
+	"q3_k": {lanes: 16, parts: 2, bias: 4, minima: 0, sumsHalves: false, vector: avx512Q3KVector, unpack: avx512Q3KUnpack, row: avx512HalvesBiasedx1, tile: avx512HalvesBiasedx4},
+	"q4_k": {lanes: 16, parts: 1, bias: 0, minima: -1, sumsHalves: false, vector: avx512Q4KVector, unpack: avx512Q4KUnpack, row: avx512WholeMinimax1, tile: avx512WholeMinimax4},
+	"q5_k": {lanes: 16, parts: 2, bias: 0, minima: -1, sumsHalves: false, vector: avx512Q5KVector, unpack: avx512Q5KUnpack, row: avx512HalvesMinimax1, tile: avx512HalvesMinimax4},
+	"q6_k": {lanes: 16, parts: 2, bias: 32, minima: 0, sumsHalves: false, vector: avx512Q6KVector, unpack: avx512Q6KUnpack, row: avx512HalvesBiasedx1, tile: avx512HalvesBiasedx4},
 }

@@ -75,8 +75,11 @@ func encodeQ8(dst []byte, x []float32) error {
 	return putHalf(dst, d)
 }
 
-// encodeQ4 takes the first value of the greatest magnitude to -8.
-func encodeQ4(dst []byte, x []float32) error {
+func encodeQ4(dst []byte, x []float32) error { return encodeBiased(dst, x, 8) }
+func encodeQ5(dst []byte, x []float32) error { return encodeBiased(dst, x, 16) }
+
+// encodeBiased takes the first value of the greatest magnitude to -bias.
+func encodeBiased(dst []byte, x []float32, bias int32) error {
 	top, first := largest(x), 0
 	if top >= Infinity {
 		return ErrNotFinite
@@ -84,14 +87,21 @@ func encodeQ4(dst []byte, x []float32) error {
 	for math.Float32bits(x[first])&^SignBit != top {
 		first++
 	}
-	d, inverse := x[first]/-8, 0.0
+	d, inverse := x[first]/float32(-bias), 0.0
 	if top >= Tiny {
 		inverse = float64(1 / d)
 	}
 	// The product is exact in float64, so it does not matter whether it is fused.
-	code := func(v float32) byte { return byte(min(int32(float32(float64(v)*inverse+8.5)), 15)) }
+	code := func(v float32) uint32 {
+		return uint32(min(int32(float32(float64(v)*inverse+(float64(bias)+0.5))), 2*bias-1))
+	}
+	var fifths uint32
 	for i := range 16 {
-		dst[2+i] = code(x[i]) | code(x[16+i])<<4
+		low, high := code(x[i]), code(x[16+i])
+		dst[len(dst)-16+i], fifths = byte(low&15|high<<4), fifths|low>>4<<i|high>>4<<(16+i)
+	}
+	if bias > 8 {
+		binary.LittleEndian.PutUint32(dst[2:], fifths)
 	}
 	return putHalf(dst, d)
 }

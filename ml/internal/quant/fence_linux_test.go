@@ -18,12 +18,12 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 			most, blocks = 9, 2
 		}
 		encoded := map[int][]byte{}
-		fence.Sweep(t, f.Name, tiers.All(), most, true, func(a *fence.Arena, table *map[string]*kernels, n int) {
-			k, rows, m := (1+(n-1)%blocks)*f.Values, 1+n%5, 1+n%7
+		fence.Sweep(t, f.Name, tiers.All(), most, true, func(a *fence.Arena, table *kernelSet, n int) {
+			k, rows, m := (1+(n-1)%blocks)*f.Values, []int{1, 5, 32, 35, 16}[n%5], 1+n%7
 			if encoded[n] == nil {
 				encoded[n] = encodeWaves(t, f, rows, k)
 			}
-			p := newMatMul(*table, f, k)
+			p := newMatMul(table, f, k)
 			x := fence.Floats[float32](a, m*k)
 			packed := fence.Make[byte](a, m*p.PackedBytes())
 			y := fence.Make[float32](a, m*rows)
@@ -33,7 +33,7 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 				}
 				p.Pack(packed[r*p.PackedBytes():], row)
 			}
-			p.Multiply(y, rows, packed, fence.Of(a, encoded[n]...), fence.Make[byte](a, p.ScratchBytes(rows)))
+			p.Multiply(y, rows, packed, fence.Of(a, encoded[n]...), fence.Make[byte](a, p.ScratchBytes(m)))
 			for i, v := range y {
 				y[i] += v - v // an infinite activation gives NaN in assembly
 			}
@@ -45,6 +45,12 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 func encodeWaves(t *testing.T, f *Format, rows, k int) []byte {
 	t.Helper()
 	w, row := make([]byte, rows*f.RowBytes(k)), make([]float32, k)
+	if !f.CanEncode() {
+		for i := range w {
+			w[i] = byte(i * 37 % 31) // as the top of a float16 that is small
+		}
+		return w
+	}
 	for r := range rows {
 		for i := range row {
 			row[i] = float32(math.Sin(float64(r*k + i)))

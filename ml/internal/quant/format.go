@@ -16,7 +16,7 @@ type Format struct {
 	Values int // in a block
 	Bytes  int // in a block
 
-	encode func(dst []byte, x []float32) error // a block, or with a header a row
+	encode func(dst []byte, x []float32) error // a block, or with a header a row; or nil
 	decode func(dst []float32, src []byte)
 }
 
@@ -28,18 +28,32 @@ var (
 	Q8_0 = &Format{"q8_0", 0, 32, 34, encodeQ8, decodeQ8}
 	// Q4_0 is d, and 16 bytes. Their low nibbles and then their high ones are
 	// the q of 32 values d·(q-8).
-	Q4_0 = &Format{"q4_0", 0, 32, 18, encodeQ4, decodeQ4}
+	Q4_0 = &Format{"q4_0", 0, 32, 18, encodeQ4, smallDecoder(18, 8)}
+	// Q4_1 is d, m, and nibbles as in Q4_0, for the values d·q + m.
+	Q4_1 = &Format{"q4_1", 0, 32, 20, nil, smallDecoder(20, 0)}
+	// Q5_0 is d, a word with the fifth bit of each q, and nibbles as in Q4_0, for the values d·(q-16).
+	Q5_0 = &Format{"q5_0", 0, 32, 22, encodeQ5, smallDecoder(22, 16)}
+	// Q5_1 is d, m, and codes as in Q5_0, for the values d·q + m.
+	Q5_1 = &Format{"q5_1", 0, 32, 24, nil, smallDecoder(24, 0)}
+	// Q2_K is a byte with a 4-bit scale and minimum for each group of 16, 64 bytes of pairs of
+	// bits, d and dmin. A value is d·scale·q - dmin·minimum.
+	Q2_K = &Format{"q2_k", 0, 256, 84, nil, decodeQ2K}
+	// Q3_K is 32 bytes of third bits, 64 of pairs, 12 that hold a 6-bit scale for each group
+	// of 16, and d. A value is d·(scale-32)·(q-4).
+	Q3_K = &Format{"q3_k", 0, 256, 110, nil, decodeQ3K}
 	// Q4_K is d, dmin, 12 bytes that hold a 6-bit scale and minimum for each of 8
 	// groups, and 4 runs of 32 bytes. A run's low nibbles are the q of one group
 	// and its high ones of the next. A value is d·scale·q - dmin·minimum.
 	Q4_K = &Format{"q4_k", 0, 256, 144, encodeQ4K, decodeQ4K}
+	// Q5_K is Q4_K with 32 bytes of fifth bits before the runs.
+	Q5_K = &Format{"q5_k", 0, 256, 176, nil, decodeQ4K}
 	// Q6_K is 128 bytes of low nibbles, 64 of high pairs of bits, a signed byte
 	// of scale for each group of 16, and d. A value is d·scale·(q-32).
 	Q6_K = &Format{"q6_k", 0, 256, 210, encodeQ6K, decodeQ6K}
 )
 
 // Formats lists every format.
-var Formats = []*Format{Int8, Q8_0, Q4_0, Q4_K, Q6_K}
+var Formats = []*Format{Int8, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K}
 
 // Where the parts of the K formats' blocks start.
 const (
@@ -55,6 +69,9 @@ func (f *Format) RowBytes(k int) int { return f.Header + k/f.Values*f.Bytes }
 
 // Columns is the inverse of RowBytes.
 func (f *Format) Columns(rowBytes int) int { return (rowBytes - f.Header) / f.Bytes * f.Values }
+
+// CanEncode reports whether weights can be made in the format, and not only read.
+func (f *Format) CanEncode() bool { return f.encode != nil }
 
 // Encode quantises a row. It fails with [ErrNotFinite] or [ErrOverflow], for the
 // first block that has either.

@@ -1,53 +1,65 @@
 package quant
 
 import (
-	"math"
-
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
 
 const (
-	// Group is how many activations share a scale.
-	Group = 32
 	// tileRows is the rows of activations that a tile kernel takes.
 	tileRows = 4
+	// leastPanelRows is the rows of activations that repay unpacking weights into a panel.
+	leastPanelRows = 3
+	// spareVectors is the scratch space of the kernels that unpack.
+	spareVectors = 64
 )
 
-// kernelFunc sets y[r·yStride+i], for each of its rows r of packed activations,
-// to the product with row i of w. A row of w is its header and then so many
-// spans. Strides are in bytes, and rows and spans are positive.
-type kernelFunc func(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+// tileFunc multiplies two panels, half bytes apart, by so many tiles of packed activations. Strides are in bytes.
+type tileFunc func(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 // kernels is the assembly for one format on one instruction set. The generator
-// describes the arithmetic, which for a row of activations is the same in both.
+// describes the arithmetic, which for a row of activations is the same in all.
 type kernels struct {
-	vector    int // bytes in a vector
-	span      int // values that one round of the loop takes
-	bias      int32
-	one, tile kernelFunc // tile may be nil
+	lanes, parts int
+	bias, minima int32
+	sumsHalves   bool
+
+	// vector multiplies panels·lanes rows of w by a row of packed activations.
+	vector func(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+	// unpack makes a panel of a row for each lane.
+	unpack    func(panel, w, scratch []byte, blocks, rowBytes int)
+	row, tile tileFunc
 }
 
-// tiers has the kernels of each format, by its name.
-var tiers = cpu.NewTable(&map[string]*kernels{})
+type kernelSet struct {
+	formats map[string]*kernels
+	round   func(dst []byte, x []float32, groups int)
+}
+
+var tiers = cpu.NewTable(&kernelSet{})
 
 // MatMul multiplies rows of k activations by rows of weights in one format.
 type MatMul struct {
-	format  *Format
-	k       int
-	kernels *kernels // nil for plain Go, whose activations stay float32
-	padded  int      // k in whole spans
+	format    *Format
+	k, groups int
+	kernels   *kernels // nil for plain Go, whose activations stay float32
+	round     func(dst []byte, x []float32, groups int)
 }
 
 // NewMatMul returns the matmul for a tier, for k > 0.
-func NewMatMul(tier cpu.Tier, f *Format, k int) MatMul { return newMatMul(*tiers.For(tier), f, k) }
+func NewMatMul(tier cpu.Tier, f *Format, k int) MatMul { return newMatMul(tiers.For(tier), f, k) }
 
-func newMatMul(table map[string]*kernels, f *Format, k int) MatMul {
-	p := MatMul{format: f, k: k, kernels: table[f.Name], padded: k}
-	if p.kernels != nil {
-		p.padded = (k + p.kernels.span - 1) / p.kernels.span * p.kernels.span
+func newMatMul(set *kernelSet, f *Format, k int) MatMul {
+	return MatMul{format: f, k: k, groups: ints.CeilDiv(k, Group), kernels: set.formats[f.Name], round: set.round}
+}
+
+// Width returns the rows of weights that Multiply takes at a time.
+func (p *MatMul) Width() int {
+	if p.kernels == nil {
+		return 16
 	}
-	return p
+	return max(2*p.kernels.lanes, 16)
 }
 
 // PackedBytes returns the size of a packed row of activations.
@@ -55,25 +67,33 @@ func (p *MatMul) PackedBytes() int {
 	if p.kernels == nil {
 		return 4 * p.k
 	}
-	return 2 * p.padded
+	return groupBytes * p.groups
 }
 
-// ScratchBytes returns what Multiply needs for so many rows of weights, in whole cache lines.
-func (p *MatMul) ScratchBytes(rows int) int {
-	switch {
-	case p.kernels == nil:
-		return (4*p.k + 63) &^ 63
-	case p.padded > p.k:
-		return (rows*p.format.RowBytes(p.padded) + 63) &^ 63
+// layout returns the sizes of the parts of scratch space for m rows of activations: the kernels' own, a
+// panel, and for an edge a padded copy of the weights, and their products.
+func (p *MatMul) layout(m int) (spare, panel, weights, products int) {
+	vector := 4 * p.kernels.lanes
+	if m >= leastPanelRows {
+		panel = vector * p.groups * (Group/4 + p.kernels.parts*(1+int(p.kernels.minima&1)))
 	}
-	return 0
+	return spareVectors * vector, panel, 2 * p.kernels.lanes * p.format.RowBytes(p.groups*Group), 2 * vector * m
+}
+
+// ScratchBytes returns what Multiply needs for up to m rows of activations, in whole cache lines.
+func (p *MatMul) ScratchBytes(m int) int {
+	if p.kernels == nil {
+		return (4*p.k + 63) &^ 63
+	}
+	spare, panel, weights, products := p.layout(m)
+	return (spare + 2*panel + weights + products + 63) &^ 63
 }
 
 // Multiply sets y[r·stride+i] to the product of row r of the packed activations
 // with row i of w.
 func (p *MatMul) Multiply(y []float32, stride int, packed, w, scratch []byte) {
-	rowBytes, aStride := p.format.RowBytes(p.k), p.PackedBytes()
-	rows, m := len(w)/rowBytes, len(packed)/aStride
+	rowBytes := p.format.RowBytes(p.k)
+	rows, m := len(w)/rowBytes, len(packed)/p.PackedBytes()
 	if p.kernels == nil {
 		weights, x := mem.Cast[float32](scratch)[:p.k], mem.Cast[float32](packed)
 		for i := range rows {
@@ -84,21 +104,47 @@ func (p *MatMul) Multiply(y []float32, stride int, packed, w, scratch []byte) {
 		}
 		return
 	}
-	if p.padded > p.k {
-		wide := p.format.RowBytes(p.padded)
-		for i := range rows {
-			row := scratch[i*wide:][:wide]
-			clear(row[copy(row, w[i*rowBytes:][:rowBytes]):])
-		}
-		w = scratch
+	width, done := 2*p.kernels.lanes, 0
+	if p.k%Group == 0 {
+		done = rows - rows%width
+		p.multiplyPanels(y, stride, packed, w[:done*rowBytes], scratch)
 	}
-	for r := 0; r < m; {
-		kernel, height := p.kernels.one, 1
-		if p.kernels.tile != nil && m-r >= tileRows {
-			kernel, height = p.kernels.tile, tileRows
+	spare, panel, weightBytes, productBytes := p.layout(m)
+	products, padded := mem.Cast[float32](scratch[spare+2*panel:][:productBytes]), scratch[spare+2*panel+productBytes:][:weightBytes]
+	for ; done < rows; done += width {
+		n := min(width, rows-done)
+		clear(padded)
+		for i := range n {
+			copy(padded[i*weightBytes/width:], w[(done+i)*rowBytes:][:rowBytes])
 		}
-		kernel(y[r*stride:(r+height-1)*stride+rows], w, packed[r*aStride:], rows, p.padded/p.kernels.span, aStride, 4*stride)
-		r += height
+		p.multiplyPanels(products, width, packed, padded, scratch)
+		for r := range m {
+			copy(y[r*stride+done:][:n], products[r*width:])
+		}
+	}
+}
+
+// multiplyPanels is Multiply for whole pairs of panels, and whole groups.
+func (p *MatMul) multiplyPanels(y []float32, stride int, packed, w, scratch []byte) {
+	k, rowBytes, aStride := p.kernels, p.format.RowBytes(p.groups*Group), p.PackedBytes()
+	rows, m, blocks := len(w)/rowBytes, len(packed)/aStride, p.groups*Group/max(p.format.Values, Group)
+	if m < leastPanelRows {
+		for r := range m {
+			k.vector(y[r*stride:][:rows], w, packed[r*aStride:], scratch, rows/k.lanes, blocks, rowBytes)
+		}
+		return
+	}
+	spare, half, _, _ := p.layout(m)
+	panels, tiled := scratch[spare:][:2*half], m-m%tileRows
+	for i := 0; i < rows; i += 2 * k.lanes {
+		k.unpack(panels, w[i*rowBytes:], scratch, blocks, rowBytes)
+		k.unpack(panels[half:], w[(i+k.lanes)*rowBytes:], scratch, blocks, rowBytes)
+		if tiled > 0 {
+			k.tile(y[i:], panels, packed, tiled/tileRows, p.groups, half, aStride, 4*stride)
+		}
+		if tiled < m {
+			k.row(y[tiled*stride+i:], panels, packed[tiled*aStride:], m-tiled, p.groups, half, aStride, 4*stride)
+		}
 	}
 }
 
@@ -111,65 +157,4 @@ func dot(a, b []float32) float32 {
 		s0 += v * b[i]
 	}
 	return s0 + s1 + (s2 + s3)
-}
-
-// Pack prepares a row of activations.
-//
-// For assembly that is steps of four vectors, in each of which a group has 16
-// bytes: half of its codes; the other half; for each 32-bit lane what the sum of
-// its 8 codes adds to a product; and the scale, four times. A group that holds
-// NaN or Inf gets NaN for its scale.
-func (p *MatMul) Pack(dst []byte, x []float32) {
-	if p.kernels == nil {
-		copy(mem.Cast[float32](dst), x)
-		return
-	}
-	words, lanes := mem.Cast[uint32](dst), p.kernels.vector/4
-	for start, at := 0, 0; start < p.padded; start += Group {
-		if start+Group <= len(x) {
-			p.packGroup(words[at:], lanes, (*[Group]float32)(x[start:]))
-		} else {
-			var rest [Group]float32
-			copy(rest[:], x[min(start, len(x)):])
-			p.packGroup(words[at:], lanes, &rest)
-		}
-		at += 4
-		if at&(lanes-1) == 0 {
-			at += 3 * lanes
-		}
-	}
-}
-
-func (p *MatMul) packGroup(words []uint32, lanes int, x *[Group]float32) {
-	var scale, inverse float32
-	if top := largest(x[:]); top >= Infinity {
-		scale = float32(math.NaN())
-	} else if top >= Tiny {
-		scale, inverse = math.Float32frombits(top)/127, 127/math.Float32frombits(top)
-	}
-	for lane := range 4 {
-		first, second := 4*lane, 4*lane+16
-		if p.format == Q6_K { // a lane must not span two of its groups of 16
-			first += lane / 2 * 8
-			second = first + 8
-		}
-		low, lowSum := packFour((*[4]float32)(x[first:]), inverse)
-		high, highSum := packFour((*[4]float32)(x[second:]), inverse)
-		correction := uint32(-p.kernels.bias * (lowSum + highSum))
-		if p.format == Q4_K {
-			correction = math.Float32bits(float32(-lowSum - highSum))
-		}
-		words[lane], words[lanes+lane], words[2*lanes+lane], words[3*lanes+lane] = low, high, correction, math.Float32bits(scale)
-	}
-}
-
-// packFour returns four rounded products as signed bytes, and their sum.
-func packFour(x *[4]float32, inverse float32) (word uint32, sum int32) {
-	// Adding this leaves the nearest integer in the low bits.
-	const rounder = 3 << 22
-	a := math.Float32bits(x[0]*inverse + rounder)
-	b := math.Float32bits(x[1]*inverse + rounder)
-	c := math.Float32bits(x[2]*inverse + rounder)
-	d := math.Float32bits(x[3]*inverse + rounder)
-	return a&0xff | b&0xff<<8 | c&0xff<<16 | d<<24, int32(int16(a + b + c + d))
 }

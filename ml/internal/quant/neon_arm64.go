@@ -5,62 +5,221 @@
 package quant
 
 //go:noescape
-func neonInt8x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonInt8Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func neonQ80x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonInt8Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func neonQ40x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonWholeSignedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func neonQ4Kx1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonWholeSignedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func neonQ6Kx1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonQ80Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ80Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonQ40Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ40Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonWholeBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonWholeBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonQ41Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ41Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonWholeMinimax1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonWholeMinimax4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonQ50Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ50Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonQ51Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ51Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonHalvesMinimax1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonHalvesMinimax4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonQ2KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ2KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonQ3KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ3KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonHalvesBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonHalvesBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonQ4KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ4KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonQ5KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ5KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonQ6KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonQ6KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 var neonKernels = map[string]*kernels{
-	"int8": {vector: 16, span: 32, bias: 0, one: neonInt8x1},
-	"q8_0": {vector: 16, span: 32, bias: 0, one: neonQ80x1},
-	"q4_0": {vector: 16, span: 32, bias: 8, one: neonQ40x1},
-	"q4_k": {vector: 16, span: 256, bias: 0, one: neonQ4Kx1},
-	"q6_k": {vector: 16, span: 256, bias: 32, one: neonQ6Kx1},
+	"int8": {lanes: 4, parts: 1, bias: 0, minima: 0, sumsHalves: false, vector: neonInt8Vector, unpack: neonInt8Unpack, row: neonWholeSignedx1, tile: neonWholeSignedx4},
+	"q8_0": {lanes: 4, parts: 1, bias: 0, minima: 0, sumsHalves: false, vector: neonQ80Vector, unpack: neonQ80Unpack, row: neonWholeSignedx1, tile: neonWholeSignedx4},
+	"q4_0": {lanes: 4, parts: 1, bias: 8, minima: 0, sumsHalves: false, vector: neonQ40Vector, unpack: neonQ40Unpack, row: neonWholeBiasedx1, tile: neonWholeBiasedx4},
+	"q4_1": {lanes: 4, parts: 1, bias: 0, minima: 1, sumsHalves: false, vector: neonQ41Vector, unpack: neonQ41Unpack, row: neonWholeMinimax1, tile: neonWholeMinimax4},
+	"q5_0": {lanes: 4, parts: 1, bias: 16, minima: 0, sumsHalves: false, vector: neonQ50Vector, unpack: neonQ50Unpack, row: neonWholeBiasedx1, tile: neonWholeBiasedx4},
+	"q5_1": {lanes: 4, parts: 2, bias: 0, minima: 1, sumsHalves: false, vector: neonQ51Vector, unpack: neonQ51Unpack, row: neonHalvesMinimax1, tile: neonHalvesMinimax4},
+	"q2_k": {lanes: 4, parts: 2, bias: 0, minima: -1, sumsHalves: false, vector: neonQ2KVector, unpack: neonQ2KUnpack, row: neonHalvesMinimax1, tile: neonHalvesMinimax4},
+	"q3_k": {lanes: 4, parts: 2, bias: 4, minima: 0, sumsHalves: false, vector: neonQ3KVector, unpack: neonQ3KUnpack, row: neonHalvesBiasedx1, tile: neonHalvesBiasedx4},
+	"q4_k": {lanes: 4, parts: 1, bias: 0, minima: -1, sumsHalves: false, vector: neonQ4KVector, unpack: neonQ4KUnpack, row: neonWholeMinimax1, tile: neonWholeMinimax4},
+	"q5_k": {lanes: 4, parts: 2, bias: 0, minima: -1, sumsHalves: false, vector: neonQ5KVector, unpack: neonQ5KUnpack, row: neonHalvesMinimax1, tile: neonHalvesMinimax4},
+	"q6_k": {lanes: 4, parts: 2, bias: 32, minima: 0, sumsHalves: false, vector: neonQ6KVector, unpack: neonQ6KUnpack, row: neonHalvesBiasedx1, tile: neonHalvesBiasedx4},
 }
 
 //go:noescape
-func neonDotInt8x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotInt8Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func neonDotInt8x4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotInt8Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func neonDotQ80x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotWholeSignedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func neonDotQ80x4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotWholeSignedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func neonDotQ40x1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotQ80Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func neonDotQ40x4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotQ80Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func neonDotQ4Kx1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotQ40Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func neonDotQ4Kx4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotQ40Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func neonDotQ6Kx1(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotWholeBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
-func neonDotQ6Kx4(y []float32, w, a []byte, rows, spans, aStride, yStride int)
+func neonDotWholeBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotQ41Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ41Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotWholeMinimax1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotWholeMinimax4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotQ50Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ50Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ51Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ51Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotHalvesMinimax1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotHalvesMinimax4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotQ2KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ2KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ3KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ3KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotHalvesBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotHalvesBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func neonDotQ4KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ4KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ5KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ5KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ6KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func neonDotQ6KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 var neonDotKernels = map[string]*kernels{
-	"int8": {vector: 16, span: 32, bias: 0, one: neonDotInt8x1, tile: neonDotInt8x4},
-	"q8_0": {vector: 16, span: 32, bias: 0, one: neonDotQ80x1, tile: neonDotQ80x4},
-	"q4_0": {vector: 16, span: 32, bias: 8, one: neonDotQ40x1, tile: neonDotQ40x4},
-	"q4_k": {vector: 16, span: 256, bias: 0, one: neonDotQ4Kx1, tile: neonDotQ4Kx4},
-	"q6_k": {vector: 16, span: 256, bias: 32, one: neonDotQ6Kx1, tile: neonDotQ6Kx4},
+	"int8": {lanes: 4, parts: 1, bias: 0, minima: 0, sumsHalves: false, vector: neonDotInt8Vector, unpack: neonDotInt8Unpack, row: neonDotWholeSignedx1, tile: neonDotWholeSignedx4},
+	"q8_0": {lanes: 4, parts: 1, bias: 0, minima: 0, sumsHalves: false, vector: neonDotQ80Vector, unpack: neonDotQ80Unpack, row: neonDotWholeSignedx1, tile: neonDotWholeSignedx4},
+	"q4_0": {lanes: 4, parts: 1, bias: 8, minima: 0, sumsHalves: false, vector: neonDotQ40Vector, unpack: neonDotQ40Unpack, row: neonDotWholeBiasedx1, tile: neonDotWholeBiasedx4},
+	"q4_1": {lanes: 4, parts: 1, bias: 0, minima: 1, sumsHalves: false, vector: neonDotQ41Vector, unpack: neonDotQ41Unpack, row: neonDotWholeMinimax1, tile: neonDotWholeMinimax4},
+	"q5_0": {lanes: 4, parts: 1, bias: 16, minima: 0, sumsHalves: false, vector: neonDotQ50Vector, unpack: neonDotQ50Unpack, row: neonDotWholeBiasedx1, tile: neonDotWholeBiasedx4},
+	"q5_1": {lanes: 4, parts: 2, bias: 0, minima: 1, sumsHalves: false, vector: neonDotQ51Vector, unpack: neonDotQ51Unpack, row: neonDotHalvesMinimax1, tile: neonDotHalvesMinimax4},
+	"q2_k": {lanes: 4, parts: 2, bias: 0, minima: -1, sumsHalves: false, vector: neonDotQ2KVector, unpack: neonDotQ2KUnpack, row: neonDotHalvesMinimax1, tile: neonDotHalvesMinimax4},
+	"q3_k": {lanes: 4, parts: 2, bias: 4, minima: 0, sumsHalves: false, vector: neonDotQ3KVector, unpack: neonDotQ3KUnpack, row: neonDotHalvesBiasedx1, tile: neonDotHalvesBiasedx4},
+	"q4_k": {lanes: 4, parts: 1, bias: 0, minima: -1, sumsHalves: false, vector: neonDotQ4KVector, unpack: neonDotQ4KUnpack, row: neonDotWholeMinimax1, tile: neonDotWholeMinimax4},
+	"q5_k": {lanes: 4, parts: 2, bias: 0, minima: -1, sumsHalves: false, vector: neonDotQ5KVector, unpack: neonDotQ5KUnpack, row: neonDotHalvesMinimax1, tile: neonDotHalvesMinimax4},
+	"q6_k": {lanes: 4, parts: 2, bias: 32, minima: 0, sumsHalves: false, vector: neonDotQ6KVector, unpack: neonDotQ6KUnpack, row: neonDotHalvesBiasedx1, tile: neonDotHalvesBiasedx4},
 }

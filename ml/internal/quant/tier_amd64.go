@@ -5,6 +5,6 @@ package quant
 import "github.com/kiln/kiln/internal/cpu"
 
 func init() {
-	tiers.Add(cpu.AVX2, 0, &avx2Kernels)
-	tiers.Add(cpu.AVX512, cpu.VNNI, &avx512Kernels)
+	tiers.Add(cpu.AVX2, 0, &kernelSet{avx2Kernels, avx2RoundGroups})
+	tiers.Add(cpu.AVX512, cpu.VNNI, &kernelSet{avx512Kernels, avx2RoundGroups})
 }

@@ -5,6 +5,6 @@ package quant
 import "github.com/kiln/kiln/internal/cpu"
 
 func init() {
-	tiers.Add(cpu.NEON, 0, &neonKernels)
-	tiers.Add(cpu.NEON, cpu.DotProd, &neonDotKernels)
+	tiers.Add(cpu.NEON, 0, &kernelSet{neonKernels, roundGroups})
+	tiers.Add(cpu.NEON, cpu.DotProd, &kernelSet{neonDotKernels, roundGroups})
 }

@@ -24,14 +24,20 @@ type Family map[*quant.Format]*kernel.Kernel
 func (f Family) Kernels() []*kernel.Kernel {
 	var list []*kernel.Kernel
 	for _, format := range quant.Formats {
-		list = append(list, f[format])
+		if f[format] != nil {
+			list = append(list, f[format])
+		}
 	}
 	return list
 }
 
 func family(name string, body func(*builder, *quant.Format)) Family {
+	return familyOf(quant.Formats, name, body)
+}
+
+func familyOf(formats []*quant.Format, name string, body func(*builder, *quant.Format)) Family {
 	kernels := Family{}
-	for _, f := range quant.Formats {
+	for _, f := range formats {
 		kernels[f] = kernel.New(name+"_"+f.Name, groupSize, func(b *builder) { body(b, f) })
 	}
 	return kernels
@@ -60,8 +66,8 @@ var Decode = family("dequantize", func(b *builder, f *quant.Format) {
 		values := make([]f32, 4)
 		for i := range values {
 			values[i] = decoded.steps[n*len(decoded.steps)/groupWords].Mul(scale).Mul(codeAt(word, i))
-			for _, offset := range decoded.offsets {
-				values[i] = values[i].Sub(offset)
+			if offsets := decoded.offsets; offsets != nil {
+				values[i] = values[i].Sub(offsets[n*len(offsets)/groupWords])
 			}
 		}
 		out.Store(b, g.MulK(quant.Group).AddK(4*n), values)

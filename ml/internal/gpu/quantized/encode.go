@@ -2,6 +2,7 @@ package quantized
 
 import (
 	"math"
+	"slices"
 
 	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/ml/internal/quant"
@@ -22,7 +23,7 @@ var RowLargest = kernel.New("quantize_row_largest", groupSize, func(b *builder) 
 // and the parameters rows and k. It needs a thread for each Share of each row,
 // and at least one for a row. A thread that fails lowers the status to twice its
 // number, plus 1 for an overflow.
-var Encode = family("quantize", func(b *builder, f *quant.Format) {
+var Encode = familyOf(slices.DeleteFunc(slices.Clone(quant.Formats), func(f *quant.Format) bool { return !f.CanEncode() }), "quantize", func(b *builder, f *quant.Format) {
 	status, out, x := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint8), kernel.Buffer(b, kernel.Uint32)
 	var tops *kernel.Array[u32]
 	if f == quant.Int8 {
@@ -42,7 +43,9 @@ var Encode = family("quantize", func(b *builder, f *quant.Format) {
 	case quant.Q8_0:
 		e.putHalf(0, e.symmetric(e.block.AddK(2)), b.U32(0))
 	case quant.Q4_0:
-		e.encodeQ4()
+		e.encodeBiased(4)
+	case quant.Q5_0:
+		e.encodeBiased(5)
 	case quant.Q4_K:
 		e.encodeQ4K()
 	case quant.Q6_K:
@@ -121,18 +124,26 @@ func (e *encoder) encodeInt8() {
 	})
 }
 
-func (e *encoder) encodeQ4() {
+func (e *encoder) encodeBiased(bits int) {
 	b := e.b
 	peak := kernel.NewVar(b.U32(0))
 	b.For(e.count, func(i u32) {
 		v := e.value(b.U32(31).Sub(i))
 		peak.Set(kernel.Select(magnitude(v).Eq(e.top), v, peak.Get()))
 	})
-	d, sign := e.unlessTiny(e.top.SubK(3<<fractionBits)), peak.Get().Not().ShrK(31)
+	d, sign := e.unlessTiny(e.top.SubK((bits-1)<<fractionBits)), peak.Get().Not().ShrK(31)
 	inverse := e.unlessTiny(divide(b, e.constant(1), d).Or(sign.ShlK(31)))
 	code := func(i u32) u32 {
-		return wholePart(b, fixedProduct(b, e.value(i), inverse).AddK(8.5*(1<<productBits)), 0).Min(b.U32(15))
+		return wholePart(b, fixedProduct(b, e.value(i), inverse).AddK((1<<bits+1)<<(productBits-1)), 0).Min(b.U32(1<<bits - 1))
 	}
-	b.For(b.U32(16), func(i u32) { e.out.Store(e.block.AddK(2).Add(i), code(i).Or(code(i.AddK(16)).ShlK(4))) })
+	fifths, fifthBytes := kernel.NewVar(b.U32(0)), 4*(bits-4)
+	b.For(b.U32(16), func(i u32) {
+		low, high := code(i), code(i.AddK(16))
+		e.out.Store(e.block.AddK(2+fifthBytes).Add(i), low.AndK(15).Or(high.ShlK(4)))
+		fifths.Set(fifths.Get().Or(low.ShrK(4).Or(high.ShrK(4).ShlK(16)).Shl(i)))
+	})
+	for i := range fifthBytes {
+		e.out.Store(e.block.AddK(2+i), fifths.Get().ShrK(8*i))
+	}
 	e.putHalf(0, d, sign)
 }

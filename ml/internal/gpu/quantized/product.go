@@ -122,11 +122,20 @@ func (p product) weightsAt(col, g u32) func() group {
 	return p.load(p.left.Add(col).Min(p.y.Cols.SubK(1)), g.Min(p.stored.SubK(1)))
 }
 
-// activationsAt returns a group's codes and scales in a row of the workgroup's, likewise.
-func (p product) activationsAt(row, g u32) (codes []u32, step, sum f32) {
+// activationsAt returns a group's codes in a row of the workgroup's, likewise, with their step, and their sum under each offset.
+func (p product) activationsAt(row, g u32) (codes []u32, step f32, sums []f32) {
 	at := p.top.Add(row).Min(p.y.Rows.SubK(1)).Mul(p.groups).Add(g.Min(p.groups.SubK(1)))
 	scales := p.scales.LoadN(at.MulK(2), 2)
-	return p.codes.LoadN(at.MulK(groupWords), groupWords), scales[0], scales[1]
+	codes = p.codes.LoadN(at.MulK(groupWords), groupWords)
+	if p.format != quant.Q2_K {
+		return codes, scales[0], scales[1:]
+	}
+	dot := p.b.I32(0)
+	for _, word := range codes[:groupWords/2] {
+		dot = kernel.Dot4(word, everyByte(p.b, 1), dot)
+	}
+	first := kernel.Convert[f32](dot)
+	return codes, scales[0], []f32{first, scales[1].Sub(first)}
 }
 
 // dotStart is what an integer dot product starts from. Where that is the bits of lift,
@@ -141,8 +150,8 @@ func (p product) lifted(dot i32) f32 {
 }
 
 // term returns a group's part of a result but for the activations' step. It takes the lifted
-// dot product under each of the weights' steps, and the sum of the activations' codes.
-func (p product) term(dots []f32, w group, sum f32) f32 {
+// dot product under each of the weights' steps, and the sums of the activations' codes.
+func (p product) term(dots []f32, w group, sums []f32) f32 {
 	t := dots[0].Mul(w.steps[0])
 	if p.lift != 0 {
 		t = dots[0].FMA(w.steps[0], w.steps[0].MulK(-p.lift)) // a step has few bits, so the second product is exact
@@ -150,8 +159,8 @@ func (p product) term(dots []f32, w group, sum f32) f32 {
 	for i, step := range w.steps[1:] {
 		t = dots[1+i].SubK(p.lift).FMA(step, t)
 	}
-	for _, offset := range w.offsets {
-		t = offset.Neg().FMA(sum, t)
+	for i, offset := range w.offsets {
+		t = offset.Neg().FMA(sums[i], t)
 	}
 	return t
 }

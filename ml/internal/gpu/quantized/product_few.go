@@ -17,7 +17,7 @@ func fewRows(rows, mostRows int) productKernel {
 		if b.HasDot4() {
 			rounds = 4 / min(rows, 2)
 		}
-		if f == quant.Q6_K { // which loads twice the words
+		if f == quant.Q3_K || f == quant.Q5_K || f == quant.Q6_K { // which load twice the words
 			rounds = max(1, rounds/2)
 		}
 		b.Occupancy(4)
@@ -37,9 +37,9 @@ func fewRows(rows, mostRows int) productKernel {
 			for round, decode := range decoders {
 				at, ws := b.Lane().AddK(round*kernel.SubgroupSize), [each]group{decode[0](), decode[1]()}
 				for i := range rows {
-					codes, step, sum := p.activationsAt(b.U32(i), first.Add(at))
+					codes, step, sums := p.activationsAt(b.U32(i), first.Add(at))
 					for j, w := range ws {
-						terms.Store(line(b.U32(i), mine.AddK(j)).Add(at), p.term(p.dots(codes, w), w, sum))
+						terms.Store(line(b.U32(i), mine.AddK(j)).Add(at), p.term(p.dots(codes, w), w, sums))
 					}
 					b.If(mine.EqK(0), func() { terms.Store(line(b.U32(i), b.U32(cols)).Add(at), step) })
 				}

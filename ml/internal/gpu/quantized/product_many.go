@@ -18,7 +18,9 @@ var manyRows = productKernel{family("quantized_matmul_tiles", func(b *builder, f
 	p := declareProduct(b, f, side, side)
 	switch {
 	case b.HasInt8Tiles():
-		b.Occupancy(3)
+		if f != quant.Q2_K { // whose second offset takes more registers
+			b.Occupancy(3)
+		}
 		tiledProduct(p, kernel.Int8, p.dotStart(), p.lifted)
 	case b.HasTiles(kernel.Float16):
 		tiledProduct(p, kernel.Float16, b.F32(0), func(x f32) f32 { return x })
@@ -29,9 +31,9 @@ var manyRows = productKernel{family("quantized_matmul_tiles", func(b *builder, f
 
 // stage is a few groups of the workgroup's rows of x, and then of its rows of weights, in workgroup memory.
 type stage[V kernel.Number] struct {
-	codes         *kernel.Array[V]
-	scales        *kernel.Array[f32] // two for each group of each row
-	groups, pitch int
+	codes                *kernel.Array[V]
+	scales               *kernel.Array[f32] // width for each group of each row
+	groups, pitch, width int
 }
 
 func (s stage[V]) store(row, g u32, codes []u32, scales []f32) {
@@ -46,33 +48,36 @@ func (s stage[V]) store(row, g u32, codes []u32, scales []f32) {
 		}
 		s.codes.StoreN(at, values)
 	}
-	s.scales.StoreN(s.scalesAt(row, g), scales)
+	s.scales.StoreN(s.scalesAt(row, g), append(scales, scales[0])[:s.width])
 }
 
-func (s stage[V]) scalesAt(row, g u32) u32 { return g.MulK(2 * side).Add(row).MulK(2) }
+func (s stage[V]) scalesAt(row, g u32) u32 { return g.MulK(2 * side).Add(row).MulK(s.width) }
 
 // tiledProduct holds the next groups in registers while it multiplies those in workgroup memory.
 func tiledProduct[V kernel.Number](p product, e kernel.Elem[V], start V, lifted func(V) f32) {
 	b := p.b
-	s := stage[V]{groups: 2}
+	s := stage[V]{groups: 2, width: 2}
+	if p.format == quant.Q2_K { // which has two offsets
+		s.width = 4
+	}
 	if b.SharedBytes() < 32<<10 {
 		s.groups = 1
 	}
 	s.pitch = s.groups*quant.Group + prim.VectorBytes/e.Size()
-	s.codes, s.scales = kernel.Shared(b, e, 2*side*s.pitch), kernel.Shared(b, kernel.Float32, 2*side*s.groups*2)
+	s.codes, s.scales = kernel.Shared(b, e, 2*side*s.pitch), kernel.Shared(b, kernel.Float32, 2*side*s.groups*s.width)
 
 	// Eight lanes write four rows, which miss each other's banks with two bits of the row swapped.
 	row, g := b.ThreadID().DivK(2), b.ThreadID().RemK(2)
 	row = row.AndK(side - 1 - 6).Or(row.AndK(2).ShlK(1)).Or(row.AndK(4).ShrK(1))
 	var layout group
 	fetch := func(first u32) (stash func()) {
-		codes, step, sum := p.activationsAt(row, first.Add(g))
+		codes, step, sums := p.activationsAt(row, first.Add(g))
 		decode := p.weightsAt(row, first.Add(g))
 		return func() {
 			b.If(g.LtK(s.groups).Or(b.Bool(s.groups == 2)), func() {
 				layout = decode()
-				s.store(row, g, codes, []f32{step, sum})
-				s.store(row.AddK(side), g, layout.codes, slices.Concat(layout.steps, layout.offsets, []f32{b.F32(0)})[:2])
+				s.store(row, g, codes, append([]f32{step}, sums...))
+				s.store(row.AddK(side), g, layout.codes, slices.Concat(layout.steps, layout.offsets))
 			})
 			b.Barrier()
 		}
@@ -97,18 +102,18 @@ func tiledProduct[V kernel.Number](p product, e kernel.Elem[V], start V, lifted 
 		}
 		var ws []group
 		for j := 0; j < len(cols); j += 2 {
-			for scales := range slices.Chunk(s.scales.LoadN(s.scalesAt(left.AddK(side).Add(cols[j]), g), 4), 2) {
+			for scales := range slices.Chunk(s.scales.LoadN(s.scalesAt(left.AddK(side).Add(cols[j]), g), 2*s.width), s.width) {
 				ws = append(ws, group{steps: scales[:len(dots)], offsets: scales[1:][:len(layout.offsets)]})
 			}
 		}
 		for i, row := range totals {
-			x := s.scales.LoadN(s.scalesAt(top.Add(rows[i]), g), 2)
+			x := s.scales.LoadN(s.scalesAt(top.Add(rows[i]), g), s.width)
 			for j, total := range row {
 				var own []f32
 				for _, part := range dots {
 					own = append(own, lifted(part[i][j]))
 				}
-				total.Set(p.term(own, ws[j], x[1]).FMA(x[0], total.Get()))
+				total.Set(p.term(own, ws[j], x[1:]).FMA(x[0], total.Get()))
 			}
 		}
 	}
