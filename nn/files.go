@@ -29,7 +29,8 @@ const (
 	optimizerKey = "kiln.optimizer" // only in a checkpoint, as are the keys below
 	stepsKey     = "kiln.steps"     // with a dot and its name, also those of a parameter that has had fewer
 	rateKey      = "kiln.learning_rate"
-	seedPrefix   = "kiln.seed." // then a dropout layer's name
+	seedPrefix   = "kiln.seed."   // then a dropout layer's name
+	formatPrefix = "kiln.format." // then a quantised parameter's name
 
 	fileVersion = "1"
 	// statePrefix, a slot, a dot and a parameter's name make the name of its optimiser state.
@@ -55,7 +56,45 @@ func SaveWithMetadata(path string, model any, metadata map[string]string) error 
 // A missing, extra or misshapen tensor is an error that names it and wraps
 // [ErrMismatch], and after any error the model is as it was.
 func Load(s *tensor.Session, path string, model any) error {
-	return load("Load", s, path, model, Parameters(model), nil)
+	return load("Load", s, path, model, Parameters(model), LoadOptions{}, nil)
+}
+
+// LoadOptions fits a file to a model that has other names, or other parts.
+type LoadOptions struct {
+	// Prefix, such as "encoder.", is taken off the file's names. A tensor without it is ignored.
+	Prefix string
+	// Rename, if not nil, then returns the model's name for each, or "" to ignore it.
+	Rename func(name string) string
+	// Skip lists parameters and layers, by the model's names, that keep their values, whatever the file has for them.
+	// A name that neither has is an error.
+	Skip []string
+}
+
+// LoadWith is [Load] with options.
+func LoadWith(s *tensor.Session, path string, model any, o LoadOptions) error {
+	return load("LoadWith", s, path, model, Parameters(model), o, nil)
+}
+
+// modelName returns "" for a tensor that is ignored.
+func (o LoadOptions) modelName(stored string) string {
+	name, hasPrefix := strings.CutPrefix(stored, o.Prefix)
+	if !hasPrefix {
+		return ""
+	}
+	if o.Rename != nil {
+		return o.Rename(name)
+	}
+	return name
+}
+
+// skips reports whether a name is skipped, and notes which entries say so.
+func (o LoadOptions) skips(name string, matched map[string]bool) (skipped bool) {
+	for _, part := range o.Skip {
+		if strings.HasPrefix(name+".", part+".") {
+			skipped, matched[part] = true, true
+		}
+	}
+	return skipped
 }
 
 // SaveCheckpoint writes all that training needs to go on: the model's
@@ -80,7 +119,7 @@ func (o *Optimizer) LoadCheckpoint(path string) error {
 	var steps int
 	var rate float64
 	seeds, ownSteps := map[*Dropout]uint64{}, map[*trainedParameter]int{}
-	err := load("LoadCheckpoint", o.session, path, o.model, o.everything(), func(metadata map[string]string) (err error) {
+	err := load("LoadCheckpoint", o.session, path, o.model, o.everything(), LoadOptions{}, func(metadata map[string]string) (err error) {
 		if got := metadata[optimizerKey]; got != o.rule.op.Name {
 			return fmt.Errorf("got the optimiser %q, want a checkpoint of %s: %w", got, o.rule.op.Name, ErrMismatch)
 		}
@@ -137,13 +176,15 @@ func (o *Optimizer) everything() []NamedParameter {
 	return all
 }
 
-func byName(function string, parameters []NamedParameter) (map[string]*Parameter, error) {
+// byName refuses a parameter that carries an error, unless it is about to be loaded and only lacks its values.
+func byName(function string, parameters []NamedParameter, loading bool) (map[string]*Parameter, error) {
 	named := map[string]*Parameter{}
 	for _, p := range parameters {
 		if named[p.Name] != nil {
 			return nil, errorf(function, tensor.ErrArgument, "two parameters are named %q", p.Name)
 		}
-		if named[p.Name] = p.Parameter; p.Value.Err() != nil {
+		named[p.Name] = p.Parameter
+		if _, hasValues := p.spec(); p.Value.Err() != nil && (hasValues || !loading) {
 			return nil, errorf(function, p.Value.Err(), "%s", p.Name)
 		}
 	}
@@ -154,7 +195,7 @@ func byName(function string, parameters []NamedParameter) (map[string]*Parameter
 }
 
 func save(function, path string, parameters []NamedParameter, metadata map[string]string) error {
-	named, err := byName(function, parameters)
+	named, err := byName(function, parameters, false)
 	if err != nil {
 		return err
 	}
@@ -163,14 +204,17 @@ func save(function, path string, parameters []NamedParameter, metadata map[strin
 		if arrays[name], err = p.Value.Array(); err != nil {
 			return errorf(function, err, "%s", name)
 		}
+		if p.Format != "" {
+			metadata[formatPrefix+name] = string(p.Format)
+		}
 	}
 	metadata[versionKey] = fileVersion
 	return safetensors.WriteFile(path, arrays, metadata)
 }
 
 // load reads a checkpoint if it is given a function for its metadata.
-func load(function string, owner *tensor.Session, path string, model any, parameters []NamedParameter, checkpoint func(map[string]string) error) error {
-	named, err := byName(function, parameters)
+func load(function string, owner *tensor.Session, path string, model any, parameters []NamedParameter, o LoadOptions, checkpoint func(map[string]string) error) error {
+	named, err := byName(function, parameters, true)
 	if err != nil {
 		return err
 	}
@@ -195,12 +239,15 @@ func load(function string, owner *tensor.Session, path string, model any, parame
 			byAnyName[at.name] = cmp.Or(byAnyName[at.name], p)
 		}
 	})
-	stored := map[*Parameter][]string{}
-	for _, name := range f.Names() {
-		if p := byAnyName[name]; p != nil {
-			stored[p] = append(stored[p], name)
-		} else if checkpoint != nil || !strings.HasPrefix(name, statePrefix) {
-			return errorf(function, ErrMismatch, "%s: it has the tensor %q, which the model does not", path, name)
+	stored, matched := map[*Parameter][]string{}, map[string]bool{}
+	for _, inFile := range f.Names() {
+		name := o.modelName(inFile)
+		switch p := byAnyName[name]; {
+		case name == "" && inFile != "" || o.skips(name, matched):
+		case p != nil:
+			stored[p] = append(stored[p], inFile)
+		case checkpoint != nil || !strings.HasPrefix(inFile, statePrefix):
+			return errorf(function, ErrMismatch, "%s: it has the tensor %q, which the model does not", path, inFile)
 		}
 	}
 
@@ -209,23 +256,32 @@ func load(function string, owner *tensor.Session, path string, model any, parame
 	next := map[*Parameter]*tensor.Tensor{}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		p := named[name]
-		if next[p], err = read(s, f, stored[p], p.Value); err != nil {
+		if o.skips(name, matched) {
+			continue
+		}
+		if next[p], err = read(s, f, stored[p], p); err != nil {
 			return errorf(function, err, "%s: %s", path, name)
 		}
+	}
+	if i := slices.IndexFunc(o.Skip, func(part string) bool { return !matched[part] }); i >= 0 {
+		return errorf(function, tensor.ErrArgument, "Skip: neither the model nor %s has %q", path, o.Skip[i])
 	}
 	return replace(owner, next)
 }
 
-// read returns a file's tensor, which it may hold under several names, in the type and shape of another.
-func read(s *tensor.Session, f *safetensors.File, names []string, like *tensor.Tensor) (*tensor.Tensor, error) {
+// read returns a file's tensor, which it may hold under several names, in the type and shape of a parameter.
+func read(s *tensor.Session, f *safetensors.File, names []string, p *Parameter) (*tensor.Tensor, error) {
 	if len(names) == 0 {
 		return nil, fmt.Errorf("it is missing: %w", ErrMismatch)
 	}
 	spec, err := f.Spec(names[0])
-	switch {
+	like, _ := p.spec()
+	switch format := f.Metadata[formatPrefix+names[0]]; {
 	case err != nil:
 		return nil, err
-	case !slices.Equal(spec.Shape, like.Shape()) || spec.DType != like.DType() && (!spec.DType.IsFloat() || !like.DType().IsFloat()):
+	case format != string(p.Format):
+		return nil, fmt.Errorf("got %s, want %s: %w", cmp.Or(format, spec.String()), cmp.Or(string(p.Format), like.String()), ErrMismatch)
+	case !slices.Equal(spec.Shape, like.Shape) || spec.DType != like.DType && (!spec.DType.IsFloat() || !like.DType.IsFloat()):
 		return nil, fmt.Errorf("got %v, want %v: %w", spec, like, ErrMismatch)
 	}
 	a, err := f.Array(names[0])
@@ -240,9 +296,9 @@ func read(s *tensor.Session, f *safetensors.File, names []string, like *tensor.T
 		}
 	}
 	value := s.FromArray(a)
-	if a.DType != like.DType() {
+	if a.DType != like.DType {
 		defer value.Close()
-		converted := s.Cast(value, like.DType())
+		converted := s.Cast(value, like.DType)
 		return converted, converted.Err()
 	}
 	return value, value.Err()

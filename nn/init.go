@@ -1,8 +1,11 @@
 package nn
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/kiln/kiln/tensor"
 )
@@ -13,11 +16,41 @@ import (
 type Init struct {
 	session *tensor.Session
 	seeds   *rand.Rand
+	lazy    bool
 }
 
 // NewInit returns a source of parameters.
 func NewInit(s *tensor.Session, seed uint64) *Init {
-	return &Init{s.Unrecorded(), rand.New(rand.NewPCG(seed, 0))}
+	return &Init{session: s.Unrecorded(), seeds: rand.New(rand.NewPCG(seed, 0))}
+}
+
+// NoInit returns a source for a model that [Load] will fill. It draws nothing and takes no memory: until
+// then, each parameter that would be random has a Value that carries an error.
+func NoInit(s *tensor.Session) *Init {
+	in := NewInit(s, 0)
+	in.lazy = true
+	return in
+}
+
+// notLoaded is the error of a parameter from [NoInit], and the type and shape that it waits for.
+type notLoaded struct{ spec tensor.Spec }
+
+func (e notLoaded) Error() string {
+	return fmt.Sprintf("kiln: nn: a parameter %v is from NoInit, and has not been loaded", e.spec)
+}
+
+func (notLoaded) Unwrap() error { return tensor.ErrArgument }
+
+func placeholder(shape []int) *Parameter {
+	return &Parameter{Value: tensor.Failed(notLoaded{tensor.Spec{DType: tensor.Float32, Shape: slices.Clone(shape)}})}
+}
+
+// spec returns a parameter's type and shape, and whether it has values.
+func (p *Parameter) spec() (tensor.Spec, bool) {
+	if waiting, ok := errors.AsType[notLoaded](p.Value.Err()); ok {
+		return waiting.spec, false
+	}
+	return tensor.Spec{DType: p.Value.DType(), Shape: p.Value.Shape()}, true
 }
 
 // Session returns the handle that the parameters belong to, for a layer that keeps other state beside them.
@@ -30,6 +63,9 @@ func (in *Init) Full(value float64, shape ...int) *Parameter {
 
 // Uniform returns a parameter that is uniform between -limit and limit.
 func (in *Init) Uniform(limit float64, shape ...int) *Parameter {
+	if in.lazy {
+		return placeholder(shape)
+	}
 	s := in.session.Scope()
 	defer s.Close()
 	return &Parameter{Value: in.session.Scale(s.AddScalar(s.Uniform(shape, tensor.Float32, in.seeds.Uint64()), -0.5), 2*limit)}
@@ -38,6 +74,9 @@ func (in *Init) Uniform(limit float64, shape ...int) *Parameter {
 // Normal returns a parameter that is normal with mean 0. Between back ends its
 // values differ by rounding.
 func (in *Init) Normal(deviation float64, shape ...int) *Parameter {
+	if in.lazy {
+		return placeholder(shape)
+	}
 	unit := in.session.Normal(shape, tensor.Float32, in.seeds.Uint64())
 	defer unit.Close()
 	return &Parameter{Value: in.session.Scale(unit, deviation)}

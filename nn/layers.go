@@ -1,6 +1,11 @@
 package nn
 
-import "github.com/kiln/kiln/tensor"
+import (
+	"math"
+
+	"github.com/kiln/kiln/ml"
+	"github.com/kiln/kiln/tensor"
+)
 
 // Sequential applies its layers in turn, and frees each result between two of them.
 type Sequential []Layer
@@ -79,6 +84,9 @@ func (l *Linear) Forward(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
 }
 
 func (l *Linear) apply(s *tensor.Session, x *tensor.Tensor, activation tensor.Activation) *tensor.Tensor {
+	if l.Weight.quantized() != nil {
+		return l.applyQuantized(s, x, activation)
+	}
 	o := tensor.MatMulOptions{TransposeB: true, Bias: l.Bias.value(), Activation: activation}
 	if x.Rank() != 1 {
 		return s.MatMulWith(x, l.Weight.value(), o)
@@ -100,6 +108,14 @@ func NewEmbedding(init *Init, count, dim int) *Embedding {
 
 // Forward takes int32 or int64 indices [...] to [..., dim]. One that is out of range is an error.
 func (e *Embedding) Forward(s *tensor.Session, indices *tensor.Tensor) *tensor.Tensor {
+	if table := e.Weight.quantized(); table != nil {
+		scope := s.Scope()
+		defer scope.Close()
+		if indices.DType() == tensor.Int64 { // which must stay out of range if it is
+			indices = scope.Cast(scope.Clamp(indices, -1, math.MaxInt32), tensor.Int32)
+		}
+		return ml.New(s).QuantizedRows(table, indices)
+	}
 	return s.Gather(e.Weight.value(), indices, 0)
 }
 

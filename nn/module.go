@@ -18,6 +18,7 @@ import (
 	"fmt"
 
 	"github.com/kiln/kiln/internal/fault"
+	"github.com/kiln/kiln/ml"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -30,6 +31,8 @@ type Layer interface {
 type Parameter struct {
 	Value  *tensor.Tensor
 	Frozen bool // optimisers leave it alone, from their next step on
+	// Format, if [Quantize] has set it, is that of the blocks that Value holds.
+	Format ml.Format
 }
 
 // value is nil for a parameter that a layer does without.

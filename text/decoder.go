@@ -1,8 +1,7 @@
 package text
 
 import (
-	"cmp"
-	"math"
+	"slices"
 
 	"github.com/kiln/kiln/ml"
 	"github.com/kiln/kiln/tensor"
@@ -10,6 +9,7 @@ import (
 
 // decoder is a model of GPT-2's or Llama's kind.
 type decoder struct {
+	mapping           *mapping
 	words, head       linear
 	positions         linear // GPT-2's
 	layers            []decoderLayer
@@ -26,38 +26,104 @@ type decoderLayer struct {
 	window                                     int   // of tokens that one sees, or 0 for all
 }
 
-// forward adds tokens to the caches, and returns the logits after the last.
-func (d *decoder) forward(s *tensor.Session, caches []*ml.KVCache, tokens []int32) *tensor.Tensor {
-	n, before := len(tokens), caches[0].Len()
-	x := d.words.rows(s, tokens)
-	if d.wordScale != 0 {
-		x = s.Scale(x, d.wordScale)
-	}
-	if d.positions != (linear{}) {
-		x = s.Add(x, s.Slice(d.positions.weight, 0, before, before+n))
-	}
-	turns, masks := map[*rope]turn{}, map[int]*tensor.Tensor{}
+// run is one text's way through a decoder.
+type run struct {
+	*decoder
+	caches []*ml.KVCache
+	ropes  []*rope          // each once
+	step   *tensor.Function // forward, for one token
+}
+
+// start returns a run of up to so many tokens, which belongs to s.
+func (d *decoder) start(s *tensor.Session, tokens int) *run {
+	r := &run{decoder: d}
 	for _, l := range d.layers {
-		if _, made := turns[l.rope]; !made {
-			turns[l.rope] = l.rope.turn(s, before, n)
-		}
-		if masks[l.window] == nil && l.window > 0 && before+n > l.window {
-			masks[l.window] = windowMask(s, before, n, l.window)
+		r.caches = append(r.caches, ml.New(s).NewKVCache(tensor.Float32, 1, d.keyHeads, tokens, d.headDim))
+		if l.rope != nil && !slices.Contains(r.ropes, l.rope) {
+			r.ropes = append(r.ropes, l.rope)
 		}
 	}
-	x = through(s, x, len(d.layers), func(s *tensor.Session, i int, x *tensor.Tensor) *tensor.Tensor {
-		l, ops := &d.layers[i], ml.New(s)
+	r.step = s.Compile(r.forward)
+	return r
+}
+
+// length returns the tokens so far.
+func (r *run) length() int { return r.caches[0].Len() }
+
+// add takes more tokens, and returns the logits after the last.
+func (r *run) add(s *tensor.Session, tokens []int32) (logits []float32, err error) {
+	for part := range slices.Chunk(tokens, 512) {
+		if logits, err = r.addPart(s, part); err != nil {
+			return nil, err
+		}
+	}
+	return logits, nil
+}
+
+func (r *run) addPart(s *tensor.Session, tokens []int32) ([]float32, error) {
+	s = s.Scope()
+	defer s.Close()
+	n, x := len(tokens), r.words.rows(s, tokens)
+	if r.wordScale != 0 {
+		x = s.Scale(x, r.wordScale)
+	}
+	if r.positions != (linear{}) {
+		x = s.Add(x, s.Slice(r.positions.weight, 0, r.length(), r.length()+n))
+	}
+	inputs := []*tensor.Tensor{x}
+	for _, rope := range r.ropes {
+		inputs = append(inputs, rope.angles(s, r.length(), n))
+	}
+	forward := r.forward
+	if n == 1 {
+		forward = func(s *tensor.Session, in []*tensor.Tensor) ([]*tensor.Tensor, error) { return r.step.Call(s, in...) }
+	}
+	out, err := forward(s, inputs)
+	if err != nil {
+		return nil, err
+	}
+	return out[0].Float32s()
+}
+
+// forward takes the tokens' vectors and each rope's angles, fills the caches, and returns the logits after the last token.
+func (r *run) forward(s *tensor.Session, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	n := in[0].Dim(0)
+	turns := map[*rope]func(*tensor.Session, *tensor.Tensor) *tensor.Tensor{nil: func(_ *tensor.Session, x *tensor.Tensor) *tensor.Tensor { return x }}
+	for i, rope := range r.ropes {
+		turns[rope] = rope.turner(s, in[1+i])
+	}
+	x := through(s, s.Keep(in[0]), len(r.layers), func(s *tensor.Session, i int, x *tensor.Tensor) *tensor.Tensor {
+		l := &r.layers[i]
 		h, turn := l.attentionNorm.apply(s, x), turns[l.rope]
-		heads := func(of linear) *tensor.Tensor { return splitHeads(s, of.apply(s, h, ""), n, d.headDim) }
-		if err := ops.Append(caches[i], turn(s, l.kNorm.apply(s, heads(l.k))), heads(l.v)); err != nil {
+		heads := func(of linear) *tensor.Tensor { return splitHeads(s, of.apply(s, h, ""), n, r.headDim) }
+		mixed, err := s.Callback(r.attender(i), turn(s, l.qNorm.apply(s, heads(l.q))), turn(s, l.kNorm.apply(s, heads(l.k))), heads(l.v))
+		if err != nil {
 			return tensor.Failed(err)
 		}
-		options := ml.AttentionOptions{Causal: true, Scale: d.scale, Mask: masks[l.window]}
-		mixed := ops.CachedAttention(turn(s, l.qNorm.apply(s, heads(l.q))), caches[i], options)
-		x = s.Add(x, l.afterAttention.apply(s, l.out.apply(s, joinHeads(s, mixed), "")))
+		joined := joinHeads(s, mixed[0])
+		if i == len(r.layers)-1 && n > 1 { // the other rows have done their work in the caches
+			x, joined = s.Slice(x, 0, n-1, n), s.Slice(joined, 0, n-1, n)
+		}
+		x = s.Add(x, l.afterAttention.apply(s, l.out.apply(s, joined, "")))
 		return s.Add(x, l.afterForward.apply(s, l.apply(s, l.forwardNorm.apply(s, x))))
 	})
-	return d.head.apply(s, d.last.apply(s, s.Slice(x, 0, n-1, n)), "")
+	logits := r.head.apply(s, r.last.apply(s, x), "")
+	return []*tensor.Tensor{logits}, logits.Err()
+}
+
+// attender returns the part of a layer that depends on the length so far. It takes q, k and v.
+func (r *run) attender(layer int) tensor.Body {
+	return func(s *tensor.Session, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
+		cache, window, o := r.caches[layer], r.layers[layer].window, ml.AttentionOptions{Causal: true, Scale: r.scale}
+		if n := in[0].Dim(2); window > 0 && cache.Len()+n > window {
+			o.Mask = windowMask(s, cache.Len(), n, window)
+		}
+		if err := ml.New(s).Append(cache, in[1], in[2]); err != nil {
+			return nil, err
+		}
+		mixed := ml.New(s).CachedAttention(in[0], cache, o)
+		return []*tensor.Tensor{mixed}, mixed.Err()
+	}
 }
 
 func windowMask(s *tensor.Session, before, n, window int) *tensor.Tensor {
@@ -67,61 +133,4 @@ func windowMask(s *tensor.Session, before, n, window int) *tensor.Tensor {
 		visible[i] = query-key < window
 	}
 	return tensor.FromSlice(s, visible, n, before+n)
-}
-
-// ropeConfig is a rotary embedding, and how it is stretched for long texts.
-type ropeConfig struct {
-	Type     string  `json:"rope_type"`
-	OldType  string  `json:"type"`
-	Base     float64 `json:"rope_theta"`
-	Factor   float64
-	Low      float64 `json:"low_freq_factor"`
-	High     float64 `json:"high_freq_factor"`
-	Original float64 `json:"original_max_position_embeddings"`
-}
-
-type rope struct {
-	base        float64
-	frequencies []float64 // nil unless they are stretched
-}
-
-func (f *files) rope(c ropeConfig, dim int) *rope {
-	r, kind := &rope{base: c.Base}, cmp.Or(c.Type, c.OldType, "default")
-	if kind != "default" && kind != "linear" && kind != "llama3" {
-		f.unsupported("RoPE scaling", kind)
-	}
-	for i := 0; kind != "default" && f.err == nil && i < dim/2; i++ {
-		frequency, kept := math.Pow(c.Base, -2*float64(i)/float64(dim)), 0.0
-		if kind == "llama3" { // which keeps what turns often in the original context
-			kept = min(max((c.Original*frequency/(2*math.Pi)-c.Low)/(c.High-c.Low), 0), 1)
-		}
-		r.frequencies = append(r.frequencies, frequency*(kept+(1-kept)/c.Factor))
-	}
-	return r
-}
-
-// A turn applies a rotary embedding to heads.
-type turn func(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor
-
-func (r *rope) turn(s *tensor.Session, first, n int) turn {
-	switch {
-	case r == nil:
-		return func(_ *tensor.Session, x *tensor.Tensor) *tensor.Tensor { return x }
-	case r.frequencies == nil:
-		return func(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
-			return s.RoPE(x, tensor.RoPEOptions{Offset: first, Base: r.base})
-		}
-	}
-	half := len(r.frequencies)
-	cosines, sines := make([]float32, 2*half*n), make([]float32, 2*half*n)
-	for i := range half * n {
-		sin, cos := math.Sincos(float64(first+i/half) * r.frequencies[i%half])
-		at := i + i/half*half
-		cosines[at], cosines[at+half], sines[at], sines[at+half] = float32(cos), float32(cos), float32(-sin), float32(sin)
-	}
-	cos, sin := tensor.FromSlice(s, cosines, n, 2*half), tensor.FromSlice(s, sines, n, 2*half)
-	return func(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
-		swapped := s.Concat(-1, s.Slice(x, -1, half, 2*half), s.Slice(x, -1, 0, half))
-		return s.Add(s.Mul(x, cos), s.Mul(swapped, sin))
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -61,6 +62,9 @@ type gpt2Config struct {
 }
 
 func (f *files) decoderConfig() decoderConfig {
+	if f.gguf != nil {
+		return f.ggufConfig()
+	}
 	c := decoderConfig{Tied: true, Base: 1e4, LocalBase: 1e4, Eps: 1e-6, Pattern: 6, gpt2Config: gpt2Config{Scales: true, GPT2Eps: 1e-5}}
 	f.json(configFile, &c)
 	switch {
@@ -76,14 +80,18 @@ func (f *files) decoderConfig() decoderConfig {
 	case c.isGemma():
 		c.Activation = cmp.Or(c.GemmaActivation, "gelu_pytorch_tanh")
 	}
-	c.KeyHeads, c.HeadDim = cmp.Or(c.KeyHeads, c.Heads), cmp.Or(c.HeadDim, c.Width/max(c.Heads, 1))
-	f.checkSizes(c.Vocabulary, c.Width, c.Inner, c.Heads, c.KeyHeads, c.HeadDim, c.Layers, c.Positions, c.Pattern)
+	f.completeSizes(&c)
 	return c
 }
 
-func (c decoderConfig) isGemma() bool { return strings.HasPrefix(c.Type, "gemma") }
+func (f *files) completeSizes(c *decoderConfig) {
+	c.KeyHeads, c.HeadDim = cmp.Or(c.KeyHeads, c.Heads), cmp.Or(c.HeadDim, c.Width/max(c.Heads, 1))
+	f.checkSizes(c.Vocabulary, c.Width, c.Inner, c.Heads, c.KeyHeads, c.HeadDim, c.Layers, c.Positions, c.Pattern)
+}
 
-func (c decoderConfig) slides(layer int) bool {
+func (c *decoderConfig) isGemma() bool { return strings.HasPrefix(c.Type, "gemma") }
+
+func (c *decoderConfig) slides(layer int) bool {
 	switch {
 	case layer < len(c.LayerTypes):
 		return c.LayerTypes[layer] == "sliding_attention"
@@ -93,42 +101,73 @@ func (c decoderConfig) slides(layer int) bool {
 	return c.Type == "mistral" || c.UsesWindow && layer >= c.FullLayers
 }
 
-func (f *files) decoder(s *tensor.Session, c decoderConfig, p Precision) *decoder {
-	d := &decoder{keyHeads: c.KeyHeads, headDim: c.HeadDim, maxTokens: c.Positions}
-	activation := f.activation(c.Activation)
-	f.withWeights(s, p, []string{"model", "transformer"}, func(w *weights) {
-		words := "embed_tokens"
-		if c.Type == "gpt2" {
-			words = "wte"
-			d.loadGPT2(w, c, activation)
-		} else {
-			d.loadLlama(w, c, activation)
+// ropes returns those of the layers that see all tokens, and of those that slide.
+func (c *decoderConfig) ropes() (full, sliding ropeConfig) {
+	full = c.Scaling
+	full.Base = cmp.Or(full.Base, c.Base)
+	if c.Ropes.Base != 0 {
+		full = c.Ropes.ropeConfig
+	}
+	full = *cmp.Or(c.Ropes.Full, &full)
+	if c.Type == "gemma3_text" {
+		return full, *cmp.Or(c.Ropes.Sliding, &ropeConfig{Base: c.LocalBase})
+	}
+	return full, full
+}
+
+var decoderPrefixes = []string{"model", "transformer"}
+
+func (w *weights) decoder(c decoderConfig) *decoder {
+	d := &decoder{mapping: w.mapping, keyHeads: c.KeyHeads, headDim: c.HeadDim, maxTokens: c.Positions}
+	activation, words := w.activation(c.Activation), "embed_tokens"
+	if w.gguf != nil {
+		w.stored = func(name string) string {
+			if name != ropeDivisors {
+				name = ggufName(c.Type, name)
+			}
+			if _, err := w.gguf.Info(name); err != nil {
+				return ""
+			}
+			return name
 		}
-		if w.precision == Int4 {
-			w.precision = Int8
+	}
+	if c.Type == "gpt2" {
+		words = "wte"
+		d.loadGPT2(w, c, activation)
+	} else {
+		d.loadLlama(w, c, activation)
+	}
+	if w.precision == Int4 {
+		w.precision = Int8
+	}
+	d.words = w.linear(words, c.Vocabulary, c.Width)
+	d.head = d.words
+	if !c.Tied {
+		d.head = w.linear("lm_head", c.Vocabulary, c.Width)
+	}
+	if w.gguf != nil {
+		for _, name := range slices.DeleteFunc(w.gguf.Names(), func(name string) bool { return w.used[name] }) {
+			w.unsupported("tensor", name)
 		}
-		d.words = w.linear(words, c.Vocabulary, c.Width)
-		if d.head = d.words; !c.Tied {
-			d.head = w.linear("lm_head", c.Vocabulary, c.Width)
-		}
-	})
+	}
 	return d
 }
 
 func (d *decoder) loadLlama(w *weights, c decoderConfig, activation tensor.Activation) {
-	c.Scaling.Base = cmp.Or(c.Scaling.Base, c.Base)
-	if c.Ropes.Base != 0 {
-		c.Scaling = c.Ropes.ropeConfig
+	fullConfig, slidingConfig := c.ropes()
+	if w.gguf != nil && w.has(ropeDivisors) {
+		fullConfig.divisors = slices.Clone(mem.Cast[float32](w.floats(ropeDivisors, c.HeadDim/2).Data))
 	}
-	full := w.rope(*cmp.Or(c.Ropes.Full, &c.Scaling), c.HeadDim)
+	full := w.rope(fullConfig, c.HeadDim)
+	full.interleaved = w.gguf != nil && c.Type == "llama"
 	sliding := full
 	if c.Type == "gemma3_text" {
-		sliding = w.rope(*cmp.Or(c.Ropes.Sliding, &ropeConfig{Base: c.LocalBase}), c.HeadDim)
+		sliding = w.rope(slidingConfig, c.HeadDim)
 		d.scale = 1 / math.Sqrt(cmp.Or(c.QueryScalar, 256))
 	}
 	rmsNorm := func(name string, width int) norm {
 		weight := w.tensor(name+".weight", width)
-		if c.isGemma() {
+		if c.isGemma() && w.gguf == nil { // whose norms have the 1 in them
 			weight = w.keep(func(s *tensor.Session) *tensor.Tensor { return s.AddScalar(weight, 1) })
 		}
 		return norm{weight: weight, eps: c.Eps}
@@ -162,25 +201,13 @@ func (d *decoder) loadLlama(w *weights, c decoderConfig, activation tensor.Activ
 }
 
 func (d *decoder) loadGPT2(w *weights, c decoderConfig, activation tensor.Activation) {
-	// Its matrices are [in, out], and those of q, k and v lie side by side.
-	linears := func(name string, parts, out, in int) []linear {
-		scope := w.s.Scope()
-		defer scope.Close()
-		matrix, bias := w.floats(name+".weight", in, parts*out), w.floats(name+".bias", parts*out)
-		layers := make([]linear, parts)
-		for i := 0; i < parts && w.err == nil; i++ {
-			part := func(a tensor.Array) *tensor.Tensor { return scope.Slice(scope.FromArray(a), -1, i*out, (i+1)*out) }
-			layers[i] = w.convert(w.precision, scope.Transpose(part(matrix), 1, 0), part(bias))
-		}
-		return layers
-	}
 	for i := 0; i < c.Layers && w.err == nil; i++ {
 		at := fmt.Sprintf("h.%d.", i)
-		qkv := linears(at+"attn.c_attn", 3, c.Width, c.Width)
+		qkv := w.linears(at+"attn.c_attn", 3, c.Width, c.Width)
 		d.layers = append(d.layers, decoderLayer{layer: layer{
-			q: qkv[0], k: qkv[1], v: qkv[2], out: linears(at+"attn.c_proj", 1, c.Width, c.Width)[0],
+			q: qkv[0], k: qkv[1], v: qkv[2], out: w.linear(at+"attn.c_proj", c.Width, c.Width),
 			attentionNorm: w.layerNorm(at+"ln_1", c.Width, c.Eps), forwardNorm: w.layerNorm(at+"ln_2", c.Width, c.Eps),
-			feedForward: feedForward{up: linears(at+"mlp.c_fc", 1, c.Inner, c.Width)[0], down: linears(at+"mlp.c_proj", 1, c.Width, c.Inner)[0], activation: activation},
+			feedForward: feedForward{up: w.linear(at+"mlp.c_fc", c.Inner, c.Width), down: w.linear(at+"mlp.c_proj", c.Width, c.Inner), activation: activation},
 		}})
 	}
 	d.positions.weight, d.last = w.tensor("wpe.weight", c.Positions, c.Width), w.layerNorm("ln_f", c.Width, c.Eps)

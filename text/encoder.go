@@ -16,13 +16,14 @@ import (
 // encoder is a model of BERT's kind.
 type encoder struct {
 	s         *tensor.Session
+	mapping   *mapping
 	tokenizer *tokenizer.Tokenizer
 	width     int
 	heads     int
 	maxTokens int
 	padding   int32 // the token that positions count from, as in RoBERTa; or -1
 
-	// These stay on the host, where a text needs only a few of their rows.
+	// These stay on the host, and if they can in the mapping, where a text needs only a few of their rows.
 	words, positions, segments, distances []float32
 	first                                 norm
 	layers                                []layer
@@ -35,6 +36,10 @@ func (e *encoder) each(ctx context.Context, inputs []tokenizer.Input, visit func
 	if err := s.Err(); err != nil {
 		return err
 	}
+	if err := e.mapping.hold(); err != nil {
+		return err
+	}
+	defer e.mapping.release()
 	for i, in := range inputs {
 		order[i], tokens = i, tokens+len(in.IDs)
 	}

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
+	"github.com/kiln/kiln/formats/gguf"
 	"github.com/kiln/kiln/formats/safetensors"
 	"github.com/kiln/kiln/internal/hub"
 	"github.com/kiln/kiln/text/internal/tokenizer"
@@ -16,21 +19,54 @@ import (
 // files reads a model's files. It keeps its first error, after which it reads no more.
 type files struct {
 	*hub.Model
-	ctx context.Context
-	err error
+	ctx     context.Context
+	err     error
+	gguf    *gguf.File // if the model is one
+	mapping *mapping   // once weights are loaded
 }
 
 // load runs build on a model's files, and names the model in any error.
 func load[T any](ctx context.Context, name string, o Options, build func(*files) *T) (*T, error) {
 	f := &files{ctx: ctx}
 	var model *T
-	if f.Model, f.err = hub.Open(name, o.Download); f.err == nil {
+	f.open(name, o)
+	if f.err == nil {
 		model = build(f)
+	}
+	if f.gguf != nil && f.mapping == nil {
+		_ = f.gguf.Close() // which has only been read
 	}
 	if f.err != nil {
 		return nil, fmt.Errorf("kiln: text: %s: %w", name, f.err)
 	}
 	return model, nil
+}
+
+// open takes a folder, a GGUF file, or a name on the hub, after which a GGUF file's may follow.
+func (f *files) open(name string, o Options) {
+	info, err := os.Stat(name)
+	parts := strings.SplitN(name, "/", 3)
+	switch {
+	case err == nil && !info.IsDir():
+		f.gguf, f.err = gguf.Open(name)
+	case err == nil || !strings.HasSuffix(name, ".gguf"):
+		f.Model, f.err = hub.Open(name, o.Download)
+	case len(parts) < 3 || filepath.IsAbs(name) || isFolder(parts[0]):
+		f.err = err
+	default:
+		f.Model, f.err = hub.Open(parts[0]+"/"+parts[1], o.Download)
+		path := f.path(parts[2])
+		if path == "" {
+			f.fail("the hub has no such file: %w", fs.ErrNotExist)
+		} else if f.gguf, err = gguf.Open(path); err != nil {
+			f.err = f.Damaged(parts[2], err)
+		}
+	}
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (f *files) fail(format string, args ...any) {
@@ -45,6 +81,9 @@ func (f *files) unsupported(what string, name any) {
 
 // path returns "" for a file that the model lacks.
 func (f *files) path(name string) string {
+	if f.gguf != nil {
+		f.fail("got a GGUF file, which is only for generating; want a model's folder: %w", errors.ErrUnsupported)
+	}
 	if f.err != nil {
 		return ""
 	}
@@ -83,6 +122,10 @@ func (f *files) json(name string, into any) bool {
 }
 
 func (f *files) tokenizer() (t *tokenizer.Tokenizer) {
+	if f.gguf != nil && f.err == nil {
+		t, f.err = tokenizer.FromGGUF(f.gguf.Metadata)
+		return t
+	}
 	if !f.parse("tokenizer.json", func(data []byte) (err error) { t, err = tokenizer.Parse(data); return err }) {
 		f.fail("it has no tokenizer.json, which transformers' save_pretrained writes: %w", fs.ErrNotExist)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kiln/kiln/ml"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/text/internal/tokenizer"
 )
@@ -34,16 +33,28 @@ func (t *oneOrMore) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal([]byte("["+strings.Trim(string(data), "[]")+"]"), (*[]int32)(t))
 }
 
-// LoadGenerator loads a GPT-2, Llama, Mistral, Qwen 2 or 3, or Gemma 1 or 3 model.
+func (f *files) endTokens() []int32 {
+	var settings struct {
+		Ends oneOrMore `json:"eos_token_id"`
+	}
+	f.json(configFile, &settings)
+	f.json("generation_config.json", &settings)
+	return settings.Ends
+}
+
+// LoadGenerator loads a GPT-2, Llama, Mistral, Qwen 2 or 3, or Gemma 1 or 3 model. That may also be
+// a GGUF file, by its path or as owner/model/file.gguf on the hub, whose quantised matrices stay as they are.
 func LoadGenerator(ctx context.Context, s *tensor.Session, model string, o Options) (*Generator, error) {
 	return load(ctx, model, o, func(f *files) *Generator {
 		c := f.decoderConfig()
-		var settings struct {
-			Ends oneOrMore `json:"eos_token_id"`
+		g := &Generator{s: s, tokenizer: f.tokenizer()}
+		if f.gguf != nil {
+			g.chat, g.ends = f.ggufChat()
+		} else {
+			g.chat, g.ends = f.chatTemplate(), f.endTokens()
 		}
-		f.json(configFile, &settings)
-		f.json("generation_config.json", &settings)
-		return &Generator{s: s, tokenizer: f.tokenizer(), chat: f.chatTemplate(), ends: settings.Ends, decoder: f.decoder(s, c, o.Precision)}
+		f.withWeights(s, o.Precision, decoderPrefixes, func(w *weights) { g.decoder = w.decoder(c) })
+		return g
 	})
 }
 
@@ -95,21 +106,22 @@ func (g *Generator) extend(ctx context.Context, tokens []int32, o GenerateOption
 	if err == nil && (prompt == 0 || prompt >= d.maxTokens) {
 		err = fmt.Errorf("kiln: text: the prompt has %d tokens, want 1 to %d: %w", prompt, d.maxTokens-1, tensor.ErrArgument)
 	}
+	if err == nil {
+		err = d.mapping.hold()
+	}
 	if err != nil {
 		return Generation{}, err
 	}
+	defer d.mapping.release()
 	s := g.s.WithContext(ctx).Scope()
 	defer s.Close()
 	most := prompt + min(cmp.Or(o.MaxTokens, 256), d.maxTokens-prompt)
-	caches := make([]*ml.KVCache, len(d.layers))
-	for i := range caches {
-		caches[i] = ml.New(s).NewKVCache(tensor.Float32, 1, d.keyHeads, most, d.headDim)
-	}
+	run := d.start(s, most)
 	result, start := Generation{PromptTokens: prompt}, time.Now()
 	// A token's text may depend on whether one is before it.
 	before := len(g.tokenizer.Decode(tokens))
 	for len(tokens) < most && !result.Ended {
-		logits, err := g.logits(s, caches, tokens[caches[0].Len():])
+		logits, err := run.add(s, tokens[run.length():])
 		if err != nil {
 			return result, err
 		}
@@ -132,15 +144,4 @@ func (g *Generator) extend(ctx context.Context, tokens []int32, o GenerateOption
 		}
 	}
 	return result, nil
-}
-
-func (g *Generator) logits(s *tensor.Session, caches []*ml.KVCache, tokens []int32) (logits []float32, err error) {
-	for part := range slices.Chunk(tokens, 512) {
-		scope := s.Scope()
-		logits, err = g.decoder.forward(scope, caches, part).Float32s()
-		if _ = scope.Close(); err != nil {
-			return nil, err
-		}
-	}
-	return logits, nil
 }

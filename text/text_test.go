@@ -123,6 +123,7 @@ func TestEveryArchitectureAndKindOfTokenizer(t *testing.T) {
 	e := readExpected(t, folder)
 	e.checkTokenizers(t)
 	e.checkModels(t, optest.Session(t))
+	t.Run("GGUF", e.checkGGUF)
 	optest.EachGPU(t, e.checkModels)
 }
 

@@ -11,7 +11,7 @@ import (
 // byte-level and byte-fallback BPE, and Unigram.
 type Tokenizer struct{ t *tokenizer.Tokenizer }
 
-// LoadTokenizer reads only a model's tokenizer.json.
+// LoadTokenizer reads only a model's tokenizer.json, or the tokenizer in a GGUF file.
 func LoadTokenizer(ctx context.Context, model string, o Options) (*Tokenizer, error) {
 	return load(ctx, model, o, func(f *files) *Tokenizer { return &Tokenizer{f.tokenizer()} })
 }

@@ -36,7 +36,7 @@ type commandLine struct {
 	KNN      knnCommand      `cmd:"" name:"knn" help:"Find the nearest neighbours of each row of a table."`
 	UMAP     umapCommand     `cmd:"" name:"umap" help:"Make a map of a table's rows."`
 	ONNX     onnxCommand     `cmd:"" name:"onnx" help:"Inspect and run ONNX models."`
-	Quantize quantizeCommand `cmd:"" help:"Quantise a safetensors file into a GGUF file."`
+	Quantize quantizeCommand `cmd:"" help:"Quantise a language model or a safetensors file into a GGUF file."`
 	textCommands
 	cryptoCommands
 	fheCommands

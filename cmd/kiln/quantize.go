@@ -14,8 +14,8 @@ import (
 )
 
 type quantizeCommand struct {
-	Input  string `arg:"" placeholder:"IN.safetensors" help:"The weights, in a .safetensors file or the shards of an index.json."`
-	Type   string `required:"" enum:"q8_0,q4_0,q4_k,q6_k" placeholder:"TYPE" help:"q8_0, q4_0, q4_k or q6_k."`
+	Input  string `arg:"" placeholder:"IN" help:"A language model's folder or name on the Hugging Face hub; or any weights, in a .safetensors file or the shards of an index.json."`
+	Type   string `required:"" enum:"q8_0,q4_0,q5_0,q4_k,q6_k,q4_k_m,f16,f32" placeholder:"TYPE" help:"q8_0, q4_0, q5_0, q4_k or q6_k; for a language model also q4_k_m, f16 or f32."`
 	Output string `short:"o" required:"" placeholder:"OUT.gguf" help:"The GGUF file to write."`
 	Keep   bool   `name:"keep-ragged" help:"Copy a matrix whose rows are no whole blocks, rather than fail."`
 }
@@ -39,6 +39,12 @@ type quantizeReport struct {
 func (c *quantizeCommand) Run(e *environment) error {
 	if err := atomicfile.Check(c.Output); err != nil {
 		return err
+	}
+	if c.isModel() {
+		return c.convertModel(e)
+	}
+	if ml.Format(c.Type).BlockLen() == 0 {
+		return fmt.Errorf("--type %s is for a language model; give its folder", c.Type)
 	}
 	in, err := safetensors.Open(c.Input)
 	if err != nil {
@@ -138,6 +144,11 @@ func (c *quantizeCommand) quantize(s *tensor.Session, a tensor.Array, line *quan
 	if err != nil {
 		return gguf.Tensor{}, err
 	}
+	line.measure(values, stored)
+	return q.GGUF()
+}
+
+func (line *quantizedTensor) measure(values, stored []float32) {
 	var errorSquares, squares float64
 	for i, v := range values {
 		miss := math.Abs(float64(stored[i]) - float64(v))
@@ -146,7 +157,6 @@ func (c *quantizeCommand) quantize(s *tensor.Session, a tensor.Array, line *quan
 	if squares > 0 {
 		line.RelativeError = math.Sqrt(errorSquares / squares)
 	}
-	return q.GGUF()
 }
 
 func (r quantizeReport) print(w io.Writer) {

@@ -26,7 +26,7 @@ type textCommands struct {
 }
 
 type modelFlags struct {
-	Model     string `arg:"" help:"A folder, or a name on the Hugging Face hub."`
+	Model     string `arg:"" help:"A folder, or a name on the Hugging Face hub; to generate, also a GGUF file."`
 	Precision string `enum:"float32,bfloat16,int8,int4" default:"float32" placeholder:"float32|bfloat16|int8|int4" help:"How the weights are held and multiplied."`
 }
 

@@ -66,7 +66,20 @@ func (f *File) Info(name string) (Info, error) {
 // Tensor returns a copy of a tensor's stored bytes, which stays valid after
 // Close. It fails with tensor.ErrDType if the size of the type's blocks is
 // unknown, and also if the file has been closed or truncated.
-func (f *File) Tensor(name string) (Tensor, error) {
+func (f *File) Tensor(name string) (Tensor, error) { return f.read(name, f.source.Copy) }
+
+// View is [File.Tensor] without the copy. Its bytes must not be written, and are valid only while
+// f is open and reachable. Reading them crashes the program once another has truncated the file, which
+// [File.Unchanged] detects.
+func (f *File) View(name string) (Tensor, error) {
+	return f.read(name, func(offset, n int64) ([]byte, error) { return f.source.View(offset, n, 8) })
+}
+
+// Unchanged returns an error if the file is closed, or has been written since it was opened.
+// Replacing it with another by a rename does no harm.
+func (f *File) Unchanged() error { return f.source.Unchanged() }
+
+func (f *File) read(name string, bytes func(offset, n int64) ([]byte, error)) (Tensor, error) {
 	info, err := f.Info(name)
 	if err != nil {
 		return Tensor{}, err
@@ -75,7 +88,7 @@ func (f *File) Tensor(name string) (Tensor, error) {
 	if err != nil {
 		return Tensor{}, f.errorAt(name, err)
 	}
-	data, err := f.source.Copy(f.start+int64(f.entries[name].offset), int64(size))
+	data, err := bytes(f.start+int64(f.entries[name].offset), int64(size))
 	if err != nil {
 		return Tensor{}, f.errorAt(name, err)
 	}

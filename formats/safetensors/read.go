@@ -9,6 +9,7 @@
 package safetensors
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -96,6 +97,42 @@ func (f *File) Array(name string) (array.Array, error) {
 		}
 	}
 	return array.Array{Spec: spec, Data: data}, nil
+}
+
+// View is [File.Array] without the copy, where a tensor is aligned and not of booleans.
+// Its bytes must not be written, and are valid only while
+// f is open and reachable. Reading them crashes the program once another has truncated the file, which
+// [File.Unchanged] detects.
+func (f *File) View(name string) (array.Array, error) {
+	spec, err := f.Spec(name)
+	if err != nil || spec.DType == array.Bool {
+		return f.Array(name)
+	}
+	e := f.entries[name]
+	holder := cmp.Or(f.shards[e.shard], f)
+	data, err := holder.source.View(holder.start+e.Offsets[0], e.Offsets[1]-e.Offsets[0], int64(spec.DType.Size()))
+	if err != nil {
+		return array.Array{}, f.errorAt(name, err)
+	}
+	return array.Array{Spec: spec, Data: data}, nil
+}
+
+// Evict gives back the memory that reading views has taken. They stay valid.
+func (f *File) Evict() {
+	f.source.Evict()
+	for _, shard := range f.shards {
+		shard.Evict()
+	}
+}
+
+// Unchanged returns an error if the file or a shard is closed, or has been written since it was
+// opened. Replacing it with another by a rename does no harm.
+func (f *File) Unchanged() error {
+	err := f.source.Unchanged()
+	for _, shard := range f.shards {
+		err = cmp.Or(err, shard.Unchanged())
+	}
+	return err
 }
 
 func (f *File) bytesOf(e entry) ([]byte, error) {

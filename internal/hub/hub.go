@@ -40,9 +40,6 @@ func Open(name string, progress Progress) (*Model, error) {
 	if err == nil && info.IsDir() {
 		return &Model{folder: name}, nil
 	}
-	if err == nil {
-		return nil, errors.New("got a file, want a model's folder, which has its config.json")
-	}
 	parts := namePattern.FindStringSubmatch(name)
 	if parts == nil {
 		return nil, fmt.Errorf("it is no folder, and no name such as owner/model: %w", fs.ErrNotExist)

@@ -231,13 +231,18 @@ def generated(root: Path) -> Expected:
         "qwen3": grouped | {"rope_scaling": {"rope_type": "linear", "factor": 4.0}},
         "gemma": grouped,
         "gemma3_text": grouped | mixed | {"query_pre_attn_scalar": 24},
+        # These two have only what a GGUF file can say.
+        "qwen2-plain": grouped | {"head_dim": 16},
+        "gemma3_text-plain": grouped
+        | {"query_pre_attn_scalar": 32, "num_hidden_layers": 6, "sliding_window": 8},
     }
-    for kind, options in kinds.items():
+    for name, options in kinds.items():
+        kind = name.removesuffix("-plain")
         vocabulary = (
             "distilbert/distilgpt2" if kind == "gpt2" else "HuggingFaceTB/SmolLM2-135M-Instruct"
         )
         folder = save(
-            root / f"{kind}-decoder", transformers.AutoModelForCausalLM, vocabulary, kind, **options
+            root / f"{name}-decoder", transformers.AutoModelForCausalLM, vocabulary, kind, **options
         )
         expected["greedy"][folder] = greedy(folder)
     return expected

@@ -7,3 +7,5 @@ import "os"
 func mapFile(*os.File, int) []byte { return nil }
 
 func unmap([]byte) error { return nil }
+
+func evict([]byte) {}

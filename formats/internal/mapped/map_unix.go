@@ -17,3 +17,5 @@ func mapFile(f *os.File, size int) []byte {
 }
 
 func unmap(data []byte) error { return unix.Munmap(data) }
+
+func evict(data []byte) { _ = unix.Madvise(data, unix.MADV_DONTNEED) } // which is only advice

@@ -23,3 +23,5 @@ func mapFile(f *os.File, size int) []byte {
 func unmap(data []byte) error {
 	return windows.UnmapViewOfFile(uintptr(unsafe.Pointer(unsafe.SliceData(data))))
 }
+
+func evict([]byte) {}

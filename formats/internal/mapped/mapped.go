@@ -1,5 +1,5 @@
-// Package mapped reads a memory-mapped file without ever handing out the mapping,
-// so that neither Close nor a file that shrinks can crash the program.
+// Package mapped reads a memory-mapped file. Only View hands out the mapping,
+// so elsewhere neither Close nor a file that shrinks can crash the program.
 package mapped
 
 import (
@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -24,6 +25,7 @@ import (
 // File is an open file. It is safe for concurrent use.
 type File struct {
 	size    int64
+	changed time.Time
 	mu      sync.RWMutex
 	file    *os.File // nil after Close
 	data    []byte   // nil if the system cannot map the file, which is then read
@@ -53,7 +55,7 @@ func Open(path string) (*File, error) {
 	if err := CheckByteOrder(); err != nil {
 		return nil, err
 	}
-	f := &File{size: info.Size()}
+	f := &File{size: info.Size(), changed: info.ModTime()}
 	if f.file, err = os.Open(path); err != nil {
 		return nil, err
 	}
@@ -126,6 +128,43 @@ func (f *File) Copy(offset, n int64) ([]byte, error) {
 		return nil, err
 	}
 	return data, nil
+}
+
+// View is Copy, but returns the mapping itself if there is one and offset is a multiple of alignment.
+func (f *File) View(offset, n, alignment int64) ([]byte, error) {
+	if err := f.Unchanged(); err != nil {
+		return nil, err
+	}
+	f.mu.RLock()
+	data := f.data
+	f.mu.RUnlock()
+	if data == nil || offset%alignment != 0 {
+		return f.Copy(offset, n)
+	}
+	return data[offset : offset+n : offset+n], nil
+}
+
+// Evict takes the pages that views have touched out of the process, until they are read again.
+func (f *File) Evict() {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.data != nil {
+		evict(f.data)
+	}
+}
+
+// Unchanged returns an error if the file is closed, or has been written since it was opened.
+func (f *File) Unchanged() error {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.file == nil {
+		return os.ErrClosed
+	}
+	info, err := f.file.Stat()
+	if err == nil && (info.Size() != f.size || !info.ModTime().Equal(f.changed)) {
+		return fmt.Errorf("%s was overwritten while it was open", f.file.Name())
+	}
+	return err
 }
 
 // Close waits for the reads under way, and releases the file. Later calls do nothing.

@@ -41,6 +41,9 @@ func newBPE(v vocabulary, merges []merge) (model, error) {
 		if !hasLeft || !hasRight || !hasBoth {
 			return nil, fmt.Errorf("the merge %q is of tokens that the vocabulary lacks", pair)
 		}
+		if v.ranks != nil {
+			rank = int(v.ranks[rank])
+		}
 		m.joins[[2]int32{left, right}] = join{int32(rank), id}
 	}
 	return m, nil

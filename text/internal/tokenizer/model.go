@@ -24,12 +24,21 @@ type modelFile struct {
 	ByteFallback bool   `json:"byte_fallback"`
 	IgnoreMerges bool   `json:"ignore_merges"`
 	Dropout      float64
+
+	// A GGUF file gives these in place of Vocab. Its merges may share a rank.
+	ids    map[string]int32
+	scores []float64
+	ranks  []int32
+}
+
+func (f *modelFile) has(token string) bool {
+	_, ok := f.ids[token]
+	return ok
 }
 
 // vocabulary is what every model has.
 type vocabulary struct {
 	modelFile
-	ids     map[string]int32
 	unknown []int32 // one token, or none
 	longest int     // bytes in a token
 }
@@ -46,21 +55,21 @@ func (f modelFile) build() (model, map[int32]string, error) {
 	}
 	v := vocabulary{modelFile: f}
 	v.Vocab, v.Merges = nil, nil
-	var scores []float64
 	var err error
-	switch f.Type {
-	case "Unigram":
-		scores, err = v.readScored(f.Vocab)
-	case "BPE", "WordPiece":
+	switch {
+	case f.ids != nil:
+	case f.Type == "Unigram":
+		v.scores, err = v.readScored(f.Vocab)
+	case f.Type == "BPE" || f.Type == "WordPiece":
 		err = json.Unmarshal(f.Vocab, &v.ids)
-		if id, ok := v.ids[f.Unknown]; ok {
-			v.unknown = []int32{id}
-		}
 	default:
 		err = unknown("model", f.Type)
 	}
 	if err != nil {
 		return nil, nil, err
+	}
+	if id, ok := v.ids[f.Unknown]; ok && v.unknown == nil {
+		v.unknown = []int32{id}
 	}
 	tokens := make(map[int32]string, len(v.ids))
 	for token, id := range v.ids {
@@ -76,7 +85,7 @@ func (f modelFile) build() (model, map[int32]string, error) {
 	case v.unknown == nil:
 		return nil, nil, errors.New("the vocabulary has no token for what is unknown")
 	case f.Type == "Unigram":
-		return unigram{v, scores, slices.Min(scores) - 10}, tokens, nil
+		return unigram{v, slices.Min(v.scores) - 10}, tokens, nil
 	}
 	return wordPiece{v}, tokens, nil
 }
@@ -141,7 +150,6 @@ func (m wordPiece) appendTokens(ids []int32, word string) []int32 {
 // unigram takes the tokens whose scores have the greatest sum, by Viterbi's algorithm.
 type unigram struct {
 	vocabulary
-	scores       []float64
 	unknownScore float64
 }
 

@@ -1,4 +1,4 @@
-// Package tokenizer reads a tokenizer.json, and gives the tokens that the tokenizers library does.
+// Package tokenizer reads a tokenizer.json or a GGUF file's metadata, and gives the tokens that the tokenizers library does.
 //
 // Text is cut at its added tokens, and each rest is normalised, cut into words, and then into
 // the model's tokens. A step that is not known is an error when the file is read.
@@ -22,6 +22,7 @@ type Tokenizer struct {
 	decode          decoder
 	tokens          map[int32]string
 	special         map[int32]bool
+	outline         string    // of the normalizer and the pre-tokenizer
 	caches          sync.Pool // of map[string][]int32, the tokens of recent words
 }
 
@@ -55,31 +56,39 @@ func unknown(what, name string) error {
 	return fmt.Errorf("the %s %q is not supported: %w", what, name, errors.ErrUnsupported)
 }
 
+// file is a tokenizer.json.
+type file struct {
+	Added         []addedToken `json:"added_tokens"`
+	Normalizer    step
+	PreTokenizer  step `json:"pre_tokenizer"`
+	PostProcessor step `json:"post_processor"`
+	Decoder       step
+	Model         modelFile
+}
+
 // Parse reads the contents of a tokenizer.json.
 func Parse(data []byte) (*Tokenizer, error) {
-	var file struct {
-		Added         []addedToken `json:"added_tokens"`
-		Normalizer    step
-		PreTokenizer  step `json:"pre_tokenizer"`
-		PostProcessor step `json:"post_processor"`
-		Decoder       step
-		Model         modelFile
-	}
-	if err := json.Unmarshal(data, &file); err != nil {
+	var f file
+	if err := json.Unmarshal(data, &f); err != nil {
 		return nil, err
 	}
+	return f.build()
+}
+
+func (f *file) build() (*Tokenizer, error) {
 	t := &Tokenizer{special: map[int32]bool{}, single: template{{text: 1}}, pair: template{{text: 1}, {text: 2, segment: 1}}}
 	t.caches.New = func() any { return map[string][]int32{} }
+	t.outline = f.Normalizer.outline() + f.PreTokenizer.outline()
 	var errs [5]error
-	t.normalize, errs[0] = newNormalizer(file.Normalizer)
-	t.split, errs[1] = newSplitter(file.PreTokenizer)
-	t.decode, errs[2] = newDecoder(file.Decoder)
-	t.model, t.tokens, errs[3] = file.Model.build()
-	errs[4] = t.setTemplates(file.PostProcessor)
+	t.normalize, errs[0] = newNormalizer(f.Normalizer)
+	t.split, errs[1] = newSplitter(f.PreTokenizer)
+	t.decode, errs[2] = newDecoder(f.Decoder)
+	t.model, t.tokens, errs[3] = f.Model.build()
+	errs[4] = t.setTemplates(f.PostProcessor)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	for _, a := range file.Added {
+	for _, a := range f.Added {
 		if a.ID < 0 {
 			return nil, fmt.Errorf("the added token %q has the id %d", a.Content, a.ID)
 		}
