@@ -19,7 +19,7 @@ import (
 
 const textModel = "sentence-transformers/all-MiniLM-L6-v2"
 
-// textSuite goes from text to result. The peers are in float32 throughout.
+// textSuite goes from text to result. The peers embed in float32 throughout.
 func textSuite(ctx context.Context, b *bench) error {
 	dir, err := install(ctx, "text", "python=3.12", "pytorch=*=cpu_generic*", "libblas=*=*openblas", "sentence-transformers", "onnxruntime=*=*cpu")
 	if err != nil {
@@ -51,6 +51,7 @@ func textSuite(ctx context.Context, b *bench) error {
 		{"one short query", b, []string{"How hot does a kiln get?"}, text.Float32, 1e-4},
 		{"2000 sentences", &long, sentences, text.Float32, 1e-4},
 		{"2000 sentences in int8", &long, sentences, text.Int8, 0.1},
+		{"2000 sentences in bfloat16", &long, sentences, text.BFloat16, 0.1},
 	} {
 		s := b.session.Scope()
 		model, err := text.LoadEmbedder(ctx, s, textModel, text.Options{Precision: c.precision})
@@ -69,6 +70,9 @@ func textSuite(ctx context.Context, b *bench) error {
 		if err := errors.Join(err, s.Close()); err != nil {
 			return err
 		}
+	}
+	if err := errors.Join(firstVector(ctx, b), generationCases(ctx, &long)); err != nil {
+		return err
 	}
 	tokens := make([][]int32, len(sentences))
 	return compare(b, contest{

@@ -110,10 +110,24 @@ func roundedActivation(x []float64, i int, unit float64) (rounded, doubt float64
 }
 
 const (
-	// weightBytesPerTask, at most, stay in a core's cache while activationRowsPerTask use them.
-	weightBytesPerTask    = 128 << 10
-	activationRowsPerTask = 64
+	// weightBytesPerTask, at most, stay in a core's cache while activationBytesPerTask use them.
+	weightBytesPerTask     = 128 << 10
+	activationBytesPerTask = 128 << 10
 )
+
+// narrowKey keeps with some weights whether they are narrow.
+type narrowKey struct{}
+
+func quantizedProduct(c *tensor.Call, k int) quant.MatMul {
+	tier, f := cpu.Tier(c.InstructionSet()), layoutOf(c.Attrs)
+	if narrow, exists := quant.NewNarrowMatMul(tier, k); exists && f == quant.Q8_0 {
+		known := tensor.Packed(c, 1, narrowKey{}, 1, func(is []bool) { is[0] = quant.IsNarrow(c.In[1].Data) })
+		if known != nil && known[0] {
+			return narrow
+		}
+	}
+	return quant.NewMatMul(tier, f, k)
+}
 
 func quantizedMatMulOnCPU(c *tensor.Call) error {
 	x, w, y := tensor.Elements[float32](c.In[0]), c.In[1].Data, tensor.Elements[float32](c.Out[0])
@@ -122,7 +136,7 @@ func quantizedMatMulOnCPU(c *tensor.Call) error {
 		clear(y)
 		return nil
 	}
-	product, m := quant.NewMatMul(cpu.Tier(c.InstructionSet()), layoutOf(c.Attrs), k), len(y)/n
+	product, m := quantizedProduct(c, k), len(y)/n
 	stride := product.PackedBytes()
 	packed := tensor.Scratch[uint8](c, m*stride)
 	c.ParallelFor(m, 1+codingGrain/k, func(_, start, end int) {
@@ -132,15 +146,16 @@ func quantizedMatMulOnCPU(c *tensor.Call) error {
 	})
 
 	// Whole cache lines of outputs keep threads off each other's.
-	down := ints.CeilDiv(m, activationRowsPerTask)
+	height := max(activationBytesPerTask/stride&^3, 64)
+	down := ints.CeilDiv(m, height)
 	most := weightBytesPerTask / size
 	width := par.Grain(c.Threads(), n*down, most/min(8*m, 64), most)
 	width = min(max(width-width%product.Width(), product.Width()), n)
-	across, own := ints.CeilDiv(n, width), product.ScratchBytes(min(m, activationRowsPerTask))
+	across, own := ints.CeilDiv(n, width), product.ScratchBytes(min(m, height))
 	scratch := tensor.Scratch[uint8](c, c.Threads()*own)
 	c.ParallelFor(across*down, 1, func(worker, task, _ int) {
-		top, left := task/across*activationRowsPerTask, task%across*width
-		bottom, right := min(top+activationRowsPerTask, m), min(left+width, n)
+		top, left := task/across*height, task%across*width
+		bottom, right := min(top+height, m), min(left+width, n)
 		product.Multiply(y[top*n+left:], n, packed[top*stride:bottom*stride], w[left*size:right*size], scratch[worker*own:][:own])
 	})
 	return nil

@@ -1,8 +1,10 @@
 package ml
 
 import (
+	"cmp"
 	"fmt"
 
+	"github.com/kiln/kiln/internal/par"
 	"github.com/kiln/kiln/ml/internal/quant"
 	"github.com/kiln/kiln/tensor"
 )
@@ -70,6 +72,38 @@ func (m *ML) Quantize(w *tensor.Tensor, f Format) *Quantized {
 		defer w.Close()
 	}
 	return &Quantized{f, m.s.Apply(quantizeOp, f.attrs(), w)}
+}
+
+// QuantizeNarrow is [ML.Quantize] for [Q8_0], with codes of about 6.5 bits. Their error is three times as
+// large, and a CPU that has only AVX2 multiplies many rows by them in half the instructions. It runs on the host.
+func (m *ML) QuantizeNarrow(w *tensor.Tensor) *Quantized {
+	s := m.s.Scope()
+	defer s.Close()
+	blocks, err := narrowBlocks(s, w)
+	if err != nil {
+		return &Quantized{Q8_0, tensor.Failed(fmt.Errorf("kiln: ml.QuantizeNarrow: %w", err))}
+	}
+	return &Quantized{Q8_0, m.s.FromArray(blocks)}
+}
+
+func narrowBlocks(s *tensor.Session, w *tensor.Tensor) (tensor.Array, error) {
+	f := quant.NarrowQ8
+	a, err := s.Cast(w, tensor.Float32).View()
+	if err != nil {
+		return a, err
+	}
+	if len(a.Shape) == 0 || lastAxis(a.Shape)%f.Values != 0 {
+		return a, fmt.Errorf("w: got shape %v, want a last axis that is a multiple of %d: %w", a.Shape, f.Values, tensor.ErrShape)
+	}
+	values := tensor.Elements[float32](a)
+	data, errs := make([]byte, f.RowBytes(len(values))), make([]error, s.Threads())
+	err = par.For(nil, s.Threads(), len(values)/f.Values, codingGrain/f.Values, func(worker, start, end int) {
+		errs[worker] = cmp.Or(errs[worker], f.Encode(data[start*f.Bytes:], values[start*f.Values:end*f.Values]))
+	})
+	if cause := cmp.Or(errs...); cause != nil {
+		return a, fmt.Errorf("w: %w: %w", cause, tensor.ErrArgument)
+	}
+	return tensor.ArrayOf(data, withLast(a.Shape, f.RowBytes(lastAxis(a.Shape)))...), err
 }
 
 // QuantizedFromBlocks returns the weights that blocks holds, which must be uint8

@@ -153,6 +153,38 @@ func TestQuantizedRowDoesNotDependOnOthers(t *testing.T) {
 	})
 }
 
+// Wrapped weights, of which nothing is remembered, take the kernels for any Q8_0.
+func TestNarrowWeightsGiveTheSameBits(t *testing.T) {
+	optest.EachTier(t, func(t *testing.T, s *tensor.Session) {
+		const n, k = 35, 96
+		r, m := rand.New(rand.NewPCG(1, 2)), ml.New(s)
+		weights, x := make([]float32, n*k), make([]float32, 7*k)
+		for i := range weights {
+			weights[i] = []float32{1, -1, 0, 1e-9, float32(i % k / 95), float32(r.NormFloat64())}[min(i/k, 5)]
+		}
+		for i := range x { // the first rows make the largest sums
+			x[i] = []float32{1, -1, float32(r.NormFloat64())}[min(i/k, 2)]
+		}
+		dense := tensor.FromSlice(s, weights, n, k)
+		var squares float64
+		for i, v := range optest.Values[float32](t, m.Dequantize(m.QuantizeNarrow(dense))) {
+			squares += math.Pow(float64(v-weights[i]), 2)
+		}
+		if rms := math.Sqrt(squares / (n * k)); !(rms < 3*0.0054) {
+			t.Errorf("got an error of %v", rms)
+		}
+		for _, w := range []*ml.Quantized{m.QuantizeNarrow(dense), m.Quantize(dense, ml.Q8_0)} {
+			wrapped := ml.QuantizedFromBlocks(tensor.Wrap(s, optest.Values[uint8](t, w.Blocks()), w.Blocks().Shape()...), ml.Q8_0)
+			for _, rows := range []int{7, 7, 7, 1} {
+				input := tensor.FromSlice(s, x[:rows*k], rows, k)
+				if !slices.Equal(optest.Values[float32](t, m.QuantizedMatMul(input, w)), optest.Values[float32](t, m.QuantizedMatMul(input, wrapped))) {
+					t.Errorf("%d rows: the bits differ", rows)
+				}
+			}
+		}
+	})
+}
+
 func TestQuantizedErrorsNameTheCause(t *testing.T) {
 	optest.Everywhere(t, func(t *testing.T, s *tensor.Session) {
 		m, values := ml.New(s), make([]float32, 3*256)
@@ -166,6 +198,7 @@ func TestQuantizedErrorsNameTheCause(t *testing.T) {
 			"element 1 is 3":                        m.QuantizedRows(good, tensor.FromSlice(s, []int32{0, 3, -1})).Err(),
 			"blocks of 34":                          ml.QuantizedFromBlocks(good.Blocks(), ml.Q8_0).Err(),
 			"no type for the format int8":           notStored,
+			"Narrow: w: got NaN":                    m.QuantizeNarrow(s.Slice(bad, 0, 2, 3)).Err(),
 			"got no file":                           m.Dequantize(m.LoadQuantized(nil, "w")).Err(),
 			"dequantize: w":                         m.Dequantize(nil).Err(),
 		} {

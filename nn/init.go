@@ -32,22 +32,22 @@ func NoInit(s *tensor.Session) *Init {
 	return in
 }
 
-// notLoaded is the error of a parameter from [NoInit], and the type and shape that it waits for.
-type notLoaded struct{ spec tensor.Spec }
+// notLoadedError is the error of a parameter from [NoInit], and the type and shape that it waits for.
+type notLoadedError struct{ spec tensor.Spec }
 
-func (e notLoaded) Error() string {
+func (e notLoadedError) Error() string {
 	return fmt.Sprintf("kiln: nn: a parameter %v is from NoInit, and has not been loaded", e.spec)
 }
 
-func (notLoaded) Unwrap() error { return tensor.ErrArgument }
+func (notLoadedError) Unwrap() error { return tensor.ErrArgument }
 
 func placeholder(shape []int) *Parameter {
-	return &Parameter{Value: tensor.Failed(notLoaded{tensor.Spec{DType: tensor.Float32, Shape: slices.Clone(shape)}})}
+	return &Parameter{Value: tensor.Failed(notLoadedError{tensor.Spec{DType: tensor.Float32, Shape: slices.Clone(shape)}})}
 }
 
 // spec returns a parameter's type and shape, and whether it has values.
 func (p *Parameter) spec() (tensor.Spec, bool) {
-	if waiting, ok := errors.AsType[notLoaded](p.Value.Err()); ok {
+	if waiting, ok := errors.AsType[notLoadedError](p.Value.Err()); ok {
 		return waiting.spec, false
 	}
 	return tensor.Spec{DType: p.Value.DType(), Shape: p.Value.Shape()}, true

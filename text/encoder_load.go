@@ -101,7 +101,7 @@ func (f *files) encoder(s *tensor.Session, c encoderConfig, p Precision, maxToke
 	}
 	names, activation := families[c.Type], f.activation(cmp.Or(c.Activation, c.DistilActivation))
 	f.withWeights(s, p, []string{"bert", "roberta", "distilbert", "mpnet"}, func(w *weights) {
-		e.mapping = w.mapping
+		e.mapping, w.narrow = w.mapping, true
 		table := func(name string, shape ...int) []float32 {
 			a := w.floats(name+".weight", shape...)
 			return mem.Cast[float32](a.Data)

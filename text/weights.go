@@ -19,6 +19,7 @@ type weights struct {
 	used      map[string]bool          // by those names
 	s         *tensor.Session          // a scope, which an error closes
 	precision Precision
+	narrow    bool // makes Int8 a little coarser, and faster for many rows
 	// divert, if not nil, gets each tensor as float32, and none is loaded.
 	divert func(name string, a tensor.Array)
 }
@@ -200,7 +201,11 @@ func (w *weights) convert(p Precision, matrix *tensor.Tensor) (l linear) {
 	format, dtype := map[Precision]ml.Format{Int8: ml.Q8_0, Int4: ml.Q4_0}[p], tensor.Float32
 	w.err = matrix.Err()
 	if w.err == nil && format != "" && matrix.Dim(1)%format.BlockLen() == 0 {
-		l.quantized = ml.New(w.s).Quantize(matrix, format)
+		if w.narrow && p == Int8 {
+			l.quantized = ml.New(w.s).QuantizeNarrow(matrix)
+		} else {
+			l.quantized = ml.New(w.s).Quantize(matrix, format)
+		}
 		w.err = l.quantized.Err()
 		return l
 	}

@@ -114,6 +114,9 @@ func emitQuant(m quantMachine, prefix string, decls *bytes.Buffer) {
 		return name
 	}
 	for _, f := range quantFormats {
+		if f.symbol == "NarrowQ80" && !m.sumsHalves() { // where it gains nothing
+			continue
+		}
 		if f.signed {
 			f.bias = m.signedBias()
 		}

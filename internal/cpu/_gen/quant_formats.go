@@ -1,5 +1,7 @@
 package main
 
+import "strings"
+
 // quantFormat is how a kernel unpacks one of the formats of package quant.
 type quantFormat struct {
 	name, symbol  string
@@ -22,6 +24,7 @@ var quantFormats = []quantFormat{
 		start: func(_ *unpacker, put putScale) { put(0, 1, false, 4) }, codes: signedCodes(0),
 	},
 	{name: "q8_0", symbol: "Q80", values: 32, bytes: 34, quantKind: quantKind{parts: 1, signed: true}, start: startSmall, codes: signedCodes(2)},
+	{name: "narrow q8_0", symbol: "NarrowQ80", values: 32, bytes: 34, quantKind: quantKind{parts: 1, bias: 64}, start: startSmall, codes: narrowCodes},
 	{name: "q4_0", symbol: "Q40", values: 32, bytes: 18, quantKind: quantKind{parts: 1, bias: 8}, start: startSmall, codes: smallCodes},
 	{name: "q4_1", symbol: "Q41", values: 32, bytes: 20, quantKind: quantKind{parts: 1, minima: 1}, start: startSmall, codes: smallCodes},
 	{name: "q5_0", symbol: "Q50", values: 32, bytes: 22, quantKind: quantKind{parts: 1, bias: 16}, start: startSmall, codes: smallCodes},
@@ -51,10 +54,17 @@ func signedCodes(offset int) func(*unpacker, int, int) vec {
 	}
 }
 
+// narrowCodes adds 64 to signed codes of 7 bits.
+func narrowCodes(u *unpacker, _, word int) vec {
+	u.bits(qCode, u.word(qCode, 2+word/4*16, word%4), 0, 7, 0)
+	u.xor(qCode, qCode, u.splat(every[uint32](0x40404040)))
+	return qCode
+}
+
 // The formats with blocks of 32 keep the nibbles of their fifth bits in these registers.
 const evenFifths, oddFifths vec = 4, 5
 
-func (f quantFormat) hasFifths() bool { return f.name[1] == '5' }
+func (f quantFormat) hasFifths() bool { return strings.HasPrefix(f.name, "q5") }
 
 func startSmall(u *unpacker, put putScale) {
 	if u.minima == 0 && !u.hasFifths() {

@@ -290,6 +290,14 @@ func emitRounding(x *x86, decls *bytes.Buffer) {
 		m.c.VPACKSSWB(m.v(2), m.v(0), m.v(0))
 		m.c.VPERMD(m.v(0), m.v(inRegister(m, m.splat(func(lane int) uint32 { return uint32(lane/2 + lane%2*4) }))), m.v(0))
 		m.store(dst, 0, 0)
+		m.c.VPMADDUBSW(m.v(0), constant(0x01010101), m.v(0))
+		for _, order := range []operand.U8{0x4e, 0xb1} {
+			m.c.VPSHUFD(order, m.v(0), m.v(other))
+			m.c.VPADDW(m.v(other), m.v(0), m.v(0))
+		}
+		m.c.VEXTRACTI128(operand.U8(1), m.v(0), m.xmm(other))
+		m.c.VMOVD(m.xmm(0), m.at(dst, inputSums))
+		m.c.VMOVD(m.xmm(other), m.at(dst, inputSums+4))
 		m.addImm(src, 128)
 		m.addImm(dst, inputBytes)
 	})

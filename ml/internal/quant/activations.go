@@ -41,14 +41,12 @@ func (p *MatMul) Pack(dst []byte, x []float32) {
 		roundGroups(dst[whole*groupBytes:], rest[:], 1)
 	}
 	if p.kernels.bias != 0 || p.kernels.minima != 0 {
-		groups := groupsOf(dst)[:p.groups]
-		for i := range groups {
-			p.kernels.setSums(&groups[i])
-		}
+		p.kernels.finishSums(groupsOf(dst)[:p.groups])
 	}
 }
 
-// roundGroups sets the codes and the scale of so many groups.
+// roundGroups sets the codes and the scale of so many groups. For each half it leaves two
+// 16-bit sums: of the first two codes of every four, and of the last two.
 func roundGroups(dst []byte, x []float32, groups int) {
 	// Adding this leaves the nearest integer in the low bits.
 	const rounder = 3 << 22
@@ -61,34 +59,39 @@ func roundGroups(dst []byte, x []float32, groups int) {
 			scale, inverse = math.Float32frombits(top)/127, 127/math.Float32frombits(top)
 		}
 		g.scale = scale
-		for j, v := range values {
-			g.codes[j] = byte(math.Float32bits(v*inverse + rounder))
+		for half := range g.sums {
+			var low, high uint32
+			for j := 16 * half; j < 16*half+16; j += 4 {
+				four := (*[4]float32)(values[j:])
+				a, b := math.Float32bits(four[0]*inverse+rounder), math.Float32bits(four[1]*inverse+rounder)
+				c, d := math.Float32bits(four[2]*inverse+rounder), math.Float32bits(four[3]*inverse+rounder)
+				binary.LittleEndian.PutUint32(g.codes[j:], a&0xff|b&0xff<<8|c&0xff<<16|d<<24)
+				low, high = low+a+b, high+c+d
+			}
+			g.sums[half] = low&0xffff | high<<16
 		}
 	}
 }
 
-func (k *kernels) setSums(g *packedGroup) {
-	// Each 16 bits of a total sum a pair of bytes from every word, with 128 added to each.
-	const signs, evenBytes = 0x8080808080808080, 0x00ff00ff00ff00ff
-	var totals [2]uint32
-	for half := range totals {
-		a, b := binary.LittleEndian.Uint64(g.codes[16*half:])^signs, binary.LittleEndian.Uint64(g.codes[16*half+8:])^signs
-		pairs := a&evenBytes + a>>8&evenBytes + b&evenBytes + b>>8&evenBytes
-		totals[half] = uint32(pairs + pairs>>32)
-	}
-	excess := int32(8 * 128)
-	if k.parts == 1 {
-		totals[0], excess = totals[0]+totals[1], 2*excess
-	}
-	for part, total := range totals[:k.parts] {
-		low, high := int32(total&0xffff)-excess, int32(total>>16)-excess
-		switch {
-		case k.minima != 0:
-			g.sums[part] = math.Float32bits(float32(k.minima*(low+high)) * g.scale)
-		case k.sumsHalves:
-			g.sums[part] = uint32(-k.bias*low)&0xffff | uint32(-k.bias*high)<<16
-		default:
-			g.sums[part] = uint32(-k.bias * (low + high))
+// finishSums turns the sums that roundGroups leaves into those that the kernels take.
+func (k *kernels) finishSums(groups []packedGroup) {
+	bias, minima, whole, sumsHalves := k.bias, k.minima, k.parts == 1, k.sumsHalves
+	for i := range groups {
+		g := &groups[i]
+		finish := func(low, high int32) uint32 {
+			switch {
+			case minima != 0:
+				return math.Float32bits(float32(minima*(low+high)) * g.scale)
+			case sumsHalves:
+				return uint32(-bias*low)&0xffff | uint32(-bias*high)<<16
+			}
+			return uint32(-bias * (low + high))
+		}
+		a, b, c, d := int32(int16(g.sums[0])), int32(g.sums[0])>>16, int32(int16(g.sums[1])), int32(g.sums[1])>>16
+		if whole {
+			g.sums[0] = finish(a+c, b+d)
+		} else {
+			g.sums[0], g.sums[1] = finish(a, b), finish(c, d)
 		}
 	}
 }

@@ -26,16 +26,22 @@ func avx2Q80Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes i
 func avx2Q80Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
-func avx2Q40Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+func avx2NarrowQ80Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
 
 //go:noescape
-func avx2Q40Unpack(panel, w, scratch []byte, blocks, rowBytes int)
+func avx2NarrowQ80Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
 func avx2WholeBiasedx1(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
 
 //go:noescape
 func avx2WholeBiasedx4(y []float32, panel, a []byte, tiles, groups, half, aStride, yStride int)
+
+//go:noescape
+func avx2Q40Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
+
+//go:noescape
+func avx2Q40Unpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 //go:noescape
 func avx2Q41Vector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes int)
@@ -104,15 +110,16 @@ func avx2Q6KVector(y []float32, w, a, scratch []byte, panels, blocks, rowBytes i
 func avx2Q6KUnpack(panel, w, scratch []byte, blocks, rowBytes int)
 
 var avx2Kernels = map[string]*kernels{
-	"int8": {lanes: 8, parts: 1, bias: 0, minima: 0, sumsHalves: true, vector: avx2Int8Vector, unpack: avx2Int8Unpack, row: avx2WholeSignedx1, tile: avx2WholeSignedx4},
-	"q8_0": {lanes: 8, parts: 1, bias: 0, minima: 0, sumsHalves: true, vector: avx2Q80Vector, unpack: avx2Q80Unpack, row: avx2WholeSignedx1, tile: avx2WholeSignedx4},
-	"q4_0": {lanes: 8, parts: 1, bias: 8, minima: 0, sumsHalves: true, vector: avx2Q40Vector, unpack: avx2Q40Unpack, row: avx2WholeBiasedx1, tile: avx2WholeBiasedx4},
-	"q4_1": {lanes: 8, parts: 1, bias: 0, minima: 1, sumsHalves: true, vector: avx2Q41Vector, unpack: avx2Q41Unpack, row: avx2WholeMinimax1, tile: avx2WholeMinimax4},
-	"q5_0": {lanes: 8, parts: 1, bias: 16, minima: 0, sumsHalves: true, vector: avx2Q50Vector, unpack: avx2Q50Unpack, row: avx2WholeBiasedx1, tile: avx2WholeBiasedx4},
-	"q5_1": {lanes: 8, parts: 2, bias: 0, minima: 1, sumsHalves: true, vector: avx2Q51Vector, unpack: avx2Q51Unpack, row: avx2HalvesMinimax1, tile: avx2HalvesMinimax4},
-	"q2_k": {lanes: 8, parts: 2, bias: 0, minima: -1, sumsHalves: true, vector: avx2Q2KVector, unpack: avx2Q2KUnpack, row: avx2HalvesMinimax1, tile: avx2HalvesMinimax4},
-	"q3_k": {lanes: 8, parts: 2, bias: 4, minima: 0, sumsHalves: true, vector: avx2Q3KVector, unpack: avx2Q3KUnpack, row: avx2HalvesBiasedx1, tile: avx2HalvesBiasedx4},
-	"q4_k": {lanes: 8, parts: 1, bias: 0, minima: -1, sumsHalves: true, vector: avx2Q4KVector, unpack: avx2Q4KUnpack, row: avx2WholeMinimax1, tile: avx2WholeMinimax4},
-	"q5_k": {lanes: 8, parts: 2, bias: 0, minima: -1, sumsHalves: true, vector: avx2Q5KVector, unpack: avx2Q5KUnpack, row: avx2HalvesMinimax1, tile: avx2HalvesMinimax4},
-	"q6_k": {lanes: 8, parts: 2, bias: 32, minima: 0, sumsHalves: true, vector: avx2Q6KVector, unpack: avx2Q6KUnpack, row: avx2HalvesBiasedx1, tile: avx2HalvesBiasedx4},
+	"int8":        {lanes: 8, parts: 1, bias: 0, minima: 0, sumsHalves: true, vector: avx2Int8Vector, unpack: avx2Int8Unpack, row: avx2WholeSignedx1, tile: avx2WholeSignedx4},
+	"q8_0":        {lanes: 8, parts: 1, bias: 0, minima: 0, sumsHalves: true, vector: avx2Q80Vector, unpack: avx2Q80Unpack, row: avx2WholeSignedx1, tile: avx2WholeSignedx4},
+	"narrow q8_0": {lanes: 8, parts: 1, bias: 64, minima: 0, sumsHalves: true, vector: avx2NarrowQ80Vector, unpack: avx2NarrowQ80Unpack, row: avx2WholeBiasedx1, tile: avx2WholeBiasedx4},
+	"q4_0":        {lanes: 8, parts: 1, bias: 8, minima: 0, sumsHalves: true, vector: avx2Q40Vector, unpack: avx2Q40Unpack, row: avx2WholeBiasedx1, tile: avx2WholeBiasedx4},
+	"q4_1":        {lanes: 8, parts: 1, bias: 0, minima: 1, sumsHalves: true, vector: avx2Q41Vector, unpack: avx2Q41Unpack, row: avx2WholeMinimax1, tile: avx2WholeMinimax4},
+	"q5_0":        {lanes: 8, parts: 1, bias: 16, minima: 0, sumsHalves: true, vector: avx2Q50Vector, unpack: avx2Q50Unpack, row: avx2WholeBiasedx1, tile: avx2WholeBiasedx4},
+	"q5_1":        {lanes: 8, parts: 2, bias: 0, minima: 1, sumsHalves: true, vector: avx2Q51Vector, unpack: avx2Q51Unpack, row: avx2HalvesMinimax1, tile: avx2HalvesMinimax4},
+	"q2_k":        {lanes: 8, parts: 2, bias: 0, minima: -1, sumsHalves: true, vector: avx2Q2KVector, unpack: avx2Q2KUnpack, row: avx2HalvesMinimax1, tile: avx2HalvesMinimax4},
+	"q3_k":        {lanes: 8, parts: 2, bias: 4, minima: 0, sumsHalves: true, vector: avx2Q3KVector, unpack: avx2Q3KUnpack, row: avx2HalvesBiasedx1, tile: avx2HalvesBiasedx4},
+	"q4_k":        {lanes: 8, parts: 1, bias: 0, minima: -1, sumsHalves: true, vector: avx2Q4KVector, unpack: avx2Q4KUnpack, row: avx2WholeMinimax1, tile: avx2WholeMinimax4},
+	"q5_k":        {lanes: 8, parts: 2, bias: 0, minima: -1, sumsHalves: true, vector: avx2Q5KVector, unpack: avx2Q5KUnpack, row: avx2HalvesMinimax1, tile: avx2HalvesMinimax4},
+	"q6_k":        {lanes: 8, parts: 2, bias: 32, minima: 0, sumsHalves: true, vector: avx2Q6KVector, unpack: avx2Q6KUnpack, row: avx2HalvesBiasedx1, tile: avx2HalvesBiasedx4},
 }

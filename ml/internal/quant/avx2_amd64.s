@@ -17,49 +17,58 @@ start:
 	JLT  groupDone
 
 group:
-	VPAND     (BX), Y14, Y0
-	VPAND     32(BX), Y14, Y1
-	VPAND     64(BX), Y14, Y2
-	VPAND     96(BX), Y14, Y3
-	VPMAXUD   Y0, Y1, Y4
-	VPMAXUD   Y2, Y3, Y5
-	VPMAXUD   Y5, Y4, Y4
-	VPERMQ    $0x4e, Y4, Y5
-	VPMAXUD   Y5, Y4, Y4
-	VPSHUFD   $0x4e, Y4, Y5
-	VPMAXUD   Y5, Y4, Y4
-	VPSHUFD   $0xb1, Y4, Y5
-	VPMAXUD   Y5, Y4, Y4
-	VMOVUPS   32(R13), Y15
-	VPCMPGTD  Y15, Y4, Y6
-	VANDPS    Y6, Y4, Y4
-	VSUBPS    Y4, Y4, Y5
-	VMOVUPS   64(R13), Y15
-	VDIVPS    Y15, Y4, Y7
-	VADDPS    Y5, Y7, Y7
-	VMOVSS    X7, 32(AX)
-	VMOVUPS   64(R13), Y15
-	VDIVPS    Y4, Y15, Y4
-	VANDPS    Y6, Y4, Y4
-	VMULPS    (BX), Y4, Y0
-	VCVTPS2DQ Y0, Y0
-	VMULPS    32(BX), Y4, Y1
-	VCVTPS2DQ Y1, Y1
-	VMULPS    64(BX), Y4, Y2
-	VCVTPS2DQ Y2, Y2
-	VMULPS    96(BX), Y4, Y3
-	VCVTPS2DQ Y3, Y3
-	VPACKSSDW Y1, Y0, Y0
-	VPACKSSDW Y3, Y2, Y2
-	VPACKSSWB Y2, Y0, Y0
-	VMOVUPS   96(R13), Y15
-	VPERMD    Y0, Y15, Y0
-	VMOVUPS   Y0, (AX)
-	ADDQ      $+128, BX
-	ADDQ      $+48, AX
-	ADDQ      $-1, CX
-	CMPQ      CX, $+1
-	JGE       group
+	VPAND        (BX), Y14, Y0
+	VPAND        32(BX), Y14, Y1
+	VPAND        64(BX), Y14, Y2
+	VPAND        96(BX), Y14, Y3
+	VPMAXUD      Y0, Y1, Y4
+	VPMAXUD      Y2, Y3, Y5
+	VPMAXUD      Y5, Y4, Y4
+	VPERMQ       $0x4e, Y4, Y5
+	VPMAXUD      Y5, Y4, Y4
+	VPSHUFD      $0x4e, Y4, Y5
+	VPMAXUD      Y5, Y4, Y4
+	VPSHUFD      $0xb1, Y4, Y5
+	VPMAXUD      Y5, Y4, Y4
+	VMOVUPS      32(R13), Y15
+	VPCMPGTD     Y15, Y4, Y6
+	VANDPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y4, Y5
+	VMOVUPS      64(R13), Y15
+	VDIVPS       Y15, Y4, Y7
+	VADDPS       Y5, Y7, Y7
+	VMOVSS       X7, 32(AX)
+	VMOVUPS      64(R13), Y15
+	VDIVPS       Y4, Y15, Y4
+	VANDPS       Y6, Y4, Y4
+	VMULPS       (BX), Y4, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMULPS       32(BX), Y4, Y1
+	VCVTPS2DQ    Y1, Y1
+	VMULPS       64(BX), Y4, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMULPS       96(BX), Y4, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y1, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSWB    Y2, Y0, Y0
+	VMOVUPS      96(R13), Y15
+	VPERMD       Y0, Y15, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      128(R13), Y15
+	VPMADDUBSW   Y0, Y15, Y0
+	VPSHUFD      $0x4e, Y0, Y5
+	VPADDW       Y5, Y0, Y0
+	VPSHUFD      $0xb1, Y0, Y5
+	VPADDW       Y5, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X5
+	VMOVD        X0, 36(AX)
+	VMOVD        X5, 40(AX)
+	ADDQ         $+128, BX
+	ADDQ         $+48, AX
+	ADDQ         $-1, CX
+	CMPQ         CX, $+1
+	JGE          group
 
 groupDone:
 	VZEROUPPER
@@ -86,7 +95,11 @@ DATA avx2RoundGroupsConstants<>+96(SB)/8, $0x0000000400000000
 DATA avx2RoundGroupsConstants<>+104(SB)/8, $0x0000000500000001
 DATA avx2RoundGroupsConstants<>+112(SB)/8, $0x0000000600000002
 DATA avx2RoundGroupsConstants<>+120(SB)/8, $0x0000000700000003
-GLOBL avx2RoundGroupsConstants<>(SB), RODATA|NOPTR, $128
+DATA avx2RoundGroupsConstants<>+128(SB)/8, $0x0101010101010101
+DATA avx2RoundGroupsConstants<>+136(SB)/8, $0x0101010101010101
+DATA avx2RoundGroupsConstants<>+144(SB)/8, $0x0101010101010101
+DATA avx2RoundGroupsConstants<>+152(SB)/8, $0x0101010101010101
+GLOBL avx2RoundGroupsConstants<>(SB), RODATA|NOPTR, $160
 
 // func avx2Int8Vector(y []float32, w []byte, a []byte, scratch []byte, panels int, blocks int, rowBytes int)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -1204,9 +1217,9 @@ constants:
 
 GLOBL avx2Q80UnpackConstants<>(SB), RODATA|NOPTR, $0
 
-// func avx2Q40Vector(y []float32, w []byte, a []byte, scratch []byte, panels int, blocks int, rowBytes int)
+// func avx2NarrowQ80Vector(y []float32, w []byte, a []byte, scratch []byte, panels int, blocks int, rowBytes int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·avx2Q40Vector(SB), NOSPLIT, $0-120
+TEXT ·avx2NarrowQ80Vector(SB), NOSPLIT, $0-120
 	JMP constants
 
 start:
@@ -1261,53 +1274,75 @@ block:
 	VPUNPCKHQDQ  Y0, Y13, Y1
 	VPUNPCKLQDQ  Y0, Y13, Y0
 	VANDPS       Y14, Y0, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 36(R9), Y10
 	VBROADCASTSS (R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
 	VANDPS       Y14, Y1, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 4(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
+	PREFETCHT0   64(R11)
 	VANDPS       Y14, Y2, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 8(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
-	PREFETCHT0   64(R11)
 	VANDPS       Y14, Y3, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 12(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
-	VPSRLD       $0x04, Y0, Y8
-	VANDPS       Y14, Y8, Y8
+	PREFETCHT0   128(R11)
+	VMOVDQU      18(AX), X0
+	VINSERTI128  $0x01, 18(BX), Y0, Y0
+	VMOVDQU      18(AX)(SI*1), X1
+	VINSERTI128  $0x01, 18(BX)(SI*1), Y1, Y1
+	VMOVDQU      18(AX)(SI*2), X2
+	VINSERTI128  $0x01, 18(BX)(SI*2), Y2, Y2
+	VMOVDQU      18(AX)(DI*1), X3
+	VINSERTI128  $0x01, 18(BX)(DI*1), Y3, Y3
+	VPUNPCKLDQ   Y1, Y0, Y13
+	VPUNPCKHDQ   Y1, Y0, Y1
+	VPUNPCKLDQ   Y3, Y2, Y0
+	VPUNPCKHDQ   Y3, Y2, Y3
+	VPUNPCKLQDQ  Y3, Y1, Y2
+	VPUNPCKHQDQ  Y3, Y1, Y3
+	VPUNPCKHQDQ  Y0, Y13, Y1
+	VPUNPCKLQDQ  Y0, Y13, Y0
+	VANDPS       Y14, Y0, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 16(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
-	VPSRLD       $0x04, Y1, Y8
-	VANDPS       Y14, Y8, Y8
+	PREFETCHT0   192(R11)
+	VANDPS       Y14, Y1, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 20(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
-	PREFETCHT0   128(R11)
-	VPSRLD       $0x04, Y2, Y8
-	VANDPS       Y14, Y8, Y8
+	VANDPS       Y14, Y2, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 24(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
-	VPSRLD       $0x04, Y3, Y8
-	VANDPS       Y14, Y8, Y8
+	PREFETCHT0   256(R11)
+	VANDPS       Y14, Y3, Y8
+	VXORPS       32(R13), Y8, Y8
 	VBROADCASTSS 28(R9), Y12
 	VPMADDUBSW   Y12, Y8, Y13
 	VPADDW       Y13, Y10, Y10
-	VPMADDWD     32(R13), Y10, Y10
+	VPMADDWD     64(R13), Y10, Y10
 	VBROADCASTSS 32(R9), Y12
 	VMOVUPS      1024(R10), Y8
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y8, Y10, Y10
 	VFMADD231PS  Y12, Y10, Y11
-	ADDQ         $+18, AX
-	ADDQ         $+18, BX
-	ADDQ         $+144, R11
+	ADDQ         $+34, AX
+	ADDQ         $+34, BX
+	ADDQ         $+272, R11
 	ADDQ         $+48, R9
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
@@ -1325,23 +1360,27 @@ panelDone:
 	RET
 
 constants:
-	LEAQ    avx2Q40VectorConstants<>+0(SB), R13
+	LEAQ    avx2NarrowQ80VectorConstants<>+0(SB), R13
 	VMOVUPS (R13), Y14
 	JMP     start
 
-DATA avx2Q40VectorConstants<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40VectorConstants<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40VectorConstants<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40VectorConstants<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40VectorConstants<>+32(SB)/8, $0x0001000100010001
-DATA avx2Q40VectorConstants<>+40(SB)/8, $0x0001000100010001
-DATA avx2Q40VectorConstants<>+48(SB)/8, $0x0001000100010001
-DATA avx2Q40VectorConstants<>+56(SB)/8, $0x0001000100010001
-GLOBL avx2Q40VectorConstants<>(SB), RODATA|NOPTR, $64
+DATA avx2NarrowQ80VectorConstants<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80VectorConstants<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80VectorConstants<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80VectorConstants<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80VectorConstants<>+32(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80VectorConstants<>+40(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80VectorConstants<>+48(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80VectorConstants<>+56(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80VectorConstants<>+64(SB)/8, $0x0001000100010001
+DATA avx2NarrowQ80VectorConstants<>+72(SB)/8, $0x0001000100010001
+DATA avx2NarrowQ80VectorConstants<>+80(SB)/8, $0x0001000100010001
+DATA avx2NarrowQ80VectorConstants<>+88(SB)/8, $0x0001000100010001
+GLOBL avx2NarrowQ80VectorConstants<>(SB), RODATA|NOPTR, $96
 
-// func avx2Q40Unpack(panel []byte, w []byte, scratch []byte, blocks int, rowBytes int)
+// func avx2NarrowQ80Unpack(panel []byte, w []byte, scratch []byte, blocks int, rowBytes int)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·avx2Q40Unpack(SB), NOSPLIT, $0-88
+TEXT ·avx2NarrowQ80Unpack(SB), NOSPLIT, $0-88
 	JMP constants
 
 start:
@@ -1389,30 +1428,52 @@ block:
 	VPUNPCKHQDQ  Y0, Y13, Y1
 	VPUNPCKLQDQ  Y0, Y13, Y0
 	VANDPS       Y14, Y0, Y8
+	VXORPS       32(R13), Y8, Y8
 	VMOVUPS      Y8, (R8)
 	VANDPS       Y14, Y1, Y8
+	VXORPS       32(R13), Y8, Y8
 	VMOVUPS      Y8, 32(R8)
-	VANDPS       Y14, Y2, Y8
-	VMOVUPS      Y8, 64(R8)
 	PREFETCHT0   64(R11)
+	VANDPS       Y14, Y2, Y8
+	VXORPS       32(R13), Y8, Y8
+	VMOVUPS      Y8, 64(R8)
 	VANDPS       Y14, Y3, Y8
+	VXORPS       32(R13), Y8, Y8
 	VMOVUPS      Y8, 96(R8)
-	VPSRLD       $0x04, Y0, Y8
-	VANDPS       Y14, Y8, Y8
-	VMOVUPS      Y8, 128(R8)
-	VPSRLD       $0x04, Y1, Y8
-	VANDPS       Y14, Y8, Y8
-	VMOVUPS      Y8, 160(R8)
 	PREFETCHT0   128(R11)
-	VPSRLD       $0x04, Y2, Y8
-	VANDPS       Y14, Y8, Y8
+	VMOVDQU      18(AX), X0
+	VINSERTI128  $0x01, 18(BX), Y0, Y0
+	VMOVDQU      18(AX)(SI*1), X1
+	VINSERTI128  $0x01, 18(BX)(SI*1), Y1, Y1
+	VMOVDQU      18(AX)(SI*2), X2
+	VINSERTI128  $0x01, 18(BX)(SI*2), Y2, Y2
+	VMOVDQU      18(AX)(DI*1), X3
+	VINSERTI128  $0x01, 18(BX)(DI*1), Y3, Y3
+	VPUNPCKLDQ   Y1, Y0, Y13
+	VPUNPCKHDQ   Y1, Y0, Y1
+	VPUNPCKLDQ   Y3, Y2, Y0
+	VPUNPCKHDQ   Y3, Y2, Y3
+	VPUNPCKLQDQ  Y3, Y1, Y2
+	VPUNPCKHQDQ  Y3, Y1, Y3
+	VPUNPCKHQDQ  Y0, Y13, Y1
+	VPUNPCKLQDQ  Y0, Y13, Y0
+	VANDPS       Y14, Y0, Y8
+	VXORPS       32(R13), Y8, Y8
+	VMOVUPS      Y8, 128(R8)
+	PREFETCHT0   192(R11)
+	VANDPS       Y14, Y1, Y8
+	VXORPS       32(R13), Y8, Y8
+	VMOVUPS      Y8, 160(R8)
+	VANDPS       Y14, Y2, Y8
+	VXORPS       32(R13), Y8, Y8
 	VMOVUPS      Y8, 192(R8)
-	VPSRLD       $0x04, Y3, Y8
-	VANDPS       Y14, Y8, Y8
+	PREFETCHT0   256(R11)
+	VANDPS       Y14, Y3, Y8
+	VXORPS       32(R13), Y8, Y8
 	VMOVUPS      Y8, 224(R8)
-	ADDQ         $+18, AX
-	ADDQ         $+18, BX
-	ADDQ         $+144, R11
+	ADDQ         $+34, AX
+	ADDQ         $+34, BX
+	ADDQ         $+272, R11
 	ADDQ         $+288, R8
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
@@ -1423,15 +1484,19 @@ blockDone:
 	RET
 
 constants:
-	LEAQ    avx2Q40UnpackConstants<>+0(SB), R13
+	LEAQ    avx2NarrowQ80UnpackConstants<>+0(SB), R13
 	VMOVUPS (R13), Y14
 	JMP     start
 
-DATA avx2Q40UnpackConstants<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40UnpackConstants<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40UnpackConstants<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA avx2Q40UnpackConstants<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
-GLOBL avx2Q40UnpackConstants<>(SB), RODATA|NOPTR, $32
+DATA avx2NarrowQ80UnpackConstants<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80UnpackConstants<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80UnpackConstants<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80UnpackConstants<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA avx2NarrowQ80UnpackConstants<>+32(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80UnpackConstants<>+40(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80UnpackConstants<>+48(SB)/8, $0x4040404040404040
+DATA avx2NarrowQ80UnpackConstants<>+56(SB)/8, $0x4040404040404040
+GLOBL avx2NarrowQ80UnpackConstants<>(SB), RODATA|NOPTR, $64
 
 // func avx2WholeBiasedx1(y []float32, panel []byte, a []byte, tiles int, groups int, half int, aStride int, yStride int)
 // Requires: AVX, AVX2, FMA3
@@ -1874,6 +1939,235 @@ DATA avx2WholeBiasedx4Constants<>+8(SB)/8, $0x0001000100010001
 DATA avx2WholeBiasedx4Constants<>+16(SB)/8, $0x0001000100010001
 DATA avx2WholeBiasedx4Constants<>+24(SB)/8, $0x0001000100010001
 GLOBL avx2WholeBiasedx4Constants<>(SB), RODATA|NOPTR, $32
+
+// func avx2Q40Vector(y []float32, w []byte, a []byte, scratch []byte, panels int, blocks int, rowBytes int)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·avx2Q40Vector(SB), NOSPLIT, $0-120
+	JMP constants
+
+start:
+	MOVQ w_base+24(FP), R15
+	MOVQ rowBytes+112(FP), SI
+	MOVQ scratch_base+72(FP), R10
+	MOVQ y_base+0(FP), R14
+	MOVQ panels+96(FP), R8
+	CMPQ R8, $+1
+	JLT  panelDone
+
+panel:
+	MOVQ   a_base+48(FP), R9
+	VXORPS Y11, Y11, Y11
+	LEAQ   (SI)(SI*2), DI
+	MOVQ   R15, AX
+	LEAQ   (AX)(SI*4), BX
+	MOVQ   $+8, R11
+	IMULQ  SI, R11
+	ADDQ   R15, R11
+	MOVQ   R11, R15
+	MOVQ   blocks+104(FP), R12
+	CMPQ   R12, $+1
+	JLT    blockDone
+
+block:
+	VPBROADCASTW (AX), X8
+	VPINSRW      $0x01, (AX)(SI*1), X8, X8
+	VPINSRW      $0x02, (AX)(SI*2), X8, X8
+	VPINSRW      $0x03, (AX)(DI*1), X8, X8
+	VPINSRW      $0x04, (BX), X8, X8
+	VPINSRW      $0x05, (BX)(SI*1), X8, X8
+	VPINSRW      $0x06, (BX)(SI*2), X8, X8
+	VPINSRW      $0x07, (BX)(DI*1), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMOVUPS      Y8, 1024(R10)
+	PREFETCHT0   (R11)
+	VMOVDQU      2(AX), X0
+	VINSERTI128  $0x01, 2(BX), Y0, Y0
+	VMOVDQU      2(AX)(SI*1), X1
+	VINSERTI128  $0x01, 2(BX)(SI*1), Y1, Y1
+	VMOVDQU      2(AX)(SI*2), X2
+	VINSERTI128  $0x01, 2(BX)(SI*2), Y2, Y2
+	VMOVDQU      2(AX)(DI*1), X3
+	VINSERTI128  $0x01, 2(BX)(DI*1), Y3, Y3
+	VPUNPCKLDQ   Y1, Y0, Y13
+	VPUNPCKHDQ   Y1, Y0, Y1
+	VPUNPCKLDQ   Y3, Y2, Y0
+	VPUNPCKHDQ   Y3, Y2, Y3
+	VPUNPCKLQDQ  Y3, Y1, Y2
+	VPUNPCKHQDQ  Y3, Y1, Y3
+	VPUNPCKHQDQ  Y0, Y13, Y1
+	VPUNPCKLQDQ  Y0, Y13, Y0
+	VANDPS       Y14, Y0, Y8
+	VBROADCASTSS 36(R9), Y10
+	VBROADCASTSS (R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	VANDPS       Y14, Y1, Y8
+	VBROADCASTSS 4(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	VANDPS       Y14, Y2, Y8
+	VBROADCASTSS 8(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	PREFETCHT0   64(R11)
+	VANDPS       Y14, Y3, Y8
+	VBROADCASTSS 12(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	VPSRLD       $0x04, Y0, Y8
+	VANDPS       Y14, Y8, Y8
+	VBROADCASTSS 16(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	VPSRLD       $0x04, Y1, Y8
+	VANDPS       Y14, Y8, Y8
+	VBROADCASTSS 20(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	PREFETCHT0   128(R11)
+	VPSRLD       $0x04, Y2, Y8
+	VANDPS       Y14, Y8, Y8
+	VBROADCASTSS 24(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	VPSRLD       $0x04, Y3, Y8
+	VANDPS       Y14, Y8, Y8
+	VBROADCASTSS 28(R9), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y10, Y10
+	VPMADDWD     32(R13), Y10, Y10
+	VBROADCASTSS 32(R9), Y12
+	VMOVUPS      1024(R10), Y8
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VFMADD231PS  Y12, Y10, Y11
+	ADDQ         $+18, AX
+	ADDQ         $+18, BX
+	ADDQ         $+144, R11
+	ADDQ         $+48, R9
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          block
+
+blockDone:
+	VMOVUPS Y11, (R14)
+	ADDQ    $+32, R14
+	ADDQ    $-1, R8
+	CMPQ    R8, $+1
+	JGE     panel
+
+panelDone:
+	VZEROUPPER
+	RET
+
+constants:
+	LEAQ    avx2Q40VectorConstants<>+0(SB), R13
+	VMOVUPS (R13), Y14
+	JMP     start
+
+DATA avx2Q40VectorConstants<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40VectorConstants<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40VectorConstants<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40VectorConstants<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40VectorConstants<>+32(SB)/8, $0x0001000100010001
+DATA avx2Q40VectorConstants<>+40(SB)/8, $0x0001000100010001
+DATA avx2Q40VectorConstants<>+48(SB)/8, $0x0001000100010001
+DATA avx2Q40VectorConstants<>+56(SB)/8, $0x0001000100010001
+GLOBL avx2Q40VectorConstants<>(SB), RODATA|NOPTR, $64
+
+// func avx2Q40Unpack(panel []byte, w []byte, scratch []byte, blocks int, rowBytes int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2Q40Unpack(SB), NOSPLIT, $0-88
+	JMP constants
+
+start:
+	MOVQ  w_base+24(FP), R15
+	MOVQ  rowBytes+80(FP), SI
+	MOVQ  panel_base+0(FP), R8
+	MOVQ  scratch_base+48(FP), R10
+	LEAQ  (SI)(SI*2), DI
+	MOVQ  R15, AX
+	LEAQ  (AX)(SI*4), BX
+	MOVQ  $+8, R11
+	IMULQ SI, R11
+	ADDQ  R15, R11
+	MOVQ  R11, R15
+	MOVQ  blocks+72(FP), R12
+	CMPQ  R12, $+1
+	JLT   blockDone
+
+block:
+	VPBROADCASTW (AX), X8
+	VPINSRW      $0x01, (AX)(SI*1), X8, X8
+	VPINSRW      $0x02, (AX)(SI*2), X8, X8
+	VPINSRW      $0x03, (AX)(DI*1), X8, X8
+	VPINSRW      $0x04, (BX), X8, X8
+	VPINSRW      $0x05, (BX)(SI*1), X8, X8
+	VPINSRW      $0x06, (BX)(SI*2), X8, X8
+	VPINSRW      $0x07, (BX)(DI*1), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMOVUPS      Y8, 256(R8)
+	PREFETCHT0   (R11)
+	VMOVDQU      2(AX), X0
+	VINSERTI128  $0x01, 2(BX), Y0, Y0
+	VMOVDQU      2(AX)(SI*1), X1
+	VINSERTI128  $0x01, 2(BX)(SI*1), Y1, Y1
+	VMOVDQU      2(AX)(SI*2), X2
+	VINSERTI128  $0x01, 2(BX)(SI*2), Y2, Y2
+	VMOVDQU      2(AX)(DI*1), X3
+	VINSERTI128  $0x01, 2(BX)(DI*1), Y3, Y3
+	VPUNPCKLDQ   Y1, Y0, Y13
+	VPUNPCKHDQ   Y1, Y0, Y1
+	VPUNPCKLDQ   Y3, Y2, Y0
+	VPUNPCKHDQ   Y3, Y2, Y3
+	VPUNPCKLQDQ  Y3, Y1, Y2
+	VPUNPCKHQDQ  Y3, Y1, Y3
+	VPUNPCKHQDQ  Y0, Y13, Y1
+	VPUNPCKLQDQ  Y0, Y13, Y0
+	VANDPS       Y14, Y0, Y8
+	VMOVUPS      Y8, (R8)
+	VANDPS       Y14, Y1, Y8
+	VMOVUPS      Y8, 32(R8)
+	VANDPS       Y14, Y2, Y8
+	VMOVUPS      Y8, 64(R8)
+	PREFETCHT0   64(R11)
+	VANDPS       Y14, Y3, Y8
+	VMOVUPS      Y8, 96(R8)
+	VPSRLD       $0x04, Y0, Y8
+	VANDPS       Y14, Y8, Y8
+	VMOVUPS      Y8, 128(R8)
+	VPSRLD       $0x04, Y1, Y8
+	VANDPS       Y14, Y8, Y8
+	VMOVUPS      Y8, 160(R8)
+	PREFETCHT0   128(R11)
+	VPSRLD       $0x04, Y2, Y8
+	VANDPS       Y14, Y8, Y8
+	VMOVUPS      Y8, 192(R8)
+	VPSRLD       $0x04, Y3, Y8
+	VANDPS       Y14, Y8, Y8
+	VMOVUPS      Y8, 224(R8)
+	ADDQ         $+18, AX
+	ADDQ         $+18, BX
+	ADDQ         $+144, R11
+	ADDQ         $+288, R8
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          block
+
+blockDone:
+	VZEROUPPER
+	RET
+
+constants:
+	LEAQ    avx2Q40UnpackConstants<>+0(SB), R13
+	VMOVUPS (R13), Y14
+	JMP     start
+
+DATA avx2Q40UnpackConstants<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40UnpackConstants<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40UnpackConstants<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA avx2Q40UnpackConstants<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL avx2Q40UnpackConstants<>(SB), RODATA|NOPTR, $32
 
 // func avx2Q41Vector(y []float32, w []byte, a []byte, scratch []byte, panels int, blocks int, rowBytes int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
