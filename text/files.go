@@ -48,7 +48,9 @@ func (f *files) open(name string, o Options) {
 	parts := strings.SplitN(name, "/", 3)
 	switch {
 	case err == nil && !info.IsDir():
-		f.gguf, f.err = gguf.Open(name)
+		if f.gguf, err = gguf.Open(name); err != nil {
+			f.fail("want a model's folder or a GGUF file: %w", err)
+		}
 	case err == nil || !strings.HasSuffix(name, ".gguf"):
 		f.Model, f.err = hub.Open(name, o.Download)
 	case len(parts) < 3 || filepath.IsAbs(name) || isFolder(parts[0]):
