@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	domains = `sparse|umap|crypto|fhe|onnx|text`
+	domains = `sparse|umap|hdbscan|crypto|fhe|onnx|text`
 	blocks  = `nn|ml|knn`
 )
 

@@ -24,6 +24,7 @@ import (
 
 	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/fhe/tfhe"
+	"github.com/kiln/kiln/hdbscan"
 	"github.com/kiln/kiln/internal/entropy"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/onnx"
@@ -55,7 +56,7 @@ var statuses = []struct {
 	{C.KILN_ERR_UNAVAILABLE, []error{tensor.ErrUnavailable, tensor.ErrUnsupported, errors.ErrUnsupported, errors.ErrUnsupported, entropy.ErrStuck}},
 	{C.KILN_ERR_DEVICE, []error{tensor.ErrDeviceLost, tensor.ErrCompile}},
 	{C.KILN_ERR_FORMAT, []error{
-		knn.ErrFormat, onnx.ErrFormat, umap.ErrFormat, tfhe.ErrFormat, crypto.ErrEncoding, crypto.ErrNotOnCurve, crypto.ErrNotInSubgroup, crypto.ErrInfinity,
+		hdbscan.ErrFormat, knn.ErrFormat, onnx.ErrFormat, umap.ErrFormat, tfhe.ErrFormat, crypto.ErrEncoding, crypto.ErrNotOnCurve, crypto.ErrNotInSubgroup, crypto.ErrInfinity,
 	}},
 	{C.KILN_ERR_INVALID, []error{crypto.ErrVerification}},
 	{C.KILN_ERR_SHAPE, []error{tensor.ErrShape}},

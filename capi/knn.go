@@ -51,8 +51,8 @@ func methodOf(o *options) (chosen []knn.Option) {
 
 func withMetric(name string) knn.Option { return knn.WithMetric(metricOf(name)) }
 
-func graphOptions(s *session, list *C.option) []knn.Option {
-	o := optionsOf(list)
+// graphOptions takes the last of a call's options.
+func graphOptions(s *session, o *options) []knn.Option {
 	chosen := append(methodOf(o), knn.WithSession(s.root))
 	pass(o, &chosen, "metric", withMetric)
 	pass(o, &chosen, "seed", knn.WithSeed)
@@ -65,7 +65,7 @@ func go_knn_graph(sh *C.kiln_session, rh *C.kiln_matrix, k C.size_t, list *C.opt
 	return guard(func() {
 		s, rows := sessionOf(sh), get[*knn.Matrix]("rows", rh)
 		fill := neighborOutputs(rows, k, indices, distances, capacity)
-		fill(knn.Graph(s.ctx, rows, int(k), graphOptions(s, list)...))
+		fill(knn.Graph(s.ctx, rows, int(k), graphOptions(s, optionsOf(list))...))
 	})
 }
 
@@ -84,7 +84,7 @@ func go_index_describe(h *C.kiln_index, out **C.kiln_buffer) C.kiln_status {
 func go_index_create(sh *C.kiln_session, rows *C.kiln_matrix, k C.size_t, list *C.option, out **C.kiln_index) C.kiln_status {
 	return create(out, func() any {
 		s := sessionOf(sh)
-		return must(knn.NewIndex(s.ctx, get[*knn.Matrix]("rows", rows), count("k", k), graphOptions(s, list)...))
+		return must(knn.NewIndex(s.ctx, get[*knn.Matrix]("rows", rows), count("k", k), graphOptions(s, optionsOf(list))...))
 	})
 }
 
@@ -146,6 +146,20 @@ func checkWritten(err error) {
 //export go_index_load
 func go_index_load(path *C.const_char, out **C.kiln_index) C.kiln_status {
 	return create(out, func() any { return must(knn.LoadIndex(text("path", path))) })
+}
+
+//export go_index_encode
+func go_index_encode(h *C.kiln_index, out **C.kiln_buffer) C.kiln_status {
+	return encode[*knn.Index]("index", h, out)
+}
+
+//export go_index_decode
+func go_index_decode(data C.kiln_bytes, out **C.kiln_index) C.kiln_status {
+	return create(out, func() any {
+		x := new(knn.Index)
+		check(x.UnmarshalBinary(bytesOf("bytes", data)))
+		return x
+	})
 }
 
 //export go_index_free

@@ -1,6 +1,7 @@
 package knn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -28,7 +29,7 @@ func Cross(ctx context.Context, rows *Matrix, split, k int, limits []float32, op
 	case slices.ContainsFunc(limits, func(d float32) bool { return d != d || math.Signbit(float64(d)) }):
 		return nil, fmt.Errorf("a limit is negative or NaN: %w", tensor.ErrArgument)
 	}
-	if err := checkK(rows.Rows(), k); err != nil {
+	if err := cmp.Or(checkK(rows.Rows(), k), c.metric.checkDomain(rows)); err != nil {
 		return nil, err
 	}
 	found, err := run(ctx, c, func(s *tensor.Session, j *nearest.Job) (*Neighbors, error) {

@@ -13,7 +13,7 @@ import (
 
 // place returns a handle that is where an exact search will finish sooner, and whether that is a GPU.
 func (c config) place(s *tensor.Session, rows *nearest.Rows, queries int) (*tensor.Session, bool) {
-	if rows.Sparse() || c.metric == Precomputed {
+	if rows.Sparse() || c.metric == Precomputed || c.metric.metric.Scalar() {
 		return s, false
 	}
 	const uploadQueries = 1000 // that take as long as sending the rows does

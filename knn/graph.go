@@ -86,7 +86,7 @@ func build(ctx context.Context, rows *Matrix, k int, options []Option) (*TensorG
 
 // exactLimit returns the most rows for which an exact graph is about as quick as an approximate one at an effort of 1.
 func (c config) exactLimit(rows *nearest.Rows) int {
-	if kind := c.metric.metric.Kind; rows.Sparse() || kind == nearest.Minkowski || kind == nearest.Jaccard {
+	if kind := c.metric.metric.Kind; rows.Sparse() || kind == nearest.Minkowski || kind == nearest.Jaccard || c.metric.metric.Scalar() {
 		return 4096
 	}
 	return 16384

@@ -188,6 +188,23 @@ func (m *Matrix) Select(rows []int32) *Matrix {
 	return &Matrix{rows: *out, ownsAll: true}
 }
 
+// Append returns a copy of the matrix with more rows after its own. They are stored as its own are, in float64 if either's are.
+func (m *Matrix) Append(more *Matrix) (*Matrix, error) {
+	if more == nil || more.Columns() != m.Columns() || more.Rows() > maxSide-m.Rows() {
+		return nil, named("Matrix.Append", fmt.Errorf("want rows of %d columns, and up to %d in all: %w", m.Columns(), maxSide, tensor.ErrShape))
+	}
+	all := nearest.Rows{Columns: m.Columns(), Values: make([]float32, 0, len(m.rows.Values)+len(more.rows.Values))}
+	if m.IsSparse() {
+		all.Offsets, all.Indices = []int{0}, []int32{}
+	}
+	if m.IsFloat64() || more.IsFloat64() {
+		all.Wide = []float64{}
+	}
+	all.Append(&m.rows)
+	all.Append(&more.rows)
+	return &Matrix{rows: all, ownsAll: true}, nil
+}
+
 // detached returns the matrix in memory that no caller can change, and in float32 unless wide is set.
 func (m *Matrix) detached(c *tensor.Call, wide bool) *Matrix {
 	rows := m.rows

@@ -38,10 +38,41 @@ var (
 	Precomputed = Metric{nearest.Metric{Kind: nearest.Precomputed}}
 )
 
+// The metrics that only the CPU has. Each pair is measured without vector code, from values in float32.
+var (
+	// Canberra is Σ|x − y|/(|x| + |y|).
+	Canberra = Metric{nearest.Metric{Kind: nearest.Canberra}}
+	// BrayCurtis is Σ|x − y|/Σ|x + y|.
+	BrayCurtis = Metric{nearest.Metric{Kind: nearest.BrayCurtis}}
+	// Haversine is the angle between places, whose two dense columns are latitude and longitude in radians.
+	Haversine = Metric{nearest.Metric{Kind: nearest.Haversine}}
+	// Hellinger is √(1 − Σ√(p·q)), where p and q are the rows divided by their sums. No value may be negative.
+	Hellinger = Metric{nearest.Metric{Kind: nearest.Hellinger}}
+	// Poincare is the hyperbolic distance between rows of length below 1.
+	Poincare = Metric{nearest.Metric{Kind: nearest.Poincare}}
+	// SymmetricKL is the mean of the two Kullback–Leibler divergences between such p and q.
+	SymmetricKL = Metric{nearest.Metric{Kind: nearest.SymmetricKL}}
+	// LLDirichlet is the root of the symmetric relative log-likelihood of rows of counts, under each other's Dirichlet-multinomial.
+	LLDirichlet = Metric{nearest.Metric{Kind: nearest.LLDirichlet}}
+
+	// Matching and the rest compare the sets of columns that are not 0, as SciPy's do. Equal sets are at 0.
+	Matching       = Metric{nearest.Metric{Kind: nearest.Matching}}
+	Dice           = Metric{nearest.Metric{Kind: nearest.Dice}}
+	Kulsinski      = Metric{nearest.Metric{Kind: nearest.Kulsinski}}
+	RogersTanimoto = Metric{nearest.Metric{Kind: nearest.RogersTanimoto}}
+	RussellRao     = Metric{nearest.Metric{Kind: nearest.RussellRao}}
+	SokalSneath    = Metric{nearest.Metric{Kind: nearest.SokalSneath}}
+	Yule           = Metric{nearest.Metric{Kind: nearest.Yule}}
+)
+
 var metricNames = []string{
 	nearest.Euclidean: "euclidean", nearest.Cosine: "cosine", nearest.Manhattan: "manhattan",
 	nearest.Chebyshev: "chebyshev", nearest.Minkowski: "minkowski", nearest.Correlation: "correlation",
 	nearest.Hamming: "hamming", nearest.Jaccard: "jaccard", nearest.Precomputed: "precomputed",
+	nearest.Canberra: "canberra", nearest.BrayCurtis: "braycurtis", nearest.Haversine: "haversine", nearest.Hellinger: "hellinger",
+	nearest.Poincare: "poincare", nearest.SymmetricKL: "symmetric_kl", nearest.LLDirichlet: "ll_dirichlet", nearest.Matching: "matching",
+	nearest.Dice: "dice", nearest.Kulsinski: "kulsinski", nearest.RogersTanimoto: "rogerstanimoto", nearest.RussellRao: "russellrao",
+	nearest.SokalSneath: "sokalsneath", nearest.Yule: "yule",
 }
 
 // Minkowski returns the metric (Σ|x − y|^p)^(1/p), which for a p of 1, 2 and +Inf
@@ -58,9 +89,8 @@ func Minkowski(p float64) Metric {
 	return Metric{nearest.Metric{Kind: nearest.Minkowski, P: p}}
 }
 
-// ParseMetric returns the metric with a name, in any case: "euclidean", "cosine",
-// "manhattan", "chebyshev", "correlation", "hamming", "jaccard", "precomputed",
-// or "minkowski:" and a power, as in "minkowski:3".
+// ParseMetric returns the metric with a name, in any case: that of its variable,
+// "symmetric_kl", "ll_dirichlet", or "minkowski:" and a power, as in "minkowski:3".
 func ParseMetric(name string) (Metric, error) {
 	m, err := parseMetric(name)
 	return m, named("ParseMetric", err)
@@ -86,6 +116,14 @@ func parseMetric(name string) (Metric, error) {
 func (m Metric) check() error {
 	if m.metric.Kind == nearest.Minkowski && !(m.metric.P >= 1) {
 		return fmt.Errorf("metric %v: want a power of at least 1: %w", m, tensor.ErrArgument)
+	}
+	return nil
+}
+
+// checkDomain refuses rows for which the metric is not defined.
+func (m Metric) checkDomain(rows *Matrix) error {
+	if err := m.metric.CheckDomain(&rows.rows); err != nil {
+		return fmt.Errorf("metric %v: %w: %w", m, err, tensor.ErrArgument)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 //
 // Shapes: x is [m, c], y is [n, c] and the result is [m, n], all Float32. c is at
 // least 1. A value that is not finite is an error, which a GPU waits for the first
-// time that it sees a tensor. So is the metric [Precomputed].
+// time that it sees a tensor. So are [Precomputed] and the metrics that only the CPU has.
 func Distances(s *tensor.Session, x, y *tensor.Tensor, m Metric) *tensor.Tensor {
 	return s.Apply(distancesOp, tensor.Attrs{"metric": m.String()}, x, y)
 }
@@ -117,7 +117,7 @@ func wantRows(p *tensor.Plan, inputs int) error {
 	if err := cmp.Or(err, p.Want(0, tensor.Float32, tensor.Dynamic, tensor.Dynamic)); err != nil {
 		return err
 	}
-	if m == Precomputed {
+	if m == Precomputed || m.metric.Scalar() {
 		return fmt.Errorf("the metric cannot be %v: %w", m, tensor.ErrArgument)
 	}
 	for i, x := range p.In[:inputs] {

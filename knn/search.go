@@ -1,6 +1,7 @@
 package knn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -35,7 +36,7 @@ func neighborsOf(found nearest.Result, isExact bool, recall float64) *Neighbors 
 // list by index, so its duplicates are listed, at distance 0.
 //
 // Unless [Exact] or [Approximate] says otherwise, the search is exact for up to
-// 16,384 rows; or 4,096 if they are sparse, or the metric is Minkowski or Jaccard.
+// 16,384 rows; or 4,096 if they are sparse, or the metric is Minkowski, Jaccard or one that only the CPU has.
 // On a GPU it is for up to 32,768 rows, or 524,288 where tensor cores can screen them.
 // A larger one measures its recall, and works harder or turns exact until that is 0.95.
 func Graph(ctx context.Context, rows *Matrix, k int, options ...Option) (*Neighbors, error) {
@@ -54,6 +55,9 @@ func Search(ctx context.Context, rows, queries *Matrix, k int, options ...Option
 	c, err := configure(options)
 	if err == nil {
 		err = checkQueries(c.metric, rows, queries, k)
+	}
+	if err == nil {
+		err = c.metric.checkDomain(rows)
 	}
 	if err != nil {
 		return nil, named("Search", err)
@@ -96,7 +100,7 @@ func checkRows(m Metric, rows *Matrix, k int) error {
 	case k >= rows.Rows() && k > 0:
 		return fmt.Errorf("got %d rows, want more than k = %d: %w", rows.Rows(), k, ErrTooFewRows)
 	}
-	if err := checkK(rows.Rows(), k); err != nil || m != Precomputed {
+	if err := cmp.Or(checkK(rows.Rows(), k), m.checkDomain(rows)); err != nil || m != Precomputed {
 		return err
 	}
 	return checkDistances(rows, rows.Rows(), k, true)
@@ -111,7 +115,7 @@ func checkQueries(m Metric, rows, queries *Matrix, k int) error {
 	case m != Precomputed && queries.Columns() != rows.Columns():
 		return fmt.Errorf("queries: got %d columns, want %d as in the rows: %w", queries.Columns(), rows.Columns(), tensor.ErrShape)
 	}
-	if err := checkK(queries.Rows(), k); err != nil || m != Precomputed {
+	if err := cmp.Or(checkK(queries.Rows(), k), m.checkDomain(queries)); err != nil || m != Precomputed {
 		return err
 	}
 	return checkDistances(queries, rows.Rows(), k, false)

@@ -17,9 +17,9 @@ func (s *settings) disconnection() float32 {
 	switch {
 	case s.Disconnection > 0:
 		return float32(s.Disconnection)
-	case s.Metric == knn.Cosine, s.Metric == knn.Correlation:
+	case s.Metric == knn.Cosine, s.Metric == knn.Correlation, s.Metric == knn.Hellinger:
 		return 1 - rounding
-	case s.Metric == knn.Jaccard, s.Metric == knn.Hamming:
+	case s.Metric == knn.Jaccard, s.Metric == knn.Hamming, s.Metric == knn.Dice, s.Metric == knn.SokalSneath:
 		return 1
 	}
 	return float32(math.Inf(1))
@@ -78,10 +78,14 @@ func (f *fit) only(rows []int32) *fit {
 		places[i] = int32(place)
 	}
 	graph := f.graph.part(f.session.Threads(), rows, places)
-	return &fit{
+	part := &fit{
 		config: f.config, model: f.model, rows: f.rows.Select(rows), copies: copies{rows: gather(f.copies.rows, 1, rows)},
 		graph: &graph, components: graph.components(),
 	}
+	if f.radii != nil {
+		part.radii = gather(f.radii, 1, rows)
+	}
+	return part
 }
 
 // extent is the least value on each axis, and then the greatest, of the rows that have edges.

@@ -132,6 +132,15 @@ func copiesOf(firsts []int32) copies {
 	return c
 }
 
+// noCopies has each of n rows stand for itself.
+func noCopies(n int) copies {
+	rows := make([]int32, n)
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	return copies{rows, rows}
+}
+
 func (c copies) any() bool { return len(c.rows) < len(c.fitted) }
 
 // neighbors returns the k nearest of all rows to each, from the fitted rows' lists: first its own copies, and then those of its neighbours.

@@ -10,7 +10,6 @@ import (
 	"github.com/kiln/kiln/internal/gpu/tuning"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
-	"github.com/kiln/kiln/umap/internal/forces"
 	"github.com/kiln/kiln/umap/internal/spectral"
 )
 
@@ -42,6 +41,7 @@ type fit struct {
 	copies     copies
 	graph      *Graph // nil if only a GPU has it
 	components [][]int32
+	radii      []float64     // of the fitted rows, for densMAP
 	onDevice   *graphTensors // the graph, if it is connected and a GPU has it
 }
 
@@ -66,6 +66,7 @@ func fitModel(ctx context.Context, rows *knn.Matrix, s settings, earlier *Model,
 	if c.Metric == knn.Precomputed && c.Disconnection == 0 {
 		c.Disconnection = ceilingOf(rows)
 	}
+	c.Supervised = c.labels != nil || c.targets != nil
 	m := &Model{settings: c.settings, sparse: rows.IsSparse()}
 	if earlier != nil {
 		m.means, m.deviations, m.sparse, m.layers, m.losses = earlier.means, earlier.deviations, earlier.sparse, earlier.layers, slices.Clone(earlier.losses)
@@ -82,6 +83,10 @@ func fitModel(ctx context.Context, rows *knn.Matrix, s settings, earlier *Model,
 }
 
 func (f *fit) embed(ctx context.Context, rows *knn.Matrix) error {
+	if f.given != nil {
+		f.adoptGraph(rows)
+		return f.layOut(ctx, f.stage(0.1, 0.99))
+	}
 	searchShare := 0.55
 	if f.Parametric {
 		searchShare = 0.1
@@ -109,10 +114,22 @@ func (c *config) placed(rows int) *tensor.Session {
 }
 
 func (f *fit) defaultEpochs() int {
+	epochs := 200
 	if f.rows.Rows() <= 10000 {
-		return 500
+		epochs = 500
 	}
-	return 200
+	if f.Density != nil {
+		epochs += 200
+	}
+	return epochs
+}
+
+// pruningEpochs returns the epochs in which an edge must act once to be kept.
+func (f *fit) pruningEpochs() int {
+	if f.Epochs <= 10 || f.Parametric {
+		return f.defaultEpochs()
+	}
+	return f.Epochs
 }
 
 // findDistinct sets the rows that are fitted.
@@ -123,13 +140,9 @@ func (f *fit) findDistinct(rows *knn.Matrix) (err error) {
 	}
 	_, f.firsts = newRowSet(f.host, f.rows)
 	f.copies = copiesOf(f.firsts)
-	if f.known != nil || f.Metric == knn.Precomputed {
-		// Given neighbours and distances speak of every row, so copies are joined only at the end.
-		f.copies = copies{make([]int32, rows.Rows()), nil}
-		for i := range f.copies.fitted {
-			f.copies.fitted[i] = int32(i)
-		}
-		f.copies.rows = f.copies.fitted
+	if f.known != nil || f.Metric == knn.Precomputed || f.targets != nil {
+		// Given neighbours, distances and targets speak of every row, so copies are joined only at the end.
+		f.copies = noCopies(rows.Rows())
 	} else if f.copies.any() {
 		f.reserveCopy(f.rows)
 		f.rows = f.rows.Select(f.copies.rows)
@@ -157,8 +170,8 @@ func (f *fit) findNeighbors(ctx context.Context, k int, progress func(done, tota
 	}
 	defer found.Close()
 	switch {
-	case f.positionsOnly:
-	case f.Parametric:
+	case f.positionsOnly && f.Density == nil:
+	case f.Parametric, f.positionsOnly:
 		m.neighbors, err = found.Neighbors()
 	default:
 		var index *knn.Index
@@ -202,28 +215,20 @@ func (f *fit) connect(ctx context.Context, rows *knn.Matrix, progress func(done,
 	if n <= f.Neighbors {
 		f.warn("%d distinct rows are too few for %d neighbours, so each has all the others", n, f.Neighbors)
 	}
-	epochs := f.Epochs
-	if epochs <= 10 || f.Parametric {
-		epochs = f.defaultEpochs()
-	}
-
+	epochs := f.pruningEpochs()
 	m.neighbors, f.graph = &knn.Neighbors{Exact: true, Recall: 1}, &Graph{Offsets: []int32{0, 0}}
 	if n > 1 {
 		indices, distances, err := f.findNeighbors(ctx, k, progress)
 		if err != nil {
 			return err
 		}
-		if err := f.buildGraph(indices, distances, epochs); err != nil {
+		if err := f.buildGraph(ctx, indices, distances, epochs); err != nil {
 			return err
 		}
 	}
-	m.graph, m.components = f.graph, 1
-	if f.onDevice == nil {
-		f.components = f.graph.components()
-		m.components, m.isolated = len(f.components), f.isolated()
-	}
-	if m.isolated != nil {
-		f.warn("%d of the %d rows have no neighbour, so their positions say nothing of them", len(m.isolated), rows.Rows())
+	f.findComponents()
+	if f.Density != nil {
+		f.radii = localRadii(f.graph, m.neighbors)
 	}
 	if !f.copies.any() || f.positionsOnly {
 		return nil
@@ -235,14 +240,27 @@ func (f *fit) connect(ctx context.Context, rows *knn.Matrix, progress func(done,
 		Indices: gather(f.copies.rows, 1, gather(neighbors.Indices, k, f.copies.fitted)), Distances: gather(neighbors.Distances, k, f.copies.fitted),
 	}
 	indices, distances := wrapLists(f.session, f.copies.neighbors(neighbors, min(f.Neighbors, rows.Rows())-1))
-	m.graph, err = f.fuzzyGraph(indices, distances, f.labels, epochs)
+	m.graph, err = f.fuzzyGraph(ctx, indices, distances, f.labels, epochs)
 	return err
 }
 
+// findComponents gives the model the graph, and notes its separate parts.
+func (f *fit) findComponents() {
+	m := f.model
+	m.graph, m.components = f.graph, 1
+	if f.onDevice == nil {
+		f.components = f.graph.components()
+		m.components, m.isolated = len(f.components), f.isolated()
+	}
+	if m.isolated != nil {
+		f.warn("%d of the %d rows have no neighbour, so their positions say nothing of them", len(m.isolated), len(f.firsts))
+	}
+}
+
 // buildGraph sets the graph of the fitted rows. It stays on a GPU unless the host has work to do on it.
-func (f *fit) buildGraph(indices, distances *tensor.Tensor, epochs int) (err error) {
-	if f.session.Backend() == tensor.CPU || f.labels != nil || f.Parametric || spectral.IsSmall(f.rows.Rows(), f.Components) {
-		f.graph, err = f.fuzzyGraph(indices, distances, f.copies.labels(f.labels), epochs)
+func (f *fit) buildGraph(ctx context.Context, indices, distances *tensor.Tensor, epochs int) (err error) {
+	if f.session.Backend() == tensor.CPU || f.Supervised || f.Density != nil || f.Parametric || spectral.IsSmall(f.rows.Rows(), f.Components) {
+		f.graph, err = f.fuzzyGraph(ctx, indices, distances, f.copies.labels(f.labels), epochs)
 		return err
 	}
 	g, connected, err := f.connectOnDevice(indices, distances, epochs)
@@ -270,72 +288,4 @@ func firstNeighbors(known *knn.Neighbors, n, k int) (*knn.Neighbors, error) {
 		first.Indices, first.Distances = append(first.Indices, known.Indices[at:at+k]...), append(first.Distances, known.Distances[at:at+k]...)
 	}
 	return first, nil
-}
-
-// layOut gives a classic model its positions.
-func (f *fit) layOut(ctx context.Context, progress func(done, total int)) (err error) {
-	m, axes, connected := f.model, f.Components, f.connected()
-	f.reserveWords(len(f.firsts), 5*axes) // the start, the result, and their three rearrangements
-	var laidOut []float32
-	if connected != nil {
-		laidOut, err = f.only(connected).layOutGraph(ctx, progress)
-		if err != nil {
-			return err
-		}
-	}
-	m.extent = extentOf(laidOut, axes)
-	positions := make([]float32, f.rows.Rows()*axes)
-	for _, i := range m.isolated {
-		fitted := int(f.copies.fitted[i])
-		m.extent.beside(positions[fitted*axes:][:axes], f.Seed+uint64(fitted))
-	}
-	for at, i := range connected {
-		copy(positions[int(i)*axes:], laidOut[at*axes:][:axes])
-	}
-	m.embedding = gather(positions, axes, gather(f.copies.fitted, 1, f.firsts))
-	m.anchors = gather(m.embedding, axes, f.copies.rows)
-	return nil
-}
-
-// layOutGraph returns the positions of rows that all have edges.
-func (f *fit) layOutGraph(ctx context.Context, progress func(done, total int)) ([]float32, error) {
-	start, err := f.startPositions(ctx)
-	if err != nil {
-		return nil, err
-	}
-	epochs := f.Epochs
-	if epochs < 0 {
-		epochs = f.defaultEpochs()
-	}
-	s, g := f.session, f.onDevice
-	if g == nil {
-		g = new(f.graph.on(s))
-	}
-	return f.optimize(start, epochs, cmp.Or(f.LearningRate, 1), []*tensor.Tensor{g.offsets, g.columns, g.rates(s)}, progress)
-}
-
-// rates is ratesOf the graph's weights.
-func (g *graphTensors) rates(s *tensor.Session) *tensor.Tensor {
-	scope := s.Scope()
-	defer scope.Close()
-	shares := scope.Minimum(scope.Div(g.weights, scope.Max(g.weights)), scope.Ones(nil, tensor.Float32))
-	return s.Cast(scope.Scale(shares, forces.FullRate), tensor.Uint32)
-}
-
-// optimize runs the layout op, with these inputs after the positions and moments.
-func (c *config) optimize(start *tensor.Tensor, epochs int, rate float64, inputs []*tensor.Tensor, progress func(done, total int)) ([]float32, error) {
-	s := c.session
-	inputs = append([]*tensor.Tensor{start, s.Zeros([]int{2, start.Dim(0), c.Components}, tensor.Float32)}, inputs...)
-	attrs := tensor.Attrs{"a": c.A, "b": c.B, "repulsion": c.Repulsion, "negative_samples": c.NegativeSamples, "seed": c.Seed}
-	for t := range epochs {
-		attrs["epoch"], attrs["learning_rate"] = t, rate*(1-float64(t)/float64(epochs))
-		next := s.Apply(layoutOp, attrs, inputs...)
-		if err := next.Err(); err != nil {
-			return nil, err
-		}
-		inputs[inPositions].Close()
-		inputs[inPositions] = next
-		progress(t+1, epochs)
-	}
-	return inputs[inPositions].Float32s()
 }

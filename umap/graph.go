@@ -2,8 +2,8 @@ package umap
 
 import (
 	"cmp"
+	"context"
 	"math"
-	"slices"
 
 	"github.com/kiln/kiln/internal/par"
 	"github.com/kiln/kiln/knn"
@@ -71,7 +71,7 @@ func (c *config) fuzzyUnion(indices, distances *tensor.Tensor) graphTensors {
 }
 
 // fuzzyGraph is fuzzyUnion on the host, supervised, and without the edges that would never act in so many epochs.
-func (c *config) fuzzyGraph(indices, distances *tensor.Tensor, labels []int32, epochs int) (*Graph, error) {
+func (c *config) fuzzyGraph(ctx context.Context, indices, distances *tensor.Tensor, labels []int32, epochs int) (*Graph, error) {
 	union := c.fuzzyUnion(indices, distances)
 	defer union.close()
 	g, err := c.download(union)
@@ -79,7 +79,13 @@ func (c *config) fuzzyGraph(indices, distances *tensor.Tensor, labels []int32, e
 		return nil, err
 	}
 	if labels != nil {
-		g.supervise(labels, c.TargetWeight)
+		c.supervise(g, labels)
+	}
+	if c.targets != nil {
+		g, err = c.followTargets(ctx, g)
+		if err != nil {
+			return nil, err
+		}
 	}
 	g.prune(max(g.strongest()/float32(epochs), math.SmallestNonzeroFloat32))
 	return g, nil
@@ -102,35 +108,6 @@ func (g *Graph) strongest() (w float32) {
 		}
 	}
 	return w
-}
-
-// supervise weakens the edges between classes, and then has each row hold its
-// strongest edge fully again. It works on logarithms, since a target weight near 1
-// takes a row with no neighbour of its class below the range of any float.
-func (g *Graph) supervise(labels []int32, targetWeight float64) {
-	logWeight := func(i int, at int32) float64 {
-		switch a, b, w := labels[i], labels[g.Columns[at]], math.Log(float64(g.Weights[at])); {
-		case a < 0 || b < 0:
-			return w - 1
-		case a != b:
-			return w - 2.5/(1-targetWeight)
-		default:
-			return w
-		}
-	}
-	peaks := slices.Repeat([]float64{-math.MaxFloat64}, g.rows())
-	for i := range peaks {
-		for at := g.Offsets[i]; at < g.Offsets[i+1]; at++ {
-			peaks[i] = max(peaks[i], logWeight(i, at))
-		}
-	}
-	for i := range peaks {
-		for at := g.Offsets[i]; at < g.Offsets[i+1]; at++ {
-			w := logWeight(i, at)
-			a, b := math.Exp(w-peaks[i]), math.Exp(w-peaks[g.Columns[at]])
-			g.Weights[at] = float32(a + b - a*b)
-		}
-	}
 }
 
 // prune drops the edges below a weight.

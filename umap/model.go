@@ -78,6 +78,9 @@ func (m *Model) Warnings() []string { return m.warnings }
 // IsParametric reports whether the model is a network.
 func (m *Model) IsParametric() bool { return m.settings.Parametric }
 
+// IsFromGraph reports whether [FitGraph] made the model.
+func (m *Model) IsFromGraph() bool { return m.settings.FromGraph }
+
 // Losses returns a network's mean loss in each epoch of its training so far.
 func (m *Model) Losses() []float64 { return m.losses }
 

@@ -57,6 +57,11 @@ type settings struct {
 	Hidden            []int      `json:"hidden,omitempty"`
 	BatchSize         int        `json:"batch_size,omitempty"`
 	Names             []string   `json:"names,omitempty"`
+
+	Output     OutputMetric     `json:"output_metric,omitempty"` // empty for Euclidean
+	Density    *densitySettings `json:"density,omitempty"`
+	Supervised bool             `json:"supervised,omitempty"`
+	FromGraph  bool             `json:"from_graph,omitempty"`
 }
 
 var defaults = settings{
@@ -75,6 +80,11 @@ type config struct {
 	search   []knn.Option
 	invalid  string // what an option found wrong with its argument
 	reported int    // of the progress
+
+	labelDistances []float32
+	targets        *targets
+	given          *Graph // which takes the place of the search
+	resumes        bool   // the start is an earlier layout, and keeps its scale
 
 	positionsOnly bool // the model will place no rows, and needs no copy of these
 }
@@ -152,7 +162,7 @@ func WithLocalConnectivity(n float64) Option { return func(c *config) { c.LocalC
 func WithMixRatio(ratio float64) Option { return func(c *config) { c.MixRatio = ratio } }
 
 // WithDisconnectionDistance sets the distance from which rows have no edge, which may be +Inf. The
-// default is that of rows with nothing in common: 1 for cosine, correlation, Jaccard and Hamming,
+// default is that of rows with nothing in common: 1 for cosine, correlation, Hellinger, Jaccard, Dice, Sokal–Sneath and Hamming,
 // the greatest of dense precomputed distances if many pairs are at it, and otherwise none.
 func WithDisconnectionDistance(d float64) Option {
 	return func(c *config) {
@@ -168,12 +178,6 @@ func WithInit(init Init) Option { return func(c *config) { c.Init, c.start = ini
 
 // WithStart gives the start: a position for each row, in row-major order.
 func WithStart(positions []float32) Option { return func(c *config) { c.start = positions } }
-
-// WithLabels supervises the fit with a class for each row, or -1 where it is unknown.
-func WithLabels(labels []int32) Option { return func(c *config) { c.labels = labels } }
-
-// WithTargetWeight sets how much labels count, from 0 to 1. The default is 0.5.
-func WithTargetWeight(weight float64) Option { return func(c *config) { c.TargetWeight = weight } }
 
 // WithKnownNeighbors gives each row's nearest other rows, as [knn.Graph] does, so
 // that they are not searched for. It needs one fewer than [WithNeighbors], and ignores any more.
@@ -264,6 +268,10 @@ func (s *settings) check() error {
 	for _, width := range s.Hidden {
 		limits = append(limits, limit{"a hidden layer's width", float64(width), 1, maxWidth})
 	}
+	if d := s.Density; d != nil {
+		limits = append(limits, limit{"the density's weight", d.Weight, 0, 1e6}, limit{"the density's share of the epochs", d.Share, 0, 1},
+			limit{"the density's variance shift", d.VarianceShift, 0, 1e6})
+	}
 	for _, l := range limits {
 		if !(l.got >= l.low && l.got <= l.high) {
 			return fmt.Errorf("%s: got %v, want %v to %v: %w", l.name, l.got, max(l.low, 0), l.high, tensor.ErrArgument)
@@ -274,8 +282,10 @@ func (s *settings) check() error {
 		return fmt.Errorf("init: got %q, want %s, %s or %s: %w", s.Init, Spectral, PCA, Random, tensor.ErrArgument)
 	case s.Metric == knn.Precomputed && (s.Standardize || s.Parametric):
 		return fmt.Errorf("precomputed distances can be neither standardised nor given to a network: %w", tensor.ErrArgument)
+	case s.Density != nil && s.Parametric:
+		return fmt.Errorf("a network cannot be a densMAP: %w", tensor.ErrArgument)
 	}
-	return nil
+	return s.checkOutputMetric()
 }
 
 // checkRows checks what has to match the rows of a fit.
@@ -285,10 +295,6 @@ func (c *config) checkRows(rows *knn.Matrix) error {
 	}
 	n := rows.Rows()
 	switch {
-	case c.labels != nil && len(c.labels) != n:
-		return fmt.Errorf("labels: got %d for %d rows: %w", len(c.labels), n, tensor.ErrShape)
-	case slices.ContainsFunc(c.labels, func(label int32) bool { return label < -1 }):
-		return fmt.Errorf("labels: got %d, want a class from 0, or -1: %w", slices.Min(c.labels), tensor.ErrArgument)
 	case c.start != nil && c.Parametric:
 		return fmt.Errorf("a network takes no start: %w", tensor.ErrArgument)
 	case c.start != nil && len(c.start) != n*c.Components:
@@ -300,7 +306,7 @@ func (c *config) checkRows(rows *knn.Matrix) error {
 	case c.Metric == knn.Precomputed && rows.Columns() != n:
 		return fmt.Errorf("precomputed distances: got %d×%d, want a square: %w", n, rows.Columns(), tensor.ErrShape)
 	}
-	return nil
+	return c.checkSupervision(n)
 }
 
 func finite[T float32 | float64](values []T) bool {

@@ -28,6 +28,9 @@ func (c *config) random(stream int) *rand.Rand { return rand.New(rand.NewPCG(c.S
 
 // startPositions returns the positions that the layout starts from, each axis from 0 to 10.
 func (f *fit) startPositions(ctx context.Context) (*tensor.Tensor, error) {
+	if f.resumes {
+		return tensor.FromSlice(f.session, gather(f.start, f.Components, f.copies.rows), f.rows.Rows(), f.Components), nil
+	}
 	if err := f.centreRows(); err != nil {
 		return nil, err
 	}
@@ -41,7 +44,12 @@ func (f *fit) startPositions(ctx context.Context) (*tensor.Tensor, error) {
 	y = s.Div(y, s.Maximum(s.Max(s.Abs(y)), tiny))
 	y = s.Add(y, s.Scale(s.Normal(y.Shape(), tensor.Float32, f.random(noiseStream).Uint64()), 1e-5))
 	y = s.Sub(y, s.Min(y, 0))
-	start := f.session.Scale(s.Div(y, s.Maximum(s.Max(y, 0), tiny)), 10)
+	y = s.Div(y, s.Maximum(s.Max(y, 0), tiny))
+	low, high := 0.0, 10.0
+	if g, curved := geometries[f.Output]; curved {
+		low, high = g.low, g.high
+	}
+	start := f.session.AddScalar(s.Scale(y, high-low), low)
 	return start, start.Err()
 }
 

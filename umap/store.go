@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	formatVersion = 2
+	formatVersion = 3
 	headerKey     = "kiln.umap"
 	indexPrefix   = "index."
 	networkPrefix = "network."
@@ -39,8 +39,8 @@ func (m *Model) Save(path string) error {
 // Write writes the model with its settings and preprocessing. A classic model holds the
 // rows of the fit, and a parametric one only their columns' means and deviations.
 func (m *Model) Write(w io.Writer, format Format) error {
-	if m == nil || m.Columns() == 0 {
-		return named("Write", fmt.Errorf("the model has not been fitted: %w", tensor.ErrArgument))
+	if err := m.checkFitted(); err != nil {
+		return named("Write", err)
 	}
 	text, err := json.Marshal(header{formatVersion, m.settings, m.sparse, m.components, m.warnings})
 	if err != nil {
@@ -182,7 +182,7 @@ func (m *Model) restoreClassic(s *stored, version int) (err error) {
 		slices.ContainsFunc(g.Columns, outside) || slices.ContainsFunc(m.neighbors.Indices, outside) || slices.ContainsFunc(m.isolated, outside) {
 		return fmt.Errorf("the graph or the neighbours lead outside the %d rows", n)
 	}
-	if len(m.anchors) == axes {
+	if len(m.anchors) == axes || m.settings.FromGraph {
 		return nil
 	}
 	arrays := map[string]tensor.Array{}

@@ -45,6 +45,7 @@ func isCategory(c table.TextColumn) bool {
 // describing is the columns that describe a map's rows. Any label is the first of each list.
 type describing struct {
 	labelled bool
+	clusters string             // the name of the column of clusters, if there is one
 	all      []table.TextColumn // which a CSV file gets
 	shown    []table.TextColumn // which a page or a picture gets
 }

@@ -110,7 +110,7 @@ func (f embeddingFlags) files(e embedding) (files []atomicfile.File) {
 	}
 	m := viewer.Map{
 		Title: "UMAP of " + name, Notes: []string{plural(len(d.kept), "row") + " of " + plural(d.Columns, "feature"), e.method},
-		Positions: lineUp(d, e.positions, e.axes, float32(math.NaN())), Columns: e.columns.shown, Labelled: e.columns.labelled,
+		Positions: lineUp(d, e.positions, e.axes, float32(math.NaN())), Columns: e.columns.shown, Labelled: e.columns.labelled || e.columns.clusters != "",
 	}
 	for axis := range e.axes {
 		m.Axes = append(m.Axes, fmt.Sprint("umap", axis+1))

@@ -13,7 +13,7 @@ import (
 
 // searchFlags says what makes rows neighbours.
 type searchFlags struct {
-	Metric      knn.Metric `default:"euclidean" placeholder:"M" help:"euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming, jaccard or precomputed."`
+	Metric      knn.Metric `default:"euclidean" placeholder:"M" help:"euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming, jaccard, precomputed, or another of the manual's."`
 	Standardize bool       `help:"Give each column a standard deviation of 1 first."`
 	Exact       bool       `help:"Find the true neighbours at any size. Large tables are otherwise searched to a recall of 0.95."`
 	Seed        uint64     `placeholder:"N" help:"The seed (default: 0)."`
@@ -24,6 +24,20 @@ func (f searchFlags) method() []knn.Option {
 		return []knn.Option{knn.Exact()}
 	}
 	return nil
+}
+
+func (f searchFlags) searchOptions(s *tensor.Session, progress func(done, total int)) []knn.Option {
+	return append(f.method(), knn.WithSession(s), knn.WithMetric(f.Metric), knn.WithSeed(f.Seed), knn.WithProgress(progress))
+}
+
+// searched returns a table's rows, standardised if that was asked for.
+func (f searchFlags) searched(d *dataset, s *tensor.Session) (*knn.Matrix, error) {
+	rows := d.matrix
+	if !f.Standardize {
+		return rows, nil
+	}
+	means, deviations := columns.Moments(rows, s.Threads())
+	return columns.Standard(means, deviations, rows.IsSparse()).Apply(rows, rows.IsFloat64(), s.Threads())
 }
 
 // check refuses what would make precomputed distances mean something else.
@@ -61,15 +75,11 @@ func (c knnCommand) Run(e *environment) error {
 
 	var found *knn.Neighbors
 	update, finish := e.progress("searching")
-	seconds, err := timed(s, func() (err error) {
-		rows := d.matrix
-		if c.Standardize {
-			means, deviations := columns.Moments(rows, s.Threads())
-			if rows, err = columns.Standard(means, deviations, rows.IsSparse()).Apply(rows, rows.IsFloat64(), s.Threads()); err != nil {
-				return err
-			}
+	seconds, err := timed(s, func() error {
+		rows, err := c.searched(d, s)
+		if err == nil {
+			found, err = knn.Graph(e.ctx, rows, c.K, c.searchOptions(s, update)...)
 		}
-		found, err = knn.Graph(e.ctx, rows, c.K, append(c.method(), knn.WithSession(s), knn.WithMetric(c.Metric), knn.WithSeed(c.Seed), knn.WithProgress(update))...)
 		return err
 	})
 	if finish(); err != nil {

@@ -35,6 +35,7 @@ type commandLine struct {
 	Cloud    cloudCommand    `cmd:"" help:"Work on point clouds."`
 	KNN      knnCommand      `cmd:"" name:"knn" help:"Find the nearest neighbours of each row of a table."`
 	UMAP     umapCommand     `cmd:"" name:"umap" help:"Make a map of a table's rows."`
+	Cluster  clusterCommand  `cmd:"" help:"Find the clusters among a table's rows, by HDBSCAN."`
 	ONNX     onnxCommand     `cmd:"" name:"onnx" help:"Inspect and run ONNX models."`
 	Quantize quantizeCommand `cmd:"" help:"Quantise a language model or a safetensors file into a GGUF file."`
 	textCommands

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,16 +19,19 @@ type umapCommand struct {
 type umapFitCommand struct {
 	Data string `arg:"" help:"A table: CSV or other text, Parquet, .xlsx, .npy, .npz, Matrix Market or Cell Ranger's folder; - for standard input."`
 	embeddingFlags
-	Neighbors  int     `default:"15" placeholder:"K" help:"The size of a neighbourhood, with the row itself (default: ${default})."`
-	MinDist    float64 `default:"0.1" placeholder:"D" help:"How closely points may pack (default: ${default})."`
-	Spread     float64 `default:"1" placeholder:"S" help:"The scale of the map (default: ${default})."`
-	Components int     `default:"2" placeholder:"C" help:"The map's dimensions (default: ${default})."`
-	Epochs     *int    `placeholder:"N" help:"Passes over the graph (default: by the table's size)."`
-	Init       string  `enum:"spectral,pca,random" default:"spectral" placeholder:"spectral|pca|random" help:"Where the layout starts."`
-	Supervised bool    `help:"Let the labels pull their classes together. An empty label, NA or NaN is unknown."`
-	Parametric bool    `help:"Fit a network, whose model is small and does not hold the rows."`
-	Hidden     []int   `placeholder:"W,W" help:"The widths of its hidden layers (default: 100,100,100)."`
-	Model      string  `placeholder:"FILE" help:"Also write the model: GGUF if the name ends in .gguf, and otherwise safetensors."`
+	Neighbors      int     `default:"15" placeholder:"K" help:"The size of a neighbourhood, with the row itself (default: ${default})."`
+	MinDist        float64 `default:"0.1" placeholder:"D" help:"How closely points may pack (default: ${default})."`
+	Spread         float64 `default:"1" placeholder:"S" help:"The scale of the map (default: ${default})."`
+	Components     int     `default:"2" placeholder:"C" help:"The map's dimensions (default: ${default})."`
+	Epochs         *int    `placeholder:"N" help:"Passes over the graph (default: by the table's size)."`
+	Init           string  `enum:"spectral,pca,random" default:"spectral" placeholder:"spectral|pca|random" help:"Where the layout starts."`
+	Supervised     bool    `help:"Let the labels pull their classes together. An empty label, NA or NaN is unknown."`
+	Densmap        bool    `help:"Keep sparse regions spread out and dense ones tight. Such a model cannot place rows."`
+	Cluster        bool    `help:"Find the map's clusters by HDBSCAN, for the CSV file, the page and the picture. Noise is -1."`
+	MinClusterSize *int    `placeholder:"N" help:"The fewest rows in one (default: a hundredth of the rows, and at least 5)."`
+	Parametric     bool    `help:"Fit a network, whose model is small and does not hold the rows."`
+	Hidden         []int   `placeholder:"W,W" help:"The widths of its hidden layers (default: 100,100,100)."`
+	Model          string  `placeholder:"FILE" help:"Also write the model: GGUF if the name ends in .gguf, and otherwise safetensors."`
 	encoderFlags
 	searchFlags
 	tableFlags
@@ -37,6 +41,8 @@ func (c umapFitCommand) Validate() error {
 	switch {
 	case c.Supervised && c.Label == "" && c.Labels == "":
 		return errors.New("--supervised needs --label or --labels")
+	case c.MinClusterSize != nil && (!c.Cluster || *c.MinClusterSize < 2):
+		return errors.New("--min-cluster-size needs --cluster, and must be 2 or more")
 	case c.Hidden != nil && !c.Parametric:
 		return errors.New("--hidden needs --parametric")
 	}
@@ -53,6 +59,9 @@ func (c umapFitCommand) fitOptions(d *dataset, columns describing) []umap.Option
 	}
 	if c.Standardize {
 		options = append(options, umap.Standardize())
+	}
+	if c.Densmap {
+		options = append(options, umap.WithDensity(2, 0.3, 0.1))
 	}
 	if c.Parametric {
 		options = append(options, umap.Parametric(c.Hidden...))
@@ -103,6 +112,15 @@ func (c umapFitCommand) Run(e *environment) error {
 	if finish(); err != nil {
 		return err
 	}
+	var clusters clusterCounts
+	if c.Cluster {
+		labels, err := clusterMap(e, s, model, *cmp.Or(c.MinClusterSize, new(0)))
+		if err != nil {
+			return err
+		}
+		columns.addClusters(d, labels)
+		clusters = countClusters(labels)
+	}
 	files := c.files(embedding{
 		source: c.Data, dataset: d, columns: columns, positions: model.Embedding(), axes: c.Components,
 		method: fmt.Sprintf("%d neighbours, min dist %v, %v", c.Neighbors, c.MinDist, c.Metric),
@@ -121,6 +139,9 @@ func (c umapFitCommand) Run(e *environment) error {
 	if c.Parametric {
 		report["losses"] = append([]float64{}, model.Losses()...)
 	}
+	if c.Cluster {
+		clusters.addTo(report)
+	}
 	return d.report(e, report, func(w io.Writer) {
 		for _, warning := range model.Warnings() {
 			fmt.Fprintln(w, "warning:", warning)
@@ -130,6 +151,9 @@ func (c umapFitCommand) Run(e *environment) error {
 		}
 		if n := model.ConnectedComponents(); n > 1 {
 			fmt.Fprintf(w, "the graph has %d separate parts; the gaps between them mean little\n", n)
+		}
+		if c.Cluster {
+			fmt.Fprintf(w, "the map has %v\n", clusters)
 		}
 		fmt.Fprintf(w, "fitted in %s, and wrote %s\n", duration(seconds), someNames(append(slices.Clone(c.Output), nonEmpty(c.Model)...), len(files)+len(nonEmpty(c.Model))))
 		writeHoldings(w, holdings)

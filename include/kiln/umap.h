@@ -1,4 +1,4 @@
-/* kiln: nearest neighbours and UMAP. accel.h has the rules of every call. */
+/* kiln: nearest neighbours, UMAP and HDBSCAN. accel.h has the rules of every call. */
 #ifndef KILN_UMAP_H
 #define KILN_UMAP_H
 
@@ -29,7 +29,7 @@ kiln_status kiln_matrix_free(kiln_matrix *matrix);
 typedef struct kiln_index kiln_index;
 
 /* Finds each row's k nearest others. Options: metric (euclidean, cosine, manhattan, chebyshev,
- * minkowski:P, correlation, hamming, jaccard or precomputed), exact (true or false; by default chosen
+ * minkowski:P, correlation, hamming, jaccard, precomputed or another of docs/umap.md), exact (true or false; by default chosen
  * by size, and for a recall of 0.95), effort (0.25 to 16) and seed. */
 kiln_status kiln_index_create(kiln_session *session, kiln_matrix *rows, size_t k, const char *const *options, kiln_index **index);
 
@@ -45,6 +45,8 @@ kiln_status kiln_index_query(kiln_session *session, kiln_index *index, kiln_matr
 
 kiln_status kiln_index_save(kiln_index *index, const char *path);
 kiln_status kiln_index_load(const char *path, kiln_index **index);
+kiln_status kiln_index_encode(kiln_index *index, kiln_buffer **bytes);
+kiln_status kiln_index_decode(kiln_bytes bytes, kiln_index **index);
 kiln_status kiln_index_free(kiln_index *index);
 
 /* The same with no index, and exact. Options: metric. */
@@ -67,6 +69,9 @@ typedef struct kiln_umap_extras {
   size_t neighbor_count;
   kiln_progress progress;
   void *progress_context;
+  const float *label_distances; /* [classes, classes]: how far apart the labels' classes are; by default 1 */
+  size_t classes;
+  kiln_matrix *targets; /* continuous values that supervise the fit, a row for each row */
 } kiln_umap_extras;
 
 typedef struct kiln_umap kiln_umap;
@@ -74,12 +79,24 @@ typedef struct kiln_umap kiln_umap;
 /* extras may be NULL. Options, with umap-learn's meanings and defaults: n_neighbors, n_components, metric,
  * n_epochs, learning_rate, init (spectral, pca or random), min_dist, spread, a and b, repulsion_strength,
  * negative_sample_rate, local_connectivity, set_op_mix_ratio, target_weight and disconnection_distance. Also seed,
+ * output_metric, target_metric and target_n_neighbors (of extras' targets), densmap with dens_lambda, dens_frac and dens_var_shift,
  * exact, effort, standardize, column_names (a JSON list), and for a parametric model hidden (the widths of its layers) and batch_size. */
 kiln_status kiln_umap_fit(kiln_session *session, kiln_matrix *rows, const char *const *options, const kiln_umap_extras *extras, kiln_umap **model);
 
 /* A parametric model that has trained on, on some rows. */
 kiln_status kiln_umap_continue(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options,
                                const kiln_umap_extras *extras, kiln_umap **next);
+
+/* The layout of a square matrix of weights. It takes the options of the layout, and the extras' start and progress. */
+kiln_status kiln_umap_fit_graph(kiln_session *session, const int32_t *offsets, const int32_t *columns, const float *weights, size_t count,
+                                size_t rows, const char *const *options, const kiln_umap_extras *extras, kiln_umap **model);
+
+/* The layout of the intersection, union or difference, as how says, of the graphs of two fits of the same rows. */
+kiln_status kiln_umap_combine(kiln_session *session, kiln_umap *first, kiln_umap *second, const char *how, const char *const *options,
+                              const kiln_umap_extras *extras, kiln_umap **model);
+
+/* The classic model of the fit's rows followed by these. Options: exact and effort. */
+kiln_status kiln_umap_update(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options, kiln_umap **next);
 
 /* The positions of the fit's rows, [rows, n_components]. */
 kiln_status kiln_umap_embedding(kiln_umap *model, float *positions, size_t capacity);
@@ -88,10 +105,21 @@ kiln_status kiln_umap_embedding(kiln_umap *model, float *positions, size_t capac
 kiln_status kiln_umap_transform(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options,
                                 float *positions, size_t capacity);
 
+/* The edges from other rows to those of the fit, in the form of kiln_umap_graph. Options: exact and effort. */
+kiln_status kiln_umap_transform_graph(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options,
+                                      kiln_buffer **offsets, kiln_buffer **columns, kiln_buffer **weights);
+
+/* A row for each of count positions: the weighted mean of the rows that lie near it. */
+kiln_status kiln_umap_inverse_transform(kiln_session *session, kiln_umap *model, const float *positions, size_t count,
+                                        double *rows, size_t capacity);
+
+/* A buffer of doubles: for each row of the fit, the logarithm of its mean squared distance to its neighbours. */
+kiln_status kiln_umap_local_radii(kiln_umap *model, kiln_buffer **radii);
+
 /* The symmetric fuzzy graph as compressed sparse rows: int32_t offsets, int32_t columns and float weights. */
 kiln_status kiln_umap_graph(kiln_umap *model, kiln_buffer **offsets, kiln_buffer **columns, kiln_buffer **weights);
 
-/* A JSON object with the keys rows, columns, n_components, metric, a, b, parametric, connected_components, warnings and losses,
+/* A JSON object with the keys rows, columns, n_components, metric, a, b, parametric, from_graph, connected_components, warnings and losses,
  * isolated_rows (a list) and column_names (a list, or null). */
 kiln_status kiln_umap_describe(kiln_umap *model, kiln_buffer **json);
 
@@ -104,6 +132,25 @@ kiln_status kiln_umap_encode(kiln_umap *model, kiln_buffer **bytes);
 kiln_status kiln_umap_decode(kiln_bytes bytes, kiln_umap **model);
 
 kiln_status kiln_umap_free(kiln_umap *model);
+
+typedef struct kiln_hdbscan kiln_hdbscan;
+
+/* Options, with scikit-learn's meanings and defaults: min_cluster_size, min_samples, max_cluster_size, cluster_selection_epsilon,
+ * cluster_selection_method (eom or leaf) and allow_single_cluster. Also those of kiln_index_create. */
+kiln_status kiln_hdbscan_fit(kiln_session *session, kiln_matrix *rows, const char *const *options, kiln_hdbscan **model);
+
+/* Each row's cluster, with 0 for the largest and -1 for noise, and how firmly it is in it. */
+kiln_status kiln_hdbscan_labels(kiln_hdbscan *model, int32_t *labels, float *probabilities, size_t capacity);
+
+/* The same for other rows. */
+kiln_status kiln_hdbscan_predict(kiln_session *session, kiln_hdbscan *model, kiln_matrix *rows,
+                                 int32_t *labels, float *probabilities, size_t capacity);
+
+/* The model, with its rows, as safetensors. */
+kiln_status kiln_hdbscan_encode(kiln_hdbscan *model, kiln_buffer **bytes);
+kiln_status kiln_hdbscan_decode(kiln_bytes bytes, kiln_hdbscan **model);
+
+kiln_status kiln_hdbscan_free(kiln_hdbscan *model);
 
 #ifdef __cplusplus
 }

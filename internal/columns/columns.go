@@ -17,7 +17,7 @@ func Moments(m *knn.Matrix, threads int) (means, deviations []float64) {
 		return means, deviations
 	}
 	// Sums are taken about the first row, so a constant column has no deviation at all.
-	origin := row(make([]float64, d), m, 0)
+	origin := Row(make([]float64, d), m, 0)
 	parts := make([][]sums, max(1, min(32, n/1024, 1<<22/d)))
 	each := (n + len(parts) - 1) / len(parts)
 	_ = par.For(nil, threads, len(parts), 1, func(_, task, _ int) {
@@ -55,8 +55,8 @@ func addRow[T float32 | float64](part []sums, origin []float64, indices []int32,
 	}
 }
 
-// row writes every column of row i to dst, as precisely as it is known.
-func row(dst []float64, m *knn.Matrix, i int) []float64 {
+// Row writes every column of row i to dst, as precisely as it is known.
+func Row(dst []float64, m *knn.Matrix, i int) []float64 {
 	scaleRow(Centring(make([]float64, len(dst))), dst, m, i, math.MaxFloat32)
 	return dst
 }

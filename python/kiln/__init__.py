@@ -1,5 +1,6 @@
 """Tensors, sparse 3-D convolution, k-NN, UMAP, pairing cryptography and FHE, on CPUs and GPUs."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from kiln import crypto, errors, fhe, knn, onnx, sparse, text
@@ -12,7 +13,9 @@ from kiln.errors import KilnError
 __version__ = "0.1.0"
 
 __all__ = [
+    "HDBSCAN",
     "UMAP",
+    "KNeighborsTransformer",
     "KilnError",
     "Session",
     "Tensor",
@@ -32,18 +35,25 @@ __all__ = [
     "quantize",
     "quantized_matmul",
     "run",
+    "scanpy",
     "sparse",
     "text",
     "version",
 ]
 
+# These are imported on first use, since scikit-learn takes a second to.
+_ESTIMATORS = {"HDBSCAN": "cluster", "KNeighborsTransformer": "neighbors", "UMAP": "umap"}
+
 if TYPE_CHECKING:
+    from kiln import scanpy
+    from kiln.cluster import HDBSCAN
+    from kiln.neighbors import KNeighborsTransformer
     from kiln.umap import UMAP
 else:
 
     def __getattr__(name: str) -> object:
-        if name != "UMAP":
+        if name == "scanpy":
+            return importlib.import_module("kiln.scanpy")
+        if name not in _ESTIMATORS:
             raise AttributeError(f"module 'kiln' has no attribute {name!r}")
-        from kiln.umap import UMAP  # scikit-learn takes a second to import
-
-        return UMAP
+        return getattr(importlib.import_module(f"kiln.{_ESTIMATORS[name]}"), name)

@@ -11,8 +11,18 @@ Rows = Any
 """A 2-D array, anything that converts to one, or a SciPy sparse matrix."""
 
 
+def refuse_containers(rows: Rows) -> None:
+    """Refuse an AnnData or its like, whose rows are more of its kind, so NumPy would never end."""
+    if hasattr(rows, "obsm"):
+        raise DTypeError(
+            f"got an {type(rows).__name__}, want its rows, such as .X or .obsm['X_pca']; "
+            "kiln.scanpy has functions of the whole"
+        )
+
+
 def matrix(rows: Rows) -> tuple[Handle, int]:
     """Return a matrix and its count of rows. It borrows floats that are contiguous."""
+    refuse_containers(rows)
     is_sparse = hasattr(rows, "tocsr")
     if np.ma.is_masked(rows):
         raise DTypeError("got masked values, want a number in every place")

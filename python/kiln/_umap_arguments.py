@@ -1,11 +1,17 @@
 """Turns umap-learn's arguments into the C library's."""
 
-from typing import Any
+import ctypes
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_random_state
 
-from kiln._session import default_session
+from kiln import _targets
+from kiln._matrix import matrix
+from kiln._metrics import Metric, canonical
 from kiln.errors import ArgumentError, ShapeError
 
 _SAME_NAME = (
@@ -23,92 +29,127 @@ _SAME_NAME = (
     "b",
     "target_weight",
     "disconnection_distance",
+    "dens_lambda",
+    "dens_frac",
+    "dens_var_shift",
 )
 
-# What kiln does not have, with the one value of each that it takes.
-_FIXED: dict[str, object] = {
-    "output_metric": "euclidean",
-    "output_metric_kwds": None,
-    "transform_queue_size": 4.0,
-    "angular_rp_forest": False,
-    "target_n_neighbors": -1,
-    "target_metric": "categorical",
-    "target_metric_kwds": None,
-    "transform_seed": 42,
-    "transform_mode": "embedding",
-    "tqdm_kwds": None,
-    "densmap": False,
-    "dens_lambda": 2.0,
-    "dens_frac": 0.3,
-    "dens_var_shift": 0.1,
-    "output_dens": False,
-}
+_SWITCHES = ("low_memory", "unique", "force_approximation_algorithm", "densmap", "output_dens")
 
-_ALIASES = {"l2": "euclidean"}
-_ALIASES |= dict.fromkeys(("l1", "taxicab", "cityblock"), "manhattan")
-_ALIASES |= dict.fromkeys(("linf", "linfty", "linfinity"), "chebyshev")
+_Progress = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
 def options(given: dict[str, Any]) -> dict[str, object]:
-    """Return the options of kiln_umap_fit, but for the seed."""
-    for name, only in _FIXED.items():
-        if given[name] not in (only, {}):
-            raise ArgumentError(f"kiln.UMAP does not support {name}={given[name]!r}, only {only!r}")
-    for name in ("low_memory", "unique", "force_approximation_algorithm"):
+    """Return the options of kiln_umap_fit, but for the metrics."""
+    _check(given)
+    seeds = check_random_state(given["random_state"])
+    is_number = isinstance(given["random_state"], int | np.integer)
+    init = given["init"] if isinstance(given["init"], str) else None
+    return {name: given[name] for name in _SAME_NAME} | {
+        "init": "spectral" if init == "tswspectral" else init,
+        "exact": False if given["force_approximation_algorithm"] else None,
+        "output_metric": canonical(given["output_metric"]),
+        "densmap": given["densmap"],
+        "target_n_neighbors": max(given["target_n_neighbors"], 0),
+        "seed": given["random_state"] if is_number else seeds.randint(2**31 - 1),
+    }
+
+
+def _check(given: dict[str, Any]) -> None:
+    def refuse(name: str, want: str) -> NoReturn:
+        raise ArgumentError(f"{name}: got {given[name]!r}, want {want}")
+
+    for name in _SWITCHES:
         if given[name] not in (True, False):
-            raise ArgumentError(f"{name}: got {given[name]!r}, want True or False")
+            refuse(name, "True or False")
     for name in _SAME_NAME:
         if given[name] is None and name in ("n_epochs", "a", "b", "disconnection_distance"):
             continue
         if not isinstance(given[name], int | float | np.number):
-            raise ArgumentError(f"{name}: got {given[name]!r}, want a number")
-    return {name: given[name] for name in _SAME_NAME} | {
-        "metric": _metric(given["metric"], dict(given["metric_kwds"] or {})),
-        "init": given["init"] if isinstance(given["init"], str) else None,
-        "exact": False if given["force_approximation_algorithm"] else None,
-    }
+            refuse(name, "a number")
+    for name in ("output_metric", "target_metric"):
+        if not isinstance(given[name], str):
+            refuse(name, "a metric's name")
+    if given["output_metric_kwds"]:
+        refuse("output_metric_kwds", "none, since no output metric takes any")
+    if given["transform_mode"] not in ("embedding", "graph"):
+        refuse("transform_mode", "'embedding' or 'graph'")
+    k = given["target_n_neighbors"]
+    if not isinstance(k, int | np.integer) or (k < 2 and k != -1):
+        refuse("target_n_neighbors", "-1, or 2 or more")
 
 
-def _metric(metric: object, keywords: dict[str, float]) -> str:
-    if not isinstance(metric, str):
-        raise ArgumentError(f"kiln.UMAP does not support metric={metric!r}, only a metric's name")
-    name = f"minkowski:{keywords.pop('p', 2)}" if metric == "minkowski" else metric
-    if keywords:
-        raise ArgumentError(f"kiln.UMAP does not support metric_kwds={keywords} for {metric}")
-    return _ALIASES.get(name, name)
+class Extras(ctypes.Structure):
+    """kiln_umap_extras, which keeps alive what it points to."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("labels", ctypes.c_void_p),
+        ("label_count", ctypes.c_size_t),
+        ("start", ctypes.c_void_p),
+        ("start_count", ctypes.c_size_t),
+        ("neighbor_indices", ctypes.c_void_p),
+        ("neighbor_distances", ctypes.c_void_p),
+        ("neighbor_count", ctypes.c_size_t),
+        ("progress", _Progress),
+        ("progress_context", ctypes.c_void_p),
+        ("label_distances", ctypes.c_void_p),
+        ("classes", ctypes.c_size_t),
+        ("targets", ctypes.c_void_p),
+    )
+
+    def __init__(self, given: dict[str, Any], count: int) -> None:
+        """Take what the layout of so many rows needs."""
+        super().__init__(ctypes.sizeof(Extras))
+        self._kept: list[object] = []
+        positions = _start(given["init"], count, given["n_components"])
+        self.start, self.start_count = self._address(positions), positions.size
+        if given["verbose"]:
+            self.progress = _Progress(_printer())
+
+    def _address(self, array: NDArray[Any]) -> int:
+        self._kept.append(array)
+        return array.ctypes.data
+
+    def take_neighbors(self, given: dict[str, Any], count: int) -> None:
+        """Take precomputed_knn."""
+        indices, distances = _neighbors(given["precomputed_knn"], count, given["n_neighbors"])
+        self.neighbor_indices, self.neighbor_count = self._address(indices), indices.shape[1]
+        self.neighbor_distances = self._address(distances)
+
+    def supervise(self, given: dict[str, Any], y: ArrayLike, count: int) -> str | None:
+        """Take y, and return the metric of its values if they are continuous."""
+        name = given["target_metric"]
+        if name in _targets.DISCRETE:
+            if given["target_metric_kwds"]:
+                raise ArgumentError(f"target_metric_kwds: {name} takes none")
+            labels, values = _targets.classes(y, count)
+            distances = _targets.class_distances(name, values)
+            self.labels, self.label_count = self._address(labels), count
+            self.label_distances, self.classes = self._address(distances), len(distances)
+            return None
+        rows = _targets.continuous(y, count)
+        metric = Metric.of(name, given["target_metric_kwds"], rows)
+        targets, _ = matrix(metric.prepare(rows))
+        self._kept.append(targets)
+        self.targets = targets.number
+        return metric.name
 
 
-def threads(n_jobs: int | None) -> int | None:
-    """Return the count of threads as joblib reads it, or None for all."""
-    if n_jobs in (None, -1):
-        return None
-    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
-        raise ArgumentError(f"n_jobs: got {n_jobs!r}, want a whole number that is not 0")
-    cores = int(default_session().describe()["threads"])
-    return min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+def _printer() -> Callable[[object, int, int], None]:
+    """Return a progress function that prints each tenth."""
+    printed = -1
+
+    def report(_context: object, done: int, total: int) -> None:
+        nonlocal printed
+        if (tenths := 10 * done // max(total, 1)) > printed:
+            printed = tenths
+            print(f"UMAP: {10 * tenths}%", file=sys.stderr, flush=True)
+
+    return report
 
 
-def labels(y: ArrayLike | None, count: int) -> NDArray[np.int32]:
-    """Return classes numbered from 0, with -1 for the number -1, NaN and None."""
-    if y is None:
-        return np.empty(0, np.int32)
-    given = np.asarray(y)
-    if given.shape not in ((count,), (count, 1)):
-        raise ShapeError(f"y: got shape {given.shape}, want a class for each of {count} rows")
-    numbers: dict[object, int] = {}
-    classes = [
-        -1 if _is_unknown(label) else numbers.setdefault(label, len(numbers))
-        for label in given.ravel().tolist()
-    ]
-    return np.array(classes, np.int32)
-
-
-def _is_unknown(label: object) -> bool:
-    # NaN is not equal to itself, and pandas's NA does not say.
-    return label is None or (label == label) is not True or label == -1
-
-
-def start(init: str | ArrayLike, count: int, components: int) -> NDArray[np.float32]:
+def _start(init: str | ArrayLike, count: int, components: int) -> NDArray[np.float32]:
     """Return the starting positions, if init is an array of them."""
     if isinstance(init, str):
         return np.empty(0, np.float32)
@@ -118,7 +159,7 @@ def start(init: str | ArrayLike, count: int, components: int) -> NDArray[np.floa
     return positions
 
 
-def neighbors(
+def _neighbors(
     known: tuple[Any, ...] | None, count: int, k: int
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """Return k - 1 other rows for each, from lists that count the row itself."""

@@ -29,6 +29,10 @@ class UnavailableError(KilnError, RuntimeError):
     """A back end or randomness is missing, or a strict session has no kernel."""
 
 
+class UnsupportedError(KilnError, NotImplementedError):
+    """Something that this kind of model cannot do."""
+
+
 class DeviceError(KilnError, RuntimeError):
     """A GPU was lost, or did not compile a kernel."""
 

@@ -1,8 +1,8 @@
 """Nearest neighbours of dense or sparse rows.
 
-A metric is euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming, jaccard or
-precomputed. Differences between float64 values or large integers count even where float32 could not
-hold them, as between timestamps.
+A metric is euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming, jaccard,
+precomputed or another of docs/umap.md. Differences between float64 values or large integers count
+even where float32 could not hold them, as between timestamps.
 """
 
 import ctypes
@@ -115,11 +115,12 @@ class Index:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, session: Session | None = None) -> Self:
         """Read an index that was saved from Python, C or Go."""
+        return cls._of(create("index", "index_load", path), session)
+
+    @classmethod
+    def _of(cls, handle: Handle, session: Session | None) -> Self:
         self = cls.__new__(cls)
-        self.session, self._handle = (
-            session or default_session(),
-            create("index", "index_load", path),
-        )
+        self.session, self._handle = session or default_session(), handle
         return self
 
 

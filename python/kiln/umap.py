@@ -1,9 +1,9 @@
 """UMAP as a scikit-learn estimator."""
 
 import ctypes
+import functools
 import json
 import os
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -11,70 +11,57 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
 from kiln import _umap_arguments as arguments
-from kiln._handles import Handle, create, read_bytes, read_json, view
+from kiln import knn
+from kiln._estimator import Estimator
+from kiln._handles import Handle, create, read_json, view
 from kiln._library import call
-from kiln._matrix import Rows, matrix
-from kiln._session import Session, default_session
+from kiln._matrix import Rows, matrix, refuse_containers
+from kiln._metrics import Metric, dense, nearest_by
+from kiln.errors import ArgumentError, ShapeError, UnsupportedError
 
 __all__ = ["UMAP"]
 
-_Progress = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+
+def _read_graph(read: Callable[..., None], shape: tuple[int, int]) -> Rows:
+    """Call a function whose last parameters get the parts of a graph."""
+    offsets, columns, weights = Handle("buffer"), Handle("buffer"), Handle("buffer")
+    read(offsets.out, columns.out, weights.out)
+    parts = view(weights, np.float32), view(columns, np.int32), view(offsets, np.int32)
+    return scipy.sparse.csr_matrix(parts, shape=shape)
 
 
-class _Extras(ctypes.Structure):
-    """kiln_umap_extras."""
-
-    _fields_ = (
-        ("size", ctypes.c_size_t),
-        ("labels", ctypes.c_void_p),
-        ("label_count", ctypes.c_size_t),
-        ("start", ctypes.c_void_p),
-        ("start_count", ctypes.c_size_t),
-        ("neighbor_indices", ctypes.c_void_p),
-        ("neighbor_distances", ctypes.c_void_p),
-        ("neighbor_count", ctypes.c_size_t),
-        ("progress", _Progress),
-        ("progress_context", ctypes.c_void_p),
-    )
-
-
-def _printer() -> Callable[[object, int, int], None]:
-    """Return a progress function that prints each tenth."""
-    printed = -1
-
-    def report(_context: object, done: int, total: int) -> None:
-        nonlocal printed
-        if (tenths := 10 * done // max(total, 1)) > printed:
-            printed = tenths
-            print(f"UMAP: {10 * tenths}%", file=sys.stderr, flush=True)
-
-    return report
-
-
-class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     """Uniform manifold approximation and projection, with umap-learn's arguments and defaults.
 
-    An argument that kiln cannot honour is an error in fit, unless it has its default. With a
-    random_state, the result is the same for any n_jobs, and still uses every core. Both values of
-    low_memory, and of unique, choose the one method that kiln has: it is sparing of memory, and
-    fits equal rows once. A fitted model has its own copy of the rows.
+    With a random_state, the result is the same for any n_jobs, and still uses every core. These
+    tune umap-learn's own methods, and have no effect: low_memory, unique, angular_rp_forest,
+    transform_queue_size, transform_seed and tqdm_kwds. A function as the metric is called for
+    every pair of rows. A fitted model has its own copy of the rows.
 
     After fit it has embedding_, graph_ (the fuzzy graph, in CSR form), n_features_in_ and
     isolated_rows_: those that are beyond the disconnection distance of all others. They lie in a
-    band beside the map, where umap-learn gives NaN.
+    band beside the map, where umap-learn gives NaN. With output_dens it has rad_orig_ and rad_emb_.
+
+    For models of the same rows, a * b, a + b and a - b lay out the intersection, union and
+    difference of their graphs.
     """
+
+    _kind = "umap"
+    _metric = Metric("euclidean")
+    _raw_data: Rows = None  # kept where the library sees other rows, or only their distances
+    _from_graph = False
 
     def __init__(
         self,
         n_neighbors: int = 15,
         n_components: int = 2,
-        metric: str = "euclidean",
-        metric_kwds: dict[str, float] | None = None,
+        metric: str | Callable[..., Any] = "euclidean",
+        metric_kwds: dict[str, Any] | None = None,
         output_metric: str = "euclidean",
         output_metric_kwds: None = None,
         n_epochs: int | None = None,
@@ -95,13 +82,13 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         angular_rp_forest: bool = False,
         target_n_neighbors: int = -1,
         target_metric: str = "categorical",
-        target_metric_kwds: None = None,
+        target_metric_kwds: dict[str, Any] | None = None,
         target_weight: float = 0.5,
         transform_seed: int = 42,
         transform_mode: str = "embedding",
         force_approximation_algorithm: bool = False,
         verbose: bool = False,
-        tqdm_kwds: None = None,
+        tqdm_kwds: dict[str, Any] | None = None,
         unique: bool = False,
         densmap: bool = False,
         dens_lambda: float = 2.0,
@@ -111,107 +98,200 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         disconnection_distance: float | None = None,
         precomputed_knn: tuple[Any, ...] | None = (None, None, None),
     ) -> None:
-        for name, value in dict(locals()).items():
-            if name != "self":
-                setattr(self, name, value)
+        self._remember(locals())
 
-    def fit(self, X: Rows, y: ArrayLike | None = None) -> Self:  # noqa: N803 (scikit-learn's name)
-        """Embed the rows of X. y has a class for each row, or -1 where it is unknown."""
-        given = self.get_params()
-        options = arguments.options(given)
-        seeds = check_random_state(given["random_state"])
-        is_number = isinstance(given["random_state"], int | np.integer)
-        options["seed"] = given["random_state"] if is_number else seeds.randint(2**31 - 1)
-        rows, count = self._rows(X, reset=True)
-        if hasattr(self, "feature_names_in_"):
+    def fit(
+        self,
+        X: Rows,  # noqa: N803 (scikit-learn's name)
+        y: ArrayLike | None = None,
+        ensure_all_finite: bool | str = True,
+    ) -> Self:
+        """Embed the rows of X. y supervises, as target_metric says; a class of -1 is unknown.
+
+        Values that are not finite can be allowed only where the metric is a function.
+        """
+        rows = self._validated(X, reset=True, ensure_all_finite=ensure_all_finite)
+        return self._fit(rows, y, self.get_params())
+
+    def _fit(self, rows: Rows, y: ArrayLike | None, given: dict[str, Any]) -> Self:
+        options, count = self._options(given), rows.shape[0]
+        extras = arguments.Extras(given, count)
+        extras.take_neighbors(given, count)
+        if y is not None:
+            options["target_metric"] = extras.supervise(given, y, count)
+        if callable(given["metric"]):
+            warnings.warn(f"a function as the metric takes {count}² calls", stacklevel=3)
+            metric, seen = Metric("precomputed"), self._distances(rows, rows)
+        else:
+            metric = Metric.of(given["metric"], given["metric_kwds"], rows)
+            seen = metric.prepare(rows)
+        if hasattr(self, "feature_names_in_") and not callable(given["metric"]):
             options["column_names"] = json.dumps(list(self.feature_names_in_))
+        options["metric"] = metric.name
+        source, _ = matrix(seen)
+        model = self._session()._create("umap", "umap_fit", source, options, ctypes.byref(extras))
+        self._metric, self._supervised = metric, y is not None
+        self._raw_data = None if seen is rows else rows.copy()
+        return self._adopt_fit(model)
 
-        labels = arguments.labels(y, count)
-        start = arguments.start(given["init"], count, given["n_components"])
-        indices, distances = arguments.neighbors(
-            given["precomputed_knn"], count, given["n_neighbors"]
-        )
-        extras = _Extras(ctypes.sizeof(_Extras), labels.ctypes.data, labels.size)
-        extras.start, extras.start_count = start.ctypes.data, start.size
-        extras.neighbor_indices = indices.ctypes.data
-        extras.neighbor_distances = distances.ctypes.data
-        extras.neighbor_count = indices.shape[1]
-        if given["verbose"]:
-            extras.progress = _Progress(_printer())
-        extras.arrays = (labels, start, indices, distances)
-        model = self._session()._create("umap", "umap_fit", rows, options, ctypes.byref(extras))
-        for warning in self._adopt(model):
-            warnings.warn(warning, stacklevel=2)
-        return self
+    def _options(self, given: dict[str, Any]) -> dict[str, object]:
+        return arguments.options(given)
 
-    def fit_transform(self, X: Rows, y: ArrayLike | None = None) -> NDArray[np.float32]:  # noqa: N803
-        """Fit, and return embedding_."""
-        return self.fit(X, y).embedding_
+    def fit_transform(
+        self,
+        X: Rows,  # noqa: N803
+        y: ArrayLike | None = None,
+        ensure_all_finite: bool | str = True,
+    ) -> Any:  # noqa: ANN401 (as umap-learn's)
+        """Fit, and return embedding_, with the radii for output_dens, or graph_ in that mode."""
+        given = self.fit(X, y, ensure_all_finite).get_params()
+        if given["transform_mode"] == "graph":
+            return self.graph_
+        if given["output_dens"]:
+            return self.embedding_, self.rad_orig_, self.rad_emb_
+        return self.embedding_
 
-    def transform(self, X: Rows) -> NDArray[np.float32]:  # noqa: N803
-        """Place rows in the embedding. A row's position does not depend on the others."""
+    def fit_graph(self, graph: Rows) -> Self:
+        """Lay out a square matrix of weights, such as scanpy's connectivities.
+
+        An edge has the greater weight of its two directions. The model cannot transform.
+        """
+        refuse_containers(graph)
+        graph = check_array(graph, accept_sparse="csr", dtype=np.float32)
+        graph, count = scipy.sparse.csr_matrix(graph, copy=True), graph.shape[0]
+        if graph.shape != (count, count) or graph.nnz >= 2**31:
+            raise ShapeError(f"graph: got shape {graph.shape}, want a square, of under 2³¹ edges")
+        graph.check_format()
+        graph.sum_duplicates()
+        parts = graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data
+        return self._lay_out("umap_fit_graph", count, *parts, graph.nnz, count)
+
+    def _lay_out(self, function: str, count: int, *graph: object) -> Self:
+        given = self.get_params()
+        extras = ctypes.byref(arguments.Extras(given, count))
+        model = self._session()._create("umap", function, *graph, self._options(given), extras)
+        return self._adopt_fit(model)
+
+    def _combine(self, other: "UMAP", how: str) -> Self:
         check_is_fitted(self)
-        rows, count = self._rows(X, reset=False)
+        check_is_fitted(other)
+        result: Self = clone(self).set_params(densmap=False, output_dens=False, init="spectral")
+        return result._lay_out("umap_combine", len(self.embedding_), self._model, other._model, how)
+
+    def __mul__(self, other: "UMAP") -> Self:
+        return self._combine(other, "intersection") if isinstance(other, UMAP) else NotImplemented
+
+    def __add__(self, other: "UMAP") -> Self:
+        return self._combine(other, "union") if isinstance(other, UMAP) else NotImplemented
+
+    def __sub__(self, other: "UMAP") -> Self:
+        return self._combine(other, "difference") if isinstance(other, UMAP) else NotImplemented
+
+    def transform(self, X: Rows, ensure_all_finite: bool | str = True) -> Any:  # noqa: ANN401, N803
+        """Place rows, or in the mode "graph" give their edges. No row depends on the others."""
+        rows = self._new_rows(X, ensure_all_finite)
+        if self.get_params()["densmap"]:
+            raise UnsupportedError("a densMAP cannot place rows: fit again, or update it")
+        if callable(self.get_params()["metric"]):
+            rows = self._distances(rows, self._raw_data)
+        source, count = matrix(self._metric.prepare(rows))
+        run = self._session()._call
+        if self.get_params()["transform_mode"] == "graph":
+            read = functools.partial(run, "umap_transform_graph", self._model, source, {})
+            return _read_graph(read, (count, len(self.embedding_)))
         positions = np.empty((count, self._n_features_out), np.float32)
-        self._session()._call("umap_transform", self._model, rows, {}, positions, positions.size)
+        run("umap_transform", self._model, source, {}, positions, positions.size)
         return positions
+
+    def inverse_transform(self, X: ArrayLike) -> NDArray[np.floating]:  # noqa: N803
+        """Return a row for each position: the weighted mean of the rows that lie nearest to it."""
+        check_is_fitted(self)
+        positions = check_array(X, dtype=np.float32, order="C")
+        if positions.shape[1] != self._n_features_out:
+            raise ShapeError(f"got {positions.shape[1]} columns, want {self._n_features_out}")
+        if self._raw_data is not None:
+            k = min(self.get_params()["n_neighbors"], len(self.embedding_))
+            indices, distances = knn.search(self.embedding_, positions, k)
+            weights = 1 / np.maximum(distances.astype(np.float64), 1e-30) ** 2
+            lists = zip(indices, weights, strict=True)
+            return np.array([w @ dense(self._raw_data[near]) / w.sum() for near, w in lists])
+        rows = np.empty((len(positions), self.n_features_in_))
+        given = self._model, positions, len(positions), rows, rows.size
+        self._session()._call("umap_inverse_transform", *given)
+        return rows
+
+    def update(self, X: Rows, ensure_all_finite: bool | str = True) -> Self:  # noqa: N803
+        """Add rows to the fit. The layout goes on from where it is."""
+        rows, given, known = self._new_rows(X, ensure_all_finite), self.get_params(), self._raw_data
+        if known is not None:
+            is_sparse = scipy.sparse.issparse(known)
+            stack = scipy.sparse.vstack if is_sparse else np.vstack
+            known = stack([known, scipy.sparse.csr_matrix(rows) if is_sparse else dense(rows)])
+        if callable(given["metric"]) and not self._supervised:
+            placed = np.empty((rows.shape[0], self._n_features_out), np.float32)
+            source, _ = matrix(self._distances(rows, self._raw_data))
+            self._session()._call("umap_transform", self._model, source, {}, placed, placed.size)
+            return self._fit(known, None, given | {"init": np.vstack([self.embedding_, placed])})
+        source, _ = matrix(self._metric.prepare(rows))
+        model = self._session()._create("umap", "umap_update", self._model, source, {})
+        self._raw_data = known
+        return self._adopt_fit(model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as safetensors or GGUF, for Go, C and `kiln umap transform`."""
         check_is_fitted(self)
+        if self._raw_data is not None:
+            raise ArgumentError("only Python has this model's metric: pickle it instead")
         call("umap_save", self._model, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved model, classic or parametric, to transform rows with."""
         self = cls()
-        self._adopt(create("umap", "umap_load", path))
-        return self.set_params(n_components=self._n_features_out)  # type: ignore[no-any-return]
-
-    def _rows(self, rows: Rows, reset: bool) -> tuple[Handle, int]:
-        form = {"accept_sparse": "csr", "dtype": "numeric", "order": "C"}
-        return matrix(validate_data(self, rows, reset=reset, **form))
-
-    def _session(self) -> Session:
-        threads = arguments.threads(self.get_params()["n_jobs"])
-        return default_session() if threads is None else Session(threads=threads)
-
-    def _adopt(self, model: Handle) -> list[str]:
-        """Set the fitted attributes, and return the model's warnings."""
-        about = read_json("umap_describe", model)
-        count, self._n_features_out = about["rows"], about["n_components"]
-        self._model, self._a, self._b = model, about["a"], about["b"]
+        about = self._adopt(create("umap", "umap_load", path))
         self.n_features_in_ = about["columns"]
-        self.isolated_rows_ = np.array(about["isolated_rows"], np.int32)
         if about["column_names"]:
             self.feature_names_in_ = np.array(about["column_names"], object)
+        return self.set_params(n_components=self._n_features_out)  # type: ignore[no-any-return]
+
+    def _new_rows(self, rows: Rows, ensure_all_finite: bool | str) -> Rows:
+        check_is_fitted(self)
+        if self._from_graph:
+            raise UnsupportedError("the model is of a graph, and has no rows to place others among")
+        return self._validated(rows, reset=False, ensure_all_finite=ensure_all_finite)
+
+    def _distances(self, queries: Rows, rows: Rows) -> Rows:
+        given = self.get_params()
+        distance = functools.partial(given["metric"], **(given["metric_kwds"] or {}))
+        return nearest_by(distance, queries, rows, given["n_neighbors"])
+
+    def _adopt_fit(self, model: Handle) -> Self:
+        for warning in self._adopt(model)["warnings"]:
+            warnings.warn(warning, stacklevel=4)
+        given = self.get_params()
+        if given["output_dens"]:
+            plane = UMAP(given["n_neighbors"], n_epochs=0, init="random", n_jobs=given["n_jobs"])
+            self.rad_orig_, self.rad_emb_ = self._radii(), plane.fit(self.embedding_)._radii()
+        return self
+
+    def _radii(self) -> NDArray[np.float32]:
+        radii = view(create("buffer", "umap_local_radii", self._model), np.float64)
+        return radii.astype(np.float32)
+
+    def _adopt(self, model: Handle) -> dict[str, Any]:
+        """Set the fitted attributes, and return the model's description."""
+        about = dict(read_json("umap_describe", model))
+        count, self._n_features_out = about["rows"], about["n_components"]
+        self._model, self._a, self._b = model, about["a"], about["b"]
+        self._from_graph = about["from_graph"]
+        self.isolated_rows_ = np.array(about["isolated_rows"], np.int32)
         self.embedding_ = np.empty((count, self._n_features_out), np.float32)
         call("umap_embedding", model, self.embedding_, self.embedding_.size)
-        if not about["parametric"]:
-            offsets, columns, weights = Handle("buffer"), Handle("buffer"), Handle("buffer")
-            call("umap_graph", model, offsets.out, columns.out, weights.out)
-            parts = view(weights, np.float32), view(columns, np.int32), view(offsets, np.int32)
-            self.graph_ = scipy.sparse.csr_matrix(parts, shape=(count, count))
-        return list(about["warnings"])
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if "_model" in state:
-            state["_model"] = read_bytes("umap_encode", self._model)
-        return state
+        if count:
+            self.graph_ = _read_graph(functools.partial(call, "umap_graph", model), (count, count))
+        return about
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_model" in state:
-            state = state | {"_model": create("umap", "umap_decode", state["_model"])}
-            state.setdefault("isolated_rows_", np.empty(0, np.int32))
+            state = {"isolated_rows_": np.empty(0, np.int32)} | state
         super().__setstate__(state)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def __sklearn_tags__(self) -> Any:  # noqa: ANN401 (scikit-learn is untyped)
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.get_params()["metric"] == "precomputed"
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags

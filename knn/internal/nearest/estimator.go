@@ -21,6 +21,8 @@ const (
 // bestEncoding returns the quickest encoding for the rows, up to a given one.
 func (s *space) bestEncoding(most encoding) encoding {
 	switch {
+	case s.Scalar():
+		return encExact
 	case s.Sparse() && s.Columns <= 1<<22 && s.Kind != Chebyshev && s.Kind != Minkowski:
 		return encSparse
 	case most == encExact || s.kernels == nil || s.Kind == Minkowski || s.Kind == Jaccard || !s.inScreenRange(s.Largest):

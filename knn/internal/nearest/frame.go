@@ -37,7 +37,7 @@ func NewFrame(j *Job, m Metric, rows *Rows) *Frame {
 
 // refines reports whether rounding the rows to float32 can change their neighbours.
 func (f *Frame) refines() bool {
-	return f.source.Wide != nil && f.metric.Kind != Precomputed && f.metric.Kind != Jaccard
+	return f.source.Wide != nil && f.metric.Kind != Precomputed && f.metric.Kind != Jaccard && !f.metric.Scalar()
 }
 
 // sampleByColumn returns the values of a sample of the rows, as the metric sees them, in each column that is mostly stored.

@@ -19,6 +19,20 @@ const (
 	Hamming
 	Jaccard
 	Precomputed
+	Canberra
+	BrayCurtis
+	Haversine
+	Hellinger
+	Poincare
+	SymmetricKL
+	LLDirichlet
+	Matching
+	Dice
+	Kulsinski
+	RogersTanimoto
+	RussellRao
+	SokalSneath
+	Yule
 )
 
 // Metric is a distance between rows.
@@ -67,6 +81,9 @@ func (u unit) of(x float64) float64 { return float64((x - u.mean) * u.scale) }
 // same columns, and zeros in the rest. The units matter only to angular metrics.
 func wide[T float32 | float64](m Metric, a, b []T, ua, ub unit, columns int) float64 {
 	b = b[:len(a)]
+	if m.Scalar() {
+		return scalar(m.Kind, a, b, columns)
+	}
 	var sum float64
 	switch m.Kind {
 	case Euclidean:

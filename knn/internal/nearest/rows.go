@@ -118,6 +118,39 @@ func (r *Rows) As(j *Job, sparse bool) *Rows {
 	return out
 }
 
+// Append adds some rows, however they are stored, in the way of r's own.
+func (r *Rows) Append(more *Rows) {
+	r.N, r.Largest = r.N+more.N, max(r.Largest, more.Largest)
+	if !r.Sparse() && !more.Sparse() && r.Wide == nil {
+		r.Values = append(r.Values, more.Values...)
+		return
+	}
+	var values []float64
+	whole := make([]float64, r.Columns*count(!r.Sparse()))
+	for i := range more.N {
+		var columns []int32
+		columns, values = more.wideEntries(i, values)
+		row := whole
+		clear(row)
+		for p, v := range values {
+			if !r.Sparse() {
+				row[columnAt(columns, p)] = v
+			} else if v != 0 || more.Sparse() {
+				r.Indices, row = append(r.Indices, columnAt(columns, p)), append(row, v)
+			}
+		}
+		for _, v := range row {
+			r.Values = append(r.Values, float32(v))
+		}
+		if r.Wide != nil {
+			r.Wide = append(r.Wide, row...)
+		}
+		if r.Sparse() {
+			r.Offsets = append(r.Offsets, len(r.Values))
+		}
+	}
+}
+
 // Select returns a copy of some rows, with the Largest of all.
 func (r *Rows) Select(rows []int32) *Rows {
 	out := &Rows{N: len(rows), Columns: r.Columns, Largest: r.Largest, Values: selectEntries(r, r.Values, rows)}
