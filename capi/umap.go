@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"encoding/json"
+	"time"
 	"unsafe"
 
 	"github.com/kiln/kiln/knn"
@@ -53,6 +54,12 @@ func fitOptions(s *session, rows int, list *C.option, extras *C.const_extras) []
 	targetMetric, targetNeighbors := knn.Euclidean, 0
 	take(o, "target_metric", func(name string) { targetMetric = metricOf(name) })
 	take(o, "target_n_neighbors", func(k int) { targetNeighbors = k })
+	take(o, "decoder", func(widths []int) { chosen = append(chosen, umap.WithDecoder(widths...)) })
+	var stopping umap.Stopping
+	take(o, "patience", func(epochs int) { stopping.Patience = epochs })
+	take(o, "target_loss", func(loss float64) { stopping.Loss = loss })
+	take(o, "timeout", func(seconds float64) { stopping.Timeout = time.Duration(min(seconds, 1e9) * float64(time.Second)) })
+	chosen = append(chosen, umap.WithStopping(stopping))
 	var curve [2]float64
 	for i, name := range []string{"a", "b"} {
 		take(o, name, func(v float64) { curve[i] = cmp.Or(v, -1) })

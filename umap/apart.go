@@ -85,6 +85,9 @@ func (f *fit) only(rows []int32) *fit {
 	if f.radii != nil {
 		part.radii = gather(f.radii, 1, rows)
 	}
+	if f.ownLabels != nil {
+		part.ownLabels = gather(f.ownLabels, 1, rows)
+	}
 	return part
 }
 

@@ -41,6 +41,7 @@ type fit struct {
 	copies     copies
 	graph      *Graph // nil if only a GPU has it
 	components [][]int32
+	ownLabels  []int32       // of the fitted rows
 	radii      []float64     // of the fitted rows, for densMAP
 	onDevice   *graphTensors // the graph, if it is connected and a GPU has it
 }
@@ -59,7 +60,9 @@ func fitModel(ctx context.Context, rows *knn.Matrix, s settings, earlier *Model,
 	if err := cmp.Or(earlier.checkContinuation(c), c.checkRows(rows)); err != nil {
 		return nil, err
 	}
-	c.session = c.placed(rows.Rows())
+	if c.encoder == nil {
+		c.session = c.placed(rows.Rows())
+	}
 	if c.A == 0 {
 		c.A, c.B = fitCurve(c.MinDist, c.Spread)
 	}
@@ -68,6 +71,9 @@ func fitModel(ctx context.Context, rows *knn.Matrix, s settings, earlier *Model,
 	}
 	c.Supervised = c.labels != nil || c.targets != nil
 	m := &Model{settings: c.settings, sparse: rows.IsSparse()}
+	if c.encoder != nil {
+		m.encoder, m.encoderSession = c.encoder, c.caller
+	}
 	if earlier != nil {
 		m.means, m.deviations, m.sparse, m.layers, m.losses = earlier.means, earlier.deviations, earlier.sparse, earlier.layers, slices.Clone(earlier.losses)
 	} else {
@@ -89,13 +95,13 @@ func (f *fit) embed(ctx context.Context, rows *knn.Matrix) error {
 	}
 	searchShare := 0.55
 	if f.Parametric {
-		searchShare = 0.1
+		searchShare = networkSearchShare
 	}
 	if err := f.connect(ctx, rows, f.stage(0, searchShare)); err != nil {
 		return err
 	}
 	if f.Parametric {
-		return f.train(rows, f.stage(searchShare, 0.99))
+		return f.train(ctx, rows)
 	}
 	return f.layOut(ctx, f.stage(searchShare+0.1, 0.99))
 }
@@ -260,7 +266,8 @@ func (f *fit) findComponents() {
 // buildGraph sets the graph of the fitted rows. It stays on a GPU unless the host has work to do on it.
 func (f *fit) buildGraph(ctx context.Context, indices, distances *tensor.Tensor, epochs int) (err error) {
 	if f.session.Backend() == tensor.CPU || f.Supervised || f.Density != nil || f.Parametric || spectral.IsSmall(f.rows.Rows(), f.Components) {
-		f.graph, err = f.fuzzyGraph(ctx, indices, distances, f.copies.labels(f.labels), epochs)
+		f.ownLabels = f.copies.labels(f.labels)
+		f.graph, err = f.fuzzyGraph(ctx, indices, distances, f.ownLabels, epochs)
 		return err
 	}
 	g, connected, err := f.connectOnDevice(indices, distances, epochs)

@@ -153,3 +153,5 @@ func denseGraph(g *umap.Graph) []float32 {
 func near(tolerance float64) func(a, b float32) bool {
 	return func(a, b float32) bool { return math.Abs(float64(a-b)) <= tolerance }
 }
+
+func second[T any](_ T, err error) error { return err }

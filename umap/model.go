@@ -5,6 +5,7 @@ import (
 
 	"github.com/kiln/kiln/internal/columns"
 	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -32,8 +33,10 @@ type Model struct {
 	set     *rowSet
 
 	// A parametric model has a network.
-	layers map[string]tensor.Array
-	losses []float64
+	layers, decoder map[string]tensor.Array
+	encoder         nn.Layer // the caller's own, of whose parameters the layers are a copy
+	encoderSession  *tensor.Session
+	losses          []float64
 }
 
 // Embedding returns the position of each row of the fit, in row-major order. A
@@ -81,7 +84,8 @@ func (m *Model) IsParametric() bool { return m.settings.Parametric }
 // IsFromGraph reports whether [FitGraph] made the model.
 func (m *Model) IsFromGraph() bool { return m.settings.FromGraph }
 
-// Losses returns a network's mean loss in each epoch of its training so far.
+// Losses returns a network's mean loss in each epoch of its training so far: about the distance from
+// a row's position to its target, as a share of the map's radius.
 func (m *Model) Losses() []float64 { return m.losses }
 
 // standardized returns rows as the search for neighbours sees them.

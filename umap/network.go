@@ -21,21 +21,63 @@ func layerNames(layer int) (weight, bias string) {
 	return fmt.Sprintf("%d.weight", 2*layer), fmt.Sprintf("%d.bias", 2*layer)
 }
 
-// network returns the model's network on a session, or a new one if it has none yet.
-func (m *Model) network(s *tensor.Session) (network nn.Sequential) {
-	widths, init := m.widths(), nn.NewInit(s, m.settings.Seed)
+// perceptron is linear layers with a ReLU between each two.
+type perceptron nn.Sequential
+
+func (p perceptron) Forward(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
+	return nn.Sequential(p).Forward(s, x)
+}
+
+func (p perceptron) ends() (first, last *nn.Linear) {
+	first, _ = p[0].(*nn.Linear)
+	last, _ = p[len(p)-1].(*nn.Linear)
+	return first, last
+}
+
+func newPerceptron(s *tensor.Session, widths []int, seed uint64) (p perceptron) {
+	init := nn.NewInit(s, seed)
 	for layer, out := range widths[1:] {
-		if layer > 0 {
-			network = append(network, nn.ReLU{})
-		}
-		if in := widths[layer]; m.layers == nil {
-			network = append(network, &nn.Linear{Weight: init.Uniform(math.Sqrt(6/float64(in+out)), out, in), Bias: init.Full(0, out)})
-			continue
-		}
-		weight, bias := layerNames(layer)
-		network = append(network, &nn.Linear{Weight: &nn.Parameter{Value: s.FromArray(m.layers[weight])}, Bias: &nn.Parameter{Value: s.FromArray(m.layers[bias])}})
+		in := widths[layer]
+		p = append(p, &nn.Linear{Weight: init.Uniform(math.Sqrt(6/float64(in+out)), out, in), Bias: init.Full(0, out)}, nn.ReLU{})
 	}
-	return network
+	return p[:len(p)-1]
+}
+
+// perceptronOf is the reverse of weightsOf.
+func perceptronOf(s *tensor.Session, weights map[string]tensor.Array) (p perceptron) {
+	for layer := range len(weights) / 2 {
+		weight, bias := layerNames(layer)
+		p = append(p, &nn.Linear{Weight: &nn.Parameter{Value: s.FromArray(weights[weight])}, Bias: &nn.Parameter{Value: s.FromArray(weights[bias])}}, nn.ReLU{})
+	}
+	return p[:len(p)-1]
+}
+
+// weightsOf returns a copy of a network's parameters.
+func weightsOf(network nn.Layer) (weights map[string]tensor.Array, err error) {
+	weights = map[string]tensor.Array{}
+	for _, p := range nn.Parameters(network) {
+		weights[p.Name], err = p.Value.Array()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return weights, nil
+}
+
+// network returns the fitted network on a session.
+func (m *Model) network(s *tensor.Session) nn.Layer {
+	if m.encoder != nil {
+		return m.encoder
+	}
+	return perceptronOf(s, m.layers)
+}
+
+// withEncoder puts the caller's own encoder, if there is one, and its session before some options.
+func (m *Model) withEncoder(options []Option) []Option {
+	if m.encoder == nil {
+		return options
+	}
+	return append([]Option{WithEncoder(m.encoder), WithSession(m.encoderSession)}, options...)
 }
 
 // inputScaling centres the columns, and divides them by their own deviations or by one that they share.
@@ -65,6 +107,15 @@ func (c *config) inputs(s *tensor.Session, buffer *[]float32, scaling columns.Sc
 	return tensor.Wrap(s, *buffer, n, d)
 }
 
+// encode applies a network, which may be the caller's own, and checks the shape of its result.
+func (c *config) encode(s *tensor.Session, network nn.Layer, inputs *tensor.Tensor) *tensor.Tensor {
+	want, positions := []int{inputs.Dim(0), c.Components}, network.Forward(s, inputs)
+	if positions == nil || positions.Err() == nil && !slices.Equal(positions.Shape(), want) {
+		return tensor.Failed(fmt.Errorf("the encoder: want a result of shape %v: %w", want, tensor.ErrShape))
+	}
+	return positions
+}
+
 // forward is a parametric model's transform.
 func (m *Model) forward(c *config, rows *knn.Matrix, progress func(done, total int)) ([]float32, error) {
 	network, scaling, n := m.network(c.session), m.inputScaling(), rows.Rows()
@@ -72,7 +123,8 @@ func (m *Model) forward(c *config, rows *knn.Matrix, progress func(done, total i
 	var buffer []float32
 	for first := 0; first < n; first += batch {
 		s := c.session.Scope()
-		part, err := network.Forward(s, c.inputs(s, &buffer, scaling, rows, min(batch, n-first), func(i int) int { return first + i })).Float32s()
+		inputs := c.inputs(s, &buffer, scaling, rows, min(batch, n-first), func(i int) int { return first + i })
+		part, err := c.encode(s, network, inputs).Float32s()
 		_ = s.Close()
 		if err != nil {
 			return nil, err

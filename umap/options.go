@@ -1,13 +1,16 @@
 package umap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/kiln/kiln/internal/columns"
 	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -60,19 +63,22 @@ type settings struct {
 
 	Output     OutputMetric     `json:"output_metric,omitempty"` // empty for Euclidean
 	Density    *densitySettings `json:"density,omitempty"`
+	OwnEncoder bool             `json:"own_encoder,omitempty"`
+	Decoder    []int            `json:"decoder,omitempty"`
 	Supervised bool             `json:"supervised,omitempty"`
 	FromGraph  bool             `json:"from_graph,omitempty"`
 }
 
 var defaults = settings{
 	Neighbors: 15, Components: 2, MinDist: 0.1, Spread: 1, Epochs: -1, Repulsion: 1, NegativeSamples: 5,
-	LocalConnectivity: 1, MixRatio: 1, TargetWeight: 0.5, Init: Spectral, BatchSize: 1000,
+	LocalConnectivity: 1, MixRatio: 1, TargetWeight: 0.5, Init: Spectral, BatchSize: 256,
 }
 
 type config struct {
 	settings
 	session  *tensor.Session
-	host     *tensor.Call // set while the work runs
+	caller   *tensor.Session // the handle that was given
+	host     *tensor.Call    // set while the work runs
 	progress func(done, total int)
 	labels   []int32
 	start    []float32
@@ -80,6 +86,10 @@ type config struct {
 	search   []knn.Option
 	invalid  string // what an option found wrong with its argument
 	reported int    // of the progress
+
+	encoder  nn.Layer
+	stopping Stopping
+	began    time.Time
 
 	labelDistances []float32
 	targets        *targets
@@ -127,8 +137,9 @@ func WithCurve(a, b float64) Option {
 }
 
 // WithEpochs sets the passes over the graph, up to 2²⁰. The default is 500 for up to
-// 10,000 rows, and otherwise 200; for a network it is 100, cut short at 8,000 to 13,000 steps.
-// With 0, the embedding is the start.
+// 10,000 rows, and otherwise 200; 200 more for a densMAP. With 0, the embedding is the start.
+//
+// A network's epoch is a pass over the rows, and at least 32 steps. Its default is 100, or as many as reach 8,000 steps.
 func WithEpochs(n int) Option {
 	return func(c *config) {
 		c.Epochs = n
@@ -138,8 +149,8 @@ func WithEpochs(n int) Option {
 	}
 }
 
-// WithLearningRate sets Adam's first rate. The default is 1, or 0.001 for a network, or 0.005
-// for a new one on more than 256 dense rows and columns.
+// WithLearningRate sets Adam's first rate. The default is 1, or 0.01 for a new network, or 0.002
+// for one that goes on training or is the caller's own.
 func WithLearningRate(rate float64) Option {
 	return func(c *config) {
 		c.LearningRate = rate
@@ -195,21 +206,9 @@ func Standardize() Option { return func(c *config) { c.Standardize = true } }
 // WithColumnNames has the model remember what its columns are called.
 func WithColumnNames(names []string) Option { return func(c *config) { c.Names = slices.Clone(names) } }
 
-// Parametric fits a network with hidden ReLU layers of the given widths, by default
-// three of 100. Such a model does not hold the rows, and its transform is one forward pass.
-func Parametric(hidden ...int) Option {
-	if len(hidden) == 0 {
-		hidden = []int{100, 100, 100}
-	}
-	return func(c *config) { c.Parametric, c.Hidden = true, slices.Clone(hidden) }
-}
-
-// WithBatchSize sets the most edges in a step of a network's training, from 2 to 65,536. The default is 1,000.
-func WithBatchSize(edges int) Option { return func(c *config) { c.BatchSize = edges } }
-
 // configure applies options to some settings, and gives the result a scope of its session, which the caller closes.
 func configure(ctx context.Context, s settings, options []Option) (*config, error) {
-	c := &config{settings: s}
+	c := &config{settings: s, began: time.Now()}
 	for _, o := range options {
 		if o != nil {
 			o(c)
@@ -224,12 +223,13 @@ func configure(ctx context.Context, s settings, options []Option) (*config, erro
 	if c.session == nil {
 		c.session = tensor.DefaultSession()
 	}
-	if err := c.check(); err != nil {
+	if err := cmp.Or(c.check(), c.checkNetwork()); err != nil {
 		return nil, err
 	}
 	if err := c.session.WithContext(ctx).Err(); err != nil {
 		return nil, err
 	}
+	c.caller = c.session
 	c.session = c.session.WithContext(ctx).Unrecorded().Scope()
 	return c, nil
 }
@@ -263,9 +263,9 @@ func (s *settings) check() error {
 		{"epochs", float64(s.Epochs), -1, maxEpochs}, {"learning rate", s.LearningRate, 0, 1e6}, {"repulsion", s.Repulsion, 0, 1e6},
 		{"negative samples", float64(s.NegativeSamples), 0, maxNegativeSamples}, {"local connectivity", s.LocalConnectivity, 0, 1e6},
 		{"mix ratio", s.MixRatio, 0, 1}, {"target weight", s.TargetWeight, 0, 1}, {"batch size", float64(s.BatchSize), 2, maxWidth},
-		{"hidden layers", float64(len(s.Hidden)), 0, 256}, {"disconnection distance", s.Disconnection, 0, math.MaxFloat32},
+		{"hidden layers", float64(max(len(s.Hidden), len(s.Decoder))), 0, 256}, {"disconnection distance", s.Disconnection, 0, math.MaxFloat32},
 	}
-	for _, width := range s.Hidden {
+	for _, width := range slices.Concat(s.Hidden, s.Decoder) {
 		limits = append(limits, limit{"a hidden layer's width", float64(width), 1, maxWidth})
 	}
 	if d := s.Density; d != nil {

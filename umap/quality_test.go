@@ -92,12 +92,12 @@ func TestHeldOutDigitsLandAmongTheirKind(t *testing.T) {
 	}
 }
 
-// The scores are those of an independent trial of the same network and loss.
+// A score may be 0.003 and 0.01 below that of umap-learn's classic fit.
 func TestANetworkLearnsTheDigits(t *testing.T) {
 	rows, labels := realTable(t, "digits.csv", "label")
 	m := fit(t, rows, umap.Parametric())
-	if trust, got := trustworthiness(t, rows, m), accuracy(t, m, labels, 15); trust < 0.974-0.003 || got < 0.974-0.01 {
-		t.Errorf("got the scores %v and %v, want 0.974 for each", trust, got)
+	if trust, got := trustworthiness(t, rows, m), accuracy(t, m, labels, 15); trust < 0.986-0.003 || got < 0.987-0.01 {
+		t.Errorf("got the scores %v and %v, want 0.986 and 0.987", trust, got)
 	}
 }
 

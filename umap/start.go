@@ -20,7 +20,7 @@ import (
 const (
 	scatterStream = iota
 	noiseStream
-	edgeStream
+	batchStream
 	componentStreams
 )
 
@@ -39,6 +39,9 @@ func (f *fit) startPositions(ctx context.Context) (*tensor.Tensor, error) {
 	y, err := f.unscaledStart(ctx, s)
 	if err != nil {
 		return nil, err
+	}
+	if f.ownLabels != nil && f.start == nil {
+		y = f.gatherClasses(s, y)
 	}
 	tiny := s.Full(nil, tensor.Float32, 0x1p-126)
 	y = s.Div(y, s.Maximum(s.Max(s.Abs(y)), tiny))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/kiln/kiln/formats/safetensors"
 	"github.com/kiln/kiln/internal/atomicfile"
 	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -20,6 +22,7 @@ const (
 	headerKey     = "kiln.umap"
 	indexPrefix   = "index."
 	networkPrefix = "network."
+	decoderPrefix = "decoder."
 )
 
 // header is the JSON under headerKey in a file's metadata.
@@ -57,6 +60,9 @@ func (m *Model) arrays() map[string]tensor.Array {
 		for name, a := range m.layers {
 			arrays[networkPrefix+name] = a
 		}
+		for name, a := range m.decoder {
+			arrays[decoderPrefix+name] = a
+		}
 		arrays["losses"] = vector(m.losses)
 		return arrays
 	}
@@ -75,13 +81,35 @@ func (m *Model) arrays() map[string]tensor.Array {
 
 // Load reads a file that [Model.Save] wrote, in either format. The model transforms as the saved one did.
 func Load(path string) (*Model, error) {
+	m, err := load(path, nil)
+	return m, named("Load", err)
+}
+
+// LoadWithEncoder is [Load] for a model of [WithEncoder]. It gives the file's parameters to a network of the same form, on a session.
+func LoadWithEncoder(s *tensor.Session, path string, encoder nn.Layer) (*Model, error) {
+	if s == nil || encoder == nil {
+		return nil, named("LoadWithEncoder", fmt.Errorf("the session or the encoder is nil: %w", tensor.ErrArgument))
+	}
+	m, err := load(path, encoder)
+	if err != nil {
+		return nil, named("LoadWithEncoder", err)
+	}
+	for _, p := range nn.Parameters(encoder) {
+		p.Value = s.FromArray(m.layers[p.Name])
+	}
+	nn.Eval(encoder)
+	m.encoderSession = s
+	return m, nil
+}
+
+func load(path string, encoder nn.Layer) (*Model, error) {
 	arrays, text, err := readArrays(path)
 	if err != nil {
-		return nil, named("Load", err)
+		return nil, err
 	}
-	m := new(Model)
+	m := &Model{encoder: encoder}
 	if err := m.restore(text, &stored{arrays: arrays}); err != nil {
-		return nil, named("Load", fmt.Errorf("%s: %w: %w", path, ErrFormat, err))
+		return nil, fmt.Errorf("%s: %w: %w", path, ErrFormat, err)
 	}
 	return m, nil
 }
@@ -138,7 +166,7 @@ func (m *Model) restore(text string, s *stored) error {
 	if err := json.Unmarshal([]byte(text), &h); err != nil {
 		return err
 	}
-	*m = Model{settings: h.Settings, sparse: h.Sparse, components: h.Components, warnings: h.Warnings}
+	*m = Model{settings: h.Settings, sparse: h.Sparse, components: h.Components, warnings: h.Warnings, encoder: m.encoder}
 	m.means = take[float64](s, "means", tensor.Dynamic)
 	m.deviations = take[float64](s, "deviations", len(m.means))
 	if err := cmp.Or(s.err, m.settings.check()); err != nil {
@@ -147,17 +175,54 @@ func (m *Model) restore(text string, s *stored) error {
 	if m.Columns() == 0 || m.ColumnNames() != nil && len(m.ColumnNames()) != m.Columns() || m.settings.A == 0 || m.settings.B == 0 {
 		return fmt.Errorf("got %d columns, %d names and the curve %v, %v", m.Columns(), len(m.ColumnNames()), m.settings.A, m.settings.B)
 	}
+	if m.settings.OwnEncoder != (m.encoder != nil) {
+		return errors.New("a model of the caller's own encoder opens with LoadWithEncoder in Go, and no other does")
+	}
 	if !m.IsParametric() {
 		return m.restoreClassic(s, h.Version)
 	}
-	m.layers, m.losses = map[string]tensor.Array{}, take[float64](s, "losses", tensor.Dynamic)
-	for layer, widths := 0, m.widths(); layer+1 < len(widths); layer++ {
-		weight, bias := layerNames(layer)
-		take[float32](s, networkPrefix+weight, widths[layer+1], widths[layer])
-		take[float32](s, networkPrefix+bias, widths[layer+1])
-		m.layers[weight], m.layers[bias] = s.arrays[networkPrefix+weight], s.arrays[networkPrefix+bias]
+	m.losses = take[float64](s, "losses", tensor.Dynamic)
+	if m.settings.Decoder != nil {
+		m.decoder = s.perceptron(decoderPrefix, m.decoderWidths())
+	}
+	if m.encoder == nil {
+		m.layers = s.perceptron(networkPrefix, m.widths())
+		return s.err
+	}
+	m.layers = s.under(networkPrefix)
+	parameters := nn.Parameters(m.encoder)
+	for _, p := range parameters {
+		if a := m.layers[p.Name]; a.DType != p.Value.DType() || !slices.Equal(a.Shape, p.Value.Shape()) {
+			return fmt.Errorf("the encoder's %s is %v%v, and the file's is %v", p.Name, p.Value.DType(), p.Value.Shape(), a.Spec)
+		}
+	}
+	if len(parameters) != len(m.layers) {
+		return fmt.Errorf("the encoder has %d parameters, and the file %d", len(parameters), len(m.layers))
 	}
 	return s.err
+}
+
+// under returns the arrays whose names have a prefix, without it.
+func (s *stored) under(prefix string) map[string]tensor.Array {
+	arrays := map[string]tensor.Array{}
+	for name, a := range s.arrays {
+		if name, ok := strings.CutPrefix(name, prefix); ok {
+			arrays[name] = a
+		}
+	}
+	return arrays
+}
+
+// perceptron returns the weights of one with some widths.
+func (s *stored) perceptron(prefix string, widths []int) map[string]tensor.Array {
+	weights := map[string]tensor.Array{}
+	for layer, out := range widths[1:] {
+		weight, bias := layerNames(layer)
+		take[float32](s, prefix+weight, out, widths[layer])
+		take[float32](s, prefix+bias, out)
+		weights[weight], weights[bias] = s.arrays[prefix+weight], s.arrays[prefix+bias]
+	}
+	return weights
 }
 
 func (m *Model) restoreClassic(s *stored, version int) (err error) {
@@ -185,13 +250,7 @@ func (m *Model) restoreClassic(s *stored, version int) (err error) {
 	if len(m.anchors) == axes || m.settings.FromGraph {
 		return nil
 	}
-	arrays := map[string]tensor.Array{}
-	for name, a := range s.arrays {
-		if name, ok := strings.CutPrefix(name, indexPrefix); ok {
-			arrays[name] = a
-		}
-	}
-	m.index, err = knn.IndexFromArrays(arrays)
+	m.index, err = knn.IndexFromArrays(s.under(indexPrefix))
 	if err != nil {
 		return err
 	}

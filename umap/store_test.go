@@ -60,6 +60,20 @@ func TestVersion2Opens(t *testing.T) {
 	}
 }
 
+// parametric-v3.safetensors has a decoder, and sphere-v3.safetensors another output metric. Both were fitted to blobRows(1, 20, 2).
+func TestVersion3Opens(t *testing.T) {
+	rows := blobRows(1, 20, 2)
+	network := must(umap.Load("testdata/parametric-v3.safetensors"))
+	if got := meanSquare(must(network.InverseTransform(t.Context(), transform(t, network, rows))), rows); got > 2 {
+		t.Errorf("the decoder has a mean square error of %v", got)
+	}
+	sphere := must(umap.Load("testdata/sphere-v3.safetensors"))
+	_, err := sphere.Transform(t.Context(), rows, umap.WithOutputMetric(umap.Haversine))
+	if err != nil || !slices.Equal(transform(t, sphere, rows), sphere.Embedding()) {
+		t.Errorf("the sphere is not one, or its rows move: %v", err)
+	}
+}
+
 func TestALaterVersionIsRefused(t *testing.T) {
 	for file := range fixtures {
 		path := filepath.Join(t.TempDir(), file)

@@ -116,3 +116,30 @@ func (c *config) followTargets(ctx context.Context, g *Graph) (*Graph, error) {
 	g.restoreConnectivity(0)
 	return g, nil
 }
+
+// gatherClasses moves each labelled row's start towards the mean of its class, by a share that grows with the target weight.
+// Classes that barely touch take up the graph's first eigenvectors, which then draw each out into a strip that would tear.
+func (f *fit) gatherClasses(s *tensor.Session, start *tensor.Tensor) *tensor.Tensor {
+	y, err := start.Float32s()
+	if err != nil {
+		return tensor.Failed(err)
+	}
+	members, axes := map[int32][]int{}, f.Components
+	for i, label := range f.ownLabels {
+		members[label] = append(members[label], i)
+	}
+	delete(members, -1)
+	share := float32(min(1.5*f.TargetWeight, 0.9))
+	for _, rows := range members {
+		for axis := range axes {
+			var mean float64
+			for _, i := range rows {
+				mean += float64(y[i*axes+axis]) / float64(len(rows))
+			}
+			for _, i := range rows {
+				y[i*axes+axis] += share * (float32(mean) - y[i*axes+axis])
+			}
+		}
+	}
+	return tensor.FromSlice(s, y, start.Shape()...)
+}

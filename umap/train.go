@@ -6,16 +6,22 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/nn"
 	"github.com/kiln/kiln/tensor"
-	"github.com/kiln/kiln/umap/internal/forces"
 )
 
 const (
-	networkEpochs = 100
-	mostSteps     = 8000 // unless the epochs are given
+	// A network blurs the layout that it learns, so that layout is given more room.
+	networkRepulsion = 6
+	// A network's inputs are at most about this long.
+	inputLength = 6
+
+	newRate            = 0.01
+	gentleRate         = 0.002 // for a network that has been trained, or is the caller's
+	networkSearchShare = 0.25  // of the progress
 )
 
 // Continue returns a parametric model that has gone on training on some rows, from this
@@ -30,7 +36,7 @@ func (m *Model) Continue(ctx context.Context, rows *knn.Matrix, options ...Optio
 	if a, b := fitCurve(s.MinDist, s.Spread); math.Abs(a-s.A) <= 1e-9*a && math.Abs(b-s.B) <= 1e-9*b {
 		s.A, s.B = 0, 0 // so that the curve follows a new minimum distance
 	}
-	next, err := fitModel(ctx, rows, s, m, options)
+	next, err := fitModel(ctx, rows, s, m, m.withEncoder(options))
 	return next, named("Continue", err)
 }
 
@@ -41,167 +47,174 @@ func (m *Model) checkContinuation(c *config) error {
 		return nil
 	case !m.IsParametric():
 		return fmt.Errorf("only a parametric model can go on training: %w", tensor.ErrArgument)
-	case c.Components != m.Components() || c.Standardize != m.settings.Standardize || !slices.Equal(c.Hidden, m.settings.Hidden):
+	case c.Components != m.Components() || c.Standardize != m.settings.Standardize || !slices.Equal(c.Hidden, m.settings.Hidden) || c.OwnEncoder != m.settings.OwnEncoder:
 		return fmt.Errorf("the components, the layers and the standardising cannot change: %w", tensor.ErrArgument)
 	}
 	return nil
 }
 
-// trainer takes steps on batches of edges.
+// trainer gives a parametric model its network. That learns the classic layout, which takes
+// a small part of the steps in which it would find a worse one by UMAP's own loss.
 type trainer struct {
 	*fit
-	network   nn.Sequential
-	optimizer *nn.Optimizer
-	batch     int
-	// inputsOf returns the network's input for some of the distinct rows.
-	inputsOf func(s *tensor.Session, rows []int32) *tensor.Tensor
+	inputsOf source
+	gain     float64        // the inputs have been multiplied by it
+	basis    *tensor.Tensor // if it is not nil, the inputs are the rows' coordinates along its columns
 }
 
 // train gives a parametric model its network, and the positions of all rows.
-func (f *fit) train(rows *knn.Matrix, progress func(done, total int)) (err error) {
-	m, s := f.model, f.session
-	t := &trainer{fit: f, network: m.network(s), batch: min(f.BatchSize, f.rows.Rows())}
-	axes, err := t.prepareInputs(rows)
+func (f *fit) train(ctx context.Context, rows *knn.Matrix) (err error) {
+	m, t := f.model, &trainer{fit: f, gain: 1}
+	if m.encoder == nil {
+		t.gain = min(1, inputLength/math.Sqrt(float64(m.Columns())))
+	}
+	if err := t.prepareInputs(rows, m.layers == nil && m.encoder == nil); err != nil {
+		return err
+	}
+	network := t.firstNetwork()
+	nn.Eval(network)
+	if err := t.encode(f.session, network, t.inputsOf(f.session, []int32{0})).Err(); err != nil {
+		return err
+	}
+	if err := t.teach(ctx, network, rows); err != nil {
+		return err
+	}
+	if own, isOwn := network.(perceptron); isOwn {
+		first, _ := own.ends()
+		first.Weight.Value = f.session.Scale(first.Weight.Value, t.gain)
+		if t.basis != nil {
+			first.Weight.Value = f.session.MatMulWith(first.Weight.Value, t.basis, tensor.MatMulOptions{TransposeB: true})
+		}
+	}
+	m.layers, err = weightsOf(network)
 	if err != nil {
 		return err
 	}
-	first, _ := t.network[0].(*nn.Linear)
-	rate, steps := f.LearningRate, mostSteps
-	if axes != nil {
-		first.Weight.Value, rate, steps = s.MatMul(first.Weight.Value, axes), cmp.Or(rate, basisRate), basisSteps
-	}
-	t.optimizer = nn.NewAdamW(s, t.network, nn.AdamWOptions{LearningRate: rate})
-	if err := t.run(steps, progress); err != nil {
-		return err
-	}
-	if axes != nil {
-		first.Weight.Value = s.MatMulWith(first.Weight.Value, axes, tensor.MatMulOptions{TransposeB: true})
-	}
-	m.layers = map[string]tensor.Array{}
-	for _, p := range nn.Parameters(t.network) {
-		m.layers[p.Name], err = p.Value.Array()
-		if err != nil {
-			return err
-		}
-	}
 	m.embedding, err = m.forward(f.config, rows, func(int, int) {})
+	if err == nil && f.Decoder != nil {
+		err = t.fitDecoder()
+	}
 	return err
 }
 
-// prepareInputs keeps dense rows on the device. Sparse ones are made dense a batch at a time.
-// If it returns axes, the inputs are the rows' coordinates along those.
-func (t *trainer) prepareInputs(rows *knn.Matrix) (axes *tensor.Tensor, err error) {
-	scaling, distinct := t.model.inputScaling(), t.copies.rows
-	var buffer []float32
-	if rows.IsSparse() {
-		t.inputsOf = func(s *tensor.Session, batch []int32) *tensor.Tensor {
-			return t.inputs(s, &buffer, scaling, rows, len(batch), func(i int) int { return int(distinct[batch[i]]) })
+// firstNetwork returns the network that the training starts from.
+func (t *trainer) firstNetwork() nn.Layer {
+	m, widths := t.model, t.model.widths()
+	if m.encoder != nil {
+		return m.encoder
+	}
+	if m.layers != nil {
+		network := perceptronOf(t.session, m.layers)
+		first, _ := network.ends()
+		first.Weight.Value = t.session.Scale(first.Weight.Value, 1/t.gain)
+		return network
+	}
+	if t.basis != nil {
+		widths[0] = t.basis.Dim(1)
+	}
+	return newPerceptron(t.session, widths, t.Seed)
+}
+
+func (t *trainer) teach(ctx context.Context, network nn.Layer, rows *knn.Matrix) error {
+	m := t.model
+	layout, err := t.classicLayout(ctx, rows)
+	if err != nil {
+		return err
+	}
+	// Adam takes steps of one size, so kiln's own networks are trained to give positions of about length 1.
+	s := t.session
+	deltas := s.Sub(layout, s.Mean(layout, 0))
+	unit := s.Sqrt(s.AddScalar(s.Mean(s.Sum(s.Mul(deltas, deltas), -1)), 1))
+	if own, isOwn := network.(perceptron); isOwn {
+		_, last := own.ends()
+		if m.layers != nil {
+			last.Weight.Value, last.Bias.Value = s.Div(last.Weight.Value, unit), s.Div(last.Bias.Value, unit)
 		}
-		return nil, nil
+		defer func(unit *tensor.Tensor) {
+			last.Weight.Value, last.Bias.Value = s.Mul(last.Weight.Value, unit), s.Mul(last.Bias.Value, unit)
+		}(unit)
+		layout, unit = s.Div(layout, unit), s.Ones(nil, tensor.Float32)
 	}
-	all := t.inputs(t.session, &buffer, scaling, rows, len(distinct), func(i int) int { return int(distinct[i]) })
-	if t.session.Backend() != tensor.CPU {
-		all = tensor.FromSlice(t.session, buffer, all.Shape()...)
+	r := regression{
+		network: network, rows: t.connected(), inputs: t.inputsOf, targets: sourceOf(layout),
+		loss: func(s *tensor.Session, got, want *tensor.Tensor) *tensor.Tensor {
+			return softDistance(s, got, want, unit)
+		},
+		rate: cmp.Or(t.LearningRate, newRate), stopping: t.stopping, progress: t.stage(0.4, 0.95),
 	}
-	if t.model.layers == nil && min(all.Dim(0), all.Dim(1)) > 2*basisWidth {
-		axes, err = principalAxes(t.session, all, t.Seed)
+	if m.layers != nil || m.encoder != nil {
+		r.rate = cmp.Or(t.LearningRate, gentleRate)
+	}
+	if t.Decoder != nil {
+		r.progress = t.stage(0.4, 0.7)
+		defer func(whole time.Duration) { t.stopping.Timeout = whole }(t.stopping.Timeout)
+		t.stopping.Timeout -= max(0, t.stopping.Timeout-time.Since(t.began)) / 2 // the decoder has the rest
+	}
+	losses, err := t.regress(r, t.random(batchStream+componentStreams*len(m.losses)))
+	m.losses = append(m.losses, losses...)
+	if t.isLate() {
+		t.warn("the timeout ended the training after %d epochs", len(losses))
+	}
+	return err
+}
+
+// classicLayout returns the positions that a classic fit gives the distinct rows. A trained network's layout starts from its own.
+func (t *trainer) classicLayout(ctx context.Context, rows *knn.Matrix) (_ *tensor.Tensor, err error) {
+	m, s, c, f := t.model, t.session, *t.config, *t.fit
+	c.Epochs, c.LearningRate, c.Repulsion = t.defaultEpochs(), 0, networkRepulsion*c.Repulsion
+	if t.Epochs >= 0 { // a short training stays short
+		c.Epochs = min(c.Epochs, 10*t.Epochs)
+	}
+	if m.layers != nil {
+		c.resumes = true
+		c.start, err = m.forward(t.config, rows, func(int, int) {})
 		if err != nil {
 			return nil, err
 		}
-		defer all.Close()
-		all = t.session.MatMul(all, axes)
 	}
-	t.inputsOf = func(s *tensor.Session, batch []int32) *tensor.Tensor {
-		return s.Gather(all, tensor.FromSlice(s, batch), 0)
+	f.config, f.model = &c, &Model{means: m.means, deviations: m.deviations, isolated: m.isolated}
+	if err := f.layOut(ctx, t.stage(networkSearchShare, 0.4)); err != nil {
+		return nil, err
 	}
-	return axes, nil
+	layout := tensor.FromSlice(s, f.model.anchors, t.rows.Rows(), t.Components)
+	if !c.resumes {
+		layout = s.Sub(layout, s.Mean(layout, 0))
+	}
+	return layout, nil
 }
 
-func (t *trainer) run(most int, progress func(done, total int)) error {
-	g, total := t.graph, 0.0
-	t.reserveWords(len(g.Weights), 2)
-	heads := make([]int32, len(g.Weights))
-	for i := range len(g.Offsets) - 1 {
-		for at := g.Offsets[i]; at < g.Offsets[i+1]; at++ {
-			heads[at], total = int32(i), total+float64(g.Weights[at])
-		}
+// prepareInputs keeps dense rows on the device. Sparse ones are made dense a batch at a time.
+func (t *trainer) prepareInputs(rows *knn.Matrix, mayProject bool) (err error) {
+	scaling, distinct := t.model.inputScaling(), t.copies.rows
+	for column := range scaling.Factors {
+		scaling.Factors[column] *= t.gain
 	}
-	heaviest := slices.Max(append([]float32{0}, g.Weights...))
-	perEpoch := int(math.Ceil(total / float64(t.batch)))
-	steps := int(min(int64(perEpoch)*int64(t.Epochs), math.MaxInt32))
-	if t.Epochs < 0 {
-		steps = min(perEpoch*networkEpochs, most)
+	var buffer []float32
+	t.inputsOf = func(s *tensor.Session, batch []int32) *tensor.Tensor {
+		inputs := t.inputs(s, &buffer, scaling, rows, len(batch), func(i int) int { return int(distinct[batch[i]]) })
+		return tensor.FromSlice(s, buffer, inputs.Shape()...)
 	}
-	t.optimizer.Schedule = func(step int) float64 { return min(1, 2*(1-float64(step)/float64(steps))) }
-
-	r := t.random(edgeStream + componentStreams*len(t.model.losses))
-	ends, partners, sum := make([]int32, 2*t.batch), make([]int32, t.batch*(1+t.NegativeSamples)), 0.0
-	gradients := t.session.Compile(t.gradients)
-	defer gradients.Close()
-	for step := range steps {
-		// Heads come first, and then tails. A head's partners are its own tail, and then others'.
-		for i := range t.batch {
-			// A row's strongest edge has about the greatest weight, so few draws are rejected.
-			edge := r.IntN(len(heads))
-			for r.Float32()*heaviest >= g.Weights[edge] {
-				edge = r.IntN(len(heads))
-			}
-			ends[i], ends[t.batch+i], partners[i] = heads[edge], g.Columns[edge], int32(t.batch+i)
-		}
-		for at := t.batch; at < len(partners); at++ {
-			partners[at] = int32(t.batch + (at+1+r.IntN(t.batch-1))%t.batch)
-		}
-		loss, err := t.step(gradients, ends, partners)
+	if rows.IsSparse() {
+		return nil
+	}
+	if mayProject && min(len(distinct), rows.Columns()) > 2*basisWidth {
+		t.basis, err = principalAxes(t.session, t.inputsOf, len(distinct), t.Seed)
 		if err != nil {
 			return err
 		}
-		sum += loss
-		if (step+1)%perEpoch == 0 || step+1 == steps {
-			t.model.losses, sum = append(t.model.losses, sum/float64(step%perEpoch+1)), 0
-		}
-		progress(step+1, steps)
 	}
-	return nil
-}
-
-func (t *trainer) step(gradients *tensor.Function, ends, partners []int32) (float64, error) {
 	s := t.session.Scope()
 	defer s.Close()
-	results, err := gradients.Call(s, t.inputsOf(s, ends), tensor.FromSlice(s, partners, 1+t.NegativeSamples, t.batch))
-	if err != nil {
-		return 0, err
+	var parts []*tensor.Tensor
+	for batch := range slices.Chunk(noCopies(len(distinct)).rows, max(64, 1<<20/rows.Columns())) {
+		part := t.inputsOf(s, batch)
+		if whole := part; t.basis != nil {
+			part = s.MatMul(whole, t.basis)
+			whole.Close()
+		}
+		parts = append(parts, part)
 	}
-	value, err := results[0].Float32s()
-	if err == nil && !finite(value) {
-		err = nn.ErrDiverged
-	}
-	if err != nil {
-		return 0, err
-	}
-	return float64(value[0]), t.optimizer.Step(s, results[1:])
-}
-
-// gradients takes a batch's rows and partners to the loss and its clipped gradients.
-func (t *trainer) gradients(s *tensor.Session, batch []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	tape := s.Record()
-	loss := t.loss(tape, t.network.Forward(tape, batch[0]), batch[1])
-	grads, err := tape.Gradients(loss, t.optimizer.Tensors()...)
-	low, high := s.Full(nil, tensor.Float32, -forces.Greatest), s.Full(nil, tensor.Float32, forces.Greatest)
-	results := []*tensor.Tensor{loss}
-	for _, g := range grads {
-		results = append(results, s.Minimum(s.Maximum(g, low), high))
-	}
-	return results, err
-}
-
-// loss is the mean of −log q over the edges and −γ·log(1 − q + 1e-4) over the random pairs, where 1/q = 1 + a·d²ᵇ.
-func (t *trainer) loss(s *tensor.Session, positions, partners *tensor.Tensor) *tensor.Tensor {
-	rounds := 1 + t.NegativeSamples
-	deltas := s.Sub(s.Gather(positions, partners, 0), s.Slice(positions, 0, 0, t.batch))
-	squares := s.AddScalar(s.Sum(s.Mul(deltas, deltas), -1), 1e-8)
-	odds := s.Exp(s.AddScalar(s.Scale(s.Log(squares), t.B), math.Log(t.A)))
-	inverse := s.AddScalar(odds, 1)
-	pulls := s.Sum(s.Log(s.Slice(inverse, 0, 0, 1)))
-	pushes := s.Sum(s.Log(s.AddScalar(s.Slice(s.Div(odds, inverse), 0, 1, rounds), 1e-4)))
-	return s.Scale(s.Sub(pulls, s.Scale(pushes, t.Repulsion)), 1/float64(partners.Len()))
+	all := t.session.Concat(0, parts...)
+	t.inputsOf = sourceOf(all)
+	return all.Err()
 }

@@ -47,12 +47,14 @@ func (m *Model) checkColumns(rows *knn.Matrix) error {
 
 // use does some work with the model's settings, which the options may not change.
 func (m *Model) use(ctx context.Context, options []Option, work func(c *config) error) error {
-	c, err := configure(ctx, m.settings, options)
+	c, err := configure(ctx, m.settings, m.withEncoder(options))
 	if err != nil {
 		return err
 	}
 	defer c.session.Close()
-	c.session = c.session.For(tuning.Small, 0) // a row's result may not depend on how many others there are
+	if m.encoder == nil {
+		c.session = c.session.For(tuning.Small, 0) // a row's result may not depend on how many others there are
+	}
 	if !reflect.DeepEqual(c.settings, m.settings) || c.labels != nil || c.targets != nil || c.start != nil || c.known != nil {
 		return fmt.Errorf("an option belongs to the fit, and cannot change now: %w", tensor.ErrArgument)
 	}

@@ -200,7 +200,6 @@ func TestBadArguments(t *testing.T) {
 		}
 	}
 	m, network := fit(t, rows, brief), fit(t, rows, kinds["parametric"]...)
-	second := func(_ any, err error) error { return err }
 	for want, err := range map[string]error{
 		"no rows":         second(umap.FitTransform(t.Context(), rows.Select(nil))),
 		"has 6":           second(m.Transform(t.Context(), must(knn.Dense([]float32{1}, 1)))),

@@ -30,6 +30,7 @@ var writers = []struct {
 	{command: "cloud encode", arguments: "../in/survey.csv --voxel 1 -o features.npy --coords sites.npy"},
 	{command: "cloud segment", arguments: "../cloud-train/model.safetensors ../in/survey.csv -o a.npy -o a.ply -o a.las -o a.html"},
 	{command: "knn", arguments: "../in/survey.csv -k 2 -o index.npy --distances distances.npy"},
+	{command: "cluster", arguments: "../in/survey.csv -o labels.npy --probabilities p.npy"},
 	{command: "umap fit", arguments: "../in/survey.csv --epochs 2 -o a.npy -o a.csv -o a.html -o a.png --model model.gguf"},
 	{command: "umap transform", arguments: "../umap-fit/model.gguf ../in/survey.csv -o a.npy -o a.csv"},
 	{command: "quantize", arguments: "../in/weights.safetensors --type q8_0 -o weights.gguf"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/kiln/kiln/formats/table"
 	"github.com/kiln/kiln/umap"
@@ -19,19 +20,22 @@ type umapCommand struct {
 type umapFitCommand struct {
 	Data string `arg:"" help:"A table: CSV or other text, Parquet, .xlsx, .npy, .npz, Matrix Market or Cell Ranger's folder; - for standard input."`
 	embeddingFlags
-	Neighbors      int     `default:"15" placeholder:"K" help:"The size of a neighbourhood, with the row itself (default: ${default})."`
-	MinDist        float64 `default:"0.1" placeholder:"D" help:"How closely points may pack (default: ${default})."`
-	Spread         float64 `default:"1" placeholder:"S" help:"The scale of the map (default: ${default})."`
-	Components     int     `default:"2" placeholder:"C" help:"The map's dimensions (default: ${default})."`
-	Epochs         *int    `placeholder:"N" help:"Passes over the graph (default: by the table's size)."`
-	Init           string  `enum:"spectral,pca,random" default:"spectral" placeholder:"spectral|pca|random" help:"Where the layout starts."`
-	Supervised     bool    `help:"Let the labels pull their classes together. An empty label, NA or NaN is unknown."`
-	Densmap        bool    `help:"Keep sparse regions spread out and dense ones tight. Such a model cannot place rows."`
-	Cluster        bool    `help:"Find the map's clusters by HDBSCAN, for the CSV file, the page and the picture. Noise is -1."`
-	MinClusterSize *int    `placeholder:"N" help:"The fewest rows in one (default: a hundredth of the rows, and at least 5)."`
-	Parametric     bool    `help:"Fit a network, whose model is small and does not hold the rows."`
-	Hidden         []int   `placeholder:"W,W" help:"The widths of its hidden layers (default: 100,100,100)."`
-	Model          string  `placeholder:"FILE" help:"Also write the model: GGUF if the name ends in .gguf, and otherwise safetensors."`
+	Neighbors      int           `default:"15" placeholder:"K" help:"The size of a neighbourhood, with the row itself (default: ${default})."`
+	MinDist        float64       `default:"0.1" placeholder:"D" help:"How closely points may pack (default: ${default})."`
+	Spread         float64       `default:"1" placeholder:"S" help:"The scale of the map (default: ${default})."`
+	Components     int           `default:"2" placeholder:"C" help:"The map's dimensions (default: ${default})."`
+	Epochs         *int          `placeholder:"N" help:"Passes over the graph (default: by the table's size)."`
+	Init           string        `enum:"spectral,pca,random" default:"spectral" placeholder:"spectral|pca|random" help:"Where the layout starts."`
+	Supervised     bool          `help:"Let the labels pull their classes together. An empty label, NA or NaN is unknown."`
+	Densmap        bool          `help:"Keep sparse regions spread out and dense ones tight. Such a model cannot place rows."`
+	Cluster        bool          `help:"Find the map's clusters by HDBSCAN, for the CSV file, the page and the picture. Noise is -1."`
+	MinClusterSize *int          `placeholder:"N" help:"The fewest rows in one (default: a hundredth of the rows, and at least 5)."`
+	Parametric     bool          `help:"Fit a network, whose model is small and does not hold the rows."`
+	Hidden         []int         `placeholder:"W,W" help:"The widths of its hidden layers (default: 100,100,100)."`
+	Patience       int           `placeholder:"N" help:"Stop its training after so many epochs with no lower loss."`
+	TargetLoss     float64       `placeholder:"L" help:"Stop it at this loss."`
+	Timeout        time.Duration `placeholder:"TIME" help:"Stop it by this time after the fit began, such as 90s."`
+	Model          string        `placeholder:"FILE" help:"Also write the model: GGUF if the name ends in .gguf, and otherwise safetensors."`
 	encoderFlags
 	searchFlags
 	tableFlags
@@ -43,10 +47,14 @@ func (c umapFitCommand) Validate() error {
 		return errors.New("--supervised needs --label or --labels")
 	case c.MinClusterSize != nil && (!c.Cluster || *c.MinClusterSize < 2):
 		return errors.New("--min-cluster-size needs --cluster, and must be 2 or more")
-	case c.Hidden != nil && !c.Parametric:
-		return errors.New("--hidden needs --parametric")
+	case !c.Parametric && (c.Hidden != nil || c.stopping() != umap.Stopping{}):
+		return errors.New("--hidden needs --parametric, and so do --patience, --target-loss and --timeout")
 	}
 	return c.check(c.tableFlags)
+}
+
+func (c umapFitCommand) stopping() umap.Stopping {
+	return umap.Stopping{Patience: c.Patience, Loss: c.TargetLoss, Timeout: c.Timeout}
 }
 
 func (c umapFitCommand) fitOptions(d *dataset, columns describing) []umap.Option {
@@ -64,7 +72,7 @@ func (c umapFitCommand) fitOptions(d *dataset, columns describing) []umap.Option
 		options = append(options, umap.WithDensity(2, 0.3, 0.1))
 	}
 	if c.Parametric {
-		options = append(options, umap.Parametric(c.Hidden...))
+		options = append(options, umap.Parametric(c.Hidden...), umap.WithStopping(c.stopping()))
 	}
 	if c.Supervised {
 		labels := columns.all[0]

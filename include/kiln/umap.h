@@ -80,7 +80,8 @@ typedef struct kiln_umap kiln_umap;
  * n_epochs, learning_rate, init (spectral, pca or random), min_dist, spread, a and b, repulsion_strength,
  * negative_sample_rate, local_connectivity, set_op_mix_ratio, target_weight and disconnection_distance. Also seed,
  * output_metric, target_metric and target_n_neighbors (of extras' targets), densmap with dens_lambda, dens_frac and dens_var_shift,
- * exact, effort, standardize, column_names (a JSON list), and for a parametric model hidden (the widths of its layers) and batch_size. */
+ * exact, effort, standardize, column_names (a JSON list), and for a parametric model hidden and decoder (the widths of
+ * their layers), batch_size, and patience, target_loss and timeout (in seconds), which end its training early. */
 kiln_status kiln_umap_fit(kiln_session *session, kiln_matrix *rows, const char *const *options, const kiln_umap_extras *extras, kiln_umap **model);
 
 /* A parametric model that has trained on, on some rows. */
@@ -109,7 +110,7 @@ kiln_status kiln_umap_transform(kiln_session *session, kiln_umap *model, kiln_ma
 kiln_status kiln_umap_transform_graph(kiln_session *session, kiln_umap *model, kiln_matrix *rows, const char *const *options,
                                       kiln_buffer **offsets, kiln_buffer **columns, kiln_buffer **weights);
 
-/* A row for each of count positions: the weighted mean of the rows that lie near it. */
+/* A row for each of count positions: the weighted mean of the rows that lie near it, or a decoder's output. */
 kiln_status kiln_umap_inverse_transform(kiln_session *session, kiln_umap *model, const float *positions, size_t count,
                                         double *rows, size_t capacity);
 

@@ -17,6 +17,7 @@ __all__ = [
     "UMAP",
     "KNeighborsTransformer",
     "KilnError",
+    "ParametricUMAP",
     "Session",
     "Tensor",
     "apply",
@@ -43,12 +44,13 @@ __all__ = [
 
 # These are imported on first use, since scikit-learn takes a second to.
 _ESTIMATORS = {"HDBSCAN": "cluster", "KNeighborsTransformer": "neighbors", "UMAP": "umap"}
+_ESTIMATORS |= {"ParametricUMAP": "umap"}
 
 if TYPE_CHECKING:
     from kiln import scanpy
     from kiln.cluster import HDBSCAN
     from kiln.neighbors import KNeighborsTransformer
-    from kiln.umap import UMAP
+    from kiln.umap import UMAP, ParametricUMAP
 else:
 
     def __getattr__(name: str) -> object:

@@ -16,6 +16,12 @@ _ALIASES = {"l2": "euclidean", "sokalmichener": "rogerstanimoto"}
 _ALIASES |= dict.fromkeys(("l1", "taxicab", "cityblock"), "manhattan")
 _ALIASES |= dict.fromkeys(("linf", "linfty", "linfinity", "infinity"), "chebyshev")
 
+_WEIGHTED = ("wminkowski", "weighted_minkowski")
+_STANDARDISED = ("seuclidean", "standardised_euclidean")
+
+MAPPED = (*_WEIGHTED, *_STANDARDISED, "mahalanobis", "softmax_hellinger")
+"""The metrics that are another one of changed rows."""
+
 
 def canonical(name: str) -> str:
     """Return the library's name for a metric."""
@@ -45,10 +51,10 @@ class Metric:
             return value
 
         self = cls(canonical(metric))
-        if metric in ("minkowski", "wminkowski", "weighted_minkowski"):
+        if metric in ("minkowski", *_WEIGHTED):
             power, weights = left.pop("p", 2), take(("w",), columns)
             self = cls(f"minkowski:{power}", None if weights is None else weights ** (1 / power))
-        elif metric in ("seuclidean", "standardised_euclidean"):
+        elif metric in _STANDARDISED:
             variances = take(("V", "sigma"), columns)
             variances = _variances(rows) if variances is None else variances
             self = cls("euclidean", np.where(variances == 0, np.inf, variances) ** -0.5)

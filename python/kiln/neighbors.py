@@ -3,10 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from kiln._estimator import Estimator
+from kiln._estimator import Transformer
 from kiln._matrix import Rows, matrix
 from kiln._metrics import Metric, lists_as_matrix
 from kiln.errors import ArgumentError
@@ -15,7 +14,7 @@ from kiln.knn import Index, Neighbors
 __all__ = ["KNeighborsTransformer"]
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class KNeighborsTransformer(Transformer):
     """Turns rows into the sparse graph of their neighbours, as scikit-learn's class does.
 
     It serves scanpy's pp.neighbors(transformer=...), and any estimator that takes

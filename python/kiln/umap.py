@@ -11,20 +11,26 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from kiln import _umap_arguments as arguments
 from kiln import knn
-from kiln._estimator import Estimator
+from kiln._estimator import Transformer
 from kiln._handles import Handle, create, read_json, view
 from kiln._library import call
 from kiln._matrix import Rows, matrix, refuse_containers
-from kiln._metrics import Metric, dense, nearest_by
+from kiln._metrics import MAPPED, Metric, dense, nearest_by
 from kiln.errors import ArgumentError, ShapeError, UnsupportedError
 
-__all__ = ["UMAP"]
+__all__ = ["UMAP", "ParametricUMAP"]
+
+_MANY_ROWS = 3000  # for a metric in Python
+
+# What a combination of models takes from the first.
+_LAYOUT: tuple[str, ...]
+_LAYOUT = ("n_components", "output_metric", "min_dist", "spread", "a", "b", "n_epochs")
+_LAYOUT += ("repulsion_strength", "negative_sample_rate", "random_state", "n_jobs", "verbose")
 
 
 def _read_graph(read: Callable[..., None], shape: tuple[int, int]) -> Rows:
@@ -35,7 +41,7 @@ def _read_graph(read: Callable[..., None], shape: tuple[int, int]) -> Rows:
     return scipy.sparse.csr_matrix(parts, shape=shape)
 
 
-class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class UMAP(Transformer):
     """Uniform manifold approximation and projection, with umap-learn's arguments and defaults.
 
     With a random_state, the result is the same for any n_jobs, and still uses every core. These
@@ -111,7 +117,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         Values that are not finite can be allowed only where the metric is a function.
         """
         rows = self._validated(X, reset=True, ensure_all_finite=ensure_all_finite)
-        return self._fit(rows, y, self.get_params())
+        return self._fit(rows, y, self._given())
 
     def _fit(self, rows: Rows, y: ArrayLike | None, given: dict[str, Any]) -> Self:
         options, count = self._options(given), rows.shape[0]
@@ -120,7 +126,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         if y is not None:
             options["target_metric"] = extras.supervise(given, y, count)
         if callable(given["metric"]):
-            warnings.warn(f"a function as the metric takes {count}² calls", stacklevel=3)
+            if count > _MANY_ROWS:
+                warnings.warn(f"a function as the metric takes {count**2:,} calls", stacklevel=3)
             metric, seen = Metric("precomputed"), self._distances(rows, rows)
         else:
             metric = Metric.of(given["metric"], given["metric_kwds"], rows)
@@ -134,6 +141,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         self._raw_data = None if seen is rows else rows.copy()
         return self._adopt_fit(model)
 
+    def _given(self) -> dict[str, Any]:
+        """Return every argument of umap-learn's, with the default of one that a subclass lacks."""
+        return _DEFAULTS | dict(self.get_params())
+
     def _options(self, given: dict[str, Any]) -> dict[str, object]:
         return arguments.options(given)
 
@@ -144,7 +155,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         ensure_all_finite: bool | str = True,
     ) -> Any:  # noqa: ANN401 (as umap-learn's)
         """Fit, and return embedding_, with the radii for output_dens, or graph_ in that mode."""
-        given = self.fit(X, y, ensure_all_finite).get_params()
+        given = self.fit(X, y, ensure_all_finite)._given()
         if given["transform_mode"] == "graph":
             return self.graph_
         if given["output_dens"]:
@@ -167,36 +178,38 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         return self._lay_out("umap_fit_graph", count, *parts, graph.nnz, count)
 
     def _lay_out(self, function: str, count: int, *graph: object) -> Self:
-        given = self.get_params()
+        given = self._given()
         extras = ctypes.byref(arguments.Extras(given, count))
         model = self._session()._create("umap", function, *graph, self._options(given), extras)
         return self._adopt_fit(model)
 
-    def _combine(self, other: "UMAP", how: str) -> Self:
+    def _combine(self, other: "UMAP", how: str) -> "UMAP":
         check_is_fitted(self)
         check_is_fitted(other)
-        result: Self = clone(self).set_params(densmap=False, output_dens=False, init="spectral")
+        result = UMAP(**{name: self._given()[name] for name in _LAYOUT})
         return result._lay_out("umap_combine", len(self.embedding_), self._model, other._model, how)
 
-    def __mul__(self, other: "UMAP") -> Self:
+    def __mul__(self, other: "UMAP") -> "UMAP":
         return self._combine(other, "intersection") if isinstance(other, UMAP) else NotImplemented
 
-    def __add__(self, other: "UMAP") -> Self:
+    def __add__(self, other: "UMAP") -> "UMAP":
         return self._combine(other, "union") if isinstance(other, UMAP) else NotImplemented
 
-    def __sub__(self, other: "UMAP") -> Self:
+    def __sub__(self, other: "UMAP") -> "UMAP":
         return self._combine(other, "difference") if isinstance(other, UMAP) else NotImplemented
 
     def transform(self, X: Rows, ensure_all_finite: bool | str = True) -> Any:  # noqa: ANN401, N803
         """Place rows, or in the mode "graph" give their edges. No row depends on the others."""
         rows = self._new_rows(X, ensure_all_finite)
-        if self.get_params()["densmap"]:
+        if len(self.embedding_) == 1:
+            raise ArgumentError("the fit had one row, which is no map to place others in")
+        if self._given()["densmap"]:
             raise UnsupportedError("a densMAP cannot place rows: fit again, or update it")
-        if callable(self.get_params()["metric"]):
+        if callable(self._given()["metric"]):
             rows = self._distances(rows, self._raw_data)
         source, count = matrix(self._metric.prepare(rows))
         run = self._session()._call
-        if self.get_params()["transform_mode"] == "graph":
+        if self._given()["transform_mode"] == "graph":
             read = functools.partial(run, "umap_transform_graph", self._model, source, {})
             return _read_graph(read, (count, len(self.embedding_)))
         positions = np.empty((count, self._n_features_out), np.float32)
@@ -210,7 +223,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         if positions.shape[1] != self._n_features_out:
             raise ShapeError(f"got {positions.shape[1]} columns, want {self._n_features_out}")
         if self._raw_data is not None:
-            k = min(self.get_params()["n_neighbors"], len(self.embedding_))
+            k = min(self._given()["n_neighbors"], len(self.embedding_))
             indices, distances = knn.search(self.embedding_, positions, k)
             weights = 1 / np.maximum(distances.astype(np.float64), 1e-30) ** 2
             lists = zip(indices, weights, strict=True)
@@ -222,7 +235,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
 
     def update(self, X: Rows, ensure_all_finite: bool | str = True) -> Self:  # noqa: N803
         """Add rows to the fit. The layout goes on from where it is."""
-        rows, given, known = self._new_rows(X, ensure_all_finite), self.get_params(), self._raw_data
+        rows, given, known = self._new_rows(X, ensure_all_finite), self._given(), self._raw_data
         if known is not None:
             is_sparse = scipy.sparse.issparse(known)
             stack = scipy.sparse.vstack if is_sparse else np.vstack
@@ -261,14 +274,14 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         return self._validated(rows, reset=False, ensure_all_finite=ensure_all_finite)
 
     def _distances(self, queries: Rows, rows: Rows) -> Rows:
-        given = self.get_params()
+        given = self._given()
         distance = functools.partial(given["metric"], **(given["metric_kwds"] or {}))
         return nearest_by(distance, queries, rows, given["n_neighbors"])
 
     def _adopt_fit(self, model: Handle) -> Self:
         for warning in self._adopt(model)["warnings"]:
             warnings.warn(warning, stacklevel=4)
-        given = self.get_params()
+        given = self._given()
         if given["output_dens"]:
             plane = UMAP(given["n_neighbors"], n_epochs=0, init="random", n_jobs=given["n_jobs"])
             self.rad_orig_, self.rad_emb_ = self._radii(), plane.fit(self.embedding_)._radii()
@@ -295,3 +308,59 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         if "_model" in state:
             state = {"isolated_rows_": np.empty(0, np.int32)} | state
         super().__setstate__(state)
+
+
+_DEFAULTS: dict[str, Any] = UMAP().get_params()
+
+
+class ParametricUMAP(UMAP):
+    """A UMAP whose model is a network: it does not hold the rows, and transforms in one pass.
+
+    hidden has the widths of its ReLU layers, and decoder those of a network for inverse_transform.
+    Training ends after n_epochs, after patience epochs with no lower loss, at target_loss, or
+    timeout seconds after the fit began. After fit, losses_ has each epoch's. update trains on, on
+    the rows that it is given. The other arguments are UMAP's.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 15,
+        n_components: int = 2,
+        metric: str = "euclidean",
+        *,
+        hidden: tuple[int, ...] = (100, 100, 100),
+        decoder: tuple[int, ...] | None = None,
+        n_epochs: int | None = None,
+        batch_size: int = 256,
+        learning_rate: float | None = None,
+        patience: int | None = None,
+        target_loss: float | None = None,
+        timeout: float | None = None,
+        min_dist: float = 0.1,
+        spread: float = 1.0,
+        repulsion_strength: float = 1.0,
+        target_metric: str = "categorical",
+        target_weight: float = 0.5,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _options(self, given: dict[str, Any]) -> dict[str, object]:
+        own = ("hidden", "decoder", "batch_size", "learning_rate")
+        own_values = {name: given[name] for name in (*own, "patience", "target_loss", "timeout")}
+        if callable(given["metric"]) or given["metric"] in MAPPED:
+            raise ArgumentError(f"metric: got {given['metric']!r}, want one that Go has too")
+        return arguments.options(given | {"learning_rate": 1}) | own_values
+
+    def update(self, X: Rows, ensure_all_finite: bool | str = True) -> Self:  # noqa: N803
+        """Train on. To keep what has been learnt, give old rows along with the new."""
+        source, _ = matrix(self._metric.prepare(self._new_rows(X, ensure_all_finite)))
+        given = self._model, source, self._options(self._given()), None
+        return self._adopt_fit(self._session()._create("umap", "umap_continue", *given))
+
+    def _adopt(self, model: Handle) -> dict[str, Any]:
+        about = super()._adopt(model)
+        self.losses_ = np.array(about["losses"])
+        return about

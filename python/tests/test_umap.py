@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.spatial
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import trustworthiness
@@ -91,6 +92,9 @@ def test_scikit_learn_conventions(estimator, check):
         {"set_op_mix_ratio": 0.5},
         {"disconnection_distance": 0.7},
         {"y": np.array(["a", "b"] * 100)},
+        {"y": X[:, 0], "target_metric": "l2"},
+        {"densmap": True},
+        {"output_metric": "haversine"},
     ],
     ids=str,
 )
@@ -107,6 +111,7 @@ def test_an_argument_changes_the_result(arguments):
         {"n_jobs": -2},
         {"low_memory": False},
         {"metric": "l2"},
+        {"init": "tswspectral", "angular_rp_forest": True, "transform_seed": 1},
         {"rows": np.asfortranarray(X, float)},
     ],
 )
@@ -133,13 +138,14 @@ def test_sparse_rows_and_known_neighbors_give_the_same_graph():
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"densmap": True},
-        {"output_metric": "haversine"},
-        {"target_metric": "l2"},
-        {"metric": "canberra"},
-        {"metric": len},
+        {"output_metric": "hamming"},
+        {"output_metric_kwds": {"p": 3}},
+        {"target_n_neighbors": 1},
+        {"transform_mode": "both"},
+        {"metric": "haversine"},
+        {"metric": 45},
+        {"metric": lambda a, b: -1},
         {"metric_kwds": {"p": 3}},
-        {"init": "tswspectral"},
         {"n_neighbors": 1},
         {"n_neighbors": None},
         {"n_epochs": [10, 20]},
@@ -208,3 +214,76 @@ def test_rows_with_nothing_in_common_stand_apart():
     assert model.isolated_rows_.tolist() == list(range(200, 220))
     assert model.graph_[200:].nnz == 0
     assert model.embedding_[200:, 0].min() > model.embedding_[:200, 0].max() + 2
+
+
+@pytest.mark.parametrize(
+    ("metric", "keywords"),
+    [
+        ("seuclidean", {"V": np.arange(1.0, 7)}),
+        ("mahalanobis", {"VI": np.eye(6) + 0.5}),
+        ("minkowski", {"p": 3, "w": np.arange(1.0, 7)}),
+        ("braycurtis", {}),
+        (scipy.spatial.distance.minkowski, {"p": 3}),
+    ],
+)
+def test_a_metric_gives_the_graph_of_scipys_distances(metric, keywords):
+    rows, fresh = X[:50].astype(float), X[50:55].astype(float)
+    model = kiln.UMAP(metric=metric, metric_kwds=keywords, n_epochs=0).fit(rows)
+    want = kiln.UMAP(metric="precomputed", n_epochs=0)
+    want.fit(scipy.spatial.distance.cdist(rows, rows, metric, **keywords))
+    assert abs(model.graph_ - want.graph_).max() < 1e-3
+    model = pickle.loads(pickle.dumps(model.set_params(transform_mode="graph")))
+    distances = scipy.spatial.distance.cdist(fresh, rows, metric, **keywords)
+    edges = want.set_params(transform_mode="graph").transform(distances)
+    assert abs(model.transform(fresh) - edges).max() < 1e-3
+    assert model.update(fresh).embedding_.shape == (55, 2)
+    assert abs(model.inverse_transform(model.embedding_) - X[:55]).mean() < 0.25
+
+
+def test_a_file_does_not_drop_a_metric(tmp_path):
+    with pytest.raises(ValueError, match="pickle"):
+        kiln.UMAP(metric="seuclidean", n_epochs=0).fit(X).save(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("metric", "y"), [("ordinal", [0, 1, 50]), ("count", [0, 1, 900]), ("string", ["a", "", "xyz"])]
+)
+def test_near_classes_keep_more_edges(metric, y):
+    classes = np.arange(200) % 3
+    graph = kiln.UMAP(target_metric=metric, n_epochs=0).fit(X, np.array(y)[classes]).graph_
+    first = graph[classes == 0]
+    assert first[:, classes == 1].sum() > 5 * first[:, classes == 2].sum()
+
+
+def test_densmap_gives_radii():
+    rows = X * np.repeat([1, 10], 100)[:, None] + np.repeat([0, 50], 100)[:, None]
+    model = kiln.UMAP(densmap=True, output_dens=True, n_epochs=150, random_state=0)
+    _, original, embedded = model.fit_transform(rows)
+    assert original[100:].mean() - original[:100].mean() == pytest.approx(np.log(100), abs=0.2)
+    assert np.corrcoef(original, embedded)[0, 1] > 0.8
+    with pytest.raises(NotImplementedError):
+        model.transform(rows)
+
+
+def test_models_combine():
+    left, right = (kiln.UMAP(n_epochs=30, random_state=0).fit(part) for part in np.hsplit(X, 2))
+    for model in (left * right, left + right):
+        assert trustworthiness(X, model.embedding_) > trustworthiness(X, left.embedding_) - 0.1
+    assert (left + right).graph_.nnz > left.graph_.nnz
+    contrast = pickle.loads(pickle.dumps(left - right))
+    assert contrast.graph_.nnz <= left.graph_.nnz
+    with pytest.raises(NotImplementedError):
+        contrast.transform(X)
+    with pytest.raises(ValueError, match="same rows"):
+        left + kiln.UMAP(n_epochs=0).fit(X[:50])
+
+
+def test_a_network(tmp_path):
+    model = kiln.ParametricUMAP(hidden=(32,), decoder=(32,), n_epochs=8, random_state=0).fit(X)
+    assert len(model.losses_) == 8
+    assert trustworthiness(X, model.embedding_) > 0.78
+    assert ((model.inverse_transform(model.embedding_) - X) ** 2).mean() < 0.75 * X.var()
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(kiln.UMAP.load(tmp_path / "model").transform(X), model.embedding_)
+    assert len(clone(model).set_params(target_loss=9).fit(X).losses_) == 1
+    assert len(pickle.loads(pickle.dumps(model)).update(X).losses_) == 16

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/kiln/kiln/formats/table"
+	"github.com/kiln/kiln/hdbscan"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/umap"
 )
@@ -30,6 +31,15 @@ func TestUMAP(t *testing.T) {
 	placed, err := model.Transform(ctx, newRows)
 	check(err)
 	wantNear(t, placed, positions[:4], 0)
+
+	clusters, err := hdbscan.Fit(ctx, rows, hdbscan.Options{MinClusterSize: 15})
+	check(err)
+	labels, firmness := clusters.Labels(), clusters.Probabilities() // noise is -1, and 0 the largest cluster
+	newLabels, newFirmness, err := clusters.Predict(ctx, newRows)
+	check(err)
+	if !slices.Equal(newLabels, labels[:2]) || !slices.Equal(newFirmness, firmness[:2]) {
+		t.Errorf("got %v and %v for the first rows of the fit", newLabels, newFirmness)
+	}
 }
 
 func TestNearestNeighbours(t *testing.T) {

@@ -65,6 +65,9 @@ func span(j *Job, lists Result, core []float32, exact bool, search outsideSearch
 			return nil, err
 		}
 		f.merge()
+		for at := 0; at < len(open) && !exact; at++ { // what a search leaves behind depends on the threads, and would steer the next sample
+			f.lightest[open[at]], f.floor[open[at]] = emptyKey, 0
+		}
 	}
 	slices.SortFunc(f.edges, func(a, b Edge) int {
 		if a.Weight != b.Weight {

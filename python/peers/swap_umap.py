@@ -1,7 +1,6 @@
 """A pytest plugin that runs umap-learn's own tests of its class on kiln.UMAP.
 
-Run it in a checkout of umap-learn 0.5.12, whose packages do not hold the tests; scripts/test-installs
-does. A test that is listed here must fail, and any other must pass.
+`scripts/test-installs peers` runs it. A test that is listed here must fail, and any other pass.
 """
 
 import pytest
@@ -17,7 +16,6 @@ DIFFERENCES = {
     "test_disconnected_data": "a row with no edge has a position beside the map, and not NaN",
     "test_disconnected_data_precomputed": "the same",
     "test_precomputed_knn_on_iris": "a model of known neighbours can transform, and does not warn",
-    "test_umap_unique_and_precomputed": "unique is no error for precomputed distances",
     "test_umap_bad_n_jobs": "n_jobs=-2 is no error, as in scikit-learn",
 }
 
