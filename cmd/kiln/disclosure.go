@@ -50,6 +50,8 @@ type describing struct {
 	shown    []table.TextColumn // which a page or a picture gets
 }
 
+const mostShownFeatures = 256
+
 func (f embeddingFlags) describing(d *dataset) (describing, error) {
 	labels, err := f.labelsOf(d)
 	if err != nil {
@@ -59,8 +61,14 @@ func (f embeddingFlags) describing(d *dataset) (describing, error) {
 	if c.labelled {
 		c.all, c.shown = []table.TextColumn{*labels}, []table.TextColumn{*labels}
 	}
-	named := map[string]bool{}
-	for _, name := range f.Show {
+	named, show := map[string]bool{}, f.Show
+	if f.ShowFeatures {
+		if d.Columns > mostShownFeatures {
+			return c, fmt.Errorf("--show-features: got %d, want up to %d; name some with --show", d.Columns, mostShownFeatures)
+		}
+		show = slices.Concat(slices.DeleteFunc(d.features(), func(name string) bool { return slices.Contains(show, name) }), show)
+	}
+	for _, name := range show {
 		column, err := d.Column(name)
 		if feature := slices.Index(d.features(), name); err != nil && feature >= 0 {
 			c.shown, err = append(c.shown, d.featureText(feature)), nil
@@ -114,14 +122,14 @@ type holding struct {
 }
 
 // holdings lists the outputs that hold more than positions.
-func (c describing) holdings(paths []string) []holding {
+func (c describing) holdings(paths []string, withNeighbors bool) []holding {
 	all, shown := columnNames(c.all), columnNames(c.shown)
 	withheld := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(shown, name) })
 	list := []holding{}
 	for _, path := range paths {
 		switch strings.ToLower(filepath.Ext(path)) {
 		case ".html":
-			text := "the table's file name, and each row's number and position" + andColumns(shown)
+			text := "the table's file name, the notes above, and each row's number" + map[bool]string{true: ", nearest rows"}[withNeighbors] + " and position" + andColumns(shown)
 			if len(withheld) > 0 {
 				text += "; not " + someNames(withheld, len(withheld)) + ", which --show adds"
 			}

@@ -16,16 +16,18 @@ import (
 	"github.com/kiln/kiln/formats/npy"
 	"github.com/kiln/kiln/formats/table"
 	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap"
 )
 
 // embeddingFlags says where positions go, and what labels them.
 type embeddingFlags struct {
-	Output []string `short:"o" required:"" sep:"none" placeholder:"OUT.{csv,npy,png,html}" help:"Positions, a picture or a page to explore. May be repeated."`
-	Label  string   `xor:"label" placeholder:"COLUMN" help:"A column that colours the map, and is no feature."`
-	Labels string   `xor:"label" placeholder:"FILE" help:"The same from a file: a .npy vector, or a label on each line."`
-	Show   []string `sep:"none" placeholder:"COLUMN" help:"Put a column in the page, which otherwise has only the label and categories. May be repeated."`
+	Output       []string `short:"o" required:"" sep:"none" placeholder:"OUT.{csv,npy,png,html}" help:"Positions, a picture or a page to explore. May be repeated."`
+	Label        string   `xor:"label" placeholder:"COLUMN" help:"A column that colours the map, and is no feature."`
+	Labels       string   `xor:"label" placeholder:"FILE" help:"The same from a file: a .npy vector, or a label on each line."`
+	Show         []string `sep:"none" placeholder:"COLUMN" help:"Put a column in the page, to read, find and colour by. It otherwise has only the label and categories. May be repeated."`
+	ShowFeatures bool     `help:"Put every feature in the page."`
 }
 
 var embeddingWriters = map[string]func(io.Writer, viewer.Map) error{
@@ -101,6 +103,42 @@ type embedding struct {
 	columns        describing
 	positions      []float32
 	axes           int
+	decimal        rune
+	caveats        []string       // besides those of the dataset
+	neighbors      *knn.Neighbors // or nil
+}
+
+// The page of a map with up to so many rows holds so many of each one's neighbours.
+const (
+	mostRowsWithNeighbors = 250_000
+	shownNeighbors        = 6
+)
+
+// nearestRows returns the neighbours for a page, as rows of the table, or nil.
+func (e embedding) nearestRows() (rows []int32) {
+	if e.neighbors == nil || e.neighbors.K == 0 || e.dataset.Rows > mostRowsWithNeighbors {
+		return nil
+	}
+	k := min(e.neighbors.K, shownNeighbors)
+	for list := range slices.Chunk(e.neighbors.Indices, e.neighbors.K) {
+		for _, i := range list[:k] {
+			rows = append(rows, e.dataset.kept[i])
+		}
+	}
+	return lineUp(e.dataset, rows, k, -1)
+}
+
+// reading returns the flags for reading a table, and the columns to keep as text. One that is dropped and also shown is among those.
+func (f embeddingFlags) reading(flags tableFlags) (_ tableFlags, text []string) {
+	text = nonEmpty(f.Label)
+	flags.Drop = slices.DeleteFunc(slices.Clone(flags.Drop), func(name string) bool {
+		isShown := slices.ContainsFunc(f.Show, func(shown string) bool { return strings.EqualFold(shown, name) })
+		if isShown && !slices.Contains(text, name) {
+			text = append(text, name)
+		}
+		return isShown
+	})
+	return flags, text
 }
 
 func (f embeddingFlags) files(e embedding) (files []atomicfile.File) {
@@ -111,6 +149,7 @@ func (f embeddingFlags) files(e embedding) (files []atomicfile.File) {
 	m := viewer.Map{
 		Title: "UMAP of " + name, Notes: []string{plural(len(d.kept), "row") + " of " + plural(d.Columns, "feature"), e.method},
 		Positions: lineUp(d, e.positions, e.axes, float32(math.NaN())), Columns: e.columns.shown, Labelled: e.columns.labelled || e.columns.clusters != "",
+		Clusters: e.columns.clusters, Decimal: e.decimal, Neighbors: e.nearestRows(), Caveats: slices.Concat(d.caveats(), e.caveats),
 	}
 	for axis := range e.axes {
 		m.Axes = append(m.Axes, fmt.Sprint("umap", axis+1))

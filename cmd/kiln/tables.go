@@ -199,6 +199,23 @@ func someNames(names []string, count int) string {
 
 func oneLine(text string) string { return strings.Map(func(r rune) rune { return max(r, ' ') }, text) }
 
+// caveats returns what a page says of the table. It leaves out the title that a note quotes, which may name a person.
+func (d *dataset) caveats() []string {
+	caveats := slices.Clone(d.Notes)
+	for i, note := range caveats {
+		if above, _, quotes := strings.Cut(note, " the table, from "); quotes {
+			caveats[i] = above + " the table"
+		}
+	}
+	if dropped := d.Rows - len(d.kept); dropped > 0 {
+		caveats = append(caveats, fmt.Sprintf("left out %s with missing values", plural(dropped, "row")))
+	}
+	if d.filled > 0 {
+		caveats = append(caveats, fmt.Sprintf("filled %s with the column's mean", plural(d.filled, "missing value")))
+	}
+	return caveats
+}
+
 // report adds to a command's report which columns were used, and what became of missing values.
 func (d *dataset) report(e *environment, report map[string]any, text func(io.Writer)) error {
 	var lines strings.Builder

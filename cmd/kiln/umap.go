@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kiln/kiln/formats/table"
@@ -97,10 +98,11 @@ func (c umapFitCommand) Run(e *environment) error {
 		return err
 	}
 	var d *dataset
+	flags, text := c.reading(c.tableFlags)
 	if c.Text == "" {
-		d, err = c.load(c.Data, nonEmpty(c.Label)...)
+		d, err = flags.load(c.Data, text...)
 	} else {
-		d, err = c.embed(e, c.Data, c.tableFlags, nonEmpty(c.Label))
+		d, err = c.embed(e, c.Data, flags, text)
 	}
 	if err != nil {
 		return err
@@ -129,14 +131,16 @@ func (c umapFitCommand) Run(e *environment) error {
 		columns.addClusters(d, labels)
 		clusters = countClusters(labels)
 	}
+	caveats := fitCaveats(model)
 	files := c.files(embedding{
+		decimal: c.options().Decimal, caveats: caveats, neighbors: model.Neighbors(),
 		source: c.Data, dataset: d, columns: columns, positions: model.Embedding(), axes: c.Components,
 		method: fmt.Sprintf("%d neighbours, min dist %v, %v", c.Neighbors, c.MinDist, c.Metric),
 	})
 	if err := writeWithModel(files, model, c.Model); err != nil {
 		return err
 	}
-	holdings, found := columns.holdings(c.Output), model.Neighbors()
+	holdings, found := columns.holdings(c.Output, d.Rows <= mostRowsWithNeighbors), model.Neighbors()
 	if c.Model != "" {
 		holdings = append(holdings, modelHolding(c.Model, model, d))
 	}
@@ -151,14 +155,8 @@ func (c umapFitCommand) Run(e *environment) error {
 		clusters.addTo(report)
 	}
 	return d.report(e, report, func(w io.Writer) {
-		for _, warning := range model.Warnings() {
-			fmt.Fprintln(w, "warning:", warning)
-		}
-		if !found.Exact {
-			fmt.Fprintln(w, describeSearch(found))
-		}
-		if n := model.ConnectedComponents(); n > 1 {
-			fmt.Fprintf(w, "the graph has %d separate parts; the gaps between them mean little\n", n)
+		for _, caveat := range caveats {
+			fmt.Fprintln(w, caveat)
 		}
 		if c.Cluster {
 			fmt.Fprintf(w, "the map has %v\n", clusters)
@@ -166,6 +164,20 @@ func (c umapFitCommand) Run(e *environment) error {
 		fmt.Fprintf(w, "fitted in %s, and wrote %s\n", duration(seconds), someNames(append(slices.Clone(c.Output), nonEmpty(c.Model)...), len(files)+len(nonEmpty(c.Model))))
 		writeHoldings(w, holdings)
 	})
+}
+
+// fitCaveats returns what the command and its page say of a fit.
+func fitCaveats(model *umap.Model) (caveats []string) {
+	for _, warning := range model.Warnings() {
+		caveats = append(caveats, "warning: "+warning)
+	}
+	if found := model.Neighbors(); !found.Exact {
+		caveats = append(caveats, describeSearch(found))
+	}
+	if n := model.ConnectedComponents(); n > 1 {
+		caveats = append(caveats, fmt.Sprintf("the graph has %d separate parts; the gaps between them mean little", n))
+	}
+	return caveats
 }
 
 type umapTransformCommand struct {
@@ -206,11 +218,13 @@ func (c umapTransformCommand) Run(e *environment) error {
 	if finish(); err != nil {
 		return err
 	}
-	files := c.files(embedding{source: c.Data, dataset: d, columns: columns, positions: positions, axes: model.Components(), method: "placed by a model"})
+	files := c.files(embedding{
+		source: c.Data, dataset: d, columns: columns, positions: positions, axes: model.Components(), method: "placed by a model", decimal: c.options().Decimal,
+	})
 	if err := writeWithModel(files, nil, ""); err != nil {
 		return err
 	}
-	holdings := columns.holdings(c.Output)
+	holdings := columns.holdings(c.Output, false)
 	return d.report(e, map[string]any{"seconds": seconds, "backend": ranOn(s).Backend(), "holds": holdings}, func(w io.Writer) {
 		fmt.Fprintf(w, "placed in %s, and wrote %s\n", duration(seconds), someNames(c.Output, len(c.Output)))
 		writeHoldings(w, holdings)
@@ -219,11 +233,18 @@ func (c umapTransformCommand) Run(e *environment) error {
 
 // read returns the model's columns of the table. Its means fill gaps, so that a row does not depend on the others.
 func (c umapTransformCommand) read(e *environment, model *umap.Model) (*dataset, error) {
+	flags, text := c.reading(c.tableFlags)
 	if c.Text != "" {
-		return c.embed(e, c.Data, c.tableFlags, nonEmpty(c.Label))
+		return c.embed(e, c.Data, flags, text)
 	}
-	o := c.options()
-	o.Text, o.Numbers = nonEmpty(c.Label), model.ColumnNames()
+	o := flags.options()
+	o.Text, o.Numbers = text, model.ColumnNames()
+	for _, name := range c.Show {
+		isNamed := func(other string) bool { return strings.EqualFold(other, name) }
+		if o.Numbers != nil && !slices.ContainsFunc(slices.Concat(o.Numbers, o.Text), isNamed) {
+			o.Text = append(o.Text, name)
+		}
+	}
 	t, err := readTable(c.Data, o)
 	switch {
 	case errors.Is(err, table.ErrColumn):

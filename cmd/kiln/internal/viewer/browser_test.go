@@ -90,6 +90,7 @@ func TestPageInBrowser(t *testing.T) {
 	want := map[string]any{
 		"message": "", "heading": markup, "legend": markup + "1,250East1,250",
 		"draws": true, "turns": true, "pans": true, "zooms": true, "keys": true, "pinches": true, "centres": true,
+		"tip":     "x|5000000.049000|y|6000000.049000|z|100.000000|Side|East",
 		"filters": true, "recolours": true, "status": "1,250 of 2,500 points", "restored": "2,500 points",
 	}
 	if got := drive(t, halves()); !maps.Equal(got, want) {

@@ -21,6 +21,8 @@ type layer struct {
 	Data    []byte     `json:"data"`
 	Classes []entry    `json:"classes,omitempty"`
 	Range   []float64  `json:"range,omitempty"`
+	Trimmed [2]bool    `json:"trimmed"`
+	Missing int        `json:"missing,omitempty"`
 	Ramp    [][3]uint8 `json:"ramp,omitempty"`
 }
 
@@ -108,10 +110,16 @@ const noValue = 255
 // rampLayer colours each point by a value, which may be NaN.
 func rampLayer(s *sample, value func(point int) float64) layer {
 	low, high := s.span(value, 0.005)
+	if low == high { // as for a count that is nearly always 0
+		low, high = s.span(value, 0)
+	}
 	l := layer{Kind: "ramp", Data: make([]byte, len(s.points)), Range: []float64{low, high}, Ramp: rampColors()}
 	for j, i := range s.points {
-		if v, span := value(i), high/2-low/2; math.IsNaN(v) {
+		v := value(i)
+		l.Trimmed = [2]bool{l.Trimmed[0] || v < low, l.Trimmed[1] || v > high}
+		if span := high/2 - low/2; math.IsNaN(v) {
 			l.Data[j] = noValue
+			l.Missing++
 		} else if span > 0 {
 			l.Data[j] = byte(math.Round((noValue - 1) * min(max((v/2-low/2)/span, 0), 1)))
 		}

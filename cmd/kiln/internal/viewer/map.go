@@ -14,8 +14,8 @@ import (
 
 // Map is the rows of a table at their positions. Its text is shown as it is, never as markup.
 type Map struct {
-	Title string
-	Notes []string
+	Title          string
+	Notes, Caveats []string
 	// Axes names the coordinates of a position. A page shows the first three, and a picture the first two.
 	Axes []string
 	// Positions is in row-major order. A row that is not finite is left out.
@@ -24,15 +24,22 @@ type Map struct {
 	Columns []table.TextColumn
 	// Labelled makes the first column the first colouring, whatever it holds.
 	Labelled bool
+	// Clusters names a column that is always a colouring of classes, in which -1 is noise.
+	Clusters string
+	// Decimal is the decimal mark of the columns' numbers, or 0 to infer it.
+	Decimal rune
+	// Neighbors, unless it is nil, has the same number of rows for each, nearest first, or -1.
+	Neighbors []int32
 }
 
-// rows is the type RowsPayload of web/inspector.js.
+// rows is the type RowsPayload of web/rows.js.
 type rows struct {
-	Numbers []byte       `json:"numbers"`
-	Axes    []string     `json:"axes"`
-	Values  []byte       `json:"values"`
-	Columns []codedText  `json:"columns"`
-	Names   [][]nameSpot `json:"names"`
+	Numbers   []byte       `json:"numbers"`
+	Axes      []string     `json:"axes"`
+	Values    []byte       `json:"values"`
+	Columns   []codedText  `json:"columns"`
+	Neighbors []byte       `json:"neighbors"`
+	Names     [][]nameSpot `json:"names"`
 }
 
 type codedText struct {
@@ -65,6 +72,7 @@ func WriteMap(w io.Writer, m Map) error {
 				data.Rows.Values = binary.LittleEndian.AppendUint32(data.Rows.Values, math.Float32bits(v))
 			}
 		}
+		data.Rows.Neighbors = encodeNeighbors(s, m.Neighbors)
 		for _, column := range m.Columns {
 			data.Rows.Columns = append(data.Rows.Columns, encodeText(s, column))
 		}
@@ -81,7 +89,7 @@ func (m Map) scene(axes int) (Scene, error) {
 		return Scene{}, fmt.Errorf("viewer: got %d coordinates on %d axes", len(m.Positions), width)
 	}
 	n := len(m.Positions) / width
-	scene := Scene{Title: m.Title, Notes: m.Notes, XYZ: make([]float64, 3*n)}
+	scene := Scene{Title: m.Title, Notes: m.Notes, Caveats: m.Caveats, XYZ: make([]float64, 3*n)}
 	for i := range n {
 		for axis, v := range m.Positions[i*width:][:min(width, axes)] {
 			scene.XYZ[3*i+axis] = float64(v)
@@ -95,7 +103,7 @@ func (m Map) scene(axes int) (Scene, error) {
 		if len(column.Cells) != n {
 			return Scene{}, fmt.Errorf("viewer: column %q has %d cells for %d rows", column.Name, len(column.Cells), n)
 		}
-		if c, ok := coloringOf(column, i == 0 && m.Labelled); ok {
+		if c, ok := m.coloringOf(column, i == 0 && m.Labelled); ok {
 			scene.Colorings = append(scene.Colorings, c)
 		}
 	}
@@ -138,23 +146,33 @@ func numberOr(text string, otherwise float64) float64 {
 	return otherwise
 }
 
-func unknown(text string) bool { return text == "" || text == "NA" }
-
-func coloringOf(column table.TextColumn, wanted bool) (Coloring, bool) {
+// coloringOf makes a scale of many different numbers, and classes of anything else that has few values or is wanted.
+func (m Map) coloringOf(column table.TextColumn, wanted bool) (Coloring, bool) {
 	texts, codes := dictionary(column.Cells)
+	isClusters := column.Name == m.Clusters && m.Clusters != ""
+	isFew := len(texts) <= min(mostClasses, len(codes)/2)
+	numbers := numbersOf(texts, m.Decimal)
 	switch {
-	case !wanted && (len(texts) < 2 || len(texts) > min(mostClasses, len(codes)/2)):
-		return Coloring{}, false
-	case len(texts) > mostClasses && !slices.ContainsFunc(texts, func(text string) bool { return !unknown(text) && math.IsNaN(numberOr(text, math.NaN())) }):
+	case isClusters:
+	case numbers != nil && !isFew && (!wanted || len(texts) > mostClasses):
 		return Coloring{column.Name, func(s *sample) (layer, error) {
-			return rampLayer(s, func(i int) float64 { return numberOr(column.Cells[i], math.NaN()) }), nil
+			return rampLayer(s, func(i int) float64 { return numbers[codes[i]] }), nil
 		}}, true
+	case !wanted && (len(texts) < 2 || !isFew):
+		return Coloring{}, false
 	}
+	noise := slices.Index(texts, "-1")
 	return Classes(column.Name, codes, func(code int32) Class {
-		if unknown(texts[code]) {
-			return Class{cmp.Or(texts[code], "(empty)"), grey}
+		switch text := texts[code]; {
+		case isClusters && text == "-1":
+			return Class{"Noise", [3]uint8{88, 94, 104}}
+		case isClusters && text != "":
+			return Class{text, classColor(code - int32(noise+1))}
+		case text == "" || text == "NA" || numbers != nil && math.IsNaN(numbers[code]):
+			return Class{cmp.Or(text, "(empty)"), grey}
+		default:
+			return Class{text, classColor(code)}
 		}
-		return Class{texts[code], classColor(code)}
 	}), true
 }
 
@@ -169,6 +187,24 @@ func classColor(code int32) [3]uint8 {
 		return classColors[code]
 	}
 	return Numbered(code).Color
+}
+
+// encodeNeighbors returns each point's neighbours as points.
+func encodeNeighbors(s *sample, neighbors []int32) []byte {
+	data := []byte{}
+	if len(neighbors) == 0 {
+		return data
+	}
+	points, k := slices.Repeat([]int32{-1}, 1+s.len()), len(neighbors)/s.len() // by row plus 1
+	for j, i := range s.points {
+		points[1+i] = int32(j)
+	}
+	for _, i := range s.points {
+		for _, row := range neighbors[i*k:][:k] {
+			data = binary.LittleEndian.AppendUint32(data, uint32(points[1+row]))
+		}
+	}
+	return data
 }
 
 func encodeText(s *sample, column table.TextColumn) codedText {

@@ -97,6 +97,12 @@ func (p *picture) legend(l layer) {
 		p.line += lineHeight
 		p.say(0, fmt.Sprintf("%.4g to %.4g", l.Range[0], l.Range[1]), ink)
 	}
+	if l.Trimmed != [2]bool{} {
+		p.say(0, "ends trimmed by 0.5%", faintInk)
+	}
+	if l.Missing > 0 {
+		l.Classes = []entry{{Name: "No value", Color: grey}}
+	}
 	for i, class := range l.Classes {
 		if p.line > plotSide-margin-lineHeight && i < len(l.Classes)-1 {
 			p.say(0, fmt.Sprintf("and %d more", len(l.Classes)-i), faintInk)

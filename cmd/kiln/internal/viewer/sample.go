@@ -53,11 +53,11 @@ func (s *sample) span(value func(point int) float64, trim float64) (low, high fl
 	return values[skip], values[len(values)-1-skip]
 }
 
-// positions returns little-endian float32 coordinates, and the half sides of the
+// place gives a page little-endian float32 coordinates, and the half sides of the
 // box that holds all but a share at each end. The box is centred and its longest half
 // side made 1 before rounding, so survey coordinates keep their precision.
-func (s *sample) positions(trim float64) (data []byte, extent [3]float64) {
-	var centre [3]float64
+func (s *sample) place(page *payload, trim float64) {
+	var centre, extent [3]float64
 	for axis := range 3 {
 		low, high := s.span(func(i int) float64 { return s.xyz[3*i+axis] }, trim)
 		centre[axis], extent[axis] = low/2+high/2, high/2-low/2
@@ -66,20 +66,21 @@ func (s *sample) positions(trim float64) (data []byte, extent [3]float64) {
 	if unit == 0 {
 		unit, extent = 1, [3]float64{1, 1, 1}
 	}
-	data = make([]byte, 0, 12*len(s.points))
+	data := make([]byte, 0, 12*len(s.points))
 	for _, i := range s.points {
 		for axis := range 3 {
 			v := min(max((s.xyz[3*i+axis]-centre[axis])/unit, -1e6), 1e6)
 			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(v)))
 		}
 	}
-	return data, [3]float64{extent[0] / unit, extent[1] / unit, extent[2] / unit}
+	page.Positions, page.Centre, page.Unit = data, centre, unit
+	page.Extent = [3]float64{extent[0] / unit, extent[1] / unit, extent[2] / unit}
 }
 
-// caveats says what the page leaves out.
-func (s *sample) caveats(total int) []string {
+// caveats says what the page leaves out. Why a map's row has no position is for its own caveats to say.
+func (s *sample) caveats(total int, isCloud bool) []string {
 	var lines []string
-	if lost := s.len() - s.finite; lost > 0 {
+	if lost := s.len() - s.finite; lost > 0 && isCloud {
 		lines = append(lines, "Points left out for coordinates that are not finite: "+grouped(lost)+".")
 	}
 	if whole := max(total-(s.len()-s.finite), s.finite); whole > len(s.points) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 )
 
 // MaxPoints is the most points that a page holds, at about 24 bytes each. A
@@ -20,6 +21,8 @@ type Scene struct {
 	Title string
 	// Notes are short lines under the title, such as figures.
 	Notes []string
+	// Caveats are longer ones, such as what the command warned of.
+	Caveats []string
 	// XYZ holds three coordinates for each point, with z upwards. Points that
 	// are not finite are left out.
 	XYZ []float64
@@ -39,6 +42,8 @@ var page = template.Must(template.ParseFS(web, "web/page.html"))
 type payload struct {
 	Positions []byte     `json:"positions"`
 	Extent    [3]float64 `json:"extent"`
+	Centre    [3]float64 `json:"centre"`
+	Unit      float64    `json:"unit"`
 	Layers    []layer    `json:"layers"`
 	Flat      bool       `json:"flat"`
 	Rows      *rows      `json:"rows,omitempty"`
@@ -61,7 +66,7 @@ func write(w io.Writer, scene Scene, limit int, more func(*sample, *payload)) er
 	if more != nil {
 		strays = 0
 	}
-	data.Positions, data.Extent = s.positions(strays)
+	s.place(&data, strays)
 	for _, c := range scene.Colorings {
 		if c.encode == nil {
 			return errors.New("viewer: got the zero Coloring")
@@ -77,8 +82,8 @@ func write(w io.Writer, scene Scene, limit int, more func(*sample, *payload)) er
 		more(s, &data)
 	}
 	return page.Execute(w, map[string]any{
-		"Title": scene.Title, "Notes": scene.Notes, "Caveats": s.caveats(scene.Total), "Data": data,
-		"Style": template.CSS(asset("page.css")), "Script": template.JS(asset("camera.js", "renderer.js", "controls.js", "inspector.js", "page.js")),
+		"Title": scene.Title, "Notes": scene.Notes, "Caveats": slices.Concat(scene.Caveats, s.caveats(scene.Total, more == nil)), "Data": data,
+		"Style": template.CSS(asset("page.css")), "Script": template.JS(asset("camera.js", "renderer.js", "controls.js", "tooltip.js", "rows.js", "selection.js", "inspector.js", "page.js")),
 	})
 }
 

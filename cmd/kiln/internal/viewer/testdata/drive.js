@@ -55,6 +55,10 @@
       pointer("pointerdown", clientX + 100);
       pointer("pointermove", clientX + 50);
     }), start.x / 2);
+    pointer("pointerup", clientX, { pointerId: 2 });
+    pointer("pointerup", clientX);
+    await after(() => pointer("pointermove", clientX + 0.455 * Math.min(box.width, box.height), { buttons: 0, clientY: clientY - 0.455 * Math.min(box.width, box.height) }));
+    seen.tip = [...byId("tip").children].map((part) => part.textContent).join("|");
     seen.legend = byId("legend").textContent ?? "";
     click("#legend input");
     const filtered = await look();

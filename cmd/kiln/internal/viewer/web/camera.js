@@ -76,6 +76,12 @@ class Camera {
     });
   }
 
+  /** @param {MouseEvent} e @returns {number[]} Its CSS pixels from the left and the top. */
+  placeOf(e) {
+    const box = this.canvas.getBoundingClientRect();
+    return [e.clientX - box.left, e.clientY - box.top];
+  }
+
   /** Zooms about a place measured from the centre. @param {number} factor */
   magnify(factor, x = 0, y = 0) {
     this.pan(-x, -y);
@@ -84,13 +90,21 @@ class Camera {
   }
 }
 
+/** @type {Record<string, number[]>} */
+const arrows = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], ArrowDown: [0, 20] };
+
+/** @param {KeyboardEvent} e @returns {boolean} Whether the key is for a box of text. */
+const isTyping = (e) => e.target instanceof HTMLInputElement && e.target.type === "search";
+
 /**
  * Moves the camera by mouse, touch and keys.
  * @param {Camera} camera
  * @param {() => void} moved
  * @param {(x: number, y: number) => void} pick Takes a double-click, measured from the centre.
+ * @param {() => boolean} isTaken Whether a single pointer is doing something else.
+ * @returns {Map<number, number[]>} The pointers that are down.
  */
-function steer(camera, moved, pick) {
+function steer(camera, moved, pick, isTaken) {
   const canvas = camera.canvas;
   /** @type {Map<number, number[]>} */
   const pointers = new Map();
@@ -115,6 +129,8 @@ function steer(camera, moved, pick) {
       const gap = (p) => Math.max(Math.hypot(p[0] - other[0], p[1] - other[1]), 1);
       camera.pan(dx / 2, dy / 2);
       camera.magnify(gap([x, y]) / gap(before), (x + other[0]) / 2, (y + other[1]) / 2);
+    } else if (isTaken()) {
+      return;
     } else if (e.shiftKey || e.buttons > 1) {
       camera.pan(dx, dy);
     } else {
@@ -131,11 +147,9 @@ function steer(camera, moved, pick) {
     moved();
   }, { passive: false });
 
-  /** @type {Record<string, number[]>} */
-  const arrows = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], ArrowDown: [0, 20] };
   addEventListener("keydown", (e) => {
     const slider = e.target instanceof HTMLInputElement && e.target.type === "range";
-    if (slider || e.ctrlKey || e.metaKey || e.altKey) return;
+    if (slider || isTyping(e) || e.defaultPrevented || e.ctrlKey || e.metaKey || e.altKey) return;
     const arrow = arrows[e.key];
     if (arrow && e.shiftKey) camera.pan(arrow[0], arrow[1]);
     else if (arrow) camera.turn(arrow[0], arrow[1]);
@@ -146,4 +160,5 @@ function steer(camera, moved, pick) {
     e.preventDefault();
     moved();
   });
+  return pointers;
 }
