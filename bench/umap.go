@@ -56,6 +56,7 @@ func umapSuite(ctx context.Context, b *bench) error {
 		run  func(context.Context) error
 	}{
 		{exactCase, f.compareExact}, {graphCase, f.compareGraph}, {fitCase, f.compareFit}, {transformCase, f.compareTransform}, {scalingCase, f.measureScaling},
+		{processCase, f.compareProcess}, {parametricCase, f.compareParametric}, {smallCase, f.compareSmall}, {sparseCase, f.compareSparse}, {sentenceCase, f.compareSentences},
 	} {
 		if b.wants(part.name) {
 			if err := part.run(ctx); err != nil {
@@ -214,6 +215,15 @@ func (f *fashion) score(ctx context.Context, positions []float32) (s scores, err
 	return s, json.Unmarshal([]byte(text), &s)
 }
 
+// checkScores reports the scores of kiln's map and of the peer's, and an error if kiln's are the lower by more than seeds differ.
+func (f *fashion) checkScores(ctx context.Context, name string, own, peer []float32) error {
+	ours, ourErr := f.score(ctx, own)
+	theirs, theirErr := f.score(ctx, peer)
+	return errors.Join(ourErr, theirErr,
+		f.pair(name+", trustworthiness", 100*ours.Trust, 100*theirs.Trust, "%"), f.pair(name+", 15-NN accuracy", 100*ours.Accuracy, 100*theirs.Accuracy, "%"),
+		atLeast("trustworthiness", ours.Trust, theirs.Trust-0.003), atLeast("accuracy", ours.Accuracy, theirs.Accuracy-0.01))
+}
+
 func (f *fashion) fit(ctx context.Context, values []float32, columns int, options ...umap.Option) (*umap.Model, error) {
 	rows, err := knn.Dense(values, columns)
 	if err != nil {
@@ -224,41 +234,25 @@ func (f *fashion) fit(ctx context.Context, values []float32, columns int, option
 
 func (f *fashion) compareFit(ctx context.Context) error {
 	var model *umap.Model
-	slow := *f
-	slow.schedule.rounds = 2
-	if err := slow.contend(ctx, contest{
+	if err := f.compareSlowly(ctx, contest{
 		name: fitCase, peers: f.peer("fit"), work: f.measuring(len(f.labels)),
 		call: func() (err error) {
 			model, err = f.fit(ctx, f.values, pixels)
 			return err
 		},
 		check: func(result []byte) error {
-			ours, ourErr := f.score(ctx, model.Embedding())
-			theirs, theirErr := f.score(ctx, mem.Cast[float32](result))
-			return errors.Join(ourErr, theirErr,
-				f.pair("UMAP fit, trustworthiness", 100*ours.Trust, 100*theirs.Trust, "%"), f.pair("UMAP fit, 15-NN accuracy", 100*ours.Accuracy, 100*theirs.Accuracy, "%"),
-				atLeast("trustworthiness", ours.Trust, theirs.Trust-0.003), atLeast("accuracy", ours.Accuracy, theirs.Accuracy-0.01))
+			return f.checkScores(ctx, "UMAP fit", model.Embedding(), mem.Cast[float32](result))
 		},
 	}); err != nil || f.serial {
 		return err
 	}
-	plainSeconds := f.report.comparisons[len(f.report.comparisons)-1].PeerSeconds
 
 	ours, ourErr := f.commandMemory(ctx, "umap", "fit", f.data, "-o", filepath.Join(f.scratch, "positions.npy"))
 	theirs, theirErr := peakMemory(ctx, "env", fmt.Sprint("OMP_NUM_THREADS=", f.threads), f.python, f.script, "memory", f.data)
 	if err := errors.Join(ourErr, theirErr); err != nil {
 		return err
 	}
-	start := time.Now()
-	network, err := f.fit(ctx, f.values, pixels, umap.Parametric())
-	seconds := time.Since(start).Seconds()
-	if err != nil {
-		return err
-	}
-	s, err := f.score(ctx, network.Embedding())
-	return errors.Join(err, f.pair("UMAP fit, peak resident memory", ours/1e6, theirs/1e6, "MB"),
-		f.report.addFigure("parametric fit", seconds, "s"), f.report.addFigure("parametric fit, over the peer's plain fit", seconds/plainSeconds, "×"),
-		f.report.addFigure("parametric fit, trustworthiness", 100*s.Trust, "%"), f.report.addFigure("parametric fit, 15-NN accuracy", 100*s.Accuracy, "%"))
+	return f.pair("UMAP fit, peak resident memory", ours/1e6, theirs/1e6, "MB")
 }
 
 // heldOutAccuracy is the share of the test rows whose 15 nearest training rows in the plane vote for their class.

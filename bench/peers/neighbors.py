@@ -1,6 +1,6 @@
 """Peers for k-NN and UMAP: umap-learn, pynndescent and faiss.
 
-peer.go describes the protocol. `neighbors.py CASE DATA.npy` takes turns at one case,
+peer.go describes the protocol. `neighbors.py CASE DATA.{npy,npz} [METRIC]` takes turns at one case,
 and its result is float32 positions or int32 neighbours. The case `memory` only fits
 once. Numba's code is compiled before the first turn, and nothing is seeded, since a
 seed would hold umap-learn to one thread.
@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 from turns import take_turns
 
@@ -33,7 +34,7 @@ def others(indices: Array) -> Array:
     return np.asarray(indices[~own].reshape(len(indices), -1), np.int32)
 
 
-def prepare(case: str, rows: Array) -> tuple[str, Callable[[], Array]]:
+def prepare(case: str, rows: Array, metric: str) -> tuple[str, Callable[[], Array]]:
     """Return the package that a case uses, and its work, warmed up."""
     if case == "exact":
         import faiss
@@ -68,15 +69,16 @@ def prepare(case: str, rows: Array) -> tuple[str, Callable[[], Array]]:
             [model.embedding_, model.transform(rows[TRAINING_ROWS:])]
         )
     if case == "fit":
-        umap.UMAP(n_epochs=11).fit(rows[:WARM_ROWS])
-    return name, lambda: umap.UMAP().fit_transform(rows)
+        umap.UMAP(n_epochs=11, metric=metric).fit(rows[:WARM_ROWS])
+    return name, lambda: umap.UMAP(metric=metric).fit_transform(rows)
 
 
 def main() -> None:
     """Serve one case."""
     warnings.simplefilter("ignore")
-    case, data = sys.argv[1:]
-    name, work = prepare(case, np.load(data))
+    case, data, metric = [*sys.argv[1:], "euclidean"][:3]
+    rows = scipy.sparse.load_npz(data) if data.endswith(".npz") else np.load(data)
+    name, work = prepare(case, rows, metric)
     if case == "memory":
         work()
         return
