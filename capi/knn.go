@@ -69,37 +69,6 @@ func go_knn_graph(sh *C.kiln_session, rh *C.kiln_matrix, k C.size_t, list *C.opt
 	})
 }
 
-//export go_index_describe
-func go_index_describe(h *C.kiln_index, out **C.kiln_buffer) C.kiln_status {
-	return create(out, func() any {
-		x := get[*knn.Index]("index", h)
-		graph := x.Neighbors()
-		return jsonBuffer(map[string]any{
-			"rows": x.Rows().Rows(), "columns": x.Rows().Columns(), "k": graph.K, "metric": x.Metric(), "exact": x.IsExact(), "recall": graph.Recall,
-		})
-	})
-}
-
-//export go_index_create
-func go_index_create(sh *C.kiln_session, rows *C.kiln_matrix, k C.size_t, list *C.option, out **C.kiln_index) C.kiln_status {
-	return create(out, func() any {
-		s := sessionOf(sh)
-		return must(knn.NewIndex(s.ctx, get[*knn.Matrix]("rows", rows), count("k", k), graphOptions(s, optionsOf(list))...))
-	})
-}
-
-//export go_index_graph
-func go_index_graph(h *C.kiln_index, k *C.size_t, indices, distances **C.kiln_buffer) C.kiln_status {
-	return guard(func() {
-		result("indices", indices)
-		result("distances", distances)
-		graph := get[*knn.Index]("index", h).Neighbors()
-		*result("k", k) = C.size_t(graph.K)
-		put(indices, newBuffer(graph.Indices))
-		put(distances, newBuffer(graph.Distances))
-	})
-}
-
 // neighborOutputs checks the arrays for some queries' neighbours, and returns what fills them.
 func neighborOutputs(queries *knn.Matrix, k C.size_t, indices *C.int32_t, distances *C.float, capacity C.size_t) func(*knn.Neighbors, error) {
 	need := count("k", C.size_t(queries.Rows()), k)
@@ -109,16 +78,6 @@ func neighborOutputs(queries *knn.Matrix, k C.size_t, indices *C.int32_t, distan
 		copy(rows, found.Indices)
 		copy(lengths, found.Distances)
 	}
-}
-
-//export go_index_query
-func go_index_query(sh *C.kiln_session, h *C.kiln_index, qh *C.kiln_matrix, k C.size_t, list *C.option, indices *C.int32_t, distances *C.float, capacity C.size_t) C.kiln_status {
-	return guard(func() {
-		s, o, queries := sessionOf(sh), optionsOf(list), get[*knn.Matrix]("queries", qh)
-		chosen, fill := append(methodOf(o), knn.WithSession(s.root)), neighborOutputs(queries, k, indices, distances, capacity)
-		o.done()
-		fill(get[*knn.Index]("index", h).Query(s.ctx, queries, int(k), chosen...))
-	})
 }
 
 //export go_knn_search
@@ -131,36 +90,3 @@ func go_knn_search(sh *C.kiln_session, rows, qh *C.kiln_matrix, k C.size_t, list
 		fill(knn.Search(s.ctx, get[*knn.Matrix]("rows", rows), queries, int(k), chosen...))
 	})
 }
-
-//export go_index_save
-func go_index_save(h *C.kiln_index, path *C.const_char) C.kiln_status {
-	return guard(func() { checkWritten(get[*knn.Index]("index", h).Save(text("path", path))) })
-}
-
-func checkWritten(err error) {
-	if err != nil {
-		fail(C.KILN_ERR_FILE, "%v", err)
-	}
-}
-
-//export go_index_load
-func go_index_load(path *C.const_char, out **C.kiln_index) C.kiln_status {
-	return create(out, func() any { return must(knn.LoadIndex(text("path", path))) })
-}
-
-//export go_index_encode
-func go_index_encode(h *C.kiln_index, out **C.kiln_buffer) C.kiln_status {
-	return encode[*knn.Index]("index", h, out)
-}
-
-//export go_index_decode
-func go_index_decode(data C.kiln_bytes, out **C.kiln_index) C.kiln_status {
-	return create(out, func() any {
-		x := new(knn.Index)
-		check(x.UnmarshalBinary(bytesOf("bytes", data)))
-		return x
-	})
-}
-
-//export go_index_free
-func go_index_free(h *C.kiln_index) C.kiln_status { return free[*knn.Index](h, nil) }

@@ -22,8 +22,8 @@ func Cross(ctx context.Context, rows *Matrix, split, k int, limits []float32, op
 	switch {
 	case err != nil:
 		return nil, err
-	case rows == nil || c.metric == Precomputed:
-		return nil, fmt.Errorf("the rows are nil, or are precomputed distances: %w", tensor.ErrArgument)
+	case rows == nil || c.metric == Precomputed || c.metric == InnerProduct:
+		return nil, fmt.Errorf("the rows are nil, or the metric is precomputed or the inner product: %w", tensor.ErrArgument)
 	case split < 1 || split >= rows.Rows() || len(limits) != rows.Rows():
 		return nil, fmt.Errorf("got a split at %d and %d limits, want a split inside the %d rows and a limit for each: %w", split, len(limits), rows.Rows(), tensor.ErrShape)
 	case slices.ContainsFunc(limits, func(d float32) bool { return d != d || math.Signbit(float64(d)) }):

@@ -16,7 +16,8 @@ import (
 type Index struct {
 	config    config // with the method settled
 	rows      *Matrix
-	neighbors *Neighbors
+	neighbors *Neighbors // with a K of 0 in a segment that has no graph
+	tuning    nearest.Tuning
 
 	mu       sync.Mutex // of the first query, which sets the rest
 	frame    *nearest.Frame
@@ -127,23 +128,21 @@ func (x *Index) IsExact() bool { return x.config.method == exact }
 // The session, method and effort are the index's unless options change them. The
 // metric and the seed cannot change.
 func (x *Index) Query(ctx context.Context, queries *Matrix, k int, options ...Option) (*Neighbors, error) {
-	found, err := x.query(ctx, queries, k, options)
+	c, err := x.config.overridden(options)
+	if err != nil {
+		return nil, named("Index.Query", err)
+	}
+	found, err := x.query(ctx, c, queries, k, nil)
 	return found, named("Index.Query", err)
 }
 
-func (x *Index) query(ctx context.Context, queries *Matrix, k int, options []Option) (*Neighbors, error) {
-	c, err := x.config.with(options)
-	if err != nil {
-		return nil, err
-	}
-	c.seed = x.config.seed
-	if c.metric != x.Metric() {
-		return nil, fmt.Errorf("got the metric %v, want the index's, %v: %w", c.metric, x.Metric(), tensor.ErrArgument)
-	}
+// query searches a subset of at least k rows, or for nil all of them.
+func (x *Index) query(ctx context.Context, c config, queries *Matrix, k int, subset *nearest.Subset) (*Neighbors, error) {
 	if err := checkQueries(c.metric, x.rows, queries, k); err != nil {
 		return nil, err
 	}
 	return run(ctx, c, func(s *tensor.Session, j *nearest.Job) (*Neighbors, error) {
+		j.Subset = subset
 		if err := x.prepare(j); err != nil {
 			return nil, err
 		}
@@ -164,7 +163,7 @@ func (x *Index) prepare(j *nearest.Job) error {
 	if err := j.Context.Err(); err != nil {
 		return err
 	}
-	x.frame, x.searcher = frame, &nearest.Searcher{Metric: x.Metric().metric, Rows: frame.Rows, Graph: x.neighbors.result()}
+	x.frame, x.searcher = frame, &nearest.Searcher{Metric: x.Metric().metric, Rows: frame.Rows, Graph: x.neighbors.result(), Tuning: x.tuning}
 	return nil
 }
 
@@ -176,7 +175,11 @@ func (x *Index) search(c config, s *tensor.Session, j *nearest.Job, queries *nea
 		}
 	}
 	if c.method == exact || c.metric == Precomputed || j.Effort == 0 {
-		return c.exact(s, j, x.frame.Rows, queries, k)
+		if _, useGPU := c.place(s, x.frame.Rows, queries.N); c.metric == Precomputed || useGPU && j.Subset == nil {
+			return c.exact(s, j, x.frame.Rows, queries, k)
+		}
+		found, err := x.searcher.Scan(j, queries, k)
+		return neighborsOf(found, true, 1), err
 	}
 	found, err := x.searcher.Query(j, queries, k)
 	return neighborsOf(found, false, 0), err

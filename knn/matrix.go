@@ -188,21 +188,33 @@ func (m *Matrix) Select(rows []int32) *Matrix {
 	return &Matrix{rows: *out, ownsAll: true}
 }
 
-// Append returns a copy of the matrix with more rows after its own. They are stored as its own are, in float64 if either's are.
-func (m *Matrix) Append(more *Matrix) (*Matrix, error) {
-	if more == nil || more.Columns() != m.Columns() || more.Rows() > maxSide-m.Rows() {
-		return nil, named("Matrix.Append", fmt.Errorf("want rows of %d columns, and up to %d in all: %w", m.Columns(), maxSide, tensor.ErrShape))
+// Append returns a copy of the matrix with more rows after its own. They are stored as its own are, in float64 if any are.
+func (m *Matrix) Append(more ...*Matrix) (*Matrix, error) {
+	parts, rows, values := append([]*Matrix{m}, more...), 0, 0
+	all := nearest.Rows{Columns: m.Columns()}
+	for _, part := range parts {
+		if part == nil || part.Columns() != m.Columns() || part.Rows() > maxSide-rows {
+			return nil, named("Matrix.Append", fmt.Errorf("want rows of %d columns, and up to %d in all: %w", m.Columns(), maxSide, tensor.ErrShape))
+		}
+		rows, values = rows+part.Rows(), values+len(part.rows.Values)
+		if part.IsFloat64() {
+			all.Wide = []float64{}
+		}
 	}
-	all := nearest.Rows{Columns: m.Columns(), Values: make([]float32, 0, len(m.rows.Values)+len(more.rows.Values))}
+	all.Values = mem.Cast[float32](mem.Large(4 * values))[:0]
 	if m.IsSparse() {
 		all.Offsets, all.Indices = []int{0}, []int32{}
 	}
-	if m.IsFloat64() || more.IsFloat64() {
-		all.Wide = []float64{}
+	for _, part := range parts {
+		all.Append(&part.rows)
 	}
-	all.Append(&m.rows)
-	all.Append(&more.rows)
 	return &Matrix{rows: all, ownsAll: true}, nil
+}
+
+// bytes returns the size of the matrix's slices.
+func (m *Matrix) bytes() int64 {
+	r := &m.rows
+	return 8*int64(len(r.Wide)+len(r.Offsets)) + 4*int64(len(r.Values)+len(r.Indices))
 }
 
 // detached returns the matrix in memory that no caller can change, and in float32 unless wide is set.

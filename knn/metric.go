@@ -32,6 +32,9 @@ var (
 	// Jaccard is, of the columns where either row is not 0, the fraction where
 	// the other is. It is 0 if there are none.
 	Jaccard = Metric{nearest.Metric{Kind: nearest.Jaccard}}
+	// InnerProduct is 1 − Σx·y, of values in float32. It may be negative, and a row need not be its own
+	// nearest, so only [Search] and a [LiveIndex] take it.
+	InnerProduct = Metric{nearest.Metric{Kind: nearest.InnerProduct}}
 	// Precomputed says that the matrices hold distances, none negative: column j
 	// is the distance to row j. So the rows are n × n and queries are m × n. In
 	// a sparse matrix, only the stored entries can be neighbours.
@@ -72,7 +75,7 @@ var metricNames = []string{
 	nearest.Canberra: "canberra", nearest.BrayCurtis: "braycurtis", nearest.Haversine: "haversine", nearest.Hellinger: "hellinger",
 	nearest.Poincare: "poincare", nearest.SymmetricKL: "symmetric_kl", nearest.LLDirichlet: "ll_dirichlet", nearest.Matching: "matching",
 	nearest.Dice: "dice", nearest.Kulsinski: "kulsinski", nearest.RogersTanimoto: "rogerstanimoto", nearest.RussellRao: "russellrao",
-	nearest.SokalSneath: "sokalsneath", nearest.Yule: "yule",
+	nearest.SokalSneath: "sokalsneath", nearest.Yule: "yule", nearest.InnerProduct: "inner_product",
 }
 
 // Minkowski returns the metric (Σ|x − y|^p)^(1/p), which for a p of 1, 2 and +Inf
@@ -90,7 +93,7 @@ func Minkowski(p float64) Metric {
 }
 
 // ParseMetric returns the metric with a name, in any case: that of its variable,
-// "symmetric_kl", "ll_dirichlet", or "minkowski:" and a power, as in "minkowski:3".
+// "symmetric_kl", "ll_dirichlet", "inner_product", or "minkowski:" and a power, as in "minkowski:3".
 func ParseMetric(name string) (Metric, error) {
 	m, err := parseMetric(name)
 	return m, named("ParseMetric", err)
@@ -124,6 +127,14 @@ func (m Metric) check() error {
 func (m Metric) checkDomain(rows *Matrix) error {
 	if err := m.metric.CheckDomain(&rows.rows); err != nil {
 		return fmt.Errorf("metric %v: %w: %w", m, err, tensor.ErrArgument)
+	}
+	return nil
+}
+
+// checkRadius refuses rows that are too long to lift.
+func checkRadius(radius float64) error {
+	if radius > math.MaxFloat32/4 {
+		return fmt.Errorf("metric %v: a row has the length %g, which is near float32's end: %w", InnerProduct, radius, tensor.ErrArgument)
 	}
 	return nil
 }

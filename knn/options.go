@@ -71,6 +71,19 @@ func (c config) with(options []Option) (config, error) {
 	return c, c.metric.check()
 }
 
+// overridden returns an index's settings for one call.
+func (c config) overridden(options []Option) (config, error) {
+	changed, err := c.with(options)
+	changed.seed = c.seed
+	if err == nil && changed.metric != c.metric {
+		err = fmt.Errorf("got the metric %v, want the index's, %v: %w", changed.metric, c.metric, tensor.ErrArgument)
+	}
+	return changed, err
+}
+
+// option returns all the settings as one.
+func (c config) option() Option { return func(other *config) { *other = c } }
+
 func configure(options []Option) (config, error) { return config{effort: 1}.with(options) }
 
 func (c config) sessionFor(ctx context.Context) *tensor.Session {

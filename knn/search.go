@@ -62,6 +62,10 @@ func Search(ctx context.Context, rows, queries *Matrix, k int, options ...Option
 	if err != nil {
 		return nil, named("Search", err)
 	}
+	if c.metric == InnerProduct {
+		found, err := searchLifted(ctx, c, rows, queries, k)
+		return found, named("Search", err)
+	}
 	found, err := run(ctx, c, func(s *tensor.Session, j *nearest.Job) (*Neighbors, error) {
 		frame := nearest.NewFrame(j, c.metric.metric, &rows.rows)
 		return inFrame(j, frame, queries, func(narrowed *nearest.Rows) (*Neighbors, error) {
@@ -69,6 +73,25 @@ func Search(ctx context.Context, rows, queries *Matrix, k int, options ...Option
 		})
 	})
 	return found, named("Search", err)
+}
+
+// searchLifted is [Search] by inner products.
+func searchLifted(ctx context.Context, c config, rows, queries *Matrix, k int) (*Neighbors, error) {
+	lifted, radius, err := liftRows(ctx, c, rows)
+	if err != nil {
+		return nil, err
+	}
+	c.metric, c.method = Euclidean, exact
+	ids, _ := new(liveState).issue(nil, rows.Rows())
+	matches, err := segmentOf(new(Index).assemble(c, lifted, &Neighbors{}), ids, radius).query(ctx, c, queries, k, nil)
+	if err != nil {
+		return nil, err
+	}
+	found := &Neighbors{K: k, Indices: make([]int32, len(matches.IDs)), Distances: matches.Distances, Exact: true, Recall: 1}
+	for at, id := range matches.IDs {
+		found.Indices[at] = int32(id)
+	}
+	return found, nil
 }
 
 // inFrame searches for the queries in float32, and corrects what that has blurred.
@@ -97,6 +120,8 @@ func checkRows(m Metric, rows *Matrix, k int) error {
 	switch {
 	case rows == nil:
 		return fmt.Errorf("the rows are nil: %w", tensor.ErrArgument)
+	case m == InnerProduct:
+		return fmt.Errorf("the metric %v is no distance, so it makes no graph; use Search or a LiveIndex: %w", m, tensor.ErrArgument)
 	case k >= rows.Rows() && k > 0:
 		return fmt.Errorf("got %d rows, want more than k = %d: %w", rows.Rows(), k, ErrTooFewRows)
 	}

@@ -2,6 +2,7 @@ package knn
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -28,17 +29,20 @@ type header struct {
 	// Version 1 has neither of these.
 	Approximate bool    `json:"approximate"` // whether queries are so whatever their recall
 	Recall      float64 `json:"recall"`
+	AlwaysExact bool    `json:"always_exact,omitempty"` // whether a live index stays so at any size
 }
 
 // Arrays returns the whole index, rows included, as named arrays for a file that
 // holds other things too. They share the index's memory, and must not be changed.
-func (x *Index) Arrays() map[string]tensor.Array {
+func (x *Index) Arrays() map[string]tensor.Array { return x.arrays(false) }
+
+func (x *Index) arrays(alwaysExact bool) map[string]tensor.Array {
 	r, g, c := &x.rows.rows, x.neighbors, x.config
 	recall := g.Recall
 	if !(recall >= 0 && recall <= 1) {
 		recall = 0
 	}
-	text, _ := json.Marshal(header{formatVersion, c.metric.String(), r.Columns, r.Sparse(), x.IsExact(), c.seed, c.effort, c.method == approximate, recall}) // the numbers are finite
+	text, _ := json.Marshal(header{formatVersion, c.metric.String(), r.Columns, r.Sparse(), x.IsExact(), c.seed, c.effort, c.method == approximate, recall, alwaysExact}) // the numbers are finite
 	arrays := map[string]tensor.Array{
 		"header":    tensor.ArrayOf(text, len(text)),
 		"neighbors": tensor.ArrayOf(g.Indices, r.N, g.K),
@@ -66,21 +70,31 @@ func (x *Index) Arrays() map[string]tensor.Array {
 
 // IndexFromArrays is the reverse of [Index.Arrays]. It checks the arrays, shares
 // their memory, and ignores any with other names.
-func IndexFromArrays(arrays map[string]tensor.Array) (x *Index, err error) {
-	defer func() {
-		if err != nil {
-			x, err = nil, fmt.Errorf("%w: %w", err, ErrFormat)
-		}
-	}()
-	var h header
-	if text := stored[uint8](arrays, "header", tensor.Uint8, 1, &err); err == nil {
-		err = json.Unmarshal(text, &h)
-	}
+func IndexFromArrays(arrays map[string]tensor.Array) (*Index, error) {
+	x, err := indexFromArrays(arrays, false)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", err, ErrFormat)
 	}
-	if h.Version < 1 || h.Version > formatVersion {
-		return nil, fmt.Errorf("got version %d, and this kiln reads up to version %d", h.Version, formatVersion)
+	return x, nil
+}
+
+func readHeader(arrays map[string]tensor.Array, h any) (err error) {
+	if text := stored[uint8](arrays, "header", tensor.Uint8, 1, &err); err == nil {
+		err = json.Unmarshal(text, h)
+	}
+	return err
+}
+
+// indexFromArrays also reads a segment, which may have no graph.
+func indexFromArrays(arrays map[string]tensor.Array, isSegment bool) (*Index, error) {
+	var h header
+	switch err := readHeader(arrays, &h); {
+	case err != nil:
+		return nil, err
+	case h.Version == liveVersion:
+		return nil, fmt.Errorf("got version %d, which has ids: open it as a LiveIndex", h.Version)
+	case h.Version < 1 || h.Version > formatVersion:
+		return nil, fmt.Errorf("got version %d, and this kiln reads up to version %d", h.Version, liveVersion)
 	}
 	metric, err := parseMetric(h.Metric)
 	g := &Neighbors{
@@ -102,7 +116,12 @@ func IndexFromArrays(arrays map[string]tensor.Array) (x *Index, err error) {
 		method = Approximate()
 	}
 	g.Exact, g.Recall = h.Exact && h.Recall == 1, h.Recall
-	return indexFromNeighbors(rows, g, []Option{WithMetric(metric), WithSeed(h.Seed), WithEffort(h.Effort), method})
+	options := []Option{WithMetric(metric), WithSeed(h.Seed), WithEffort(h.Effort), method}
+	if !isSegment || g.K > 0 || metric == Precomputed {
+		return indexFromNeighbors(rows, g, options)
+	}
+	c, err := configure(append(options, Exact()))
+	return new(Index).assemble(c, rows, g), cmp.Or(err, metric.checkDomain(rows))
 }
 
 func storedRows(arrays map[string]tensor.Array, h header) (*Matrix, error) {

@@ -10,27 +10,30 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
+// combinedTotal is what a row's weights add up to in a fit with the default neighbours. Products of weights are brought back to it.
+var combinedTotal = math.Log2(15)
+
 // Intersection returns the graph of what is near in both of two views of the same rows.
 func (g *Graph) Intersection(other *Graph) (*Graph, error) {
-	return g.combine("Intersection", other, func() *Graph { return g.intersect(other, 0.5) })
+	return g.combine("Intersection", other, combinedTotal, func() *Graph { return g.intersect(other, 0.5) })
 }
 
 // Union returns the graph of what is near in either of two views of the same rows.
 func (g *Graph) Union(other *Graph) (*Graph, error) {
-	return g.combine("Union", other, func() *Graph {
+	return g.combine("Union", other, 0, func() *Graph {
 		return g.merge(other, func(a, b float64) float64 { return a + b - a*b })
 	})
 }
 
 // Difference returns the graph of what is near in g, and not in another view of the same rows.
 func (g *Graph) Difference(other *Graph) (*Graph, error) {
-	return g.combine("Difference", other, func() *Graph {
+	return g.combine("Difference", other, combinedTotal, func() *Graph {
 		const least = 1e-8 // so that a row whose edges are all in the other graph keeps them
 		return g.merge(other, func(a, b float64) float64 { return a * max(1-b, least) })
 	})
 }
 
-func (g *Graph) combine(name string, other *Graph, merge func() *Graph) (*Graph, error) {
+func (g *Graph) combine(name string, other *Graph, total float64, merge func() *Graph) (*Graph, error) {
 	for _, each := range []*Graph{g, other} {
 		if err := each.check(); err != nil {
 			return nil, named("Graph."+name, err)
@@ -41,7 +44,7 @@ func (g *Graph) combine(name string, other *Graph, merge func() *Graph) (*Graph,
 	}
 	combined := merge()
 	combined.prune(math.SmallestNonzeroFloat32)
-	combined.restoreConnectivity(math.Log2(float64(defaults.Neighbors)))
+	combined.restoreConnectivity(total)
 	return combined, nil
 }
 

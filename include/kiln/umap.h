@@ -25,7 +25,7 @@ kiln_status kiln_matrix_csr64(const int64_t *offsets, const int32_t *indices, co
 
 kiln_status kiln_matrix_free(kiln_matrix *matrix);
 
-/* Rows and the graph of their neighbours. */
+/* Rows, each with an id, and the graph of their neighbours. Threads may query it while one changes it. */
 typedef struct kiln_index kiln_index;
 
 /* Finds each row's k nearest others. Options: metric (euclidean, cosine, manhattan, chebyshev,
@@ -33,18 +33,47 @@ typedef struct kiln_index kiln_index;
  * by size, and for a recall of 0.95), effort (0.25 to 16) and seed. */
 kiln_status kiln_index_create(kiln_session *session, kiln_matrix *rows, size_t k, const char *const *options, kiln_index **index);
 
-/* The index's graph, nearest first: a buffer of int32_t and one of float, each [rows, k]. */
+/* The same with an id for each row: distinct, and from 0 up. NULL stands for the rows' numbers. Either function also takes the
+ * metric inner_product, whose distance is 1 - x.y, and any number of rows. */
+kiln_status kiln_index_create_with_ids(kiln_session *session, kiln_matrix *rows, const int64_t *ids, size_t k, const char *const *options,
+                                       kiln_index **index);
+
+/* Adds rows, and writes their ids to added. If ids is NULL, they follow the greatest that there has been. An id that
+ * is in use is an error, and so is removing one that is not. A call that fails changes nothing. */
+kiln_status kiln_index_add(kiln_session *session, kiln_index *index, kiln_matrix *rows, const int64_t *ids, int64_t *added, size_t capacity);
+kiln_status kiln_index_remove(kiln_session *session, kiln_index *index, const int64_t *ids, size_t count);
+
+/* A buffer of int64_t: the rows' ids, in the order in which they were added. */
+kiln_status kiln_index_ids(kiln_index *index, kiln_buffer **ids);
+
+/* The graph of the rows in that order, nearest first: a buffer of int32_t and one of float, each [rows, k]. */
 kiln_status kiln_index_graph(kiln_index *index, size_t *k, kiln_buffer **indices, kiln_buffer **distances);
 
 /* A JSON object with the keys rows, columns, k, metric, exact, and recall, which is 0 if it is not known. */
 kiln_status kiln_index_describe(kiln_index *index, kiln_buffer **json);
 
-/* The k nearest rows to each query, as [queries, k]. Options: exact and effort. */
+/* The ids of the k nearest rows to each query, as [queries, k]. Options: exact and effort. */
 kiln_status kiln_index_query(kiln_session *session, kiln_index *index, kiln_matrix *queries, size_t k, const char *const *options,
                              int32_t *indices, float *distances, size_t capacity);
 
+/* The same for ids of any size. */
+kiln_status kiln_index_search(kiln_session *session, kiln_index *index, kiln_matrix *queries, size_t k, const char *const *options,
+                              int64_t *ids, float *distances, size_t capacity);
+
+/* The same among the rows with count ids. If those are too few, a list ends in the id -1 at an infinite distance. */
+kiln_status kiln_index_search_among(kiln_session *session, kiln_index *index, kiln_matrix *queries, size_t k, const int64_t *among, size_t count,
+                                    const char *const *options, int64_t *ids, float *distances, size_t capacity);
+
+/* The same for one dense query, with no matrix. ids and distances have room for k. */
+kiln_status kiln_index_search_row(kiln_session *session, kiln_index *index, const float *row, size_t columns, size_t k, const char *const *options,
+                                  int64_t *ids, float *distances);
+
 kiln_status kiln_index_save(kiln_index *index, const char *path);
 kiln_status kiln_index_load(const char *path, kiln_index **index);
+
+/* Leaves the rows in the file. Until the index is freed, the file may be replaced, but not written into or truncated. */
+kiln_status kiln_index_map(const char *path, kiln_index **index);
+
 kiln_status kiln_index_encode(kiln_index *index, kiln_buffer **bytes);
 kiln_status kiln_index_decode(kiln_bytes bytes, kiln_index **index);
 kiln_status kiln_index_free(kiln_index *index);

@@ -84,7 +84,8 @@ def option(name: str, value: object) -> bytes:
     return (_kept_option if type(value) in (int, bool, str) else _option)(name, value)
 
 
-def _options(options: dict[str, object]) -> object:
+def options_of(options: dict[str, object]) -> object:
+    """Return a C list of the settings that are not None."""
     given = [option(k, v) for k, v in options.items() if v is not None]
     return (ctypes.c_char_p * (len(given) + 1))(*given)
 
@@ -108,7 +109,7 @@ _INTEGERS = {
 }
 _OTHERS: dict[str, tuple[Any, Callable[[Any], object]]] = {
     "const char *": (ctypes.c_char_p, _text),
-    "const char *const *": (ctypes.c_void_p, _options),
+    "const char *const *": (ctypes.c_void_p, options_of),
     "double": (ctypes.c_double, float),
     "kiln_bytes": (Bytes, _bytes),
 }
@@ -137,6 +138,11 @@ def _function(name: str) -> tuple[Callable[..., int], tuple[Callable[[Any], obje
     function = library[f"kiln_{name}"]
     function.argtypes, converters = zip(*map(_parameter, prototypes[name].split(",")), strict=True)
     return function, converters
+
+
+def unconverted(name: str) -> Callable[..., int]:
+    """Return kiln_NAME for arguments that ctypes takes as they are. It returns its status."""
+    return _function(name)[0]
 
 
 def call(name: str, *arguments: object) -> None:

@@ -51,7 +51,8 @@ def test_densmap_keeps_radii_as_well(theirs):
         kind(random_state=0, **arguments).fit_transform(rows) for kind in (kiln.UMAP, umap.UMAP)
     )
     np.testing.assert_allclose(ours[1], want[1], atol=0.01)
-    assert np.corrcoef(*ours[1:])[0, 1] > np.corrcoef(*want[1:])[0, 1] - 0.03
+    radii = kiln.UMAP(n_epochs=0, output_dens=True).fit(want[0]).rad_orig_  # measured as ours are
+    assert np.corrcoef(*ours[1:])[0, 1] > np.corrcoef(want[1], radii)[0, 1] - 0.03
     assert trustworthiness(rows, ours[0]) > trustworthiness(rows, want[0]) - 0.01
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +75,39 @@ def test_columns_in_another_order_are_refused():
         knn.Index(rows).query(rows.iloc[:, ::-1], 1)
     with pytest.raises(ValueError, match="columns"):
         knn.search(rows, rows.iloc[:, ::-1], 1)
+
+
+def test_an_index_changes_and_is_kept(tmp_path):
+    ids = 2**40 + np.arange(500)[::-1]
+    index = knn.Index(ROWS[:400], ids=ids[:400])
+    index.add(ROWS[400:], ids[400:])
+    index.remove(ids[:50])
+    index.save(tmp_path / "rows.knn")
+    peer = NearestNeighbors(n_neighbors=15).fit(ROWS[50:])
+    mapped = knn.Index.load(tmp_path / "rows.knn", mmap=True)
+    for each in (index, mapped, pickle.loads(pickle.dumps(index))):
+        assert len(each) == 450
+        want = ids[50:][peer.kneighbors(QUERIES)[1]]
+        np.testing.assert_array_equal(each.query(QUERIES, 15).indices, want)
+        for query, row in zip(QUERIES.astype(np.float32), want, strict=True):
+            np.testing.assert_array_equal(each.query(query, 15).indices, [row])
+        np.testing.assert_array_equal(each.neighbors.indices, ids[50:][peer.kneighbors()[1]])
+    with pytest.raises(ValueError, match="columns"):
+        index.query(np.zeros(3, np.float32), 15)
+    with pytest.raises(ValueError, match="already"):
+        index.add(ROWS[:1], ids[-1:])
+    with pytest.raises(TypeError, match="whole"):
+        index.remove([0.5])
+
+
+def test_filters_and_inner_products():
+    index = knn.Index(ROWS, metric="inner_product")
+    products = QUERIES @ ROWS[::7].T
+    for among in (range(0, 500, 7), np.arange(500) % 7 == 0, lambda row: row % 7 == 0):
+        indices, distances = index.query(QUERIES, 3, filter=among)
+        np.testing.assert_array_equal(indices, 7 * np.argsort(-products)[:, :3])
+        np.testing.assert_allclose(distances, 1 + np.sort(-products)[:, :3], atol=1e-5)
+    indices, distances = index.query(QUERIES, 3, filter=[])
+    assert indices.dtype == np.int32
+    assert (indices == -1).all()
+    assert np.isinf(distances).all()

@@ -57,4 +57,21 @@ func TestNearestNeighbours(t *testing.T) {
 	err = index.Save("rows.knn")
 	check(err)
 	wantNear(t, found.Distances, append([]float32{0}, graph.Distances[:9]...), 0)
+
+	live, err := knn.NewLiveIndex(ctx, rows, nil, 15, knn.WithMetric(knn.InnerProduct)) // or your own ids, for nil
+	check(err)
+	ids, err := live.Add(ctx, queries, []int64{1001})
+	check(err)
+	err = live.Remove(ctx, []int64{3, 4})
+	check(err)
+	matches, err := live.QueryAmong(ctx, queries, 10, ids) // or Query, of all
+	check(err)
+	err = live.Save(ctx, "live.knn")
+	check(err)
+	live, err = knn.MapLiveIndex("live.knn") // or LoadLiveIndex
+	check(err)
+	if matches.IDs[0] != 1001 || matches.IDs[1] != -1 || live.Len() != 19 {
+		t.Errorf("got the ids %v, and %d rows", matches.IDs, live.Len())
+	}
+	check(live.Close())
 }

@@ -14,7 +14,7 @@ import (
 func Approximate(j *Job, m Metric, rows *Rows, k int) (Result, Recall, error) {
 	s, out := newSpace(j, m, rows), NewResult(j, rows.N, k)
 	base := newEstimator(j, s, s.bestEncoding(encInt8), nil)
-	sample := newRecallSample(j, stage{0, 0.05}, base, k)
+	sample := newRecallSample(j, stage{0, 0.05}, base, k, false)
 	descend(j, stage{0.05, 0.9}, base, out, false)
 	if err := j.Context.Err(); err != nil {
 		return out, Recall{}, err

@@ -3,6 +3,7 @@ package nearest
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/knn/internal/distance"
@@ -54,6 +55,8 @@ type estimator struct {
 	codes    []distance.Code // by position; in other encodings, only a hash in Bias
 	centre   []float32       // taken from the rows before they are encoded
 
+	encoders *sync.Pool // shared with the estimators of its queries
+
 	term  distance.Term
 	bytes int    // in a row that a screen reads
 	data  []byte // those rows by position, or nil if they are the matrix's own
@@ -61,7 +64,7 @@ type estimator struct {
 
 // newEstimator encodes the rows in order, or if that is nil all of them.
 func newEstimator(j *Job, s *space, f encoding, order []int32) *estimator {
-	k := &estimator{space: s, encoding: f, order: order}
+	k := &estimator{space: s, encoding: f, order: order, encoders: new(sync.Pool)}
 	if f == encInt8 {
 		k.centre = s.median()
 	}
@@ -71,12 +74,14 @@ func newEstimator(j *Job, s *space, f encoding, order []int32) *estimator {
 
 // forQueries returns an estimator of other rows that can be compared with these.
 func (k *estimator) forQueries(j *Job, s *space) *estimator {
-	g := &estimator{space: s, encoding: k.encoding, centre: k.centre}
+	g := &estimator{space: s, encoding: k.encoding, centre: k.centre, encoders: k.encoders}
 	g.fill(j)
 	return g
 }
 
 func (s *space) screenColumns() int { return s.Columns + count(s.Angular()) }
+
+var floatTerms = map[Kind]distance.Term{Manhattan: distance.Absolute, Chebyshev: distance.Greatest, Hamming: distance.Unequal}
 
 func (k *estimator) fill(j *Job) {
 	if k.order == nil {
@@ -84,7 +89,7 @@ func (k *estimator) fill(j *Job) {
 	}
 	n := len(k.order)
 	k.codes = allocLarge[distance.Code](j, n)
-	k.term = map[Kind]distance.Term{Manhattan: distance.Absolute, Chebyshev: distance.Greatest, Hamming: distance.Unequal}[k.Kind]
+	k.term = floatTerms[k.Kind]
 	k.bytes = 4 * max(k.screenColumns(), distance.MinColumns)
 	if k.encoding == encInt8 {
 		k.term, k.bytes = distance.Codes, distance.CodeBytes(k.screenColumns())
@@ -92,8 +97,12 @@ func (k *estimator) fill(j *Job) {
 	if k.encoding == encInt8 || k.encoding == encFloat32 && k.bytes != 4*k.Columns {
 		k.data = allocLarge[byte](j, n*k.bytes)
 	}
-	encoders := perWorker(j, func() *distance.Encoder { return k.kernels.NewEncoder(k.screenColumns()) })
-	j.parallelFor(n, 256, func(worker, from, to int) {
+	j.parallelFor(n, 256, func(_, from, to int) {
+		e, _ := k.encoders.Get().(*distance.Encoder)
+		if e == nil && k.data != nil {
+			e = k.kernels.NewEncoder(k.screenColumns())
+		}
+		defer k.encoders.Put(e)
 		for p := from; p < to; p++ {
 			if k.encoding != encInt8 {
 				k.codes[p].Bias = k.hash(int(k.order[p]))
@@ -101,7 +110,7 @@ func (k *estimator) fill(j *Job) {
 			if k.data == nil {
 				continue
 			}
-			e, row := encoders(worker), k.data[p*k.bytes:][:k.bytes]
+			row := k.data[p*k.bytes:][:k.bytes]
 			k.prepare(e, k.order[p])
 			if k.encoding == encInt8 {
 				k.codes[p] = e.Encode(mem.Cast[int8](row), k.centre)

@@ -28,7 +28,7 @@ func Exact(j *Job, m Metric, rows, queries *Rows, k int) (Result, error) {
 	}
 	base := newEstimator(j, s, f, nil)
 	return inBatches(j, s, queries, k, func(part stage, batch *space, out Result) {
-		exactSearch(j, part, base, base.forQueries(j, batch), out)
+		exactSearch(j, part, base, base.order, base.forQueries(j, batch), out)
 	})
 }
 
@@ -111,14 +111,15 @@ func exactGraph(j *Job, s *space, k int) (Result, error) {
 	return out, j.Context.Err()
 }
 
-func exactSearch(j *Job, part stage, base, query *estimator, out Result) {
+// exactSearch searches some rows of the base.
+func exactSearch(j *Job, part stage, base *estimator, rows []int32, query *estimator, out Result) {
 	defer j.Scope()()
 	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, base) })
 	size := base.blockSize()
-	l, blocks := newLists(j, query.N, out.K), ints.CeilDiv(base.N, size)
+	l, blocks := newLists(j, query.N, out.K), ints.CeilDiv(len(rows), size)
 	j.parallelStage(part, blocks*ints.CeilDiv(query.N, size), 1, func(worker, task, _ int) {
 		row, first := task%blocks*size, task/blocks*size
-		sets(worker).measure(l, base.order[row:min(base.N, row+size)], query, query.order[first:min(query.N, first+size)])
+		sets(worker).measure(l, rows[row:min(len(rows), row+size)], query, query.order[first:min(query.N, first+size)])
 	})
 	l.copyTo(j, out)
 }

@@ -16,6 +16,7 @@ type Job struct {
 	Tier     cpu.Tier
 	Seed     uint64
 	Effort   float64
+	Subset   *Subset                // of the rows, for a [Searcher] and for [Frame.Refine]; nil for all
 	Progress func(fraction float64) // may be nil; calls never overlap
 
 	memory    *ledger

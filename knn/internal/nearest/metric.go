@@ -33,6 +33,7 @@ const (
 	RussellRao
 	SokalSneath
 	Yule
+	InnerProduct // which no search sees, since its rows are lifted
 )
 
 // Metric is a distance between rows.

@@ -14,12 +14,19 @@ type Searcher struct {
 	Metric Metric
 	Rows   *Rows
 	Graph  Result
+	Tuning
 
-	mu      sync.Mutex
-	links   *links
-	entries map[entryKey]*entryIndex
+	mu         sync.Mutex
+	estimators map[entryKey]*estimator
+	entries    map[entryKey]*entryIndex
 
 	efforts sync.Map // what EffortFor found, by effortKey
+}
+
+// Tuning says what a searcher's rows are for.
+type Tuning struct {
+	Prune  bool // there will be queries enough to repay thinning the graph
+	Lifted bool // they stand for inner products
 }
 
 type entryKey struct {
@@ -30,44 +37,60 @@ type entryKey struct {
 // entryIndex is an estimator and a tree of it. Its positions are rows.
 type entryIndex struct {
 	*estimator
-	root   *node
-	sorted []int32 // the rows, leaf by leaf
-}
-
-// links is each row's neighbours, and some of the rows that list it.
-type links struct {
-	starts []int
-	rows   []int32
+	root    *node
+	sorted  []int32 // the rows, leaf by leaf
+	links   *links
+	walkers sync.Pool
 }
 
 const (
 	minDegree = 10 // the fewest neighbours that make a graph fit to walk
 	minBeam   = 20 // at an effort of 1
+	scanRatio = 16 // about the rows that a scan takes in the time of one place in a beam
 	entryLeaf = 32 // the most rows that a walk starts from
 )
+
+// estimatorFor returns the rows in an encoding. The caller holds the lock. A cancelled build is not kept.
+func (x *Searcher) estimatorFor(j *Job, most encoding) (*estimator, error) {
+	if known := x.estimators[entryKey{j.Tier, most}]; known != nil {
+		return known, nil
+	}
+	s := newSpace(j, x.Metric, x.Rows)
+	base := newEstimator(j, s, s.bestEncoding(most), nil)
+	if err := j.Context.Err(); err != nil {
+		return nil, err
+	}
+	if x.estimators == nil {
+		x.estimators, x.entries = map[entryKey]*estimator{}, map[entryKey]*entryIndex{}
+	}
+	x.estimators[entryKey{j.Tier, most}] = base
+	return base, nil
+}
 
 // prepare returns an entry index, and builds what is missing. A cancelled build is not kept.
 func (x *Searcher) prepare(j *Job, most encoding) (*entryIndex, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.links == nil {
-		graph := x.Graph
-		if k := min(minDegree, x.Rows.N-1); graph.K < k {
-			var err error
-			graph, _, err = Approximate(j.quiet(1), x.Metric, x.Rows, k)
-			if err != nil {
-				return nil, err
-			}
-		}
-		x.links, x.entries = newLinks(j, graph, x.Rows.N), map[entryKey]*entryIndex{}
-	}
 	if g := x.entries[entryKey{j.Tier, most}]; g != nil {
 		return g, nil
 	}
-	s := newSpace(j, x.Metric, x.Rows)
-	g := &entryIndex{estimator: newEstimator(j, s, s.bestEncoding(most), nil), sorted: sequence(j, s.N)}
-	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, g.estimator) })
-	g.root = (&treeBuilder{job: j, base: g.estimator, sets: sets, leaf: entryLeaf}).build(g.sorted, j.Seed)
+	base, err := x.estimatorFor(j, most)
+	if err != nil {
+		return nil, err
+	}
+	graph := x.Graph
+	if k := min(minDegree, x.Rows.N-1); graph.K < k {
+		graph, _, err = Approximate(j.quiet(1), x.Metric, x.Rows, k)
+		if err != nil {
+			return nil, err
+		}
+	}
+	g := &entryIndex{estimator: base, sorted: sequence(j, base.N), links: newLinks(j, graph, base.N)}
+	if x.Prune && base.encoding >= encFloat32 {
+		g.links = g.links.pruned(j, base)
+	}
+	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, base) })
+	g.root = (&treeBuilder{job: j, base: base, sets: sets, leaf: entryLeaf}).build(g.sorted, j.Seed)
 	if err := j.Context.Err(); err != nil {
 		return nil, err
 	}
@@ -75,45 +98,69 @@ func (x *Searcher) prepare(j *Job, most encoding) (*entryIndex, error) {
 	return g, nil
 }
 
-// newLinks gives a row the reverse links of those that rank it highest, up to twice its own number.
-func newLinks(j *Job, graph Result, n int) *links {
-	degree := min(graph.K, 32)
-	l, next := &links{starts: alloc[int](j, n+1)}, alloc[int](j, n)
-	for i := range n {
-		for _, row := range graph.Indices[i*graph.K:][:degree] {
-			next[row]++
-		}
+// Scan returns what [Exact] would for the job's subset of the rows.
+func (x *Searcher) Scan(j *Job, queries *Rows, k int) (Result, error) {
+	most := encInt8
+	if !x.Metric.inScreenRange(queries.Largest) {
+		most = encExact
 	}
-	for i, listed := range next {
-		l.starts[i+1] = l.starts[i] + degree + min(listed, 2*degree)
+	x.mu.Lock()
+	base, err := x.estimatorFor(j, most)
+	x.mu.Unlock()
+	if err != nil {
+		return Result{}, err
 	}
-	l.rows = alloc[int32](j, l.starts[n])
-	for i := range n {
-		next[i] = l.starts[i] + copy(l.rows[l.starts[i]:], graph.Indices[i*graph.K:][:degree])
+	rows := base.order
+	if j.Subset != nil {
+		rows = j.Subset.Rows
 	}
-	for rerank := range degree {
-		for i := range n {
-			if row := graph.Indices[i*graph.K+rerank]; next[row] < l.starts[row+1] {
-				l.rows[next[row]] = int32(i)
-				next[row]++
-			}
-		}
-	}
-	return l
+	return inBatches(j, base.space, queries, k, func(part stage, batch *space, out Result) {
+		exactSearch(j, part, base, rows, base.forQueries(j, batch), out)
+	})
 }
 
-// Query returns nearly the k nearest rows to each query.
+// Query returns nearly the k nearest rows of the job's subset to each query. One whose walk meets too few of them is scanned.
 func (x *Searcher) Query(j *Job, queries *Rows, k int) (Result, error) {
 	if queries.N == 0 {
 		return NewResult(j, 0, k), nil
+	}
+	if j.Subset != nil && scanRatio*x.widthFor(j, k) > len(j.Subset.Rows) {
+		return x.Scan(j, queries, k)
 	}
 	g, err := x.prepare(j, encInt8)
 	if err != nil {
 		return Result{}, err
 	}
-	return inBatches(j, g.space, queries, k, func(part stage, batch *space, out Result) {
+	found, err := inBatches(j, g.space, queries, k, func(part stage, batch *space, out Result) {
 		x.answer(j, part, g, batch, nil, out)
 	})
+	var short []int32
+	for i := int32(0); int(i) < queries.N && j.Subset != nil; i++ {
+		if found.farthest(i) == always {
+			short = append(short, i)
+		}
+	}
+	if err != nil || short == nil {
+		return found, err
+	}
+	quiet := j.quiet(j.Effort)
+	quiet.Subset = j.Subset
+	scanned, err := x.Scan(quiet, queries.Select(short), k)
+	list := make([]key, k)
+	for at := 0; err == nil && at < len(short); at++ {
+		scanned.get(int32(at), list)
+		found.put(short[at], list)
+	}
+	return found, err
+}
+
+// widthFor returns a beam that is likely to hold as many rows of the job's subset as one would of all.
+func (x *Searcher) widthFor(j *Job, k int) int {
+	width := float64(beamWidth(k, j.Effort))
+	if j.Subset != nil {
+		width *= 1.25 * float64(x.Rows.N) / float64(len(j.Subset.Rows))
+	}
+	return int(min(width, float64(x.Rows.N)))
 }
 
 // answer searches for a batch of queries. If hidden is not nil, it has a row for each that its walk must not see.
@@ -144,11 +191,14 @@ func beamWidth(k int, effort float64) int {
 // walkAll takes the queries in the order of their leaves, so that they share what is in cache.
 func (x *Searcher) walkAll(j *Job, part stage, g *entryIndex, query *estimator, hidden []int32, out Result, merge bool) {
 	defer j.Scope()()
-	width := min(g.N, beamWidth(out.K, j.Effort))
-	walkers := perWorker(j, func() *walker {
-		return &walker{candidateSet: newCandidateSet(j, g.estimator), entryIndex: g, links: x.links, query: query, hidden: hidden,
-			seen: *newBitset(g.N), beam: make([]key, width), best: make([]key, out.K)}
-	})
+	width, taken := x.widthFor(j, out.K), make([]*walker, j.Threads)
+	walkers := func(worker int) *walker {
+		if taken[worker] == nil {
+			taken[worker] = g.walker(j, query, hidden, width, out.K)
+		}
+		return taken[worker]
+	}
+	defer g.release(taken)
 	n := len(query.order)
 	leaves, queue := alloc[*node](j, n), alloc[uint64](j, n)
 	j.parallelFor(n, 64, func(worker, from, to int) {
@@ -171,101 +221,3 @@ func (x *Searcher) walkAll(j *Job, part stage, g *entryIndex, query *estimator, 
 		}
 	})
 }
-
-// walker searches for one query at a time.
-type walker struct {
-	*candidateSet
-	entryIndex *entryIndex
-	links      *links
-	query      *estimator
-	hidden     []int32
-
-	seen    bitset
-	visited []int32
-	beam    []key // the nearest so far by estimate, flagged until their links are followed
-	next    int   // no key of the beam before this one is flagged
-	best    []key // the nearest by distance
-}
-
-func (w *walker) search(p int32, leaf *node) {
-	g, own := w.entryIndex, w.query.order[p]
-	hidden := int32(-1)
-	if w.hidden != nil {
-		hidden = w.hidden[own]
-	}
-	consider := func(row int32) {
-		if row != hidden {
-			insert(w.best, keyOf(w.between(w.query.space, own, g.space, row), row))
-		}
-	}
-	if g.encoding >= encFloat32 && !g.inScreenRange(w.query.Largest) && !g.inScreenRange(largest(w.query.dense(int(own)))) {
-		for row := range int32(g.N) { // estimates would overflow
-			consider(row)
-		}
-		return
-	}
-	// An equal row is in this leaf and has this tag, but its estimate may tie with many.
-	tag := w.query.tag(p)
-	for _, row := range g.sorted[leaf.from:leaf.to] {
-		if g.tag(row) == tag {
-			consider(row)
-			if valueOf(w.best[len(w.best)-1]) == 0 {
-				return
-			}
-		}
-	}
-	fillEmpty(w.beam)
-	size := max(len(w.beam), min(leaf.to-leaf.from, maxBaseRows))
-	if hidden >= 0 {
-		w.seen.add(hidden)
-		w.visited = append(w.visited, hidden)
-		size = min(size+1, g.N)
-	}
-	w.next = 0
-	for seeds := g.sorted[min(leaf.from, g.N-size):][:size]; len(seeds) > 0; seeds = seeds[min(len(seeds), maxBaseRows):] {
-		w.visit(p, seeds[:min(len(seeds), maxBaseRows)])
-	}
-	for w.next < len(w.beam) {
-		k := &w.beam[w.next]
-		w.next++
-		if *k&newFlag != 0 {
-			*k &^= newFlag
-			w.visit(p, w.links.rows[w.links.starts[indexOf(*k)]:w.links.starts[indexOf(*k)+1]])
-		}
-	}
-	for _, row := range w.visited {
-		w.seen.forget(row)
-	}
-	w.visited = w.visited[:0]
-	w.rerank(w.best, w.query, p, g.estimator, w.beam)
-}
-
-// visit puts in the beam those of some rows that are new and near enough.
-func (w *walker) visit(p int32, rows []int32) {
-	first := len(w.visited)
-	w.visited = append(w.visited, rows...)
-	end := first
-	for _, row := range rows {
-		w.visited[end] = row
-		end += w.seen.add(row)
-	}
-	w.visited = w.visited[:end]
-	if end == first {
-		return
-	}
-	w.n = 0
-	for _, row := range w.visited[first:] {
-		w.add(w.base, row, never)
-		w.prefetch()
-	}
-	quad := w.pad()
-	w.add(w.query, p, valueOf(w.beam[len(w.beam)-1]))
-	w.pad()
-	pairs, estimates := w.screen(w.query, quad, quad)
-	for h, pair := range pairs {
-		_, b := slots(pair)
-		w.next = min(w.next, insert(w.beam, keyOf(estimates[h], w.at[b])|newFlag))
-	}
-}
-
-func largest(values []float32) float32 { return max(slices.Max(values), -slices.Min(values)) }

@@ -1,6 +1,9 @@
 package nearest
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Recall is the share of the true neighbours that a search finds, from a sample of its lists.
 type Recall struct{ Mean, StandardError float64 }
@@ -19,13 +22,20 @@ type recallSample struct {
 }
 
 // newRecallSample needs an estimator whose positions are its rows, and more than k of those.
-func newRecallSample(j *Job, part stage, base *estimator, k int) *recallSample {
+func newRecallSample(j *Job, part stage, base *estimator, k int, lifted bool) *recallSample {
 	p := &recallSample{rows: SampleOf(base.N, RecallRows, j.Seed)}
-	p.space = newSpace(j, base.Metric, base.Select(p.rows))
+	sample := base.Select(p.rows)
+	if lifted {
+		_, first := sample.Entries(0)
+		sample = sample.Unlifted().LiftedQueries(math.Sqrt(squaredLength(first)))
+	}
+	p.space = newSpace(j, base.Metric, sample)
 	truth := NewResult(j, len(p.rows), k+1)
-	exactSearch(j, part, base, base.forQueries(j, p.space), truth)
-	for i := range p.rows {
-		p.limits = append(p.limits, truth.farthest(int32(i)))
+	exactSearch(j, part, base, base.order, base.forQueries(j, p.space), truth)
+	for i, row := range p.rows {
+		list := truth.slice(i, i+1)
+		last := k - count(lifted && !slices.Contains(list.Indices[:k], row)) // a lifted row need not be near its own query
+		p.limits = append(p.limits, list.Distances[last])
 	}
 	return p
 }
@@ -68,7 +78,7 @@ func (x *Searcher) EffortFor(j *Job, k int) (float64, error) {
 		return 0, err
 	}
 	trial := j.quiet(j.Effort)
-	p := newRecallSample(trial, stage{}, g.estimator, k)
+	p := newRecallSample(trial, stage{}, g.estimator, k, x.Lifted)
 	effort := 0.0
 	for ; effort == 0 && trial.Effort <= MaxEffort && 2*beamWidth(k, trial.Effort) <= g.N; trial.Effort *= 2 {
 		found := NewResult(j, len(p.rows), k)

@@ -32,7 +32,9 @@ func (f *Frame) Refine(j *Job, queries, narrowed *Rows, split int, found Result)
 		r := refiner{Frame: f, job: j, list: make([]key, found.K)}
 		for i := from; i < to; i++ {
 			r.load(queries, i)
-			r.admits = func(row int) bool { return !self || row != i && (split == 0 || row < split != (i < split)) }
+			r.admits = func(row int) bool {
+				return !self && j.Subset.has(int32(row)) || self && row != i && (split == 0 || row < split != (i < split))
+			}
 			found.get(int32(i), r.list)
 			slack := r.slack(narrowed, i, nil)
 			if r.tooCoarse(slack, r.list[0]) {
