@@ -161,7 +161,6 @@ func TestALiveIndexIsStored(t *testing.T) {
 	must(0, x.Save(ctx, path))
 	must(x.Add(ctx, rows[22:].dense(), idsFrom(22, 24)))
 	must(0, x.Save(ctx, path))
-	if os.Getenv("WRITE") != "" { must(0, x.Save(ctx, "testdata/index_v3.safetensors")) } //TMP
 	data := must(os.ReadFile(path))
 	if bytes.Contains(data, mem.Cast[byte](rows[0])) || !bytes.Contains(data, mem.Cast[byte](rows[1])) {
 		t.Error("the file holds the row that was removed, or lacks another")
