@@ -158,7 +158,7 @@ func TestAPageHoldsOnlyCategoriesAndWhatIsNamed(t *testing.T) {
 	for _, c := range []struct{ args, columns, values string }{
 		{"fit DATA --model MODEL", "[ward]", "Ward1"},
 		{"transform MODEL DATA", "[ward]", "Ward1"},
-		{"fit DATA --drop x --show x", "[x ward]", "Ward1 4401.625"},
+		{"fit DATA --drop x --show x", "[ward x]", "Ward1 4401.625"},
 		{"fit DATA --label kind --show patientname --show x", "[kind x patientName ward]", "Name1 Ward1 Kind1 4401.625"},
 	} {
 		args := []string{"umap"}

@@ -24,7 +24,8 @@
   const click = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)).click();
   /** @param {string} query */
   const find = (query) => {
-    Object.assign(byId("find"), { value: query }).dispatchEvent(new Event("input"));
+    const value = [...query].filter((key) => press(key, byId("find"))).join(""); // a key that is cancelled types nothing
+    Object.assign(byId("find"), { value }).dispatchEvent(new Event("input"));
     press("Enter", byId("find"));
     return `${text("found")}: ${text("facts")}`;
   };

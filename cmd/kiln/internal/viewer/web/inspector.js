@@ -16,7 +16,7 @@ class Inspector {
     byId("matches").onclick = () => this.chosen.set(this.found, false);
     const box = /** @type {HTMLInputElement} */ (byId("find"));
     box.oninput = () => this.report([], "");
-    box.onkeydown = (e) => e.key === "Enter" && this.find(box.value.trim(), e.shiftKey ? -1 : 1);
+    box.addEventListener("keydown", (e) => e.key === "Enter" && this.find(box.value.trim(), e.shiftKey ? -1 : 1));
     addEventListener("keydown", (e) => this.press(e) && e.preventDefault(), { capture: true });
   }
 
