@@ -189,8 +189,8 @@ func TestALiveIndexIsStored(t *testing.T) {
 	mapped := must(knn.MapLiveIndex(path))
 	must(0, os.Truncate(path, 10))
 	if _, err := mapped.Query(ctx, rows.dense(), 1); err == nil || mapped.Close() != nil {
- t.Error("got no error from a file that has been truncated")
-}
+		t.Error("got no error from a file that has been truncated")
+	}
 	change := func(from, to string) []byte { return bytes.Replace(data, []byte(from), []byte(to), 1) }
 	for _, bad := range [][]byte{data[:len(data)-1], change("1.ids", "1.idz"), change(`"columns":3`, `"columns":2`), change(`"version":3`, `"version":7`), change(`"k":3`, `"k":0`)} {
 		if err := new(knn.LiveIndex).UnmarshalBinary(bad); !errors.Is(err, knn.ErrFormat) {
