@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/kiln/kiln/internal/testing/optest"
@@ -56,4 +57,31 @@ func TestA16BitRowDoesNotDependOnTheOthers(t *testing.T) {
 			}
 		}
 	})
+}
+
+// From its second use a matrix is packed, and AVX2 takes it as bytes if its pairs are small.
+func TestPackedInt8ProductsAreExact(t *testing.T) {
+	s, r := optest.Session(t), rand.New(rand.NewPCG(1, 2))
+	m := ml.New(s)
+	for _, size := range [][3]int{{1, 64, 64}, {29, 2101, 33}, {7, 131, 300}} {
+		rows, k, n := size[0], size[1], size[2]
+		rounded, _ := m.RoundToInt8(s.FromArray(tensor.RandomArray(r, tensor.Float32, k, n)), 0)
+		weights := []*tensor.Tensor{rounded, s.FromArray(tensor.RandomArray(r, tensor.Int8, k, n))}
+		for _, value := range []float64{64, -64, 65, -128} {
+			weights = append(weights, s.Full([]int{k, n}, tensor.Int8, value))
+		}
+		a := s.Concat(0, s.FromArray(tensor.RandomArray(r, tensor.Int8, rows, k)), s.Full([]int{1, k}, tensor.Int8, 127))
+		for i, b := range weights {
+			want, _ := s.Cast(s.MatMul(s.Cast(a, tensor.Float64), s.Cast(b, tensor.Float64)), tensor.Int64).Int64s()
+			transposed := s.Transpose(b)
+			for use := range 4 {
+				for _, y := range []*tensor.Tensor{m.MatMulInt8(a, b), m.MatMulInt8With(a, transposed, ml.MatMulInt8Options{TransposeB: true})} {
+					got, err := s.Cast(y, tensor.Int64).Int64s()
+					if err != nil || !slices.Equal(got, want) {
+						t.Fatalf("%v, weights %d, use %d: the sums differ, with the error %v", size, i, use, err)
+					}
+				}
+			}
+		}
+	}
 }

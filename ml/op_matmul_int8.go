@@ -171,12 +171,20 @@ func matmulInt8OnCPU(c *tensor.Call) error {
 type packedInt8 struct {
 	k, n       int
 	transposed bool
+	smallPairs bool
 }
+
+// pairsOfInt8 is the key of whether b has small pairs.
+type pairsOfInt8 packedInt8
 
 // runInt8 runs a product whose B is the call's second input, which it keeps packed.
 func runInt8(c *tensor.Call, g *gemm.NarrowMatMul) (err error) {
 	if len(g.B) == g.K*g.N && len(g.B) >= gemm.LeastPacked {
-		g.Packed = tensor.Packed(c, 1, packedInt8{g.K, g.N, g.TransB}, g.PackedLen(), func(packed []uint32) {
+		key := packedInt8{k: g.K, n: g.N, transposed: g.TransB}
+		known := tensor.Packed(c, 1, pairsOfInt8(key), 1, func(answer []bool) { answer[0] = g.HasSmallPairs() })
+		g.SmallPairs = known != nil && known[0]
+		key.smallPairs = g.SmallPairs
+		g.Packed = tensor.Packed(c, 1, key, g.PackedLen(), func(packed []uint32) {
 			err = g.PackAll(context.Background(), c.Threads(), packed) // what is kept must be whole
 		})
 	}

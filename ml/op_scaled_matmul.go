@@ -30,21 +30,32 @@ type ScaledOptions struct {
 //
 // Shapes: a is [..., k], b is int8 [k, n], scales is [n], and the result is [..., n]. k is at most 131,071.
 //
-// A float32 a is first rounded as [ML.RoundToInt8] rounds its last axis, so a row's result depends on no other row.
+// Each row of a float32 a is first rounded to steps of 1/127 of its largest, so its result depends on no other row.
 func (m *ML) ScaledMatMul(a, b, scales *tensor.Tensor, o ScaledOptions) *tensor.Tensor {
 	attrs := tensor.Attrs{"transpose_b": o.TransposeB, "activation": string(o.Activation)}
 	return m.s.Apply(scaledMatMulOp, attrs, a, b, scales, o.Bias, o.ScalesOfA)
 }
 
-// RoundToInt8 returns x as int8 values from -127 to 127, and a float32 scale for each line along an axis, which
-// the scales lack. Each value times its scale is within half that scale of x.
+// RoundToInt8 returns weights as int8 values, and a float32 scale for each line along the axis that is summed, which
+// the scales lack. Each value times its scale is within half that scale of x. No two
+// neighbours in a line add up to more than 128, which lets AVX2 multiply them as bytes.
 func (m *ML) RoundToInt8(x *tensor.Tensor, axis int) (values, scales *tensor.Tensor) {
 	s := m.s.Scope()
 	defer s.Close()
 	x = s.Cast(x, tensor.Float32)
-	largest := s.Clamp(s.KeepDims(s.Max, s.Abs(x), axis), leastRange, math.Inf(1))
-	scales = s.Div(largest, s.Full(nil, tensor.Float32, math.MaxInt8))
-	return m.s.Keep(s.Cast(s.Round(s.Div(x, scales)), tensor.Int8)), m.s.Keep(s.Squeeze(scales, axis))
+	largest := s.KeepDims(s.Max, s.Abs(x), axis)
+	if k := x.Dim(axis); k > 1 {
+		pairs := s.Add(s.Slice(x, axis, 0, k-1), s.Slice(x, axis, 1, k))
+		largest = s.Maximum(largest, s.KeepDims(s.Max, s.Abs(pairs), axis))
+	}
+	values, scales = inSteps(s, x, largest)
+	return m.s.Keep(values), m.s.Keep(s.Squeeze(scales, axis))
+}
+
+// inSteps rounds x to steps of 1/127 of largest, which broadcasts.
+func inSteps(s *tensor.Session, x, largest *tensor.Tensor) (values, scales *tensor.Tensor) {
+	scales = s.Div(s.Clamp(largest, leastRange, math.Inf(1)), s.Full(nil, tensor.Float32, math.MaxInt8))
+	return s.Cast(s.Round(s.Div(x, scales)), tensor.Int8), scales
 }
 
 // leastRange keeps a scale and its reciprocal normal.
@@ -172,7 +183,7 @@ func scaledMatMulOnCPU(c *tensor.Call) error {
 // toLowBits rounds what it is added to, and leaves that integer in the sum's low bits.
 var toLowBits = []float32{0x1.8p23}
 
-// roundRows is RoundToInt8 on rows of k elements.
+// roundRows is inSteps on rows of k elements.
 func roundRows(c *tensor.Call, x []float32, k int) (values []byte, scales []float32) {
 	tier, rows := cpu.Tier(c.InstructionSet()), len(x)/k
 	kernels, stride := vec.For[float32](tier), ints.RoundUp(k+1, cpu.MaxLanes)
@@ -197,7 +208,7 @@ func composeScaledMatMul(s *tensor.Session, attrs tensor.Attrs, in []*tensor.Ten
 	rows, k, n := scaledSizes(attrs, a.Shape(), in[1].Shape())
 	shape := append(a.Shape()[:a.Rank()-1:a.Rank()-1], n)
 	if ofA == nil {
-		a, ofA = m.RoundToInt8(a, -1)
+		a, ofA = inSteps(s, a, s.KeepDims(s.Max, s.Abs(a), -1))
 	}
 	sums := m.MatMulInt8With(s.Reshape(a, rows, k), in[1], MatMulInt8Options{TransposeB: attrs.Bool("transpose_b")})
 	y := s.Mul(s.Mul(s.Cast(sums, tensor.Float32), s.Reshape(ofA, ofA.Len(), 1)), in[2])

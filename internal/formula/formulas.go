@@ -70,6 +70,8 @@ var (
 	ExpBelow = define("ExpBelow", a.Sub(b).expNonPositive())
 	// SubTwice is (a - b) - c.
 	SubTwice = define("SubTwice", a.Sub(b).Sub(c))
+	// AddMask is a + b, or -Inf where b is, whatever a is.
+	AddMask = define("AddMask", b.ifEqual(Const(math.Inf(-1)), b, a.Add(b)))
 	// SubMul is (a - b)·c.
 	SubMul = define("SubMul", a.Sub(b).Mul(c))
 	// SubExpMul is a - exp(b)·c.

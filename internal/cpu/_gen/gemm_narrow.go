@@ -20,6 +20,7 @@ var _ = define(unit{dir: "internal/cpu/gemm", prefix: "narrow_", emit: func(t ti
 			emitWordTiles(t, decls, "VNNI", wordMachine{m, m.dotUnsignedBytes, m.addWords})
 		} else {
 			emitWordTiles(t, decls, "Int16", wordMachine{m, m.dotInt16, m.addWords})
+			emitTiles(t, decls, "Bytes", wordMachine{onesMachine{m}, m.dotSmallBytes, m.addWords}, 4)
 			emitNarrowMoves(t.avo, decls)
 		}
 	case *neon:
@@ -52,7 +53,11 @@ func (m roundingMachine) prefetch(base gpr, disp int) { m.x86.prefetch(base, dis
 // emitWordTiles emits the tiles of the widest panel, and a tileSet that lists them.
 func emitWordTiles(t tier, decls *bytes.Buffer, kind string, m machine) {
 	heights := tileHeights[t.name]
-	set := emitter{m, decls, t.name + kind, "float32"}.tileSet(heights[len(heights)-1], len(heights))
+	emitTiles(t, decls, kind, m, heights[len(heights)-1])
+}
+
+func emitTiles(t tier, decls *bytes.Buffer, kind string, m machine, height int) {
+	set := emitter{m, decls, t.name + kind, "float32"}.tileSet(height, len(tileHeights[t.name]))
 	fmt.Fprintf(decls, "var %s%sTiles = tileSet[float32]%s\n\n", t.name, kind, set)
 }
 
@@ -66,6 +71,24 @@ func (m *x86) dotInt16(acc, a, b vec) {
 	const products vec = 15
 	m.c.VPMADDWD(m.v(b), m.v(a), m.v(products))
 	m.addWords(acc, acc, products)
+}
+
+// onesMachine keeps a 1 in each 16 bits of a register.
+type onesMachine struct{ *x86 }
+
+const int16Ones vec = 14
+
+func (m onesMachine) begin(name, params string) {
+	m.x86.begin(name, params)
+	m.c.VPCMPEQW(m.v(int16Ones), m.v(int16Ones), m.v(int16Ones))
+	m.c.VPSRLW(operand.U8(15), m.v(int16Ones), m.v(int16Ones))
+}
+
+// dotSmallBytes is dotUnsignedBytes, as long as each two products add up to an int16.
+func (m *x86) dotSmallBytes(acc, a, b vec) {
+	const pairs vec = 15
+	m.c.VPMADDUBSW(m.v(b), m.v(a), m.v(pairs))
+	m.dotInt16(acc, pairs, int16Ones)
 }
 
 // Go's assembler lacks the instructions of AVX-512 BF16.

@@ -16,7 +16,13 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	fence.Sweep(t, "float32", cpu.Tiers(), most, true, fencedMatMul[float32])
 	fence.Sweep(t, "float64", cpu.Tiers(), most, true, fencedMatMul[float64])
 	for of, table := range narrowFormats {
-		fence.Sweep(t, fmt.Sprint("narrow type ", of), table.All(), most, true, func(a *fence.Arena, f *wordFormat, n int) {
+		formats := table.All()
+		for _, f := range formats {
+			if f.forSmallPairs != nil {
+				formats = append(formats, f.forSmallPairs)
+			}
+		}
+		fence.Sweep(t, fmt.Sprint("narrow type ", of), formats, most, true, func(a *fence.Arena, f *wordFormat, n int) {
 			fencedNarrowMatMul(a, NarrowType(of), f, n)
 		})
 	}
@@ -43,7 +49,7 @@ func fencedMatMul[T cpu.Float](a *fence.Arena, name cpu.Tier, n int) {
 func fencedNarrowMatMul(a *fence.Arena, of NarrowType, f *wordFormat, n int) {
 	operand := func(n int) []byte {
 		if of == Int8 {
-			return fence.Fill(a, n, func(int) byte { return byte(a.Uint32()) })
+			return fence.Fill(a, n, func(int) byte { return byte(int8(a.Uint32()) >> 1) })
 		}
 		return mem.Cast[byte](fence.Halves(a, n, of == BFloat16))
 	}

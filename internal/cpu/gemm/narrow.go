@@ -21,6 +21,7 @@ type NarrowMatMul struct {
 	Packed  []uint32  // B from PackAll, or nil
 	// RowScales, of M elements or one, and ColumnScales multiply the sums of int8. C is then float32.
 	RowScales, ColumnScales []float32
+	SmallPairs              bool // what HasSmallPairs reports, or false
 
 	format          *wordFormat
 	plan            plan // whose elements are words
@@ -34,7 +35,40 @@ const maxSumRows = 44 * stripRows
 
 // Plan cuts the work for so many threads, and returns the words of scratch space that Run needs.
 func (g *NarrowMatMul) Plan(threads int) (scratch int) {
-	return g.planWith(narrowFormats[g.Type].For(g.Tier), threads)
+	return g.planWith(g.chooseFormat(), threads)
+}
+
+func (g *NarrowMatMul) chooseFormat() *wordFormat {
+	f := narrowFormats[g.Type].For(g.Tier)
+	if g.SmallPairs && f.forSmallPairs != nil {
+		return f.forSmallPairs
+	}
+	return f
+}
+
+// HasSmallPairs reports whether the tier gains by each pair of int8 along K adding up to
+// at most 128 in magnitude, and one matrix of B has that. Times any bytes, such a pair fits an int16.
+func (g *NarrowMatMul) HasSmallPairs() bool {
+	if narrowFormats[g.Type].For(g.Tier).forSmallPairs == nil {
+		return false
+	}
+	b, isSmall := mem.Cast[int8](g.B), true
+	check := func(x, y int8) { isSmall = isSmall && uint(int(x)+int(y)+128) <= 256 }
+	if g.TransB {
+		for j := range g.N {
+			for row := b[j*g.K:][:g.K]; len(row) > 1; row = row[2:] {
+				check(row[0], row[1])
+			}
+		}
+		return isSmall
+	}
+	for p := 0; p+1 < g.K; p += 2 {
+		next := b[(p+1)*g.N:][:g.N]
+		for j, x := range b[p*g.N:][:g.N] {
+			check(x, next[j])
+		}
+	}
+	return isSmall
 }
 
 func (g *NarrowMatMul) planWith(f *wordFormat, threads int) (scratch int) {
@@ -66,7 +100,7 @@ func (g *NarrowMatMul) packsOwnPanels() bool { return g.Packed == nil && !g.plan
 
 // PackedLen returns the words that PackAll needs, or 0 if they would be many times B. All of C must have one matrix of B.
 func (g *NarrowMatMul) PackedLen() int {
-	f := narrowFormats[g.Type].For(g.Tier)
+	f := g.chooseFormat()
 	if padded := ints.RoundUp(g.N, f.width); f.per > 1 && padded <= 2*g.N {
 		return ints.CeilDiv(g.K, f.per) * padded
 	}
@@ -76,7 +110,7 @@ func (g *NarrowMatMul) PackedLen() int {
 // PackAll packs B, for any later NarrowMatMul by it on this tier.
 func (g *NarrowMatMul) PackAll(stop par.Stopper, threads int, packed []uint32) error {
 	const cols = 256 // a multiple of every panel
-	g.format = narrowFormats[g.Type].For(g.Tier)
+	g.format = g.chooseFormat()
 	words, across := ints.CeilDiv(g.K, g.format.per), ints.CeilDiv(g.N, cols)
 	g.plan = plan{n: g.N, k: words, width: g.format.width, sliceK: sliceOf(words, 4)}
 	p, spaces := &g.plan, make([][]uint32, threads)

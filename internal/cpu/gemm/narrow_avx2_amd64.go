@@ -23,6 +23,21 @@ var avx2Int16Tiles = tileSet[float32]{
 }
 
 //go:noescape
+func avx2BytesDense4x2(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx2BytesDense1x2(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+//go:noescape
+func avx2BytesDense2x2(c, a, b, bias []float32, strips, k, cStride, aStride, bStride, flags int)
+
+var avx2BytesTiles = tileSet[float32]{
+	height: 4,
+	dense:  avx2BytesDense4x2,
+	short:  []denseFunc[float32]{avx2BytesDense1x2, avx2BytesDense2x2},
+}
+
+//go:noescape
 func avx2ZipHalves(dst []uint32, src []byte, rows, n, dstStride, srcStride int)
 
 //go:noescape

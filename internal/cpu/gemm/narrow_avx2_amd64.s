@@ -679,6 +679,493 @@ activated:
 	VZEROUPPER
 	RET
 
+// func avx2BytesDense4x2(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BytesDense4x2(SB), NOSPLIT, $0-144
+	VPCMPEQW Y14, Y14, Y14
+	VPSRLW   $0x0f, Y14, Y14
+	MOVQ     a_base+24(FP), R14
+	MOVQ     c_base+0(FP), R15
+	MOVQ     bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       R14, BX
+	ADDQ       R13, R14
+	MOVQ       R14, CX
+	ADDQ       R13, R14
+	MOVQ       R14, DX
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	CMPQ       R12, $+4
+	JLT        steps4Done
+
+steps4:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (BX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (CX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (DX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	ADDQ         R11, R10
+	VBROADCASTSS 4(AX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS 4(BX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS 4(CX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS 4(DX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	ADDQ         R11, R10
+	VBROADCASTSS 8(AX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS 8(BX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS 8(CX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS 8(DX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	ADDQ         R11, R10
+	VBROADCASTSS 12(AX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS 12(BX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS 12(CX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS 12(DX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	ADDQ         $+16, AX
+	ADDQ         $+16, BX
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $-4, R12
+	CMPQ         R12, $+4
+	JGE          steps4
+
+steps4Done:
+	CMPQ R12, $+1
+	JLT  steps1Done
+
+steps1:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (BX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (CX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (DX), Y10
+	VPMADDUBSW   Y8, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y9, Y10, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	ADDQ         $+4, AX
+	ADDQ         $+4, BX
+	ADDQ         $+4, CX
+	ADDQ         $+4, DX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Y8
+	VPADDD  Y8, Y0, Y0
+	VMOVUPS 32(CX), Y9
+	VPADDD  Y9, Y1, Y1
+	ADDQ    AX, CX
+	VMOVUPS (CX), Y8
+	VPADDD  Y8, Y2, Y2
+	VMOVUPS 32(CX), Y9
+	VPADDD  Y9, Y3, Y3
+	ADDQ    AX, CX
+	VMOVUPS (CX), Y8
+	VPADDD  Y8, Y4, Y4
+	VMOVUPS 32(CX), Y9
+	VPADDD  Y9, Y5, Y5
+	ADDQ    AX, CX
+	VMOVUPS (CX), Y8
+	VPADDD  Y8, Y6, Y6
+	VMOVUPS 32(CX), Y9
+	VPADDD  Y9, Y7, Y7
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Y8
+	VMOVUPS 32(CX), Y9
+	VPADDD  Y8, Y0, Y0
+	VPADDD  Y9, Y1, Y1
+	VPADDD  Y8, Y2, Y2
+	VPADDD  Y9, Y3, Y3
+	VPADDD  Y8, Y4, Y4
+	VPADDD  Y9, Y5, Y5
+	VPADDD  Y8, Y6, Y6
+	VPADDD  Y9, Y7, Y7
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Y8, Y8, Y8
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+
+activated:
+	MOVQ    R15, CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    AX, CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    AX, CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    AX, CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx2BytesDense1x2(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BytesDense1x2(SB), NOSPLIT, $0-144
+	VPCMPEQW Y14, Y14, Y14
+	VPSRLW   $0x0f, Y14, Y14
+	MOVQ     a_base+24(FP), R14
+	MOVQ     c_base+0(FP), R15
+	MOVQ     bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	CMPQ       R12, $+1
+	JLT        steps1Done
+
+steps1:
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Y4
+	VPMADDUBSW   Y2, Y4, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y3, Y4, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	ADDQ         $+4, AX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Y2
+	VPADDD  Y2, Y0, Y0
+	VMOVUPS 32(CX), Y3
+	VPADDD  Y3, Y1, Y1
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VPADDD  Y2, Y0, Y0
+	VPADDD  Y3, Y1, Y1
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Y2, Y2, Y2
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+
+activated:
+	MOVQ    R15, CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
+// func avx2BytesDense2x2(c []float32, a []float32, b []float32, bias []float32, strips int, k int, cStride int, aStride int, bStride int, flags int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BytesDense2x2(SB), NOSPLIT, $0-144
+	VPCMPEQW Y14, Y14, Y14
+	VPSRLW   $0x0f, Y14, Y14
+	MOVQ     a_base+24(FP), R14
+	MOVQ     c_base+0(FP), R15
+	MOVQ     bStride+128(FP), R11
+
+strip:
+	MOVQ       cStride+112(FP), AX
+	MOVQ       R15, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	PREFETCHT0 (CX)
+	ADDQ       AX, CX
+	MOVQ       aStride+120(FP), R13
+	MOVQ       R14, AX
+	ADDQ       R13, R14
+	MOVQ       R14, BX
+	ADDQ       R13, R14
+	MOVQ       b_base+48(FP), R10
+	MOVQ       k+104(FP), R12
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	CMPQ       R12, $+1
+	JLT        steps1Done
+
+steps1:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	ADDQ         R11, R10
+	VBROADCASTSS (AX), Y6
+	VPMADDUBSW   Y4, Y6, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y5, Y6, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (BX), Y6
+	VPMADDUBSW   Y4, Y6, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y5, Y6, Y15
+	VPMADDWD     Y14, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	ADDQ         $+4, AX
+	ADDQ         $+4, BX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          steps1
+
+steps1Done:
+	MOVQ    cStride+112(FP), AX
+	MOVQ    flags+136(FP), BX
+	TESTQ   $+1, BX
+	JZ      accumulated
+	MOVQ    R15, CX
+	VMOVUPS (CX), Y4
+	VPADDD  Y4, Y0, Y0
+	VMOVUPS 32(CX), Y5
+	VPADDD  Y5, Y1, Y1
+	ADDQ    AX, CX
+	VMOVUPS (CX), Y4
+	VPADDD  Y4, Y2, Y2
+	VMOVUPS 32(CX), Y5
+	VPADDD  Y5, Y3, Y3
+	ADDQ    AX, CX
+
+accumulated:
+	TESTQ   $+2, BX
+	JZ      biased
+	MOVQ    bias_base+72(FP), CX
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VPADDD  Y4, Y0, Y0
+	VPADDD  Y5, Y1, Y1
+	VPADDD  Y4, Y2, Y2
+	VPADDD  Y5, Y3, Y3
+
+biased:
+	TESTQ  $+4, BX
+	JZ     activated
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+activated:
+	MOVQ    R15, CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    AX, CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    AX, CX
+	MOVQ    CX, R15
+	MOVQ    strips+96(FP), R13
+	ADDQ    $-1, R13
+	MOVQ    R13, strips+96(FP)
+	CMPQ    R13, $+1
+	JGE     strip
+	VZEROUPPER
+	RET
+
 // func avx2ZipHalves(dst []uint32, src []byte, rows int, n int, dstStride int, srcStride int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2ZipHalves(SB), NOSPLIT, $0-80

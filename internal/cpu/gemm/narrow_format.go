@@ -35,6 +35,8 @@ type wordFormat struct {
 	zip func(dst []uint32, src []byte, rows, n, dstStride, srcStride int)
 	// unsignedA says that the tiles take each element of A plus 128.
 	unsignedA bool
+	// forSmallPairs, if not nil, is a faster format that is exact for a B with [NarrowMatMul.SmallPairs].
+	forSmallPairs *wordFormat
 }
 
 // narrowFormats has the formats of each type.

@@ -9,6 +9,7 @@ func init() {
 	addTier(cpu.AVX512, &avx512F32, &avx512F64)
 	narrowFormats[Int8].Add(cpu.AVX2, 0, &wordFormat{
 		tier: cpu.AVX2, size: 1, per: 2, width: avx2F32.PanelWidth(), tiles: avx2Int16Tiles, zip: avx2ZipBytesAsInt16, convert: bytesToInt16,
+		forSmallPairs: &wordFormat{tier: cpu.AVX2, size: 1, per: 4, width: avx2F32.PanelWidth(), tiles: avx2BytesTiles, zip: avx2ZipBytes, unsignedA: true},
 	})
 	narrowFormats[Int8].Add(cpu.AVX512, cpu.VNNI, &wordFormat{
 		tier: cpu.AVX512, size: 1, per: 4, width: avx512F32.PanelWidth(), tiles: avx512VNNITiles, zip: avx2ZipBytes, unsignedA: true,

@@ -116,6 +116,9 @@ func avx2F32ExpBelow(dst, a, b, c, d, constants *float32, n, varying int)
 func avx2F32SubTwice(dst, a, b, c, d, constants *float32, n, varying int)
 
 //go:noescape
+func avx2F32AddMask(dst, a, b, c, d, constants *float32, n, varying int)
+
+//go:noescape
 func avx2F32SubMul(dst, a, b, c, d, constants *float32, n, varying int)
 
 //go:noescape
@@ -263,6 +266,9 @@ func avx2F64ExpBelow(dst, a, b, c, d, constants *float64, n, varying int)
 func avx2F64SubTwice(dst, a, b, c, d, constants *float64, n, varying int)
 
 //go:noescape
+func avx2F64AddMask(dst, a, b, c, d, constants *float64, n, varying int)
+
+//go:noescape
 func avx2F64SubMul(dst, a, b, c, d, constants *float64, n, varying int)
 
 //go:noescape
@@ -348,6 +354,7 @@ func init() {
 				formula.ExpNonPositive:   {avx2F32ExpNonPositive, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
 				formula.ExpBelow:         {avx2F32ExpBelow, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
 				formula.SubTwice:         {avx2F32SubTwice, table[float32]()},
+				formula.AddMask:          {avx2F32AddMask, table[float32](0xff800000)},
 				formula.SubMul:           {avx2F32SubMul, table[float32]()},
 				formula.SubExpMul:        {avx2F32SubExpMul, table[float32](0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
 				formula.Affine:           {avx2F32Affine, table[float32]()},
@@ -402,6 +409,7 @@ func init() {
 				formula.ExpNonPositive:   {avx2F64ExpNonPositive, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
 				formula.ExpBelow:         {avx2F64ExpBelow, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
 				formula.SubTwice:         {avx2F64SubTwice, table[float64]()},
+				formula.AddMask:          {avx2F64AddMask, table[float64](0xfff0000000000000)},
 				formula.SubMul:           {avx2F64SubMul, table[float64]()},
 				formula.SubExpMul:        {avx2F64SubExpMul, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
 				formula.Affine:           {avx2F64Affine, table[float64]()},

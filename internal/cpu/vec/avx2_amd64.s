@@ -5126,6 +5126,159 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32AddMask(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	VBROADCASTSS (CX), Y15
+	MOVQ         varying+56(FP), DX
+	CMPQ         DX, $+3
+	JLT          only3Skipped
+	CMPQ         DX, $+4
+	JGE          only3Skipped
+	CMPQ         AX, $+32
+	JLT          only3Done
+
+only3:
+	VMOVUPS   (SI), Y0
+	VMOVUPS   (DI), Y1
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, (BX)
+	VMOVUPS   32(SI), Y0
+	VMOVUPS   32(DI), Y1
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 32(BX)
+	VMOVUPS   64(SI), Y0
+	VMOVUPS   64(DI), Y1
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 64(BX)
+	VMOVUPS   96(SI), Y0
+	VMOVUPS   96(DI), Y1
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 96(BX)
+	ADDQ      $+128, SI
+	ADDQ      $+128, DI
+	ADDQ      $+128, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       only3
+
+only3Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only3Skipped:
+	CMPQ         DX, $+1
+	JLT          only1Skipped
+	CMPQ         DX, $+2
+	JGE          only1Skipped
+	VBROADCASTSS (DI), Y1
+	CMPQ         AX, $+32
+	JLT          only1Done
+
+only1:
+	VMOVUPS   (SI), Y0
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, (BX)
+	VMOVUPS   32(SI), Y0
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 32(BX)
+	VMOVUPS   64(SI), Y0
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 64(BX)
+	VMOVUPS   96(SI), Y0
+	VADDPS    Y1, Y0, Y2
+	VCMPPS    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 96(BX)
+	ADDQ      $+128, SI
+	ADDQ      $+128, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only1Skipped:
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS (DI), Y1
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Y1
+	ADDQ    $+32, DI
+
+vector1:
+compute:
+	VADDPS     Y1, Y0, Y2
+	VCMPPS     $0x00, Y15, Y1, Y3
+	VBLENDVPS  Y3, Y1, Y2, Y3
+	CMPQ       AX, $+8
+	JLT        storeSingle
+	VMOVUPS    Y3, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Y1
+	ADDQ         $+4, DI
+
+single1:
+	JMP compute
+
+storeSingle:
+	VMOVSS X3, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32SubMul(SB), NOSPLIT, $0-64
@@ -12739,6 +12892,159 @@ single2:
 
 storeSingle:
 	VMOVSD X4, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64AddMask(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	VBROADCASTSD (CX), Y15
+	MOVQ         varying+56(FP), DX
+	CMPQ         DX, $+3
+	JLT          only3Skipped
+	CMPQ         DX, $+4
+	JGE          only3Skipped
+	CMPQ         AX, $+16
+	JLT          only3Done
+
+only3:
+	VMOVUPS   (SI), Y0
+	VMOVUPS   (DI), Y1
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, (BX)
+	VMOVUPS   32(SI), Y0
+	VMOVUPS   32(DI), Y1
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 32(BX)
+	VMOVUPS   64(SI), Y0
+	VMOVUPS   64(DI), Y1
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 64(BX)
+	VMOVUPS   96(SI), Y0
+	VMOVUPS   96(DI), Y1
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 96(BX)
+	ADDQ      $+128, SI
+	ADDQ      $+128, DI
+	ADDQ      $+128, BX
+	ADDQ      $-16, AX
+	CMPQ      AX, $+16
+	JGE       only3
+
+only3Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only3Skipped:
+	CMPQ         DX, $+1
+	JLT          only1Skipped
+	CMPQ         DX, $+2
+	JGE          only1Skipped
+	VBROADCASTSD (DI), Y1
+	CMPQ         AX, $+16
+	JLT          only1Done
+
+only1:
+	VMOVUPS   (SI), Y0
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, (BX)
+	VMOVUPS   32(SI), Y0
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 32(BX)
+	VMOVUPS   64(SI), Y0
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 64(BX)
+	VMOVUPS   96(SI), Y0
+	VADDPD    Y1, Y0, Y2
+	VCMPPD    $0x00, Y15, Y1, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVUPS   Y3, 96(BX)
+	ADDQ      $+128, SI
+	ADDQ      $+128, BX
+	ADDQ      $-16, AX
+	CMPQ      AX, $+16
+	JGE       only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only1Skipped:
+	VBROADCASTSD (SI), Y0
+	VBROADCASTSD (DI), Y1
+	CMPQ         AX, $+4
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Y1
+	ADDQ    $+32, DI
+
+vector1:
+compute:
+	VADDPD     Y1, Y0, Y2
+	VCMPPD     $0x00, Y15, Y1, Y3
+	VBLENDVPS  Y3, Y1, Y2, Y3
+	CMPQ       AX, $+4
+	JLT        storeSingle
+	VMOVUPS    Y3, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-4, AX
+	CMPQ       AX, $+4
+	JGE        vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Y0
+	ADDQ         $+8, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSD (DI), Y1
+	ADDQ         $+8, DI
+
+single1:
+	JMP compute
+
+storeSingle:
+	VMOVSD X3, (BX)
 	ADDQ   $+8, BX
 	ADDQ   $-1, AX
 	JMP    single

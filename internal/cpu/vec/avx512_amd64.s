@@ -5926,6 +5926,159 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F32AddMask(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	VBROADCASTSS (CX), Z31
+	MOVQ         varying+56(FP), DX
+	CMPQ         DX, $+3
+	JLT          only3Skipped
+	CMPQ         DX, $+4
+	JGE          only3Skipped
+	CMPQ         AX, $+64
+	JLT          only3Done
+
+only3:
+	VMOVUPS   (SI), Z0
+	VMOVUPS   (DI), Z1
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, (BX)
+	VMOVUPS   64(SI), Z0
+	VMOVUPS   64(DI), Z1
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 64(BX)
+	VMOVUPS   128(SI), Z0
+	VMOVUPS   128(DI), Z1
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 128(BX)
+	VMOVUPS   192(SI), Z0
+	VMOVUPS   192(DI), Z1
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 192(BX)
+	ADDQ      $+256, SI
+	ADDQ      $+256, DI
+	ADDQ      $+256, BX
+	ADDQ      $-64, AX
+	CMPQ      AX, $+64
+	JGE       only3
+
+only3Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only3Skipped:
+	CMPQ         DX, $+1
+	JLT          only1Skipped
+	CMPQ         DX, $+2
+	JGE          only1Skipped
+	VBROADCASTSS (DI), Z1
+	CMPQ         AX, $+64
+	JLT          only1Done
+
+only1:
+	VMOVUPS   (SI), Z0
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, (BX)
+	VMOVUPS   64(SI), Z0
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 64(BX)
+	VMOVUPS   128(SI), Z0
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 128(BX)
+	VMOVUPS   192(SI), Z0
+	VADDPS    Z1, Z0, Z2
+	VCMPPS    $0x00, Z31, Z1, K1
+	VBLENDMPS Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 192(BX)
+	ADDQ      $+256, SI
+	ADDQ      $+256, BX
+	ADDQ      $-64, AX
+	CMPQ      AX, $+64
+	JGE       only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only1Skipped:
+	VBROADCASTSS (SI), Z0
+	VBROADCASTSS (DI), Z1
+	CMPQ         AX, $+16
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Z1
+	ADDQ    $+64, DI
+
+vector1:
+compute:
+	VADDPS     Z1, Z0, Z2
+	VCMPPS     $0x00, Z31, Z1, K1
+	VBLENDMPS  Z1, Z2, K1, Z3
+	CMPQ       AX, $+16
+	JLT        storeSingle
+	VMOVUPS    Z3, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Z0
+	ADDQ         $+4, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSS (DI), Z1
+	ADDQ         $+4, DI
+
+single1:
+	JMP compute
+
+storeSingle:
+	VMOVSS X3, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512F32SubMul(SB), NOSPLIT, $0-64
@@ -15143,6 +15296,159 @@ single2:
 
 storeSingle:
 	VMOVSD X4, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512F64AddMask(SB), NOSPLIT, $0-64
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	VBROADCASTSD (CX), Z31
+	MOVQ         varying+56(FP), DX
+	CMPQ         DX, $+3
+	JLT          only3Skipped
+	CMPQ         DX, $+4
+	JGE          only3Skipped
+	CMPQ         AX, $+32
+	JLT          only3Done
+
+only3:
+	VMOVUPS   (SI), Z0
+	VMOVUPS   (DI), Z1
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, (BX)
+	VMOVUPS   64(SI), Z0
+	VMOVUPS   64(DI), Z1
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 64(BX)
+	VMOVUPS   128(SI), Z0
+	VMOVUPS   128(DI), Z1
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 128(BX)
+	VMOVUPS   192(SI), Z0
+	VMOVUPS   192(DI), Z1
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 192(BX)
+	ADDQ      $+256, SI
+	ADDQ      $+256, DI
+	ADDQ      $+256, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       only3
+
+only3Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only3Skipped:
+	CMPQ         DX, $+1
+	JLT          only1Skipped
+	CMPQ         DX, $+2
+	JGE          only1Skipped
+	VBROADCASTSD (DI), Z1
+	CMPQ         AX, $+32
+	JLT          only1Done
+
+only1:
+	VMOVUPS   (SI), Z0
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, (BX)
+	VMOVUPS   64(SI), Z0
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 64(BX)
+	VMOVUPS   128(SI), Z0
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 128(BX)
+	VMOVUPS   192(SI), Z0
+	VADDPD    Z1, Z0, Z2
+	VCMPPD    $0x00, Z31, Z1, K1
+	VBLENDMPD Z1, Z2, K1, Z3
+	VMOVUPS   Z3, 192(BX)
+	ADDQ      $+256, SI
+	ADDQ      $+256, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+only1Skipped:
+	VBROADCASTSD (SI), Z0
+	VBROADCASTSD (DI), Z1
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+	TESTQ   $+2, DX
+	JZ      vector1
+	VMOVUPS (DI), Z1
+	ADDQ    $+64, DI
+
+vector1:
+compute:
+	VADDPD     Z1, Z0, Z2
+	VCMPPD     $0x00, Z31, Z1, K1
+	VBLENDMPD  Z1, Z2, K1, Z3
+	CMPQ       AX, $+8
+	JLT        storeSingle
+	VMOVUPS    Z3, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        vector
+
+single:
+	CMPQ         AX, $+1
+	JLT          done
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Z0
+	ADDQ         $+8, SI
+
+single0:
+	TESTQ        $+2, DX
+	JZ           single1
+	VBROADCASTSD (DI), Z1
+	ADDQ         $+8, DI
+
+single1:
+	JMP compute
+
+storeSingle:
+	VMOVSD X3, (BX)
 	ADDQ   $+8, BX
 	ADDQ   $-1, AX
 	JMP    single

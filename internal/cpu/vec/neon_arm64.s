@@ -6463,6 +6463,160 @@ storeSingle:
 done:
 	RET
 
+// func neonF32AddMask(dst, a, b, c, d, constants *float32, n, varying int)
+TEXT ·neonF32AddMask(SB), NOSPLIT, $0-64
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD b+16(FP), R5
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	MOVD varying+56(FP), R3
+	CMP $3, R3
+	BLT only3Skipped
+	CMP $4, R3
+	BGE only3Skipped
+	CMP $16, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R4), F0
+	FMOVQ 16(R5), F1
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R4), F0
+	FMOVQ 32(R5), F1
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R4), F0
+	FMOVQ 48(R5), F1
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 48(R1)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+
+only3Skipped:
+	CMP $1, R3
+	BLT only1Skipped
+	CMP $2, R3
+	BGE only1Skipped
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	CMP $16, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R4), F0
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R4), F0
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R4), F0
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 48(R1)
+	ADD $64, R4
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+
+only1Skipped:
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	CMP $4, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+	TBZ $1, R3, vector1
+	FMOVQ 0(R5), F1
+	ADD $16, R5
+
+vector1:
+
+compute:
+	WORD $0x4e21d402 // FADD V2 = V0, V1
+	WORD $0x4e3fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	CMP $4, R0
+	BLT storeSingle
+	FMOVQ F3, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $4, R4
+
+single0:
+	TBZ $1, R3, single1
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $4, R5
+
+single1:
+	B compute
+
+storeSingle:
+	FMOVS F3, (R1)
+	ADD $4, R1
+	SUB $1, R0
+	B single
+
+done:
+	RET
+
 // func neonF32SubMul(dst, a, b, c, d, constants *float32, n, varying int)
 TEXT ·neonF32SubMul(SB), NOSPLIT, $0-64
 	MOVD n+48(FP), R0
@@ -16988,6 +17142,160 @@ single2:
 
 storeSingle:
 	FMOVD F4, (R1)
+	ADD $8, R1
+	SUB $1, R0
+	B single
+
+done:
+	RET
+
+// func neonF64AddMask(dst, a, b, c, d, constants *float64, n, varying int)
+TEXT ·neonF64AddMask(SB), NOSPLIT, $0-64
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD b+16(FP), R5
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	MOVD varying+56(FP), R3
+	CMP $3, R3
+	BLT only3Skipped
+	CMP $4, R3
+	BGE only3Skipped
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R4), F0
+	FMOVQ 16(R5), F1
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R4), F0
+	FMOVQ 32(R5), F1
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R4), F0
+	FMOVQ 48(R5), F1
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 48(R1)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+
+only3Skipped:
+	CMP $1, R3
+	BLT only1Skipped
+	CMP $2, R3
+	BGE only1Skipped
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R4), F0
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R4), F0
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R4), F0
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	FMOVQ F3, 48(R1)
+	ADD $64, R4
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+
+only1Skipped:
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.D2]
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	CMP $2, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+	TBZ $1, R3, vector1
+	FMOVQ 0(R5), F1
+	ADD $16, R5
+
+vector1:
+
+compute:
+	WORD $0x4e61d402 // FADD V2 = V0, V1
+	WORD $0x4e7fe423 // FCMEQ V3 = V1, V31
+	WORD $0x6e621c23 // BSL V3 = V1, V2
+	CMP $2, R0
+	BLT storeSingle
+	FMOVQ F3, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $2, R0
+	CMP $2, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.D2]
+	ADD $8, R4
+
+single0:
+	TBZ $1, R3, single1
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	ADD $8, R5
+
+single1:
+	B compute
+
+storeSingle:
+	FMOVD F3, (R1)
 	ADD $8, R1
 	SUB $1, R0
 	B single

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/gemm"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
 )
 
@@ -65,7 +66,7 @@ type queryPanel struct {
 
 	queries []float32 // Dim × width, scaled
 	scores  []float32 // keyBlock × width
-	space   []float32 // for a block of keys or values, or the panel's rows of q or y
+	space   []float32 // for a block of keys, values or the mask, or the panel's rows of q or y
 	factor  []float32 // width
 	zeros   []float32 // Dim
 	few     []float32 // maxLanes × Dim
@@ -78,8 +79,10 @@ func (in *Inputs) panels() int { return ints.CeilDiv(in.Rows(), in.panelQueries(
 
 // panelScratch returns the elements that panel takes.
 func (in *Inputs) panelScratch() int {
-	return (in.Dim+keyBlock+1)*in.panelQueries() + (keyBlock+2*cpu.MaxLanes)*in.Dim
+	return (in.Dim+keyBlock+1)*in.panelQueries() + in.spaceLen() + 2*cpu.MaxLanes*in.Dim
 }
+
+func (in *Inputs) spaceLen() int { return keyBlock * max(in.Dim, in.panelQueries()) }
 
 func (in *Inputs) panel(matrix, index int, scratch *[]float32) queryPanel {
 	k := gemm.For[float32](in.Tier)
@@ -94,7 +97,7 @@ func (in *Inputs) panel(matrix, index int, scratch *[]float32) queryPanel {
 		p.minVisible, p.maxVisible = in.VisibleKeys(0), in.Keys
 	}
 	p.queries, p.scores, p.factor = cpu.Take(scratch, in.Dim*p.width), cpu.Take(scratch, keyBlock*p.width), cpu.Take(scratch, p.width)
-	p.space, p.zeros = cpu.Take(scratch, keyBlock*in.Dim), cpu.Take(scratch, cpu.MaxLanes*in.Dim)[:in.Dim]
+	p.space, p.zeros = cpu.Take(scratch, in.spaceLen()), cpu.Take(scratch, cpu.MaxLanes*in.Dim)[:in.Dim]
 	p.few = cpu.Take(scratch, cpu.MaxLanes*in.Dim)
 	clear(p.zeros)
 	return p
@@ -184,6 +187,9 @@ var (
 
 func (p *queryPanel) applyMask(key, n int) {
 	step, width, hidden := p.MaskStrides[3], p.width, hiddenScore
+	if step == 1 && p.first%p.Queries+p.count <= p.Queries && p.applyMaskOfHead(key, n) {
+		return
+	}
 	for col := p.left; col < p.count; col++ {
 		at, scores := p.MaskRow(p.first+col)+key*step, p.scores[col:]
 		if visible := p.Visible; visible != nil {
@@ -202,6 +208,26 @@ func (p *queryPanel) applyMask(key, n int) {
 			}
 		}
 	}
+}
+
+// applyMaskOfHead is applyMask for contiguous rows of one head, if it has a quicker way.
+func (p *queryPanel) applyMaskOfHead(key, n int) bool {
+	at, stride := p.MaskRow(p.first)+key, p.MaskStrides[2]
+	if p.Visible != nil && stride == 0 {
+		for j, visible := range p.Visible[at:][:n] {
+			if !visible {
+				copy(p.scores[j*p.width:][:p.count], hiddenScores)
+			}
+		}
+		return true
+	}
+	if p.Visible != nil || p.count < p.width {
+		return false
+	}
+	scores, mask := p.scores[:n*p.width], p.space[:n*p.width]
+	cpu.Transpose(p.Tier, p.view(mask), cpu.View(p.Bias[at:], stride), p.count, n)
+	p.gemm.Vec.Map(formula.AddMask, scores, scores, mask)
+	return true
 }
 
 // addValues sets sums = sums·rescale + rowsᵀ·weights from left on, for n rows of Dim and
