@@ -6,6 +6,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/nn/internal/channels"
 	"github.com/kiln/kiln/tensor"
@@ -54,7 +55,7 @@ func forEachPosition[T float32 | float64](c *tensor.Call, l channelLayout, value
 	}
 	repeated := tensor.Scratch[T](c, l.channels*l.positions)
 	for j, v := range values {
-		vec.Fill(repeated[j*l.positions:][:l.positions], v)
+		layout.Fill(repeated[j*l.positions:][:l.positions], v)
 	}
 	return repeated
 }

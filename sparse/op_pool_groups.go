@@ -9,6 +9,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/sparse/internal/gpu"
 	"github.com/kiln/kiln/tensor"
 )
@@ -154,7 +155,7 @@ func foldRows[T float32 | float64](y, x []T, rows []int32, combine func(dst, a, 
 
 // findWinners finds the first row that has each channel's maximum.
 func findWinners[T float32 | float64](winners []int32, best, x []T, rows []int32) {
-	vec.Fill(winners, -1)
+	layout.Fill(winners, -1)
 	for _, row := range slices.Backward(rows) {
 		for channel, v := range x[int(row)*len(best):][:len(best)] {
 			winner := row

@@ -117,8 +117,11 @@ func asUint64s(v any) any {
 func (op *Op) allDefault(given Attrs) bool {
 	known := 0
 	for _, a := range op.Attrs {
+		if a.Required {
+			return false
+		}
 		v, ok := given[a.Name]
-		if a.Required || ok && !a.isDefault(v) {
+		if ok && !a.isDefault(v) {
 			return false
 		}
 		if ok {
@@ -148,16 +151,18 @@ func (op *Op) resolve(given, spare Attrs) (Attrs, error) {
 	if op.allDefault(given) {
 		return op.defaults, nil
 	}
-	attrs, known := spare, 0
+	attrs, known, missing := spare, 0, false
 	for _, a := range op.Attrs {
 		v, ok := given[a.Name]
 		if !ok {
+			missing = missing || a.Required
 			attrs[a.Name] = a.Default
 			continue
 		}
 		known++
-		attrs[a.Name] = a.convert(v)
-		if attrs[a.Name] == nil {
+		converted := a.convert(v)
+		attrs[a.Name] = converted
+		if converted == nil {
 			return nil, fmt.Errorf("attribute %s: got %T %[2]v, want %T: %w", a.Name, v, a.Default, ErrArgument)
 		}
 	}
@@ -169,7 +174,7 @@ func (op *Op) resolve(given, spare Attrs) (Attrs, error) {
 		}
 	}
 	for _, a := range op.Attrs {
-		if a.Required && given[a.Name] == nil {
+		if missing && a.Required && given[a.Name] == nil {
 			return nil, fmt.Errorf("attribute %s is required: %w", a.Name, ErrArgument)
 		}
 	}

@@ -4,26 +4,20 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/layout"
-	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor/internal/gpu"
-)
-
-const (
-	// elementGrain is the elements in one CPU task of an elementwise op.
-	elementGrain = 1 << 15
-	// Runs shorter than shortRun are gathered into blocks of gatherBlock elements.
-	shortRun    = 128
-	gatherBlock = 2048
 )
 
 // broadcastOutput declares an output with the shape that the inputs broadcast to.
 func broadcastOutput(p *Plan, dtype DType) error {
-	var dims [layout.MaxOperands][MaxRank]int
 	shape := p.In[0].Shape
+	if len(p.In) == 1 || len(p.In) == 2 && slices.Equal(shape, p.In[1].Shape) {
+		p.Output(dtype, shape...)
+		return nil
+	}
+	var dims [layout.MaxOperands][MaxRank]int
 	for i := 1; i < len(p.In); i++ {
 		joint, ok := layout.BroadcastShape(dims[i][:0], shape, p.In[i].Shape)
 		if !ok {
@@ -45,80 +39,6 @@ func broadcastIndex(i int, result, operand []int) int {
 		i, stride = i/dim, stride*own
 	}
 	return index
-}
-
-// operands is each input's share of a chunk of the output.
-type operands [layout.MaxOperands]Array
-
-// asOneChunk returns the inputs of a call that is so small that planning it would cost more, unless one is broadcast or has 16 bits.
-func asOneChunk(c *Call) (in operands, ok bool) {
-	n := c.Out[0].Len()
-	for i, x := range c.In {
-		if size := x.DType.Size(); size == 2 || len(x.Data) != n*size && len(x.Data) != size {
-			return in, false
-		}
-		in[i] = x
-	}
-	return in, n <= elementGrain
-}
-
-// eachChunk runs a kernel, in parallel, over chunks of the output that the
-// inputs broadcast to. An input that repeats one element along a chunk
-// may come as that element.
-func eachChunk(c *Call, kernel func(worker int, y Array, in operands)) {
-	y := c.Out[0]
-	var shapes [layout.MaxOperands][]int
-	for i, x := range c.In {
-		shapes[i] = x.Shape
-	}
-	spread := layout.StridesOver(y.Shape, shapes[:len(c.In)]...)
-	run, limit := spread.Dims[0], elementGrain
-	short := run < shortRun && spread.Rank > 1
-	var gathered operands
-	for i, x := range c.In {
-		if x.DType.Size() == 2 { // it is widened in scratch space, which should stay in the cache
-			limit = min(limit, gatherBlock)
-		}
-		if short && x.Len() != y.Len() && x.Len() != 1 {
-			limit = min(gatherBlock, y.Len())
-			gathered[i] = Array{Spec: Spec{DType: x.DType}, Data: c.scratch(Spec{DType: x.DType, Shape: []int{c.Threads() * limit}})}
-		}
-	}
-	c.ParallelFor(y.Len(), elementGrain, func(worker, start, end int) {
-		for start < end {
-			n := min(limit, end-start)
-			if !short {
-				n = min(n, run-start%run)
-			}
-			var in operands
-			for i, x := range c.In {
-				switch at := spread.Offset(i, start); {
-				case gathered[i].Present():
-					in[i] = array.Slice(gathered[i], worker*limit, worker*limit+n)
-					gatherBroadcast(&spread, i, in[i], x, start)
-				case spread.Strides[i][0] == 0:
-					in[i] = array.Slice(x, at, at+1)
-				default:
-					in[i] = array.Slice(x, at, at+n)
-				}
-			}
-			kernel(worker, array.Slice(y, start, start+n), in)
-			start += n
-		}
-	})
-}
-
-func gatherBroadcast(s *layout.BroadcastStrides, operand int, dst, src Array, start int) {
-	switch dst.DType.Size() {
-	case 1:
-		layout.Gather(s, operand, dst.Data, src.Data, start)
-	case 2:
-		layout.Gather(s, operand, mem.Cast[uint16](dst.Data), mem.Cast[uint16](src.Data), start)
-	case 4:
-		layout.Gather(s, operand, mem.Cast[uint32](dst.Data), mem.Cast[uint32](src.Data), start)
-	default:
-		layout.Gather(s, operand, mem.Cast[uint64](dst.Data), mem.Cast[uint64](src.Data), start)
-	}
 }
 
 // launchPair launches one of the kernels of [gpu.Binary], or one that takes more parameters.

@@ -17,11 +17,11 @@ func (p *elementwiseOp) onCPU(c *Call) error {
 	case Float32:
 		mapSingles(c, p.formula, float32(c.Attrs.Float(p.scalar)))
 	default:
-		if in, ok := asOneChunk(c); ok {
+		if in, ok := asOneChunk(c, elementGrain); ok { // so little that it must not allocate
 			vec.MapIntegers(c.tier(), p.formula, c.Out[0], in[0], in[len(c.In)-1])
 			break
 		}
-		eachChunk(c, func(_ int, y Array, in operands) { vec.MapIntegers(c.tier(), p.formula, y, in[0], in[len(c.In)-1]) })
+		eachChunk(c, elementGrain, func(_ int, y Array, in operands) { vec.MapIntegers(c.tier(), p.formula, y, in[0], in[len(c.In)-1]) })
 	}
 	return nil
 }
@@ -67,7 +67,7 @@ func mapDoubles(c *Call, f *formula.Formula, scalar float64) {
 		return
 	}
 	k, second := vec.For[float64](c.tier()), []float64{scalar}
-	eachChunk(c, func(_ int, y Array, in operands) {
+	eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
 		b := second
 		if in[1].Present() {
 			b = mem.Cast[float64](in[1].Data)
@@ -77,11 +77,11 @@ func mapDoubles(c *Call, f *formula.Formula, scalar float64) {
 }
 
 func mapSingles(c *Call, f *formula.Formula, scalar float32) {
-	if mapDirectly(c, f, scalar) {
+	if mapDirectly(c, f, scalar) || mapHalves(c, f, [2]float32{scalar}) {
 		return
 	}
 	k, second, wide := vec.For[float32](c.tier()), []float32{scalar}, newWidener(c, c.In[0].DType, len(c.In))
-	eachChunk(c, func(worker int, y Array, in operands) {
+	eachChunk(c, wide.limit(), func(worker int, y Array, in operands) {
 		result, b := wide.result(worker, y), second
 		if in[1].Present() {
 			b = wide.operand(worker, 1, in[1])
@@ -89,4 +89,25 @@ func mapSingles(c *Call, f *formula.Formula, scalar float32) {
 		k.Map(f, result, wide.operand(worker, 0, in[0]), b)
 		wide.store(y, result)
 	})
+}
+
+// mapHalves does a call on 16-bit floats in one pass, if the tier can and the first input is not broadcast.
+func mapHalves(c *Call, f *formula.Formula, scalars [2]float32) bool {
+	y := c.Out[0]
+	m, ok := vec.HalfMapOf(c.tier(), f, y.DType)
+	if !ok || len(c.In[0].Data) != len(y.Data) {
+		return false
+	}
+	kernel := func(_ int, y Array, in operands) {
+		b, own := mem.Cast[uint16](in[1].Data), scalars
+		if len(b) == 1 {
+			own[0] = float32(array.FloatAt(in[1], 0))
+		}
+		if len(b) <= 1 {
+			b = nil
+		}
+		m.Map(mem.Cast[uint16](y.Data), mem.Cast[uint16](in[0].Data), b, own)
+	}
+	eachChunk(c, elementGrain, kernel)
+	return true
 }

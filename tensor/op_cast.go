@@ -95,9 +95,7 @@ func castOnCPU(c *Call, dst, src Array) {
 
 func convert(dst, src Array) { vec.Convert(cpu.Portable, dst, src) }
 
-type number interface {
-	float32 | float64 | int8 | uint8 | int32 | int64 | uint32 | uint64
-}
+type number = vec.Number
 
 func castCases() []Case {
 	var cases []Case

@@ -91,20 +91,22 @@ func clampOnCPU(c *Call) error {
 	low, high := clampLimits(c.Attrs, dtype)
 	switch tier := c.tier(); accumulatorOf(dtype) {
 	case Float64:
-		eachChunk(c, func(_ int, y Array, in operands) {
+		eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
 			vec.For[float64](tier).Map(formula.Clamp, Elements[float64](y), Elements[float64](in[0]), Elements[float64](low), Elements[float64](high))
 		})
 	case Float32:
 		limits, wide := []float32{float32(array.FloatAt(low, 0)), float32(array.FloatAt(high, 0))}, newWidener(c, dtype, 1)
-		eachChunk(c, func(worker int, y Array, in operands) {
+		if mapHalves(c, formula.Clamp, [2]float32(limits)) {
+			break
+		}
+		eachChunk(c, wide.limit(), func(worker int, y Array, in operands) {
 			result := wide.result(worker, y)
 			vec.For[float32](tier).Map(formula.Clamp, result, wide.operand(worker, 0, in[0]), limits[:1], limits[1:])
 			wide.store(y, result)
 		})
 	default:
-		eachChunk(c, func(_ int, y Array, in operands) {
-			vec.MapIntegers(tier, formula.Maximum, y, in[0], low)
-			vec.MapIntegers(tier, formula.Minimum, y, y, high)
+		eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
+			vec.ClampIntegers(tier, y, in[0], low, high)
 		})
 	}
 	return nil

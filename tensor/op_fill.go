@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/array"
+	"github.com/kiln/kiln/internal/layout"
 
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/ints"
@@ -46,10 +47,12 @@ var fillOp = MustRegister(&Op{
 		return nil
 	},
 	CPU: func(c *Call) error {
-		data, pattern := c.Out[0].Data, fillPattern(c.Out[0].DType, c.Attrs.Float("value"))
-		c.ParallelFor(len(data), 4*elementGrain, func(_, start, end int) {
-			repeat(data[start:end], pattern)
-		})
+		data, word := c.Out[0].Data, fillPattern(c.Out[0].DType, c.Attrs.Float("value"))
+		if len(data) <= 4*elementGrain { // so little that it must not allocate
+			fillBytes(data, word)
+			return nil
+		}
+		c.ParallelFor(len(data), 4*elementGrain, func(_, start, end int) { fillBytes(data[start:end], word) })
 		return nil
 	},
 	GPU: func(c *GPUCall) error {
@@ -76,18 +79,24 @@ var fillOp = MustRegister(&Op{
 })
 
 func fillOnGPU(c *GPUCall, y Buffer, value float64) {
-	words := mem.Cast[uint32](fillPattern(y.DType, value))
+	words := mem.Cast[uint32]([]uint64{fillPattern(y.DType, value)})
 	n := ints.CeilDiv(y.Len()*y.DType.Size(), 4)
 	c.LaunchThreads(prim.Fill, ints.CeilDiv(n, gpu.MapWidth), y, n, words[0], words[1])
 }
 
 // fillPattern returns the value, repeated over eight bytes.
-func fillPattern(dtype DType, value float64) []byte {
-	a := newArray(Spec{DType: dtype, Shape: []int{8 / dtype.Size()}})
-	for i := range a.Len() {
-		array.SetFloat(a, i, value)
-	}
-	return a.Data
+func fillPattern(dtype DType, value float64) uint64 {
+	var word [1]uint64
+	a := Array{Spec: Spec{DType: dtype}, Data: mem.Cast[byte](word[:])}
+	array.SetFloat(a, 0, value)
+	repeat(a.Data, a.Data[:dtype.Size()])
+	return word[0]
+}
+
+func fillBytes(data []byte, word uint64) {
+	whole := len(data) &^ 7
+	layout.Fill(mem.Cast[[8]byte](data[:whole]), [8]byte(mem.Cast[byte]([]uint64{word})))
+	copy(data[whole:], mem.Cast[byte]([]uint64{word}))
 }
 
 // repeat fills dst with copies of pattern.

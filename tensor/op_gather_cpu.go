@@ -32,23 +32,29 @@ var gathers = [...]func(*Call, selection, []int64){1: gather[uint8], 2: gather[u
 
 func gather[T any](c *Call, s selection, indices []int64) {
 	x, y := mem.Cast[T](c.In[0].Data), mem.Cast[T](c.Out[0].Data)
-	c.ParallelFor(s.outer*s.k, elementGrain/s.inner, func(_, start, end int) {
-		for outer, j := start/s.k, start%s.k; start < end; outer, j = outer+1, 0 {
-			rows := min(end-start, s.k-j)
-			out, in := y[start*s.inner:][:rows*s.inner], x[outer*s.n*s.inner:][:s.n*s.inner]
-			switch {
-			case s.along && s.inner == 1:
-				gatherElements(out, in, indices[start:])
-			case s.along:
-				gatherColumns(out, in, indices[start*s.inner:], s.inner)
-			case s.inner == 1:
-				gatherElements(out, in, indices[j:])
-			default:
-				gatherRows(out, in, indices[j:j+rows], s.inner)
-			}
-			start += rows
+	if len(y) <= elementGrain { // so little that it must not allocate
+		gatherRange(s, y, x, indices, 0, s.outer*s.k)
+		return
+	}
+	c.ParallelFor(s.outer*s.k, elementGrain/s.inner, func(_, start, end int) { gatherRange(s, y, x, indices, start, end) })
+}
+
+func gatherRange[T any](s selection, y, x []T, indices []int64, start, end int) {
+	for outer, j := start/s.k, start%s.k; start < end; outer, j = outer+1, 0 {
+		rows := min(end-start, s.k-j)
+		out, in := y[start*s.inner:][:rows*s.inner], x[outer*s.n*s.inner:][:s.n*s.inner]
+		switch {
+		case s.along && s.inner == 1:
+			gatherElements(out, in, indices[start:])
+		case s.along:
+			gatherColumns(out, in, indices[start*s.inner:], s.inner)
+		case s.inner == 1:
+			gatherElements(out, in, indices[j:])
+		default:
+			gatherRows(out, in, indices[j:j+rows], s.inner)
 		}
-	})
+		start += rows
+	}
 }
 
 func gatherElements[T any](y, x []T, indices []int64) {

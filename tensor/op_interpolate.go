@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor/internal/gpu"
 )
 
@@ -90,9 +91,13 @@ func interpolate[T cpu.Float](c *Call) {
 	indices, table := s.tables(c.In[0].DType)
 	weights, n := Elements[T](table), s.samples
 	if view.inner == 1 {
+		samples := mem.Cast[sample[T]](Scratch[byte](c, n*cpu.SizeOf[sample[T]]()))
+		for i := range samples {
+			samples[i] = sample[T]{[2]int32{indices[i], indices[n+i]}, [2]T{weights[i], weights[n+i]}}
+		}
 		c.ParallelFor(view.outer, elementGrain/n, func(_, start, end int) {
 			for line := start; line < end; line++ {
-				interpolateLine(y[line*n:][:n], x[line*s.n:], indices, weights)
+				interpolateLine(y[line*n:][:n], x[line*s.n:], samples)
 			}
 		})
 		return
@@ -106,10 +111,15 @@ func interpolate[T cpu.Float](c *Call) {
 	})
 }
 
-func interpolateLine[T cpu.Float](y, x []T, indices []int32, weights []T) {
-	n := len(y)
-	low, high, lowWeights, highWeights := indices[:n], indices[n:][:n], weights[:n], weights[n:][:n]
-	for i := range y {
-		y[i] = lowWeights[i]*x[low[i]] + highWeights[i]*x[high[i]]
+type sample[T cpu.Float] struct {
+	at      [2]int32
+	weights [2]T
+}
+
+func interpolateLine[T cpu.Float](y, x []T, samples []sample[T]) {
+	y = y[:len(samples)]
+	for i := range samples {
+		s := &samples[i]
+		y[i] = s.weights[0]*x[uint32(s.at[0])] + s.weights[1]*x[uint32(s.at[1])]
 	}
 }

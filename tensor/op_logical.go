@@ -55,10 +55,10 @@ func registerLogical(name, doc string, inputs []string, extreme *formula.Formula
 			return nil
 		},
 		CPU: func(c *Call) error {
-			if in, ok := asOneChunk(c); ok {
+			if in, ok := asOneChunk(c, elementGrain); ok {
 				onChunk(c, c.Out[0], in)
 			} else {
-				eachChunk(c, func(_ int, y Array, in operands) { onChunk(c, y, in) })
+				eachChunk(c, elementGrain, func(_ int, y Array, in operands) { onChunk(c, y, in) })
 			}
 			return nil
 		},

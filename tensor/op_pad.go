@@ -60,7 +60,24 @@ var padOp = MustRegister(&Op{
 	},
 	CPU: func(c *Call) error {
 		sources := []Array{c.In[0], scalarArray(c.In[0].DType, c.Attrs.Float("value"))}
-		eachPadCopy(c.Attrs, c.Out[0].Shape, c.In[0].Shape, func(source int, plan layout.Copy) { copyOnCPU(c, c.Out[0], sources[source], plan) })
+		y := c.Out[0]
+		if y.Len() <= elementGrain {
+			eachPadCopy(c.Attrs, y.Shape, c.In[0].Shape, func(source int, plan layout.Copy) { copyOnCPU(c, y, sources[source], plan) })
+			return nil
+		}
+		var plans [2][]layout.Copy
+		eachPadCopy(c.Attrs, y.Shape, c.In[0].Shape, func(source int, plan layout.Copy) { plans[source] = append(plans[source], plan) })
+		// The same share of each copy lies in about the same rows, which are then written while they are in the cache.
+		parts := ints.CeilDiv(y.Len(), elementGrain/2)
+		c.ParallelFor(parts, 1, func(_, part, _ int) {
+			for source, list := range plans {
+				for i := range list {
+					n := list[i].Len()
+					cut := func(part int) int { return n/parts*part + n%parts*part/parts }
+					copyRange(&list[i], y, sources[source], cut(part), cut(part+1))
+				}
+			}
+		})
 		return nil
 	},
 	GPU: func(c *GPUCall) error {
@@ -106,8 +123,8 @@ func (p padding) source(place int) int {
 }
 
 // stretches returns the copies of x along the axis, with x itself first.
-func (p padding) stretches() []stretch {
-	all := []stretch{{step: 1, to: p.before, n: p.n}}
+func (p padding) stretches(space *[3]stretch) []stretch {
+	all := append(space[:0], stretch{step: 1, to: p.before, n: p.n})
 	for _, s := range []stretch{{n: p.before}, {to: p.before + p.n, n: p.after}} {
 		if s.n > 0 && p.mode != PadConstant {
 			s.from, s.step = p.source(s.to), int(truth(p.mode == PadWrap))-int(truth(p.mode == PadReflect))
@@ -143,14 +160,18 @@ func padShape(plan *Plan) error {
 
 // eachPadCopy visits the copies that fill the result: from x, which is source 0, or from the one constant.
 func eachPadCopy(attrs Attrs, padded, shape []int, visit func(source int, plan layout.Copy)) {
-	chosen := make([]stretch, len(shape))
+	var paddings [MaxRank]padding
+	for axis := range shape {
+		paddings[axis] = paddingOf(attrs, shape, axis)
+	}
+	chosen := make([]stretch, MaxRank)[:len(shape)]
 	var choose func(axis int)
 	choose = func(axis int) {
 		if axis == len(shape) {
 			visit(0, copyOf(padded, shape, chosen))
 			return
 		}
-		for _, chosen[axis] = range paddingOf(attrs, shape, axis).stretches() {
+		for _, chosen[axis] = range paddings[axis].stretches(new([3]stretch)) {
 			choose(axis + 1)
 		}
 	}
@@ -162,7 +183,7 @@ func eachPadCopy(attrs Attrs, padded, shape []int, visit func(source int, plan l
 		chosen[axis] = stretch{n: n}
 	}
 	for axis := range shape {
-		p := paddingOf(attrs, shape, axis)
+		p := paddings[axis]
 		for _, border := range []stretch{{n: p.before}, {to: p.before + p.n, n: p.after}} {
 			chosen[axis] = border
 			visit(1, copyOf(padded, shape, chosen))

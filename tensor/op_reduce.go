@@ -105,7 +105,7 @@ func axisSetOf(name string, axes []int, rank int) (axisSet, error) {
 		if err := checkAxis(name, axis, rank); err != nil {
 			return 0, err
 		}
-		axis = (axis + rank) % rank
+		axis = fromEnd(axis, rank)
 		if set.has(axis) {
 			return 0, fmt.Errorf("axes: got %v, want no axis twice: %w", slices.Clone(axes), ErrArgument)
 		}
@@ -253,27 +253,31 @@ func (r reduction) gradient(b *Backward) []*Tensor {
 type axisView struct{ outer, n, inner int }
 
 func viewAround(shape []int, axis int) axisView {
-	axis = (axis + len(shape)) % len(shape)
+	axis = fromEnd(axis, len(shape))
 	return axisView{ints.Product(shape[:axis]), shape[axis], ints.Product(shape[axis+1:])}
 }
 
-// axisViews returns the steps that fold a checked call's axes, neighbours together
+// appendAxisViews appends the steps that fold a checked call's axes, neighbours together
 // and the last first. There is at least one.
-func (r reduction) axisViews(attrs Attrs, shape []int) []axisView {
-	kept, terms := r.kept(attrs, shape)
-	if terms <= 1 {
-		return []axisView{{1, terms, ints.Product(kept)}}
-	}
-	var steps []axisView
+func (r reduction) appendAxisViews(steps []axisView, attrs Attrs, shape []int) []axisView {
+	set, _ := r.axesOf(attrs, len(shape))
+	terms, inner := 1, 1
 	for end := len(shape); end > 0; end-- {
 		start := end
-		for start > 0 && kept[start-1] == 1 {
+		for start > 0 && (set.has(start-1) || shape[start-1] == 1) {
 			start--
 		}
-		if n := ints.Product(shape[start:end]); n > 1 {
-			steps = append(steps, axisView{ints.Product(shape[:start]), n, ints.Product(kept[end:])})
+		n := ints.Product(shape[start:end])
+		if n > 1 {
+			steps = append(steps, axisView{ints.Product(shape[:start]), n, inner})
 		}
-		end = start
+		terms, end = terms*n, start
+		if start > 0 {
+			inner *= shape[start-1]
+		}
+	}
+	if terms <= 1 {
+		return append(steps[:0], axisView{1, terms, inner})
 	}
 	return steps
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
-	"github.com/kiln/kiln/internal/par"
 )
 
 const (
@@ -17,271 +16,242 @@ const (
 	foldRows  = 128  // the most rows that are added one after another
 	foldWidth = 1024 // the most columns in a task
 	shortLine = 16   // elements, below which a line is too short for vectors along it
-	searchRun = 2048 // foldRun where the winner's run is then searched
 )
 
 // reducer folds elements of one type.
 type reducer[T number] struct {
-	c    *Call
-	run  func(x []T) T       // folds a slice that is not empty
-	pair func(dst, a, b []T) // folds two slices, element by element
+	c     *Call
+	tier  cpu.Tier
+	fold  *formula.Formula
+	dtype DType
 }
 
 func (r reduction) onCPU(c *Call) error {
-	if x := c.In[0]; x.DType == Float32 && !r.index && c.Out[0].Len() == 1 && x.Len() > 0 && x.Len() <= foldRun {
-		Elements[float32](c.Out[0])[0] = r.oneRun(vec.For[float32](c.tier()), Elements[float32](x))
-		return nil
-	}
-	switch r.foldType(c.In[0].DType) {
-	case Int8:
-		integerReducer[int8](c, r.fold).reduce(r)
-	case Uint8, Bool:
-		integerReducer[uint8](c, r.fold).reduce(r)
-	case Int32:
-		integerReducer[int32](c, r.fold).reduce(r)
-	case Uint32:
-		integerReducer[uint32](c, r.fold).reduce(r)
-	case Int64:
-		integerReducer[int64](c, r.fold).reduce(r)
-	case Uint64:
-		integerReducer[uint64](c, r.fold).reduce(r)
-	case Float64:
-		floatReducer[float64](c, r.fold).reduce(r)
-	default:
-		floatReducer[float32](c, r.fold).reduce(r)
-	}
+	r.run(c)
 	return nil
 }
 
-// oneRun gives what a reducer would, without allocating.
-func (r reduction) oneRun(k *vec.Kernels[float32], x []float32) float32 {
-	switch {
-	case r.fold == formula.Maximum:
-		return k.Max(x)
-	case r.fold == formula.Minimum:
-		return k.Min(x)
-	case r.mean:
-		return sumOfLine(k, x) / float32(len(x))
-	}
-	return sumOfLine(k, x)
-}
-
-// sumOfLine adds a short line in order, as it would be added beside others.
-func sumOfLine[T cpu.Float](k *vec.Kernels[T], x []T) T {
-	if len(x) >= shortLine {
-		return k.Sum(x)
-	}
-	sum := x[0]
-	for _, v := range x[1:] {
-		sum += v
-	}
-	return sum
-}
-
-func integerReducer[T vec.Integer](c *Call, fold *formula.Formula) reducer[T] {
-	return reducer[T]{
-		c, func(x []T) T { return vec.FoldIntegers(c.tier(), fold, x) },
-		func(dst, a, b []T) { vec.MapIntegers(c.tier(), fold, viewOf(dst), viewOf(a), viewOf(b)) },
+func (r reduction) run(c *Call) {
+	switch r.foldType(c.In[0].DType) {
+	case Int8:
+		reduce[int8](c, r)
+	case Uint8, Bool:
+		reduce[uint8](c, r)
+	case Int32:
+		reduce[int32](c, r)
+	case Uint32:
+		reduce[uint32](c, r)
+	case Int64:
+		reduce[int64](c, r)
+	case Uint64:
+		reduce[uint64](c, r)
+	case Float64:
+		reduce[float64](c, r)
+	default:
+		reduce[float32](c, r)
 	}
 }
 
-func floatReducer[T cpu.Float](c *Call, fold *formula.Formula) reducer[T] {
-	k := vec.For[T](c.tier())
-	f := reducer[T]{c, func(x []T) T { return sumOfLine(k, x) }, func(dst, a, b []T) { k.Map(fold, dst, a, b) }}
-	switch fold {
-	case formula.Maximum:
-		f.run = k.Max
-	case formula.Minimum:
-		f.run = k.Min
-	}
-	return f
+func newReducer[T number](c *Call, fold *formula.Formula) reducer[T] {
+	return reducer[T]{c, c.tier(), fold, array.DTypeOf[T]()}
 }
 
-func (f reducer[T]) reduce(r reduction) {
-	c, x, y := f.c, f.c.In[0], f.c.Out[0]
-	steps := r.axisViews(c.Attrs, x.Shape)
+func reduce[T number](c *Call, r reduction) {
+	var space [MaxRank]axisView
+	f, x, y := newReducer[T](c, r.fold), c.In[0], c.Out[0]
+	steps := r.appendAxisViews(space[:0], c.Attrs, x.Shape)
 	if r.index {
-		f.search(x, steps[0], r.fold)
+		f.search(x, steps[0])
 		return
 	}
-	var results []T
-	terms := 1
+	results, terms := f.foldAll(x, steps)
+	if r.mean {
+		divisor := Scratch[T](c, 1)
+		divisor[0] = T(terms)
+		f.apply(formula.Div, results, results, divisor)
+	}
+	castOnCPU(c, y, viewOf(results))
+}
+
+// foldAll returns the results, in scratch space, and how many elements make each.
+func (f reducer[T]) foldAll(x Array, steps []axisView) (results []T, terms int) {
+	terms = 1
 	for _, s := range steps {
 		terms *= s.n
 		for more := true; more; more = s.n > 1 {
-			results, s = f.pass(x, s, chunkOf(s, foldRun))
-			x = ArrayOf(results)
+			results, s = f.pass(x, s, f.chunkOf(s))
+			x = viewOf(results)
 		}
 	}
-	c.ParallelFor(len(results), elementGrain, func(_, start, end int) {
-		for i := start; r.mean && i < end; i++ {
-			results[i] /= T(terms)
+	return results, terms
+}
+
+// apply sets dst to a formula of two slices, element by element.
+func (f reducer[T]) apply(of *formula.Formula, dst, a, b []T) {
+	switch f.dtype {
+	case Float32:
+		vec.For[float32](f.tier).Map(of, mem.Cast[float32](dst), mem.Cast[float32](a), mem.Cast[float32](b))
+	case Float64:
+		vec.For[float64](f.tier).Map(of, mem.Cast[float64](dst), mem.Cast[float64](a), mem.Cast[float64](b))
+	default:
+		spec := Spec{DType: f.dtype}
+		vec.MapIntegers(f.tier, of, Array{Spec: spec, Data: mem.Cast[byte](dst)}, Array{Spec: spec, Data: mem.Cast[byte](a)}, Array{Spec: spec, Data: mem.Cast[byte](b)})
+	}
+}
+
+// alongLines folds each n consecutive elements, with vectors along them.
+func (f reducer[T]) alongLines(dst, x []T, n int) {
+	switch {
+	case f.fold != formula.Add:
+		vec.Extremes(f.tier, f.fold, dst, nil, x, n)
+	case f.dtype == Float32:
+		sumLines(vec.For[float32](f.tier), mem.Cast[float32](dst), mem.Cast[float32](x), n)
+	case f.dtype == Float64:
+		sumLines(vec.For[float64](f.tier), mem.Cast[float64](dst), mem.Cast[float64](x), n)
+	default:
+		for i := range dst {
+			dst[i] = T(vec.SumIntegers(f.tier, mem.Cast[uint64](x[i*n:][:n])))
 		}
-		vec.Convert(c.tier(), array.Slice(y, start, end), array.Slice(x, start, end))
-	})
+	}
+}
+
+// sumLines adds a short line in order, as it would be added beside others.
+func sumLines[T cpu.Float](k *vec.Kernels[T], dst, x []T, n int) {
+	for i := range dst {
+		line := x[i*n:][:n]
+		if n >= shortLine {
+			dst[i] = k.Sum(line)
+			continue
+		}
+		sum := line[0]
+		for _, v := range line[1:] {
+			sum += v
+		}
+		dst[i] = sum
+	}
 }
 
 // rowsPerGroup returns how many narrow rows are taken as one, a power of two.
-func rowsPerGroup(inner int) int { return 1 << max(0, bits.Len(uint(foldWidth/4/inner))-1) }
+func rowsPerGroup(inner int) int { return 1 << max(0, bits.Len(uint(foldWidth/inner))-1) }
 
 // chunkOf returns how many elements along the axis make one partial result.
-func chunkOf(s axisView, run int) int {
+func (reducer[T]) chunkOf(s axisView) int {
 	if s.inner == 1 {
-		return run
+		return foldRun * max(1, 4/cpu.SizeOf[T]())
 	}
 	return foldRows * rowsPerGroup(s.inner)
 }
 
-// pass folds each chunk along the axis, and returns the partial results and their shape.
+// foldPass is a loop that folds each chunk along the axis.
+type foldPass[T number] struct {
+	reducer[T]
+	axisView
+	x                           Array
+	results                     []T
+	chunk, parts, width, strips int
+}
+
+// pass returns the partial results and their shape.
 func (f reducer[T]) pass(x Array, s axisView, chunk int) ([]T, axisView) {
 	c, parts, width := f.c, max(1, ints.CeilDiv(s.n, chunk)), foldWidth
 	// Wide rows may be cut anywhere, and are cut finer if there would be threads to spare.
-	for width > foldWidth/4 && s.inner > foldWidth/4 && s.outer*parts*ints.CeilDiv(s.inner, width) < c.Threads() {
+	for width > foldWidth/4 && s.inner > foldWidth/2 && s.outer*parts*ints.CeilDiv(s.inner, width) < c.Threads() {
 		width /= 2
 	}
-	strips := ints.CeilDiv(s.inner, width)
-	results, next := Scratch[T](c, s.outer*parts*s.inner), axisView{s.outer, parts, s.inner}
-	if s.n == 0 {
-		clear(results)
-		return results, next
+	p := foldPass[T]{f, s, x, Scratch[T](c, s.outer*parts*s.inner), chunk, parts, width, ints.CeilDiv(s.inner, width)}
+	n, tasks := s.outer*s.n*s.inner, s.outer*parts*p.strips
+	share := foldWidth
+	if x.DType.Size() < f.dtype.Size() {
+		share += min(n, foldRun)
 	}
-	const share = foldWidth + foldRun
-	space := Scratch[T](c, c.Threads()*share)
-	data := mem.Cast[T](x.Data)
-	narrow := x.DType.Size() < array.DTypeOf[T]().Size()
-	work := min(s.n, chunk) * min(s.inner, width)
-	c.ParallelFor(s.outer*parts*strips, elementGrain/work, func(worker, start, end int) {
-		own := space[worker*share:][:share]
-		read := func(at, n int) []T {
-			if !narrow {
-				return data[at : at+n]
-			}
-			wide := own[foldWidth:][:n]
-			vec.Convert(c.tier(), Array{Spec: Spec{DType: array.DTypeOf[T]()}, Data: mem.Cast[byte](wide)}, array.Slice(x, at, at+n))
-			return wide
+	switch {
+	case n == 0:
+		clear(p.results)
+	case n <= elementGrain: // so little that it must not allocate
+		p.run(Scratch[T](c, share), 0, tasks)
+	default:
+		shared, space := p, Scratch[T](c, c.Threads()*share)
+		work := min(s.n, chunk) * min(s.inner, width)
+		c.ParallelFor(tasks, elementGrain/work, func(worker, start, end int) { shared.run(space[worker*share:][:share], start, end) })
+	}
+	return p.results, axisView{s.outer, parts, s.inner}
+}
+
+// read returns n elements, which are widened in space if they need it.
+func (p *foldPass[T]) read(space []T, at, n int) []T {
+	if len(space) == 0 {
+		return mem.Cast[T](p.x.Data)[at : at+n]
+	}
+	vec.Convert(p.tier, Array{Spec: Spec{DType: p.dtype}, Data: mem.Cast[byte](space[:n])}, array.Slice(p.x, at, at+n))
+	return space[:n]
+}
+
+func (p *foldPass[T]) run(space []T, start, end int) {
+	sums, wide := space[:foldWidth], space[foldWidth:]
+	if p.inner == 1 && p.parts == 1 { // the lines may be very short
+		for batch := max(1, foldRun/p.n); start < end; start += batch {
+			lines := p.results[start:min(end, start+batch)]
+			p.lines(lines, p.read(wide, start*p.n, len(lines)*p.n), p.n, sums)
 		}
-		if s.inner == 1 && parts == 1 { // the lines may be very short
-			for batch := foldRun / s.n; start < end; start += batch {
-				lines := results[start:min(end, start+batch)]
-				f.lines(lines, read(start*s.n, len(lines)*s.n), s.n, own[:foldWidth])
-			}
-			return
+		return
+	}
+	outer, part, strip := start/p.strips/p.parts, start/p.strips%p.parts, start%p.strips
+	for range end - start {
+		rows, col := min(p.chunk, p.n-part*p.chunk), strip*p.width
+		at, dst := (outer*p.n+part*p.chunk)*p.inner+col, p.results[(outer*p.parts+part)*p.inner+col:]
+		if p.inner == 1 {
+			p.alongLines(dst[:1], p.read(wide, at, rows), rows)
+		} else {
+			p.columns(dst[:min(p.width, p.inner-col)], sums, wide, at, rows)
 		}
-		outer, part, strip := start/strips/parts, start/strips%parts, start%strips
-		for range end - start {
-			rows, col := min(chunk, s.n-part*chunk), strip*width
-			at, dst := (outer*s.n+part*chunk)*s.inner+col, results[(outer*parts+part)*s.inner+col:]
-			if s.inner == 1 {
-				dst[0] = f.run(read(at, rows))
-			} else {
-				f.columns(dst[:min(width, s.inner-col)], own, read, at, rows, s.inner)
-			}
-			strip++
-			if strip == strips {
-				strip, part = 0, part+1
-				if part == parts {
-					part, outer = 0, outer+1
-				}
+		strip++
+		if strip == p.strips {
+			strip, part = 0, part+1
+			if part == p.parts {
+				part, outer = 0, outer+1
 			}
 		}
-	})
-	return results, next
+	}
 }
 
 // lines folds each n consecutive elements. Short lines are folded side by side.
 func (f reducer[T]) lines(dst, x []T, n int, space []T) {
 	if n >= shortLine || len(dst) < 16 {
-		for i := range dst {
-			dst[i] = f.run(x[i*n:][:n])
-		}
+		f.alongLines(dst, x, n)
 		return
 	}
 	for width := len(space) / n &^ 31; len(dst) > 0; {
 		count := min(width, len(dst))
 		columns := cpu.View(space, count)
-		cpu.Transpose(f.c.tier(), columns, cpu.View(x, n), count, n)
+		cpu.Transpose(f.tier, columns, cpu.View(x, n), count, n)
 		total := columns.Row(0, count)
 		for i := 1; i < n; i++ {
-			f.pair(total, total, columns.Row(i, count))
+			f.apply(f.fold, total, total, columns.Row(i, count))
 		}
 		dst, x = dst[copy(dst, total):], x[count*n:]
 	}
 }
 
-// columns folds rows that start stride apart into dst.
-func (f reducer[T]) columns(dst, space []T, read func(at, n int) []T, at, rows, stride int) {
-	side := min(rowsPerGroup(stride), 1<<(bits.Len(uint(rows))-1))
+// columns folds some rows into dst.
+func (p *foldPass[T]) columns(dst, space, wide []T, at, rows int) {
+	side := min(rowsPerGroup(p.inner), 1<<(bits.Len(uint(rows))-1))
+	batch := side // the rows that are read at a time
+	if len(dst) == p.inner {
+		batch *= foldRun / 2 / (side * p.inner)
+	}
 	sums := space[:side*len(dst)]
-	copy(sums, read(at, len(sums)))
-	for row := side; row < rows; row += side {
-		some := sums[:min(side, rows-row)*len(dst)]
-		f.pair(some, some, read(at+row*stride, len(some)))
+	copy(sums, p.read(wide, at, len(sums)))
+	for row := side; row < rows; row += batch {
+		for x := p.read(wide, at+row*p.inner, min(batch, rows-row)*len(dst)); len(x) > 0; {
+			some := sums[:min(len(sums), len(x))]
+			p.apply(p.fold, some, some, x[:len(some)])
+			x = x[len(some):]
+		}
 	}
 	for len(sums) > len(dst) {
 		half := len(sums) / 2
-		f.pair(sums[:half], sums[:half], sums[half:])
+		p.apply(p.fold, sums[:half], sums[:half], sums[half:])
 		sums = sums[:half]
 	}
 	copy(dst, sums)
 }
-
-// search finds the first chunk that holds each winner, and then the winner in it.
-func (f reducer[T]) search(x Array, s axisView, fold *formula.Formula) {
-	chunk := chunkOf(s, searchRun)
-	if x.DType != accumulatorOf(x.DType) {
-		x = viewOf(inputIn[float32](f.c, 0))
-	}
-	indices, data := Elements[int32](f.c.Out[0]), mem.Cast[T](x.Data)
-	if s.n < shortLine || len(data) <= 256 {
-		f.c.ParallelFor(len(indices), elementGrain/s.n, func(_, start, end int) { searchShort(indices[start:end], data, s, start, fold == formula.Maximum) })
-		return
-	}
-	winners, parts := f.pass(x, s, chunk)
-	most := elementGrain / (min(s.n, chunk, 256) + parts.n)
-	f.c.ParallelFor(len(indices), par.Grain(f.c.Threads(), len(indices), most/4, most), func(_, start, end int) {
-		for i, outer, col := start, start/s.inner, start%s.inner; i < end; i, col = i+1, col+1 {
-			if col == s.inner {
-				outer, col = outer+1, 0
-			}
-			own, part := winners[outer*parts.n*s.inner+col:], 0
-			best := own[0]
-			for p := 1; p < parts.n && !isNaN(best); p++ {
-				if v := own[p*s.inner]; isNaN(v) || v != best && (v > best) == (fold == formula.Maximum) {
-					best, part = v, p
-				}
-			}
-			index := part * chunk
-			line := data[(outer*s.n+index)*s.inner+col:]
-			if s.inner == 1 {
-				index += vec.Index(f.c.tier(), line[:min(chunk, s.n-index)], best)
-			}
-			for at := 0; s.inner > 1 && line[at] != best && !isNaN(line[at]); at += s.inner {
-				index++
-			}
-			indices[i] = int32(index)
-		}
-	})
-}
-
-// searchShort finds the winners of some lines from the first on, with no branch on their values but for NaN.
-func searchShort[T number](indices []int32, x []T, s axisView, first int, greatest bool) {
-	at, col := s.start(first), first%s.inner
-	for i := range indices {
-		best, winner := x[at], 0
-		for j := 1; j < s.n && !isNaN(best); j++ {
-			v := x[at+j*s.inner]
-			wins := truth(v < best)
-			if greatest {
-				wins = truth(v > best)
-			}
-			winner += (j - winner) & -int(wins|truth(isNaN(v)))
-			best = x[at+winner*s.inner]
-		}
-		indices[i], at, col = int32(winner), at+1, col+1
-		if col == s.inner {
-			at, col = at+(s.n-1)*s.inner, 0
-		}
-	}
-}
-
-func isNaN[T number](v T) bool { return v != v } //nolint:gocritic // the test for NaN in any type

@@ -8,7 +8,7 @@ import (
 
 func (r reduction) onGPU(c *GPUCall) error {
 	x, y := c.In[0], c.Out[0]
-	steps, scale := r.axisViews(c.Attrs, x.Shape), 1.0
+	steps, scale := r.appendAxisViews(nil, c.Attrs, x.Shape), 1.0
 	if _, terms := r.kept(c.Attrs, x.Shape); r.mean {
 		scale /= float64(terms)
 	}

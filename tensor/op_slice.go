@@ -135,8 +135,12 @@ func copyElement(dst Array, i int, src Array, j int) {
 
 // withAxis returns a shape in which one axis is replaced by any number of others.
 func withAxis(shape []int, axis int, dims ...int) []int {
-	axis = (axis + len(shape)) % len(shape)
-	return slices.Concat(shape[:axis], dims, shape[axis+1:])
+	return appendWithAxis(make([]int, 0, MaxRank), shape, axis, dims) // which, inlined, may stay on the stack
+}
+
+func appendWithAxis(dst, shape []int, axis int, dims []int) []int {
+	axis = fromEnd(axis, len(shape))
+	return append(append(append(dst, shape[:axis]...), dims...), shape[axis+1:]...)
 }
 
 func sliceShape(p *Plan) error {

@@ -39,46 +39,32 @@ var (
 	argSortOp = MustRegister(&Op{
 		Name: "argsort", Doc: "the indices that sort x along an axis; with k of 0 or more, the first k of them",
 		Inputs: []string{"x"}, Outputs: []string{"indices"}, Attrs: []Attr{sortAxis, sortDescending, {Name: "k", Default: -1}},
-		Shape:     func(p *Plan) error { return sortShape(p, p.Attrs, Int32) },
-		Reference: func(c *Call) error { return sortReference(c, c.Attrs) },
-		CPU:       func(c *Call) error { return sortOnCPU(c, c.Attrs) },
+		Shape:     func(p *Plan) error { return sortShape(p, Int32) },
+		Reference: sortReference,
+		CPU:       sortOnCPU,
 		GPU:       argSortOnGPU, Cases: argSortCases,
 		Kernels: prim.SorterKernels(append(gpu.ValueKeys.Kernels(), gpu.LineKeys, gpu.FirstOfLines)...),
 	})
-	sortOp = sortWithValues("sort", "x sorted along an axis, and the index that each element had", sortDescending, true,
-		func(attrs Attrs) (Attrs, error) {
-			return Attrs{"axis": attrs["axis"], "descending": attrs["descending"], "k": -1}, nil
-		})
-	topKOp = sortWithValues("top_k", "the k greatest elements along an axis, and their indices", Attr{Name: "k", Default: 0, Required: true}, 2,
-		func(attrs Attrs) (ofArgSort Attrs, err error) {
-			if attrs.Int("k") < 0 {
-				err = fmt.Errorf("k: got %d, want 0 or more: %w", attrs.Int("k"), ErrArgument)
-			}
-			return Attrs{"axis": attrs["axis"], "descending": true, "k": attrs["k"]}, err
-		})
+	sortOp = sortWithValues("sort", "x sorted along an axis, and the index that each element had", sortDescending, true)
+	topKOp = sortWithValues("top_k", "the k greatest elements along an axis, and their indices", Attr{Name: "k", Default: 0, Required: true}, 2)
 )
 
 // sortWithValues registers argsort followed by a gather, with one attribute of
 // its own, which its cases set to example.
-func sortWithValues(name, doc string, own Attr, example any, translate func(Attrs) (Attrs, error)) *Op {
+func sortWithValues(name, doc string, own Attr, example any) *Op {
 	return MustRegister(&Op{
 		Name: name, Doc: doc, Inputs: []string{"x"}, Outputs: []string{"values", "indices"}, Attrs: []Attr{sortAxis, own},
 		Shape: func(p *Plan) error {
-			attrs, err := translate(p.Attrs)
-			return cmp.Or(err, sortShape(p, attrs, p.In[0].DType, Int32))
+			if k := p.Attrs.Int("k"); k < 0 {
+				return fmt.Errorf("k: got %d, want 0 or more: %w", k, ErrArgument)
+			}
+			return sortShape(p, p.In[0].DType, Int32)
 		},
-		Reference: func(c *Call) error {
-			attrs, _ := translate(c.Attrs)
-			return sortReference(c, attrs)
-		},
-		CPU: func(c *Call) error {
-			attrs, _ := translate(c.Attrs)
-			return sortOnCPU(c, attrs)
-		},
+		Reference: sortReference, CPU: sortOnCPU,
 		Compose: func(s *Session, attrs Attrs, in []*Tensor) ([]*Tensor, error) {
-			ofArgSort, err := translate(attrs)
-			indices := s.Apply(argSortOp, ofArgSort, in[0])
-			return []*Tensor{s.GatherAlong(in[0], indices, attrs.Int("axis")), indices}, err
+			order := sortingOf(attrs, in[0].shape())
+			indices := s.Apply(argSortOp, Attrs{"axis": attrs["axis"], "descending": order.descending, "k": order.k}, in[0])
+			return []*Tensor{s.GatherAlong(in[0], indices, attrs.Int("axis")), indices}, nil
 		},
 		Cases: func() []Case {
 			attrs := Attrs{own.Name: example}
@@ -88,6 +74,13 @@ func sortWithValues(name, doc string, own Attr, example any, translate func(Attr
 			}
 			for _, dtype := range array.DTypes {
 				cases = append(cases, randomCase(attrs, dtype, []int{2, 5}))
+				if own.Name == "k" {
+					cases = append(cases, Case{Name: fmt.Sprint("the greatest of ", dtype), Attrs: Attrs{"k": 1, "axis": int(dtype) % 2}, Inputs: func(r *rand.Rand) []Array {
+						x := edgeValues(r, dtype, 200)
+						x.Shape = []int{5, 40}
+						return []Array{x}
+					}})
+				}
 			}
 			return cases
 		},
@@ -101,20 +94,23 @@ type sorting struct {
 	descending bool
 }
 
+// sortingOf serves argsort, top_k, which is always descending, and sort, which has no k.
 func sortingOf(attrs Attrs, shape []int) sorting {
-	s := sorting{viewAround(shape, attrs.Int("axis")), attrs.Int("k"), attrs.Bool("descending")}
-	if s.k < 0 {
+	k, hasK := attrs["k"].(int)
+	descending, hasOrder := attrs["descending"].(bool)
+	s := sorting{viewAround(shape, attrs.Int("axis")), k, descending || !hasOrder}
+	if k < 0 || !hasK {
 		s.k = s.n
 	}
 	return s
 }
 
-func sortShape(p *Plan, attrs Attrs, outputs ...DType) error {
-	shape, axis := p.In[0].Shape, attrs.Int("axis")
+func sortShape(p *Plan, outputs ...DType) error {
+	shape, axis := p.In[0].Shape, p.Attrs.Int("axis")
 	if err := checkAxis("axis", axis, len(shape)); err != nil {
 		return err
 	}
-	s := sortingOf(attrs, shape)
+	s := sortingOf(p.Attrs, shape)
 	if s.k > s.n || s.n > math.MaxInt32 {
 		return fmt.Errorf("k: got %d, want at most the length of axis %d of %v, which must fit int32: %w", s.k, axis, shape, ErrArgument)
 	}
@@ -125,8 +121,8 @@ func sortShape(p *Plan, attrs Attrs, outputs ...DType) error {
 }
 
 // sortReference writes the indices to the last output, and the values to any before it.
-func sortReference(c *Call, attrs Attrs) error {
-	x, s := c.In[0], sortingOf(attrs, c.In[0].Shape)
+func sortReference(c *Call) error {
+	x, s := c.In[0], sortingOf(c.Attrs, c.In[0].Shape)
 	compare := func(a, b int) int {
 		switch {
 		case x.DType.IsFloat():

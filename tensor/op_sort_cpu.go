@@ -7,6 +7,7 @@ import (
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 )
@@ -19,8 +20,12 @@ func (a ranked) compare(b ranked) int {
 }
 
 // sortOnCPU writes the indices to the last output, and the values to any before it.
-func sortOnCPU(c *Call, attrs Attrs) error {
-	x, s := c.In[0], sortingOf(attrs, c.In[0].Shape)
+func sortOnCPU(c *Call) error {
+	x, s := c.In[0], sortingOf(c.Attrs, c.In[0].Shape)
+	if s.k == 1 && s.descending {
+		greatestOnCPU(c, s.axisView)
+		return nil
+	}
 	lines, grain := s.outer*s.inner, max(1, elementGrain/8/s.n)
 	if 2*min(c.Threads(), s.n/sortPart) > 3*lines {
 		space := mem.Cast[ranked](Scratch[uint64](c, 4*s.n))
@@ -38,6 +43,14 @@ func sortOnCPU(c *Call, attrs Attrs) error {
 		}
 	})
 	return nil
+}
+
+// greatestOnCPU is sortOnCPU for the one greatest element.
+func greatestOnCPU(c *Call, s axisView) {
+	reduction{fold: formula.Maximum, index: true}.run(c)
+	if len(c.Out) > 1 {
+		gathers[c.In[0].DType.Size()](c, selection{s, 1, true}, asInt64s(c, c.Out[1]))
+	}
 }
 
 // sortBlock is the elements that are ranked at a time, in a search for a few.

@@ -99,13 +99,17 @@ func init() {
 
 // rangesOf returns what the attributes take of each axis of a shape.
 func rangesOf(attrs Attrs, shape []int) ([]stretch, error) {
+	return fillRanges(new([MaxRank]stretch), attrs, shape) // which, inlined, may stay on the stack
+}
+
+func fillRanges(space *[MaxRank]stretch, attrs Attrs, shape []int) ([]stretch, error) {
 	starts, ends, steps := attrs.Ints("starts"), attrs.Ints("ends"), attrs.Ints("steps")
 	if len(starts) > len(shape) || len(ends) != len(starts) || len(steps) != len(starts) && len(steps) > 0 || slices.Contains(steps, 0) {
 		return nil, fmt.Errorf("got starts %v, ends %v and steps %v, want as many of each, at most one for each axis of %v, and no step of 0: %w",
 			starts, ends, steps, shape, ErrArgument)
 	}
-	stretches := make([]stretch, len(shape))
-	for axis, n := range shape {
+	stretches := space[:min(len(shape), MaxRank)]
+	for axis, n := range shape[:len(stretches)] {
 		stretches[axis] = stretch{step: 1, n: n}
 		if axis >= len(starts) {
 			continue
@@ -123,7 +127,7 @@ func rangesOf(attrs Attrs, shape []int) ([]stretch, error) {
 }
 
 func lengthsOf(stretches []stretch) []int {
-	lengths := make([]int, len(stretches))
+	lengths := make([]int, MaxRank)[:len(stretches)]
 	for axis, s := range stretches {
 		lengths[axis] = s.n
 	}

@@ -30,8 +30,12 @@ func init() {
 		Attrs: []Attr{{Name: "axes", Default: []int{}}},
 		Shape: func(p *Plan) error {
 			x := p.In[0]
-			axes := axisOrder(p.Attrs, len(x.Shape))
-			if !slices.Equal(slices.Sorted(slices.Values(axes)), []int{0, 1, 2, 3, 4, 5, 6, 7}[:len(x.Shape)]) {
+			axes := axisOrder(make([]int, 0, MaxRank), p.Attrs, len(x.Shape))
+			var seen axisSet
+			for _, axis := range axes {
+				seen |= 1 << uint(axis)
+			}
+			if len(axes) != len(x.Shape) || seen != 1<<len(axes)-1 {
 				return fmt.Errorf("axes: got %v, want each axis of %v once: %w", p.Attrs.Ints("axes"), x.Shape, ErrArgument)
 			}
 			for i, axis := range axes {
@@ -46,7 +50,7 @@ func init() {
 		Kernels:   slices.Concat(gpu.CopyStrided.Kernels(), gpu.Transpose.Kernels()),
 		Gradient: func(b *Backward) []*Tensor {
 			inverse := make([]int, b.In[0].Rank())
-			for i, axis := range axisOrder(b.Attrs, len(inverse)) {
+			for i, axis := range axisOrder(make([]int, 0, MaxRank), b.Attrs, len(inverse)) {
 				inverse[axis] = i
 			}
 			return []*Tensor{b.Session.Transpose(b.Grad[0], inverse...)}
@@ -55,8 +59,9 @@ func init() {
 	})
 }
 
-func axisOrder(attrs Attrs, rank int) []int {
-	axes := slices.Clone(attrs.Ints("axes"))
+// axisOrder appends the source's axis for each of the result's.
+func axisOrder(axes []int, attrs Attrs, rank int) []int {
+	axes = append(axes, attrs.Ints("axes")...)
 	if len(axes) == 0 {
 		for i := range rank {
 			axes = append(axes, rank-1-i)
@@ -72,7 +77,7 @@ func axisOrder(attrs Attrs, rank int) []int {
 
 func transposeReference(c *Call) error {
 	x, y := c.In[0], c.Out[0]
-	axes := axisOrder(c.Attrs, len(x.Shape))
+	axes := axisOrder(make([]int, 0, MaxRank), c.Attrs, len(x.Shape))
 	for i := range y.Len() {
 		from, rest := 0, i
 		for _, axis := range slices.Backward(axes) {
@@ -86,25 +91,25 @@ func transposeReference(c *Call) error {
 
 func transposeOnCPU(c *Call) error {
 	x := c.In[0]
-	p := layout.Permute(x.Shape, axisOrder(c.Attrs, len(x.Shape)))
+	p := layout.Permute(x.Shape, axisOrder(make([]int, 0, MaxRank), c.Attrs, len(x.Shape)))
 	if p.Rows == 0 || x.Len() <= 128 {
 		copyOnCPU(c, c.Out[0], x, layout.Copy{Walk: p.Whole})
 		return nil
 	}
 	switch x.DType.Size() {
 	case 1:
-		permute[uint8](c, &p)
+		permute[uint8](c, p)
 	case 2:
-		permute[uint16](c, &p)
+		permute[uint16](c, p)
 	case 4:
-		permute[uint32](c, &p)
+		permute[uint32](c, p)
 	default:
-		permute[uint64](c, &p)
+		permute[uint64](c, p)
 	}
 	return nil
 }
 
-func permute[T any](c *Call, p *layout.Permutation) {
+func permute[T any](c *Call, p layout.Permutation) {
 	src, dst := mem.Cast[T](c.In[0].Data), mem.Cast[T](c.Out[0].Data)
 	const side = 128
 	down, across := ints.CeilDiv(p.Rows, side), ints.CeilDiv(p.Cols, side)
@@ -121,7 +126,7 @@ func permute[T any](c *Call, p *layout.Permutation) {
 
 func transposeOnGPU(c *GPUCall) error {
 	x, y := c.In[0], c.Out[0]
-	p := layout.Permute(x.Shape, axisOrder(c.Attrs, len(x.Shape)))
+	p := layout.Permute(x.Shape, axisOrder(make([]int, 0, MaxRank), c.Attrs, len(x.Shape)))
 	const side = gpu.TransposeSide
 	if min(p.Rows, p.Cols) < side/4 { // most of a tile would be idle
 		copyOnGPU(c, y, x, layout.Copy{Walk: p.Whole})

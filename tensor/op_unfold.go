@@ -157,16 +157,43 @@ func (p *patches) eachRun(tap int, visit func(window, pixel, n int)) {
 
 func unfold[T comparable](c *Call, p patches) {
 	x, y := mem.Cast[T](c.In[0].Data), mem.Cast[T](c.Out[0].Data)
-	fill := mem.Cast[T](fillPattern(c.In[0].DType, paddingValue(c.Attrs)))
+	fill := mem.Cast[T]([]uint64{fillPattern(c.In[0].DType, paddingValue(c.Attrs))})[0]
+	if size := p.taps() * p.windows(); p.axes[2].windows < 24 && size <= elementGrain && len(y) >= 4*size && p.pixels() <= size {
+		unfoldSmall(c, p, y, x, fill)
+		return
+	}
 	c.ParallelFor(len(y)/p.windows(), elementGrain/p.windows(), func(_, start, end int) {
 		for row := start; row < end; row++ {
 			image, out := x[row/p.taps()*p.pixels():], y[row*p.windows():][:p.windows()]
 			if slices.ContainsFunc(p.axes[:], func(s sliding) bool { return s.padding+s.after > 0 }) {
-				repeat(out, fill)
+				layout.Fill(out, fill)
 			}
 			p.eachRun(row%p.taps(), func(window, pixel, n int) {
 				layout.CopyBlock(out, image, window, pixel, 1, n, [2]int{}, [2]int{p.axes[2].stride, 1})
 			})
+		}
+	})
+}
+
+// unfoldSmall gathers from images whose rows are too short to be copied, by one table for them all.
+func unfoldSmall[T any](c *Call, p patches, y, x []T, fill T) {
+	size, pixels := p.taps()*p.windows(), p.pixels()
+	table := Scratch[int64](c, size)
+	layout.Fill(table, int64(pixels))
+	for tap := range p.taps() {
+		p.eachRun(tap, func(window, pixel, n int) {
+			for i := range n {
+				table[tap*p.windows()+window+i] = int64(pixel + i*p.axes[2].stride)
+			}
+		})
+	}
+	space := mem.Cast[T](Scratch[byte](c, c.Threads()*(pixels+cpu.MaxLanes)*cpu.SizeOf[T]()))
+	c.ParallelFor(len(y)/size, elementGrain/size, func(worker, start, end int) {
+		padded := space[worker*(pixels+cpu.MaxLanes):][:pixels+1]
+		padded[pixels] = fill
+		for image := start; image < end; image++ {
+			copy(padded[:pixels], x[image*pixels:])
+			gatherElements(y[image*size:][:size], padded, table)
 		}
 	})
 }

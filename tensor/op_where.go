@@ -105,7 +105,7 @@ func copyBroadcast(y Array, i int, x Array) {
 
 func whereOnCPU(c *Call) error {
 	tier := c.tier()
-	eachChunk(c, func(_ int, y Array, in operands) {
+	eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
 		if cond := in[0].Data; len(cond) == 1 {
 			repeat(y.Data, in[2-cond[0]].Data)
 		} else {

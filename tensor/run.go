@@ -21,7 +21,9 @@ func (s *Session) Run(op *Op, attrs Attrs, inputs ...*Tensor) ([]*Tensor, error)
 	if err := r.execute(s, op, attrs, inputs); err != nil {
 		return nil, err
 	}
-	return slices.Clone(r.outputs), nil
+	outputs := make([]*Tensor, len(r.outputs))
+	copy(outputs, r.outputs)
+	return outputs, nil
 }
 
 // Apply is [Session.Run] for an op with one output, which carries any error.
@@ -164,7 +166,9 @@ func (r *run) prepare(s *Session, op *Op, attrs Attrs, inputs []*Tensor) {
 	if len(r.plan.out) != len(op.Outputs) {
 		must(fmt.Errorf("the shape rule declared %d outputs, want %v: %w", len(r.plan.out), op.Outputs, ErrArgument))
 	}
-	r.outputs = append(r.outputs, make([]*Tensor, len(op.Outputs))...)
+	for range op.Outputs {
+		r.outputs = append(r.outputs, nil)
+	}
 }
 
 func (r *run) dispatch() error {
@@ -297,7 +301,9 @@ func (r *run) recycle() {
 		}
 	}
 	r.session, r.op = nil, nil
-	clear(r.attrs)
+	if len(r.attrs) > 0 {
+		clear(r.attrs)
+	}
 	r.inputs, r.outputs = emptied(r.inputs), emptied(r.outputs)
 	r.into, r.hasInto = emptied(r.into), false
 	r.plan.reset()
@@ -307,6 +313,9 @@ func (r *run) recycle() {
 
 // emptied returns s with no elements, and holding on to nothing.
 func emptied[T any](s []T) []T {
-	clear(s)
+	var zero T
+	for i := len(s); i > 0; i-- { // too few to repay the call that clear is
+		s[i-1] = zero
+	}
 	return s[:0]
 }

@@ -45,6 +45,9 @@ func (st *storage) keepOnly(buffer *gpu.Buffer, host bool) {
 		st.block.Free()
 		st.host, st.block = nil, nil
 	}
+	if st.buffers == nil && st.packed == nil && st.passed == nil {
+		return
+	}
 	st.buffers = slices.DeleteFunc(st.buffers, func(b *gpu.Buffer) bool {
 		if b != buffer {
 			b.Free()

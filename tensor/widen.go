@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"cmp"
+
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
@@ -24,6 +26,9 @@ func newWidener(c *Call, dtype DType, operands int) widener {
 	}
 	return w
 }
+
+// limit returns the most elements in a chunk, which when it is widened should stay in the cache.
+func (w widener) limit() int { return cmp.Or(w.share, elementGrain) }
 
 // operand returns a as float32.
 func (w widener) operand(worker, i int, a Array) []float32 {

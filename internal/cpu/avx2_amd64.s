@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func avx2FromBF16(dst *byte, a *byte, b *byte, c *byte, constants []uint32, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2FromBF16(SB), NOSPLIT, $0-64
 	MOVQ n+56(FP), AX
 	MOVQ dst+0(FP), BX
@@ -15,21 +15,22 @@ TEXT ·avx2FromBF16(SB), NOSPLIT, $0-64
 	JLT  loopDone
 
 loop:
-	VPMOVZXWD (SI), Y0
-	ADDQ      $+16, SI
-	VPSLLD    $0x10, Y0, Y1
-	VMOVUPS   Y1, (BX)
-	ADDQ      $+32, BX
-	ADDQ      $-8, AX
-	CMPQ      AX, $+8
-	JGE       loop
+	VPMOVZXWD  (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+16, SI
+	VPSLLD     $0x10, Y0, Y1
+	VMOVUPS    Y1, (BX)
+	ADDQ       $+32, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        loop
 
 loopDone:
 	VZEROUPPER
 	RET
 
 // func avx2ToBF16(dst *byte, a *byte, b *byte, c *byte, constants []uint32, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2ToBF16(SB), NOSPLIT, $0-64
 	MOVQ         n+56(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -54,6 +55,7 @@ loop:
 	VEXTRACTI128 $0x01, Y1, X0
 	VPACKUSDW    X0, X1, X1
 	VMOVDQU      X1, (BX)
+	PREFETCHT0   4096(BX)
 	ADDQ         $+16, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
@@ -150,35 +152,37 @@ loop:
 	RET
 
 // func avx2Widen(dst []float32, src []uint16)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·avx2Widen(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ src_base+24(FP), CX
 	MOVQ src_len+32(FP), DX
 
 loop:
-	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, (AX)
-	ADDQ      $+32, AX
-	ADDQ      $+16, CX
-	SUBQ      $+8, DX
-	JGT       loop
+	VCVTPH2PS  (CX), Y0
+	VMOVUPS    Y0, (AX)
+	PREFETCHT0 4096(CX)
+	ADDQ       $+32, AX
+	ADDQ       $+16, CX
+	SUBQ       $+8, DX
+	JGT        loop
 	VZEROUPPER
 	RET
 
 // func avx2Narrow(dst []uint16, src []float32)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·avx2Narrow(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ src_base+24(FP), CX
 	MOVQ src_len+32(FP), DX
 
 loop:
-	VMOVUPS   (CX), Y0
-	VCVTPS2PH $0x00, Y0, (AX)
-	ADDQ      $+16, AX
-	ADDQ      $+32, CX
-	SUBQ      $+8, DX
-	JGT       loop
+	VMOVUPS    (CX), Y0
+	VCVTPS2PH  $0x00, Y0, (AX)
+	PREFETCHT0 4096(AX)
+	ADDQ       $+16, AX
+	ADDQ       $+32, CX
+	SUBQ       $+8, DX
+	JGT        loop
 	VZEROUPPER
 	RET

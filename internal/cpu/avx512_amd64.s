@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func avx512FromBF16(dst *byte, a *byte, b *byte, c *byte, constants []uint32, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512FromBF16(SB), NOSPLIT, $0-64
 	MOVQ n+56(FP), AX
 	MOVQ dst+0(FP), BX
@@ -15,21 +15,22 @@ TEXT ·avx512FromBF16(SB), NOSPLIT, $0-64
 	JLT  loopDone
 
 loop:
-	VPMOVZXWD (SI), Z0
-	ADDQ      $+32, SI
-	VPSLLD    $0x10, Z0, Z1
-	VMOVUPS   Z1, (BX)
-	ADDQ      $+64, BX
-	ADDQ      $-16, AX
-	CMPQ      AX, $+16
-	JGE       loop
+	VPMOVZXWD  (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+	VPSLLD     $0x10, Z0, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        loop
 
 loopDone:
 	VZEROUPPER
 	RET
 
 // func avx512ToBF16(dst *byte, a *byte, b *byte, c *byte, constants []uint32, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToBF16(SB), NOSPLIT, $0-64
 	MOVQ         n+56(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -41,21 +42,22 @@ TEXT ·avx512ToBF16(SB), NOSPLIT, $0-64
 	JLT          loopDone
 
 loop:
-	VMOVUPS   (SI), Z0
-	ADDQ      $+64, SI
-	VPSLLD    $0x0f, Z0, Z1
-	VPSRLD    $0x1f, Z1, Z2
-	VPADDD    Z2, Z0, Z1
-	VPADDD    Z31, Z1, Z2
-	VORPS     Z30, Z0, Z1
-	VCMPPS    $0x00, Z0, Z0, K1
-	VBLENDMPS Z2, Z1, K1, Z3
-	VPSRLD    $0x10, Z3, Z1
-	VPMOVDW   Z1, (BX)
-	ADDQ      $+32, BX
-	ADDQ      $-16, AX
-	CMPQ      AX, $+16
-	JGE       loop
+	VMOVUPS    (SI), Z0
+	ADDQ       $+64, SI
+	VPSLLD     $0x0f, Z0, Z1
+	VPSRLD     $0x1f, Z1, Z2
+	VPADDD     Z2, Z0, Z1
+	VPADDD     Z31, Z1, Z2
+	VORPS      Z30, Z0, Z1
+	VCMPPS     $0x00, Z0, Z0, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
+	VPSRLD     $0x10, Z3, Z1
+	VPMOVDW    Z1, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        loop
 
 loopDone:
 	VZEROUPPER

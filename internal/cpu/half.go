@@ -18,8 +18,11 @@ func Widen(tier Tier, dst []float32, src []uint16, bfloat16 bool) {
 	}
 	done := 0
 	if k.fromF16 != nil && len(src) >= f16Lanes {
-		done = len(src) &^ (f16Lanes - 1)
-		k.fromF16(dst, src[:done])
+		k.fromF16(dst, src[:len(src)&^(f16Lanes-1)])
+		if last := len(src) - f16Lanes; last%f16Lanes > 0 {
+			k.fromF16(dst[last:], src[last:])
+		}
+		done = len(src)
 	}
 	for i := done; i < len(src); i++ {
 		dst[i] = half.FromF16(src[i])
@@ -39,8 +42,11 @@ func Narrow(tier Tier, dst []uint16, src []float32, bfloat16 bool) {
 	}
 	done := 0
 	if k.toF16 != nil && len(src) >= f16Lanes {
-		done = len(src) &^ (f16Lanes - 1)
-		k.toF16(dst, src[:done])
+		k.toF16(dst, src[:len(src)&^(f16Lanes-1)])
+		if last := len(src) - f16Lanes; last%f16Lanes > 0 {
+			k.toF16(dst[last:], src[last:])
+		}
+		done = len(src)
 	}
 	for i := done; i < len(src); i++ {
 		dst[i] = half.F16(src[i])

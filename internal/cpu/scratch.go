@@ -5,12 +5,18 @@ import "unsafe"
 // OnStack returns s, hiding from escape analysis that it is the same slice.
 // The compiler assumes that a function value keeps its arguments, and would move
 // s to the heap; no kernel keeps any.
+func OnStack[T any](s []T) []T {
+	return unsafe.Slice((*T)(hide(unsafe.Pointer(unsafe.SliceData(s)))), len(s))
+}
+
+// hide must not be inlined: the caller could then keep the address as an integer, which does not follow a stack that moves.
 //
+//go:noinline
 //go:nosplit
 //go:nocheckptr
-func OnStack[T any](s []T) []T {
-	address := uintptr(unsafe.Pointer(unsafe.SliceData(s)))
-	return unsafe.Slice(*(**T)(unsafe.Pointer(&address)), len(s))
+func hide(p unsafe.Pointer) unsafe.Pointer {
+	address := uintptr(p)
+	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
 }
 
 // Take cuts n elements from the start of some scratch space.

@@ -70,9 +70,14 @@ func Gather[T any](s *BroadcastStrides, operand int, dst, src []T, start int) {
 			rest = repeatEach(rest, src[at:at+runs], s.Dims[0])
 			at, index[1] = at+runs, index[1]+runs
 		}
+		if rank > 1 && strides[0] == 1 && strides[1] == 0 && index[0] == 0 { // a row that repeats, likewise
+			runs := max(0, min(len(rest)/s.Dims[0], s.Dims[1]-index[1])-1)
+			repeatRun(rest[:runs*s.Dims[0]], src[at:][:s.Dims[0]])
+			rest, index[1] = rest[runs*s.Dims[0]:], index[1]+runs
+		}
 		n := min(len(rest), s.Dims[0]-index[0])
 		if strides[0] == 0 {
-			repeatEach(rest, src[at:at+1], n)
+			Fill(rest[:n], src[at])
 		} else {
 			copy(rest[:n], src[at:])
 		}
@@ -88,24 +93,4 @@ func Gather[T any](s *BroadcastStrides, operand int, dst, src []T, start int) {
 	for done := len(first); done < len(dst); done *= 2 {
 		copy(dst[done:], dst[:done])
 	}
-}
-
-// repeatEach writes each value n times, and returns the rest of dst.
-func repeatEach[T any](dst, values []T, n int) []T {
-	const short = 32
-	for _, v := range values {
-		run := dst[:n]
-		head := run[:min(n, short)]
-		for ; len(head) >= 4; head = head[4:] {
-			head[0], head[1], head[2], head[3] = v, v, v, v
-		}
-		for i := range head {
-			head[i] = v
-		}
-		for done := short; done < n; done *= 2 {
-			copy(run[done:], run[:done])
-		}
-		dst = dst[n:]
-	}
-	return dst
 }

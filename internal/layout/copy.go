@@ -30,7 +30,13 @@ func CopyRange[T any](c *Copy, dst, src []T, start, end int) {
 // CopyBlock copies rows that are a stride apart, whose elements are a step apart.
 func CopyBlock[T any](dst, src []T, to, from, rows, cols int, stride, step [2]int) {
 	const narrow, band = 5, 256 // a band of narrow rows stays in the cache for each of its columns
-	switch {
+	switch bytes := cols * int(unsafe.Sizeof(dst[0])); {
+	case step == [2]int{1, 1} && rows > 0 && bytes >= len(vector{}) && bytes <= 2*blockBytes:
+		copyRows(dst, src, to, from, rows, cols, stride)
+	case step == [2]int{0, 1} && bytes >= blockBytes:
+		for row := range rows {
+			Fill(dst[to+row*stride[1]:][:cols], src[from+row*stride[0]])
+		}
 	case cols < narrow && rows > cols:
 		for row := 0; row < rows; row += band {
 			for col := range cols {
@@ -41,10 +47,6 @@ func CopyBlock[T any](dst, src []T, to, from, rows, cols int, stride, step [2]in
 		for range rows {
 			copy(dst[to:to+cols], src[from:from+cols])
 			to, from = to+stride[1], from+stride[0]
-		}
-	case step == [2]int{0, 1}:
-		for row := range rows {
-			repeatEach(dst[to+row*stride[1]:], src[from+row*stride[0]:][:1], cols)
 		}
 	default:
 		for row := range rows {

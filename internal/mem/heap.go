@@ -20,7 +20,7 @@ func SizeClass(n int) int {
 	return max(256, (n+step-1)&^(step-1))
 }
 
-// Heap hands out blocks and takes them back for reuse. It holds free blocks
+// Heap hands out blocks and takes them back for reuse. It holds nearly all free blocks
 // weakly, so the collector takes what a program stops asking for; and a block
 // that is dropped without Free stops counting once it has been collected.
 type Heap struct {
@@ -32,8 +32,12 @@ type Heap struct {
 	entries []*entry
 	spares  []weak.Pointer[Spare]
 	sweepAt int
-	free    map[int][]*entry // by size class
+	free    map[int][]*entry               // by size class
+	small   [largestSmall/256 + 1][]*Block // a few of each class, which spares a tiny op the map and the weak pointer
 }
+
+// A heap holds on to keptSmall free blocks of each class up to largestSmall.
+const largestSmall, keptSmall = 4096, 16
 
 // Block is memory from a Heap. It must stay reachable while Data is in use.
 type Block struct {
@@ -119,17 +123,27 @@ func (h *Heap) reuse(n, class int) *Block {
 	if int64(n) > h.limit-h.inUse {
 		return nil
 	}
+	if class <= largestSmall && len(h.small[class/256]) > 0 {
+		list := h.small[class/256]
+		b := list[len(list)-1]
+		list[len(list)-1], h.small[class/256] = nil, list[:len(list)-1]
+		return h.handOut(b, n)
+	}
 	for list := h.free[class]; len(list) > 0; {
 		e := list[len(list)-1]
 		list = list[:len(list)-1]
 		h.free[class] = list
 		if b := e.block.Value(); b != nil {
-			e.size, b.Data = n, b.Data[:n]
-			h.inUse += int64(n)
-			return b
+			return h.handOut(b, n)
 		}
 	}
 	return nil
+}
+
+func (h *Heap) handOut(b *Block, n int) *Block {
+	b.entry.size, b.Data = n, b.Data[:n]
+	h.inUse += int64(n)
+	return b
 }
 
 // reserve counts a new block, first collecting garbage if that could help.
@@ -140,6 +154,7 @@ func (h *Heap) reserve(n, class int) error {
 			h.dropSpares()
 		}
 		if int64(class) > h.limit-h.held {
+			clear(h.small[:])
 			h.mu.Unlock()
 			runtime.GC()
 			h.mu.Lock()
@@ -187,7 +202,11 @@ func (b *Block) Free() {
 	h.mu.Lock()
 	h.inUse -= int64(e.size)
 	e.size = 0
-	h.free[e.class] = append(h.free[e.class], e)
+	if e.class <= largestSmall && len(h.small[e.class/256]) < keptSmall {
+		h.small[e.class/256] = append(h.small[e.class/256], b)
+	} else {
+		h.free[e.class] = append(h.free[e.class], e)
+	}
 	h.mu.Unlock()
 	runtime.KeepAlive(b)
 }

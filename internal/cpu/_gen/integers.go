@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,23 +18,28 @@ var _ = define(unit{dir: "internal/cpu/vec", prefix: "typed_", emit: func(t tier
 	if t.name != "avx2" {
 		return
 	}
-	var maps, folds, comparisons, selections strings.Builder
+	var maps, clamps, extremes, halves, comparisons, selections strings.Builder
 	for _, e := range scalarTypes {
 		l := typedLanes{t.avo, decls, e}
 		fmt.Fprintf(&comparisons, "array.%s: {%s},\n", e.name, l.comparisons())
+		fmt.Fprintf(&extremes, "array.%s: {%s},\n", e.name, l.extremes())
 		if e.float {
 			continue
 		}
 		fmt.Fprintf(&maps, "array.%s: {%s},\n", e.name, l.maps())
-		fmt.Fprintf(&folds, "array.%s: {%s},\n", e.name, l.folds())
+		fmt.Fprintf(&clamps, "array.%s: %s,\n", e.name, l.clamp())
+	}
+	for _, dtype := range []string{"Float16", "BFloat16"} {
+		fmt.Fprintf(&halves, "array.%s: %s,\n", dtype, halfMaps(lanesOf(t, f32).(x86Lanes), decls, dtype))
 	}
 	for _, size := range []int{1, 2, 4, 8} {
 		fmt.Fprintf(&selections, "%d: %s, ", size, selectKernel(t.avo, decls, size))
 	}
 	t.register(decls, "typedTiers", "0", fmt.Sprintf(
-		"typedTier{\nmaps: [types][steps]pairKernel{\n%s},\nfolds: [types][steps]foldKernel{\n%s},\ncompare: [types][relations]pairKernel{\n%s},\n"+
+		"typedTier{\nmaps: [types][steps]pairKernel{\n%s},\nclamps: [types]pairKernel{\n%s},\nsum: %s,\nextremes: [types][steps]extremeKernel{\n%s},\n"+
+			"halves: [types][]halfKernel{\n%s},\ncompare: [types][relations]pairKernel{\n%s},\n"+
 			"choose: [9]selectKernel{%s},\ncasts: [types][types]castKernel{\n%s},\n}",
-		&maps, &folds, &comparisons, &selections, castKernels(t.avo, decls)))
+		&maps, &clamps, typedLanes{t.avo, decls, scalarTypes[4]}.sum(), &extremes, &halves, &comparisons, &selections, castKernels(t.avo, decls)))
 }})
 
 // scalarType is the type of a lane.
@@ -142,6 +148,9 @@ func (l typedLanes) mul() func(a, b ymm) ymm {
 // div divides int32 as float64, whose quotient never rounds up to the next integer.
 func (l typedLanes) div() func(a, b ymm) ymm {
 	c := l.c
+	if l.size == 1 {
+		return l.divBytes()
+	}
 	half := func(v ymm, i int) ymm {
 		wide := c.YMM()
 		c.VEXTRACTI128(operand.U8(i), v, wide.AsX())
@@ -156,6 +165,31 @@ func (l typedLanes) div() func(a, b ymm) ymm {
 		}
 		c.VINSERTI128(operand.U8(1), quotients[1].AsX(), quotients[0], quotients[0])
 		return quotients[0]
+	}
+}
+
+// divBytes divides each byte of a word as float32, likewise.
+func (l typedLanes) divBytes() func(a, b ymm) ymm {
+	c, down := l.c, l.c.VPSRLD
+	if l.signed {
+		down = c.VPSRAD
+	}
+	field := func(v ymm, i int) ymm {
+		wide := l.shifted(down, l.shifted(c.VPSLLD, v, 24-8*i), 24)
+		c.VCVTDQ2PS(wide, wide)
+		return wide
+	}
+	return func(a, b ymm) (all ymm) {
+		for i := range 4 {
+			quotient := l.apply(c.VDIVPS, field(a, i), field(b, i))
+			c.VCVTTPS2DQ(quotient, quotient)
+			quotient = l.shifted(c.VPSLLD, quotient, 24)
+			if i > 0 {
+				quotient = l.apply(plain(c.VPOR), quotient, l.shifted(c.VPSRLD, all, 8))
+			}
+			all = quotient
+		}
+		return all
 	}
 }
 
@@ -178,6 +212,10 @@ func (l typedLanes) extreme(greatest bool) pairOp {
 		{false, true}: {c.VPMINSB, c.VPMINSD}, {false, false}: {c.VPMINUB, c.VPMINUD},
 	}[[2]bool{greatest, l.signed}]
 	return func() func(a, b ymm) ymm {
+		if l.float {
+			forms := map[bool][]instruction{true: {c.VMAXPS, c.VMAXPD}, false: {c.VMINPS, c.VMINPD}}[greatest]
+			return func(a, b ymm) ymm { return l.apply(forms[l.size/8], a, b) }
+		}
 		if l.size < 8 {
 			return func(a, b ymm) ymm { return l.bySize(a, b, forms...) }
 		}
@@ -213,6 +251,9 @@ func (l typedLanes) loop(name, signature string, moves map[string]int, before fu
 	c.Label("loop")
 	body()
 	for _, pointer := range names {
+		for disp := 0; disp < cmp.Or(moves[pointer], 32*l.size); disp += cacheLine {
+			c.PREFETCHT0(operand.Mem{Base: at[pointer], Disp: fetchAhead/4 + disp})
+		}
 		c.ADDQ(steps[pointer], at[pointer])
 	}
 	c.DECQ(groups)
@@ -237,7 +278,7 @@ func (l typedLanes) maps() (list string) {
 	} {
 		signless := slices.Contains([]string{"Add", "Sub", "Mul", "Neg"}, op.name)
 		switch {
-		case op.name == "Div" && l.name != "Int32", op.name == "Abs" && !l.signed:
+		case op.name == "Div" && l.name != "Int32" && l.size > 1, op.name == "Abs" && !l.signed:
 			continue
 		case signless && !l.signed:
 			list += fmt.Sprintf("formula.Op%s: avx2Int%d%[1]s, ", op.name, 8*l.size)
@@ -257,44 +298,46 @@ func (l typedLanes) maps() (list string) {
 	return list
 }
 
-// folds emits, for groups of 32 elements, the fold of each lane of a's vectors with that of the 32 bytes at acc.
-func (l typedLanes) folds() (list string) {
-	for i, emit := range []pairOp{l.extreme(true), l.extreme(false), l.add} {
-		op := []string{"Max", "Min", "Add"}[i]
-		if op == "Add" && l.size < 8 { // sums have 64 bits
-			continue
-		}
-		var acc reg.Register
-		var total ymm
-		name := l.loop(l.name+"Fold"+op, "(acc, a *byte, groups int)", map[string]int{"a": 32 * l.size}, func(at map[string]reg.Register) func() {
-			acc = l.c.Load(l.c.Param("acc"), l.c.GP64())
-			total = l.load(acc, 0)
-			f := emit()
-			var tree func(first, n int) ymm
-			tree = func(first, n int) ymm {
-				if n == 1 {
-					return l.load(at["a"], 32*first)
-				}
-				return f(tree(first, n/2), tree(first+n/2, n/2))
+// clamp emits, for groups of 32 elements: dst[i] = min(max(a[i], low), high). b has a vector of each of those.
+func (l typedLanes) clamp() string {
+	defer l.end()
+	return l.loop(l.name+"Clamp", pairSignature, map[string]int{"dst": 32 * l.size, "a": 0, "b": 0}, func(at map[string]reg.Register) func() {
+		low, high, greater, lesser := l.load(at["b"], 0), l.load(at["b"], 32), l.extreme(true)(), l.extreme(false)()
+		return func() {
+			for disp := 0; disp < 32*l.size; disp += 32 {
+				l.c.VMOVDQU(lesser(greater(l.load(at["a"], disp), low), high), operand.Mem{Base: at["dst"], Disp: disp})
 			}
-			return func() { l.c.VMOVDQA(f(total, tree(0, l.size)), total) }
-		})
-		l.c.VMOVDQU(total, operand.Mem{Base: acc})
-		l.end()
-		list += fmt.Sprintf("formula.Op%s: %s, ", op, name)
-	}
-	return list
+		}
+	})
+}
+
+// sum emits, for groups of 32 elements, the sum of each lane of a's vectors with that of the 32 bytes at acc.
+func (l typedLanes) sum() string {
+	var acc reg.Register
+	var total ymm
+	name := l.loop(l.name+"Sum", "(acc, a *byte, groups int)", map[string]int{"a": 32 * l.size}, func(at map[string]reg.Register) func() {
+		acc = l.c.Load(l.c.Param("acc"), l.c.GP64())
+		total = l.load(acc, 0)
+		var tree func(first, n int) ymm
+		tree = func(first, n int) ymm {
+			if n == 1 {
+				return l.load(at["a"], 32*first)
+			}
+			return l.add()(tree(first, n/2), tree(first+n/2, n/2))
+		}
+		return func() { l.c.VMOVDQA(l.add()(total, tree(0, l.size)), total) }
+	})
+	l.c.VMOVDQU(total, operand.Mem{Base: acc})
+	l.end()
+	return name
 }
 
 // relation returns what gives a mask, and whether that is the relation's opposite.
 func (l typedLanes) relation(name string) (mask func(a, b ymm) ymm, opposite bool) {
 	c := l.c
 	if l.float {
-		predicate := operand.U8(map[string]int{"Equal": 0, "NotEqual": 4, "Less": 0x11, "LessEqual": 0x12}[name])
-		compare := []instruction{c.VCMPPS, c.VCMPPD}[l.size/8]
-		return func(a, b ymm) ymm {
-			return l.apply(func(ops ...operand.Op) { compare(predicate, ops[0], ops[1], ops[2]) }, a, b)
-		}, false
+		predicate := map[string]int{"Equal": 0, "NotEqual": 4, "Less": 0x11, "LessEqual": 0x12}[name]
+		return func(a, b ymm) ymm { return l.floatCompare(predicate, a, b) }, false
 	}
 	switch name {
 	case "Less":

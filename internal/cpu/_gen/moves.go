@@ -10,9 +10,7 @@ var _ = define(unit{dir: "internal/cpu", emit: func(t tier, decls *bytes.Buffer)
 	m := lanesOf(t, f32)
 	widen, p := newProgram(m, 1), newProgram(m, 1)
 	widen.shift(m.shiftLeft32, 0, 16)
-	odd := p.shift(m.shiftWordsRight, p.shift(m.shiftLeft32, 0, 15), 31)
-	rounded := p.binary(m.addWords, p.binary(m.addWords, 0, odd), p.bits(0x7fff))
-	p.shift(m.shiftWordsRight, p.ifEqual(0, 0, rounded, p.binary(m.or, 0, p.bits(0x40<<16))), 16)
+	p.roundToBF16(0)
 	up := wordKernel(decls, t.name+"FromBF16", widen, 4, 2)
 	down := wordKernel(decls, t.name+"ToBF16", p, 2, 4)
 	fields := fmt.Sprintf("fromBF16: bfloat16Kernel%s,\ntoBF16: bfloat16Kernel%s,\n", up, down)
@@ -27,3 +25,11 @@ var _ = define(unit{dir: "internal/cpu", emit: func(t tier, decls *bytes.Buffer)
 	}
 	t.register(decls, "moves", "0", "moveKernels{\n"+fields+"}")
 }})
+
+// roundToBF16 leaves the nearest bfloat16 in the low half of each lane.
+func (p *program) roundToBF16(x value) {
+	m := p.m
+	odd := p.shift(m.shiftWordsRight, p.shift(m.shiftLeft32, x, 15), 31)
+	rounded := p.binary(m.addWords, p.binary(m.addWords, x, odd), p.bits(0x7fff))
+	p.shift(m.shiftWordsRight, p.ifEqual(x, x, rounded, p.binary(m.or, x, p.bits(0x40<<16))), 16)
+}

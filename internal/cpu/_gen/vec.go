@@ -35,7 +35,7 @@ func maskKernels(t tier, m laneMachine, decls *bytes.Buffer) string {
 func vecKernels(t tier, e element, decls *bytes.Buffer) string {
 	m, prefix := lanesOf(t, e), t.name+e.suffix
 	var fields strings.Builder
-	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nmaps: byID(map[*formula.Formula]mapKernel[%[1]s]{\n", e.goType, m.lanes())
+	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nmaps: byFormula(map[*formula.Formula]mapKernel[%[1]s]{\n", e.goType, m.lanes())
 	for _, f := range formula.All {
 		p := compileFormula(m, f)
 		params := fmt.Sprintf("dst, a, b, c, d, constants *%s, n, varying int", e.goType)
@@ -156,6 +156,9 @@ func mapUnrolled(p *program, varying int) {
 			m.store(mapDst, disp, p.emit(mapTable))
 		}
 		for _, r := range append(moving, mapDst) {
+			for line := 0; line < ways*vectorBytes(m); line += cacheLine {
+				m.prefetch(r, fetchAhead/4+line)
+			}
 			m.addImm(r, ways*vectorBytes(m))
 		}
 	})
@@ -211,12 +214,16 @@ func wordKernel(decls *bytes.Buffer, name string, p *program, dstSize int, sizes
 			} else {
 				m.loadWide(vec(i), mapOperand+gpr(i), size)
 			}
+			if size == 2 {
+				m.prefetch(mapOperand+gpr(i), fetchAhead)
+			}
 			m.addImm(mapOperand+gpr(i), size*m.lanes())
 		}
 		if result := p.emit(mapTable); dstSize == 4 {
 			m.store(mapDst, 0, result)
 		} else {
 			m.storeNarrow(mapDst, result, 0, dstSize)
+			m.prefetch(mapDst, fetchAhead)
 		}
 		m.addImm(mapDst, dstSize*m.lanes())
 	})

@@ -150,6 +150,7 @@ func halfKernels(c *build.Context, decls *bytes.Buffer) {
 		left := c.Load(c.Param("src").Len(), c.GP64())
 		c.Label("loop")
 		convert(operand.Mem{Base: dst}, operand.Mem{Base: src})
+		c.PREFETCHT0(operand.Mem{Base: map[bool]reg.Register{true: dst, false: src}[dstSize == 2], Disp: fetchAhead})
 		c.ADDQ(imm(8*dstSize), dst)
 		c.ADDQ(imm(8*srcSize), src)
 		c.SUBQ(imm(8), left)

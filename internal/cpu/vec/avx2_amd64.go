@@ -4,8 +4,10 @@
 
 package vec
 
-import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/formula"
+)
 
 //go:noescape
 func avx2F32Add(dst, a, b, c, d, constants *float32, n, varying int)
@@ -317,7 +319,7 @@ func init() {
 	tiers.Add(cpu.AVX2, 0, &tier{
 		f32: Kernels[float32]{
 			lanes: 8,
-			maps: byID(map[*formula.Formula]mapKernel[float32]{
+			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {avx2F32Add, table[float32]()},
 				formula.Sub:              {avx2F32Sub, table[float32]()},
 				formula.Mul:              {avx2F32Mul, table[float32]()},
@@ -372,7 +374,7 @@ func init() {
 		},
 		f64: Kernels[float64]{
 			lanes: 4,
-			maps: byID(map[*formula.Formula]mapKernel[float64]{
+			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {avx2F64Add, table[float64]()},
 				formula.Sub:              {avx2F64Sub, table[float64]()},
 				formula.Mul:              {avx2F64Mul, table[float64]()},

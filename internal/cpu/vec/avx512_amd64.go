@@ -4,8 +4,10 @@
 
 package vec
 
-import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/formula"
+)
 
 //go:noescape
 func avx512F32Add(dst, a, b, c, d, constants *float32, n, varying int)
@@ -317,7 +319,7 @@ func init() {
 	tiers.Add(cpu.AVX512, 0, &tier{
 		f32: Kernels[float32]{
 			lanes: 16,
-			maps: byID(map[*formula.Formula]mapKernel[float32]{
+			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {avx512F32Add, table[float32]()},
 				formula.Sub:              {avx512F32Sub, table[float32]()},
 				formula.Mul:              {avx512F32Mul, table[float32]()},
@@ -372,7 +374,7 @@ func init() {
 		},
 		f64: Kernels[float64]{
 			lanes: 8,
-			maps: byID(map[*formula.Formula]mapKernel[float64]{
+			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {avx512F64Add, table[float64]()},
 				formula.Sub:              {avx512F64Sub, table[float64]()},
 				formula.Mul:              {avx512F64Mul, table[float64]()},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 )
 
 // BenchmarkMap times each formula on data in the first-level cache.
@@ -12,7 +13,7 @@ func BenchmarkMap(b *testing.B) {
 	k := For[float32](cpu.Best())
 	x := make([]float32, 4096)
 	y := make([]float32, 4096)
-	Fill(x, 0.5)
+	layout.Fill(x, 0.5)
 	for _, f := range formula.All {
 		b.Run(f.Name, func(b *testing.B) {
 			for b.Loop() {

@@ -78,6 +78,8 @@ func convertNumbers(name cpu.Tier, dst, src array.Array) {
 		whole = 0
 	case direct != nil && (to.IsFloat() || !from.IsFloat()):
 		direct(&dst.Data[: whole*to.Size() : len(dst.Data)][0], &src.Data[0], whole/group)
+	case n < 4*group: // passes would cost more than they save
+		whole = 0
 	default:
 		inBlocks(array.Int32, array.Slice(dst, 0, whole), array.Slice(src, 0, whole), func(dst, between, src array.Array) {
 			if !t.throughInt32(name, dst, between, src) {
@@ -111,24 +113,28 @@ func (t *typedTier) throughInt32(name cpu.Tier, dst, between, src array.Array) b
 	} else if !first(&between.Data[0], &src.Data[0], groups) && !wraps {
 		return false
 	}
-	if (from == array.Uint32 || from == array.Uint64) && !wraps && FoldIntegers(name, formula.Minimum, mem.Cast[int32](between.Data)) < 0 {
-		return false
+	if (from == array.Uint32 || from == array.Uint64) && !wraps {
+		var least [1]int32
+		Extremes(name, formula.Minimum, least[:], nil, mem.Cast[int32](between.Data), groups*group)
+		if least[0] < 0 {
+			return false
+		}
 	}
 	if bounds := limits[to]; bounds != nil && from.IsFloat() {
-		MapIntegers(name, formula.Maximum, between, between, view(array.Int32, mem.Cast[byte](bounds[:1])))
-		MapIntegers(name, formula.Minimum, between, between, view(array.Int32, mem.Cast[byte](bounds[1:])))
+		ClampIntegers(name, between, between, view(array.Int32, mem.Cast[byte](bounds[:1])), view(array.Int32, mem.Cast[byte](bounds[1:])))
 	}
 	return second == nil || second(&dst.Data[0], &between.Data[0], groups)
 }
 
-type number interface{ Integer | cpu.Float }
+// Number is a type that kernels compute in.
+type Number interface{ Integer | cpu.Float }
 
 var plainCasts = [types]func(dst, src array.Array){
 	array.Float32: convertFrom[float32], array.Float64: convertFrom[float64], array.Int8: convertFrom[int8], array.Uint8: convertFrom[uint8],
 	array.Int32: convertFrom[int32], array.Uint32: convertFrom[uint32], array.Int64: convertFrom[int64], array.Uint64: convertFrom[uint64],
 }
 
-func convertFrom[T number](dst, src array.Array) {
+func convertFrom[T Number](dst, src array.Array) {
 	switch values := mem.Cast[T](src.Data); dst.DType {
 	case array.Float32:
 		convertEach(mem.Cast[float32](dst.Data), values)
@@ -149,14 +155,14 @@ func convertFrom[T number](dst, src array.Array) {
 	}
 }
 
-func convertEach[To, From number](dst []To, src []From) {
+func convertEach[To, From Number](dst []To, src []From) {
 	dst = dst[:len(src)]
 	for i, v := range src {
 		dst[i] = To(v)
 	}
 }
 
-func convertToInteger[To, From number](dst []To, src []From, least, most To) {
+func convertToInteger[To, From Number](dst []To, src []From, least, most To) {
 	if !array.DTypeOf[From]().IsFloat() {
 		convertEach(dst, src)
 		return

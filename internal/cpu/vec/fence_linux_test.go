@@ -18,7 +18,7 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	fence.Watch(t, tiers, typedTiers)
 	fence.Sweep(t, "float32", cpu.Tiers(), most, true, func(a *fence.Arena, name cpu.Tier, n int) { fencedFloats(a, For[float32](name), n, 0x1p-126) })
 	fence.Sweep(t, "float64", cpu.Tiers(), most/2, true, func(a *fence.Arena, name cpu.Tier, n int) { fencedFloats(a, For[float64](name), n, 0x1p-1022) })
-	fence.Sweep(t, "types", cpu.Tiers(), 3*group+1, false, fencedTypes)
+	fence.Sweep(t, "types", cpu.Tiers(), 4*group+1, false, fencedTypes)
 	fence.Sweep(t, "words", cpu.Tiers(), most, true, fencedWords)
 }
 
@@ -90,6 +90,10 @@ func fencedTypes(a *fence.Arena, name cpu.Tier, n int) {
 		}
 		Select(name, y, mask, z, x)
 		fence.Exact(a, fmt.Sprint(dtype, " selection"), y.Data)
+		if !dtype.IsFloat() && dtype != array.Bool {
+			ClampIntegers(name, y, x, fencedArray(a, dtype, 1), fencedArray(a, dtype, 1))
+			fence.Exact(a, fmt.Sprint(dtype, " clamp"), y.Data)
+		}
 		for _, f := range []*formula.Formula{formula.Add, formula.Sub, formula.Mul, formula.Maximum, formula.Minimum, formula.Neg, formula.Abs, formula.Div} {
 			if dtype.IsFloat() {
 				break
@@ -102,13 +106,55 @@ func fencedTypes(a *fence.Arena, name cpu.Tier, n int) {
 		}
 	}
 	words := fencedArray(a, array.Uint64, n).Data
-	longs := mem.Cast[int64](words)
-	fence.Exact(a, "indices", []int{Index(name, longs, longs[a.IntN(n)]), Index(name, longs, 1000), Index(name, words, words[n])})
-	for _, f := range []*formula.Formula{formula.Add, formula.Maximum, formula.Minimum} {
-		fence.Exact(a, "folds", []int64{
-			int64(FoldIntegers(name, f, mem.Cast[int8](words))), int64(FoldIntegers(name, f, words)),
-			int64(FoldIntegers(name, f, mem.Cast[int32](words))), int64(FoldIntegers(name, f, mem.Cast[uint32](words))),
-			FoldIntegers(name, f, mem.Cast[int64](words)), int64(FoldIntegers(name, f, mem.Cast[uint64](words))),
-		})
+	fence.Exact(a, "sum", []uint64{SumIntegers(name, mem.Cast[uint64](words))})
+	for _, f := range []*formula.Formula{formula.Maximum, formula.Minimum} {
+		fencedExtremes[int8](a, name, f, n)
+		fencedExtremes[uint8](a, name, f, n)
+		fencedExtremes[int32](a, name, f, n)
+		fencedExtremes[uint32](a, name, f, n)
+		fencedExtremes[int64](a, name, f, n)
+		fencedExtremes[uint64](a, name, f, n)
+		fencedExtremes[float32](a, name, f, n)
+		fencedExtremes[float64](a, name, f, n)
+	}
+	fencedHalves(a, name, array.Float16, n)
+	fencedHalves(a, name, array.BFloat16, n)
+}
+
+func fencedExtremes[T Number](a *fence.Arena, name cpu.Tier, f *formula.Formula, n int) {
+	n *= 1 + 3/cpu.SizeOf[T]() // past the unrolled loop
+	x, values, indices := fencedArray(a, array.DTypeOf[T](), 3*n), fence.Make[T](a, 3), fence.Make[int32](a, 3)
+	if x.DType.IsFloat() {
+		array.SetFloat(x, a.IntN(n), math.NaN())
+	}
+	Extremes(name, f, values, indices, mem.Cast[T](x.Data), n)
+	fence.Exact(a, "indices", indices)
+	Extremes(name, f, values, nil, mem.Cast[T](x.Data), n)
+	fence.Exact(a, "extremes", []bool{isNaN(values[0]), values[1] == mem.Cast[T](x.Data)[n+int(indices[1])]})
+	fence.Exact(a, "extremes", values[2:])
+}
+
+// fencedHalves takes three passes where the tier has no loop.
+func fencedHalves(a *fence.Arena, name cpu.Tier, dtype array.DType, n int) {
+	isBF16 := dtype == array.BFloat16
+	x, z, y, scalars := fence.Halves(a, n, isBF16), fence.Halves(a, n, isBF16), fence.Make[uint16](a, n), [2]float32{0.3, 0.7}
+	for _, f := range formula.All {
+		if _, listed := HalfMapOf(cpu.Best(), f, dtype); !listed {
+			continue
+		}
+		wide, second, b := make([]float32, n), scalars[:1], []uint16(nil)
+		if a.IntN(2) == 0 && f.Operands == 2 {
+			second, b = make([]float32, n), z
+			cpu.Widen(name, second, z, isBF16)
+		}
+		if m, ok := HalfMapOf(name, f, dtype); ok {
+			m.Map(y, x, b, scalars)
+		} else {
+			cpu.Widen(name, wide, x, isBF16)
+			For[float32](name).Map(f, wide, wide, second, scalars[1:])
+			cpu.Narrow(name, y, wide, isBF16)
+		}
+		cpu.Widen(name, wide, y, isBF16)
+		fence.Near(a, f.Name, wide, 0, 0)
 	}
 }

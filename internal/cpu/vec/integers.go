@@ -1,11 +1,10 @@
 package vec
 
 import (
-	"slices"
-
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -23,54 +22,34 @@ func MapIntegers(name cpu.Tier, f *formula.Formula, y, a, b array.Array) {
 	case t.maps[dtype][op].run(y.Data, a, b, n):
 	case op == formula.OpAbs && !array.IsSigned(dtype) && len(a.Data) == len(y.Data):
 		copy(y.Data, a.Data)
-	case op == formula.OpDiv && dtype.Size() == 1 && n >= group && t.maps[array.Int32][op] != nil:
-		divideBytes(name, y, a, b)
 	default:
 		integerLoops[dtype].apply(f, y, a, b)
 	}
 }
 
-// divideBytes divides as int32.
-func divideBytes(name cpu.Tier, y, a, b array.Array) {
-	var spaces [3][castBlock / 2]int32
-	for start, block := 0, len(spaces[0]); start < len(y.Data); start += block {
-		end := min(len(y.Data), start+block)
-		wide := func(i int, x array.Array) array.Array {
-			if len(x.Data) > 1 {
-				x = array.Slice(x, start, end)
-			}
-			values := view(array.Int32, mem.Cast[byte](cpu.OnStack(spaces[i][:len(x.Data)])))
-			Convert(name, values, x)
-			return values
-		}
-		quotients := view(array.Int32, mem.Cast[byte](cpu.OnStack(spaces[2][:end-start])))
-		MapIntegers(name, formula.Div, quotients, wide(0, a), wide(1, b))
-		Convert(name, array.Slice(y, start, end), quotients)
+// ClampIntegers sets y to x, raised to low and then lowered to high, each of which is one element.
+func ClampIntegers(name cpu.Tier, y, x, low, high array.Array) {
+	done := 0
+	if k, groups := typedTiers.For(name).clamps[y.DType], lengthOf(y)/group; k != nil && groups > 0 {
+		var limits [8]uint64
+		layout.Fill(limits[:4], repeated(low.Data))
+		layout.Fill(limits[4:], repeated(high.Data))
+		k(&y.Data[0], &x.Data[:len(y.Data)][0], address(cpu.OnStack(limits[:])), groups, group*y.DType.Size(), 0)
+		done = groups * group * y.DType.Size()
 	}
+	y.Data, x.Data = y.Data[done:], x.Data[done:]
+	MapIntegers(name, formula.Maximum, y, x, low)
+	MapIntegers(name, formula.Minimum, y, y, high)
 }
 
-// FoldIntegers returns the Maximum or Minimum of x, which is not empty, or the sum by Add.
-func FoldIntegers[T Integer](name cpu.Tier, f *formula.Formula, x []T) T {
-	op := f.Last().Op
-	k := typedTiers.For(name).folds[array.DTypeOf[T]()][op]
-	if k == nil || len(x) < 2*group {
-		return foldPlain(op, x)
+// SumIntegers returns the sum of x, which wraps.
+func SumIntegers(name cpu.Tier, x []uint64) uint64 {
+	var lanes [4]uint64
+	if k := typedTiers.For(name).sum; k != nil && len(x) >= group {
+		k(address(cpu.OnStack(lanes[:])), address(x), len(x)/group)
+		x = x[len(x)&^(group-1):]
 	}
-	var space [2 * group]T
-	lanes := group / cpu.SizeOf[T]()
-	rest := x[len(x)-(len(x)-lanes)%group:]
-	copy(space[:lanes], x)
-	k(address(cpu.OnStack(space[:])), address(x[lanes:]), (len(x)-lanes)/group)
-	return foldPlain(op, append(space[:lanes], rest...))
-}
-
-func foldPlain[T Integer](op formula.Op, x []T) (sum T) {
-	switch op {
-	case formula.OpMax:
-		return slices.Max(x)
-	case formula.OpMin:
-		return slices.Min(x)
-	}
+	sum := lanes[0] + lanes[1] + lanes[2] + lanes[3]
 	for _, v := range x {
 		sum += v
 	}

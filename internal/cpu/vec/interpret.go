@@ -7,6 +7,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -38,9 +39,9 @@ func (k *Kernels[T]) interpret(f *formula.Formula, dst []T, operands [][]T) {
 			case step.Op == formula.OpOperand && len(operands[int(step.Value)]) != 1:
 				y = operands[int(step.Value)][start:][:n]
 			case step.Op == formula.OpOperand && start == 0:
-				Fill(y, operands[int(step.Value)][0])
+				layout.Fill(y, operands[int(step.Value)][0])
 			case step.Op == formula.OpConst && start == 0:
-				Fill(y, T(step.Value))
+				layout.Fill(y, T(step.Value))
 			case len(step.Args) > 0:
 				if i == last {
 					y = dst[start:][:n]
@@ -165,7 +166,7 @@ func runStep[T cpu.Float](step *formula.Step, y, a, b, c, d []T) {
 	}
 }
 
-func isNaN[T float32 | float64](v T) bool { return v != v } //nolint:gocritic // the test for NaN in either type
+func isNaN[T Number](v T) bool { return v != v } //nolint:gocritic // the test for NaN in either type
 
 // bit compiles without a branch.
 func bit(b bool) byte {

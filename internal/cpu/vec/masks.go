@@ -1,9 +1,6 @@
 package vec
 
 import (
-	"bytes"
-	"slices"
-
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
@@ -17,34 +14,6 @@ func Compare(name cpu.Tier, r formula.Relation, y []byte, a, b array.Array) {
 	if !typedTiers.For(name).compare[numeric(a.DType)][r].run(y, a, b, len(y)) {
 		comparisons[numeric(a.DType)](name, r, y, a, b)
 	}
-}
-
-// Index returns where x first holds a value, or with NaN any NaN, or else -1.
-func Index[T Integer | cpu.Float](name cpu.Tier, x []T, value T) int {
-	if cpu.SizeOf[T]() == 1 {
-		return bytes.IndexByte(mem.Cast[byte](x), byte(value))
-	}
-	if value != value { //nolint:gocritic // the test for NaN in any type
-		return slices.IndexFunc(x, func(v T) bool { return v != v }) //nolint:gocritic // likewise
-	}
-	const groups = 8
-	dtype, start := array.DTypeOf[T](), 0
-	if k := typedTiers.For(name).compare[dtype][formula.Equal]; k != nil && len(x) >= 2*group {
-		var space [groups * group]byte
-		var values [group]T
-		Fill(values[:], value)
-		for found := cpu.OnStack(space[:]); start+group <= len(x); start += len(found) {
-			found = found[:min(groups, (len(x)-start)/group)*group]
-			k(&found[0], address(x[start:]), address(cpu.OnStack(values[:])), len(found)/group, group*dtype.Size(), 0)
-			if i := bytes.IndexByte(found, 1); i >= 0 {
-				return start + i
-			}
-		}
-	}
-	if i := slices.Index(x[start:], value); i >= 0 {
-		return start + i
-	}
-	return -1
 }
 
 var comparisons = [types]func(name cpu.Tier, r formula.Relation, y []byte, a, b array.Array){

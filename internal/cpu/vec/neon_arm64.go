@@ -4,8 +4,10 @@
 
 package vec
 
-import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/formula"
+)
 
 //go:noescape
 func neonF32Add(dst, a, b, c, d, constants *float32, n, varying int)
@@ -332,7 +334,7 @@ func init() {
 	tiers.Add(cpu.NEON, 0, &tier{
 		f32: Kernels[float32]{
 			lanes: 4,
-			maps: byID(map[*formula.Formula]mapKernel[float32]{
+			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {neonF32Add, table[float32]()},
 				formula.Sub:              {neonF32Sub, table[float32]()},
 				formula.Mul:              {neonF32Mul, table[float32]()},
@@ -387,7 +389,7 @@ func init() {
 		},
 		f64: Kernels[float64]{
 			lanes: 2,
-			maps: byID(map[*formula.Formula]mapKernel[float64]{
+			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {neonF64Add, table[float64]()},
 				formula.Sub:              {neonF64Sub, table[float64]()},
 				formula.Mul:              {neonF64Mul, table[float64]()},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 )
 
 // Rows works on a block of rows of one length. A long row is a block of its own,
@@ -16,7 +17,7 @@ type Rows[T cpu.Float] struct {
 }
 
 const (
-	longRow  = 48
+	longRow  = 256
 	rowBlock = 1024 // elements in a block of short rows
 	// RowSpace is the elements of scratch space that a Rows needs.
 	RowSpace = 3 * rowBlock
@@ -24,7 +25,7 @@ const (
 
 // BlockRows returns the most rows of n elements in a block.
 func BlockRows(n int) int {
-	if n >= longRow {
+	if n >= longRow || n >= longRow/4 && n%cpu.MaxLanes == 0 { // no ragged end, whose elements would go one at a time
 		return 1
 	}
 	return rowBlock / n
@@ -42,7 +43,7 @@ func (r Rows[T]) each(slot int, x []T, value func(start, end int) T) []T {
 		return operand[:1]
 	}
 	for start := 0; start < len(x); start += r.n {
-		Fill(operand[start:start+r.n], value(start, start+r.n))
+		layout.Fill(operand[start:start+r.n], value(start, start+r.n))
 	}
 	return operand[:len(x)]
 }

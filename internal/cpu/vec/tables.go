@@ -11,8 +11,8 @@ import (
 
 // The generated files make their tables with these.
 
-func byID[T cpu.Float](kernels map[*formula.Formula]mapKernel[T]) []mapKernel[T] {
-	list := make([]mapKernel[T], len(formula.All))
+func byFormula[K any](kernels map[*formula.Formula]K) []K {
+	list := make([]K, len(formula.All))
 	for f, k := range kernels {
 		list[f.ID] = k
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -24,17 +25,19 @@ const (
 type (
 	pairKernel   func(dst, a, b *byte, groups, aStep, bStep int)
 	selectKernel func(dst, cond, a, b *byte, groups, aStep, bStep int)
-	foldKernel   func(acc, a *byte, groups int)             // folds into the lanes of 32 bytes
 	castKernel   func(dst, a *byte, groups int) (fits bool) // whether int32 holds each value
 )
 
 // typedTier is one tier's kernels by type. Each is nil where plain Go does the job.
 type typedTier struct {
-	maps    [types][steps]pairKernel
-	folds   [types][steps]foldKernel
-	compare [types][relations]pairKernel
-	choose  [9]selectKernel // by size
-	casts   [types][types]castKernel
+	maps     [types][steps]pairKernel
+	clamps   [types]pairKernel              // b is 32 bytes of each limit
+	sum      func(acc, a *byte, groups int) // of 64-bit integers, into the lanes of 32 bytes
+	extremes [types][steps]extremeKernel
+	halves   [types][]halfKernel // by the formula's ID
+	compare  [types][relations]pairKernel
+	choose   [9]selectKernel // by size
+	casts    [types][types]castKernel
 }
 
 var typedTiers = cpu.NewTable(&typedTier{})
@@ -55,15 +58,18 @@ func inGroups(space *groupSpace, x array.Array, n int) (first *byte, step int) {
 	if len(x.Data) != size {
 		return &x.Data[: n*size : len(x.Data)][0], group * size
 	}
+	words := cpu.OnStack(space[:group*size/8])
+	layout.Fill(words, repeated(x.Data))
+	return address(words), 0
+}
+
+// repeated returns an element, over and over in eight bytes.
+func repeated(element []byte) uint64 {
 	var word [8]byte
 	for i := range word {
-		word[i] = x.Data[i&(size-1)]
+		word[i] = element[i&(len(element)-1)]
 	}
-	words := cpu.OnStack(space[:group*size/8])
-	for i := range words {
-		words[i] = binary.NativeEndian.Uint64(word[:])
-	}
-	return address(words), 0
+	return binary.NativeEndian.Uint64(word[:])
 }
 
 // run does n elements, and reports whether there is a kernel. The last ones go through a padded group.
@@ -94,7 +100,7 @@ func inRuns[T any](start, end int, a, b array.Array, loop func(at int, a, b []T)
 	for i, x := range operands {
 		if len(x) == 1 && start < end {
 			run = min(run, len(spaces[i]))
-			Fill(spaces[i][:run], x[0])
+			layout.Fill(spaces[i][:run], x[0])
 		}
 	}
 	for ; start < end; start += run {

@@ -4,9 +4,11 @@
 
 package vec
 
-import "github.com/kiln/kiln/internal/array"
-import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
+import (
+	"github.com/kiln/kiln/internal/array"
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/formula"
+)
 
 //go:noescape
 func avx2Int8IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -21,6 +23,12 @@ func avx2Int8IsLess(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Int8IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Int8LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Int8LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
 func avx2Int8Add(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
@@ -28,6 +36,9 @@ func avx2Int8Sub(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Int8Mul(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int8Div(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Int8Max(dst, a, b *byte, groups, aStep, bStep int)
@@ -42,10 +53,7 @@ func avx2Int8Neg(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Int8Abs(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
-func avx2Int8FoldMax(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Int8FoldMin(acc, a *byte, groups int)
+func avx2Int8Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Uint8IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -60,16 +68,22 @@ func avx2Uint8IsLess(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Uint8IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Uint8LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Uint8LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Uint8Div(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
 func avx2Uint8Max(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Uint8Min(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
-func avx2Uint8FoldMax(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Uint8FoldMin(acc, a *byte, groups int)
+func avx2Uint8Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Int32IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -82,6 +96,12 @@ func avx2Int32IsLess(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Int32IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int32LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Int32LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
 
 //go:noescape
 func avx2Int32Add(dst, a, b *byte, groups, aStep, bStep int)
@@ -108,10 +128,7 @@ func avx2Int32Neg(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Int32Abs(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
-func avx2Int32FoldMax(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Int32FoldMin(acc, a *byte, groups int)
+func avx2Int32Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Uint32IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -126,16 +143,19 @@ func avx2Uint32IsLess(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Uint32IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Uint32LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Uint32LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
 func avx2Uint32Max(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Uint32Min(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
-func avx2Uint32FoldMax(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Uint32FoldMin(acc, a *byte, groups int)
+func avx2Uint32Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Int64IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -148,6 +168,12 @@ func avx2Int64IsLess(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Int64IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int64LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Int64LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
 
 //go:noescape
 func avx2Int64Add(dst, a, b *byte, groups, aStep, bStep int)
@@ -171,13 +197,7 @@ func avx2Int64Neg(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Int64Abs(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
-func avx2Int64FoldMax(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Int64FoldMin(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Int64FoldAdd(acc, a *byte, groups int)
+func avx2Int64Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Uint64IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -192,19 +212,19 @@ func avx2Uint64IsLess(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Uint64IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Uint64LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Uint64LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
 func avx2Uint64Max(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Uint64Min(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
-func avx2Uint64FoldMax(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Uint64FoldMin(acc, a *byte, groups int)
-
-//go:noescape
-func avx2Uint64FoldAdd(acc, a *byte, groups int)
+func avx2Uint64Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Float32IsEqual(dst, a, b *byte, groups, aStep, bStep int)
@@ -219,6 +239,12 @@ func avx2Float32IsLess(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Float32IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Float32LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Float32LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
 func avx2Float64IsEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
@@ -231,6 +257,96 @@ func avx2Float64IsLess(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Float64IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Float64LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Float64LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Float16Add(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Sub(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Mul(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Div(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Maximum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Minimum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Neg(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Abs(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Sqrt(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Floor(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Ceil(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Round(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16ReLU(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2Float16Clamp(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Add(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Sub(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Mul(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Div(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Maximum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Minimum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Neg(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Abs(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Sqrt(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Floor(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Ceil(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Round(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16ReLU(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
+func avx2BFloat16Clamp(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
+
+//go:noescape
 func avx2Select8(dst, cond, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
@@ -241,6 +357,9 @@ func avx2Select32(dst, cond, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
 func avx2Select64(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int64Sum(acc, a *byte, groups int)
 
 //go:noescape
 func avx2Int8ToInt32(dst, a *byte, groups int) bool
@@ -281,20 +400,65 @@ func avx2Int32ToInt8(dst, a *byte, groups int) bool
 func init() {
 	typedTiers.Add(cpu.AVX2, 0, &typedTier{
 		maps: [types][steps]pairKernel{
-			array.Int8:   {formula.OpAdd: avx2Int8Add, formula.OpSub: avx2Int8Sub, formula.OpMul: avx2Int8Mul, formula.OpMax: avx2Int8Max, formula.OpMin: avx2Int8Min, formula.OpNeg: avx2Int8Neg, formula.OpAbs: avx2Int8Abs},
-			array.Uint8:  {formula.OpAdd: avx2Int8Add, formula.OpSub: avx2Int8Sub, formula.OpMul: avx2Int8Mul, formula.OpMax: avx2Uint8Max, formula.OpMin: avx2Uint8Min, formula.OpNeg: avx2Int8Neg},
+			array.Int8:   {formula.OpAdd: avx2Int8Add, formula.OpSub: avx2Int8Sub, formula.OpMul: avx2Int8Mul, formula.OpDiv: avx2Int8Div, formula.OpMax: avx2Int8Max, formula.OpMin: avx2Int8Min, formula.OpNeg: avx2Int8Neg, formula.OpAbs: avx2Int8Abs},
+			array.Uint8:  {formula.OpAdd: avx2Int8Add, formula.OpSub: avx2Int8Sub, formula.OpMul: avx2Int8Mul, formula.OpDiv: avx2Uint8Div, formula.OpMax: avx2Uint8Max, formula.OpMin: avx2Uint8Min, formula.OpNeg: avx2Int8Neg},
 			array.Int32:  {formula.OpAdd: avx2Int32Add, formula.OpSub: avx2Int32Sub, formula.OpMul: avx2Int32Mul, formula.OpDiv: avx2Int32Div, formula.OpMax: avx2Int32Max, formula.OpMin: avx2Int32Min, formula.OpNeg: avx2Int32Neg, formula.OpAbs: avx2Int32Abs},
 			array.Uint32: {formula.OpAdd: avx2Int32Add, formula.OpSub: avx2Int32Sub, formula.OpMul: avx2Int32Mul, formula.OpMax: avx2Uint32Max, formula.OpMin: avx2Uint32Min, formula.OpNeg: avx2Int32Neg},
 			array.Int64:  {formula.OpAdd: avx2Int64Add, formula.OpSub: avx2Int64Sub, formula.OpMul: avx2Int64Mul, formula.OpMax: avx2Int64Max, formula.OpMin: avx2Int64Min, formula.OpNeg: avx2Int64Neg, formula.OpAbs: avx2Int64Abs},
 			array.Uint64: {formula.OpAdd: avx2Int64Add, formula.OpSub: avx2Int64Sub, formula.OpMul: avx2Int64Mul, formula.OpMax: avx2Uint64Max, formula.OpMin: avx2Uint64Min, formula.OpNeg: avx2Int64Neg},
 		},
-		folds: [types][steps]foldKernel{
-			array.Int8:   {formula.OpMax: avx2Int8FoldMax, formula.OpMin: avx2Int8FoldMin},
-			array.Uint8:  {formula.OpMax: avx2Uint8FoldMax, formula.OpMin: avx2Uint8FoldMin},
-			array.Int32:  {formula.OpMax: avx2Int32FoldMax, formula.OpMin: avx2Int32FoldMin},
-			array.Uint32: {formula.OpMax: avx2Uint32FoldMax, formula.OpMin: avx2Uint32FoldMin},
-			array.Int64:  {formula.OpMax: avx2Int64FoldMax, formula.OpMin: avx2Int64FoldMin, formula.OpAdd: avx2Int64FoldAdd},
-			array.Uint64: {formula.OpMax: avx2Uint64FoldMax, formula.OpMin: avx2Uint64FoldMin, formula.OpAdd: avx2Uint64FoldAdd},
+		clamps: [types]pairKernel{
+			array.Int8:   avx2Int8Clamp,
+			array.Uint8:  avx2Uint8Clamp,
+			array.Int32:  avx2Int32Clamp,
+			array.Uint32: avx2Uint32Clamp,
+			array.Int64:  avx2Int64Clamp,
+			array.Uint64: avx2Uint64Clamp,
+		},
+		sum: avx2Int64Sum,
+		extremes: [types][steps]extremeKernel{
+			array.Int8:    {formula.OpMax: avx2Int8LineMax, formula.OpMin: avx2Int8LineMin},
+			array.Uint8:   {formula.OpMax: avx2Uint8LineMax, formula.OpMin: avx2Uint8LineMin},
+			array.Int32:   {formula.OpMax: avx2Int32LineMax, formula.OpMin: avx2Int32LineMin},
+			array.Uint32:  {formula.OpMax: avx2Uint32LineMax, formula.OpMin: avx2Uint32LineMin},
+			array.Int64:   {formula.OpMax: avx2Int64LineMax, formula.OpMin: avx2Int64LineMin},
+			array.Uint64:  {formula.OpMax: avx2Uint64LineMax, formula.OpMin: avx2Uint64LineMin},
+			array.Float32: {formula.OpMax: avx2Float32LineMax, formula.OpMin: avx2Float32LineMin},
+			array.Float64: {formula.OpMax: avx2Float64LineMax, formula.OpMin: avx2Float64LineMin},
+		},
+		halves: [types][]halfKernel{
+			array.Float16: byFormula(map[*formula.Formula]halfKernel{
+				formula.Add:     {avx2Float16Add, []uint32{}},
+				formula.Sub:     {avx2Float16Sub, []uint32{}},
+				formula.Mul:     {avx2Float16Mul, []uint32{}},
+				formula.Div:     {avx2Float16Div, []uint32{}},
+				formula.Maximum: {avx2Float16Maximum, []uint32{}},
+				formula.Minimum: {avx2Float16Minimum, []uint32{}},
+				formula.Neg:     {avx2Float16Neg, []uint32{0x80000000}},
+				formula.Abs:     {avx2Float16Abs, []uint32{0x80000000}},
+				formula.Sqrt:    {avx2Float16Sqrt, []uint32{}},
+				formula.Floor:   {avx2Float16Floor, []uint32{}},
+				formula.Ceil:    {avx2Float16Ceil, []uint32{0x80000000}},
+				formula.Round:   {avx2Float16Round, []uint32{}},
+				formula.ReLU:    {avx2Float16ReLU, []uint32{0x0}},
+				formula.Clamp:   {avx2Float16Clamp, []uint32{}},
+			}),
+			array.BFloat16: byFormula(map[*formula.Formula]halfKernel{
+				formula.Add:     {avx2BFloat16Add, []uint32{0x7fff, 0x400000}},
+				formula.Sub:     {avx2BFloat16Sub, []uint32{0x7fff, 0x400000}},
+				formula.Mul:     {avx2BFloat16Mul, []uint32{0x7fff, 0x400000}},
+				formula.Div:     {avx2BFloat16Div, []uint32{0x7fff, 0x400000}},
+				formula.Maximum: {avx2BFloat16Maximum, []uint32{0x7fff, 0x400000}},
+				formula.Minimum: {avx2BFloat16Minimum, []uint32{0x7fff, 0x400000}},
+				formula.Neg:     {avx2BFloat16Neg, []uint32{0x80000000, 0x7fff, 0x400000}},
+				formula.Abs:     {avx2BFloat16Abs, []uint32{0x80000000, 0x7fff, 0x400000}},
+				formula.Sqrt:    {avx2BFloat16Sqrt, []uint32{0x7fff, 0x400000}},
+				formula.Floor:   {avx2BFloat16Floor, []uint32{0x7fff, 0x400000}},
+				formula.Ceil:    {avx2BFloat16Ceil, []uint32{0x80000000, 0x7fff, 0x400000}},
+				formula.Round:   {avx2BFloat16Round, []uint32{0x7fff, 0x400000}},
+				formula.ReLU:    {avx2BFloat16ReLU, []uint32{0x0, 0x7fff, 0x400000}},
+				formula.Clamp:   {avx2BFloat16Clamp, []uint32{0x7fff, 0x400000}},
+			}),
 		},
 		compare: [types][relations]pairKernel{
 			array.Int8:    {formula.Equal: avx2Int8IsEqual, formula.NotEqual: avx2Int8IsNotEqual, formula.Less: avx2Int8IsLess, formula.LessEqual: avx2Int8IsLessEqual},

@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func avx2Int8IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -22,21 +22,24 @@ TEXT ·avx2Int8IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU  (CX), Y1
-	VMOVDQU  (BX), Y2
-	VPCMPEQB Y2, Y1, Y1
-	VPAND    Y0, Y1, Y1
-	VMOVDQU  Y1, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQB   Y2, Y1, Y1
+	VPAND      Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -53,21 +56,24 @@ TEXT ·avx2Int8IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU  (CX), Y1
-	VMOVDQU  (BX), Y2
-	VPCMPEQB Y2, Y1, Y1
-	VPANDN   Y0, Y1, Y1
-	VMOVDQU  Y1, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQB   Y2, Y1, Y1
+	VPANDN     Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -84,21 +90,24 @@ TEXT ·avx2Int8IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU  (CX), Y1
-	VMOVDQU  (BX), Y2
-	VPCMPGTB Y1, Y2, Y1
-	VPAND    Y0, Y1, Y1
-	VMOVDQU  Y1, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPGTB   Y1, Y2, Y1
+	VPAND      Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -115,21 +124,210 @@ TEXT ·avx2Int8IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU  (CX), Y1
-	VMOVDQU  (BX), Y2
-	VPCMPGTB Y2, Y1, Y1
-	VPANDN   Y0, Y1, Y1
-	VMOVDQU  Y1, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPGTB   Y2, Y1, Y1
+	VPANDN     Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int8LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int8LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMAXSB Y2, Y1, Y1
+	VPMAXSB Y4, Y3, Y2
+	VPMAXSB Y2, Y1, Y1
+	VPMAXSB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMAXSB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x01, Y0, Y0, Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRB    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQB  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x00, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+1, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Int8LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int8LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMINSB Y2, Y1, Y1
+	VPMINSB Y4, Y3, Y2
+	VPMINSB Y2, Y1, Y1
+	VPMINSB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMINSB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x01, Y0, Y0, Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRB    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQB  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x00, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+1, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
 	VZEROUPPER
 	RET
 
 // func avx2Int8Add(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Add(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -139,20 +337,23 @@ TEXT ·avx2Int8Add(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPADDB     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8Sub(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Sub(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -162,20 +363,23 @@ TEXT ·avx2Int8Sub(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPSUBB  Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSUBB     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8Mul(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Mul(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -188,24 +392,94 @@ TEXT ·avx2Int8Mul(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU   (CX), Y1
-	VMOVDQU   (BX), Y2
-	VPSRLW    $0x08, Y1, Y3
-	VPANDN    Y2, Y0, Y4
-	VPMULLW   Y4, Y3, Y3
-	VPMULLW   Y2, Y1, Y1
-	VPBLENDVB Y0, Y1, Y3, Y1
-	VMOVDQU   Y1, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSRLW     $0x08, Y1, Y3
+	VPANDN     Y2, Y0, Y4
+	VPMULLW    Y4, Y3, Y3
+	VPMULLW    Y2, Y1, Y1
+	VPBLENDVB  Y0, Y1, Y3, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int8Div(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int8Div(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSLLD     $0x18, Y0, Y2
+	VPSRAD     $0x18, Y2, Y2
+	VCVTDQ2PS  Y2, Y2
+	VPSLLD     $0x18, Y1, Y3
+	VPSRAD     $0x18, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y3, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x10, Y0, Y3
+	VPSRAD     $0x18, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VPSLLD     $0x10, Y1, Y4
+	VPSRAD     $0x18, Y4, Y4
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y4, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y2, Y2
+	VPOR       Y2, Y3, Y2
+	VPSLLD     $0x08, Y0, Y3
+	VPSRAD     $0x18, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VPSLLD     $0x08, Y1, Y4
+	VPSRAD     $0x18, Y4, Y4
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y4, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y2, Y2
+	VPOR       Y2, Y3, Y2
+	VPSLLD     $0x00, Y0, Y0
+	VPSRAD     $0x18, Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	VPSLLD     $0x00, Y1, Y1
+	VPSRAD     $0x18, Y1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y1, Y0, Y0
+	VCVTTPS2DQ Y0, Y0
+	VPSLLD     $0x18, Y0, Y0
+	VPSRLD     $0x08, Y2, Y1
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Max(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -215,20 +489,23 @@ TEXT ·avx2Int8Max(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Min(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -238,20 +515,23 @@ TEXT ·avx2Int8Min(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8Neg(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Neg(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -264,20 +544,23 @@ TEXT ·avx2Int8Neg(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU (CX), Y1
-	VMOVDQU (BX), Y2
-	VPSUBB  Y1, Y0, Y1
-	VMOVDQU Y1, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBB     Y1, Y0, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int8Abs(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8Abs(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -290,59 +573,52 @@ TEXT ·avx2Int8Abs(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU (CX), Y1
-	VMOVDQU (BX), Y2
-	VPSUBB  Y1, Y0, Y2
-	VPMAXSB Y2, Y1, Y1
-	VMOVDQU Y1, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBB     Y1, Y0, Y2
+	VPMAXSB    Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
-// func avx2Int8FoldMax(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int8FoldMax(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
+// func avx2Int8Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int8Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
+	VMOVDQU 32(BX), Y1
 
 loop:
-	VMOVDQU (AX), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+32, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Int8FoldMin(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int8FoldMin(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU (AX), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+32, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
+	VMOVDQU    (CX), Y2
+	VPMAXSB    Y0, Y2, Y2
+	VPMINSB    Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint8IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -359,21 +635,24 @@ TEXT ·avx2Uint8IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU  (CX), Y1
-	VMOVDQU  (BX), Y2
-	VPCMPEQB Y2, Y1, Y1
-	VPAND    Y0, Y1, Y1
-	VMOVDQU  Y1, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQB   Y2, Y1, Y1
+	VPAND      Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint8IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -390,21 +669,24 @@ TEXT ·avx2Uint8IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU  (CX), Y1
-	VMOVDQU  (BX), Y2
-	VPCMPEQB Y2, Y1, Y1
-	VPANDN   Y0, Y1, Y1
-	VMOVDQU  Y1, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQB   Y2, Y1, Y1
+	VPANDN     Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint8IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -424,23 +706,26 @@ TEXT ·avx2Uint8IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X2, Y2
 
 loop:
-	VMOVDQU  (CX), Y2
-	VMOVDQU  (BX), Y3
-	VPXOR    Y0, Y3, Y3
-	VPXOR    Y0, Y2, Y2
-	VPCMPGTB Y2, Y3, Y2
-	VPAND    Y1, Y2, Y2
-	VMOVDQU  Y2, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPXOR      Y0, Y3, Y3
+	VPXOR      Y0, Y2, Y2
+	VPCMPGTB   Y2, Y3, Y2
+	VPAND      Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint8IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -460,23 +745,279 @@ TEXT ·avx2Uint8IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X2, Y2
 
 loop:
-	VMOVDQU  (CX), Y2
-	VMOVDQU  (BX), Y3
-	VPXOR    Y0, Y2, Y2
-	VPXOR    Y0, Y3, Y3
-	VPCMPGTB Y3, Y2, Y2
-	VPANDN   Y1, Y2, Y2
-	VMOVDQU  Y2, (AX)
-	ADDQ     $+32, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPXOR      Y0, Y2, Y2
+	VPXOR      Y0, Y3, Y3
+	VPCMPGTB   Y3, Y2, Y2
+	VPANDN     Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint8LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint8LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMAXUB Y2, Y1, Y1
+	VPMAXUB Y4, Y3, Y2
+	VPMAXUB Y2, Y1, Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x01, Y0, Y0, Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRB    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQB  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x00, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+1, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Uint8LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint8LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMINUB Y2, Y1, Y1
+	VPMINUB Y4, Y3, Y2
+	VPMINUB Y2, Y1, Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x01, Y0, Y0, Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRB    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQB  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x00, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+1, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Uint8Div(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint8Div(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSLLD     $0x18, Y0, Y2
+	VPSRLD     $0x18, Y2, Y2
+	VCVTDQ2PS  Y2, Y2
+	VPSLLD     $0x18, Y1, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y3, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VPSLLD     $0x18, Y2, Y2
+	VPSLLD     $0x10, Y0, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VPSLLD     $0x10, Y1, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y4, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y2, Y2
+	VPOR       Y2, Y3, Y2
+	VPSLLD     $0x08, Y0, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VPSLLD     $0x08, Y1, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VCVTDQ2PS  Y4, Y4
+	VDIVPS     Y4, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPSLLD     $0x18, Y3, Y3
+	VPSRLD     $0x08, Y2, Y2
+	VPOR       Y2, Y3, Y2
+	VPSLLD     $0x00, Y0, Y0
+	VPSRLD     $0x18, Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	VPSLLD     $0x00, Y1, Y1
+	VPSRLD     $0x18, Y1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y1, Y0, Y0
+	VCVTTPS2DQ Y0, Y0
+	VPSLLD     $0x18, Y0, Y0
+	VPSRLD     $0x08, Y2, Y1
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint8Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8Max(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -486,20 +1027,23 @@ TEXT ·avx2Uint8Max(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint8Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8Min(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -509,58 +1053,51 @@ TEXT ·avx2Uint8Min(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	ADDQ    $+32, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
-// func avx2Uint8FoldMax(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint8FoldMax(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
+// func avx2Uint8Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint8Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
+	VMOVDQU 32(BX), Y1
 
 loop:
-	VMOVDQU (AX), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+32, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Uint8FoldMin(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint8FoldMin(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU (AX), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+32, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
+	VMOVDQU    (CX), Y2
+	VPMAXUB    Y0, Y2, Y2
+	VPMINUB    Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -577,34 +1114,39 @@ TEXT ·avx2Int32IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQD  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQD  Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQD   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQD   Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -621,34 +1163,39 @@ TEXT ·avx2Int32IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQD  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQD  Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPANDN    Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQD   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQD   Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPANDN     Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -665,34 +1212,39 @@ TEXT ·avx2Int32IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPGTD  Y2, Y3, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPGTD  Y3, Y4, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPGTD  Y3, Y4, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPGTD  Y4, Y5, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPGTD   Y2, Y3, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPGTD   Y3, Y4, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPGTD   Y3, Y4, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPGTD   Y4, Y5, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -709,34 +1261,213 @@ TEXT ·avx2Int32IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPGTD  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPGTD  Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPGTD  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPGTD  Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPANDN    Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPGTD   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPGTD   Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPGTD   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPGTD   Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPANDN     Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int32LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int32LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMAXSD Y2, Y1, Y1
+	VPMAXSD Y4, Y3, Y2
+	VPMAXSD Y2, Y1, Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMAXSD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VMOVD      X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQD  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x02, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+4, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Int32LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int32LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMINSD Y2, Y1, Y1
+	VPMINSD Y4, Y3, Y2
+	VPMINSD Y2, Y1, Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMINSD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VMOVD      X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQD  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x02, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+4, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
 	VZEROUPPER
 	RET
 
 // func avx2Int32Add(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Add(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -746,32 +1477,38 @@ TEXT ·avx2Int32Add(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32Sub(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Sub(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -781,32 +1518,38 @@ TEXT ·avx2Int32Sub(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPSUBD  Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPSUBD  Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPSUBD  Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPSUBD  Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSUBD     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPSUBD     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPSUBD     Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPSUBD     Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32Mul(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Mul(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -816,32 +1559,38 @@ TEXT ·avx2Int32Mul(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMULLD    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMULLD    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPMULLD    Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPMULLD    Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32Div(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Div(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -915,8 +1664,14 @@ loop:
 	VCVTTPD2DQY  Y0, X0
 	VINSERTI128  $0x01, X0, Y7, Y7
 	VMOVDQU      Y7, 96(AX)
+	PREFETCHT0   1024(AX)
+	PREFETCHT0   1088(AX)
 	ADDQ         $+128, AX
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
 	ADDQ         DX, CX
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
 	ADDQ         SI, BX
 	DECQ         DI
 	JNZ          loop
@@ -924,7 +1679,7 @@ loop:
 	RET
 
 // func avx2Int32Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Max(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -934,32 +1689,38 @@ TEXT ·avx2Int32Max(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Min(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -969,32 +1730,38 @@ TEXT ·avx2Int32Min(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32Neg(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Neg(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1007,32 +1774,38 @@ TEXT ·avx2Int32Neg(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU (CX), Y1
-	VMOVDQU (BX), Y2
-	VPSUBD  Y1, Y0, Y1
-	VMOVDQU Y1, (AX)
-	VMOVDQU 32(CX), Y1
-	VMOVDQU 32(BX), Y2
-	VPSUBD  Y1, Y0, Y1
-	VMOVDQU Y1, 32(AX)
-	VMOVDQU 64(CX), Y1
-	VMOVDQU 64(BX), Y2
-	VPSUBD  Y1, Y0, Y1
-	VMOVDQU Y1, 64(AX)
-	VMOVDQU 96(CX), Y1
-	VMOVDQU 96(BX), Y2
-	VPSUBD  Y1, Y0, Y1
-	VMOVDQU Y1, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBD     Y1, Y0, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPSUBD     Y1, Y0, Y1
+	VMOVDQU    Y1, 32(AX)
+	VMOVDQU    64(CX), Y1
+	VMOVDQU    64(BX), Y2
+	VPSUBD     Y1, Y0, Y1
+	VMOVDQU    Y1, 64(AX)
+	VMOVDQU    96(CX), Y1
+	VMOVDQU    96(BX), Y2
+	VPSUBD     Y1, Y0, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int32Abs(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32Abs(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1045,86 +1818,85 @@ TEXT ·avx2Int32Abs(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU (CX), Y1
-	VMOVDQU (BX), Y2
-	VPSUBD  Y1, Y0, Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVDQU Y1, (AX)
-	VMOVDQU 32(CX), Y1
-	VMOVDQU 32(BX), Y2
-	VPSUBD  Y1, Y0, Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVDQU Y1, 32(AX)
-	VMOVDQU 64(CX), Y1
-	VMOVDQU 64(BX), Y2
-	VPSUBD  Y1, Y0, Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVDQU Y1, 64(AX)
-	VMOVDQU 96(CX), Y1
-	VMOVDQU 96(BX), Y2
-	VPSUBD  Y1, Y0, Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVDQU Y1, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBD     Y1, Y0, Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPSUBD     Y1, Y0, Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	VMOVDQU    64(CX), Y1
+	VMOVDQU    64(BX), Y2
+	VPSUBD     Y1, Y0, Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMOVDQU    Y1, 64(AX)
+	VMOVDQU    96(CX), Y1
+	VMOVDQU    96(BX), Y2
+	VPSUBD     Y1, Y0, Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
-// func avx2Int32FoldMax(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int32FoldMax(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
+// func avx2Int32Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int32Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
+	VMOVDQU 32(BX), Y1
 
 loop:
-	VMOVDQU (AX), Y1
-	VMOVDQU 32(AX), Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVDQU 64(AX), Y2
-	VMOVDQU 96(AX), Y3
-	VPMAXSD Y3, Y2, Y2
-	VPMAXSD Y2, Y1, Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+128, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Int32FoldMin(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int32FoldMin(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU (AX), Y1
-	VMOVDQU 32(AX), Y2
-	VPMINSD Y2, Y1, Y1
-	VMOVDQU 64(AX), Y2
-	VMOVDQU 96(AX), Y3
-	VPMINSD Y3, Y2, Y2
-	VPMINSD Y2, Y1, Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+128, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
+	VMOVDQU    (CX), Y2
+	VPMAXSD    Y0, Y2, Y2
+	VPMINSD    Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    32(CX), Y2
+	VPMAXSD    Y0, Y2, Y2
+	VPMINSD    Y1, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	VMOVDQU    64(CX), Y2
+	VPMAXSD    Y0, Y2, Y2
+	VPMINSD    Y1, Y2, Y2
+	VMOVDQU    Y2, 64(AX)
+	VMOVDQU    96(CX), Y2
+	VPMAXSD    Y0, Y2, Y2
+	VPMINSD    Y1, Y2, Y2
+	VMOVDQU    Y2, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint32IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1141,34 +1913,39 @@ TEXT ·avx2Uint32IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQD  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQD  Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQD   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQD   Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint32IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1185,34 +1962,39 @@ TEXT ·avx2Uint32IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQD  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQD  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQD  Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPANDN    Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQD   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQD   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQD   Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPANDN     Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint32IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1232,42 +2014,47 @@ TEXT ·avx2Uint32IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X2, Y2
 
 loop:
-	VMOVDQU   (CX), Y3
-	VMOVDQU   (BX), Y4
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y3, Y3
-	VPCMPGTD  Y3, Y4, Y3
-	VMOVDQU   32(CX), Y4
-	VMOVDQU   32(BX), Y5
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTD  Y4, Y5, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VMOVDQU   64(CX), Y4
-	VMOVDQU   64(BX), Y5
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTD  Y4, Y5, Y4
-	VMOVDQU   96(CX), Y5
-	VMOVDQU   96(BX), Y6
-	VPXOR     Y0, Y6, Y6
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTD  Y5, Y6, Y5
-	VPACKSSDW Y5, Y4, Y4
-	VPACKSSWB Y4, Y3, Y3
-	VPERMD    Y3, Y2, Y3
-	VPAND     Y1, Y3, Y3
-	VMOVDQU   Y3, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y3
+	VMOVDQU    (BX), Y4
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y3, Y3
+	VPCMPGTD   Y3, Y4, Y3
+	VMOVDQU    32(CX), Y4
+	VMOVDQU    32(BX), Y5
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTD   Y4, Y5, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VMOVDQU    64(CX), Y4
+	VMOVDQU    64(BX), Y5
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTD   Y4, Y5, Y4
+	VMOVDQU    96(CX), Y5
+	VMOVDQU    96(BX), Y6
+	VPXOR      Y0, Y6, Y6
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTD   Y5, Y6, Y5
+	VPACKSSDW  Y5, Y4, Y4
+	VPACKSSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y2, Y3
+	VPAND      Y1, Y3, Y3
+	VMOVDQU    Y3, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint32IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1287,42 +2074,221 @@ TEXT ·avx2Uint32IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X2, Y2
 
 loop:
-	VMOVDQU   (CX), Y3
-	VMOVDQU   (BX), Y4
-	VPXOR     Y0, Y3, Y3
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTD  Y4, Y3, Y3
-	VMOVDQU   32(CX), Y4
-	VMOVDQU   32(BX), Y5
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTD  Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VMOVDQU   64(CX), Y4
-	VMOVDQU   64(BX), Y5
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTD  Y5, Y4, Y4
-	VMOVDQU   96(CX), Y5
-	VMOVDQU   96(BX), Y6
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y6, Y6
-	VPCMPGTD  Y6, Y5, Y5
-	VPACKSSDW Y5, Y4, Y4
-	VPACKSSWB Y4, Y3, Y3
-	VPERMD    Y3, Y2, Y3
-	VPANDN    Y1, Y3, Y3
-	VMOVDQU   Y3, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y3
+	VMOVDQU    (BX), Y4
+	VPXOR      Y0, Y3, Y3
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTD   Y4, Y3, Y3
+	VMOVDQU    32(CX), Y4
+	VMOVDQU    32(BX), Y5
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTD   Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VMOVDQU    64(CX), Y4
+	VMOVDQU    64(BX), Y5
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTD   Y5, Y4, Y4
+	VMOVDQU    96(CX), Y5
+	VMOVDQU    96(BX), Y6
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y6, Y6
+	VPCMPGTD   Y6, Y5, Y5
+	VPACKSSDW  Y5, Y4, Y4
+	VPACKSSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y2, Y3
+	VPANDN     Y1, Y3, Y3
+	VMOVDQU    Y3, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint32LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint32LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMAXUD Y2, Y1, Y1
+	VPMAXUD Y4, Y3, Y2
+	VPMAXUD Y2, Y1, Y1
+	VPMAXUD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMAXUD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VMOVD      X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQD  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x02, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+4, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Uint32LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint32LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMINUD Y2, Y1, Y1
+	VPMINUD Y4, Y3, Y2
+	VPMINUD Y2, Y1, Y1
+	VPMINUD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMINUD Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VMOVD      X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQD  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x02, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+4, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
 	VZEROUPPER
 	RET
 
 // func avx2Uint32Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32Max(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1332,32 +2298,38 @@ TEXT ·avx2Uint32Max(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint32Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32Min(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1367,82 +2339,81 @@ TEXT ·avx2Uint32Min(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint32Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint32Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
 	VMOVDQU 32(BX), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
-	VZEROUPPER
-	RET
-
-// func avx2Uint32FoldMax(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint32FoldMax(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
 
 loop:
-	VMOVDQU (AX), Y1
-	VMOVDQU 32(AX), Y2
-	VPMAXUD Y2, Y1, Y1
-	VMOVDQU 64(AX), Y2
-	VMOVDQU 96(AX), Y3
-	VPMAXUD Y3, Y2, Y2
-	VPMAXUD Y2, Y1, Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+128, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Uint32FoldMin(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint32FoldMin(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU (AX), Y1
-	VMOVDQU 32(AX), Y2
-	VPMINUD Y2, Y1, Y1
-	VMOVDQU 64(AX), Y2
-	VMOVDQU 96(AX), Y3
-	VPMINUD Y3, Y2, Y2
-	VPMINUD Y2, Y1, Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+128, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
+	VMOVDQU    (CX), Y2
+	VPMAXUD    Y0, Y2, Y2
+	VPMINUD    Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    32(CX), Y2
+	VPMAXUD    Y0, Y2, Y2
+	VPMINUD    Y1, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	VMOVDQU    64(CX), Y2
+	VPMAXUD    Y0, Y2, Y2
+	VPMINUD    Y1, Y2, Y2
+	VMOVDQU    Y2, 64(AX)
+	VMOVDQU    96(CX), Y2
+	VPMAXUD    Y0, Y2, Y2
+	VPMINUD    Y1, Y2, Y2
+	VMOVDQU    Y2, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1459,54 +2430,63 @@ TEXT ·avx2Int64IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQQ  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VPCMPEQQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQQ   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VPCMPEQQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1523,54 +2503,63 @@ TEXT ·avx2Int64IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQQ  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VPCMPEQQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPANDN    Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQQ   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VPCMPEQQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPANDN     Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1587,54 +2576,63 @@ TEXT ·avx2Int64IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPGTQ  Y2, Y3, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPGTQ  Y3, Y4, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPGTQ  Y4, Y5, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VPCMPGTQ  Y4, Y5, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VPCMPGTQ  Y5, Y6, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPGTQ   Y2, Y3, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPGTQ   Y3, Y4, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPGTQ   Y4, Y5, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VPCMPGTQ   Y4, Y5, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VPCMPGTQ   Y4, Y5, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VPCMPGTQ   Y5, Y6, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -1651,54 +2649,245 @@ TEXT ·avx2Int64IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPANDN    Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPGTQ   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPGTQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VPCMPGTQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VPCMPGTQ   Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPANDN     Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int64LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int64LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU   (DI), Y1
+	VMOVDQU   32(DI), Y2
+	VMOVDQU   64(DI), Y3
+	VMOVDQU   96(DI), Y4
+	VPCMPGTQ  Y2, Y1, Y5
+	VPBLENDVB Y5, Y1, Y2, Y1
+	VPCMPGTQ  Y4, Y3, Y2
+	VPBLENDVB Y2, Y3, Y4, Y2
+	VPCMPGTQ  Y2, Y1, Y3
+	VPBLENDVB Y3, Y1, Y2, Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VPBLENDVB Y2, Y0, Y1, Y0
+	VMOVDQA   Y0, Y0
+	ADDQ      $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU   (DI), Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VPBLENDVB Y2, Y0, Y1, Y0
+	VMOVDQA   Y0, Y0
+	ADDQ      $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQA    Y0, Y0
+	VMOVQ      X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQQ  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x03, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+8, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Int64LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int64LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU   (DI), Y1
+	VMOVDQU   32(DI), Y2
+	VMOVDQU   64(DI), Y3
+	VMOVDQU   96(DI), Y4
+	VPCMPGTQ  Y2, Y1, Y5
+	VPBLENDVB Y5, Y2, Y1, Y1
+	VPCMPGTQ  Y4, Y3, Y2
+	VPBLENDVB Y2, Y4, Y3, Y2
+	VPCMPGTQ  Y2, Y1, Y3
+	VPBLENDVB Y3, Y2, Y1, Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VPBLENDVB Y2, Y1, Y0, Y0
+	VMOVDQA   Y0, Y0
+	ADDQ      $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU   (DI), Y1
+	VPCMPGTQ  Y1, Y0, Y2
+	VPBLENDVB Y2, Y1, Y0, Y0
+	VMOVDQA   Y0, Y0
+	ADDQ      $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VMOVQ      X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQQ  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x03, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+8, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
 	VZEROUPPER
 	RET
 
 // func avx2Int64Add(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Add(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1708,48 +2897,60 @@ TEXT ·avx2Int64Add(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	VMOVDQU 128(CX), Y0
-	VMOVDQU 128(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 128(AX)
-	VMOVDQU 160(CX), Y0
-	VMOVDQU 160(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 160(AX)
-	VMOVDQU 192(CX), Y0
-	VMOVDQU 192(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 192(AX)
-	VMOVDQU 224(CX), Y0
-	VMOVDQU 224(BX), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 224(AX)
-	ADDQ    $+256, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	VMOVDQU    128(CX), Y0
+	VMOVDQU    128(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 128(AX)
+	VMOVDQU    160(CX), Y0
+	VMOVDQU    160(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 160(AX)
+	VMOVDQU    192(CX), Y0
+	VMOVDQU    192(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 192(AX)
+	VMOVDQU    224(CX), Y0
+	VMOVDQU    224(BX), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64Sub(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Sub(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1759,48 +2960,60 @@ TEXT ·avx2Int64Sub(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU (CX), Y0
-	VMOVDQU (BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, (AX)
-	VMOVDQU 32(CX), Y0
-	VMOVDQU 32(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 32(AX)
-	VMOVDQU 64(CX), Y0
-	VMOVDQU 64(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 64(AX)
-	VMOVDQU 96(CX), Y0
-	VMOVDQU 96(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 96(AX)
-	VMOVDQU 128(CX), Y0
-	VMOVDQU 128(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 128(AX)
-	VMOVDQU 160(CX), Y0
-	VMOVDQU 160(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 160(AX)
-	VMOVDQU 192(CX), Y0
-	VMOVDQU 192(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 192(AX)
-	VMOVDQU 224(CX), Y0
-	VMOVDQU 224(BX), Y1
-	VPSUBQ  Y1, Y0, Y0
-	VMOVDQU Y0, 224(AX)
-	ADDQ    $+256, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	VMOVDQU    128(CX), Y0
+	VMOVDQU    128(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 128(AX)
+	VMOVDQU    160(CX), Y0
+	VMOVDQU    160(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 160(AX)
+	VMOVDQU    192(CX), Y0
+	VMOVDQU    192(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 192(AX)
+	VMOVDQU    224(CX), Y0
+	VMOVDQU    224(BX), Y1
+	VPSUBQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64Mul(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Mul(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1810,104 +3023,116 @@ TEXT ·avx2Int64Mul(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU  (CX), Y0
-	VMOVDQU  (BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, (AX)
-	VMOVDQU  32(CX), Y0
-	VMOVDQU  32(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 32(AX)
-	VMOVDQU  64(CX), Y0
-	VMOVDQU  64(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 64(AX)
-	VMOVDQU  96(CX), Y0
-	VMOVDQU  96(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 96(AX)
-	VMOVDQU  128(CX), Y0
-	VMOVDQU  128(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 128(AX)
-	VMOVDQU  160(CX), Y0
-	VMOVDQU  160(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 160(AX)
-	VMOVDQU  192(CX), Y0
-	VMOVDQU  192(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 192(AX)
-	VMOVDQU  224(CX), Y0
-	VMOVDQU  224(BX), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y3, Y0, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVDQU  Y0, 224(AX)
-	ADDQ     $+256, AX
-	ADDQ     DX, CX
-	ADDQ     SI, BX
-	DECQ     DI
-	JNZ      loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	VMOVDQU    128(CX), Y0
+	VMOVDQU    128(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 128(AX)
+	VMOVDQU    160(CX), Y0
+	VMOVDQU    160(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 160(AX)
+	VMOVDQU    192(CX), Y0
+	VMOVDQU    192(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 192(AX)
+	VMOVDQU    224(CX), Y0
+	VMOVDQU    224(BX), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y3, Y0, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQU    Y0, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Max(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1917,56 +3142,68 @@ TEXT ·avx2Int64Max(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU   (CX), Y0
-	VMOVDQU   (BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, (AX)
-	VMOVDQU   32(CX), Y0
-	VMOVDQU   32(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 32(AX)
-	VMOVDQU   64(CX), Y0
-	VMOVDQU   64(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 64(AX)
-	VMOVDQU   96(CX), Y0
-	VMOVDQU   96(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 96(AX)
-	VMOVDQU   128(CX), Y0
-	VMOVDQU   128(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 128(AX)
-	VMOVDQU   160(CX), Y0
-	VMOVDQU   160(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 160(AX)
-	VMOVDQU   192(CX), Y0
-	VMOVDQU   192(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 192(AX)
-	VMOVDQU   224(CX), Y0
-	VMOVDQU   224(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQU   Y0, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 96(AX)
+	VMOVDQU    128(CX), Y0
+	VMOVDQU    128(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 128(AX)
+	VMOVDQU    160(CX), Y0
+	VMOVDQU    160(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 160(AX)
+	VMOVDQU    192(CX), Y0
+	VMOVDQU    192(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 192(AX)
+	VMOVDQU    224(CX), Y0
+	VMOVDQU    224(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y0, Y1, Y0
+	VMOVDQU    Y0, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Min(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ a+8(FP), CX
@@ -1976,56 +3213,68 @@ TEXT ·avx2Int64Min(SB), NOSPLIT, $0-48
 	MOVQ groups+24(FP), DI
 
 loop:
-	VMOVDQU   (CX), Y0
-	VMOVDQU   (BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (AX)
-	VMOVDQU   32(CX), Y0
-	VMOVDQU   32(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 32(AX)
-	VMOVDQU   64(CX), Y0
-	VMOVDQU   64(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 64(AX)
-	VMOVDQU   96(CX), Y0
-	VMOVDQU   96(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 96(AX)
-	VMOVDQU   128(CX), Y0
-	VMOVDQU   128(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 128(AX)
-	VMOVDQU   160(CX), Y0
-	VMOVDQU   160(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 160(AX)
-	VMOVDQU   192(CX), Y0
-	VMOVDQU   192(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 192(AX)
-	VMOVDQU   224(CX), Y0
-	VMOVDQU   224(BX), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	VMOVDQU    64(CX), Y0
+	VMOVDQU    64(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 64(AX)
+	VMOVDQU    96(CX), Y0
+	VMOVDQU    96(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 96(AX)
+	VMOVDQU    128(CX), Y0
+	VMOVDQU    128(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 128(AX)
+	VMOVDQU    160(CX), Y0
+	VMOVDQU    160(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 160(AX)
+	VMOVDQU    192(CX), Y0
+	VMOVDQU    192(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 192(AX)
+	VMOVDQU    224(CX), Y0
+	VMOVDQU    224(BX), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPBLENDVB  Y2, Y1, Y0, Y0
+	VMOVDQU    Y0, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64Neg(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Neg(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2038,48 +3287,60 @@ TEXT ·avx2Int64Neg(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU (CX), Y1
-	VMOVDQU (BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, (AX)
-	VMOVDQU 32(CX), Y1
-	VMOVDQU 32(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 32(AX)
-	VMOVDQU 64(CX), Y1
-	VMOVDQU 64(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 64(AX)
-	VMOVDQU 96(CX), Y1
-	VMOVDQU 96(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 96(AX)
-	VMOVDQU 128(CX), Y1
-	VMOVDQU 128(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 128(AX)
-	VMOVDQU 160(CX), Y1
-	VMOVDQU 160(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 160(AX)
-	VMOVDQU 192(CX), Y1
-	VMOVDQU 192(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 192(AX)
-	VMOVDQU 224(CX), Y1
-	VMOVDQU 224(BX), Y2
-	VPSUBQ  Y1, Y0, Y1
-	VMOVDQU Y1, 224(AX)
-	ADDQ    $+256, AX
-	ADDQ    DX, CX
-	ADDQ    SI, BX
-	DECQ    DI
-	JNZ     loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 32(AX)
+	VMOVDQU    64(CX), Y1
+	VMOVDQU    64(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 64(AX)
+	VMOVDQU    96(CX), Y1
+	VMOVDQU    96(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 96(AX)
+	VMOVDQU    128(CX), Y1
+	VMOVDQU    128(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 128(AX)
+	VMOVDQU    160(CX), Y1
+	VMOVDQU    160(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 160(AX)
+	VMOVDQU    192(CX), Y1
+	VMOVDQU    192(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 192(AX)
+	VMOVDQU    224(CX), Y1
+	VMOVDQU    224(BX), Y2
+	VPSUBQ     Y1, Y0, Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Int64Abs(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64Abs(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2092,179 +3353,157 @@ TEXT ·avx2Int64Abs(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU   (CX), Y1
-	VMOVDQU   (BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, (AX)
-	VMOVDQU   32(CX), Y1
-	VMOVDQU   32(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 32(AX)
-	VMOVDQU   64(CX), Y1
-	VMOVDQU   64(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 64(AX)
-	VMOVDQU   96(CX), Y1
-	VMOVDQU   96(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 96(AX)
-	VMOVDQU   128(CX), Y1
-	VMOVDQU   128(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 128(AX)
-	VMOVDQU   160(CX), Y1
-	VMOVDQU   160(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 160(AX)
-	VMOVDQU   192(CX), Y1
-	VMOVDQU   192(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 192(AX)
-	VMOVDQU   224(CX), Y1
-	VMOVDQU   224(BX), Y2
-	VPSUBQ    Y1, Y0, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 32(AX)
+	VMOVDQU    64(CX), Y1
+	VMOVDQU    64(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 64(AX)
+	VMOVDQU    96(CX), Y1
+	VMOVDQU    96(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 96(AX)
+	VMOVDQU    128(CX), Y1
+	VMOVDQU    128(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 128(AX)
+	VMOVDQU    160(CX), Y1
+	VMOVDQU    160(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 160(AX)
+	VMOVDQU    192(CX), Y1
+	VMOVDQU    192(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 192(AX)
+	VMOVDQU    224(CX), Y1
+	VMOVDQU    224(BX), Y2
+	VPSUBQ     Y1, Y0, Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
-// func avx2Int64FoldMax(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int64FoldMax(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
+// func avx2Int64Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int64Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
+	VMOVDQU 32(BX), Y1
 
 loop:
-	VMOVDQU   (AX), Y1
-	VMOVDQU   32(AX), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   64(AX), Y2
-	VMOVDQU   96(AX), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPBLENDVB Y4, Y2, Y3, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   128(AX), Y2
-	VMOVDQU   160(AX), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPBLENDVB Y4, Y2, Y3, Y2
-	VMOVDQU   192(AX), Y3
-	VMOVDQU   224(AX), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VPBLENDVB Y5, Y3, Y4, Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPBLENDVB Y4, Y2, Y3, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VMOVDQA   Y0, Y0
-	ADDQ      $+256, AX
-	DECQ      CX
-	JNZ       loop
-	VMOVDQU   Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Int64FoldMin(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int64FoldMin(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU   (AX), Y1
-	VMOVDQU   32(AX), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   64(AX), Y2
-	VMOVDQU   96(AX), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPBLENDVB Y4, Y3, Y2, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   128(AX), Y2
-	VMOVDQU   160(AX), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPBLENDVB Y4, Y3, Y2, Y2
-	VMOVDQU   192(AX), Y3
-	VMOVDQU   224(AX), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VPBLENDVB Y5, Y4, Y3, Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPBLENDVB Y4, Y3, Y2, Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPBLENDVB Y2, Y1, Y0, Y0
-	VMOVDQA   Y0, Y0
-	ADDQ      $+256, AX
-	DECQ      CX
-	JNZ       loop
-	VMOVDQU   Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Int64FoldAdd(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Int64FoldAdd(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU (AX), Y1
-	VMOVDQU 32(AX), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVDQU 64(AX), Y2
-	VMOVDQU 96(AX), Y3
-	VPADDQ  Y3, Y2, Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVDQU 128(AX), Y2
-	VMOVDQU 160(AX), Y3
-	VPADDQ  Y3, Y2, Y2
-	VMOVDQU 192(AX), Y3
-	VMOVDQU 224(AX), Y4
-	VPADDQ  Y4, Y3, Y3
-	VPADDQ  Y3, Y2, Y2
-	VPADDQ  Y2, Y1, Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+256, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
+	VMOVDQU    (CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    32(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	VMOVDQU    64(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 64(AX)
+	VMOVDQU    96(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 96(AX)
+	VMOVDQU    128(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 128(AX)
+	VMOVDQU    160(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 160(AX)
+	VMOVDQU    192(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 192(AX)
+	VMOVDQU    224(CX), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VPBLENDVB  Y3, Y2, Y0, Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y2
+	VMOVDQU    Y2, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint64IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint64IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2281,54 +3520,63 @@ TEXT ·avx2Uint64IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQQ  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VPCMPEQQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQQ   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VPCMPEQQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint64IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint64IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2345,54 +3593,63 @@ TEXT ·avx2Uint64IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VPCMPEQQ  Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VPCMPEQQ  Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VPCMPEQQ  Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VPCMPEQQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPANDN    Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPCMPEQQ   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VPCMPEQQ   Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VPCMPEQQ   Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VPCMPEQQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPANDN     Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint64IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint64IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2412,70 +3669,79 @@ TEXT ·avx2Uint64IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X2, Y2
 
 loop:
-	VMOVDQU   (CX), Y3
-	VMOVDQU   (BX), Y4
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y3, Y3
-	VPCMPGTQ  Y3, Y4, Y3
-	VMOVDQU   32(CX), Y4
-	VMOVDQU   32(BX), Y5
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   64(CX), Y4
-	VMOVDQU   64(BX), Y5
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVDQU   96(CX), Y5
-	VMOVDQU   96(BX), Y6
-	VPXOR     Y0, Y6, Y6
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VMOVDQU   128(CX), Y4
-	VMOVDQU   128(BX), Y5
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTQ  Y4, Y5, Y4
-	VMOVDQU   160(CX), Y5
-	VMOVDQU   160(BX), Y6
-	VPXOR     Y0, Y6, Y6
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VMOVDQU   192(CX), Y5
-	VMOVDQU   192(BX), Y6
-	VPXOR     Y0, Y6, Y6
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTQ  Y5, Y6, Y5
-	VMOVDQU   224(CX), Y6
-	VMOVDQU   224(BX), Y7
-	VPXOR     Y0, Y7, Y7
-	VPXOR     Y0, Y6, Y6
-	VPCMPGTQ  Y6, Y7, Y6
-	VSHUFPS   $0x88, Y6, Y5, Y5
-	VPERMQ    $0xd8, Y5, Y5
-	VPACKSSDW Y5, Y4, Y4
-	VPACKSSWB Y4, Y3, Y3
-	VPERMD    Y3, Y2, Y3
-	VPAND     Y1, Y3, Y3
-	VMOVDQU   Y3, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y3
+	VMOVDQU    (BX), Y4
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y3, Y3
+	VPCMPGTQ   Y3, Y4, Y3
+	VMOVDQU    32(CX), Y4
+	VMOVDQU    32(BX), Y5
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTQ   Y4, Y5, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    64(CX), Y4
+	VMOVDQU    64(BX), Y5
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTQ   Y4, Y5, Y4
+	VMOVDQU    96(CX), Y5
+	VMOVDQU    96(BX), Y6
+	VPXOR      Y0, Y6, Y6
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTQ   Y5, Y6, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VMOVDQU    128(CX), Y4
+	VMOVDQU    128(BX), Y5
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTQ   Y4, Y5, Y4
+	VMOVDQU    160(CX), Y5
+	VMOVDQU    160(BX), Y6
+	VPXOR      Y0, Y6, Y6
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTQ   Y5, Y6, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VMOVDQU    192(CX), Y5
+	VMOVDQU    192(BX), Y6
+	VPXOR      Y0, Y6, Y6
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTQ   Y5, Y6, Y5
+	VMOVDQU    224(CX), Y6
+	VMOVDQU    224(BX), Y7
+	VPXOR      Y0, Y7, Y7
+	VPXOR      Y0, Y6, Y6
+	VPCMPGTQ   Y6, Y7, Y6
+	VSHUFPS    $0x88, Y6, Y5, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VPACKSSDW  Y5, Y4, Y4
+	VPACKSSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y2, Y3
+	VPAND      Y1, Y3, Y3
+	VMOVDQU    Y3, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint64IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint64IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2495,70 +3761,295 @@ TEXT ·avx2Uint64IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X2, Y2
 
 loop:
-	VMOVDQU   (CX), Y3
-	VMOVDQU   (BX), Y4
-	VPXOR     Y0, Y3, Y3
-	VPXOR     Y0, Y4, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VMOVDQU   32(CX), Y4
-	VMOVDQU   32(BX), Y5
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   64(CX), Y4
-	VMOVDQU   64(BX), Y5
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VMOVDQU   96(CX), Y5
-	VMOVDQU   96(BX), Y6
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y6, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VMOVDQU   128(CX), Y4
-	VMOVDQU   128(BX), Y5
-	VPXOR     Y0, Y4, Y4
-	VPXOR     Y0, Y5, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VMOVDQU   160(CX), Y5
-	VMOVDQU   160(BX), Y6
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y6, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VMOVDQU   192(CX), Y5
-	VMOVDQU   192(BX), Y6
-	VPXOR     Y0, Y5, Y5
-	VPXOR     Y0, Y6, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VMOVDQU   224(CX), Y6
-	VMOVDQU   224(BX), Y7
-	VPXOR     Y0, Y6, Y6
-	VPXOR     Y0, Y7, Y7
+	VMOVDQU    (CX), Y3
+	VMOVDQU    (BX), Y4
+	VPXOR      Y0, Y3, Y3
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VMOVDQU    32(CX), Y4
+	VMOVDQU    32(BX), Y5
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTQ   Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    64(CX), Y4
+	VMOVDQU    64(BX), Y5
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTQ   Y5, Y4, Y4
+	VMOVDQU    96(CX), Y5
+	VMOVDQU    96(BX), Y6
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y6, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VMOVDQU    128(CX), Y4
+	VMOVDQU    128(BX), Y5
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y5, Y5
+	VPCMPGTQ   Y5, Y4, Y4
+	VMOVDQU    160(CX), Y5
+	VMOVDQU    160(BX), Y6
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y6, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VMOVDQU    192(CX), Y5
+	VMOVDQU    192(BX), Y6
+	VPXOR      Y0, Y5, Y5
+	VPXOR      Y0, Y6, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VMOVDQU    224(CX), Y6
+	VMOVDQU    224(BX), Y7
+	VPXOR      Y0, Y6, Y6
+	VPXOR      Y0, Y7, Y7
+	VPCMPGTQ   Y7, Y6, Y6
+	VSHUFPS    $0x88, Y6, Y5, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VPACKSSDW  Y5, Y4, Y4
+	VPACKSSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y2, Y3
+	VPANDN     Y1, Y3, Y3
+	VMOVDQU    Y3, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint64LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint64LineMax(SB), NOSPLIT, $0-40
+	MOVQ         values+0(FP), AX
+	MOVQ         indices+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         lines+24(FP), BX
+	MOVQ         bytes+32(FP), SI
+	MOVQ         $0x8000000000000000, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Y0
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y1
+	VPXOR   Y1, Y1, Y2
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU   (DI), Y2
+	VMOVDQU   32(DI), Y3
+	VMOVDQU   64(DI), Y4
+	VMOVDQU   96(DI), Y5
+	VPXOR     Y0, Y2, Y6
+	VPXOR     Y0, Y3, Y7
 	VPCMPGTQ  Y7, Y6, Y6
-	VSHUFPS   $0x88, Y6, Y5, Y5
-	VPERMQ    $0xd8, Y5, Y5
-	VPACKSSDW Y5, Y4, Y4
-	VPACKSSWB Y4, Y3, Y3
-	VPERMD    Y3, Y2, Y3
-	VPANDN    Y1, Y3, Y3
-	VMOVDQU   Y3, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VPBLENDVB Y6, Y2, Y3, Y2
+	VPXOR     Y0, Y4, Y3
+	VPXOR     Y0, Y5, Y6
+	VPCMPGTQ  Y6, Y3, Y3
+	VPBLENDVB Y3, Y4, Y5, Y3
+	VPXOR     Y0, Y2, Y4
+	VPXOR     Y0, Y3, Y5
+	VPCMPGTQ  Y5, Y4, Y4
+	VPBLENDVB Y4, Y2, Y3, Y2
+	VPXOR     Y0, Y1, Y3
+	VPXOR     Y0, Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VPBLENDVB Y3, Y1, Y2, Y1
+	VMOVDQA   Y1, Y1
+	ADDQ      $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU   (DI), Y2
+	VPXOR     Y0, Y1, Y3
+	VPXOR     Y0, Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VPBLENDVB Y3, Y1, Y2, Y1
+	VMOVDQA   Y1, Y1
+	ADDQ      $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y1, Y1, Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQA    Y1, Y1
+	VPALIGNR   $0x08, Y1, Y1, Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQA    Y1, Y1
+	VMOVQ      X1, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y2
+	VPCMPEQQ  Y1, Y2, Y2
+	VPMOVMSKB Y2, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x03, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+8, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Uint64LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint64LineMin(SB), NOSPLIT, $0-40
+	MOVQ         values+0(FP), AX
+	MOVQ         indices+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         lines+24(FP), BX
+	MOVQ         bytes+32(FP), SI
+	MOVQ         $0x8000000000000000, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Y0
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y1
+	VPXOR   Y1, Y1, Y2
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU   (DI), Y2
+	VMOVDQU   32(DI), Y3
+	VMOVDQU   64(DI), Y4
+	VMOVDQU   96(DI), Y5
+	VPXOR     Y0, Y2, Y6
+	VPXOR     Y0, Y3, Y7
+	VPCMPGTQ  Y7, Y6, Y6
+	VPBLENDVB Y6, Y3, Y2, Y2
+	VPXOR     Y0, Y4, Y3
+	VPXOR     Y0, Y5, Y6
+	VPCMPGTQ  Y6, Y3, Y3
+	VPBLENDVB Y3, Y5, Y4, Y3
+	VPXOR     Y0, Y2, Y4
+	VPXOR     Y0, Y3, Y5
+	VPCMPGTQ  Y5, Y4, Y4
+	VPBLENDVB Y4, Y3, Y2, Y2
+	VPXOR     Y0, Y1, Y3
+	VPXOR     Y0, Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VPBLENDVB Y3, Y2, Y1, Y1
+	VMOVDQA   Y1, Y1
+	ADDQ      $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU   (DI), Y2
+	VPXOR     Y0, Y1, Y3
+	VPXOR     Y0, Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VPBLENDVB Y3, Y2, Y1, Y1
+	VMOVDQA   Y1, Y1
+	ADDQ      $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y1, Y1, Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQA    Y1, Y1
+	VPALIGNR   $0x08, Y1, Y1, Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQA    Y1, Y1
+	VMOVQ      X1, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y2
+	VPCMPEQQ  Y1, Y2, Y2
+	VPMOVMSKB Y2, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x03, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+8, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
 	VZEROUPPER
 	RET
 
 // func avx2Uint64Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint64Max(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2571,72 +4062,84 @@ TEXT ·avx2Uint64Max(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU   (CX), Y1
-	VMOVDQU   (BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, (AX)
-	VMOVDQU   32(CX), Y1
-	VMOVDQU   32(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 32(AX)
-	VMOVDQU   64(CX), Y1
-	VMOVDQU   64(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 64(AX)
-	VMOVDQU   96(CX), Y1
-	VMOVDQU   96(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 96(AX)
-	VMOVDQU   128(CX), Y1
-	VMOVDQU   128(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 128(AX)
-	VMOVDQU   160(CX), Y1
-	VMOVDQU   160(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 160(AX)
-	VMOVDQU   192(CX), Y1
-	VMOVDQU   192(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 192(AX)
-	VMOVDQU   224(CX), Y1
-	VMOVDQU   224(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y1, Y2, Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 32(AX)
+	VMOVDQU    64(CX), Y1
+	VMOVDQU    64(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 64(AX)
+	VMOVDQU    96(CX), Y1
+	VMOVDQU    96(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 96(AX)
+	VMOVDQU    128(CX), Y1
+	VMOVDQU    128(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 128(AX)
+	VMOVDQU    160(CX), Y1
+	VMOVDQU    160(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 160(AX)
+	VMOVDQU    192(CX), Y1
+	VMOVDQU    192(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 192(AX)
+	VMOVDQU    224(CX), Y1
+	VMOVDQU    224(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y1, Y2, Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Uint64Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint64Min(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2649,225 +4152,203 @@ TEXT ·avx2Uint64Min(SB), NOSPLIT, $0-48
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU   (CX), Y1
-	VMOVDQU   (BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, (AX)
-	VMOVDQU   32(CX), Y1
-	VMOVDQU   32(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 32(AX)
-	VMOVDQU   64(CX), Y1
-	VMOVDQU   64(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 64(AX)
-	VMOVDQU   96(CX), Y1
-	VMOVDQU   96(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 96(AX)
-	VMOVDQU   128(CX), Y1
-	VMOVDQU   128(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 128(AX)
-	VMOVDQU   160(CX), Y1
-	VMOVDQU   160(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 160(AX)
-	VMOVDQU   192(CX), Y1
-	VMOVDQU   192(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 192(AX)
-	VMOVDQU   224(CX), Y1
-	VMOVDQU   224(BX), Y2
-	VPXOR     Y0, Y1, Y3
-	VPXOR     Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y1, Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	VMOVDQU    64(CX), Y1
+	VMOVDQU    64(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 64(AX)
+	VMOVDQU    96(CX), Y1
+	VMOVDQU    96(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 96(AX)
+	VMOVDQU    128(CX), Y1
+	VMOVDQU    128(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 128(AX)
+	VMOVDQU    160(CX), Y1
+	VMOVDQU    160(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 160(AX)
+	VMOVDQU    192(CX), Y1
+	VMOVDQU    192(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 192(AX)
+	VMOVDQU    224(CX), Y1
+	VMOVDQU    224(BX), Y2
+	VPXOR      Y0, Y1, Y3
+	VPXOR      Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VPBLENDVB  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
-// func avx2Uint64FoldMax(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint64FoldMax(SB), NOSPLIT, $0-24
-	MOVQ         a+8(FP), AX
-	MOVQ         groups+16(FP), CX
-	MOVQ         acc+0(FP), DX
-	VMOVDQU      (DX), Y0
-	MOVQ         $0x8000000000000000, BX
-	VMOVQ        BX, X1
-	VPBROADCASTQ X1, Y1
+// func avx2Uint64Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint64Clamp(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	VMOVDQU      (BX), Y0
+	VMOVDQU      32(BX), Y1
+	MOVQ         $0x8000000000000000, R8
+	VMOVQ        R8, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x8000000000000000, R8
+	VMOVQ        R8, X3
+	VPBROADCASTQ X3, Y3
 
 loop:
-	VMOVDQU   (AX), Y2
-	VMOVDQU   32(AX), Y3
-	VPXOR     Y1, Y2, Y4
-	VPXOR     Y1, Y3, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VPBLENDVB Y4, Y2, Y3, Y2
-	VMOVDQU   64(AX), Y3
-	VMOVDQU   96(AX), Y4
-	VPXOR     Y1, Y3, Y5
-	VPXOR     Y1, Y4, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VPBLENDVB Y5, Y3, Y4, Y3
-	VPXOR     Y1, Y2, Y4
-	VPXOR     Y1, Y3, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VPBLENDVB Y4, Y2, Y3, Y2
-	VMOVDQU   128(AX), Y3
-	VMOVDQU   160(AX), Y4
-	VPXOR     Y1, Y3, Y5
-	VPXOR     Y1, Y4, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VPBLENDVB Y5, Y3, Y4, Y3
-	VMOVDQU   192(AX), Y4
-	VMOVDQU   224(AX), Y5
-	VPXOR     Y1, Y4, Y6
-	VPXOR     Y1, Y5, Y7
-	VPCMPGTQ  Y7, Y6, Y6
-	VPBLENDVB Y6, Y4, Y5, Y4
-	VPXOR     Y1, Y3, Y5
-	VPXOR     Y1, Y4, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VPBLENDVB Y5, Y3, Y4, Y3
-	VPXOR     Y1, Y2, Y4
-	VPXOR     Y1, Y3, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VPBLENDVB Y4, Y2, Y3, Y2
-	VPXOR     Y1, Y0, Y3
-	VPXOR     Y1, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y0, Y2, Y0
-	VMOVDQA   Y0, Y0
-	ADDQ      $+256, AX
-	DECQ      CX
-	JNZ       loop
-	VMOVDQU   Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Uint64FoldMin(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint64FoldMin(SB), NOSPLIT, $0-24
-	MOVQ         a+8(FP), AX
-	MOVQ         groups+16(FP), CX
-	MOVQ         acc+0(FP), DX
-	VMOVDQU      (DX), Y0
-	MOVQ         $0x8000000000000000, BX
-	VMOVQ        BX, X1
-	VPBROADCASTQ X1, Y1
-
-loop:
-	VMOVDQU   (AX), Y2
-	VMOVDQU   32(AX), Y3
-	VPXOR     Y1, Y2, Y4
-	VPXOR     Y1, Y3, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VPBLENDVB Y4, Y3, Y2, Y2
-	VMOVDQU   64(AX), Y3
-	VMOVDQU   96(AX), Y4
-	VPXOR     Y1, Y3, Y5
-	VPXOR     Y1, Y4, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VPBLENDVB Y5, Y4, Y3, Y3
-	VPXOR     Y1, Y2, Y4
-	VPXOR     Y1, Y3, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VPBLENDVB Y4, Y3, Y2, Y2
-	VMOVDQU   128(AX), Y3
-	VMOVDQU   160(AX), Y4
-	VPXOR     Y1, Y3, Y5
-	VPXOR     Y1, Y4, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VPBLENDVB Y5, Y4, Y3, Y3
-	VMOVDQU   192(AX), Y4
-	VMOVDQU   224(AX), Y5
-	VPXOR     Y1, Y4, Y6
-	VPXOR     Y1, Y5, Y7
-	VPCMPGTQ  Y7, Y6, Y6
-	VPBLENDVB Y6, Y5, Y4, Y4
-	VPXOR     Y1, Y3, Y5
-	VPXOR     Y1, Y4, Y6
-	VPCMPGTQ  Y6, Y5, Y5
-	VPBLENDVB Y5, Y4, Y3, Y3
-	VPXOR     Y1, Y2, Y4
-	VPXOR     Y1, Y3, Y5
-	VPCMPGTQ  Y5, Y4, Y4
-	VPBLENDVB Y4, Y3, Y2, Y2
-	VPXOR     Y1, Y0, Y3
-	VPXOR     Y1, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VPBLENDVB Y3, Y2, Y0, Y0
-	VMOVDQA   Y0, Y0
-	ADDQ      $+256, AX
-	DECQ      CX
-	JNZ       loop
-	VMOVDQU   Y0, (DX)
-	VZEROUPPER
-	RET
-
-// func avx2Uint64FoldAdd(acc *byte, a *byte, groups int)
-// Requires: AVX, AVX2
-TEXT ·avx2Uint64FoldAdd(SB), NOSPLIT, $0-24
-	MOVQ    a+8(FP), AX
-	MOVQ    groups+16(FP), CX
-	MOVQ    acc+0(FP), DX
-	VMOVDQU (DX), Y0
-
-loop:
-	VMOVDQU (AX), Y1
-	VMOVDQU 32(AX), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVDQU 64(AX), Y2
-	VMOVDQU 96(AX), Y3
-	VPADDQ  Y3, Y2, Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVDQU 128(AX), Y2
-	VMOVDQU 160(AX), Y3
-	VPADDQ  Y3, Y2, Y2
-	VMOVDQU 192(AX), Y3
-	VMOVDQU 224(AX), Y4
-	VPADDQ  Y4, Y3, Y3
-	VPADDQ  Y3, Y2, Y2
-	VPADDQ  Y2, Y1, Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQA Y0, Y0
-	ADDQ    $+256, AX
-	DECQ    CX
-	JNZ     loop
-	VMOVDQU Y0, (DX)
+	VMOVDQU    (CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, (AX)
+	VMOVDQU    32(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 32(AX)
+	VMOVDQU    64(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 64(AX)
+	VMOVDQU    96(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 96(AX)
+	VMOVDQU    128(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 128(AX)
+	VMOVDQU    160(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 160(AX)
+	VMOVDQU    192(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 192(AX)
+	VMOVDQU    224(CX), Y4
+	VPXOR      Y2, Y4, Y5
+	VPXOR      Y2, Y0, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y4, Y0, Y4
+	VPXOR      Y3, Y4, Y5
+	VPXOR      Y3, Y1, Y6
+	VPCMPGTQ   Y6, Y5, Y5
+	VPBLENDVB  Y5, Y1, Y4, Y4
+	VMOVDQU    Y4, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float32IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2884,34 +4365,39 @@ TEXT ·avx2Float32IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPS    $0x00, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPS    $0x00, Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPS    $0x00, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPS    $0x00, Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPS     $0x00, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPS     $0x00, Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPS     $0x00, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPS     $0x00, Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float32IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2928,34 +4414,39 @@ TEXT ·avx2Float32IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPS    $0x04, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPS    $0x04, Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPS    $0x04, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPS    $0x04, Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPS     $0x04, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPS     $0x04, Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPS     $0x04, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPS     $0x04, Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float32IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -2972,34 +4463,39 @@ TEXT ·avx2Float32IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPS    $0x11, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPS    $0x11, Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPS    $0x11, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPS    $0x11, Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPS     $0x11, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPS     $0x11, Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPS     $0x11, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPS     $0x11, Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float32IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3016,34 +4512,243 @@ TEXT ·avx2Float32IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPS    $0x12, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPS    $0x12, Y4, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPS    $0x12, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPS    $0x12, Y5, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPS     $0x12, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPS     $0x12, Y4, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPS     $0x12, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPS     $0x12, Y5, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Float32LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Float32LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	VCMPPS  $0x03, Y0, Y0, Y2
+	VPOR    Y2, Y1, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y2
+	VMOVDQU 32(DI), Y3
+	VMOVDQU 64(DI), Y4
+	VMOVDQU 96(DI), Y5
+	VCMPPS  $0x03, Y3, Y2, Y6
+	VPOR    Y6, Y1, Y1
+	VCMPPS  $0x03, Y5, Y4, Y6
+	VPOR    Y6, Y1, Y1
+	VMAXPS  Y3, Y2, Y2
+	VMAXPS  Y5, Y4, Y3
+	VMAXPS  Y3, Y2, Y2
+	VMAXPS  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y2
+	VCMPPS  $0x03, Y2, Y2, Y3
+	VPOR    Y3, Y1, Y1
+	VMAXPS  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y2
+	VMAXPS     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y2
+	VMAXPS     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y2
+	VMAXPS     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPTEST     Y1, Y1
+	JZ         store
+	VPCMPEQD   Y0, Y0, Y0
+
+store:
+	VMOVD X0, (AX)
+	TESTQ CX, CX
+	JZ    next
+	LEAQ  -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VCMPPS    $0x00, Y0, Y1, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VPOR      Y1, Y2, Y2
+	VPMOVMSKB Y2, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x02, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+4, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Float32LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Float32LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	VCMPPS  $0x03, Y0, Y0, Y2
+	VPOR    Y2, Y1, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y2
+	VMOVDQU 32(DI), Y3
+	VMOVDQU 64(DI), Y4
+	VMOVDQU 96(DI), Y5
+	VCMPPS  $0x03, Y3, Y2, Y6
+	VPOR    Y6, Y1, Y1
+	VCMPPS  $0x03, Y5, Y4, Y6
+	VPOR    Y6, Y1, Y1
+	VMINPS  Y3, Y2, Y2
+	VMINPS  Y5, Y4, Y3
+	VMINPS  Y3, Y2, Y2
+	VMINPS  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y2
+	VCMPPS  $0x03, Y2, Y2, Y3
+	VPOR    Y3, Y1, Y1
+	VMINPS  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y2
+	VMINPS     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y2
+	VMINPS     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y2
+	VMINPS     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPTEST     Y1, Y1
+	JZ         store
+	VPCMPEQD   Y0, Y0, Y0
+
+store:
+	VMOVD X0, (AX)
+	TESTQ CX, CX
+	JZ    next
+	LEAQ  -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VCMPPS    $0x00, Y0, Y1, Y2
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VPOR      Y1, Y2, Y2
+	VPMOVMSKB Y2, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x02, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+4, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
 	VZEROUPPER
 	RET
 
 // func avx2Float64IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float64IsEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3060,54 +4765,63 @@ TEXT ·avx2Float64IsEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPD    $0x00, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPD    $0x00, Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPD    $0x00, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPD    $0x00, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VCMPPD    $0x00, Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VCMPPD    $0x00, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VCMPPD    $0x00, Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VCMPPD    $0x00, Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPD     $0x00, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPD     $0x00, Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPD     $0x00, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPD     $0x00, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VCMPPD     $0x00, Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VCMPPD     $0x00, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VCMPPD     $0x00, Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VCMPPD     $0x00, Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float64IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float64IsNotEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3124,54 +4838,63 @@ TEXT ·avx2Float64IsNotEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPD    $0x04, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPD    $0x04, Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPD    $0x04, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPD    $0x04, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VCMPPD    $0x04, Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VCMPPD    $0x04, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VCMPPD    $0x04, Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VCMPPD    $0x04, Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPD     $0x04, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPD     $0x04, Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPD     $0x04, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPD     $0x04, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VCMPPD     $0x04, Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VCMPPD     $0x04, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VCMPPD     $0x04, Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VCMPPD     $0x04, Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float64IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float64IsLess(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3188,54 +4911,63 @@ TEXT ·avx2Float64IsLess(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPD    $0x11, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPD    $0x11, Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPD    $0x11, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPD    $0x11, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VCMPPD    $0x11, Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VCMPPD    $0x11, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VCMPPD    $0x11, Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VCMPPD    $0x11, Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPD     $0x11, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPD     $0x11, Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPD     $0x11, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPD     $0x11, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VCMPPD     $0x11, Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VCMPPD     $0x11, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VCMPPD     $0x11, Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VCMPPD     $0x11, Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Float64IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float64IsLessEqual(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3252,54 +4984,2777 @@ TEXT ·avx2Float64IsLessEqual(SB), NOSPLIT, $0-48
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VMOVDQU   (BX), Y3
-	VCMPPD    $0x12, Y3, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VMOVDQU   32(BX), Y4
-	VCMPPD    $0x12, Y4, Y3, Y3
-	VSHUFPS   $0x88, Y3, Y2, Y2
-	VPERMQ    $0xd8, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VMOVDQU   64(BX), Y4
-	VCMPPD    $0x12, Y4, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VMOVDQU   96(BX), Y5
-	VCMPPD    $0x12, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   128(CX), Y3
-	VMOVDQU   128(BX), Y4
-	VCMPPD    $0x12, Y4, Y3, Y3
-	VMOVDQU   160(CX), Y4
-	VMOVDQU   160(BX), Y5
-	VCMPPD    $0x12, Y5, Y4, Y4
-	VSHUFPS   $0x88, Y4, Y3, Y3
-	VPERMQ    $0xd8, Y3, Y3
-	VMOVDQU   192(CX), Y4
-	VMOVDQU   192(BX), Y5
-	VCMPPD    $0x12, Y5, Y4, Y4
-	VMOVDQU   224(CX), Y5
-	VMOVDQU   224(BX), Y6
-	VCMPPD    $0x12, Y6, Y5, Y5
-	VSHUFPS   $0x88, Y5, Y4, Y4
-	VPERMQ    $0xd8, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VPAND     Y0, Y2, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      DX, CX
-	ADDQ      SI, BX
-	DECQ      DI
-	JNZ       loop
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VCMPPD     $0x12, Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VCMPPD     $0x12, Y4, Y3, Y3
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VMOVDQU    64(BX), Y4
+	VCMPPD     $0x12, Y4, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VMOVDQU    96(BX), Y5
+	VCMPPD     $0x12, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    128(CX), Y3
+	VMOVDQU    128(BX), Y4
+	VCMPPD     $0x12, Y4, Y3, Y3
+	VMOVDQU    160(CX), Y4
+	VMOVDQU    160(BX), Y5
+	VCMPPD     $0x12, Y5, Y4, Y4
+	VSHUFPS    $0x88, Y4, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVDQU    192(CX), Y4
+	VMOVDQU    192(BX), Y5
+	VCMPPD     $0x12, Y5, Y4, Y4
+	VMOVDQU    224(CX), Y5
+	VMOVDQU    224(BX), Y6
+	VCMPPD     $0x12, Y6, Y5, Y5
+	VSHUFPS    $0x88, Y5, Y4, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VPAND      Y0, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	PREFETCHT0 1088(BX)
+	PREFETCHT0 1152(BX)
+	PREFETCHT0 1216(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Float64LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Float64LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	VCMPPD  $0x03, Y0, Y0, Y2
+	VPOR    Y2, Y1, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y2
+	VMOVDQU 32(DI), Y3
+	VMOVDQU 64(DI), Y4
+	VMOVDQU 96(DI), Y5
+	VCMPPD  $0x03, Y3, Y2, Y6
+	VPOR    Y6, Y1, Y1
+	VCMPPD  $0x03, Y5, Y4, Y6
+	VPOR    Y6, Y1, Y1
+	VMAXPD  Y3, Y2, Y2
+	VMAXPD  Y5, Y4, Y3
+	VMAXPD  Y3, Y2, Y2
+	VMAXPD  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y2
+	VCMPPD  $0x03, Y2, Y2, Y3
+	VPOR    Y3, Y1, Y1
+	VMAXPD  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y2
+	VMAXPD     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y2
+	VMAXPD     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPTEST     Y1, Y1
+	JZ         store
+	VPCMPEQD   Y0, Y0, Y0
+
+store:
+	VMOVQ X0, (AX)
+	TESTQ CX, CX
+	JZ    next
+	LEAQ  -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VCMPPD    $0x00, Y0, Y1, Y2
+	VCMPPD    $0x03, Y1, Y1, Y1
+	VPOR      Y1, Y2, Y2
+	VPMOVMSKB Y2, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x03, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+8, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Float64LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Float64LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	VCMPPD  $0x03, Y0, Y0, Y2
+	VPOR    Y2, Y1, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y2
+	VMOVDQU 32(DI), Y3
+	VMOVDQU 64(DI), Y4
+	VMOVDQU 96(DI), Y5
+	VCMPPD  $0x03, Y3, Y2, Y6
+	VPOR    Y6, Y1, Y1
+	VCMPPD  $0x03, Y5, Y4, Y6
+	VPOR    Y6, Y1, Y1
+	VMINPD  Y3, Y2, Y2
+	VMINPD  Y5, Y4, Y3
+	VMINPD  Y3, Y2, Y2
+	VMINPD  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y2
+	VCMPPD  $0x03, Y2, Y2, Y3
+	VPOR    Y3, Y1, Y1
+	VMINPD  Y2, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y2
+	VMINPD     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y2
+	VMINPD     Y2, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPTEST     Y1, Y1
+	JZ         store
+	VPCMPEQD   Y0, Y0, Y0
+
+store:
+	VMOVQ X0, (AX)
+	TESTQ CX, CX
+	JZ    next
+	LEAQ  -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VCMPPD    $0x00, Y0, Y1, Y2
+	VCMPPD    $0x03, Y1, Y1, Y1
+	VPOR      Y1, Y2, Y2
+	VPMOVMSKB Y2, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x03, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+8, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Float16Add(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Add(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ DX, $+1
+	JLT  scalars
+	CMPQ AX, $+32
+	JLT  pairsDone
+
+pairs:
+	VCVTPH2PS  (SI), Y0
+	VCVTPH2PS  (DI), Y1
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VCVTPH2PS  16(DI), Y1
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VCVTPH2PS  32(DI), Y1
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VCVTPH2PS  48(DI), Y1
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(DI)
+	ADDQ       $+64, DI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VADDPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Sub(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Sub(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ DX, $+1
+	JLT  scalars
+	CMPQ AX, $+32
+	JLT  pairsDone
+
+pairs:
+	VCVTPH2PS  (SI), Y0
+	VCVTPH2PS  (DI), Y1
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VCVTPH2PS  16(DI), Y1
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VCVTPH2PS  32(DI), Y1
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VCVTPH2PS  48(DI), Y1
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(DI)
+	ADDQ       $+64, DI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VSUBPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Mul(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Mul(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ DX, $+1
+	JLT  scalars
+	CMPQ AX, $+32
+	JLT  pairsDone
+
+pairs:
+	VCVTPH2PS  (SI), Y0
+	VCVTPH2PS  (DI), Y1
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VCVTPH2PS  16(DI), Y1
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VCVTPH2PS  32(DI), Y1
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VCVTPH2PS  48(DI), Y1
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(DI)
+	ADDQ       $+64, DI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VMULPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Div(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Div(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ DX, $+1
+	JLT  scalars
+	CMPQ AX, $+32
+	JLT  pairsDone
+
+pairs:
+	VCVTPH2PS  (SI), Y0
+	VCVTPH2PS  (DI), Y1
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VCVTPH2PS  16(DI), Y1
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VCVTPH2PS  32(DI), Y1
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VCVTPH2PS  48(DI), Y1
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(DI)
+	ADDQ       $+64, DI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VDIVPS     Y1, Y0, Y2
+	VCVTPS2PH  $0x00, Y2, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Maximum(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Maximum(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ DX, $+1
+	JLT  scalars
+	CMPQ AX, $+32
+	JLT  pairsDone
+
+pairs:
+	VCVTPH2PS  (SI), Y0
+	VCVTPH2PS  (DI), Y1
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VCVTPH2PS  16(DI), Y1
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VCVTPH2PS  32(DI), Y1
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VCVTPH2PS  48(DI), Y1
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(DI)
+	ADDQ       $+64, DI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Minimum(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Minimum(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ DX, $+1
+	JLT  scalars
+	CMPQ AX, $+32
+	JLT  pairsDone
+
+pairs:
+	VCVTPH2PS  (SI), Y0
+	VCVTPH2PS  (DI), Y1
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VCVTPH2PS  16(DI), Y1
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VCVTPH2PS  32(DI), Y1
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VCVTPH2PS  48(DI), Y1
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(DI)
+	ADDQ       $+64, DI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y3
+	VCVTPS2PH  $0x00, Y3, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Neg(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Neg(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Abs(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Abs(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Sqrt(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Sqrt(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ AX, $+32
+	JLT  singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VSQRTPS    Y0, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VSQRTPS    Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VSQRTPS    Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VSQRTPS    Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Floor(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Floor(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ AX, $+32
+	JLT  singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VROUNDPS   $0x09, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VROUNDPS   $0x09, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VROUNDPS   $0x09, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VROUNDPS   $0x09, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Ceil(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Ceil(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VROUNDPS   $0x09, Y1, Y2
+	VXORPS     Y15, Y2, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VROUNDPS   $0x09, Y1, Y2
+	VXORPS     Y15, Y2, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VROUNDPS   $0x09, Y1, Y2
+	VXORPS     Y15, Y2, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VROUNDPS   $0x09, Y1, Y2
+	VXORPS     Y15, Y2, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Round(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Round(SB), NOSPLIT, $0-64
+	MOVQ n+56(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants_base+32(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), DI
+	MOVQ scalars+24(FP), R8
+	CMPQ AX, $+32
+	JLT  singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VROUNDPS   $0x08, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VROUNDPS   $0x08, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VROUNDPS   $0x08, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VROUNDPS   $0x08, Y0, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16ReLU(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16ReLU(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VMAXPS     Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VMAXPS     Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VMAXPS     Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VMAXPS     Y0, Y15, Y1
+	VCVTPS2PH  $0x00, Y1, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2Float16Clamp(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2Float16Clamp(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (R8), Y1
+	VBROADCASTSS 4(R8), Y2
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VCVTPH2PS  (SI), Y0
+	VMAXPS     Y0, Y1, Y3
+	VMINPS     Y3, Y2, Y4
+	VCVTPS2PH  $0x00, Y4, (BX)
+	VCVTPH2PS  16(SI), Y0
+	VMAXPS     Y0, Y1, Y3
+	VMINPS     Y3, Y2, Y4
+	VCVTPS2PH  $0x00, Y4, 16(BX)
+	VCVTPH2PS  32(SI), Y0
+	VMAXPS     Y0, Y1, Y3
+	VMINPS     Y3, Y2, Y4
+	VCVTPS2PH  $0x00, Y4, 32(BX)
+	VCVTPH2PS  48(SI), Y0
+	VMAXPS     Y0, Y1, Y3
+	VMINPS     Y3, Y2, Y4
+	VCVTPS2PH  $0x00, Y4, 48(BX)
+	PREFETCHT0 1024(SI)
+	ADDQ       $+64, SI
+	PREFETCHT0 1024(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Add(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Add(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         DX, $+1
+	JLT          scalars
+	CMPQ         AX, $+32
+	JLT          pairsDone
+
+pairs:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Sub(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Sub(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         DX, $+1
+	JLT          scalars
+	CMPQ         AX, $+32
+	JLT          pairsDone
+
+pairs:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSUBPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Mul(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Mul(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         DX, $+1
+	JLT          scalars
+	CMPQ         AX, $+32
+	JLT          pairsDone
+
+pairs:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMULPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Div(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Div(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         DX, $+1
+	JLT          scalars
+	CMPQ         AX, $+32
+	JLT          pairsDone
+
+pairs:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y1, Y0, Y2
+	VPSLLD       $0x0f, Y2, Y3
+	VPSRLD       $0x1f, Y3, Y4
+	VPADDD       Y4, Y2, Y3
+	VPADDD       Y15, Y3, Y4
+	VORPS        Y14, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Maximum(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Maximum(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         DX, $+1
+	JLT          scalars
+	CMPQ         AX, $+32
+	JLT          pairsDone
+
+pairs:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Minimum(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Minimum(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         DX, $+1
+	JLT          scalars
+	CMPQ         AX, $+32
+	JLT          pairsDone
+
+pairs:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          pairs
+
+pairsDone:
+scalars:
+	VBROADCASTSS (R8), Y1
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMINPS       Y0, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y3
+	VPSLLD       $0x0f, Y3, Y2
+	VPSRLD       $0x1f, Y2, Y4
+	VPADDD       Y4, Y3, Y2
+	VPADDD       Y15, Y2, Y4
+	VORPS        Y14, Y3, Y2
+	VCMPPS       $0x00, Y3, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y5
+	VPSRLD       $0x10, Y5, Y2
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VMOVDQU      X2, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Neg(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Neg(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Abs(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Abs(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VANDNPS      Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VANDNPS      Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VANDNPS      Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VANDNPS      Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Sqrt(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Sqrt(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VSQRTPS      Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Floor(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Floor(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x09, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x09, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x09, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x09, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Ceil(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Ceil(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VROUNDPS     $0x09, Y1, Y2
+	VXORPS       Y15, Y2, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VROUNDPS     $0x09, Y1, Y2
+	VXORPS       Y15, Y2, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VROUNDPS     $0x09, Y1, Y2
+	VXORPS       Y15, Y2, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VXORPS       Y15, Y0, Y1
+	VROUNDPS     $0x09, Y1, Y2
+	VXORPS       Y15, Y2, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Round(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Round(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x08, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x08, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x08, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VROUNDPS     $0x08, Y0, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y15, Y2, Y3
+	VORPS        Y14, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16ReLU(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16ReLU(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y15, Y1
+	VPSLLD       $0x0f, Y1, Y2
+	VPSRLD       $0x1f, Y2, Y3
+	VPADDD       Y3, Y1, Y2
+	VPADDD       Y14, Y2, Y3
+	VORPS        Y13, Y1, Y2
+	VCMPPS       $0x00, Y1, Y1, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VPSRLD       $0x10, Y4, Y1
+	VEXTRACTI128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X1
+	VMOVDQU      X1, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Clamp(dst *uint16, a *uint16, b *uint16, scalars *float32, constants []uint32, n int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2BFloat16Clamp(SB), NOSPLIT, $0-64
+	MOVQ         n+56(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants_base+32(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         a+8(FP), SI
+	MOVQ         b+16(FP), DI
+	MOVQ         scalars+24(FP), R8
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS (R8), Y1
+	VBROADCASTSS 4(R8), Y2
+	CMPQ         AX, $+32
+	JLT          singlesDone
+
+singles:
+	VPMOVZXWD    (SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y3
+	VMINPS       Y3, Y2, Y4
+	VPSLLD       $0x0f, Y4, Y3
+	VPSRLD       $0x1f, Y3, Y5
+	VPADDD       Y5, Y4, Y3
+	VPADDD       Y15, Y3, Y5
+	VORPS        Y14, Y4, Y3
+	VCMPPS       $0x00, Y4, Y4, Y6
+	VBLENDVPS    Y6, Y5, Y3, Y6
+	VPSRLD       $0x10, Y6, Y3
+	VEXTRACTI128 $0x01, Y3, X0
+	VPACKUSDW    X0, X3, X3
+	VMOVDQU      X3, (BX)
+	VPMOVZXWD    16(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y3
+	VMINPS       Y3, Y2, Y4
+	VPSLLD       $0x0f, Y4, Y3
+	VPSRLD       $0x1f, Y3, Y5
+	VPADDD       Y5, Y4, Y3
+	VPADDD       Y15, Y3, Y5
+	VORPS        Y14, Y4, Y3
+	VCMPPS       $0x00, Y4, Y4, Y6
+	VBLENDVPS    Y6, Y5, Y3, Y6
+	VPSRLD       $0x10, Y6, Y3
+	VEXTRACTI128 $0x01, Y3, X0
+	VPACKUSDW    X0, X3, X3
+	VMOVDQU      X3, 16(BX)
+	VPMOVZXWD    32(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y3
+	VMINPS       Y3, Y2, Y4
+	VPSLLD       $0x0f, Y4, Y3
+	VPSRLD       $0x1f, Y3, Y5
+	VPADDD       Y5, Y4, Y3
+	VPADDD       Y15, Y3, Y5
+	VORPS        Y14, Y4, Y3
+	VCMPPS       $0x00, Y4, Y4, Y6
+	VBLENDVPS    Y6, Y5, Y3, Y6
+	VPSRLD       $0x10, Y6, Y3
+	VEXTRACTI128 $0x01, Y3, X0
+	VPACKUSDW    X0, X3, X3
+	VMOVDQU      X3, 32(BX)
+	VPMOVZXWD    48(SI), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VMAXPS       Y0, Y1, Y3
+	VMINPS       Y3, Y2, Y4
+	VPSLLD       $0x0f, Y4, Y3
+	VPSRLD       $0x1f, Y3, Y5
+	VPADDD       Y5, Y4, Y3
+	VPADDD       Y15, Y3, Y5
+	VORPS        Y14, Y4, Y3
+	VCMPPS       $0x00, Y4, Y4, Y6
+	VBLENDVPS    Y6, Y5, Y3, Y6
+	VPSRLD       $0x10, Y6, Y3
+	VEXTRACTI128 $0x01, Y3, X0
+	VPACKUSDW    X0, X3, X3
+	VMOVDQU      X3, 48(BX)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   1024(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          singles
+
+singlesDone:
 	VZEROUPPER
 	RET
 
 // func avx2Select8(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Select8(SB), NOSPLIT, $0-56
 	MOVQ         dst+0(FP), AX
 	MOVQ         cond+8(FP), CX
@@ -3313,23 +7768,25 @@ TEXT ·avx2Select8(SB), NOSPLIT, $0-56
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VMOVDQU   (CX), Y1
-	VPCMPEQB  Y0, Y1, Y1
-	VMOVDQU   (SI), Y2
-	VMOVDQU   (DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, (AX)
-	ADDQ      $+32, AX
-	ADDQ      $+32, CX
-	ADDQ      BX, DX
-	ADDQ      DI, SI
-	DECQ      R8
-	JNZ       loop
+	VMOVDQU    (CX), Y1
+	VPCMPEQB   Y0, Y1, Y1
+	VMOVDQU    (SI), Y2
+	VMOVDQU    (DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	ADDQ       BX, DX
+	ADDQ       DI, SI
+	DECQ       R8
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Select16(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Select16(SB), NOSPLIT, $0-56
 	MOVQ         dst+0(FP), AX
 	MOVQ         cond+8(FP), CX
@@ -3343,29 +7800,31 @@ TEXT ·avx2Select16(SB), NOSPLIT, $0-56
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVZXBW (CX), Y1
-	VPCMPEQW  Y0, Y1, Y1
-	VMOVDQU   (SI), Y2
-	VMOVDQU   (DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXBW 16(CX), Y1
-	VPCMPEQW  Y0, Y1, Y1
-	VMOVDQU   32(SI), Y2
-	VMOVDQU   32(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 32(AX)
-	ADDQ      $+64, AX
-	ADDQ      $+32, CX
-	ADDQ      BX, DX
-	ADDQ      DI, SI
-	DECQ      R8
-	JNZ       loop
+	VPMOVZXBW  (CX), Y1
+	VPCMPEQW   Y0, Y1, Y1
+	VMOVDQU    (SI), Y2
+	VMOVDQU    (DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXBW  16(CX), Y1
+	VPCMPEQW   Y0, Y1, Y1
+	VMOVDQU    32(SI), Y2
+	VMOVDQU    32(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	ADDQ       BX, DX
+	ADDQ       DI, SI
+	DECQ       R8
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Select32(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Select32(SB), NOSPLIT, $0-56
 	MOVQ         dst+0(FP), AX
 	MOVQ         cond+8(FP), CX
@@ -3379,41 +7838,44 @@ TEXT ·avx2Select32(SB), NOSPLIT, $0-56
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVZXBD (CX), Y1
-	VPCMPEQD  Y0, Y1, Y1
-	VMOVDQU   (SI), Y2
-	VMOVDQU   (DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXBD 8(CX), Y1
-	VPCMPEQD  Y0, Y1, Y1
-	VMOVDQU   32(SI), Y2
-	VMOVDQU   32(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 32(AX)
-	VPMOVZXBD 16(CX), Y1
-	VPCMPEQD  Y0, Y1, Y1
-	VMOVDQU   64(SI), Y2
-	VMOVDQU   64(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 64(AX)
-	VPMOVZXBD 24(CX), Y1
-	VPCMPEQD  Y0, Y1, Y1
-	VMOVDQU   96(SI), Y2
-	VMOVDQU   96(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 96(AX)
-	ADDQ      $+128, AX
-	ADDQ      $+32, CX
-	ADDQ      BX, DX
-	ADDQ      DI, SI
-	DECQ      R8
-	JNZ       loop
+	VPMOVZXBD  (CX), Y1
+	VPCMPEQD   Y0, Y1, Y1
+	VMOVDQU    (SI), Y2
+	VMOVDQU    (DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXBD  8(CX), Y1
+	VPCMPEQD   Y0, Y1, Y1
+	VMOVDQU    32(SI), Y2
+	VMOVDQU    32(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXBD  16(CX), Y1
+	VPCMPEQD   Y0, Y1, Y1
+	VMOVDQU    64(SI), Y2
+	VMOVDQU    64(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXBD  24(CX), Y1
+	VPCMPEQD   Y0, Y1, Y1
+	VMOVDQU    96(SI), Y2
+	VMOVDQU    96(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	ADDQ       BX, DX
+	ADDQ       DI, SI
+	DECQ       R8
+	JNZ        loop
 	VZEROUPPER
 	RET
 
 // func avx2Select64(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Select64(SB), NOSPLIT, $0-56
 	MOVQ         dst+0(FP), AX
 	MOVQ         cond+8(FP), CX
@@ -3427,65 +7889,107 @@ TEXT ·avx2Select64(SB), NOSPLIT, $0-56
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVZXBQ (CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   (SI), Y2
-	VMOVDQU   (DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXBQ 4(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   32(SI), Y2
-	VMOVDQU   32(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 32(AX)
-	VPMOVZXBQ 8(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   64(SI), Y2
-	VMOVDQU   64(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 64(AX)
-	VPMOVZXBQ 12(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   96(SI), Y2
-	VMOVDQU   96(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 96(AX)
-	VPMOVZXBQ 16(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   128(SI), Y2
-	VMOVDQU   128(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 128(AX)
-	VPMOVZXBQ 20(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   160(SI), Y2
-	VMOVDQU   160(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 160(AX)
-	VPMOVZXBQ 24(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   192(SI), Y2
-	VMOVDQU   192(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 192(AX)
-	VPMOVZXBQ 28(CX), Y1
-	VPCMPEQQ  Y0, Y1, Y1
-	VMOVDQU   224(SI), Y2
-	VMOVDQU   224(DX), Y3
-	VPBLENDVB Y1, Y2, Y3, Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+32, CX
-	ADDQ      BX, DX
-	ADDQ      DI, SI
-	DECQ      R8
-	JNZ       loop
+	VPMOVZXBQ  (CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    (SI), Y2
+	VMOVDQU    (DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXBQ  4(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    32(SI), Y2
+	VMOVDQU    32(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXBQ  8(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    64(SI), Y2
+	VMOVDQU    64(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXBQ  12(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    96(SI), Y2
+	VMOVDQU    96(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 96(AX)
+	VPMOVZXBQ  16(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    128(SI), Y2
+	VMOVDQU    128(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 128(AX)
+	VPMOVZXBQ  20(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    160(SI), Y2
+	VMOVDQU    160(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 160(AX)
+	VPMOVZXBQ  24(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    192(SI), Y2
+	VMOVDQU    192(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 192(AX)
+	VPMOVZXBQ  28(CX), Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VMOVDQU    224(SI), Y2
+	VMOVDQU    224(DX), Y3
+	VPBLENDVB  Y1, Y2, Y3, Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	ADDQ       BX, DX
+	ADDQ       DI, SI
+	DECQ       R8
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int64Sum(acc *byte, a *byte, groups int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int64Sum(SB), NOSPLIT, $0-24
+	MOVQ    a+8(FP), AX
+	MOVQ    groups+16(FP), CX
+	MOVQ    acc+0(FP), DX
+	VMOVDQU (DX), Y0
+
+loop:
+	VMOVDQU    (AX), Y1
+	VMOVDQU    32(AX), Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVDQU    64(AX), Y2
+	VMOVDQU    96(AX), Y3
+	VPADDQ     Y3, Y2, Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVDQU    128(AX), Y2
+	VMOVDQU    160(AX), Y3
+	VPADDQ     Y3, Y2, Y2
+	VMOVDQU    192(AX), Y3
+	VMOVDQU    224(AX), Y4
+	VPADDQ     Y4, Y3, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	DECQ       CX
+	JNZ        loop
+	VMOVDQU    Y0, (DX)
 	VZEROUPPER
 	RET
 
 // func avx2Int8ToInt32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8ToInt32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3495,26 +7999,29 @@ TEXT ·avx2Int8ToInt32(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVSXBD (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVSXBD 8(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VPMOVSXBD 16(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VPMOVSXBD 24(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	ADDQ      $+128, AX
-	ADDQ      $+32, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VPMOVSXBD  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVSXBD  8(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVSXBD  16(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVSXBD  24(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Uint8ToInt32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint8ToInt32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3524,26 +8031,29 @@ TEXT ·avx2Uint8ToInt32(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVZXBD (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXBD 8(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VPMOVZXBD 16(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VPMOVZXBD 24(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	ADDQ      $+128, AX
-	ADDQ      $+32, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VPMOVZXBD  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXBD  8(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXBD  16(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXBD  24(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Int32ToInt64(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32ToInt64(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3553,34 +8063,40 @@ TEXT ·avx2Int32ToInt64(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVSXDQ (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVSXDQ 16(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VPMOVSXDQ 32(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VPMOVSXDQ 48(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	VPMOVSXDQ 64(CX), Y1
-	VMOVDQU   Y1, 128(AX)
-	VPMOVSXDQ 80(CX), Y1
-	VMOVDQU   Y1, 160(AX)
-	VPMOVSXDQ 96(CX), Y1
-	VMOVDQU   Y1, 192(AX)
-	VPMOVSXDQ 112(CX), Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+128, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VPMOVSXDQ  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVSXDQ  16(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVSXDQ  32(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVSXDQ  48(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	VPMOVSXDQ  64(CX), Y1
+	VMOVDQU    Y1, 128(AX)
+	VPMOVSXDQ  80(CX), Y1
+	VMOVDQU    Y1, 160(AX)
+	VPMOVSXDQ  96(CX), Y1
+	VMOVDQU    Y1, 192(AX)
+	VPMOVSXDQ  112(CX), Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Uint32ToInt64(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Uint32ToInt64(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3590,34 +8106,40 @@ TEXT ·avx2Uint32ToInt64(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VPMOVZXDQ (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VPMOVZXDQ 16(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VPMOVZXDQ 32(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VPMOVZXDQ 48(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	VPMOVZXDQ 64(CX), Y1
-	VMOVDQU   Y1, 128(AX)
-	VPMOVZXDQ 80(CX), Y1
-	VMOVDQU   Y1, 160(AX)
-	VPMOVZXDQ 96(CX), Y1
-	VMOVDQU   Y1, 192(AX)
-	VPMOVZXDQ 112(CX), Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+128, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VPMOVZXDQ  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXDQ  16(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXDQ  32(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXDQ  48(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	VPMOVZXDQ  64(CX), Y1
+	VMOVDQU    Y1, 128(AX)
+	VPMOVZXDQ  80(CX), Y1
+	VMOVDQU    Y1, 160(AX)
+	VPMOVZXDQ  96(CX), Y1
+	VMOVDQU    Y1, 192(AX)
+	VPMOVZXDQ  112(CX), Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Int32ToFloat32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32ToFloat32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3627,26 +8149,30 @@ TEXT ·avx2Int32ToFloat32(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VCVTDQ2PS (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VCVTDQ2PS 32(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VCVTDQ2PS 64(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VCVTDQ2PS 96(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	ADDQ      $+128, AX
-	ADDQ      $+128, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VCVTDQ2PS  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VCVTDQ2PS  32(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VCVTDQ2PS  64(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VCVTDQ2PS  96(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Int32ToFloat64(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32ToFloat64(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3656,34 +8182,40 @@ TEXT ·avx2Int32ToFloat64(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VCVTDQ2PD (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VCVTDQ2PD 16(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VCVTDQ2PD 32(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VCVTDQ2PD 48(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	VCVTDQ2PD 64(CX), Y1
-	VMOVDQU   Y1, 128(AX)
-	VCVTDQ2PD 80(CX), Y1
-	VMOVDQU   Y1, 160(AX)
-	VCVTDQ2PD 96(CX), Y1
-	VMOVDQU   Y1, 192(AX)
-	VCVTDQ2PD 112(CX), Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+128, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VCVTDQ2PD  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VCVTDQ2PD  16(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VCVTDQ2PD  32(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VCVTDQ2PD  48(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	VCVTDQ2PD  64(CX), Y1
+	VMOVDQU    Y1, 128(AX)
+	VCVTDQ2PD  80(CX), Y1
+	VMOVDQU    Y1, 160(AX)
+	VCVTDQ2PD  96(CX), Y1
+	VMOVDQU    Y1, 192(AX)
+	VCVTDQ2PD  112(CX), Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Float32ToFloat64(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32ToFloat64(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3693,34 +8225,40 @@ TEXT ·avx2Float32ToFloat64(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X0, Y0
 
 loop:
-	VCVTPS2PD (CX), Y1
-	VMOVDQU   Y1, (AX)
-	VCVTPS2PD 16(CX), Y1
-	VMOVDQU   Y1, 32(AX)
-	VCVTPS2PD 32(CX), Y1
-	VMOVDQU   Y1, 64(AX)
-	VCVTPS2PD 48(CX), Y1
-	VMOVDQU   Y1, 96(AX)
-	VCVTPS2PD 64(CX), Y1
-	VMOVDQU   Y1, 128(AX)
-	VCVTPS2PD 80(CX), Y1
-	VMOVDQU   Y1, 160(AX)
-	VCVTPS2PD 96(CX), Y1
-	VMOVDQU   Y1, 192(AX)
-	VCVTPS2PD 112(CX), Y1
-	VMOVDQU   Y1, 224(AX)
-	ADDQ      $+256, AX
-	ADDQ      $+128, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VCVTPS2PD  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VCVTPS2PD  16(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VCVTPS2PD  32(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VCVTPS2PD  48(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	VCVTPS2PD  64(CX), Y1
+	VMOVDQU    Y1, 128(AX)
+	VCVTPS2PD  80(CX), Y1
+	VMOVDQU    Y1, 160(AX)
+	VCVTPS2PD  96(CX), Y1
+	VMOVDQU    Y1, 192(AX)
+	VCVTPS2PD  112(CX), Y1
+	VMOVDQU    Y1, 224(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	PREFETCHT0 1152(AX)
+	PREFETCHT0 1216(AX)
+	ADDQ       $+256, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Float64ToFloat32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float64ToFloat32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3746,7 +8284,13 @@ loop:
 	VCVTPD2PSY  224(CX), X1
 	VINSERTI128 $0x01, X1, Y4, Y4
 	VMOVDQU     Y4, 96(AX)
+	PREFETCHT0  1024(AX)
+	PREFETCHT0  1088(AX)
 	ADDQ        $+128, AX
+	PREFETCHT0  1024(CX)
+	PREFETCHT0  1088(CX)
+	PREFETCHT0  1152(CX)
+	PREFETCHT0  1216(CX)
 	ADDQ        $+256, CX
 	DECQ        DX
 	JNZ         loop
@@ -3757,7 +8301,7 @@ loop:
 	RET
 
 // func avx2Float32ToInt32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32ToInt32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3786,7 +8330,11 @@ loop:
 	VPCMPEQD   Y1, Y2, Y3
 	VPOR       Y3, Y0, Y0
 	VMOVDQU    Y2, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
 	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
 	ADDQ       $+128, CX
 	DECQ       DX
 	JNZ        loop
@@ -3797,7 +8345,7 @@ loop:
 	RET
 
 // func avx2Float64ToInt32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float64ToInt32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3834,7 +8382,13 @@ loop:
 	VPCMPEQD    Y1, Y6, Y3
 	VPOR        Y3, Y0, Y0
 	VMOVDQU     Y6, 96(AX)
+	PREFETCHT0  1024(AX)
+	PREFETCHT0  1088(AX)
 	ADDQ        $+128, AX
+	PREFETCHT0  1024(CX)
+	PREFETCHT0  1088(CX)
+	PREFETCHT0  1152(CX)
+	PREFETCHT0  1216(CX)
 	ADDQ        $+256, CX
 	DECQ        DX
 	JNZ         loop
@@ -3845,7 +8399,7 @@ loop:
 	RET
 
 // func avx2Int64ToInt32(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int64ToInt32(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3858,58 +8412,64 @@ TEXT ·avx2Int64ToInt32(SB), NOSPLIT, $0-25
 	VPBROADCASTQ X1, Y1
 
 loop:
-	VMOVDQU (CX), Y2
-	VMOVDQU 32(CX), Y3
-	VPADDQ  Y1, Y2, Y4
-	VPADDQ  Y1, Y3, Y5
-	VPOR    Y5, Y4, Y4
-	VPSRLQ  $0x20, Y4, Y4
-	VPOR    Y4, Y0, Y0
-	VSHUFPS $0x88, Y3, Y2, Y2
-	VPERMQ  $0xd8, Y2, Y2
-	VMOVDQU Y2, (AX)
-	VMOVDQU 64(CX), Y2
-	VMOVDQU 96(CX), Y3
-	VPADDQ  Y1, Y2, Y4
-	VPADDQ  Y1, Y3, Y5
-	VPOR    Y5, Y4, Y4
-	VPSRLQ  $0x20, Y4, Y4
-	VPOR    Y4, Y0, Y0
-	VSHUFPS $0x88, Y3, Y2, Y2
-	VPERMQ  $0xd8, Y2, Y2
-	VMOVDQU Y2, 32(AX)
-	VMOVDQU 128(CX), Y2
-	VMOVDQU 160(CX), Y3
-	VPADDQ  Y1, Y2, Y4
-	VPADDQ  Y1, Y3, Y5
-	VPOR    Y5, Y4, Y4
-	VPSRLQ  $0x20, Y4, Y4
-	VPOR    Y4, Y0, Y0
-	VSHUFPS $0x88, Y3, Y2, Y2
-	VPERMQ  $0xd8, Y2, Y2
-	VMOVDQU Y2, 64(AX)
-	VMOVDQU 192(CX), Y2
-	VMOVDQU 224(CX), Y3
-	VPADDQ  Y1, Y2, Y4
-	VPADDQ  Y1, Y3, Y5
-	VPOR    Y5, Y4, Y4
-	VPSRLQ  $0x20, Y4, Y4
-	VPOR    Y4, Y0, Y0
-	VSHUFPS $0x88, Y3, Y2, Y2
-	VPERMQ  $0xd8, Y2, Y2
-	VMOVDQU Y2, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+256, CX
-	DECQ    DX
-	JNZ     loop
-	VPTEST  Y0, Y0
-	SETEQ   AL
-	MOVB    AL, ret+24(FP)
+	VMOVDQU    (CX), Y2
+	VMOVDQU    32(CX), Y3
+	VPADDQ     Y1, Y2, Y4
+	VPADDQ     Y1, Y3, Y5
+	VPOR       Y5, Y4, Y4
+	VPSRLQ     $0x20, Y4, Y4
+	VPOR       Y4, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    64(CX), Y2
+	VMOVDQU    96(CX), Y3
+	VPADDQ     Y1, Y2, Y4
+	VPADDQ     Y1, Y3, Y5
+	VPOR       Y5, Y4, Y4
+	VPSRLQ     $0x20, Y4, Y4
+	VPOR       Y4, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	VMOVDQU    128(CX), Y2
+	VMOVDQU    160(CX), Y3
+	VPADDQ     Y1, Y2, Y4
+	VPADDQ     Y1, Y3, Y5
+	VPOR       Y5, Y4, Y4
+	VPSRLQ     $0x20, Y4, Y4
+	VPOR       Y4, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, 64(AX)
+	VMOVDQU    192(CX), Y2
+	VMOVDQU    224(CX), Y3
+	VPADDQ     Y1, Y2, Y4
+	VPADDQ     Y1, Y3, Y5
+	VPOR       Y5, Y4, Y4
+	VPSRLQ     $0x20, Y4, Y4
+	VPOR       Y4, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	PREFETCHT0 1152(CX)
+	PREFETCHT0 1216(CX)
+	ADDQ       $+256, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func avx2Int32ToInt8(dst *byte, a *byte, groups int) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32ToInt8(SB), NOSPLIT, $0-25
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
@@ -3923,29 +8483,32 @@ TEXT ·avx2Int32ToInt8(SB), NOSPLIT, $0-25
 	VPMOVZXBD    X1, Y1
 
 loop:
-	VMOVDQU   (CX), Y2
-	VPSLLD    $0x18, Y2, Y2
-	VPSRAD    $0x18, Y2, Y2
-	VMOVDQU   32(CX), Y3
-	VPSLLD    $0x18, Y3, Y3
-	VPSRAD    $0x18, Y3, Y3
-	VPACKSSDW Y3, Y2, Y2
-	VMOVDQU   64(CX), Y3
-	VPSLLD    $0x18, Y3, Y3
-	VPSRAD    $0x18, Y3, Y3
-	VMOVDQU   96(CX), Y4
-	VPSLLD    $0x18, Y4, Y4
-	VPSRAD    $0x18, Y4, Y4
-	VPACKSSDW Y4, Y3, Y3
-	VPACKSSWB Y3, Y2, Y2
-	VPERMD    Y2, Y1, Y2
-	VMOVDQU   Y2, (AX)
-	ADDQ      $+32, AX
-	ADDQ      $+128, CX
-	DECQ      DX
-	JNZ       loop
-	VPTEST    Y0, Y0
-	SETEQ     AL
-	MOVB      AL, ret+24(FP)
+	VMOVDQU    (CX), Y2
+	VPSLLD     $0x18, Y2, Y2
+	VPSRAD     $0x18, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VPSLLD     $0x18, Y3, Y3
+	VPSRAD     $0x18, Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VMOVDQU    64(CX), Y3
+	VPSLLD     $0x18, Y3, Y3
+	VPSRAD     $0x18, Y3, Y3
+	VMOVDQU    96(CX), Y4
+	VPSLLD     $0x18, Y4, Y4
+	VPSRAD     $0x18, Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMD     Y2, Y1, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
 	VZEROUPPER
 	RET

@@ -91,14 +91,3 @@ func (k *Kernels[T]) loopOf(f *formula.Formula) *mapKernel[T] {
 	}
 	return &k.maps[f.ID]
 }
-
-// Fill sets each element of dst to v.
-func Fill[T any](dst []T, v T) {
-	const direct = 32
-	for i := range dst[:min(len(dst), direct)] {
-		dst[i] = v
-	}
-	for done := direct; done < len(dst); done *= 2 {
-		copy(dst[done:], dst[:done])
-	}
-}

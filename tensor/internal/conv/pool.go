@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/internal/layout"
 )
 
 // pool folds each window of some images with Add or Maximum.
@@ -30,6 +31,10 @@ func Pool[T cpu.Float](h Host, g Geometry, y, x []T, greatest bool) {
 		if !greatest {
 			p.vec.Map(formula.Div, y, y, count)
 		}
+	}
+	if images >= 8 && windows >= 8 && p.Geometry[2].Out < 8 && pixels <= mostSideBySide && taps*windows <= 16*mostSideBySide {
+		p.sideBySide(h, y, x, finish)
+		return
 	}
 	if windows < 8 || taps > mostPixels { // the vectors lie along a window
 		h.ParallelFor(len(y), minTaskElements/taps, func(_, start, end int) {
@@ -58,6 +63,42 @@ func Pool[T cpu.Float](h Host, g Geometry, y, x []T, greatest bool) {
 			p.vec.FoldRuns(p.fold, out, s.space, offsets)
 			finish(out)
 		}
+	})
+}
+
+// mostSideBySide is the pixels of images whose transposed block stays in the cache.
+const mostSideBySide = 1024
+
+// sideBySide has the vectors lie across images whose rows are short.
+func (p *pool[T]) sideBySide(h Host, y, x []T, finish func([]T)) {
+	g, windows, pixels, taps := p.Geometry, p.windows(), p.pixels(), p.taps()
+	images := len(y) / windows
+	lanes := min(images, 64)
+	offsets := scratch[int](h, windows*taps)
+	for i := range offsets {
+		pixel, size, window, tap := 0, 1, i/taps, i%taps
+		for _, a := range slices.Backward(g[:]) {
+			place := window%a.Out*a.Stride + a.First + tap%a.Taps*a.Step
+			if place < 0 || place >= a.In {
+				pixel = pixels // the row of padding
+				break
+			}
+			pixel, size, window, tap = pixel+place*size, size*a.In, window/a.Out, tap/a.Taps
+		}
+		offsets[i] = pixel * lanes
+	}
+	share := (pixels + 1 + windows) * lanes
+	space := scratch[T](h, min(h.Threads(), ints.CeilDiv(images, lanes))*share)
+	h.ParallelFor(images, lanes, func(worker, start, end int) {
+		own := space[worker*share:][:share]
+		in, out := own[:(pixels+1)*lanes], cpu.View(own[(pixels+1)*lanes:], lanes)
+		layout.Fill(in[pixels*lanes:], p.padding)
+		cpu.Transpose(h.Tier(), cpu.View(in, lanes), cpu.View(x[start*pixels:], pixels), end-start, pixels)
+		for window := range windows {
+			p.vec.FoldRuns(p.fold, out.Row(window, end-start), in, offsets[window*taps:][:taps])
+		}
+		cpu.Transpose(h.Tier(), cpu.View(y[start*windows:], windows), out, windows, end-start)
+		finish(y[start*windows : end*windows])
 	})
 }
 

@@ -2,7 +2,6 @@ package conv
 
 import (
 	"github.com/kiln/kiln/internal/cpu"
-	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/layout"
 )
@@ -108,7 +107,7 @@ func (s *stager[T]) moveTo(index int) {
 		if s.padding == 0 {
 			clear(s.space)
 		} else {
-			vec.Fill(s.space, s.padding)
+			layout.Fill(s.space, s.padding)
 		}
 	}
 }

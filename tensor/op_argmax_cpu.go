@@ -1,0 +1,111 @@
+package tensor
+
+import (
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/internal/par"
+)
+
+// search writes the index of each line's winner to the last output.
+func (f reducer[T]) search(x Array, s axisView) {
+	if x.DType != accumulatorOf(x.DType) {
+		x = viewOf(inputIn[float32](f.c, 0))
+	}
+	indices, data := mem.Cast[int32](f.c.Out[len(f.c.Out)-1].Data), mem.Cast[T](x.Data)
+	switch {
+	case s.n > f.chunkOf(s) || s.inner > 1 && s.n >= shortLine && len(data) > 256:
+		f.searchChunks(indices, x, s)
+	case len(data) <= elementGrain: // so little that it must not allocate
+		f.searchLines(indices, data, s, 0)
+	default:
+		f.c.ParallelFor(len(indices), elementGrain/s.n, func(_, start, end int) { f.searchLines(indices[start:end], data, s, start) })
+	}
+}
+
+// searchLines finds the winners of some lines from the first on.
+func (f reducer[T]) searchLines(indices []int32, x []T, s axisView, first int) {
+	switch {
+	case s.inner == 1 && s.n*cpu.SizeOf[T]() >= 32:
+		var values [64]T
+		for x = x[first*s.n:]; len(indices) > 0; {
+			lines := min(len(values), len(indices))
+			vec.Extremes(f.tier, f.fold, values[:lines], indices, x, s.n)
+			indices, x = indices[lines:], x[lines*s.n:]
+		}
+	case !f.dtype.IsFloat() && f.dtype.Size() <= 4:
+		searchByKeys(indices, x, s, first, f.fold == formula.Maximum)
+	default:
+		searchShort(indices, x, s, first, f.fold == formula.Maximum)
+	}
+}
+
+// searchChunks finds the first chunk that holds each winner, and then the winner in it.
+func (f reducer[T]) searchChunks(indices []int32, x Array, s axisView) {
+	chunk, data := f.chunkOf(s), mem.Cast[T](x.Data)
+	winners, parts := f.pass(x, s, chunk)
+	most := elementGrain / (min(s.n, chunk, 256) + parts.n)
+	f.c.ParallelFor(len(indices), par.Grain(f.c.Threads(), len(indices), most/4, most), func(_, start, end int) {
+		for i, outer, col := start, start/s.inner, start%s.inner; i < end; i, col = i+1, col+1 {
+			if col == s.inner {
+				outer, col = outer+1, 0
+			}
+			own, part := winners[outer*parts.n*s.inner+col:], 0
+			best := own[0]
+			for p := 1; p < parts.n && !isNaN(best); p++ {
+				if v := own[p*s.inner]; isNaN(v) || v != best && (v > best) == (f.fold == formula.Maximum) {
+					best, part = v, p
+				}
+			}
+			index := part * chunk
+			line := data[(outer*s.n+index)*s.inner+col:]
+			if s.inner == 1 {
+				vec.Extremes(f.tier, f.fold, own[:1], indices[i:], line, min(chunk, s.n-index))
+				index += int(indices[i])
+			}
+			for at := 0; s.inner > 1 && line[at] != best && !isNaN(line[at]); at += s.inner {
+				index++
+			}
+			indices[i] = int32(index)
+		}
+	})
+}
+
+// searchByKeys takes the least of keys that hold a narrow integer above its index, for lines of at most 2¹⁶.
+func searchByKeys[T number](indices []int32, x []T, s axisView, first int, greatest bool) {
+	at, col, flip := s.start(first), first%s.inner, -int64(truth(greatest))
+	for i := range indices {
+		best := (int64(x[at]) ^ flip) << 16
+		for j, next := int64(1), at+s.inner; j < int64(s.n); j, next = j+1, next+s.inner {
+			best = min(best, (int64(x[next])^flip)<<16|j)
+		}
+		indices[i], at, col = int32(uint16(best)), at+1, col+1
+		if col == s.inner {
+			at, col = at+(s.n-1)*s.inner, 0
+		}
+	}
+}
+
+// searchShort has no branch on the values but for NaN.
+func searchShort[T number](indices []int32, x []T, s axisView, first int, greatest bool) {
+	at, col := s.start(first), first%s.inner
+	for i := range indices {
+		best, winner := x[at], 0
+		for j := 1; j < s.n && !isNaN(best); j++ {
+			v := x[at+j*s.inner]
+			wins := truth(v < best)
+			if greatest {
+				wins = truth(v > best)
+			}
+			winner += (j - winner) & -int(wins|truth(isNaN(v)))
+			best = x[at+winner*s.inner]
+		}
+		indices[i], at, col = int32(winner), at+1, col+1
+		if col == s.inner {
+			at, col = at+(s.n-1)*s.inner, 0
+		}
+	}
+}
+
+func isNaN[T number](v T) bool { return v != v } //nolint:gocritic // the test for NaN in any type
