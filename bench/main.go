@@ -1,6 +1,6 @@
 // Bench times kiln side by side with the libraries that one would use instead.
 //
-//	go run -C bench . [dense|onnx|sparse|umap|search|crypto|prover|fhe|text|formats|python|wide|wide-python]... [FLAG]...
+//	go run -C bench . [dense|onnx|sparse|umap|search|crypto|prover|fhe|text|formats|python|wide|wide-c|wide-python]... [FLAG]...
 //
 //	--json         print a line for each result as it comes
 //	--threads N    give each side so many threads
@@ -61,6 +61,7 @@ var suites = []suite{
 	{"formats", formatsSuite},
 	{"python", pythonSuite},
 	{"wide", wideSuite},
+	{"wide-c", wideCSuite},
 	{"wide-python", widePythonSuite},
 }
 

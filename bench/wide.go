@@ -21,7 +21,7 @@ import (
 var wideSchedule = schedule{rounds: 3, length: 3 * time.Millisecond}
 
 // wideSuite sets every dense op, in each type and on random shapes, against the faster of PyTorch and NumPy.
-func wideSuite(ctx context.Context, b *bench) error { return compareWide(ctx, b, "") }
+func wideSuite(ctx context.Context, b *bench) error { return compareWide(ctx, b, wideCaller{}) }
 
 // widePythonSuite is wideSuite with kiln called from Python, on NumPy's arrays.
 func widePythonSuite(ctx context.Context, b *bench) error {
@@ -29,11 +29,16 @@ func widePythonSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	return compareWide(ctx, b, site)
+	return compareWide(ctx, b, wideCaller{site: site})
 }
 
-// compareWide calls kiln from Go, or else through its package in a directory.
-func compareWide(ctx context.Context, b *bench, site string) error {
+// wideCaller is what calls kiln, unless that is Go.
+type wideCaller struct {
+	site string // the directory of its Python package
+	c    *peer
+}
+
+func compareWide(ctx context.Context, b *bench, from wideCaller) error {
 	builds, err := installPyTorch(ctx)
 	if err != nil {
 		return err
@@ -43,8 +48,8 @@ func compareWide(ctx context.Context, b *bench, site string) error {
 		return err
 	}
 	command := []string{builds[len(builds)-1][0], script} // the build with MKL and oneDNN
-	if site != "" {
-		command = slices.Concat([]string{"env", "PYTHONPATH=" + site}, command, []string{"kiln"})
+	if from.site != "" {
+		command = slices.Concat([]string{"env", "PYTHONPATH=" + from.site}, command, []string{"kiln"})
 	}
 	p, err := startPeer(ctx, b.scratch, b.threads, command)
 	if err != nil {
@@ -56,7 +61,7 @@ func compareWide(ctx context.Context, b *bench, site string) error {
 		if !b.wants(c.name()) {
 			continue
 		}
-		result, err := b.measureWide(ctx, p, c, site != "")
+		result, err := b.measureWide(ctx, p, c, from)
 		if err == nil && result.Ratio > 0 {
 			ratios = append(ratios, result.Ratio)
 			err = b.report.addComparison(result)
@@ -86,7 +91,7 @@ func (b *bench) summarize(ratios []float64) error {
 }
 
 // measureWide gives a ratio of 0 if no peer has the case's type.
-func (b *bench) measureWide(ctx context.Context, p *peer, c wideCase, fromPython bool) (comparison, error) {
+func (b *bench) measureWide(ctx context.Context, p *peer, c wideCase, from wideCaller) (comparison, error) {
 	s := b.session.Scope()
 	defer s.Close()
 	arrays := c.generate()
@@ -103,16 +108,23 @@ func (b *bench) measureWide(ctx context.Context, p *peer, c wideCase, fromPython
 		return comparison{}, err
 	}
 	expressions := map[string]string{"PyTorch": c.torch, "NumPy": c.numpy}
-	if fromPython {
+	if from.site != "" {
 		expressions["kiln"] = fmt.Sprintf("kiln.run(%q, %ssession=session, **attrs)", c.op.Name, "a, b, c, d, "[:3*len(arrays)])
 	}
 	verdicts, err := b.offer(p, c, expressions, arrays, want)
 	if err != nil || verdicts["kiln"] == "absent" {
 		return comparison{}, err
 	}
-	result := comparison{Case: c.name(), Checked: !slices.Contains(slices.Collect(maps.Values(verdicts)), "differs")}
 	sides, names := []side{p.as("kiln")}, []string{"kiln"}
-	if !fromPython {
+	if from.c != nil {
+		sides[0] = from.c.as("turn")
+		verdicts["kiln"], err = offerToC(from.c, c)
+		if err != nil {
+			return comparison{}, err
+		}
+	}
+	result := comparison{Case: c.name(), Checked: !slices.Contains(slices.Collect(maps.Values(verdicts)), "differs")}
+	if from == (wideCaller{}) {
 		sides[0] = inProcess(func() error {
 			outputs, err := b.session.Run(c.op, c.attrs, inputs...)
 			for _, y := range outputs {

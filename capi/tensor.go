@@ -11,7 +11,7 @@ import (
 )
 
 // The C constants are the Go ones.
-var _ = [1]int{}[(C.KILN_FLOAT32-tensor.Float32)|(C.KILN_INT8-tensor.Int8)|(C.KILN_BOOL-tensor.Bool)|(C.KILN_MAX_RANK-tensor.MaxRank)]
+var _ = [1]int{}[(C.KILN_FLOAT32-tensor.Float32)|(C.KILN_INT8-tensor.Int8)|(C.KILN_UINT16-tensor.Uint16)|(C.KILN_MAX_RANK-tensor.MaxRank)]
 
 type tensorHandle struct {
 	pins
@@ -44,8 +44,8 @@ func unborrowed(s *tensor.Session, name string, h *C.kiln_tensor) *tensor.Tensor
 }
 
 func arrayOf(dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsafe.Pointer, size C.size_t) tensor.Array {
-	if dtype < C.KILN_FLOAT32 || dtype > C.KILN_BOOL {
-		fail(C.KILN_ERR_DTYPE, "got the element type %d, want %d to %d", dtype, C.KILN_FLOAT32, C.KILN_BOOL)
+	if dtype < C.KILN_FLOAT32 || dtype > C.KILN_UINT16 {
+		fail(C.KILN_ERR_DTYPE, "got the element type %d, want %d to %d", dtype, C.KILN_FLOAT32, C.KILN_UINT16)
 	}
 	if rank > tensor.MaxRank {
 		fail(C.KILN_ERR_SHAPE, "got %d axes, want at most %d", rank, tensor.MaxRank)

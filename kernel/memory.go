@@ -8,12 +8,14 @@ type Elem[V Number] struct {
 	t ir.Type
 }
 
-// The element types. A store to an 8-bit integer keeps the low bits. A store to
+// The element types. A store to a narrow integer keeps the low bits. A store to
 // a 16-bit float rounds to nearest even, overflows to infinity, and keeps NaNs
 // and subnormal numbers.
 var (
 	Int8     = Elem[I32]{t: ir.I8}
 	Uint8    = Elem[U32]{t: ir.U8}
+	Int16    = Elem[I32]{t: ir.I16}
+	Uint16   = Elem[U32]{t: ir.U16}
 	Int32    = Elem[I32]{t: ir.I32}
 	Uint32   = Elem[U32]{t: ir.U32}
 	Int64    = Elem[I64]{t: ir.I64}

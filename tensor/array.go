@@ -34,6 +34,8 @@ const (
 	BFloat16 = array.BFloat16 // the upper half of a float32; in Go, a [BF16]
 	Int8     = array.Int8
 	Uint8    = array.Uint8
+	Int16    = array.Int16
+	Uint16   = array.Uint16
 	Int32    = array.Int32
 	Int64    = array.Int64
 	Uint32   = array.Uint32
@@ -43,7 +45,7 @@ const (
 
 var (
 	floatDTypes  = []DType{Float32, Float64, Float16, BFloat16}
-	numberDTypes = []DType{Float32, Float64, Float16, BFloat16, Int8, Uint8, Int32, Int64, Uint32, Uint64}
+	numberDTypes = []DType{Float32, Float64, Float16, BFloat16, Int8, Uint8, Int16, Uint16, Int32, Int64, Uint32, Uint64}
 )
 
 // ParseDType returns the type whose String is name.

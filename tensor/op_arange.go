@@ -93,7 +93,7 @@ func (s steps) fill(tier cpu.Tier, y Array, first int, block []float64) {
 	n := len(y.Data) / y.DType.Size()
 	low, high := s.start+float64(first)*s.step, s.start+float64(first+n-1)*s.step
 	fits := func(v float64) bool {
-		return math.Abs(v) < 1<<30 && !math.Signbit(v) && (y.DType.Size() > 1 || v <= math.MaxInt8)
+		return math.Abs(v) < 1<<30 && !math.Signbit(v) && (y.DType.IsFloat() || float64(array.Saturate(y.DType, v)) == v)
 	}
 	if s.start == math.Trunc(s.start) && s.step == math.Trunc(s.step) && fits(s.start) && fits(low) && fits(high) && n > 1 {
 		fillWhole(tier, y, int32(low), int32(s.step), mem.Cast[int32](block))

@@ -78,7 +78,7 @@ func orderOf(a Array, i int, b Array, j int) (less, equal, greater bool) {
 }
 
 func (m comparison) onCPU(c *Call) error {
-	if in, ok := asOneChunk(c, elementGrain); ok && in[0].DType.Size() != 2 {
+	if in, ok := asOneChunk(c, elementGrain); ok && !array.IsHalf(in[0].DType) {
 		vec.Compare(c.tier(), m.relation, c.Out[0].Data, in[m.left], in[1-m.left])
 		return nil
 	}

@@ -15,6 +15,8 @@ func (divisorCheck) Find(_ *Call, x Array) int {
 	switch x.DType.Size() {
 	case 1:
 		return slices.Index(x.Data, 0)
+	case 2:
+		return slices.Index(mem.Cast[uint16](x.Data), 0)
 	case 4:
 		return slices.Index(mem.Cast[uint32](x.Data), 0)
 	}

@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
@@ -91,6 +92,8 @@ func scatterAddOnCPU(c *Call) error {
 			scatterAdd(c, s, indices, y, updates, vec.For[float64](c.tier()).Add)
 		case Int8, Uint8:
 			scatterAdd(c, s, indices, y, updates, integerAdder[uint8](c))
+		case Int16, Uint16:
+			scatterAdd(c, s, indices, y, updates, integerAdder[uint16](c))
 		case Int32, Uint32:
 			scatterAdd(c, s, indices, y, updates, integerAdder[uint32](c))
 		default:
@@ -104,7 +107,7 @@ func scatterAddOnCPU(c *Call) error {
 // and lets add sum terms into it. The 16-bit floats go through float32.
 func sumInto(c *Call, initial, terms Array, add func(y, terms Array)) {
 	y := c.Out[0]
-	if y.DType.Size() == 2 {
+	if array.IsHalf(y.DType) {
 		wide := ArrayOf(Scratch[float32](c, terms.Len()))
 		castOnCPU(c, wide, terms)
 		y, terms = ArrayOf(Scratch[float32](c, y.Len())), wide

@@ -37,6 +37,10 @@ func (r reduction) run(c *Call) {
 		reduce[int8](c, r)
 	case Uint8, Bool:
 		reduce[uint8](c, r)
+	case Int16:
+		reduce[int16](c, r)
+	case Uint16:
+		reduce[uint16](c, r)
 	case Int32:
 		reduce[int32](c, r)
 	case Uint32:

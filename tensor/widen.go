@@ -20,7 +20,7 @@ type widener struct {
 
 func newWidener(c *Call, dtype DType, operands int) widener {
 	w := widener{tier: c.tier(), operands: operands}
-	if dtype == Float16 || dtype == BFloat16 {
+	if array.IsHalf(dtype) {
 		w.share = min(gatherBlock, c.Out[0].Len())
 		w.scratch = Scratch[float32](c, c.Threads()*operands*w.share)
 	}
@@ -62,7 +62,7 @@ func viewOf[T Element](values []T) Array {
 
 // accumulatorOf returns the type in which kernels compute on d.
 func accumulatorOf(d DType) DType {
-	if d == Float16 || d == BFloat16 {
+	if array.IsHalf(d) {
 		return Float32
 	}
 	return d

@@ -16,7 +16,7 @@ import (
 // GGUF has no unsigned types, so such arrays are stored as signed ones and listed under this key.
 const unsignedKey = headerKey + ".unsigned"
 
-var signedTypes = map[tensor.DType]tensor.DType{tensor.Uint8: tensor.Int8, tensor.Uint32: tensor.Int32, tensor.Uint64: tensor.Int64}
+var signedTypes = map[tensor.DType]tensor.DType{tensor.Uint8: tensor.Int8, tensor.Uint16: tensor.Int16, tensor.Uint32: tensor.Int32, tensor.Uint64: tensor.Int64}
 
 // Format is a kind of file that holds a model.
 type Format int

@@ -44,6 +44,8 @@ func copyBuffer(a tensor.Array) (gguf.Tensor, error) {
 	switch a.DType {
 	case tensor.Bool, tensor.Uint8:
 		return asSigned(a.Data, a.Shape)
+	case tensor.Uint16:
+		return asSigned(tensor.Elements[uint16](a), a.Shape)
 	case tensor.Uint32:
 		return asSigned(tensor.Elements[uint32](a), a.Shape)
 	case tensor.Uint64:
@@ -53,7 +55,7 @@ func copyBuffer(a tensor.Array) (gguf.Tensor, error) {
 	}
 }
 
-func asSigned[T uint8 | uint32 | uint64](values []T, shape []int) (gguf.Tensor, error) {
+func asSigned[T uint8 | uint16 | uint32 | uint64](values []T, shape []int) (gguf.Tensor, error) {
 	var most uint64
 	for _, v := range values {
 		most = max(most, uint64(v))
@@ -69,7 +71,7 @@ func asSigned[T uint8 | uint32 | uint64](values []T, shape []int) (gguf.Tensor, 
 	return gguf.Tensor{}, fmt.Errorf("got the value %d, and GGUF has no integer type that holds it: %w", most, tensor.ErrDType)
 }
 
-func converted[To int8 | int32 | int64, From uint8 | uint32 | uint64](values []From, shape []int) (gguf.Tensor, error) {
+func converted[To int8 | int32 | int64, From uint8 | uint16 | uint32 | uint64](values []From, shape []int) (gguf.Tensor, error) {
 	signed := make([]To, len(values))
 	for i, v := range values {
 		signed[i] = To(v)

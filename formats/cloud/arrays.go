@@ -44,8 +44,8 @@ func floatRecords(names ...string) func(io.Reader) (*formats.Cloud, error) {
 var elements = map[array.DType]func([]byte) float64{
 	array.Float16: func(b []byte) float64 { return float64(half.FromF16(binary.LittleEndian.Uint16(b))) },
 	array.Float32: scalar.Float32.Get, array.Float64: scalar.Float64.Get,
-	array.Int8: scalar.Int8.Get, array.Int32: scalar.Int32.Get, array.Int64: scalar.Int64.Get,
-	array.Uint8: scalar.Uint8.Get, array.Uint32: scalar.Uint32.Get, array.Uint64: scalar.Uint64.Get,
+	array.Int8: scalar.Int8.Get, array.Int16: scalar.Int16.Get, array.Int32: scalar.Int32.Get, array.Int64: scalar.Int64.Get,
+	array.Uint8: scalar.Uint8.Get, array.Uint16: scalar.Uint16.Get, array.Uint32: scalar.Uint32.Get, array.Uint64: scalar.Uint64.Get,
 }
 
 func readNPY(r io.Reader) (*formats.Cloud, error) {

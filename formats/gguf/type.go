@@ -28,6 +28,7 @@ const (
 	Q5_K Type = 13
 	Q6_K Type = 14
 	I8   Type = 24
+	I16  Type = 25
 	I32  Type = 26
 	I64  Type = 27
 	F64  Type = 28
@@ -42,7 +43,7 @@ type layout struct {
 
 var layouts = map[Type]layout{
 	F32: {"F32", 1, 4}, F16: {"F16", 1, 2}, F64: {"F64", 1, 8}, BF16: {"BF16", 1, 2},
-	I8: {"I8", 1, 1}, 25: {"I16", 1, 2}, I32: {"I32", 1, 4}, I64: {"I64", 1, 8},
+	I8: {"I8", 1, 1}, I16: {"I16", 1, 2}, I32: {"I32", 1, 4}, I64: {"I64", 1, 8},
 	Q4_0: {"Q4_0", 32, 18}, Q4_1: {"Q4_1", 32, 20}, Q5_0: {"Q5_0", 32, 22}, Q5_1: {"Q5_1", 32, 24}, Q8_0: {"Q8_0", 32, 34},
 	Q2_K: {"Q2_K", 256, 84}, Q3_K: {"Q3_K", 256, 110}, Q4_K: {"Q4_K", 256, 144}, Q5_K: {"Q5_K", 256, 176},
 	Q6_K: {"Q6_K", 256, 210}, 15: {"Q8_K", 256, 292},
@@ -54,7 +55,7 @@ var layouts = map[Type]layout{
 
 var dtypes = map[Type]array.DType{
 	F32: array.Float32, F16: array.Float16, F64: array.Float64, BF16: array.BFloat16,
-	I8: array.Int8, I32: array.Int32, I64: array.Int64,
+	I8: array.Int8, I16: array.Int16, I32: array.Int32, I64: array.Int64,
 }
 
 // String returns GGML's name for the type, such as "Q4_K".

@@ -13,8 +13,8 @@ import (
 // typeCodes holds NumPy's kind and size for each type that it shares with kiln.
 var typeCodes = map[array.DType]string{
 	array.Float16: "f2", array.Float32: "f4", array.Float64: "f8",
-	array.Int8: "i1", array.Int32: "i4", array.Int64: "i8",
-	array.Uint8: "u1", array.Uint32: "u4", array.Uint64: "u8",
+	array.Int8: "i1", array.Int16: "i2", array.Int32: "i4", array.Int64: "i8",
+	array.Uint8: "u1", array.Uint16: "u2", array.Uint32: "u4", array.Uint64: "u8",
 	array.Bool: "b1",
 }
 
@@ -31,7 +31,6 @@ func byteOrders() (native, foreign string) {
 // element is how a file stores each element.
 type element struct {
 	swapped    bool // its bytes are in the opposite order to the machine's
-	narrow     byte // 'i' or 'u' for a 16-bit integer, which is read as int32
 	characters int  // in a string, which is read as so many uint8 or uint32; 0 for a number
 }
 
@@ -51,9 +50,6 @@ func parseDescr(descr string) (array.DType, element, error) {
 	kind := code[:min(len(code), 1)]
 	size, err := strconv.ParseUint(code[len(kind):], 10, 24)
 	switch {
-	case code == "i2", code == "u2":
-		e.narrow = code[0]
-		return array.Int32, e, nil
 	case (kind == "S" || kind == "U") && err == nil && size > 0:
 		e.characters = int(size)
 		return map[string]array.DType{"S": array.Uint8, "U": array.Uint32}[kind], e, nil

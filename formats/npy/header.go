@@ -25,14 +25,6 @@ type header struct {
 	fortran bool // the first axis varies fastest
 }
 
-// storedBytes returns the size in the file of so many elements.
-func (h header) storedBytes(n int) int {
-	if h.narrow != 0 {
-		return 2 * n
-	}
-	return n * h.DType.Size()
-}
-
 // readNumbersHeader refuses an array of strings.
 func readNumbersHeader(r *input.Reader) (header, error) {
 	h, err := readHeader(r)

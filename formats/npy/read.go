@@ -1,7 +1,7 @@
 // Package npy reads and writes NumPy's .npy files.
 //
 // It handles every tensor.DType that NumPy has, which is all but bfloat16, in
-// arrays of up to tensor.MaxRank axes. It reads int16 and uint16 as int32, and
+// arrays of up to tensor.MaxRank axes.
 // [ReadContents] also reads strings. Files of other types, such as complex, object and
 // structured arrays, get an error that names the type and wraps tensor.ErrDType.
 // Nothing is ever unpickled.
@@ -49,7 +49,7 @@ func readArray(r *input.Reader, h header) (array.Array, error) {
 	if err != nil {
 		return array.Array{}, fmt.Errorf("header: %w", err)
 	}
-	data, err := r.Take(h.storedBytes(h.Len()), "the "+h.String()+" that its header claims")
+	data, err := r.Take(h.Len()*h.DType.Size(), "the "+h.String()+" that its header claims")
 	if err != nil {
 		return array.Array{}, err
 	}
@@ -71,29 +71,15 @@ func readArray(r *input.Reader, h header) (array.Array, error) {
 	return array.Array{Spec: h.Spec, Data: data}, nil
 }
 
-// normalize puts elements in the machine's byte order, makes booleans 0 or 1, and widens 16-bit integers.
+// normalize puts elements in the machine's byte order, and makes booleans 0 or 1.
 func (h header) normalize(data []byte) []byte {
 	if h.swapped {
-		swapBytes(data, h.storedBytes(1))
+		swapBytes(data, h.DType.Size())
 	}
 	if h.DType == array.Bool {
 		for i, b := range data {
 			data[i] = min(b, 1)
 		}
-	}
-	switch h.narrow {
-	case 'i':
-		return widen(mem.Cast[int16](data))
-	case 'u':
-		return widen(mem.Cast[uint16](data))
-	}
-	return data
-}
-
-func widen[T int16 | uint16](values []T) []byte {
-	data := mem.Bytes(4 * len(values))
-	for i, wide := 0, mem.Cast[int32](data); i < len(values); i++ {
-		wide[i] = int32(values[i])
 	}
 	return data
 }

@@ -39,7 +39,7 @@ func newRowReader(source *io.LimitedReader) (*RowReader, error) {
 	if _, err := h.Bytes(); err != nil {
 		return nil, fmt.Errorf("header: %w", err)
 	}
-	switch size, held := h.storedBytes(h.Len()), source.N+int64(r.Buffered()); {
+	switch size, held := h.Len()*h.DType.Size(), source.N+int64(r.Buffered()); {
 	case held < int64(size):
 		return nil, fmt.Errorf("truncated: the file holds %d of the %d bytes of the %v that its header claims: %w", held, size, h.Spec, io.ErrUnexpectedEOF)
 	case held > int64(size):
@@ -65,7 +65,7 @@ func (r *RowReader) Next(n int) (array.Array, error) {
 	if err := new(input.Budget).Spend(int64(size)); err != nil {
 		return array.Array{}, fmt.Errorf("npy: %v: %w", spec, err)
 	}
-	data := mem.Bytes(r.header.storedBytes(spec.Len()))
+	data := mem.Bytes(spec.Len() * spec.DType.Size())
 	if _, err := io.ReadFull(r.r, data); err != nil {
 		return array.Array{}, fmt.Errorf("npy: reading rows: %w", err)
 	}
@@ -77,7 +77,7 @@ func (r *RowReader) Next(n int) (array.Array, error) {
 func (r *RowReader) Skip(n int) (err error) {
 	spec := r.Spec()
 	spec.Shape[0] = max(0, min(n, r.left))
-	size := r.header.storedBytes(spec.Len())
+	size := spec.Len() * spec.DType.Size()
 	if seeker, ok := r.source.R.(io.Seeker); ok && size > r.r.Buffered() {
 		ahead := int64(size - r.r.Buffered())
 		_, err = seeker.Seek(ahead, io.SeekCurrent)

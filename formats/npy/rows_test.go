@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -66,7 +67,7 @@ func TestRowReaderWidens(t *testing.T) {
 	if err := Write(&saved, tensor.ArrayOf([]uint8{1, 0, 2, 0, 0xfe, 0xff})); err != nil {
 		t.Fatal(err)
 	}
-	for descr, want := range map[string]int32{"<i2": -2, "<u2": 65534, ">i2": -257} {
+	for descr, want := range map[string]int64{"<i2": -2, "<u2": 65534, ">i2": -257} {
 		file := strings.NewReplacer("|u1", descr, "(6,)", "(3,)").Replace(saved.String())
 		r, err := NewRowReader(strings.NewReader(file), int64(len(file)))
 		if err == nil {
@@ -75,7 +76,7 @@ func TestRowReaderWidens(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if a, err := r.Next(9); err != nil || !slices.Equal(tensor.Elements[int32](a), []int32{want}) {
+		if a, err := r.Next(9); err != nil || a.Len() != 1 || array.IntegerAt(a, 0) != want {
 			t.Errorf("%s: got %v, %v", descr, a, err)
 		}
 	}

@@ -24,7 +24,8 @@ const (
 
 var dtypeNames = map[array.DType]string{
 	array.Float32: "F32", array.Float64: "F64", array.Float16: "F16", array.BFloat16: "BF16",
-	array.Int8: "I8", array.Uint8: "U8", array.Int32: "I32", array.Int64: "I64",
+	array.Int8: "I8", array.Uint8: "U8", array.Int16: "I16", array.Uint16: "U16",
+	array.Int32: "I32", array.Int64: "I64",
 	array.Uint32: "U32", array.Uint64: "U64", array.Bool: "BOOL",
 }
 

@@ -3,7 +3,7 @@
 //
 // A file is memory-mapped, so opening one costs only its header, and a tensor
 // costs memory only when it is asked for. Every tensor.DType is handled. A
-// tensor of another type, such as I16 or F8_E4M3, is listed, and only
+// tensor of another type, such as F8_E4M3, is listed, and only
 // [File.Widened] reads it. A header may take up to 100 MB, as in the format's own
 // library, and a tensor may have up to tensor.MaxRank axes.
 package safetensors

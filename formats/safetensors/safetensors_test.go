@@ -57,7 +57,7 @@ func everyType() map[string]tensor.Array {
 	arrays := map[string]tensor.Array{
 		"scalar": tensor.RandomArray(r, tensor.Float32), `é "<empty>"`: tensor.RandomArray(r, tensor.Int32, 2, 0),
 	}
-	for dtype := tensor.Float32; dtype <= tensor.Bool; dtype++ {
+	for _, dtype := range array.DTypes {
 		arrays[dtype.String()] = tensor.RandomArray(r, dtype, 1, 3)
 	}
 	return arrays
@@ -89,7 +89,7 @@ func TestRoundTrip(t *testing.T) {
 
 func TestUnalignedAndForeignTensors(t *testing.T) {
 	f := mustOpen(t, raw(`{"b":{"dtype":"BOOL","shape":[1],"data_offsets":[0,1]},
-		"x":{"dtype":"F32","shape":[1],"data_offsets":[1,5]},"y":{"dtype":"I16","shape":[1],"data_offsets":[5,7]}}`,
+		"x":{"dtype":"F32","shape":[1],"data_offsets":[1,5]},"y":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[5,7]}}`,
 		7, 0, 0, 0x80, 0x3f, 1, 2))
 	if a, err := f.Array("x"); err != nil || tensor.Elements[float32](a)[0] != 1 {
 		t.Errorf("got %v, %v", a.Data, err)
@@ -97,7 +97,7 @@ func TestUnalignedAndForeignTensors(t *testing.T) {
 	if a, err := f.Array("b"); err != nil || a.Data[0] != 1 {
 		t.Errorf("got %v, %v", a.Data, err)
 	}
-	if _, err := f.Array("y"); !errors.Is(err, tensor.ErrDType) || !strings.Contains(err.Error(), `"y": kiln has no type for "I16"`) {
+	if _, err := f.Array("y"); !errors.Is(err, tensor.ErrDType) || !strings.Contains(err.Error(), `"y": kiln has no type for "F8_E4M3"`) {
 		t.Errorf("got %v", err)
 	}
 	if _, err := f.Array("z"); !errors.Is(err, ErrNotFound) {

@@ -11,7 +11,6 @@ import (
 // Widened is [File.Array], and also takes a type that kiln does not have, as one
 // that holds each of its values exactly:
 //
-//	I16, U16                                    int32
 //	F8_E4M3, F8_E5M2, F8_E4M3FNUZ, F8_E5M2FNUZ  float16
 //	F8_E8M0                                     float32
 //	C64                                         float32, with a last axis of 2
@@ -43,8 +42,6 @@ type widening struct {
 }
 
 var widenings = map[string]widening{
-	"I16":         {2, each(func(v int16) int32 { return int32(v) }), nil},
-	"U16":         {2, each(func(v uint16) int32 { return int32(v) }), nil},
 	"F8_E5M2":     {1, each(func(v uint8) array.F16 { return array.F16(v) << 8 }), nil},
 	"F8_E4M3":     {1, finiteFloat8(3, 7, 0x7f, 0xff), nil},
 	"F8_E4M3FNUZ": {1, finiteFloat8(3, 8, 0x80), nil},

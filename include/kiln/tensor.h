@@ -23,7 +23,9 @@ enum {
   KILN_INT64 = 8,
   KILN_UINT32 = 9,
   KILN_UINT64 = 10,
-  KILN_BOOL = 11 /* a byte, 0 or 1 */
+  KILN_BOOL = 11, /* a byte, 0 or 1 */
+  KILN_INT16 = 12,
+  KILN_UINT16 = 13
 };
 
 typedef struct kiln_tensor kiln_tensor;

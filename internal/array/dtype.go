@@ -23,6 +23,8 @@ const (
 	Uint32
 	Uint64
 	Bool // one byte, 0 or 1
+	Int16
+	Uint16
 )
 
 var dtypes = [...]struct {
@@ -31,7 +33,7 @@ var dtypes = [...]struct {
 }{
 	Float32: {"float32", 4}, Float64: {"float64", 8}, Float16: {"float16", 2}, BFloat16: {"bfloat16", 2},
 	Int8: {"int8", 1}, Uint8: {"uint8", 1}, Int32: {"int32", 4}, Int64: {"int64", 8},
-	Uint32: {"uint32", 4}, Uint64: {"uint64", 8}, Bool: {"bool", 1},
+	Uint32: {"uint32", 4}, Uint64: {"uint64", 8}, Bool: {"bool", 1}, Int16: {"int16", 2}, Uint16: {"uint16", 2},
 }
 
 func (d DType) valid() bool { return d >= Float32 && int(d) < len(dtypes) }
@@ -66,7 +68,7 @@ func ParseDType(name string) (DType, error) {
 }
 
 // DTypes lists every type.
-var DTypes = []DType{Float32, Float64, Float16, BFloat16, Int8, Uint8, Int32, Int64, Uint32, Uint64, Bool}
+var DTypes = []DType{Float32, Float64, Float16, BFloat16, Int8, Uint8, Int32, Int64, Uint32, Uint64, Bool, Int16, Uint16}
 
 // F16 holds the bits of a [Float16] element.
 type F16 uint16
@@ -88,7 +90,7 @@ func (h BF16) Float32() float32 { return half.FromBF16(uint16(h)) }
 
 // Element lists the Go types of tensor elements, one for each [DType].
 type Element interface {
-	float32 | float64 | F16 | BF16 | int8 | uint8 | int32 | int64 | uint32 | uint64 | bool
+	float32 | float64 | F16 | BF16 | int8 | uint8 | int16 | uint16 | int32 | int64 | uint32 | uint64 | bool
 }
 
 // DTypeOf returns the type whose elements are Ts.
@@ -106,6 +108,10 @@ func DTypeOf[T Element]() DType {
 		return Int8
 	case *uint8:
 		return Uint8
+	case *int16:
+		return Int16
+	case *uint16:
+		return Uint16
 	case *int32:
 		return Int32
 	case *int64:

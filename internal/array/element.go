@@ -9,7 +9,10 @@ import (
 // This file reads and writes one element of any type, slowly, for references.
 
 // IsSigned reports whether d is a type of signed integers.
-func IsSigned(d DType) bool { return d == Int8 || d == Int32 || d == Int64 }
+func IsSigned(d DType) bool { return d == Int8 || d == Int16 || d == Int32 || d == Int64 }
+
+// IsHalf reports whether d is one of the 16-bit floats.
+func IsHalf(d DType) bool { return d == Float16 || d == BFloat16 }
 
 // Round returns x in the precision of a float type. The 16-bit types are
 // reached through float32.
@@ -47,6 +50,10 @@ func IntegerAt(a Array, i int) int64 {
 		return int64(int8(a.Data[i]))
 	case Uint8, Bool:
 		return int64(a.Data[i])
+	case Int16:
+		return int64(mem.Cast[int16](a.Data)[i])
+	case Uint16:
+		return int64(mem.Cast[uint16](a.Data)[i])
 	case Int32:
 		return int64(mem.Cast[int32](a.Data)[i])
 	case Uint32:
@@ -61,6 +68,8 @@ func SetInteger(a Array, i int, v int64) {
 	switch a.DType.Size() {
 	case 1:
 		a.Data[i] = byte(v)
+	case 2:
+		mem.Cast[int16](a.Data)[i] = int16(v)
 	case 4:
 		mem.Cast[int32](a.Data)[i] = int32(v)
 	default:

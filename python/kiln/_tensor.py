@@ -16,7 +16,8 @@ from kiln.errors import ArgumentError, DTypeError
 Array = NDArray[Any]
 
 # In the order of kiln_dtype, from 1. NumPy knows bfloat16 once ml_dtypes is imported.
-_DTYPES = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 uint32 uint64 bool".split()  # noqa: SIM905
+_DTYPES = ["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32", "int64"]
+_DTYPES += ["uint32", "uint64", "bool", "int16", "uint16"]
 _MAX_RANK = 8
 
 

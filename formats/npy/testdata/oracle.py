@@ -27,9 +27,6 @@ def write(directory: Path) -> None:
         raw = rng.integers(2 if code == "b1" else 256, size=size, dtype=np.uint8).tobytes()
         values = np.frombuffer(raw, native).reshape(shape)
         values = values.astype(order + code, order="F" if fortran else "C")
-        if code in ("i2", "u2"):
-            native = np.dtype("i4")
-            raw = values.astype(native).tobytes()
         name = f"{index} {native.name}[{' '.join(map(str, shape))}]"
         (directory / f"{name}.raw").write_bytes(raw)
         with (directory / f"{name}.npy").open("wb") as file:
@@ -51,8 +48,6 @@ def check(directory: Path) -> None:
     """Exit with an error unless kiln's copy of every array equals the original."""
     for path in directory.glob("*.npy"):
         want, got = np.load(path), np.load(path.with_suffix(".kiln"))
-        if want.dtype.str[1:] in ("i2", "u2"):
-            want = want.astype("i4")
         if (
             got.dtype != want.dtype.newbyteorder("=")
             or got.shape != want.shape

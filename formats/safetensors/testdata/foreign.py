@@ -18,8 +18,6 @@ tensors = {
     "F8_E4M3FNUZ": codes.view(torch.float8_e4m3fnuz),
     "F8_E5M2FNUZ": codes.view(torch.float8_e5m2fnuz),
     "F8_E8M0": codes.view(torch.float8_e8m0fnu),
-    "I16": torch.tensor([-32768, -1, 32767], dtype=torch.int16),
-    "U16": torch.tensor([0, 65535], dtype=torch.uint16),
     "C64": torch.tensor([1 + 2j, -3j], dtype=torch.complex64),
 }
 header, data = {}, b""

@@ -10,7 +10,7 @@ import sys
 import safetensors.torch
 import torch
 
-TYPES = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 uint32 uint64 bool"
+TYPES = "float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 int64 uint32 uint64 bool"
 METADATA = {"format": "pt", "note": "é"}
 
 

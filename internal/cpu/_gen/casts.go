@@ -83,6 +83,15 @@ func (l typedLanes) casts() []cast {
 	return []cast{
 		{"Int8", "Int32", 1, 4, exact(single(c.VPMOVSXBD))},
 		{"Uint8", "Int32", 1, 4, exact(single(c.VPMOVZXBD))},
+		{"Int16", "Int32", 2, 4, exact(single(c.VPMOVSXWD))},
+		{"Uint16", "Int32", 2, 4, exact(single(c.VPMOVZXWD))},
+		{"Int32", "Int16", 4, 2, func(func(ymm)) converter {
+			low := l.constant(0x0000ffff0000ffff)
+			return func(src operand.Mem) ymm {
+				half := func(i int) ymm { return l.apply(plain(c.VPAND), l.load(src.Base, src.Disp+32*i), low) }
+				return l.shifted(c.VPERMQ, l.apply(c.VPACKUSDW, half(0), half(1)), 0xd8)
+			}
+		}},
 		{"Int32", "Int64", 4, 8, exact(single(c.VPMOVSXDQ))},
 		{"Uint32", "Int64", 4, 8, exact(single(c.VPMOVZXDQ))},
 		{"Int32", "Float32", 4, 4, exact(single(c.VCVTDQ2PS))},

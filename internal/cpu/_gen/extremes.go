@@ -84,6 +84,8 @@ func (l typedLanes) extremeOfLines(greatest bool) {
 	switch to := (operand.Mem{Base: values}); l.size {
 	case 1:
 		c.VPEXTRB(operand.U8(0), best.AsX(), to)
+	case 2:
+		c.VPEXTRW(operand.U8(0), best.AsX(), to)
 	case 4:
 		c.VMOVD(best.AsX(), to)
 	default:
@@ -113,7 +115,7 @@ func (l typedLanes) extremeOfLines(greatest bool) {
 	c.TZCNTL(found.As32(), found.As32())
 	c.SUBQ(line, at)
 	c.ADDQ(found, at)
-	c.SHRQ(operand.U8(map[int]int{1: 0, 4: 2, 8: 3}[l.size]), at)
+	c.SHRQ(operand.U8(l.logSize()), at)
 	c.MOVL(at.As32(), operand.Mem{Base: indices})
 	c.ADDQ(imm(4), indices)
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ var _ = define(unit{dir: "internal/cpu/vec", prefix: "typed_", emit: func(t tier
 		"typedTier{\nmaps: [types][steps]pairKernel{\n%s},\nclamps: [types]pairKernel{\n%s},\nsum: %s,\nextremes: [types][steps]extremeKernel{\n%s},\n"+
 			"halves: [types][]halfKernel{\n%s},\ncompare: [types][relations]pairKernel{\n%s},\n"+
 			"choose: [9]selectKernel{%s},\ncasts: [types][types]castKernel{\n%s},\n}",
-		&maps, &clamps, typedLanes{t.avo, decls, scalarTypes[4]}.sum(), &extremes, &halves, &comparisons, &selections, castKernels(t.avo, decls)))
+		&maps, &clamps, typedLanes{t.avo, decls, scalarType{name: "Int64", size: 8}}.sum(), &extremes, &halves, &comparisons, &selections, castKernels(t.avo, decls)))
 }})
 
 // scalarType is the type of a lane.
@@ -50,7 +51,8 @@ type scalarType struct {
 }
 
 var scalarTypes = []scalarType{
-	{"Int8", 1, true, false}, {"Uint8", 1, false, false}, {"Int32", 4, true, false}, {"Uint32", 4, false, false},
+	{"Int8", 1, true, false}, {"Uint8", 1, false, false}, {"Int16", 2, true, false}, {"Uint16", 2, false, false},
+	{"Int32", 4, true, false}, {"Uint32", 4, false, false},
 	{"Int64", 8, true, false}, {"Uint64", 8, false, false}, {"Float32", 4, true, true}, {"Float64", 8, true, true},
 }
 
@@ -85,13 +87,17 @@ func (l typedLanes) shifted(f instruction, a ymm, n int) ymm {
 	return dst
 }
 
-// bySize applies the instruction for lanes of 1, 4 or 8 bytes.
-func (l typedLanes) bySize(a, b ymm, forms ...instruction) ymm { return l.apply(forms[l.size/4], a, b) }
+// bySize applies the instruction for lanes of 1, 2, 4 or 8 bytes.
+func (l typedLanes) bySize(a, b ymm, forms ...instruction) ymm {
+	return l.apply(forms[l.logSize()], a, b)
+}
+
+func (l typedLanes) logSize() int { return bits.TrailingZeros(uint(l.size)) }
 
 // constant returns a vector that repeats eight bytes.
-func (l typedLanes) constant(bits uint64) ymm {
+func (l typedLanes) constant(pattern uint64) ymm {
 	word, v := l.c.GP64(), l.c.YMM()
-	l.c.MOVQ(operand.U64(bits), word)
+	l.c.MOVQ(operand.U64(pattern), word)
 	l.c.VMOVQ(word, v.AsX())
 	l.c.VPBROADCASTQ(v.AsX(), v)
 	return v
@@ -110,11 +116,11 @@ func (l typedLanes) blend(mask, then, otherwise ymm) ymm {
 }
 
 func (l typedLanes) add() func(a, b ymm) ymm {
-	return func(a, b ymm) ymm { return l.bySize(a, b, l.c.VPADDB, l.c.VPADDD, l.c.VPADDQ) }
+	return func(a, b ymm) ymm { return l.bySize(a, b, l.c.VPADDB, l.c.VPADDW, l.c.VPADDD, l.c.VPADDQ) }
 }
 
 func (l typedLanes) sub() func(a, b ymm) ymm {
-	return func(a, b ymm) ymm { return l.bySize(a, b, l.c.VPSUBB, l.c.VPSUBD, l.c.VPSUBQ) }
+	return func(a, b ymm) ymm { return l.bySize(a, b, l.c.VPSUBB, l.c.VPSUBW, l.c.VPSUBD, l.c.VPSUBQ) }
 }
 
 func (l typedLanes) neg() func(a, _ ymm) ymm {
@@ -136,8 +142,8 @@ func (l typedLanes) mul() func(a, b ymm) ymm {
 			odd := l.apply(c.VPMULLW, l.shifted(c.VPSRLW, a, 8), l.apply(plain(c.VPANDN), even, b))
 			return l.blend(even, l.apply(c.VPMULLW, a, b), odd)
 		}
-	case 4:
-		return func(a, b ymm) ymm { return l.apply(c.VPMULLD, a, b) }
+	case 2, 4:
+		return func(a, b ymm) ymm { return l.bySize(a, b, nil, c.VPMULLW, c.VPMULLD) }
 	}
 	return func(a, b ymm) ymm {
 		cross := l.add()(l.apply(c.VPMULUDQ, l.shifted(c.VPSRLQ, a, 32), b), l.apply(c.VPMULUDQ, a, l.shifted(c.VPSRLQ, b, 32)))
@@ -148,8 +154,8 @@ func (l typedLanes) mul() func(a, b ymm) ymm {
 // div divides int32 as float64, whose quotient never rounds up to the next integer.
 func (l typedLanes) div() func(a, b ymm) ymm {
 	c := l.c
-	if l.size == 1 {
-		return l.divBytes()
+	if l.size < 4 {
+		return l.divFields()
 	}
 	half := func(v ymm, i int) ymm {
 		wide := c.YMM()
@@ -168,24 +174,24 @@ func (l typedLanes) div() func(a, b ymm) ymm {
 	}
 }
 
-// divBytes divides each byte of a word as float32, likewise.
-func (l typedLanes) divBytes() func(a, b ymm) ymm {
-	c, down := l.c, l.c.VPSRLD
+// divFields divides each narrow field of a word as float32, likewise.
+func (l typedLanes) divFields() func(a, b ymm) ymm {
+	c, down, width := l.c, l.c.VPSRLD, 8*l.size
 	if l.signed {
 		down = c.VPSRAD
 	}
 	field := func(v ymm, i int) ymm {
-		wide := l.shifted(down, l.shifted(c.VPSLLD, v, 24-8*i), 24)
+		wide := l.shifted(down, l.shifted(c.VPSLLD, v, 32-width*(i+1)), 32-width)
 		c.VCVTDQ2PS(wide, wide)
 		return wide
 	}
 	return func(a, b ymm) (all ymm) {
-		for i := range 4 {
+		for i := range 32 / width {
 			quotient := l.apply(c.VDIVPS, field(a, i), field(b, i))
 			c.VCVTTPS2DQ(quotient, quotient)
-			quotient = l.shifted(c.VPSLLD, quotient, 24)
+			quotient = l.shifted(c.VPSLLD, quotient, 32-width)
 			if i > 0 {
-				quotient = l.apply(plain(c.VPOR), quotient, l.shifted(c.VPSRLD, all, 8))
+				quotient = l.apply(plain(c.VPOR), quotient, l.shifted(c.VPSRLD, all, width))
 			}
 			all = quotient
 		}
@@ -195,11 +201,11 @@ func (l typedLanes) divBytes() func(a, b ymm) ymm {
 
 // greater gives a mask of a > b.
 func (l typedLanes) greater() func(a, b ymm) ymm {
-	signed := func(a, b ymm) ymm { return l.bySize(a, b, l.c.VPCMPGTB, l.c.VPCMPGTD, l.c.VPCMPGTQ) }
+	signed := func(a, b ymm) ymm { return l.bySize(a, b, l.c.VPCMPGTB, l.c.VPCMPGTW, l.c.VPCMPGTD, l.c.VPCMPGTQ) }
 	if l.signed {
 		return signed
 	}
-	signs := l.constant([]uint64{0x8080808080808080, 0x8000000080000000, 1 << 63}[l.size/4])
+	signs := l.constant([]uint64{0x8080808080808080, 0x8000800080008000, 0x8000000080000000, 1 << 63}[l.logSize()])
 	return func(a, b ymm) ymm {
 		return signed(l.apply(plain(l.c.VPXOR), a, signs), l.apply(plain(l.c.VPXOR), b, signs))
 	}
@@ -208,8 +214,8 @@ func (l typedLanes) greater() func(a, b ymm) ymm {
 func (l typedLanes) extreme(greatest bool) pairOp {
 	c := l.c
 	forms := map[[2]bool][]instruction{
-		{true, true}: {c.VPMAXSB, c.VPMAXSD}, {true, false}: {c.VPMAXUB, c.VPMAXUD},
-		{false, true}: {c.VPMINSB, c.VPMINSD}, {false, false}: {c.VPMINUB, c.VPMINUD},
+		{true, true}: {c.VPMAXSB, c.VPMAXSW, c.VPMAXSD}, {true, false}: {c.VPMAXUB, c.VPMAXUW, c.VPMAXUD},
+		{false, true}: {c.VPMINSB, c.VPMINSW, c.VPMINSD}, {false, false}: {c.VPMINUB, c.VPMINUW, c.VPMINUD},
 	}[[2]bool{greatest, l.signed}]
 	return func() func(a, b ymm) ymm {
 		if l.float {
@@ -278,7 +284,7 @@ func (l typedLanes) maps() (list string) {
 	} {
 		signless := slices.Contains([]string{"Add", "Sub", "Mul", "Neg"}, op.name)
 		switch {
-		case op.name == "Div" && l.name != "Int32" && l.size > 1, op.name == "Abs" && !l.signed:
+		case op.name == "Div" && l.name != "Int32" && l.size > 2, op.name == "Abs" && !l.signed:
 			continue
 		case signless && !l.signed:
 			list += fmt.Sprintf("formula.Op%s: avx2Int%d%[1]s, ", op.name, 8*l.size)
@@ -346,7 +352,7 @@ func (l typedLanes) relation(name string) (mask func(a, b ymm) ymm, opposite boo
 	case "LessEqual":
 		return l.greater(), true
 	}
-	return func(a, b ymm) ymm { return l.bySize(a, b, c.VPCMPEQB, c.VPCMPEQD, c.VPCMPEQQ) }, name == "NotEqual"
+	return func(a, b ymm) ymm { return l.bySize(a, b, c.VPCMPEQB, c.VPCMPEQW, c.VPCMPEQD, c.VPCMPEQQ) }, name == "NotEqual"
 }
 
 // lowWords returns the low halves of the 64-bit lanes of a and then b.
@@ -381,6 +387,8 @@ func (l typedLanes) comparisons() (list string) {
 				switch l.size {
 				case 1:
 					masks = vector(0)
+				case 2:
+					masks = l.shifted(l.c.VPERMQ, l.apply(l.c.VPACKSSWB, vector(0), vector(1)), 0xd8)
 				case 4:
 					masks = pack(vector)
 				default:

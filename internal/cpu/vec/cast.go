@@ -19,11 +19,11 @@ func Convert(name cpu.Tier, dst, src array.Array) {
 	switch {
 	case to == from || to != array.Bool && !to.IsFloat() && !from.IsFloat() && to.Size() == from.Size():
 		copy(dst.Data, src.Data)
-	case isHalf(from) && to == array.Float32:
+	case array.IsHalf(from) && to == array.Float32:
 		cpu.Widen(name, mem.Cast[float32](dst.Data), mem.Cast[uint16](src.Data), from == array.BFloat16)
-	case from == array.Float32 && isHalf(to):
+	case from == array.Float32 && array.IsHalf(to):
 		cpu.Narrow(name, mem.Cast[uint16](dst.Data), mem.Cast[float32](src.Data), to == array.BFloat16)
-	case isHalf(from) || isHalf(to):
+	case array.IsHalf(from) || array.IsHalf(to):
 		inBlocks(array.Float32, dst, src, func(dst, between, src array.Array) {
 			Convert(name, between, src)
 			Convert(name, dst, between)
@@ -41,8 +41,6 @@ func ConvertSlice[To, From array.Element](name cpu.Tier, dst []To, src []From) {
 }
 
 var zeros = mem.Cast[byte](make([]uint64, 1))
-
-func isHalf(d array.DType) bool { return d == array.Float16 || d == array.BFloat16 }
 
 func view(d array.DType, data []byte) array.Array {
 	return array.Array{Spec: array.Spec{DType: d}, Data: data}
@@ -65,6 +63,7 @@ func inBlocks(through array.DType, dst, src array.Array, convert func(dst, betwe
 // signed gives the type that has the same bits, where a value wraps.
 var signed = [types]array.DType{
 	array.Float32: array.Float32, array.Float64: array.Float64, array.Int8: array.Int8, array.Uint8: array.Int8,
+	array.Int16: array.Int16, array.Uint16: array.Int16,
 	array.Int32: array.Int32, array.Uint32: array.Int32, array.Int64: array.Int64, array.Uint64: array.Int64,
 }
 
@@ -94,7 +93,8 @@ func convertNumbers(name cpu.Tier, dst, src array.Array) {
 
 // limits has the least and the greatest int32 that each integer type holds.
 var limits = [types][]int32{
-	array.Int8: {math.MinInt8, math.MaxInt8}, array.Uint8: {0, math.MaxUint8}, array.Uint32: {0, math.MaxInt32}, array.Uint64: {0, math.MaxInt32},
+	array.Int8: {math.MinInt8, math.MaxInt8}, array.Uint8: {0, math.MaxUint8}, array.Int16: {math.MinInt16, math.MaxInt16}, array.Uint16: {0, math.MaxUint16},
+	array.Uint32: {0, math.MaxInt32}, array.Uint64: {0, math.MaxInt32},
 }
 
 // throughInt32 casts whole groups, or reports that it cannot.
@@ -131,6 +131,7 @@ type Number interface{ Integer | cpu.Float }
 
 var plainCasts = [types]func(dst, src array.Array){
 	array.Float32: convertFrom[float32], array.Float64: convertFrom[float64], array.Int8: convertFrom[int8], array.Uint8: convertFrom[uint8],
+	array.Int16: convertFrom[int16], array.Uint16: convertFrom[uint16],
 	array.Int32: convertFrom[int32], array.Uint32: convertFrom[uint32], array.Int64: convertFrom[int64], array.Uint64: convertFrom[uint64],
 }
 
@@ -144,6 +145,10 @@ func convertFrom[T Number](dst, src array.Array) {
 		convertToInteger(mem.Cast[int8](dst.Data), values, math.MinInt8, math.MaxInt8)
 	case array.Uint8:
 		convertToInteger(dst.Data, values, 0, math.MaxUint8)
+	case array.Int16:
+		convertToInteger(mem.Cast[int16](dst.Data), values, math.MinInt16, math.MaxInt16)
+	case array.Uint16:
+		convertToInteger(mem.Cast[uint16](dst.Data), values, 0, math.MaxUint16)
 	case array.Int32:
 		convertToInteger(mem.Cast[int32](dst.Data), values, math.MinInt32, math.MaxInt32)
 	case array.Uint32:

@@ -58,7 +58,7 @@ func fencedWords(a *fence.Arena, name cpu.Tier, n int) {
 // fencedArray returns elements of any bits, or small whole numbers, which casts take through int32.
 func fencedArray(a *fence.Arena, dtype array.DType, n int) array.Array {
 	x := view(dtype, fence.Make[byte](a, n*dtype.Size()))
-	small, offset := a.IntN(2) == 0 || dtype == array.Bool || isHalf(dtype), 200*a.IntN(2)
+	small, offset := a.IntN(2) == 0 || dtype == array.Bool || array.IsHalf(dtype), 200*a.IntN(2)
 	for i := range n {
 		switch {
 		case small:
@@ -83,7 +83,7 @@ func fencedTypes(a *fence.Arena, name cpu.Tier, n int) {
 			}
 		}
 		for r := range relations {
-			if !isHalf(dtype) {
+			if !array.IsHalf(dtype) {
 				Compare(name, r, mask, x, z)
 				fence.Exact(a, fmt.Sprint(dtype, " comparison"), mask)
 			}
@@ -110,6 +110,8 @@ func fencedTypes(a *fence.Arena, name cpu.Tier, n int) {
 	for _, f := range []*formula.Formula{formula.Maximum, formula.Minimum} {
 		fencedExtremes[int8](a, name, f, n)
 		fencedExtremes[uint8](a, name, f, n)
+		fencedExtremes[int16](a, name, f, n)
+		fencedExtremes[uint16](a, name, f, n)
 		fencedExtremes[int32](a, name, f, n)
 		fencedExtremes[uint32](a, name, f, n)
 		fencedExtremes[int64](a, name, f, n)

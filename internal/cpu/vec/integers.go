@@ -10,7 +10,7 @@ import (
 
 // Integer is an integer type of tensors.
 type Integer interface {
-	int8 | uint8 | int32 | uint32 | int64 | uint64
+	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64
 }
 
 // MapIntegers is Map for a formula of one step of arithmetic, on arrays of one type.
@@ -62,7 +62,8 @@ type integerLoop[T Integer] struct{}
 var integerLoops = [types]interface {
 	apply(f *formula.Formula, y, a, b array.Array)
 }{
-	array.Int8: integerLoop[int8]{}, array.Uint8: integerLoop[uint8]{}, array.Int32: integerLoop[int32]{},
+	array.Int8: integerLoop[int8]{}, array.Uint8: integerLoop[uint8]{}, array.Int16: integerLoop[int16]{}, array.Uint16: integerLoop[uint16]{},
+	array.Int32:  integerLoop[int32]{},
 	array.Uint32: integerLoop[uint32]{}, array.Int64: integerLoop[int64]{}, array.Uint64: integerLoop[uint64]{},
 }
 

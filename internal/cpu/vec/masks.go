@@ -17,7 +17,8 @@ func Compare(name cpu.Tier, r formula.Relation, y []byte, a, b array.Array) {
 }
 
 var comparisons = [types]func(name cpu.Tier, r formula.Relation, y []byte, a, b array.Array){
-	array.Int8: compareAll[int8], array.Uint8: compareAll[uint8], array.Int32: compareAll[int32], array.Uint32: compareAll[uint32],
+	array.Int8: compareAll[int8], array.Uint8: compareAll[uint8], array.Int16: compareAll[int16], array.Uint16: compareAll[uint16],
+	array.Int32: compareAll[int32], array.Uint32: compareAll[uint32],
 	array.Int64: compareAll[int64], array.Uint64: compareAll[uint64], array.Float32: compareAll[float32], array.Float64: compareAll[float64],
 }
 

@@ -16,7 +16,7 @@ import (
 const (
 	group = 32 // the elements that a typed kernel takes at a time
 
-	types     = array.Bool + 1
+	types     = array.Uint16 + 1
 	steps     = formula.OpAbs + 1
 	relations = formula.LessEqual + 1
 )

@@ -86,6 +86,81 @@ func avx2Uint8Min(dst, a, b *byte, groups, aStep, bStep int)
 func avx2Uint8Clamp(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
+func avx2Int16IsEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16IsNotEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16IsLess(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Int16LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Int16Add(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Sub(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Mul(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Div(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Max(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Min(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Neg(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Abs(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Int16Clamp(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16IsEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16IsNotEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16IsLess(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16IsLessEqual(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Uint16LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
+
+//go:noescape
+func avx2Uint16Div(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16Max(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16Min(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
+func avx2Uint16Clamp(dst, a, b *byte, groups, aStep, bStep int)
+
+//go:noescape
 func avx2Int32IsEqual(dst, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
@@ -368,6 +443,15 @@ func avx2Int8ToInt32(dst, a *byte, groups int) bool
 func avx2Uint8ToInt32(dst, a *byte, groups int) bool
 
 //go:noescape
+func avx2Int16ToInt32(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Uint16ToInt32(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Int32ToInt16(dst, a *byte, groups int) bool
+
+//go:noescape
 func avx2Int32ToInt64(dst, a *byte, groups int) bool
 
 //go:noescape
@@ -402,6 +486,8 @@ func init() {
 		maps: [types][steps]pairKernel{
 			array.Int8:   {formula.OpAdd: avx2Int8Add, formula.OpSub: avx2Int8Sub, formula.OpMul: avx2Int8Mul, formula.OpDiv: avx2Int8Div, formula.OpMax: avx2Int8Max, formula.OpMin: avx2Int8Min, formula.OpNeg: avx2Int8Neg, formula.OpAbs: avx2Int8Abs},
 			array.Uint8:  {formula.OpAdd: avx2Int8Add, formula.OpSub: avx2Int8Sub, formula.OpMul: avx2Int8Mul, formula.OpDiv: avx2Uint8Div, formula.OpMax: avx2Uint8Max, formula.OpMin: avx2Uint8Min, formula.OpNeg: avx2Int8Neg},
+			array.Int16:  {formula.OpAdd: avx2Int16Add, formula.OpSub: avx2Int16Sub, formula.OpMul: avx2Int16Mul, formula.OpDiv: avx2Int16Div, formula.OpMax: avx2Int16Max, formula.OpMin: avx2Int16Min, formula.OpNeg: avx2Int16Neg, formula.OpAbs: avx2Int16Abs},
+			array.Uint16: {formula.OpAdd: avx2Int16Add, formula.OpSub: avx2Int16Sub, formula.OpMul: avx2Int16Mul, formula.OpDiv: avx2Uint16Div, formula.OpMax: avx2Uint16Max, formula.OpMin: avx2Uint16Min, formula.OpNeg: avx2Int16Neg},
 			array.Int32:  {formula.OpAdd: avx2Int32Add, formula.OpSub: avx2Int32Sub, formula.OpMul: avx2Int32Mul, formula.OpDiv: avx2Int32Div, formula.OpMax: avx2Int32Max, formula.OpMin: avx2Int32Min, formula.OpNeg: avx2Int32Neg, formula.OpAbs: avx2Int32Abs},
 			array.Uint32: {formula.OpAdd: avx2Int32Add, formula.OpSub: avx2Int32Sub, formula.OpMul: avx2Int32Mul, formula.OpMax: avx2Uint32Max, formula.OpMin: avx2Uint32Min, formula.OpNeg: avx2Int32Neg},
 			array.Int64:  {formula.OpAdd: avx2Int64Add, formula.OpSub: avx2Int64Sub, formula.OpMul: avx2Int64Mul, formula.OpMax: avx2Int64Max, formula.OpMin: avx2Int64Min, formula.OpNeg: avx2Int64Neg, formula.OpAbs: avx2Int64Abs},
@@ -410,6 +496,8 @@ func init() {
 		clamps: [types]pairKernel{
 			array.Int8:   avx2Int8Clamp,
 			array.Uint8:  avx2Uint8Clamp,
+			array.Int16:  avx2Int16Clamp,
+			array.Uint16: avx2Uint16Clamp,
 			array.Int32:  avx2Int32Clamp,
 			array.Uint32: avx2Uint32Clamp,
 			array.Int64:  avx2Int64Clamp,
@@ -419,6 +507,8 @@ func init() {
 		extremes: [types][steps]extremeKernel{
 			array.Int8:    {formula.OpMax: avx2Int8LineMax, formula.OpMin: avx2Int8LineMin},
 			array.Uint8:   {formula.OpMax: avx2Uint8LineMax, formula.OpMin: avx2Uint8LineMin},
+			array.Int16:   {formula.OpMax: avx2Int16LineMax, formula.OpMin: avx2Int16LineMin},
+			array.Uint16:  {formula.OpMax: avx2Uint16LineMax, formula.OpMin: avx2Uint16LineMin},
 			array.Int32:   {formula.OpMax: avx2Int32LineMax, formula.OpMin: avx2Int32LineMin},
 			array.Uint32:  {formula.OpMax: avx2Uint32LineMax, formula.OpMin: avx2Uint32LineMin},
 			array.Int64:   {formula.OpMax: avx2Int64LineMax, formula.OpMin: avx2Int64LineMin},
@@ -463,6 +553,8 @@ func init() {
 		compare: [types][relations]pairKernel{
 			array.Int8:    {formula.Equal: avx2Int8IsEqual, formula.NotEqual: avx2Int8IsNotEqual, formula.Less: avx2Int8IsLess, formula.LessEqual: avx2Int8IsLessEqual},
 			array.Uint8:   {formula.Equal: avx2Uint8IsEqual, formula.NotEqual: avx2Uint8IsNotEqual, formula.Less: avx2Uint8IsLess, formula.LessEqual: avx2Uint8IsLessEqual},
+			array.Int16:   {formula.Equal: avx2Int16IsEqual, formula.NotEqual: avx2Int16IsNotEqual, formula.Less: avx2Int16IsLess, formula.LessEqual: avx2Int16IsLessEqual},
+			array.Uint16:  {formula.Equal: avx2Uint16IsEqual, formula.NotEqual: avx2Uint16IsNotEqual, formula.Less: avx2Uint16IsLess, formula.LessEqual: avx2Uint16IsLessEqual},
 			array.Int32:   {formula.Equal: avx2Int32IsEqual, formula.NotEqual: avx2Int32IsNotEqual, formula.Less: avx2Int32IsLess, formula.LessEqual: avx2Int32IsLessEqual},
 			array.Uint32:  {formula.Equal: avx2Uint32IsEqual, formula.NotEqual: avx2Uint32IsNotEqual, formula.Less: avx2Uint32IsLess, formula.LessEqual: avx2Uint32IsLessEqual},
 			array.Int64:   {formula.Equal: avx2Int64IsEqual, formula.NotEqual: avx2Int64IsNotEqual, formula.Less: avx2Int64IsLess, formula.LessEqual: avx2Int64IsLessEqual},
@@ -474,7 +566,9 @@ func init() {
 		casts: [types][types]castKernel{
 			array.Int8:    {array.Int32: avx2Int8ToInt32},
 			array.Uint8:   {array.Int32: avx2Uint8ToInt32},
-			array.Int32:   {array.Int64: avx2Int32ToInt64, array.Float32: avx2Int32ToFloat32, array.Float64: avx2Int32ToFloat64, array.Int8: avx2Int32ToInt8},
+			array.Int16:   {array.Int32: avx2Int16ToInt32},
+			array.Uint16:  {array.Int32: avx2Uint16ToInt32},
+			array.Int32:   {array.Int16: avx2Int32ToInt16, array.Int64: avx2Int32ToInt64, array.Float32: avx2Int32ToFloat32, array.Float64: avx2Int32ToFloat64, array.Int8: avx2Int32ToInt8},
 			array.Uint32:  {array.Int64: avx2Uint32ToInt64},
 			array.Int64:   {array.Int32: avx2Int64ToInt32},
 			array.Float32: {array.Float64: avx2Float32ToFloat64, array.Int32: avx2Float32ToInt32},

@@ -1096,6 +1096,1170 @@ loop:
 	VZEROUPPER
 	RET
 
+// func avx2Int16IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16IsEqual(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQW   Y2, Y1, Y1
+	VMOVDQU    32(CX), Y2
+	VMOVDQU    32(BX), Y3
+	VPCMPEQW   Y3, Y2, Y2
+	VPACKSSWB  Y2, Y1, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VPAND      Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16IsNotEqual(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQW   Y2, Y1, Y1
+	VMOVDQU    32(CX), Y2
+	VMOVDQU    32(BX), Y3
+	VPCMPEQW   Y3, Y2, Y2
+	VPACKSSWB  Y2, Y1, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VPANDN     Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16IsLess(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPGTW   Y1, Y2, Y1
+	VMOVDQU    32(CX), Y2
+	VMOVDQU    32(BX), Y3
+	VPCMPGTW   Y2, Y3, Y2
+	VPACKSSWB  Y2, Y1, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VPAND      Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16IsLessEqual(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPGTW   Y2, Y1, Y1
+	VMOVDQU    32(CX), Y2
+	VMOVDQU    32(BX), Y3
+	VPCMPGTW   Y3, Y2, Y2
+	VPACKSSWB  Y2, Y1, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VPANDN     Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int16LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMAXSW Y2, Y1, Y1
+	VPMAXSW Y4, Y3, Y2
+	VPMAXSW Y2, Y1, Y1
+	VPMAXSW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMAXSW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRW    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQW  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x01, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+2, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Int16LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Int16LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMINSW Y2, Y1, Y1
+	VPMINSW Y4, Y3, Y2
+	VPMINSW Y2, Y1, Y1
+	VPMINSW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMINSW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRW    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQW  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x01, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+2, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Int16Add(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Add(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPADDW     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPADDW     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Sub(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Sub(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSUBW     Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPSUBW     Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Mul(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Mul(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMULLW    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMULLW    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Div(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Div(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPSRAD     $0x10, Y2, Y2
+	VCVTDQ2PS  Y2, Y2
+	VPSLLD     $0x10, Y1, Y3
+	VPSRAD     $0x10, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y3, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VPSLLD     $0x10, Y2, Y2
+	VPSLLD     $0x00, Y0, Y0
+	VPSRAD     $0x10, Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	VPSLLD     $0x00, Y1, Y1
+	VPSRAD     $0x10, Y1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y1, Y0, Y0
+	VCVTTPS2DQ Y0, Y0
+	VPSLLD     $0x10, Y0, Y0
+	VPSRLD     $0x10, Y2, Y1
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPSRAD     $0x10, Y2, Y2
+	VCVTDQ2PS  Y2, Y2
+	VPSLLD     $0x10, Y1, Y3
+	VPSRAD     $0x10, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y3, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VPSLLD     $0x10, Y2, Y2
+	VPSLLD     $0x00, Y0, Y0
+	VPSRAD     $0x10, Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	VPSLLD     $0x00, Y1, Y1
+	VPSRAD     $0x10, Y1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y1, Y0, Y0
+	VCVTTPS2DQ Y0, Y0
+	VPSLLD     $0x10, Y0, Y0
+	VPSRLD     $0x10, Y2, Y1
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Max(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Min(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Neg(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Neg(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0000000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBW     Y1, Y0, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPSUBW     Y1, Y0, Y1
+	VMOVDQU    Y1, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Abs(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Abs(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0000000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPSUBW     Y1, Y0, Y2
+	VPMAXSW    Y2, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VMOVDQU    32(CX), Y1
+	VMOVDQU    32(BX), Y2
+	VPSUBW     Y1, Y0, Y2
+	VPMAXSW    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Int16Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
+	VMOVDQU 32(BX), Y1
+
+loop:
+	VMOVDQU    (CX), Y2
+	VPMAXSW    Y0, Y2, Y2
+	VPMINSW    Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    32(CX), Y2
+	VPMAXSW    Y0, Y2, Y2
+	VPMINSW    Y1, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16IsEqual(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQW   Y2, Y1, Y1
+	VMOVDQU    32(CX), Y2
+	VMOVDQU    32(BX), Y3
+	VPCMPEQW   Y3, Y2, Y2
+	VPACKSSWB  Y2, Y1, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VPAND      Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16IsNotEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16IsNotEqual(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y1
+	VMOVDQU    (BX), Y2
+	VPCMPEQW   Y2, Y1, Y1
+	VMOVDQU    32(CX), Y2
+	VMOVDQU    32(BX), Y3
+	VPCMPEQW   Y3, Y2, Y2
+	VPACKSSWB  Y2, Y1, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VPANDN     Y0, Y1, Y1
+	VMOVDQU    Y1, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16IsLess(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16IsLess(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x8000800080008000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X2
+	VPBROADCASTQ X2, Y2
+	VPMOVZXBD    X2, Y2
+
+loop:
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPXOR      Y0, Y3, Y3
+	VPXOR      Y0, Y2, Y2
+	VPCMPGTW   Y2, Y3, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPXOR      Y0, Y4, Y4
+	VPXOR      Y0, Y3, Y3
+	VPCMPGTW   Y3, Y4, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VPAND      Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16IsLessEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16IsLessEqual(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	MOVQ         groups+24(FP), DI
+	MOVQ         $0x8000800080008000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0101010101010101, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x0703060205010400, R8
+	VMOVQ        R8, X2
+	VPBROADCASTQ X2, Y2
+	VPMOVZXBD    X2, Y2
+
+loop:
+	VMOVDQU    (CX), Y2
+	VMOVDQU    (BX), Y3
+	VPXOR      Y0, Y2, Y2
+	VPXOR      Y0, Y3, Y3
+	VPCMPGTW   Y3, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VMOVDQU    32(BX), Y4
+	VPXOR      Y0, Y3, Y3
+	VPXOR      Y0, Y4, Y4
+	VPCMPGTW   Y4, Y3, Y3
+	VPACKSSWB  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VPANDN     Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16LineMax(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint16LineMax(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMAXUW Y2, Y1, Y1
+	VPMAXUW Y4, Y3, Y2
+	VPMAXUW Y2, Y1, Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRW    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQW  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x01, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+2, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Uint16LineMin(values *byte, indices *int32, a *byte, lines int, bytes int)
+// Requires: AVX, AVX2, BMI, CMOV
+TEXT ·avx2Uint16LineMin(SB), NOSPLIT, $0-40
+	MOVQ values+0(FP), AX
+	MOVQ indices+8(FP), CX
+	MOVQ a+16(FP), DX
+	MOVQ lines+24(FP), BX
+	MOVQ bytes+32(FP), SI
+
+line:
+	LEAQ    -32(DX)(SI*1), R8
+	MOVQ    DX, DI
+	VMOVDQU (R8), Y0
+	VPXOR   Y0, Y0, Y1
+	LEAQ    -96(R8), R9
+	JMP     by4Test
+
+by4:
+	VMOVDQU (DI), Y1
+	VMOVDQU 32(DI), Y2
+	VMOVDQU 64(DI), Y3
+	VMOVDQU 96(DI), Y4
+	VPMINUW Y2, Y1, Y1
+	VPMINUW Y4, Y3, Y2
+	VPMINUW Y2, Y1, Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+128, DI
+
+by4Test:
+	CMPQ DI, R9
+	JCS  by4
+	LEAQ (R8), R9
+	JMP  by1Test
+
+by1:
+	VMOVDQU (DI), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVDQA Y0, Y0
+	ADDQ    $+32, DI
+
+by1Test:
+	CMPQ       DI, R9
+	JCS        by1
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x08, Y0, Y0, Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x04, Y0, Y0, Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPALIGNR   $0x02, Y0, Y0, Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVDQA    Y0, Y0
+	VPEXTRW    $0x00, X0, (AX)
+	TESTQ      CX, CX
+	JZ         next
+	LEAQ       -32(DX), DI
+
+search:
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	CMOVQHI   R8, DI
+	VMOVDQU   (DI), Y1
+	VPCMPEQW  Y0, Y1, Y1
+	VPMOVMSKB Y1, R9
+	TESTL     R9, R9
+	JNZ       found
+	CMPQ      DI, R8
+	JNE       search
+	INCL      R9
+
+found:
+	TZCNTL R9, R9
+	SUBQ   DX, DI
+	ADDQ   R9, DI
+	SHRQ   $0x01, DI
+	MOVL   DI, (CX)
+	ADDQ   $+4, CX
+
+next:
+	ADDQ $+2, AX
+	ADDQ SI, DX
+	DECQ BX
+	JNZ  line
+	VZEROUPPER
+	RET
+
+// func avx2Uint16Div(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16Div(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPSRLD     $0x10, Y2, Y2
+	VCVTDQ2PS  Y2, Y2
+	VPSLLD     $0x10, Y1, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y3, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VPSLLD     $0x10, Y2, Y2
+	VPSLLD     $0x00, Y0, Y0
+	VPSRLD     $0x10, Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	VPSLLD     $0x00, Y1, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y1, Y0, Y0
+	VCVTTPS2DQ Y0, Y0
+	VPSLLD     $0x10, Y0, Y0
+	VPSRLD     $0x10, Y2, Y1
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPSRLD     $0x10, Y2, Y2
+	VCVTDQ2PS  Y2, Y2
+	VPSLLD     $0x10, Y1, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VCVTDQ2PS  Y3, Y3
+	VDIVPS     Y3, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VPSLLD     $0x10, Y2, Y2
+	VPSLLD     $0x00, Y0, Y0
+	VPSRLD     $0x10, Y0, Y0
+	VCVTDQ2PS  Y0, Y0
+	VPSLLD     $0x00, Y1, Y1
+	VPSRLD     $0x10, Y1, Y1
+	VCVTDQ2PS  Y1, Y1
+	VDIVPS     Y1, Y0, Y0
+	VCVTTPS2DQ Y0, Y0
+	VPSLLD     $0x10, Y0, Y0
+	VPSRLD     $0x10, Y2, Y1
+	VPOR       Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16Max(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16Max(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16Min(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16Min(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ aStep+32(FP), DX
+	MOVQ b+16(FP), BX
+	MOVQ bStep+40(FP), SI
+	MOVQ groups+24(FP), DI
+
+loop:
+	VMOVDQU    (CX), Y0
+	VMOVDQU    (BX), Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVDQU    Y0, (AX)
+	VMOVDQU    32(CX), Y0
+	VMOVDQU    32(BX), Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func avx2Uint16Clamp(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16Clamp(SB), NOSPLIT, $0-48
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    aStep+32(FP), DX
+	MOVQ    b+16(FP), BX
+	MOVQ    bStep+40(FP), SI
+	MOVQ    groups+24(FP), DI
+	VMOVDQU (BX), Y0
+	VMOVDQU 32(BX), Y1
+
+loop:
+	VMOVDQU    (CX), Y2
+	VPMAXUW    Y0, Y2, Y2
+	VPMINUW    Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    32(CX), Y2
+	VPMAXUW    Y0, Y2, Y2
+	VPMINUW    Y1, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       DX, CX
+	PREFETCHT0 1024(BX)
+	ADDQ       SI, BX
+	DECQ       DI
+	JNZ        loop
+	VZEROUPPER
+	RET
+
 // func avx2Int32IsEqual(dst *byte, a *byte, b *byte, groups int, aStep int, bStep int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int32IsEqual(SB), NOSPLIT, $0-48
@@ -8044,6 +9208,111 @@ loop:
 	ADDQ       $+128, AX
 	PREFETCHT0 1024(CX)
 	ADDQ       $+32, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Int16ToInt32(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16ToInt32(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VPMOVSXWD  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVSXWD  16(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVSXWD  32(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVSXWD  48(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+64, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Uint16ToInt32(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16ToInt32(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VPMOVZXWD  (CX), Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXWD  16(CX), Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXWD  32(CX), Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXWD  48(CX), Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+64, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Int32ToInt16(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int32ToInt16(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0000ffff0000ffff, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y2
+	VPAND      Y1, Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VPAND      Y1, Y3, Y3
+	VPACKUSDW  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    64(CX), Y2
+	VPAND      Y1, Y2, Y2
+	VMOVDQU    96(CX), Y3
+	VPAND      Y1, Y3, Y3
+	VPACKUSDW  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
 	DECQ       DX
 	JNZ        loop
 	VPTEST     Y0, Y0

@@ -84,6 +84,8 @@ func Floats(name string, single func(*builder, kernel.Elem[kernel.F32]), double 
 // WithIntegers adds a body for which signs do not matter to a family.
 func (f Family) WithIntegers(name string, word func(*builder, kernel.Elem[u32]), long func(*builder, kernel.Elem[kernel.U64])) Family {
 	f[array.Uint8], f[array.Uint32], f[array.Uint64] = Define(name, kernel.Uint8, word), Define(name, kernel.Uint32, word), Define(name, kernel.Uint64, long)
+	f[array.Uint16] = Define(name, kernel.Uint16, word)
+	f[array.Int16] = f[array.Uint16]
 	f[array.Int8], f[array.Bool], f[array.Int32], f[array.Int64] = f[array.Uint8], f[array.Uint8], f[array.Uint32], f[array.Uint64]
 	return f
 }
@@ -94,6 +96,7 @@ func (f Family) WithEachInteger(
 	long func(*builder, kernel.Elem[kernel.I64]), unsignedLong func(*builder, kernel.Elem[kernel.U64]),
 ) Family {
 	f.WithIntegers(name, unsignedWord, unsignedLong)
+	f[array.Int16] = Define(name, kernel.Int16, word)
 	f[array.Int8], f[array.Int32], f[array.Int64] = Define(name, kernel.Int8, word), Define(name, kernel.Int32, word), Define(name, kernel.Int64, long)
 	return f
 }

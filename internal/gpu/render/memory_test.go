@@ -109,6 +109,7 @@ func vectors[V kernel.Number](e kernel.Elem[V], value func(uint64) float32, leng
 func vectorProbe() probe {
 	cases := []vectorCase{
 		vectors(kernel.Int8, func(u uint64) float32 { return float32(int8(u)) }, 16, 4, 2, 1),
+		vectors(kernel.Int16, func(u uint64) float32 { return float32(int16(u)) }, 8, 2, 1),
 		vectors(kernel.Uint8, func(u uint64) float32 { return float32(uint8(u)) }, 8, 1),
 		vectors(kernel.Float16, func(u uint64) float32 { return half.FromF16(uint16(u)) }, 8, 4, 2, 1),
 		vectors(kernel.BFloat16, func(u uint64) float32 { return half.FromBF16(uint16(u)) }, 16, 8),

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	_ "github.com/kiln/kiln"
+	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/testing/optest"
 	"github.com/kiln/kiln/tensor"
 )
@@ -147,7 +148,7 @@ func TestCasesCoverEveryType(t *testing.T) {
 		}
 		model := cases[0].Generate()
 		for i := range model {
-			for dtype := tensor.Float32; dtype <= tensor.Bool; dtype++ {
+			for _, dtype := range array.DTypes {
 				arrays := slices.Clone(model)
 				for j, a := range arrays {
 					if a.DType == model[i].DType {

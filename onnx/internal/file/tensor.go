@@ -18,12 +18,12 @@ import (
 type Type int
 
 var dtypes = map[Type]array.DType{
-	1: array.Float32, 2: array.Uint8, 3: array.Int8, 6: array.Int32, 7: array.Int64,
+	1: array.Float32, 2: array.Uint8, 3: array.Int8, 4: array.Uint16, 5: array.Int16, 6: array.Int32, 7: array.Int64,
 	9: array.Bool, 10: array.Float16, 11: array.Float64, 12: array.Uint32, 13: array.Uint64, 16: array.BFloat16,
 }
 
 var otherTypes = map[Type]string{
-	4: "uint16", 5: "int16", 8: "string", 14: "complex64", 15: "complex128", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2",
+	8: "string", 14: "complex64", 15: "complex128", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2",
 	20: "float8e5m2fnuz", 21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2",
 }
 

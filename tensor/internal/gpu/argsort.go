@@ -15,6 +15,8 @@ var ValueKeys = prim.Family{
 	array.BFloat16: prim.Define("value_keys", kernel.BFloat16, valueKeys(singleKey)),
 	array.Float64:  prim.Define("value_keys_double", kernel.Uint64, valueKeys(func(b *builder, x u64) u64 { return floatKey(b, x, 0x7ff<<52) })),
 	array.Int8:     prim.Define("value_keys", kernel.Int8, valueKeys(signedKey)),
+	array.Int16:    prim.Define("value_keys", kernel.Int16, valueKeys(signedKey)),
+	array.Uint16:   prim.Define("value_keys", kernel.Uint16, valueKeys(convert[u64, u32])),
 	array.Int32:    prim.Define("value_keys", kernel.Int32, valueKeys(signedKey)),
 	array.Int64:    prim.Define("value_keys", kernel.Int64, valueKeys(func(b *builder, x kernel.I64) u64 { return kernel.Convert[u64](x).Xor(signBit(b)) })),
 	array.Uint8:    byteKeys,

@@ -25,6 +25,8 @@ var casts = func() castTable {
 	castsFromFloat(t, array.Float64, kernel.Float64, func(x kernel.F64) kernel.Bool { return x.NeK(0) })
 	castsFromInteger(t, kernel.Int8, array.Int8)
 	castsFromInteger(t, kernel.Uint8, array.Uint8, array.Bool)
+	castsFromInteger(t, kernel.Int16, array.Int16)
+	castsFromInteger(t, kernel.Uint16, array.Uint16)
 	castsFromInteger(t, kernel.Int32, array.Int32)
 	castsFromInteger(t, kernel.Uint32, array.Uint32)
 	castsFromInteger(t, kernel.Int64, array.Int64)
@@ -82,6 +84,8 @@ func castsFromFloat[V kernel.Number](t castTable, name array.DType, e kernel.Ele
 	}
 	addCast(s, kernel.Int8, clamp(math.MinInt8, math.MaxInt8), array.Int8)
 	addCast(s, kernel.Int8, clamp(0, math.MaxUint8), array.Uint8)
+	addCast(s, kernel.Int16, clamp(math.MinInt16, math.MaxInt16), array.Int16)
+	addCast(s, kernel.Int16, clamp(0, math.MaxUint16), array.Uint16)
 	addCast(s, kernel.Int32, convert[i32, V], array.Int32)
 	addCast(s, kernel.Uint32, convert[u32, V], array.Uint32)
 	addCast(s, kernel.Int64, convert[kernel.I64, V], array.Int64)
@@ -95,6 +99,7 @@ func castsFromInteger[V interface {
 	s := source[V]{t, e, names}
 	castsToFloatAndBool(s, func(x V) kernel.Bool { return x.NeK(0) })
 	addCast(s, kernel.Uint8, convert[u32, V], array.Uint8, array.Int8)
+	addCast(s, kernel.Uint16, convert[u32, V], array.Uint16, array.Int16)
 	addCast(s, kernel.Uint32, convert[u32, V], array.Uint32, array.Int32)
 	addCast(s, kernel.Uint64, convert[kernel.U64, V], array.Uint64, array.Int64)
 }

@@ -19,6 +19,7 @@ var (
 	// SumWide takes y, x, outer, n, inner and parts, and adds narrower integers in 64 bits.
 	SumWide = prim.Family{
 		array.Int8: prim.Define("sum_wide", kernel.Int8, sumWide[i32]), array.Int32: prim.Define("sum_wide", kernel.Int32, sumWide[i32]),
+		array.Int16: prim.Define("sum_wide", kernel.Int16, sumWide[i32]), array.Uint16: prim.Define("sum_wide", kernel.Uint16, sumWide[u32]),
 		array.Uint8: sumBytes, array.Bool: sumBytes, array.Uint32: prim.Define("sum_wide", kernel.Uint32, sumWide[u32]),
 	}
 	sumBytes = prim.Define("sum_wide", kernel.Uint8, sumWide[u32])

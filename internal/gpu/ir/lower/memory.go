@@ -58,12 +58,13 @@ func narrowElements(b *ir.Builder, in ir.Inst) ([]*ir.Value, bool) {
 	count, width := elements(&in), in.Elem.Width()
 	unit, n, step := rawAccess(b.Target, in.Elem, count)
 	perUnit := step / n
+	isFloatPair := perUnit == 2 && in.Elem.Loaded() == ir.F32
 	var results []*ir.Value
 	for at := 0; at < count; at += step {
 		index := in.Args[0].Plus(at)
 		if in.Op == ir.OpLoad {
 			for _, word := range load(b, in.Array, index, unit, n) {
-				if perUnit == 2 && width == 16 {
+				if isFloatPair {
 					lo, hi := ir.Unpack(in.Elem, word)
 					results = append(results, lo, hi)
 					continue
@@ -80,7 +81,7 @@ func narrowElements(b *ir.Builder, in ir.Inst) ([]*ir.Value, bool) {
 		}
 		words := make([]*ir.Value, n)
 		for w := range words {
-			if perUnit == 2 && width == 16 {
+			if isFloatPair {
 				words[w] = ir.Pack(in.Elem, in.Args[1+at+2*w], in.Args[2+at+2*w])
 				continue
 			}
@@ -97,8 +98,8 @@ func narrowElements(b *ir.Builder, in ir.Inst) ([]*ir.Value, bool) {
 // widen returns the value of an element's bits.
 func widen(elem ir.Type, bits *ir.Value) *ir.Value {
 	switch elem {
-	case ir.I8:
-		return bits.Shl(24).Bitcast(ir.I32).Shr(24)
+	case ir.I8, ir.I16:
+		return bits.Shl(32 - elem.Width()).Bitcast(ir.I32).Shr(32 - elem.Width())
 	case ir.F16:
 		return bits.To(ir.F32, ir.OpFromF16)
 	case ir.BF16:

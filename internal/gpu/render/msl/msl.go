@@ -65,7 +65,7 @@ func (w *printer) function(f *ir.Func) {
 // types names each type. Narrow elements are plain bits.
 var types = map[ir.Type]string{
 	ir.Bool: "bool", ir.I32: "int", ir.U32: "uint", ir.I64: "long", ir.U64: "ulong", ir.F32: "float",
-	ir.I8: "uchar", ir.U8: "uchar", ir.U16: "ushort", ir.F16: "ushort", ir.BF16: "ushort",
+	ir.I8: "uchar", ir.U8: "uchar", ir.I16: "ushort", ir.U16: "ushort", ir.F16: "ushort", ir.BF16: "ushort",
 	ir.MatF16: "simdgroup_half8x8", ir.MatF32: "simdgroup_float8x8",
 }
 
