@@ -111,7 +111,7 @@ func shifted[P any, PP gnarkPoint[P, fr.Element]](data []byte, by P) []byte {
 }
 
 func TestBatchListsExactlyTheInvalidEntries(t *testing.T) {
-	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUOrWithFull(t, func(t *testing.T, c *crypto.Crypto) {
 		rng, n := rand.New(rand.NewPCG(6, 6)), shortOr(6, 37)
 		offG1, outsideG1 := strayPoints[bls12381.G1Affine, fr.Element](t, groupFactsOf[bls12381.G1Affine](true, false), curve.BLSG1.Generator())
 		offG2, outsideG2 := strayPoints[bls12381.G2Affine, fr.Element](t, groupFactsOf[bls12381.G2Affine](true, true), curve.BLSG2.Generator())

@@ -76,7 +76,7 @@ func checkFFT[E comparable, P field.Element[E]](t *testing.T, f crypto.ScalarFie
 }
 
 func TestFFTMatchesGnark(t *testing.T) {
-	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUOrWithFull(t, func(t *testing.T, c *crypto.Crypto) {
 		checkFFT(t, c.BLS12381Fr(), func(x []blsfr.Element, coset bool) {
 			blsfft.NewDomain(uint64(len(x))).FFT(x, blsfft.DIF, map[bool][]blsfft.Option{true: {blsfft.OnCoset()}}[coset]...)
 		})

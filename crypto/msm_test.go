@@ -101,7 +101,7 @@ func checkMSM[P comparable, S any, PP gnarkPoint[P, S], PS field.Element[S]](t *
 }
 
 func TestMSMMatchesGnark(t *testing.T) {
-	onCPUAndWebGPU(t, func(t *testing.T, c *crypto.Crypto) {
+	onCPUOrWithFull(t, func(t *testing.T, c *crypto.Crypto) {
 		checkMSM(t, c.BLS12381G1(), shortOr([]int{0, 19}, []int{0, 1, 2, 7, 8, 9, 100, 2500}))
 		checkMSM(t, c.BN254G1(), shortOr([]int{9}, []int{0, 1, 17, 1100}))
 		checkMSM(t, c.BLS12381G2(), shortOr([]int{3}, []int{1, 17, 310}))

@@ -78,6 +78,14 @@ func onCPUAndWebGPU(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
 	onGPUs(t, false, test)
 }
 
+// onCPUOrWithFull is for a test that is slow on WebGPU too, and whose kernels the published vectors also reach there.
+func onCPUOrWithFull(t *testing.T, test func(t *testing.T, c *crypto.Crypto)) {
+	eachArithmetic(t, test)
+	if full() {
+		onGPUs(t, false, test)
+	}
+}
+
 func full() bool { return os.Getenv("KILN_FULL") == "1" }
 
 // shortOr returns the first value in a short run, and otherwise the second.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -106,6 +107,9 @@ func randomBody(seed uint64, rows, cols int, weight, bias *tensor.Tensor) tensor
 func TestReplaysHaveTheBitsOfEagerRuns(t *testing.T) {
 	optest.Everywhere(t, func(t *testing.T, s *tensor.Session) {
 		seeds, dtypes, shapes := 150, []tensor.DType{tensor.Float32, tensor.Float32, tensor.Float64, tensor.BFloat16}, [][2]int{{3, 5}, {1, 7}, {50, 50}, {700, 130}}
+		if os.Getenv("KILN_FULL") != "1" {
+			seeds = 48
+		}
 		if s.Backend() != tensor.CPU {
 			seeds, dtypes, shapes = 12, []tensor.DType{tensor.Float32, tensor.Float32, tensor.Float16}, shapes[:2]
 		}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/tensor"
 )
 

@@ -2,6 +2,8 @@ package optest_test
 
 import (
 	"errors"
+	"hash/crc32"
+	"os"
 	"slices"
 	"testing"
 
@@ -15,7 +17,26 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func TestEveryOpMatchesItsReferenceOnGPUs(t *testing.T) { optest.EachGPU(t, verifyEveryOp) }
+func TestEveryOpMatchesItsReferenceOnGPUs(t *testing.T) {
+	optest.EachGPU(t, func(t *testing.T, s *tensor.Session) { verifyEveryOp(t, s, os.Getenv("KILN_FULL") != "1") })
+}
+
+// shareOf returns an op with its first few cases and a back end's third of the rest, so that each runs on some stand-in.
+func shareOf(op *tensor.Op, backend tensor.Backend) *tensor.Op {
+	const common = 3
+	backends := []tensor.Backend{tensor.CUDA, tensor.WebGPU, tensor.Metal}
+	share, cases := *op, slices.DeleteFunc(op.Cases(), func(c tensor.Case) bool { return c.Bench })
+	share.Cases = func() (own []tensor.Case) {
+		for i, c := range cases {
+			// A hash, since lists of cases repeat with short periods.
+			if turn := crc32.ChecksumIEEE([]byte(op.Name+c.Name)) % 3; i < common || backends[turn] == backend {
+				own = append(own, c)
+			}
+		}
+		return own
+	}
+	return &share
+}
 
 func TestEveryOpMatchesItsReferenceOnHardware(t *testing.T) {
 	optest.SkipGPU(t)
@@ -26,13 +47,16 @@ func TestEveryOpMatchesItsReferenceOnHardware(t *testing.T) {
 				testenv.NoGPU(t, string(backend), err)
 			}
 			defer s.Close()
-			verifyEveryOp(t, s)
+			verifyEveryOp(t, s, false)
 		})
 	}
 }
 
-func verifyEveryOp(t *testing.T, s *tensor.Session) {
+func verifyEveryOp(t *testing.T, s *tensor.Session, shared bool) {
 	eachOp(t, func(t *testing.T, op *tensor.Op) {
+		if shared {
+			op = shareOf(op, s.Backend())
+		}
 		for _, v := range s.Verify(op) {
 			if v.Err != nil || v.Unsupported && s.Backend() == tensor.CUDA {
 				t.Errorf("got %+v", v)
