@@ -2,6 +2,7 @@ package knn
 
 import (
 	"context"
+	"math"
 
 	"github.com/kiln/kiln/knn/internal/nearest"
 	"github.com/kiln/kiln/tensor"
@@ -86,6 +87,10 @@ func build(ctx context.Context, rows *Matrix, k int, options []Option) (*TensorG
 
 // exactLimit returns the most rows for which an exact graph is about as quick as an approximate one at an effort of 1.
 func (c config) exactLimit(rows *nearest.Rows) int {
+	const approximateWork = 50_000 // for each row, in the steps of an exact search, whose own grow with the rows
+	if work := nearest.ExactWork(c.metric.metric, rows); work > 0 {
+		return int(max(4096, min(float64(rows.N)*approximateWork/work, math.MaxInt32)))
+	}
 	if kind := c.metric.metric.Kind; rows.Sparse() || kind == nearest.Minkowski || kind == nearest.Jaccard || c.metric.metric.Scalar() {
 		return 4096
 	}

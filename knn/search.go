@@ -37,6 +37,7 @@ func neighborsOf(found nearest.Result, isExact bool, recall float64) *Neighbors 
 //
 // Unless [Exact] or [Approximate] says otherwise, the search is exact for up to
 // 16,384 rows; or 4,096 if they are sparse, or the metric is Minkowski, Jaccard or one that only the CPU has.
+// Sparse rows that share few columns are searched exactly for as long as that is the quicker.
 // On a GPU it is for up to 32,768 rows, or 524,288 where tensor cores can screen them.
 // A larger one measures its recall, and works harder or turns exact until that is 0.95.
 func Graph(ctx context.Context, rows *Matrix, k int, options ...Option) (*Neighbors, error) {

@@ -227,3 +227,24 @@ func TestTheDefaultHasEnoughRecall(t *testing.T) {
 		t.Errorf("rows of five dimensions were searched exactly, or with a recall of %.3f", easy.Recall)
 	}
 }
+
+// Most pairs share no column, and some rows share none with enough others, or are empty.
+func TestShortSparseRowsAreSearchedExactly(t *testing.T) {
+	rows := manifold(5, 150, 60).with(func(i, c int, x float32) float32 {
+		if i%25 == 0 || (i*i+c*(i%7+1))%31 != 0 {
+			return 0
+		}
+		return x
+	})
+	for _, m := range []knn.Metric{knn.Euclidean, knn.Cosine, knn.Correlation} {
+		all := must(knn.Search(t.Context(), rows.sparse(), rows.sparse(), len(rows), knn.WithMetric(m)))
+		found := must(knn.Search(t.Context(), rows.sparse(), rows.sparse(), 12, knn.WithMetric(m)))
+		graph := must(knn.Graph(t.Context(), rows.sparse(), 11, knn.WithMetric(m)))
+		for i := range rows {
+			list := slices.Clone(all.Indices[i*all.K:][:12])
+			if !slices.Equal(found.Indices[i*12:][:12], list) || !slices.Equal(graph.Indices[i*11:][:11], slices.DeleteFunc(list, func(j int32) bool { return int(j) == i })[:11]) {
+				t.Fatalf("%v, row %d: the lists are not the start of that of all rows", m, i)
+			}
+		}
+	}
+}

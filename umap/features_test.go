@@ -208,6 +208,7 @@ func TestFeaturesRefuseBadUse(t *testing.T) {
 		"label distances":   second(umap.Fit(ctx, rows, labels, umap.WithLabelDistances([]float32{0, 1}))),
 		"need a parametric": second(umap.Fit(ctx, rows, umap.WithDecoder())),
 		"supervised":        second(fit(t, rows, brief, labels).Update(ctx, rows)),
+		"WithoutRows":       second(fit(t, rows, brief, umap.WithoutRows()).Transform(ctx, rows)),
 		"positions of 2":    second(m.InverseTransform(ctx, []float32{1})),
 		"sparse rows":       second(fit(t, sparseOf(rows), brief).InverseTransform(ctx, []float32{1, 1})),
 		"without a decoder": second(fit(t, rows, kinds["parametric"]...).InverseTransform(ctx, []float32{1, 1})),

@@ -25,7 +25,7 @@ func Fit(ctx context.Context, rows *knn.Matrix, options ...Option) (*Model, erro
 
 // FitTransform returns the [Model.Embedding] of a [Fit].
 func FitTransform(ctx context.Context, rows *knn.Matrix, options ...Option) ([]float32, error) {
-	m, err := fitModel(ctx, rows, defaults, nil, append(slices.Clip(options), func(c *config) { c.positionsOnly = true }))
+	m, err := fitModel(ctx, rows, defaults, nil, append(slices.Clip(options), func(c *config) { c.rowless, c.positionsOnly = true, true }))
 	if err != nil {
 		return nil, named("FitTransform", err)
 	}
@@ -70,7 +70,7 @@ func fitModel(ctx context.Context, rows *knn.Matrix, s settings, earlier *Model,
 		c.Disconnection = ceilingOf(rows)
 	}
 	c.Supervised = c.labels != nil || c.targets != nil
-	m := &Model{settings: c.settings, sparse: rows.IsSparse()}
+	m := &Model{settings: c.settings, sparse: rows.IsSparse(), rowless: c.rowless && !c.Parametric}
 	if c.encoder != nil {
 		m.encoder, m.encoderSession = c.encoder, c.caller
 	}
@@ -177,7 +177,7 @@ func (f *fit) findNeighbors(ctx context.Context, k int, progress func(done, tota
 	defer found.Close()
 	switch {
 	case f.positionsOnly && f.Density == nil:
-	case f.Parametric, f.positionsOnly:
+	case f.Parametric, f.rowless:
 		m.neighbors, err = found.Neighbors()
 	default:
 		var index *knn.Index
@@ -192,7 +192,7 @@ func (f *fit) findNeighbors(ctx context.Context, k int, progress func(done, tota
 
 func (f *fit) keep(index *knn.Index) {
 	f.model.neighbors = index.Neighbors()
-	if !f.Parametric && !f.positionsOnly {
+	if !f.Parametric && !f.rowless {
 		f.reserveCopy(index.Rows())
 		f.model.index, f.model.rows = index, index.Rows()
 	}

@@ -25,6 +25,7 @@ type Model struct {
 	warnings   []string
 
 	// A classic model has its distinct rows and their positions.
+	rowless bool // unless this is set
 	rows    *knn.Matrix
 	index   *knn.Index // nil for a single row
 	anchors []float32

@@ -96,7 +96,8 @@ type config struct {
 	given          *Graph // which takes the place of the search
 	resumes        bool   // the start is an earlier layout, and keeps its scale
 
-	positionsOnly bool // the model will place no rows, and needs no copy of these
+	rowless       bool // the model will place no rows, and needs no copy of these
+	positionsOnly bool // nor anything but its positions
 }
 
 // WithSession sets the session whose device, threads and memory limit the work has. The
@@ -202,6 +203,9 @@ func WithSearch(options ...knn.Option) Option { return func(c *config) { c.searc
 // Standardize gives each column a standard deviation of 1 before anything else, and
 // makes a constant one 0. Dense columns are also centred. The model does the same to new rows.
 func Standardize() Option { return func(c *config) { c.Standardize = true } }
+
+// WithoutRows spares a classic model the time and memory of its copy of the rows. It then describes the fit, and can neither place rows nor be stored.
+func WithoutRows() Option { return func(c *config) { c.rowless = true } }
 
 // WithColumnNames has the model remember what its columns are called.
 func WithColumnNames(names []string) Option { return func(c *config) { c.Names = slices.Clone(names) } }

@@ -28,6 +28,9 @@ func (m *Model) checkFitted() error {
 	if m == nil || m.Columns() == 0 {
 		return fmt.Errorf("the model has not been fitted: %w", tensor.ErrArgument)
 	}
+	if m.rowless {
+		return fmt.Errorf("the model was fitted WithoutRows: %w", tensor.ErrArgument)
+	}
 	return nil
 }
 

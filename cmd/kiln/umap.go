@@ -69,6 +69,9 @@ func (c umapFitCommand) fitOptions(d *dataset, columns describing) []umap.Option
 	if c.Standardize {
 		options = append(options, umap.Standardize())
 	}
+	if c.Model == "" {
+		options = append(options, umap.WithoutRows())
+	}
 	if c.Densmap {
 		options = append(options, umap.WithDensity(2, 0.3, 0.1))
 	}

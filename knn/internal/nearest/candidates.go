@@ -144,8 +144,14 @@ func (s *space) fromShared(i int32, a []float32, t *space, j int32) float32 {
 	for p, column := range columns {
 		sum += float64(a[column]) * float64(b[p])
 	}
+	return s.fromProduct(i, t, j, sum)
+}
+
+// fromProduct estimates a Euclidean or angular distance between sparse rows, from below.
+func (s *space) fromProduct(i int32, t *space, j int32, sum float64) float32 {
+	rounding := float64(s.Columns+16) * 0x1p-50
 	if s.Kind == Euclidean {
-		return narrow(math.Sqrt(max(0, totals*(1-rounding)-2*sum)))
+		return narrow(math.Sqrt(max(0, (s.totals[i]+t.totals[j])*(1-rounding)-2*sum)))
 	}
 	u, v := s.units[i], t.units[j]
 	if u.scale == 0 && v.scale == 0 {

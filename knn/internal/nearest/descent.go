@@ -331,5 +331,7 @@ func (b bitset) add(p int32) int {
 	return int(^word >> (p & 63) & 1)
 }
 
+func (b bitset) has(p int32) bool { return b[p>>6]>>(p&63)&1 != 0 }
+
 // forget removes a position, and those in the same word.
 func (b bitset) forget(p int32) { b[p>>6] = 0 }

@@ -55,6 +55,7 @@ type estimator struct {
 	codes    []distance.Code // by position; in other encodings, only a hash in Bias
 	centre   []float32       // taken from the rows before they are encoded
 
+	postings postings
 	encoders *sync.Pool // shared with the estimators of its queries
 
 	term  distance.Term

@@ -83,6 +83,11 @@ func (k *estimator) blockSize() int {
 // block, and those go first, so that limits are tight from the start.
 func exactGraph(j *Job, s *space, k int) (Result, error) {
 	base := newEstimator(j, s, s.bestEncoding(encInt8), nil)
+	if s.usesPostings(s.Rows) {
+		out := NewResult(j, s.N, k)
+		searchPostings(j, stage{0, 1}, base, s, out)
+		return out, j.Context.Err()
+	}
 	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, base) })
 	size := base.blockSize()
 	positions := sequence(j, s.N)
@@ -113,6 +118,10 @@ func exactGraph(j *Job, s *space, k int) (Result, error) {
 
 // exactSearch searches some rows of the base.
 func exactSearch(j *Job, part stage, base *estimator, rows []int32, query *estimator, out Result) {
+	if base.usesPostings(base.Rows) && len(rows) == base.N {
+		searchPostings(j, part, base, query.space, out)
+		return
+	}
 	defer j.Scope()()
 	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, base) })
 	size := base.blockSize()

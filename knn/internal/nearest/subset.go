@@ -27,4 +27,4 @@ func NewSubset(n int, rows iter.Seq[int32]) *Subset {
 }
 
 // has is true for every row if the subset is nil.
-func (s *Subset) has(row int32) bool { return s == nil || s.members[row>>6]>>(row&63)&1 != 0 }
+func (s *Subset) has(row int32) bool { return s == nil || s.members.has(row) }

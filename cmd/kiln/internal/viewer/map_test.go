@@ -58,7 +58,7 @@ func grid() viewer.Map {
 func TestAnAnalystsWork(t *testing.T) {
 	want := map[string]any{
 		"notes": markup, "selections": "2,2,4,2,4,4,4", "tapped": "under it 1 equal row side west cluster -1 size 0,5",
-		"byNumber": "1 of 2 rows: row 37 side west cluster 0 size 36,5", "neighbors": "38: west",
+		"byNumber": "1 of 1 row: row 37 side west cluster 0 size 36,5", "neighbors": "38: west",
 		"keys": "row 47 side west cluster 0 size 46,5: 1 selected", "around": "2 selected",
 		"byText": "1 of 20 rows: row 9 side Crème cluster -1 size 8,5", "csv": "\uFEFFrow,side,cluster,size,u,v|9,Crème,-1,\"8,5\",8,0",
 		"filtered": "Noise 9 of 11 0 72 of 90|side: without Crème", "scale": "0.5 99.5 No value 1",

@@ -87,6 +87,7 @@ class Inspector {
     this.current = point;
     this.describe();
     if (point < 0) return page.annotate();
+    byId("row").scrollIntoView({ block: "nearest" });
     const [[x, y], { clientWidth, clientHeight }] = [page.placeOf(point), page.camera.canvas];
     if (Math.min(x, y, clientWidth - x, clientHeight - y) < 0) page.camera.pan(clientWidth / 2 - x, clientHeight / 2 - y);
     page.draw();
@@ -119,10 +120,10 @@ class Inspector {
   /** Draws the names, what was found, the current point's neighbours and the lasso. @param {CanvasRenderingContext2D} pen */
   draw(pen) {
     const { page, current } = this;
-    this.drawNames(pen);
     Object.assign(pen, { lineWidth: 1.5, strokeStyle: "#f0c674" });
     for (const i of this.found.slice(0, 500)) page.ring(pen, i, 5);
-    pen.strokeStyle = "#fff";
+    this.drawNames(pen);
+    Object.assign(pen, { lineWidth: 1.5, strokeStyle: "#fff" });
     for (const i of current < 0 ? [] : this.rows.neighbors(current).filter((i) => page.isShown(i))) {
       pen.beginPath();
       for (const [x, y] of [page.placeOf(current), page.placeOf(i)]) pen.lineTo(x, y);

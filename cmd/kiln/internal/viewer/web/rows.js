@@ -71,12 +71,15 @@ class Rows {
 
   /** @param {string} query @returns {number[]} The row with that number, and then those with that text in a column. */
   find(query) {
-    const numbered = /^\d+$/.test(query) ? this.numbers.indexOf(Number(query)) : -1;
+    const isNumber = /^\d+$/.test(query);
+    const numbered = isNumber ? this.numbers.indexOf(Number(query)) : -1;
     const wanted = folded(query);
-    const matches = this.payload.columns.map((c) => c.texts.map((text) => folded(text).includes(wanted)));
+    /** A number is not found inside a longer one. @param {string} text */
+    const has = (text) => (isNumber ? text.split(/[^\d.,]+/) : folded(text)).includes(wanted);
+    const matches = this.payload.columns.map((c) => c.texts.map(has));
     const found = [];
     for (let i = 0; i < this.numbers.length; i++) {
-      if (i !== numbered && matches.some((has, j) => has[this.codes[j][i]])) found.push(i);
+      if (i !== numbered && matches.some((byCode, j) => byCode[this.codes[j][i]])) found.push(i);
     }
     return [...(numbered < 0 ? [] : [numbered]), ...this.inOrder(found)];
   }
