@@ -98,7 +98,10 @@ func (g *segment) without(rows []int32) *segment {
 	}
 	next.subset = sync.OnceValue(func() *nearest.Subset {
 		return nearest.NewSubset(len(next.ids), func(yield func(int32) bool) {
-			for row := int32(0); int(row) < len(next.ids) && (!next.isLive(row) || yield(row)); row++ {
+			for row := range int32(len(next.ids)) {
+				if next.isLive(row) && !yield(row) {
+					return
+				}
 			}
 		})
 	})

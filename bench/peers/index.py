@@ -24,7 +24,7 @@ Search = Callable[[Any], Any]
 
 
 class Library:
-    """An index with its library's usual 16 links, and a beam while it is built."""
+    """An index with its library's usual 16 links, and a beam, or an effort, while it is built."""
 
     index: Any
 
@@ -52,7 +52,8 @@ class Library:
         if self.name == "kiln":
             import kiln
 
-            self.index = kiln.knn.Index(rows, session=kiln.Session("cpu", threads=THREADS))
+            session, effort = kiln.Session("cpu", threads=THREADS), min(1, self.beam / 80)
+            self.index = kiln.knn.Index(rows, effort=effort, session=session)
             self.index.query(rows[:1], K)
             return
         self.create()

@@ -173,7 +173,7 @@ class Index:
         is_vector = isinstance(queries, np.ndarray) and queries.ndim == 1
         source, count = matrix(queries[None] if is_vector else queries)
         ids, distances = np.empty((count, k), np.int64), np.empty((count, k), np.float32)
-        how = {"exact": exact, "effort": effort}
+        how: dict[str, object] = {"exact": exact, "effort": effort}
         results = how, ids, distances, count * k
         if filter is not None:
             among = self._passing(filter)
@@ -201,7 +201,8 @@ class Index:
         ):
             raise_for(status)
         shape = 1, k
-        return self._found(np.ndarray(shape, "i8", ids), np.ndarray(shape, "f4", distances))
+        found = np.ndarray(shape, "i8", memoryview(ids))
+        return self._found(found, np.ndarray(shape, "f4", memoryview(distances)))
 
     def _passing(self, test: ArrayLike | Callable[[int], object]) -> NDArray[np.int64]:
         if callable(test):
@@ -211,7 +212,7 @@ class Index:
         ids, mask = self.ids, np.asarray(test)
         if mask.shape != ids.shape:
             raise ShapeError(f"filter: got {mask.shape} booleans for {len(ids)} rows")
-        return ids[mask]
+        return np.asarray(ids[mask])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index, with its rows, and none that has been removed."""
