@@ -53,7 +53,14 @@ func go_session_create(list *C.option, out **C.kiln_session) C.kiln_status {
 
 //export go_session_derive
 func go_session_derive(h *C.kiln_session, out **C.kiln_session) C.kiln_status {
-	return create(out, func() any { return newSession(get[*session]("session", h).root, nil) })
+	return create(out, func() any {
+		parent := get[*session]("session", h)
+		s := newSession(parent.root, nil)
+		if parent.Recording() {
+			s.Session = parent.WithContext(s.ctx)
+		}
+		return s
+	})
 }
 
 //export go_session_cancel

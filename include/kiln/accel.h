@@ -76,7 +76,7 @@ typedef struct kiln_session kiln_session;
  * device, threads, memory_limit (bytes), and strict (true makes a round trip through the host an error). */
 kiln_status kiln_session_create(const char *const *options, kiln_session **session);
 
-/* Another handle on a session, which can be cancelled by itself. What is made through it outlives it. */
+/* Another handle on a session, which can be cancelled by itself, and records if this one does. What is made through it outlives it. */
 kiln_status kiln_session_derive(kiln_session *session, kiln_session **derived);
 
 /* Makes the calls that run through this handle, now and later, give KILN_ERR_CANCELLED. It may be

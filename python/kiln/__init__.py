@@ -7,7 +7,7 @@ from kiln import crypto, errors, fhe, knn, onnx, sparse, text
 from kiln._library import get_include
 from kiln._ops import apply, attention, dequantize, matmul, ops, quantize, quantized_matmul, run
 from kiln._session import Session, backends, default_session, version
-from kiln._tensor import Tensor
+from kiln._tensor import Tensor, from_dlpack
 from kiln.errors import KilnError
 
 __version__ = "0.1.0"
@@ -28,6 +28,7 @@ __all__ = [
     "dequantize",
     "errors",
     "fhe",
+    "from_dlpack",
     "get_include",
     "knn",
     "matmul",

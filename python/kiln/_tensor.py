@@ -1,4 +1,4 @@
-"""Tensors, and their exchange with NumPy."""
+"""Tensors, and their exchange with NumPy and through DLPack."""
 
 import ctypes
 import functools
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kiln import _dlpack
 from kiln._handles import Handle, view
 from kiln._library import call
 from kiln._session import ALWAYS_BRIEF, Session, default_session
@@ -58,8 +59,12 @@ class Tensor:
     """
 
     def __init__(self, array: Array, *, session: Session | None = None, copy: bool = True) -> None:
-        given, array = array, plain(array)
-        code = code_of(array.dtype)
+        self._load(array, None, session, copy)
+
+    def _load(self, given: Array, dtype: str | None, session: Session | None, copy: bool) -> None:
+        """Take an array's elements, as another type of their size if one is named."""
+        array = plain(given)
+        code = _DTYPES.index(dtype) + 1 if dtype else code_of(array.dtype)
         if not copy and array.size and not np.may_share_memory(array, given):
             raise ArgumentError(
                 "got an array that is not C-contiguous, aligned and in native byte order, and so "
@@ -98,12 +103,44 @@ class Tensor:
         array = np.asarray(self.numpy(), dtype)
         return array.copy() if copy else array
 
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Lend the elements, which must not be changed while this tensor is still used."""
+        bfloat16 = self.dtype == "bfloat16"
+        elements = view(self._handle, np.uint16 if bfloat16 else self.dtype, self._writable)
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return _dlpack.export(elements.reshape(self.shape), bfloat16, copy=copy, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.CPU, 0
+
     def __repr__(self) -> str:
         return f"<kiln.Tensor {self.dtype} {list(self.shape)}>"
 
     def _view(self, writable: bool) -> Array:
         dtype = dtype_of(_DTYPES.index(self.dtype) + 1)
         return view(self._handle, dtype, writable).reshape(self.shape)
+
+
+def from_dlpack(source: Any, *, session: Session | None = None) -> Tensor:  # noqa: ANN401
+    """Borrow the elements of another library's array, such as a PyTorch tensor.
+
+    They must not change while an op reads them. An array that is not C-contiguous is copied.
+    """
+    if not hasattr(source, "__dlpack__"):
+        raise DTypeError(f"got {type(source).__name__}, want an array that has __dlpack__")
+    if source.__dlpack_device__()[0] not in _dlpack.HOST:
+        raise ArgumentError("got an array on a GPU, want one in host memory; copy it there first")
+    array, bfloat16 = _dlpack.borrow(source)
+    tensor = Tensor.__new__(Tensor)
+    tensor._load(plain(array), "bfloat16" if bfloat16 else None, session, copy=False)
+    return tensor
 
 
 Input = Array | Tensor

@@ -1,7 +1,10 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+collect_ignore = [] if find_spec("spconv") else ["pytorch"]  # scripts/test-installs pytorch has it
 
 
 @pytest.fixture(scope="session")

@@ -216,3 +216,20 @@ def test_shape_and_window_ops_agree_with_numpy() -> None:
         ),
     ]:
         np.testing.assert_allclose(got, want, atol=1e-5, strict=True)
+
+
+def test_dlpack_shares_memory_and_keeps_it_alive():
+    x = normal(3, 4)
+    want, address = x.copy(), x.ctypes.data
+    back = np.from_dlpack(kiln.from_dlpack(x))
+    del x
+    gc.collect()
+    assert back.ctypes.data == address
+    np.testing.assert_array_equal(back, want)
+    np.testing.assert_array_equal(kiln.from_dlpack(want.T), want.T)
+    (half,) = kiln.apply("cast", np.float32([1.5, -3]), dtype="bfloat16")
+    again = kiln.from_dlpack(half)
+    assert again.dtype == "bfloat16"
+    np.testing.assert_array_equal(kiln.run("cast", again, dtype="float32"), [1.5, -3])
+    with pytest.raises(errors.DTypeError, match="__dlpack__"):
+        kiln.from_dlpack([1.0])
