@@ -21,6 +21,10 @@ type ConvOptions struct {
 	Bias       *tensor.Tensor // [out], or nil
 	Residual   *Tensor        // added before the activation, or nil; it has the output's sites
 	Activation tensor.Activation
+
+	// Groups, if over 1, cuts the channels into so many groups that do not mix. The weights are then
+	// [out, kx, ky, kz, in/Groups]. A feature that is not finite may spoil its 15 nearest channels too.
+	Groups int
 }
 
 // Conv3d returns y[o] = bias + Σ weight[n]·x[i], over the taps n of output site
@@ -56,12 +60,7 @@ func (x *Tensor) convolve(function string, weight *tensor.Tensor, o *ConvOptions
 	if err != nil {
 		return &Tensor{err: named(function, err)}
 	}
-	var out *level
-	if transposed {
-		out, err = x.unstrided(function, g, o.Window, o.Target)
-	} else {
-		out, err = x.windowed(function, g, o.Window, o.Target)
-	}
+	out, err := x.outputLevel(function, g, o.Window, o.Target)
 	if err == nil && o.Residual != nil {
 		err = out.mustEqual(x.session, function, o.Residual.level)
 	}
@@ -93,20 +92,30 @@ func (o *ConvOptions) err() error {
 }
 
 func (o *ConvOptions) geometryFor(x *Tensor, weight *tensor.Tensor, transposed bool) (geometry, error) {
-	w, fits := o.Window, false
+	if err := o.checkGroups(x, weight); err != nil {
+		return geometry{}, err
+	}
+	w, fits, in := o.Window, false, x.Channels()/max(1, o.Groups)
 	switch weight.Rank() {
 	case 5:
 		size := Triple{weight.Dim(1), weight.Dim(2), weight.Dim(3)}
 		w.Size = cmp.Or(w.Size, size)
-		fits = w.Size == size && weight.Dim(4) == x.Channels()
+		fits = w.Size == size && weight.Dim(4) == in
 	case 3:
-		fits = weight.Dim(0) == w.Size[0]*w.Size[1]*w.Size[2] && weight.Dim(1) == x.Channels()
+		fits = weight.Dim(0) == w.Size[0]*w.Size[1]*w.Size[2] && weight.Dim(1) == in
 	}
 	if !fits {
 		return geometry{}, fmt.Errorf("weight: got shape %v and the window size %v, want [out kx ky kz %d], or [kx·ky·kz %[3]d out] with a size: %w",
-			weight.Shape(), o.Size, x.Channels(), tensor.ErrShape)
+			weight.Shape(), o.Size, in, tensor.ErrShape)
 	}
 	return w.geometry(transposed)
+}
+
+func (x *Tensor) outputLevel(function string, g geometry, w Window, target *Tensor) (*level, error) {
+	if g.transposed {
+		return x.unstrided(function, g, w, target)
+	}
+	return x.windowed(function, g, w, target)
 }
 
 // unstrided returns the output level of a transposed convolution.

@@ -3,6 +3,7 @@ package sparse
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ type Engine string
 // The engines and their layouts. Those with [taps, in, out] may store one tap as [in, out].
 const (
 	MinkowskiEngine Engine = "minkowski"   // 0.5: [taps, in, out], with x fastest
-	Spconv          Engine = "spconv"      // 2.3: [out, kx, ky, kz, in], as here
+	Spconv          Engine = "spconv"      // 2.3: [out, kx, ky, kz, in], but one tap at stride 1 is [in, out] in that shape
 	TorchSparse     Engine = "torchsparse" // 2.1: [taps, in, out], with x fastest if the taps are odd and z if even
 )
 
@@ -30,7 +31,8 @@ func (e Engine) check() error {
 }
 
 // ConvertWeight returns a copy of an engine's weights for a window of the given
-// size as [out, kx, ky, kz, in], with the same element type.
+// size as [out, kx, ky, kz, in], with the same element type. It takes a window of one
+// tap to have stride 1; spconv's with another stride need no conversion.
 func ConvertWeight(from Engine, weight tensor.Array, size Triple) (tensor.Array, error) {
 	converted, err := from.convert(weight, size)
 	return converted, named("ConvertWeight", err)
@@ -54,6 +56,7 @@ func (e Engine) convert(weight tensor.Array, size Triple) (tensor.Array, error) 
 	}
 
 	theirs, bytes := weightsOf(shape), weight.DType.Size()
+	theirs.flat = theirs.flat || theirs.taps == 1
 	converted := tensor.Array{
 		Spec: tensor.Spec{DType: weight.DType, Shape: []int{theirs.out, size[0], size[1], size[2], theirs.in}},
 		Data: tensor.ArrayOf(make([]uint64, ints.CeilDiv(len(weight.Data), 8))).Data[:len(weight.Data)],
@@ -84,9 +87,11 @@ func ConvertFile(dst, src string, from Engine, model any) error {
 		return err
 	}
 	defer f.Close()
-	shapes, arrays := map[string][]int{}, map[string]tensor.Array{}
+	shapes, arrays, isStrided := map[string][]int{}, map[string]tensor.Array{}, map[string]bool{}
+	strided := map[*nn.Parameter]bool{}
+	findStrided(reflect.ValueOf(model), strided, map[uintptr]bool{})
 	for _, p := range nn.Parameters(model) {
-		shapes[p.Name] = p.Value.Shape()
+		shapes[p.Name], isStrided[p.Name] = p.Value.Shape(), strided[p.Parameter]
 	}
 	for _, theirs := range f.Names() {
 		name := ownName(theirs, shapes)
@@ -95,6 +100,7 @@ func ConvertFile(dst, src string, from Engine, model any) error {
 		case err != nil:
 		case arrays[name].Present():
 			err = fmt.Errorf("it is the second tensor for %q: %w", name, nn.ErrMismatch)
+		case from == Spconv && isStrided[name]:
 		case len(shape) == 5:
 			a, err = from.convert(a, Triple(shape[1:4]))
 		case len(shape) == 1 && slices.Equal(a.Shape, []int{1, shape[0]}):
@@ -106,6 +112,30 @@ func ConvertFile(dst, src string, from Engine, model any) error {
 		arrays[name] = a
 	}
 	return safetensors.WriteFile(dst, arrays, nil)
+}
+
+// findStrided notes the weights of the convolutions under v that have a stride.
+func findStrided(v reflect.Value, found map[*nn.Parameter]bool, seen map[uintptr]bool) {
+	switch kind := v.Kind(); {
+	case !v.IsValid() || !v.CanInterface():
+	case kind == reflect.Struct && v.CanConvert(reflect.TypeFor[Conv3d]()):
+		c, _ := reflect.TypeAssert[Conv3d](v.Convert(reflect.TypeFor[Conv3d]()))
+		found[c.Weight] = cmp.Or(c.Stride, Cube(1)) != Cube(1)
+	case kind == reflect.Struct:
+		for _, field := range v.Fields() {
+			findStrided(field, found, seen)
+		}
+	case kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
+		for _, element := range v.Seq2() {
+			findStrided(element, found, seen)
+		}
+	case kind == reflect.Interface:
+		findStrided(v.Elem(), found, seen)
+	case kind == reflect.Pointer && !seen[v.Pointer()]:
+		seen[v.Pointer()] = true
+		findStrided(v.Elem(), found, seen)
+		delete(seen, v.Pointer())
+	}
 }
 
 // ownName returns the parameter that an engine's name stands for, or else that name.

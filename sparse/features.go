@@ -34,12 +34,7 @@ func (x *Tensor) elementwise(f func(*tensor.Session, *tensor.Tensor) *tensor.Ten
 
 // Add returns the sum of the features, with x's sites and maps and the greater
 // batch count. y must have the same sites, row order, tensor stride and channels.
-func (x *Tensor) Add(y *Tensor) *Tensor {
-	if err := cmp.Or(x.mustAlign("Add", y), x.mustHaveChannels("Add", y)); err != nil {
-		return &Tensor{err: err}
-	}
-	return x.result(x.session, x.level, x.session.Add(x.features, y.features)).withBatchesOf(y)
-}
+func (x *Tensor) Add(y *Tensor) *Tensor { return x.combine("Add", y, (*tensor.Session).Add) }
 
 // AddUnion returns the sum of the features on the [Union] of the sites, with 0
 // where a tensor has no row. y must have the same tensor stride and channels.

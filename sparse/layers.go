@@ -81,6 +81,23 @@ type AvgPool3d Window
 // Forward takes [n, channels] features to [sites, channels].
 func (p AvgPool3d) Forward(x *Tensor) *Tensor { return x.Pool3d(Mean, PoolOptions{Window: Window(p)}) }
 
+// PoolTranspose3d is the layer of [Tensor.PoolTranspose3d]. A zero Stride means Size, and a zero Reduce averages.
+type PoolTranspose3d struct {
+	Window
+	Reduce Reduction
+}
+
+// Forward takes [n, channels] features to the sites that x was strided from.
+func (p PoolTranspose3d) Forward(x *Tensor) *Tensor {
+	return x.PoolTranspose3d(p.Reduce, PoolOptions{Window: p.Window})
+}
+
+// Upsample is the layer of [Tensor.Upsample].
+type Upsample struct{}
+
+// Forward takes [n, channels] features to the sites that x was strided from.
+func (Upsample) Forward(x *Tensor) *Tensor { return x.Upsample(nil) }
+
 // GlobalPool is the layer of [Tensor.GlobalPool]. The zero value averages.
 type GlobalPool struct{ Reduce Reduction }
 

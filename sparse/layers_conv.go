@@ -21,6 +21,34 @@ func NewConv3d(init *nn.Init, in, out int, w Window) *Conv3d {
 	return &Conv3d{init.Uniform(limit, out, w.Size[0], w.Size[1], w.Size[2], in), init.Uniform(limit, out), w}
 }
 
+// GroupedConv3d is a [Conv3d] whose channels are in groups that do not mix. With a group for each channel, it is depthwise.
+type GroupedConv3d struct {
+	Conv3d
+	Groups int
+}
+
+// NewGroupedConv3d returns a layer whose weights are [out, kx, ky, kz, in/groups], drawn as by [NewConv3d].
+func NewGroupedConv3d(init *nn.Init, in, out, groups int, w Window) *GroupedConv3d {
+	return &GroupedConv3d{*NewConv3d(init, in/max(1, groups), out, w), groups}
+}
+
+// Forward takes [n, in] features to [sites, out].
+func (c *GroupedConv3d) Forward(x *Tensor) *Tensor { return c.forward(x, epilogue{}) }
+
+func (c *GroupedConv3d) forward(x *Tensor, e epilogue) *Tensor {
+	if c == nil {
+		return missing("GroupedConv3d", "the layer")
+	}
+	return c.run(inGroups(c.Groups), x, e)
+}
+
+func inGroups(groups int) func(*Tensor, *tensor.Tensor, ConvOptions) *Tensor {
+	return func(x *Tensor, weight *tensor.Tensor, o ConvOptions) *Tensor {
+		o.Groups = groups
+		return x.Conv3d(weight, o)
+	}
+}
+
 // Forward takes [n, in] features to [sites, out].
 func (c *Conv3d) Forward(x *Tensor) *Tensor { return c.forward(x, epilogue{}) }
 

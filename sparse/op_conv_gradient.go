@@ -32,7 +32,9 @@ func applyConv(s *tensor.Session, m *KernelMap, in, out *siteSet, features, weig
 	if err != nil {
 		return tensor.Failed(err)
 	}
-	return s.Apply(convMappedOp, activationAttrs(o.Activation), features, weight, table, order, o.Bias, o.Residual.Features(), backTable, backOrder)
+	return groupedConv(s, features, weight, o, func(s *tensor.Session, features, weight, bias, residual *tensor.Tensor) *tensor.Tensor {
+		return s.Apply(convMappedOp, activationAttrs(o.Activation), features, weight, table, order, bias, residual, backTable, backOrder)
+	})
 }
 
 func convGradient(b *tensor.Backward) []*tensor.Tensor {

@@ -21,17 +21,24 @@ type PoolOptions struct {
 // Absent inputs take no part: a mean divides by the number present, and an empty
 // window gives 0. NaN wins a maximum, and of equal inputs the lowest tap does,
 // which then gets the whole gradient.
-func (x *Tensor) Pool3d(how Reduction, o PoolOptions) *Tensor {
-	const function = "Pool3d"
+func (x *Tensor) Pool3d(how Reduction, o PoolOptions) *Tensor { return x.pool("Pool3d", how, o, false) }
+
+// PoolTranspose3d is [Tensor.Pool3d] over the pairs of [Tensor.ConvTranspose3d], and onto its sites: each gets the
+// [Sum], [Mean] or [Max] of the inputs whose windows hold it. Where windows tile, that copies an input to its finer sites.
+func (x *Tensor) PoolTranspose3d(how Reduction, o PoolOptions) *Tensor {
+	return x.pool("PoolTranspose3d", how, o, true)
+}
+
+func (x *Tensor) pool(function string, how Reduction, o PoolOptions, transposed bool) *Tensor {
 	if err := cmp.Or(x.Err(), o.Target.errIfAny()); err != nil {
 		return &Tensor{err: err}
 	}
 	o.Stride = cmp.Or(o.Stride, o.Size)
-	g, err := o.geometry(false)
+	g, err := o.geometry(transposed)
 	if err = cmp.Or(checkPool(x.features, how), err); err != nil {
 		return &Tensor{err: named(function, err)}
 	}
-	out, err := x.windowed(function, g, o.Window, o.Target)
+	out, err := x.outputLevel(function, g, o.Window, o.Target)
 	if err != nil {
 		return &Tensor{err: err}
 	}

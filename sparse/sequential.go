@@ -66,6 +66,8 @@ func convolutionOf(l Layer) convolution {
 	switch conv := l.(type) {
 	case *Conv3d:
 		return conv
+	case *GroupedConv3d:
+		return conv
 	case *ConvTranspose3d:
 		return conv
 	case *GenerativeConvTranspose3d:

@@ -29,6 +29,12 @@ func Lidar(t testing.TB, script string, args ...string) {
 	runPython(t, "peers/lidar", packages, script, args)
 }
 
+// SparseEngines is like [Oracle], for a script that imports spconv and mlx-lattice.
+func SparseEngines(t testing.TB, script string, args ...string) {
+	t.Helper()
+	runInstalled(t, func() string { return install(t, "sparse-engines") }, script, args)
+}
+
 // ONNXRuntime is like [Oracle], for a script that imports onnx, onnxruntime, PyTorch and transformers.
 func ONNXRuntime(t testing.TB, script string, args ...string) {
 	t.Helper()
@@ -39,8 +45,12 @@ func ONNXRuntime(t testing.TB, script string, args ...string) {
 // the first time. If that fails it calls [Missing].
 func Install(t testing.TB, environment string, packages ...string) string {
 	t.Helper()
-	install := exec.CommandContext(t.Context(), filepath.Join(Root(t), "scripts", "conda-env"),
-		append([]string{environment}, packages...)...)
+	return install(t, "conda-env", append([]string{environment}, packages...)...)
+}
+
+func install(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	install := exec.CommandContext(t.Context(), filepath.Join(Root(t), "scripts", script), args...)
 	install.Stderr = os.Stderr
 	dir, err := install.Output()
 	if err != nil {
@@ -51,10 +61,15 @@ func Install(t testing.TB, environment string, packages ...string) string {
 
 func runPython(t testing.TB, environment string, packages []string, script string, args []string) {
 	t.Helper()
+	runInstalled(t, func() string { return Install(t, environment, packages...) }, script, args)
+}
+
+func runInstalled(t testing.TB, environment func() string, script string, args []string) {
+	t.Helper()
 	if os.Getenv("KILN_FULL") != "1" {
 		t.Skip("set KILN_FULL=1 to compare with Python's packages")
 	}
-	python := filepath.Join(Install(t, environment, packages...), "bin", "python")
+	python := filepath.Join(environment(), "bin", "python")
 	if out, err := exec.CommandContext(t.Context(), python, append([]string{script}, args...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%s %v: %v\n%s", script, args, err, out)
 	}
