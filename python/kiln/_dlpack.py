@@ -55,7 +55,7 @@ class _Producer:
     def __init__(self, source: Any) -> None:  # noqa: ANN401 (any library's array)
         self.source, self.bfloat16 = source, False
 
-    def __dlpack__(self, **options: Any) -> object:  # noqa: ANN401 (as NumPy gives them)
+    def __dlpack__(self, **options: Any) -> Any:  # noqa: ANN401 (as NumPy gives them)
         capsule = self.source.__dlpack__(**options)
         description = _describe(capsule)
         self.bfloat16 = description.code == _BFLOAT

@@ -67,7 +67,7 @@ def main() -> None:
     """Write engines.safetensors and spconv.safetensors."""
     torch.manual_seed(1)
     torch.set_num_threads(1)
-    sites = (torch.rand(2, 6, 6, 6) < 0.12).nonzero().int()
+    sites = (torch.rand(2, 6, 6, 6) < 0.12).nonzero().int().contiguous()
     features, directory = torch.randn(len(sites), 4), Path(sys.argv[1])
     results = {"coords": sites, "features": features, **run_lattice(sites, features)}
     results |= run_spconv(sites, features, directory / "spconv.safetensors")

@@ -49,7 +49,8 @@ class SparseSequential(SparseModule):
     def __init__(self, *modules: Any, **named: nn.Module) -> None:  # noqa: ANN401 (or one dict)
         super().__init__()
         if len(modules) == 1 and isinstance(modules[0], OrderedDict):
-            modules, named = (), {**modules[0], **named}
+            named = {**modules[0], **named}
+            modules = ()
         for module in modules:
             self.add(module)
         for name, module in named.items():
