@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kiln/kiln/formats/las"
 	"github.com/kiln/kiln/internal/testing/testenv"
@@ -112,5 +113,17 @@ func TestInfoDescribesASurvey(t *testing.T) {
 	const spacing = 1.86 // a square kilometre
 	if got.EPSG != 2154 || got.Unit != 1 || got.Voxels != nil || math.Abs(got.Spacing/spacing-1) > 0.2 || !slices.Contains(got.Fields, "gps_time") || got.Classes[1].Name != "Ground (2)" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestProgressGoesToALogUnlessJSONIsSet(t *testing.T) {
+	for asJSON, want := range map[bool]string{false: "step 1\n", true: ""} {
+		var stderr strings.Builder
+		e := &environment{common: common{JSON: asJSON}, stderr: &stderr}
+		e.log(0)("step %d", 1)
+		e.log(time.Hour)("step %d", 2)
+		if stderr.String() != want {
+			t.Errorf("got %q, want %q", stderr.String(), want)
+		}
 	}
 }

@@ -134,7 +134,7 @@ func TestSegmentWritesEachFormat(t *testing.T) {
 // The counts are those of the kiln that wrote each model. A class may hang on a rounding.
 func TestEveryVersionOfAModelGivesItsClasses(t *testing.T) {
 	source, out := testenv.Shared(t, "data/clouds/warsaw_small.las"), filepath.Join(t.TempDir(), "out.npy")
-	for model, want := range map[string]int{tinyModel: 1674, "testdata/segment_v2.safetensors": 1612} {
+	for model, want := range map[string]int{tinyModel: 1674, "testdata/segment_v2.safetensors": 1612, "testdata/segment_v3.safetensors": 1533} {
 		kilnJSON[object](t, "cloud", "segment", model, source, "-o", out, "--reclassify")
 		ground := slices.DeleteFunc(tensor.Elements[int32](loadArray(t, out)), func(class int32) bool { return class != 2 })
 		if len(ground) < want-2 || len(ground) > want+2 {
@@ -184,7 +184,7 @@ func TestTrainAndSegmentRefuse(t *testing.T) {
 		"does not record its own": {"segment", tinyModel, plain, "-o", out, "--unit", "foot"},
 		"--unit must be":          {"train", two, "--voxel", "1", "--unit", "cubit", "-o", out},
 		"never classified":        {"train", saveText(t, "zero.csv", "x,y,z,label\n0,0,0,0\n1,1,1,0\n"), "--voxel", "1", "-o", out},
-		"version 3":               {"segment", altered(`\"version\":1`, `\"version\":3`), plain, "-o", out},
+		"version 4":               {"segment", altered(`\"version\":1`, `\"version\":4`), plain, "-o", out},
 		"does not fit":            {"segment", altered(`\"widths\":[4,4]`, `\"widths\":[4,5]`), plain, "-o", out},
 		"at a voxel size of 0.5":  {"encode", plain, "--voxel", "1", "--model", tinyModel, "-o", out},
 	} {

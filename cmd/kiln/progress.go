@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"os"
+	"time"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -10,15 +12,10 @@ import (
 // progress returns a function that moves a bar on stderr, if that is a terminal,
 // and one that takes the bar away.
 func (e *environment) progress(name string) (update func(done, total int), finish func()) {
-	f, isFile := e.stderr.(*os.File)
-	if isFile {
-		info, err := f.Stat()
-		isFile = err == nil && info.Mode()&os.ModeCharDevice != 0
-	}
-	if !isFile {
+	if !e.hasTerminal() {
 		return func(int, int) {}, func() {}
 	}
-	bars := mpb.New(mpb.WithOutput(f), mpb.WithWidth(40))
+	bars := mpb.New(mpb.WithOutput(e.stderr), mpb.WithWidth(40))
 	bar := bars.AddBar(0, mpb.BarRemoveOnComplete(),
 		mpb.PrependDecorators(decor.Name(name+" "), decor.CountersNoUnit("%d/%d")), mpb.AppendDecorators(decor.AverageETA(decor.ET_STYLE_GO)))
 	update = func(done, total int) {
@@ -28,6 +25,26 @@ func (e *environment) progress(name string) (update func(done, total int), finis
 	return update, func() {
 		bar.Abort(true)
 		bars.Wait()
+	}
+}
+
+func (e *environment) hasTerminal() bool {
+	f, isFile := e.stderr.(*os.File)
+	if !isFile {
+		return false
+	}
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+// log returns a function that prints a line on stderr, at most so often, where that shows no bar and --json is not set.
+func (e *environment) log(every time.Duration) func(format string, args ...any) {
+	last, wanted := time.Now(), !e.JSON && !e.hasTerminal()
+	return func(format string, args ...any) {
+		if wanted && time.Since(last) >= every {
+			last = time.Now()
+			fmt.Fprintf(e.stderr, format+"\n", args...)
+		}
 	}
 }
 

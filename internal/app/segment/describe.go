@@ -7,22 +7,27 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/internal/app/survey"
 )
 
 // describe works out all of a model but its weights, and returns the points to train on.
 func describe(clouds []*formats.Cloud, o Options) (Spec, [][]point, error) {
 	spec := Spec{Version: specVersion, Voxel: o.Voxel, Widths: o.Widths}
-	if !(o.Voxel > 0) || math.IsInf(o.Voxel, 0) {
+	if !(o.Voxel >= 0) || math.IsInf(o.Voxel, 0) {
 		return spec, nil, spec.check()
 	}
 	if spec.Widths == nil {
-		spec.Widths = []int{32, 32, 64, 64}
+		spec.Widths = []int{24, 32, 48, 48}
 	}
 	r := reader{&spec, Reading{Unit: o.Unit}}
 	for _, c := range clouds {
 		spec.Unit = cmp.Or(spec.Unit, r.unit(c.Header))
+	}
+	if spec.Voxel == 0 {
+		spec.Voxel = chooseVoxel(r, clouds)
 	}
 	clouds, err := chooseFeatures(r, clouds, o.Features)
 	if err != nil {
@@ -56,6 +61,17 @@ func describe(clouds []*formats.Cloud, o Options) (Spec, [][]point, error) {
 	spec.Height = byHeight.fit(spec.Classes, totals)
 	spec.Means, spec.Deviations = moments(&spec, surveys)
 	return spec, surveys, spec.check()
+}
+
+// chooseVoxel returns the spacing of the sparsest cloud's points, to two digits.
+func chooseVoxel(r reader, clouds []*formats.Cloud) (voxel float64) {
+	for _, c := range clouds {
+		var spacing survey.Spacing
+		spacing.Add(c.XYZ)
+		voxel = max(voxel, spacing.Estimate()*r.scale(c.Header)[0])
+	}
+	voxel, _ = strconv.ParseFloat(strconv.FormatFloat(voxel, 'g', 2, 64), 64) // it is a number
+	return cmp.Or(voxel, 1)
 }
 
 // chooseFeatures sets the spec's features, and returns the clouds that have been classified.

@@ -155,11 +155,8 @@ func surround(points []point, voxel float64) (above []heights, below []float64) 
 // voxel, the heights, whether each is 0, and the depth.
 const shapeChannels = 1 + 3 + 2*len(radii) + 1
 
-// features returns each point's input to the network. It depends on no point
-// more than the last of the radii away.
-func (spec *Spec) features(points []point, above []heights, below []float64) []float32 {
-	// Steps of a fiftieth of a voxel matter on the ground, and tens of voxels in trees.
-	squash := func(voxels float64) float32 { return float32(math.Log1p(30*voxels) / 2) }
+// features returns each point's input to the network.
+func (spec *Spec) features(points []point, contexts []context, above []heights, below []float64) []float32 {
 	values := make([]float32, 0, len(points)*spec.channels())
 	for i := range points {
 		values = append(values, 1, squash(below[i]))
@@ -175,6 +172,9 @@ func (spec *Spec) features(points []point, above []heights, below []float64) []f
 				value = max(-5, min((points[i].attributes[c]-mean)/spec.Deviations[c], 5))
 			}
 			values = append(values, value)
+		}
+		if contexts != nil {
+			values = append(values, contexts[i][:]...)
 		}
 	}
 	return values

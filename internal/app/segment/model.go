@@ -19,7 +19,7 @@ import (
 // A model file is nn's weights, with a Spec as JSON under specKey.
 const (
 	specKey     = "kiln.segment"
-	specVersion = 2
+	specVersion = 3
 	// MaxClasses is the most classes that a model may have.
 	MaxClasses = 255
 )
@@ -45,7 +45,12 @@ type Spec struct {
 	Height   HeightRule `json:"height"`
 }
 
-func (spec *Spec) channels() int { return shapeChannels + len(spec.Means) }
+func (spec *Spec) channels() int {
+	if spec.Version < 3 {
+		return shapeChannels + len(spec.Means)
+	}
+	return shapeChannels + len(spec.Means) + contextChannels
+}
 
 func (spec *Spec) check() error {
 	if spec.Version < 1 || spec.Version > specVersion {
@@ -180,7 +185,7 @@ func (m *Model) Voxelize(s *tensor.Session, c *formats.Cloud) (*sparse.Tensor, e
 	}
 	m.amplify(points, fit.Gain)
 	above, below := surround(points, m.Voxel)
-	x, _, err := m.voxelize(s, points, m.features(points, above, below))
+	x, _, err := m.voxelize(s, points, m.features(points, m.contexts(points, s.Threads()), above, below))
 	return x, err
 }
 
@@ -203,4 +208,9 @@ func (m *Model) logits(s *tensor.Session, y *sparse.Tensor, rows []int32, featur
 }
 
 // reach returns how many columns away a point can affect another's class.
-func (m *Model) reach() int64 { return int64(m.UNet.Reach()) + radii[len(radii)-1] }
+func (m *Model) reach() int64 {
+	if m.Version < 3 {
+		return int64(m.UNet.Reach()) + radii[len(radii)-1]
+	}
+	return int64(m.UNet.Reach()) + contextReach
+}

@@ -8,20 +8,21 @@ import (
 
 // A step sees a few patches of ground, each turned and shifted at random.
 const (
-	patches     = 3
-	patchPoints = 6000
+	patches     = 4
+	patchPoints = 1500
+	lossPoints  = 4000 // drawn from the patches, with rare classes favoured
 	patchRadius = 12   // in cells, at most
-	lossPoints  = 6000 // drawn from the patches, with rare classes favoured
 	cellSide    = 8    // in voxels
 )
 
 // sampler draws batches.
 type sampler struct {
-	spec    *Spec
-	r       *rand.Rand
-	cells   []map[column][]point // for each survey
-	byClass [][]site             // the cell of each point
-	weights []float64            // of each class in the loss
+	spec     *Spec
+	r        *rand.Rand
+	cells    []map[column][]point // for each survey
+	contexts []context            // by a point's index
+	byClass  [][]site             // the cell of each point
+	weights  []float64            // of each class in the loss; one of under 1% counts as that large
 }
 
 type site struct {
@@ -29,11 +30,14 @@ type site struct {
 	cell   column
 }
 
-func newSampler(spec *Spec, surveys [][]point, seed uint64) *sampler {
+func newSampler(spec *Spec, surveys [][]point, seed uint64, threads int) *sampler {
 	sa := &sampler{spec: spec, r: rand.New(rand.NewPCG(seed, 1)), byClass: make([][]site, len(spec.Classes))}
 	for survey, points := range surveys {
 		cells := map[column][]point{}
-		for _, p := range points {
+		first := len(sa.contexts)
+		sa.contexts = append(sa.contexts, spec.contexts(points, threads)...)
+		for i, p := range points {
+			p.index = int64(first + i)
 			cell := p.column(cellSide * spec.Voxel)
 			if class, labelled := slices.BinarySearch(spec.Classes, p.label); labelled {
 				sa.byClass[class] = append(sa.byClass[class], site{survey, cell})
@@ -43,7 +47,7 @@ func newSampler(spec *Spec, surveys [][]point, seed uint64) *sampler {
 		sa.cells = append(sa.cells, cells)
 	}
 	for _, sites := range sa.byClass {
-		sa.weights = append(sa.weights, 1/math.Sqrt(float64(len(sites))))
+		sa.weights = append(sa.weights, 1/math.Sqrt(max(float64(len(sites)), float64(len(sa.contexts))/100)))
 	}
 	return sa
 }
@@ -61,7 +65,11 @@ func (sa *sampler) draw() batch {
 		// Patches lie side by side, too far apart to see each other.
 		points := sa.patch(float64(i) * 16 * patchRadius * cellSide * sa.spec.Voxel)
 		above, below := surround(points, sa.spec.Voxel)
-		b.points, b.features = append(b.points, points...), append(b.features, sa.spec.features(points, above, below)...)
+		contexts := make([]context, len(points))
+		for i := range points {
+			contexts[i] = sa.contexts[points[i].index]
+		}
+		b.points, b.features = append(b.points, points...), append(b.features, sa.spec.features(points, contexts, above, below)...)
 	}
 	classes, cumulative, total := make([]int, len(b.points)), make([]float64, len(b.points)), 0.0
 	for i := range b.points {
@@ -77,10 +85,19 @@ func (sa *sampler) draw() batch {
 	return b
 }
 
-// centre draws a labelled point, with each class as likely as the root of its size.
+// share is in proportion to how often a class is drawn.
+func (sa *sampler) share(class int) float64 {
+	return sa.weights[class] * float64(len(sa.byClass[class]))
+}
+
+// centre draws a labelled point.
 func (sa *sampler) centre() site {
+	likeliest := 0.0
+	for class := range sa.byClass {
+		likeliest = max(likeliest, sa.share(class))
+	}
 	for {
-		if class := sa.r.IntN(len(sa.byClass)); sa.r.Float64() < slices.Min(sa.weights)/sa.weights[class] {
+		if class := sa.r.IntN(len(sa.byClass)); sa.r.Float64()*likeliest < sa.share(class) {
 			return sa.byClass[class][sa.r.IntN(len(sa.byClass[class]))]
 		}
 	}
@@ -110,6 +127,7 @@ func (sa *sampler) patch(offset float64) []point {
 	for c, deviation := range sa.spec.Deviations {
 		bias[c] = 0.1 * deviation * float32(r.NormFloat64())
 	}
+	sa.varyIntensities(points)
 	for i := range points {
 		p := &points[i]
 		x, y, z := mirror*(p.xyz[0]-origin[0]), p.xyz[1]-origin[1], p.xyz[2]-origin[2]
@@ -119,4 +137,27 @@ func (sa *sampler) patch(offset float64) []point {
 		}
 	}
 	return points
+}
+
+// varyIntensities keeps the network from leaning on them: roofs that are brighter than the ground in one survey are darker in the next.
+func (sa *sampler) varyIntensities(points []point) {
+	at := sa.spec.channelOf("intensity")
+	if at < 0 {
+		return
+	}
+	sa.spec.amplify(points, float32(math.Exp(0.6*sa.r.NormFloat64())))
+	if sa.r.IntN(2) == 0 {
+		sa.r.Shuffle(len(points), func(i, j int) {
+			points[i].attributes[at], points[j].attributes[at] = points[j].attributes[at], points[i].attributes[at]
+		})
+	}
+}
+
+// favours returns, for each class, most of what its weight adds to its logit. Rare classes are learnt
+// better for being drawn more, and would then be claimed too often.
+func (sa *sampler) favours() (logits []float32) {
+	for _, weight := range sa.weights {
+		logits = append(logits, float32(0.4*math.Log(weight/slices.Min(sa.weights))))
+	}
+	return logits
 }

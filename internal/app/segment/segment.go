@@ -210,7 +210,7 @@ func (m *Model) predict(s *tensor.Session, points []point, owns func(*point) boo
 	s = s.Scope()
 	defer s.Close()
 	above, below := surround(points, m.Voxel)
-	features := m.features(points, above, below)
+	features := m.features(points, m.contexts(points, s.Threads()), above, below)
 	x, rows, err := m.voxelize(s, points, features)
 	if err != nil {
 		return err

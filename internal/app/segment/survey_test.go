@@ -43,6 +43,11 @@ func touchy(t *testing.T, clouds ...*formats.Cloud) *Model {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return touchyOf(t, spec)
+}
+
+func touchyOf(t *testing.T, spec Spec) *Model {
+	t.Helper()
 	spec.Classes = []int32{2, 3, 4, 5, 6, 20, 21, 22}
 	s := optest.Session(t)
 	m := newModel(s, spec, 1)
@@ -215,6 +220,7 @@ func TestConstantFeaturesAreDropped(t *testing.T) {
 	// Version 1 kept such a feature, with the deviation 1.
 	old, path := touchy(t, colored), filepath.Join(t.TempDir(), "model")
 	old.Version = 1
+	old = touchyOf(t, old.Spec)
 	copy(old.Means[1:], []float32{0, 0, 0})
 	copy(old.Deviations[1:], []float32{1, 1, 1})
 	if err := old.Save(path); err != nil {

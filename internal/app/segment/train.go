@@ -9,12 +9,12 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// DefaultSteps takes about two minutes on two cores, whatever the survey's size.
-const DefaultSteps = 1000
+// DefaultSteps takes under two minutes on two cores, whatever the survey's size.
+const DefaultSteps = 1300
 
 // Options is the settings of Train.
 type Options struct {
-	Voxel    float64 // in the units of the first cloud that says what they are
+	Voxel    float64 // in the units of the first cloud that says what they are; 0 for the spacing of its points
 	Unit     float64 // the metres in a unit of every cloud, or 0 to go by their headers
 	Steps    int
 	Seed     uint64
@@ -35,12 +35,15 @@ func Train(s *tensor.Session, clouds []*formats.Cloud, o Options) (*Model, float
 		return nil, 0, err
 	}
 	s = s.For(tuning.SparseNetwork, float64(o.Steps)*patches*patchPoints*tuning.TrainingPasses)
-	m, sampler := newModel(s, spec, o.Seed), newSampler(&spec, surveys, o.Seed)
-	optimizer := nn.NewAdamW(s, m, nn.AdamWOptions{LearningRate: 4e-3, WeightDecay: 0.05})
+	m, sampler := newModel(s, spec, o.Seed), newSampler(&spec, surveys, o.Seed, s.Threads())
+	optimizer := nn.NewAdamW(s, m, nn.AdamWOptions{LearningRate: 8e-3, WeightDecay: 0.05})
 	optimizer.Schedule, optimizer.ClipNorm = nn.Warmup(o.Steps/20, nn.Cosine(o.Steps-o.Steps/20, 0)), 2
 	recent, last := 0.0, (o.Steps+9)/10
+	next := make(chan batch, 1)
+	next <- sampler.draw()
 	for step := range o.Steps {
-		b := sampler.draw()
+		b := <-next
+		go func() { next <- sampler.draw() }() // during the step
 		loss, err := optimizer.Minimize(s, func(s *tensor.Session) *tensor.Tensor {
 			x, rows, err := m.voxelize(s, b.points, b.features)
 			if err != nil {
@@ -58,6 +61,8 @@ func Train(s *tensor.Session, clouds []*formats.Cloud, o Options) (*Model, float
 			o.Progress(step+1, loss)
 		}
 	}
+	head, _ := m.Head[len(m.Head)-1].(*nn.Linear)
+	head.Bias.Value = s.Sub(head.Bias.Value, tensor.FromSlice(s, sampler.favours()))
 	nn.Eval(m)
-	return m, recent, nil
+	return m, recent, head.Bias.Value.Err()
 }
