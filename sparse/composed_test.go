@@ -139,7 +139,9 @@ func TestGroupsMatchAConvolutionOfEach(t *testing.T) {
 func TestQuantizedWeightsAreCloseAndLoad(t *testing.T) {
 	s, path := optest.Session(t).Scope(), filepath.Join(t.TempDir(), "model")
 	x := block(s, 5, 0.5, 5)
-	layer := func(seed uint64) *sparse.Conv3d { return sparse.NewConv3d(nn.NewInit(s, seed), 5, 6, sparse.Window{Size: sparse.Cube(3)}) }
+	layer := func(seed uint64) *sparse.Conv3d {
+		return sparse.NewConv3d(nn.NewInit(s, seed), 5, 6, sparse.Window{Size: sparse.Cube(3)})
+	}
 	for format, c := range map[ml.Format]struct{ bits, tolerance float64 }{ml.PerChannelInt8: {8, 1.0 / 127}, ml.Q4_0: {4, 1.0 / 7}} {
 		saved, loaded := layer(1).Quantize(s, format), layer(2).Quantize(s, format)
 		if err := errors.Join(nn.Save(path, saved), nn.Load(s, path, loaded)); err != nil || float64(saved.Blocks.Value.Len()) > 1.4*6*27*5*c.bits/8 {
