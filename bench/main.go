@@ -1,6 +1,6 @@
 // Bench times kiln side by side with the libraries that one would use instead.
 //
-//	go run -C bench . [dense|onnx|sparse|umap|search|crypto|prover|fhe|text|formats|python|wide|wide-c|wide-python]... [FLAG]...
+//	go run -C bench . [dense|onnx|sparse|lidar|umap|search|crypto|prover|fhe|text|formats|python|wide|wide-c|wide-python]... [FLAG]...
 //
 //	--json         print a line for each result as it comes
 //	--threads N    give each side so many threads
@@ -10,8 +10,8 @@
 //	--serial       profile kiln in place of each comparison, for its serial share
 //
 // It installs the peers from conda-forge, through micromamba, into $KILN_CACHE
-// (by default ~/.cache/kiln), and needs Linux on x86-64. The sparse suite reads
-// data/clouds/office1.pcd under $KILN_SHARED (by default ../shared beside the
+// (by default ~/.cache/kiln), and needs Linux on x86-64. The sparse and lidar suites
+// read scans under $KILN_SHARED (by default ../shared beside the
 // repository).
 //
 // Both sides get the same input, precision and number of threads. After a turn
@@ -52,6 +52,7 @@ var suites = []suite{
 	{"dense", denseSuite},
 	{"onnx", onnxSuite},
 	{"sparse", sparseSuite},
+	{"lidar", lidarSuite},
 	{"umap", umapSuite},
 	{"search", searchSuite},
 	{"crypto", cryptoSuite},

@@ -31,10 +31,17 @@ func peakMemory(ctx context.Context, command ...string) (float64, error) {
 	return strconv.ParseFloat(text, 64)
 }
 
+// buildCommand returns the path of the kiln command.
+func (b *bench) buildCommand(ctx context.Context) (string, error) {
+	program := filepath.Join(b.scratch, "kiln")
+	_, err := output(exec.CommandContext(ctx, "go", "build", "-C", repository, "-o", program, "./cmd/kiln"))
+	return program, err
+}
+
 // commandMemory builds the kiln command, and returns its [peakMemory] on some arguments.
 func (b *bench) commandMemory(ctx context.Context, args ...string) (float64, error) {
-	program := filepath.Join(b.scratch, "kiln")
-	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", repository, "-o", program, "./cmd/kiln")); err != nil {
+	program, err := b.buildCommand(ctx)
+	if err != nil {
 		return 0, err
 	}
 	return peakMemory(ctx, slices.Concat([]string{program}, args, []string{"--backend", "cpu", "--threads", strconv.Itoa(b.threads)})...)

@@ -25,10 +25,11 @@ type scan struct {
 	voxels  *sparse.Tensor // with no channels
 	coords  tensor.Array
 	pytorch [][]string // a command line for each build
+	engines string     // a Python that has spconv and mlx-lattice
 }
 
 // sparseSuite sets the kernel map and the convolution of a real scan against
-// PyTorch, and measures the memory that they take.
+// PyTorch, spconv and mlx-lattice, and measures the memory that they take.
 func sparseSuite(ctx context.Context, b *bench) error {
 	path, err := sharedFile(scanFile)
 	if err != nil {
@@ -51,7 +52,11 @@ func sparseSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	sc := &scan{b, voxels, coords, pytorch}
+	engines, err := installEngines(ctx)
+	if err != nil {
+		return err
+	}
+	sc := &scan{b, voxels, coords, pytorch, engines}
 	if err := sc.compareMap(ctx); err != nil {
 		return err
 	}
@@ -61,6 +66,9 @@ func sparseSuite(ctx context.Context, b *bench) error {
 		}
 	}
 	if err := sc.compareNetworks(ctx); err != nil {
+		return err
+	}
+	if err := sc.compareSpUNet(ctx); err != nil {
 		return err
 	}
 	return measureEncode(ctx, b, path)
@@ -144,14 +152,18 @@ func (sc *scan) compareConvolution(ctx context.Context, channels int) error {
 		return y.Err()
 	}
 	name := fmt.Sprintf("office1 convolution %d to %d", channels, channels)
-	if _, err = sc.compare(ctx, contest{
+	c := contest{
 		name:   name,
 		inputs: map[string]tensor.Array{"coords": sc.coords, "feats": feats, "weight": weight},
 		peers:  sc.peers("conv", strconv.Itoa(channels)),
 		call:   convolve,
 		work:   multiplying("float32", len(pairs)*channels*channels),
 		check:  matches(want, sumTolerance(offsets*channels)),
-	}); err != nil {
+	}
+	if _, err := sc.compare(ctx, c); err != nil {
+		return err
+	}
+	if err := sc.compareEngines(ctx, c, channels); err != nil {
 		return err
 	}
 	// Closing the output recycles it, so what is left is all beyond it.
