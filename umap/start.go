@@ -48,11 +48,12 @@ func (f *fit) startPositions(ctx context.Context) (*tensor.Tensor, error) {
 	y = s.Add(y, s.Scale(s.Normal(y.Shape(), tensor.Float32, f.random(noiseStream).Uint64()), 1e-5))
 	y = s.Sub(y, s.Min(y, 0))
 	y = s.Div(y, s.Maximum(s.Max(y, 0), tiny))
-	low, high := 0.0, 10.0
+	side := 10.0
 	if g, curved := geometries[f.Output]; curved {
-		low, high = g.low, g.high
+		side = g.high - g.low
+		y = s.AddScalar(y, g.low/side)
 	}
-	start := f.session.AddScalar(s.Scale(y, high-low), low)
+	start := f.session.Scale(y, side)
 	return start, start.Err()
 }
 
