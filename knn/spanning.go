@@ -29,7 +29,7 @@ type SpanningTree struct {
 // its length and the distances from its ends to their k-th nearest others. With a k of 0 that is the length.
 //
 // Euclidean rows of up to 8 dense columns go through a k-d tree, which is exact. Others are searched as in [Graph].
-// If that is approximate, the tree keeps to the edges of its lists, and joins what is left from 256 rows of each part.
+// If that is approximate, the tree keeps to the edges of its lists, and joins what is left, and the last eight parts, from 256 rows of each.
 // Parts that sparse precomputed distances leave apart are joined at the largest float32.
 func NewSpanningTree(ctx context.Context, rows *Matrix, k int, options ...Option) (*SpanningTree, error) {
 	t, err := spanningTree(ctx, rows, k, options)

@@ -36,7 +36,7 @@ type forest struct {
 type outsideSearch func(f *forest, rows []int32)
 
 // SpanningTree returns the edges of a minimum spanning tree of mutual reachability, lightest first. If the lists
-// are not exact, the tree keeps to their edges, and joins what is left from a sample of each part.
+// are not exact, the tree keeps to their edges, and joins what is left, and the last few parts, from a sample of each part.
 func SpanningTree(j *Job, m Metric, rows *Rows, lists Result, core []float32, exact bool) ([]Edge, error) {
 	search := scanOutside(rows)
 	if m.Kind != Precomputed {
@@ -52,22 +52,17 @@ func span(j *Job, lists Result, core []float32, exact bool, search outsideSearch
 		job: j, lists: lists, core: core, parent: sequence(j, n), component: sequence(j, n),
 		lightest: fillEmpty(alloc[key](j, n)), floor: alloc[float32](j, n), bounds: alloc[atomic.Uint32](j, n), edges: alloc[Edge](j, n-1)[:0],
 	}
-	for i := range f.floor {
-		f.floor[i] = max(core[i], lists.farthest(int32(i)))
-	}
 	for len(f.edges) < n-1 {
-		open := f.readLists()
+		// What a search leaves behind depends on the threads, so it must not steer a sample.
+		open := f.readLists(len(f.edges) == 0 || !exact)
 		if !exact {
-			open = f.sampleStranded(open)
+			open = f.sample(open)
 		}
 		search(f, open)
 		if err := j.Context.Err(); err != nil {
 			return nil, err
 		}
 		f.merge()
-		for at := 0; at < len(open) && !exact; at++ { // what a search leaves behind depends on the threads, and would steer the next sample
-			f.lightest[open[at]], f.floor[open[at]] = emptyKey, 0
-		}
 	}
 	slices.SortFunc(f.edges, func(a, b Edge) int {
 		if a.Weight != b.Weight {
@@ -100,7 +95,7 @@ func (f *forest) settle(i int32, found key, upTo float32) {
 }
 
 // readLists starts a round, and returns the rows that may have a lighter edge than is known for their component.
-func (f *forest) readLists() (open []int32) {
+func (f *forest) readLists(afresh bool) (open []int32) {
 	for i := range f.bounds {
 		f.bounds[i].Store(math.Float32bits(always))
 	}
@@ -108,7 +103,10 @@ func (f *forest) readLists() (open []int32) {
 	f.job.parallelFor(len(f.core), 4096, func(_, from, to int) {
 		for i := int32(from); i < int32(to); i++ {
 			own, best := f.component[i], f.lightest[i]
-			if best != emptyKey && f.component[indexOf(best)] == own || len(f.edges) == 0 {
+			if afresh {
+				f.floor[i] = max(f.core[i], f.lists.farthest(i))
+			}
+			if afresh || best != emptyKey && f.component[indexOf(best)] == own {
 				best = emptyKey
 				for p, row := range f.lists.Indices[int(i)*k:][:k] {
 					if f.component[row] != own {
@@ -128,15 +126,15 @@ func (f *forest) readLists() (open []int32) {
 	return open
 }
 
-// sampleStranded keeps some of the open rows of each component that no known edge leaves.
-func (f *forest) sampleStranded(open []int32) []int32 {
-	const most = 256
+// sample keeps some of the open rows of each component that no known edge leaves, and of each of the last few.
+func (f *forest) sample(open []int32) []int32 {
+	const most, few = 256, 8
 	sizes := map[int32]uint64{}
 	for _, own := range f.component {
 		sizes[own]++
 	}
 	return slices.DeleteFunc(open, func(i int32) bool {
-		return f.bound(i) < always || mix(f.job.Seed, uint64(i))%sizes[f.component[i]] >= most
+		return f.bound(i) < always && len(sizes) > few || mix(f.job.Seed, uint64(i))%sizes[f.component[i]] >= most
 	})
 }
 
