@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,25 @@ func newCryptoBench(ctx context.Context, b *bench) (*cryptoBench, error) {
 	return cb, err
 }
 
+// buildArkworks compiles peers/arkworks for this CPU, with the system's cargo or else conda-forge's.
+func buildArkworks(ctx context.Context) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	target, path := filepath.Join(cmp.Or(os.Getenv("KILN_CACHE"), filepath.Join(cache, "kiln")), "peers", "arkworks"), os.Getenv("PATH")
+	if _, err := exec.LookPath("cargo"); err != nil {
+		dir, err := install(ctx, "rust", "rust")
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(dir, "bin") + ":" + path
+	}
+	_, err = output(exec.CommandContext(ctx, "env", "PATH="+path, "RUSTFLAGS=-C target-cpu=native",
+		"cargo", "build", "--quiet", "--release", "--manifest-path", "peers/arkworks/Cargo.toml", "--target-dir", target))
+	return filepath.Join(target, "release", "arkworks-peer"), err
+}
+
 func cryptoSuite(ctx context.Context, b *bench) error {
 	cb, err := newCryptoBench(ctx, b)
 	if err != nil {
@@ -64,7 +84,15 @@ func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name stri
 		return nil
 	}
 	for _, library := range libraries {
-		c.peers = append(c.peers, []string{b.program, library, name})
+		command := []string{b.program, library, name}
+		if library == "arkworks" {
+			program, err := buildArkworks(ctx)
+			if err != nil {
+				return err
+			}
+			command = []string{program, name}
+		}
+		c.peers = append(c.peers, command)
 	}
 	limited := *b.bench
 	if limited.schedule.rounds = min(rounds, b.schedule.rounds); rounds == longRounds {
@@ -203,10 +231,44 @@ func (b *cryptoBench) bls(ctx context.Context) error {
 	}), 9, "signatures", "blst"); err != nil {
 		return err
 	}
+	if err := b.badBatches(ctx, signatures, messages, keys); err != nil {
+		return err
+	}
 	for _, library := range []string{"blst", "gnark-crypto"} {
 		if err := b.race(ctx, verifying("verify one signature, against "+library, baseField(signatureProducts(1)), inputs(1), messages[0], func() error {
 			return b.c.BLSVerify(signatures[0], messages[0], keys[0])
 		}), 9, "signature", library); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// badBatches sets batches in which some entries have another's signature against a good one.
+func (b *cryptoBench) badBatches(ctx context.Context, signatures, messages, keys [][]byte) error {
+	n := len(signatures)
+	for _, bad := range []int{1, (n + 5) / 10, n} {
+		name := fmt.Sprintf("%d signatures of which %d are bad, over a good batch's time", n, bad)
+		if !b.wants(name) {
+			continue
+		}
+		mixed := slices.Clone(signatures)
+		for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n)[:bad] {
+			mixed[i] = signatures[(i+1)%n]
+		}
+		seconds, err := b.schedule.alternate(ctx, []side{
+			inProcess(func() error { return b.c.BLSVerifyBatch(signatures, messages, keys) }),
+			inProcess(func() error {
+				if err := b.c.BLSVerifyBatch(mixed, messages, keys); !errors.Is(err, crypto.ErrVerification) {
+					return errors.Join(errors.New("kiln does not find the bad entries"), err)
+				}
+				return nil
+			}),
+		})
+		if err != nil {
+			return err
+		}
+		if err := b.report.addFigure(name, seconds[1]/seconds[0], "×"); err != nil {
 			return err
 		}
 	}

@@ -17,10 +17,10 @@ func proofParts(ctx context.Context, b *bench) error {
 		return err
 	}
 	return errors.Join(
-		witnessMSMs(ctx, cb, "BN254 G1", cb.c.BN254G1(), "gnark-crypto"),
-		witnessMSMs(ctx, cb, "BN254 G2", cb.c.BN254G2(), "gnark-crypto"),
-		witnessMSMs(ctx, cb, "BLS12-381 G1", cb.c.BLS12381G1(), "gnark-crypto", "blst"),
-		witnessMSMs(ctx, cb, "BLS12-381 G2", cb.c.BLS12381G2(), "gnark-crypto", "blst"),
+		witnessMSMs(ctx, cb, "BN254 G1", cb.c.BN254G1(), "gnark-crypto", "arkworks"),
+		witnessMSMs(ctx, cb, "BN254 G2", cb.c.BN254G2(), "gnark-crypto", "arkworks"),
+		witnessMSMs(ctx, cb, "BLS12-381 G1", cb.c.BLS12381G1(), "gnark-crypto", "blst", "arkworks"),
+		witnessMSMs(ctx, cb, "BLS12-381 G2", cb.c.BLS12381G2(), "gnark-crypto", "blst", "arkworks"),
 		cb.fftWith(ctx, "coset FFT 2^20", "coset fft", crypto.FFTOptions{Coset: true, BitReversed: true}),
 	)
 }

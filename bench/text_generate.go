@@ -31,7 +31,7 @@ func installLlamaCpp(ctx context.Context) ([]string, error) {
 		packages, options = filepath.Join(dir, "avx2"), options+" -DGGML_NATIVE=OFF -DGGML_AVX2=ON -DGGML_FMA=ON -DGGML_F16C=ON -DGGML_BMI2=ON"
 	}
 	if _, err := os.Stat(filepath.Join(packages, "llama_cpp")); err != nil {
-		fmt.Fprintln(os.Stderr, "bench: compiling llama.cpp, which takes about ten minutes")
+		fmt.Fprintln(os.Stderr, "bench: compiling llama.cpp, which takes about twenty minutes on two cores")
 		pip := exec.CommandContext(ctx, python, "-m", "pip", "install", "--no-cache-dir", "--target", packages, "llama-cpp-python==0.3.38")
 		pip.Env = append(os.Environ(), "CMAKE_ARGS="+options)
 		if _, err := output(pip); err != nil {

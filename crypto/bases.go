@@ -3,6 +3,7 @@ package crypto
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -20,6 +21,7 @@ type bases[P comparable, S any] struct {
 	table    *curve.Table[P, S] // the CPU's
 	points   []P                // until there is a table
 	resident []resident         // the latest last
+	closed   bool
 }
 
 // resident is bases on the GPU of one session. The tensors are in no scope: they
@@ -71,6 +73,9 @@ func preparedMSM[P comparable, S any](c *Crypto, b *bases[P, S], scalars []S) (s
 func (b *bases[P, S]) onHost(c *Crypto) (*curve.Table[P, S], error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.closed {
+		return nil, errBasesClosed
+	}
 	if b.table != nil {
 		return b.table, nil
 	}
@@ -88,6 +93,9 @@ func (b *bases[P, S]) onHost(c *Crypto) (*curve.Table[P, S], error) {
 func (b *bases[P, S]) onDevice(c *Crypto, size int) ([]*tensor.Tensor, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.closed {
+		return nil, errBasesClosed
+	}
 	r := resident{backend: c.s.Backend()}
 	b.resident = slices.DeleteFunc(b.resident, func(old resident) bool { return old.pieces[0].Err() != nil })
 	for _, old := range b.resident {
@@ -118,6 +126,19 @@ func (b *bases[P, S]) onDevice(c *Crypto, size int) ([]*tensor.Tensor, error) {
 	b.resident = append(b.resident, r)
 	b.resident = slices.Delete(b.resident, 0, max(len(b.resident)-maxResident, 0))
 	return r.pieces, nil
+}
+
+var errBasesClosed = fmt.Errorf("the bases: %w", tensor.ErrClosed)
+
+func (b *bases[P, S]) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range b.resident {
+		for _, t := range r.pieces {
+			t.Close()
+		}
+	}
+	b.table, b.points, b.resident, b.closed = nil, nil, nil, true
 }
 
 // forget drops the session's copies.

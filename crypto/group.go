@@ -65,11 +65,18 @@ func (b *Bases[P, S]) Len() int {
 	return b.n
 }
 
+// Close gives back the memory of the bases, on the host and on every GPU. Using them then gives [tensor.ErrClosed].
+func (b *Bases[P, S]) Close() {
+	if b != nil && b.prepared != nil {
+		b.prepared.close()
+	}
+}
+
 // Prepare returns bases for [Group.PreparedMSM] from at most 2²⁶ points of the
 // group, which it trusts as [Group.MSM] does, and
 // does not keep. They take up to 512 bytes a point,
 // and as many multiples of the points as pay and fit in 256 MiB. A GPU keeps a
-// copy of the points until its session ends or the bases are collected.
+// copy of the points until its session ends or the bases are closed or collected.
 func (g Group[P, S]) Prepare(points []P) (_ *Bases[P, S], err error) {
 	defer wrap(&err, "Prepare")
 	if err := g.c.usable(); err != nil {

@@ -23,7 +23,8 @@ import (
 // Prove takes the place of gnark's, and runs on [tensor.DefaultSession].
 //
 // A witness that does not satisfy the circuit gives gnark's error. A key of another curve, or of
-// a circuit with other wires or sizes, gives [tensor.ErrArgument]. The key's points are trusted.
+// a circuit with other wires or sizes, gives [tensor.ErrArgument]. To tell any other circuit's
+// key, see [WithVerifyingKey]. The key's points are trusted.
 func Prove(ccs constraint.ConstraintSystem, pk gnark.ProvingKey, w witness.Witness, opts ...backend.ProverOption) (gnark.Proof, error) {
 	return ProveOn(tensor.DefaultSession(), ccs, pk, w, opts...)
 }
@@ -38,22 +39,24 @@ func ProveOn(s *tensor.Session, ccs constraint.ConstraintSystem, pk gnark.Provin
 }
 
 // PreparedKey is a circuit and its key, checked once and in the form that its session reads fastest.
-// On a GPU it stays on the device, until the session ends or the key is collected.
+// On a GPU it stays on the device. It belongs to the session's scope.
 type PreparedKey struct {
-	s   *tensor.Session
-	key anyKey
+	scope *tensor.Session
+	key   anyKey
 }
 
 // Prepare returns a key for many proofs. It keeps ccs, and needs pk no longer.
 func Prepare(s *tensor.Session, ccs constraint.ConstraintSystem, pk gnark.ProvingKey) (*PreparedKey, error) {
 	k, err := newKey(ccs, pk)
-	if err == nil {
-		err = k.prepare(s)
-	}
 	if err != nil {
 		return nil, fault.In("groth16.Prepare", err)
 	}
-	return &PreparedKey{s, k}, nil
+	p := &PreparedKey{s.Scope(), k}
+	if err := k.prepare(p.scope); err != nil {
+		p.Close()
+		return nil, fault.In("groth16.Prepare", err)
+	}
+	return p, nil
 }
 
 // Prove is like the function [Prove]. It is safe for concurrent use if gnark's solver is for the circuit.
@@ -61,7 +64,14 @@ func (p *PreparedKey) Prove(ctx context.Context, w witness.Witness, opts ...back
 	if p == nil || p.key == nil {
 		return nil, fault.In("groth16.Prove", fmt.Errorf("the key is not from Prepare: %w", tensor.ErrArgument))
 	}
-	return p.key.prove(p.s.WithContext(ctx), w, opts)
+	return p.key.prove(p.scope.WithContext(ctx), w, opts)
+}
+
+// Close gives the session its memory back.
+func (p *PreparedKey) Close() {
+	if p != nil {
+		_ = p.scope.Close() // a scope's has no error
+	}
 }
 
 // ReadProvingKey reads what a key's WriteTo or WriteRawTo wrote, and no more. It checks every point, as

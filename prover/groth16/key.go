@@ -8,7 +8,6 @@ import (
 	gnark "github.com/consensys/gnark/backend/groth16"
 	"github.com/consensys/gnark/constraint"
 
-	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/prover/internal/curves"
 	"github.com/kiln/kiln/tensor"
 )
@@ -103,11 +102,10 @@ func absentWires(system *constraint.System, commitments constraint.Groth16Commit
 }
 
 func (k *key[V, S, P1, P2]) prepare(s *tensor.Session) error {
-	c := crypto.New(s)
 	for _, bases := range slices.Concat(k.basis, k.knowledge, []*curves.Bases[P1, S]{k.a, k.k, k.z}) {
-		if err := bases.Prepare(c); err != nil {
+		if err := bases.Prepare(s); err != nil {
 			return err
 		}
 	}
-	return k.b.Prepare(c)
+	return k.b.Prepare(s)
 }

@@ -61,6 +61,12 @@ func newKey(ccs constraint.ConstraintSystem, pk gnark.ProvingKey) (anyKey, error
 		return nil, curves.Unsupported("pk", nil)
 	}
 	switch pk := pk.(type) {
+	case keyPair:
+		k, err := newKey(ccs, pk.ProvingKey)
+		if err == nil && (curves.IsNil(pk.vk) || pk.vk.CurveID() != pk.CurveID()) {
+			err = fmt.Errorf("vk: want a key of %v: %w", pk.CurveID(), tensor.ErrArgument)
+		}
+		return checkedKey{k, pk.vk}, err
 	case *bngroth.ProvingKey:
 		system, err := curves.System[*bncs.R1CS](ccs, pk.CurveID())
 		if err != nil {

@@ -85,7 +85,7 @@ func (k *key[V, S, P]) prepare(s *tensor.Session) error {
 		}
 		k.prepared.cosets = append(k.prepared.cosets, c)
 	}
-	return cmp.Or(a.err, k.powers.Prepare(a.c), k.lagrange.Prepare(a.c))
+	return cmp.Or(a.err, k.powers.Prepare(s), k.lagrange.Prepare(s))
 }
 
 // circuit is what a proof needs of the constraints.

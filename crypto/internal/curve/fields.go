@@ -165,17 +165,18 @@ func (f *Field[E]) FFT(h field.Host, x []E, inverse, coset bool) error {
 	if err := h.Err(); err != nil || len(x) == 1 {
 		return err
 	}
-	if !h.IFMA || len(x) < field.MinFFT {
+	lanes := field.ForTransform[E](h)
+	if lanes == nil || len(x) < field.MinFFT {
 		defer h.Reserve(4 * len(mem.Cast[byte](x)))() // gnark-crypto's twiddles and cosets, each way
 		cached(&f.plans, planKey{n: len(x)}, func() gnarkFFT[E] { return f.domain(len(x)) })(x, inverse, coset, gnarkTasks(h, len(x)))
 		return nil
 	}
-	return cached(&f.plans, planKey{len(x), true, inverse, coset}, func() *field.Transform {
+	return cached(&f.plans, planKey{len(x), lanes, inverse, coset}, func() *field.Transform {
 		root, shift := f.roots(len(x))
 		if !coset {
 			shift = big.NewInt(1)
 		}
-		return field.NewTransform(field.Of[E](true), len(x), root, shift, inverse)
+		return field.NewTransform(lanes, len(x), root, shift, inverse)
 	}).Run(h, mem.Cast[uint64](x))
 }
 
@@ -189,8 +190,9 @@ func gnarkTasks(h field.Host, n int) int {
 }
 
 type planKey struct {
-	n                     int
-	lanes, inverse, coset bool
+	n              int
+	lanes          *field.Field // nil for gnark-crypto's
+	inverse, coset bool
 }
 
 // planCache keeps the plans of transforms. Ours grow as the root of their size.
@@ -211,7 +213,7 @@ func cached[T any](c *planCache, key planKey, build func() T) T {
 			c.plans = map[planKey]func() any{}
 		}
 		c.plans[key] = plan
-		if !key.lanes && key.n > largeSize {
+		if key.lanes == nil && key.n > largeSize {
 			c.large = append(c.large, key)
 			if len(c.large) > largeKept {
 				delete(c.plans, c.large[0])

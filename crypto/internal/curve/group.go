@@ -205,10 +205,11 @@ const (
 // lanesPay reports whether they do for n points.
 func lanesPay(h field.Host, n int) bool { return h.IFMA && n >= minLanes }
 
-// rootsPay is lanesPay for work that takes square roots. In Fp2 ours go by way of the norm, and
-// gain enough to win without IFMA, where spare lanes cost as much as the others.
-func (g *Group[P, S]) rootsPay(h field.Host, n int) bool {
-	return lanesPay(h, n) || h.Words && g.portable().f != g.portable().f.Prime() && n >= 2*field.Lanes*h.Threads
+// chainsPay is lanesPay for work that is mostly square roots and multiples by the curve's parameter.
+// That wins without IFMA too, where spare lanes cost as much as the others, if each thread has a few blocks.
+func (g *Group[P, S]) chainsPay(h field.Host, n int) bool {
+	f := g.portable().f
+	return lanesPay(h, n) || h.Words && (f.HasChords() || f != f.Prime()) && n >= leastAffineBlocks*field.Lanes*h.Threads
 }
 
 // perPoint does independent work on n points: by ranges if that pays, and

@@ -200,7 +200,7 @@ func mapWith[E, P any](toCurve func(*E) P, isogeny func(x, y *E)) func([]uint64)
 // Map finishes what [Group.HashToField] began, for a count of 1 or 2.
 func (g *Group[P, S]) Map(h field.Host, result []P, u []uint64, count int) error {
 	size := g.Size / 8
-	if (h.IFMA || g.rootsPay(h, len(result))) && g.on(h).hasher != nil {
+	if (h.IFMA || g.chainsPay(h, len(result))) && g.on(h).hasher != nil {
 		return g.mapLanes(h, result, count, func(i int) []uint64 { return u[i*count*size:][:count*size] })
 	}
 	return h.For(len(result), 1, func(_ *field.Arena, i, _ int) {
@@ -230,7 +230,7 @@ func (g *Group[P, S]) mapLanes(h field.Host, result []P, count int, coordinates 
 		}
 		return c.hasher().mapToCurve(a, u)
 	}
-	return perPoint(h, g.rootsPay(h, len(result)), len(result), func(a *field.Arena, start, end int) {
+	return perPoint(h, g.chainsPay(h, len(result)), len(result), func(a *field.Arena, start, end int) {
 		blocks := field.Blocks(end - start)
 		all := mapped(a, start, end, blocks*field.Lanes)
 		p := all.slice(0, blocks)

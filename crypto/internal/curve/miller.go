@@ -13,21 +13,27 @@ import (
 // BLS12-381's groups, up to a factor that the final exponentiation removes.
 func MillerLoop(h field.Host, p []bls12381.G1Affine, q []bls12381.G2Affine) (bls12381.GT, error) {
 	lanes, grain := h.IFMA && len(p) > 2*h.Threads, h.Grain(len(p), 2*taskBlocks)
-	if !lanes {
+	affine := !h.IFMA && BLSG2.on(h).f.HasChords() && len(p) >= 3*field.Lanes*h.Threads
+	if !lanes && !affine {
 		grain = min(max(ints.CeilDiv(len(p), h.Threads), 1), 64)
 	}
 	parts := make([]bls12381.GT, ints.CeilDiv(len(p), grain))
 	failures := make([]error, ints.CeilDiv(len(p), grain))
 	err := h.For(len(p), grain, func(a *field.Arena, start, end int) {
-		if task := start / grain; lanes {
-			values := millerLanes(h, a, p[start:end], q[start:end])
-			for i := 1; i < len(values); i++ {
-				values[0].Mul(&values[0], &values[i])
-			}
-			parts[task].Conjugate(&values[0]) // the curve's parameter is negative
-		} else {
-			parts[task], failures[task] = bls12381.MillerLoop(p[start:end], q[start:end])
+		task, values := start/grain, []bls12381.GT(nil)
+		if lanes {
+			values = millerLanes(h, a, p[start:end], q[start:end])
+		} else if affine {
+			values = millerAffine(h, a, p[start:end], q[start:end])
 		}
+		if values == nil {
+			parts[task], failures[task] = bls12381.MillerLoop(p[start:end], q[start:end])
+			return
+		}
+		for i := 1; i < len(values); i++ {
+			values[0].Mul(&values[0], &values[i])
+		}
+		parts[task].Conjugate(&values[0]) // the curve's parameter is negative
 	})
 	var product bls12381.GT
 	if err := cmp.Or(err, cmp.Or(failures...)); err != nil {
@@ -62,10 +68,7 @@ func millerLanes(h field.Host, a *field.Arena, ps []bls12381.G1Affine, qs []bls1
 	px3 := a.Like(px)
 	px3.Scale(3, px)
 
-	f := fp12{a.Vec(c.f, 3), a.Vec(c.f, 3)}
-	f.even.Set(c.f.Zero())
-	f.odd.Set(c.f.Zero())
-	block(f.even, 0).Set(c.f.One())
+	f := newOne(a, c.f)
 	l0, l2, l3 := a.Like(t.x), a.Like(t.x), a.Like(t.x) // a line is l0 + l2·w² + l3·w³
 	absorb := func() {
 		l0.Choose(idle, c.f.One())
@@ -99,6 +102,45 @@ func millerLanes(h field.Host, a *field.Arena, ps []bls12381.G1Affine, qs []bls1
 			c.add(a, t, t, q)
 		}
 		a.Release(mark)
+	}
+	values := field.Scratch[bls12381.GT](a, field.Lanes)
+	f.move(field.Vec.Store, values)
+	return values
+}
+
+// millerAffine is millerLanes in affine coordinates. It returns nil if a pair has infinity.
+//
+// A line is divided by P's y, which the final exponentiation removes, as it does w³.
+func millerAffine(h field.Host, a *field.Arena, ps []bls12381.G1Affine, qs []bls12381.G2Affine) []bls12381.GT {
+	c := BLSG2.on(h)
+	px, py := loadAffine(BLSG1.on(h), a, ps)
+	x, y := loadAffine(c, a, qs)
+	inverse := a.Like(py)
+	if !inverse.TryInvert(a, py) {
+		return nil
+	}
+	spare := a.Mask(x.Len())
+	for i := len(ps); i < x.Len()*field.Lanes; i++ {
+		spare.Set(i)
+	}
+	inverse.Choose(spare, py.Field().Zero()) // so that their lines are w³
+	px.Mul(px, inverse)
+	px.Neg(px)
+
+	f, l0, l2 := newOne(a, c.f), a.Like(x), a.Like(x)
+	if !(affinePoints{x, y}).walk(a, blsSeed, func(slope field.Vec, doubles bool) {
+		if doubles {
+			f.square(a)
+		}
+		l0.Mul(slope, x)
+		l0.Sub(l0, y)
+		l0.Mul(l0, inverse)
+		l2.Mul(slope, px)
+		for i := range x.Len() {
+			f.timesMonicLine(a, block(l0, i), block(l2, i))
+		}
+	}) {
+		return nil
 	}
 	values := field.Scratch[bls12381.GT](a, field.Lanes)
 	f.move(field.Vec.Store, values)

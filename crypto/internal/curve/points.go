@@ -227,6 +227,9 @@ func (c *curve) double(a *field.Arena, p points, times int) tangent {
 // times returns k·p, for k > 0.
 func (c *curve) times(a *field.Arena, p points, k uint64) points {
 	r := c.points(a, p.len())
+	if c.tryAffineTimes(a, r, p, k) {
+		return r
+	}
 	r.set(p)
 	mark := a.Mark()
 	for bit := bits.Len64(k) - 2; bit >= 0; bit-- {

@@ -181,7 +181,15 @@ func (c *curve) multiply(a *field.Arena, p points, halves ...[]halfScalar) {
 
 // ScalarMul sets each result to a point of the group times its scalar.
 func (g *Group[P, S]) ScalarMul(h field.Host, result, all []P, scalars []uint64) error {
-	return perPoint(h, lanesPay(h, len(all)), len(all), func(a *field.Arena, start, end int) {
+	affine := g.on(h).f.HasChords() && g.chainsPay(h, len(all))
+	return perPoint(h, affine || lanesPay(h, len(all)), len(all), func(a *field.Arena, start, end int) {
+		if affine {
+			x, y := loadAffine(g.on(h), a, all[start:end])
+			if g.on(h).tryAffineMultiples(a, affinePoints{x, y}, scalars[start:end]) {
+				storeAffine(result[start:end], x, y)
+				return
+			}
+		}
 		c, halves := g.on(h), field.Scratch[halfScalar](a, end-start)
 		for i := range halves {
 			halves[i] = halfScalar{lo: scalars[start+i]}

@@ -13,6 +13,14 @@ func block(v field.Vec, i int) field.Vec { return v.Slice(i, i+1) }
 // Fp6 is three blocks: its coefficients of 1, v and v².
 type fp12 struct{ even, odd field.Vec }
 
+func newOne(a *field.Arena, f *field.Field) fp12 {
+	one := fp12{a.Vec(f, 3), a.Vec(f, 3)}
+	one.even.Set(f.Zero())
+	one.odd.Set(f.Zero())
+	block(one.even, 0).Set(f.One())
+	return one
+}
+
 // addTimesXi sets z, which must not be y, to x + (1 + u)·y.
 func addTimesXi(z, x, y field.Vec) {
 	z.Add(x, y)
@@ -78,6 +86,17 @@ func (f fp12) timesLine(a *field.Arena, l0, l2, l3 field.Vec) {
 	addTimesV(f.even, even, odd)
 	f.odd.Sub(whole, even)
 	f.odd.Sub(f.odd, odd)
+}
+
+// timesMonicLine is timesLine for an l3 of 1. Times w³ = v·w, even + odd·w is v²·odd + v·even·w.
+func (f fp12) timesMonicLine(a *field.Arena, l0, l2 field.Vec) {
+	defer a.Release(a.Mark())
+	even, odd := timesLinear(a, f.even, l0, l2), timesLinear(a, f.odd, l0, l2)
+	addTimesXi(block(even, 0), block(even, 0), block(f.odd, 1))
+	addTimesXi(block(even, 1), block(even, 1), block(f.odd, 2))
+	block(even, 2).Add(block(even, 2), block(f.odd, 0))
+	addTimesV(f.odd, odd, f.even)
+	f.even.Set(even)
 }
 
 // move loads or stores the lanes.

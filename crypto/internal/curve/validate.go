@@ -90,7 +90,7 @@ func (g *Group[P, S]) DecompressTrusted(h field.Host, result []P, verdicts []Ver
 func (g *Group[P, S]) decompress(h field.Host, result []P, verdicts []Verdict, data [][]byte, subgroup bool) error {
 	size := g.Size / 8
 	var infinity P
-	return perPoint(h, g.rootsPay(h, len(data)), len(data), func(a *field.Arena, start, end int) {
+	return perPoint(h, g.chainsPay(h, len(data)), len(data), func(a *field.Arena, start, end int) {
 		c, n, result, verdicts := g.on(h), end-start, result[start:end], verdicts[start:end]
 		words, larger := a.Words(n*size), field.Scratch[bool](a, n)
 		clear(words)
@@ -104,14 +104,14 @@ func (g *Group[P, S]) decompress(h field.Host, result []P, verdicts []Verdict, d
 		c.rightSide(p.z, p.x)
 		onCurve := p.y.Sqrt(a, p.z)
 		p.z.Set(c.f.One())
-		inGroup := onCurve
-		if subgroup && h.IFMA && c.inGroup != nil {
+		inGroup, inLanes := onCurve, h.IFMA || c.f.HasChords()
+		if subgroup && inLanes && c.inGroup != nil {
 			inGroup = c.inGroup(a, p)
 		}
 		storeAffine(result, p.x, p.y)
 		for i := range n {
 			if verdicts[i] == Unchecked {
-				verdicts[i] = classify(onCurve.Has(i), inGroup.Has(i) && (h.IFMA || !subgroup || g.inGroup(&result[i])))
+				verdicts[i] = classify(onCurve.Has(i), inGroup.Has(i) && (inLanes || !subgroup || g.inGroup(&result[i])))
 				if verdicts[i] == Valid {
 					g.setSign(&result[i], larger[i])
 					continue
@@ -152,7 +152,7 @@ func (g *Group[P, S]) Check(h field.Host, verdicts []Verdict, all []P) error {
 			verdicts[i] = classify(onCurve, inGroup)
 		}
 	}
-	return perPoint(h, lanesPay(h, len(all)), len(all), func(a *field.Arena, start, end int) {
+	return perPoint(h, lanesPay(h, len(all)) || c.f.HasChords() && g.chainsPay(h, len(all)), len(all), func(a *field.Arena, start, end int) {
 		p := load(c, a, all[start:end])
 		left, right := a.Like(p.x), a.Like(p.x)
 		left.Square(p.y)

@@ -25,6 +25,11 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 			fencedChords(a, []*Field{all.blsP, all.blsP2, all.bnP, all.bnP2}[i], n)
 		})
 	}
+	for _, f := range []*Field{variants[len(variants)-2].blsR, variants[len(variants)-2].bnR} {
+		if f.limbs != nil {
+			fence.Sweep(t, "limbs", []*Field{f.limbs, f}, 4, false, fencedButterflies)
+		}
+	}
 	if hasIFMA {
 		fence.Sweep(t, "scalars", []*Field{variants[0].blsR, variants[1].blsR}, 4, false, fencedScalars)
 	}
@@ -122,7 +127,7 @@ func fencedChords(a *fence.Arena, f *Field, blocks int) {
 func fencedScalars(a *fence.Arena, f *Field, n int) {
 	blocks := 1 << n
 	x := fencedRandom(a, f, blocks*Lanes)
-	w := fencedRandom(a, f, blocks*Lanes)
+	w := fencedRandom(a, f, 2*Lanes)
 	z := fencedVec(a, f, 2)
 	factors := make([]blsfr.Element, blocks/2)
 	for i := range factors {
@@ -139,7 +144,13 @@ func fencedScalars(a *fence.Arena, f *Field, n int) {
 		}
 	}
 	fencedResult(a, "dot", z, 2*Lanes)
+	fencedButterflies(a, f, n)
+}
 
+func fencedButterflies(a *fence.Arena, f *Field, n int) {
+	blocks := 1 << n
+	x := fencedRandom(a, f, blocks*Lanes)
+	w := fencedRandom(a, f, blocks*Lanes)
 	for _, inverse := range []bool{false, true} {
 		if f.split != nil {
 			(&Transform{f: f, inverse: inverse}).levels(x, w, false)
@@ -147,6 +158,7 @@ func fencedScalars(a *fence.Arena, f *Field, n int) {
 			plainLevels(x, w, inverse)
 		}
 		fencedResult(a, "butterflies", x, blocks*Lanes)
+		x.Mul(x, w) // as join takes no sum of split's
 	}
 }
 

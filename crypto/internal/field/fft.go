@@ -9,7 +9,7 @@ import (
 const MinFFT = Lanes * Lanes
 
 // Transform is a plan to evaluate polynomials of n coefficients at shift·rootⁱ,
-// with i in bit-reversed order, or to undo that. It needs IFMA and a scalar field.
+// with i in bit-reversed order, or to undo that. It needs a field from [ForTransform].
 //
 // Each level splits a polynomial modulo x²ᵐ − w² into its remainders modulo
 // xᵐ − w and xᵐ + w. With the coefficients as a matrix, the first levels work
@@ -26,9 +26,20 @@ type Transform struct {
 	scale         Vec
 }
 
+// ForTransform returns the scalar field of E in the form that a host transforms, or nil if it has none.
+func ForTransform[E any](h Host) *Field {
+	switch {
+	case h.IFMA:
+		return Of[E](true)
+	case h.Words:
+		return Of[E](false).limbs
+	}
+	return nil
+}
+
 // NewTransform plans for n elements, a power of two of at least MinFFT, and a root of order n.
 func NewTransform(f *Field, n int, root, shift *big.Int, inverse bool) *Transform {
-	t := &Transform{f: f, rows: 1 << (log2(n) / 2), inverse: inverse, unshifted: shift.Cmp(big.NewInt(1)) == 0}
+	t := &Transform{f: f, rows: 1 << (log2(n) / 2), inverse: inverse, unshifted: f.add != nil && shift.Cmp(big.NewInt(1)) == 0}
 	t.columns = n / t.rows
 	power := func(x *big.Int, e int) *big.Int { return new(big.Int).Exp(x, big.NewInt(int64(e)), f.modulus) }
 	if inverse {

@@ -46,6 +46,8 @@ type Field struct {
 	enter, leave Vec
 	zero, one    Vec
 
+	limbs *Field // if not nil, serves a [Transform]
+
 	fromInt     func(x *big.Int) []uint64
 	invertBlock func(words []uint64) bool
 }
@@ -65,7 +67,7 @@ type kernels struct {
 	// These are only with ADX, for points over a base field and over its extension.
 	runs1, slopes1, abscissas1, ordinates1, runs2, slopes2, abscissas2, ordinates2 chordKernel
 
-	// These are only with IFMA, for the scalar fields.
+	// These are for the scalar fields: the butterflies with IFMA or in limbs of 29 bits, and dot only with IFMA.
 	split, splitLazy, join func(m, x, w *uint64, groups, n int)
 	dot                    func(m, z, x, y *uint64, n, zStep, xStep, yStep int, factors *uint64, terms, termStep int)
 }
@@ -93,10 +95,12 @@ type fields struct{ blsP, blsP2, blsR, bnP, bnP2, bnR *Field }
 func newFields(ifma, assembly bool) *fields {
 	blsP := newPrime[blsfp.Element](blsfp.Modulus(), ifma, assembly)
 	bnP := newPrime[bnfp.Element](bnfp.Modulus(), ifma, assembly)
-	return &fields{
-		blsP, extend(blsP), newPrime[blsfr.Element](blsfr.Modulus(), ifma, assembly),
-		bnP, extend(bnP), newPrime[bnfr.Element](bnfr.Modulus(), ifma, assembly),
+	blsR := newPrime[blsfr.Element](blsfr.Modulus(), ifma, assembly)
+	bnR := newPrime[bnfr.Element](bnfr.Modulus(), ifma, assembly)
+	if assembly {
+		blsR.limbs, bnR.limbs = blsR.withLimbs(), bnR.withLimbs()
 	}
+	return &fields{blsP, extend(blsP), blsR, bnP, extend(bnP), bnR}
 }
 
 var (

@@ -30,11 +30,15 @@ func (f *Field) useIFMA() {
 	table[atReciprocal] = new(big.Int).Div(power(bits+16), new(big.Int).SetUint64(table[atModulus+limbs-1]+1)).Uint64()
 	table[atMask] = 1<<bits - 1
 	f.table = &table[0]
+	f.setRadix(bits * limbs)
+}
 
+// setRadix sets the factors to and from a Montgomery form with so many bits.
+func (f *Field) setRadix(bits int) {
 	factor := func(exponent int) Vec {
 		v := f.New(1)
-		v.LoadScaled(Digits(new(big.Int).Mod(power(exponent), p), 64, f.words), 0, 0)
+		v.LoadScaled(Digits(new(big.Int).Mod(new(big.Int).Lsh(big.NewInt(1), uint(exponent)), f.modulus), 64, f.words), 0, 0)
 		return v.Repeat()
 	}
-	f.enter, f.leave = factor(2*bits*limbs-64*f.words), factor(64*f.words)
+	f.enter, f.leave = factor(2*bits-64*f.words), factor(64*f.words)
 }

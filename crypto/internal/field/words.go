@@ -8,10 +8,13 @@ import "math/big"
 func (f *Field) useWords() {
 	inverse := new(big.Int).ModInverse(f.modulus, new(big.Int).Lsh(big.NewInt(1), 64))
 	f.table = &append(Digits(f.modulus, 64, f.words), -inverse.Uint64())[0]
+	f.square = nil
 	if f.words == 4 {
 		useWords4(&f.kernels)
 	} else {
 		useWords6(&f.kernels)
 	}
-	f.square = f.mul
+	if f.square == nil || f.modulus.BitLen() > 64*f.words-2 { // which leaves it no room
+		f.square = f.mul
+	}
 }

@@ -14,6 +14,9 @@ func subWords4(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
 func mulWords4(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
 
 //go:noescape
+func squareWords4(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
+
+//go:noescape
 func mul2Words4(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
 
 //go:noescape
@@ -53,6 +56,7 @@ func useWords4(k *kernels) {
 	k.add = addWords4
 	k.sub = subWords4
 	k.mul = mulWords4
+	k.square = squareWords4
 	k.mul2 = mul2Words4
 	k.square2 = square2Words4
 	k.gather = gatherWords4
@@ -75,6 +79,9 @@ func subWords6(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
 
 //go:noescape
 func mulWords6(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
+
+//go:noescape
+func squareWords6(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
 
 //go:noescape
 func mul2Words6(m *uint64, z, x, y *uint64, n, zStep, xStep, yStep int)
@@ -116,6 +123,7 @@ func useWords6(k *kernels) {
 	k.add = addWords6
 	k.sub = subWords6
 	k.mul = mulWords6
+	k.square = squareWords6
 	k.mul2 = mul2Words6
 	k.square2 = square2Words6
 	k.gather = gatherWords6

@@ -15,7 +15,7 @@ import (
 //	abscissas  x₃ = z² − x₁ − x₂, and back = x₁ − x₃, below 2p
 //	ordinates  y₃ = back·z − y1
 func (g *wordsGen) chords(degree int) {
-	mul, square := g.mul, g.mul
+	mul, square := g.mul, g.square
 	if degree == 2 {
 		mul, square = g.mul2, g.square2
 	}

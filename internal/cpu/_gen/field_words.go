@@ -22,10 +22,11 @@ var _ = define(unit{dir: "crypto/internal/field", prefix: "words_", emit: func(t
 		return
 	}
 	for _, words := range []int{4, 6} {
-		g := &wordsGen{Context: t.avo, decls: decls, words: words}
+		g := &wordsGen{Context: t.avo, decls: decls, words: words, suffix: fmt.Sprint("Words", words)}
 		g.binary("add", g.add)
 		g.binary("sub", g.sub)
 		g.binary("mul", g.mul)
+		g.binary("square", g.square)
 		g.binary("mul2", g.mul2)
 		g.binary("square2", g.square2)
 		g.moves()
@@ -39,14 +40,15 @@ var _ = define(unit{dir: "crypto/internal/field", prefix: "words_", emit: func(t
 // wordsGen emits the routines for one size of field.
 type wordsGen struct {
 	*build.Context
-	decls *bytes.Buffer
-	list  bytes.Buffer
-	words int
-	table operand.Mem
+	decls  *bytes.Buffer
+	list   bytes.Buffer
+	words  int
+	suffix string // of the routines' names
+	table  operand.Mem
 }
 
 func (g *wordsGen) routine(name, params string, body func()) {
-	symbol, signature := fmt.Sprintf("%sWords%d", name, g.words), "(m *uint64, "+params+")"
+	symbol, signature := name+g.suffix, "(m *uint64, "+params+")"
 	declare(g.decls, symbol, signature)
 	fmt.Fprintf(&g.list, "k.%s = %s\n", name, symbol)
 	g.Function(symbol)
@@ -141,10 +143,15 @@ func (g *wordsGen) sub(z, x, y operand.Mem) {
 
 // addRow adds x·RDX to t, which has a word more than x, and room for the sum.
 func (g *wordsGen) addRow(t number, x operand.Mem) {
+	g.addRowFrom(0, t, func(j int) operand.Mem { return wordAt(x, j) })
+}
+
+// addRowFrom is addRow for an x whose first words are 0.
+func (g *wordsGen) addRowFrom(first int, t number, x func(j int) operand.Mem) {
 	low, high := g.GP64(), g.GP64()
 	g.XORL(low.As32(), low.As32()) // clears both carries
-	for j := range g.words {
-		g.MULXQ(wordAt(x, j), low, high)
+	for j := first; j < g.words; j++ {
+		g.MULXQ(x(j), low, high)
 		g.ADOXQ(low, t[j])
 		g.ADCXQ(high, t[j+1])
 	}
@@ -179,10 +186,39 @@ func (g *wordsGen) sumOfProducts(z, x, y operand.Mem, more ...[2]operand.Mem) {
 			g.MOVQ(wordAt(pair[1], i), reg.RDX)
 			g.addRow(t, pair[0])
 		}
-		g.MOVQ(t[0], reg.RDX)
-		g.IMULQ(wordAt(g.table, g.words), reg.RDX)
-		g.addRow(t, g.table)
-		t = append(t[1:], t[0])
+		t = g.dropWord(t)
+	}
+	g.reduce(z, t[:g.words])
+}
+
+// dropWord is a round of Montgomery's reduction.
+func (g *wordsGen) dropWord(t number) number {
+	g.MOVQ(t[0], reg.RDX)
+	g.IMULQ(wordAt(g.table, g.words), reg.RDX)
+	g.addRow(t, g.table)
+	return append(t[1:], t[0])
+}
+
+// square takes each word times itself and twice the words above it. p's top two bits must be clear.
+func (g *wordsGen) square(z, x, _ operand.Mem) {
+	twice, shifted := g.temporary(), g.temporary() // the second has no carry from the word below
+	words := g.read(x)
+	for j, r := range words[1:] {
+		doubled := g.GP64()
+		g.LEAQ(operand.Mem{Base: r, Index: r, Scale: 1}, doubled)
+		g.MOVQ(doubled, wordAt(shifted, 1+j))
+	}
+	g.write(twice, g.chain(g.ADDQ, g.ADCQ, x, words))
+	t := make(number, g.words+1)
+	for j := range t {
+		r := g.GP64()
+		g.MOVL(operand.U32(0), r.As32())
+		t[j] = r
+	}
+	for i := range g.words {
+		g.MOVQ(wordAt(x, i), reg.RDX)
+		g.addRowFrom(i, t, func(j int) operand.Mem { return wordAt([]operand.Mem{x, shifted, twice}[min(j-i, 2)], j) })
+		t = g.dropWord(t)
 	}
 	g.reduce(z, t[:g.words])
 }

@@ -1,6 +1,9 @@
 package curves
 
-import "github.com/kiln/kiln/crypto"
+import (
+	"github.com/kiln/kiln/crypto"
+	"github.com/kiln/kiln/tensor"
+)
 
 // Bases is a list of a key's points: the caller's own slice, until it is prepared.
 type Bases[P comparable, S any] struct {
@@ -15,11 +18,12 @@ func (g *Group[P, S]) Bases(points []P) *Bases[P, S] { return &Bases[P, S]{g: g,
 // Len returns the number of points.
 func (b *Bases[P, S]) Len() int { return len(b.points) + b.prepared.Len() }
 
-// Prepare puts the points where the session's MSMs will read them.
-func (b *Bases[P, S]) Prepare(c *crypto.Crypto) error {
-	prepared, err := b.g.On(c).Prepare(b.points)
+// Prepare puts the points where the session's MSMs will read them, until its scope closes.
+func (b *Bases[P, S]) Prepare(s *tensor.Session) error {
+	prepared, err := b.g.On(crypto.New(s)).Prepare(b.points)
 	if err == nil {
 		b.points, b.prepared = nil, prepared
+		s.Defer(prepared.Close)
 	}
 	return err
 }
