@@ -7,7 +7,6 @@ maps included. It gives the output, or the gradients of the first step.
 
 import importlib
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
@@ -34,15 +33,6 @@ def engine(name: str) -> tuple[ModuleType, str]:
     return module, f"PyTorch {torch.__version__} on {blas}"
 
 
-def on_one_thread(call: Callable[[], Any]) -> Any:  # noqa: ANN401 (the call's)
-    """Return a result to check. On more threads, spconv's CPU build loses some of its sums."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    result = call()
-    torch.set_num_threads(threads)
-    return result
-
-
 def convolution(name: str, sites: torch.Tensor, channels: int) -> Any:  # noqa: ANN401 (an array)
     """Serve a submanifold convolution whose map is reused."""
     feats = load("feats", "float32", -1, channels)
@@ -54,7 +44,7 @@ def convolution(name: str, sites: torch.Tensor, channels: int) -> Any:  # noqa: 
         x = spconv.SparseConvTensor(feats, sites, (sites.amax(0)[1:] + 1).tolist(), 1)
         x = layer(x).replace_feature(feats)
         take_turns(title, lambda: layer(x))
-        return on_one_thread(lambda: layer(x).features)
+        return layer(x).features
     mx, lattice = map(importlib.import_module, ("mlx.core", "mlx_lattice"))
     x = lattice.SparseTensor(mx.array(sites.numpy()), mx.array(feats.numpy()))
     taps = mx.array(weight.flatten(1, 3).permute(1, 2, 0).contiguous().numpy())
@@ -85,11 +75,10 @@ def network(mode: str, name: str, sites: torch.Tensor) -> torch.Tensor:
         y = model(feats.index_select(0, order), sites.index_select(0, order))
         return torch.empty_like(y).index_copy_(0, order, y)
 
-    first = on_one_thread if name == "spconv" else lambda call: call()
     if mode == "infer":
         model.eval()
         with torch.inference_mode():
-            result = first(forward)
+            result = forward()
             take_turns(title, forward)
         return result
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
@@ -99,7 +88,7 @@ def network(mode: str, name: str, sites: torch.Tensor) -> torch.Tensor:
         torch.nn.functional.cross_entropy(forward(), labels).backward()
         optimizer.step()
 
-    first(step)
+    step()
     result = torch.cat([p.grad.flatten() for p in model.parameters()])
     take_turns(title, step)
     return result

@@ -44,11 +44,18 @@ func (d *decoder) findsWideColor(records []byte) bool {
 	return false
 }
 
+// hasColor reports whether any of these records is not black.
+func (d *decoder) hasColor(records []byte) bool {
+	for at := layouts[d.format].color; at > 0 && at < len(records); at += d.recordSize {
+		if [6]byte(records[at:]) != [6]byte{} {
+			return true
+		}
+	}
+	return false
+}
+
 // lookForWideColor reads the file up to its first 16-bit colour.
 func (d *decoder) lookForWideColor() error {
-	if layouts[d.format].color == 0 {
-		return nil
-	}
 	found := errors.New("found a 16-bit colour")
 	err := d.eachBlock(func(records []byte) error {
 		if d.findsWideColor(records) {

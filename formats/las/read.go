@@ -59,13 +59,17 @@ func ReadFile(path string) (cloud *formats.Cloud, err error) {
 func Scan(path string, visit func(part *formats.Cloud) error) error {
 	return withFile(path, func(f *file) error {
 		d, err := f.newDecoder()
-		if err == nil {
-			err = d.lookForWideColor()
-		}
 		if err != nil {
 			return err
 		}
+		looked := false
 		return f.eachBlock(func(records []byte) error {
+			if !looked && d.hasColor(records) { // black is the same at either width
+				looked = true
+				if err := d.lookForWideColor(); err != nil {
+					return err
+				}
+			}
 			part := d.newCloud(len(records) / f.recordSize)
 			d.appendTo(part, records)
 			return callers(visit(part))

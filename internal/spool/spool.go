@@ -35,6 +35,9 @@ func (b *Buffer) Write(p []byte) (int, error) {
 	if b.file != nil {
 		return b.file.Write(p)
 	}
+	if len(p) > cap(b.held)-len(b.held) { // append alone would grow it by a quarter at a time
+		b.held = slices.Grow(b.held, min(len(p)+2*len(b.held), inMemory-len(b.held)))
+	}
 	b.held = append(b.held, p...)
 	return len(p), nil
 }

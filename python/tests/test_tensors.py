@@ -52,7 +52,9 @@ def test_ops_by_name():
     assert kiln.run("relu", np.array(-1, np.float32)).shape == ()
 
 
-@pytest.mark.parametrize("dtype", ["bool"] + [f"{u}int{8 << n}" for u in ("", "u") for n in range(4)])
+@pytest.mark.parametrize(
+    "dtype", ["bool"] + [f"{u}int{8 << n}" for u in ("", "u") for n in range(4)]
+)
 def test_integer_sums_are_numpys(dtype):
     x = rng.integers(-(2**31), 2**31, (300, 7)).astype(dtype)
     np.testing.assert_array_equal(kiln.run("sum", x, axes=[0]), x.sum(0), strict=True)

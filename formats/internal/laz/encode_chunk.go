@@ -3,11 +3,14 @@ package laz
 import (
 	"crypto/subtle"
 	"slices"
+
+	"github.com/kiln/kiln/internal/mem"
 )
 
 // appendPointwise compresses one or more records of formats 0 to 5.
 func appendPointwise(chunk []byte, s shape, records []byte) []byte {
 	p, e := newPointwise(s, records[:s.size]), newEncoder()
+	defer encoders.Put(e)
 	for at := s.size; at < len(records); at += s.size {
 		p.encode(e, records[at-s.size:at], records[at:at+s.size])
 	}
@@ -66,6 +69,7 @@ func appendLayered(chunk []byte, s shape, records []byte) []byte {
 	for i, e := range layers {
 		if e != nil {
 			streams[i] = e.finish()
+			defer encoders.Put(e)
 		}
 		chunk = le.AppendUint32(chunk, uint32(len(streams[i])))
 	}
@@ -77,14 +81,16 @@ func appendLayered(chunk []byte, s shape, records []byte) []byte {
 
 // layerEncoders returns one for each layer, or nil for a layer that is the same in all the records.
 func layerEncoders(s shape, records []byte) []*encoder {
-	varies, steps := make([]byte, s.size), make([]byte, 64*s.size)
-	for at := s.size; at < len(records); at += len(steps) {
-		n := subtle.XORBytes(steps, records[at:min(at+len(steps), len(records))], records[at-s.size:])
-		for i := range varies {
-			for j := i; j < n && varies[i]&^0x30 == 0; j += s.size {
-				varies[i] |= steps[j]
-			}
+	const block = 64 // records, whose steps are gathered a word at a time
+	steps, gathered, varies := make([]uint64, block/8*s.size), make([]uint64, block/8*s.size), make([]byte, s.size)
+	for at := s.size; at < len(records); at += block * s.size {
+		subtle.XORBytes(mem.Cast[byte](steps), records[at:min(at+block*s.size, len(records))], records[at-s.size:])
+		for i, step := range steps {
+			gathered[i] |= step
 		}
+	}
+	for i, step := range mem.Cast[byte](gathered) {
+		varies[i%s.size] |= step
 	}
 	varies[15] &^= 0x30 // the channel is in the first layer
 	spans := [][2]int{

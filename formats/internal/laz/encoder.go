@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"sync"
 )
 
 // encoder is the arithmetic encoder.
@@ -16,23 +17,39 @@ type encoder struct {
 	output []byte // its first four bytes are not part of the stream
 }
 
-func newEncoder() *encoder { return &encoder{length: 1<<32 - 1} }
+// encoders recycles their outputs.
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+func newEncoder() *encoder {
+	e := encoders.Get().(*encoder)
+	*e = encoder{length: 1<<32 - 1, output: e.output}
+	return e
+}
 
 // narrow keeps the part of the interval from low up to high.
 func (e *encoder) narrow(low, high uint32) {
-	sum, carry := bits.Add64(e.low, uint64(low), 0)
-	if carry != 0 || e.at+8 > len(e.output) {
-		e.carryAndGrow(carry)
+	e.prepare(low)
+	e.advance(low, high)
+}
+
+// prepare and advance are the halves of narrow, each small enough to be inlined.
+func (e *encoder) prepare(low uint32) {
+	if e.low > ^uint64(low) || e.at+8 > len(e.output) {
+		e.carryAndGrow(low)
 	}
+}
+
+func (e *encoder) advance(low, high uint32) {
+	sum, shift := e.low+uint64(low), uint(bits.LeadingZeros32(high-low))&24
 	binary.BigEndian.PutUint64(e.output[e.at:], sum)
-	shift := uint(bits.LeadingZeros32(high-low)) & 24
 	e.low, e.length, e.at = sum<<shift, (high-low)<<shift, e.at+int(shift/8)
 }
 
-func (e *encoder) carryAndGrow(carry uint64) {
-	for i := e.at - 1; carry != 0; i-- {
+//go:noinline
+func (e *encoder) carryAndGrow(low uint32) {
+	for i, carry := e.at-1, e.low > ^uint64(low); carry; i-- {
 		e.output[i]++
-		carry = uint64(flag(e.output[i] == 0))
+		carry = e.output[i] == 0
 	}
 	if e.at+8 > len(e.output) {
 		e.output = append(e.output, make([]byte, 4096+len(e.output))...)
@@ -75,11 +92,12 @@ func (m *symbolModel) encode(e *encoder, n, symbol int) {
 		m.start(n, 0)
 	}
 	unit := e.length >> symbolPrecision
-	high := uint32(m.starts[symbol+1]) * unit
+	low, high := uint32(m.starts[symbol])*unit, uint32(m.starts[symbol+1])*unit
 	if symbol+1 == n {
 		high = e.length
 	}
-	e.narrow(uint32(m.starts[symbol])*unit, high)
+	e.prepare(low)
+	e.advance(low, high)
 	m.counts[symbol]++
 	m.wait--
 	if m.wait == 0 {

@@ -14,13 +14,9 @@ from kiln.errors import KilnError
 
 @pytest.fixture(autouse=True)
 def _spconv_on_a_cpu(monkeypatch):
-    """spconv's backward pass asks for a CUDA stream, and its scatter has a race on many threads."""
+    """spconv's backward pass asks for a CUDA stream, also on a CPU."""
     monkeypatch.setattr(theirs.ops, "get_current_stream", lambda: 0)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     torch.manual_seed(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 def cloud(shape, channels=3, fill=0.3):
