@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -10,18 +11,24 @@ import (
 	"time"
 
 	"github.com/kiln/kiln/formats/npy"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/onnx"
 	"github.com/kiln/kiln/tensor"
 )
 
 // onnxModels has the tolerance of each model in onnx/testdata/real_models.py, as a share of its largest
 // output. With activations that are quantised as it runs, ONNX Runtime differs that much from itself.
-var onnxModels = []struct {
-	name      string
+// Where kiln alone has a lower precision, the tolerance only shows that it is the same model, and the error is reported.
+var onnxModels = []onnxModel{
+	{"minilm", 0, 1e-4}, {"minilm-int8", 0, 1e-1}, {"resnet50", 0, 1e-4}, {"vit", 0, 1e-4},
+	{"whisper-encoder", 0, 2e-4}, {"whisper-decoder", 0, 2e-4}, {"piper", 0, 2e-4},
+	{"minilm", tensor.Int8, 0.5}, {"vit", tensor.Int8, 0.5}, {"whisper-decoder", tensor.Int8, 0.5}, {"minilm", tensor.BFloat16, 0.1},
+}
+
+type onnxModel struct {
+	model     string
+	precision tensor.DType
 	tolerance float64
-}{
-	{"minilm", 1e-4}, {"minilm-int8", 1e-1}, {"resnet50", 1e-4}, {"vit", 1e-4},
-	{"whisper-encoder", 2e-4}, {"whisper-decoder", 2e-4}, {"piper", 2e-4},
 }
 
 // onnxSuite runs real models beside ONNX Runtime, with all its optimisations.
@@ -38,7 +45,7 @@ func onnxSuite(ctx context.Context, b *bench) error {
 	long.schedule = schedule{rounds: 5, rest: b.schedule.rest, long: true}
 	for _, m := range onnxModels {
 		for _, batch := range []int{1, 16} {
-			c := onnxCase{bench: b, root: root, python: filepath.Join(dir, "bin", "python"), models: dir + "-models", model: m.name, batch: batch, tolerance: m.tolerance}
+			c := onnxCase{bench: b, root: root, python: filepath.Join(dir, "bin", "python"), models: dir + "-models", onnxModel: m, batch: batch}
 			if batch > 1 {
 				c.bench = &long
 			}
@@ -52,13 +59,16 @@ func onnxSuite(ctx context.Context, b *bench) error {
 
 type onnxCase struct {
 	*bench
-	root, python, models, model string
-	batch                       int
-	tolerance                   float64
+	onnxModel
+	root, python, models string
+	batch                int
 }
 
 func (c onnxCase) run(ctx context.Context) error {
 	name, path := fmt.Sprintf("%s, batch %d", c.model, c.batch), filepath.Join(c.models, c.model, "model.onnx")
+	if c.precision != 0 {
+		name += ", in " + c.precision.String()
+	}
 	if !c.wants(name) {
 		return nil
 	}
@@ -69,7 +79,7 @@ func (c onnxCase) run(ctx context.Context) error {
 	s := c.session.WithContext(ctx).Scope()
 	defer s.Close()
 	start := time.Now()
-	model, err := onnx.Load(s, path)
+	model, err := onnx.Options{Precision: c.precision}.Load(s, path)
 	if err != nil {
 		return err
 	}
@@ -92,12 +102,25 @@ func (c onnxCase) run(ctx context.Context) error {
 		return err
 	}
 	peer := []string{c.python, filepath.Join(c.root, "bench", "peers", "onnx_runtime.py"), path, c.scratch, strconv.Itoa(c.threads)}
-	_, err = c.compare(ctx, contest{name: name, peers: [][]string{peer}, check: matches(want, c.tolerance), call: func() error {
+	var share float64
+	check := func(result []byte) error {
+		if theirs := mem.Cast[float32](result); len(theirs) == len(want) {
+			span := float64(slices.Max(theirs) - slices.Min(theirs))
+			for i, v := range theirs {
+				share = max(share, math.Abs(float64(v-want[i]))/span)
+			}
+		}
+		return matches(want, c.tolerance)(result)
+	}
+	_, err = c.compare(ctx, contest{name: name, peers: [][]string{peer}, check: check, call: func() error {
 		scope := s.Scope()
 		defer scope.Close()
 		_, err := model.Run(scope, inputs)
 		return err
 	}})
+	if err == nil && c.precision != 0 {
+		return c.report.addFigure(name+", greatest error over the range", 100*share, "%")
+	}
 	if err != nil || c.batch > 1 || c.serial {
 		return err
 	}

@@ -102,7 +102,8 @@ func (g *NarrowMatMul) packsOwnPanels() bool { return g.Packed == nil && !g.plan
 func (g *NarrowMatMul) PackedLen() int {
 	f := g.chooseFormat()
 	if padded := ints.RoundUp(g.N, f.width); f.per > 1 && padded <= 2*g.N {
-		return ints.CeilDiv(g.K, f.per) * padded
+		words := ints.CeilDiv(g.K, f.per)
+		return (words + ints.CeilDiv(words, sliceOf(words, 4))) * padded // with a row for each slice's excess
 	}
 	return 0
 }
@@ -116,15 +117,24 @@ func (g *NarrowMatMul) PackAll(stop par.Stopper, threads int, packed []uint32) e
 	p, spaces := &g.plan, make([][]uint32, threads)
 	return par.For(stop, threads, ints.CeilDiv(words, p.sliceK)*across, 1, func(worker, i, _ int) {
 		if spaces[worker] == nil {
-			spaces[worker] = make([]uint32, p.width*p.sliceK)
+			spaces[worker] = make([]uint32, (p.width+1)*p.sliceK)
 		}
 		from, left := i/across*p.sliceK, i%across*cols
 		t := task{left: left, cols: min(cols, g.N-left)}
 		blk := narrowBlock{
-			NarrowMatMul: g, task: t, b: g.B, padded: ints.RoundUp(t.cols, p.width), panels: packed[p.packedAt(t, from):], transposed: spaces[worker],
+			NarrowMatMul: g, task: t, b: g.B, padded: ints.RoundUp(t.cols, p.width), panels: packed[p.packedAt(t, from):],
+			strip: spaces[worker][:p.sliceK], transposed: spaces[worker][p.sliceK:], bias: packed[g.excessAt(t, from):],
 		}
 		blk.packB(g.terms(from))
+		if g.format.unsignedA {
+			blk.cancelExcess(min(p.sliceK, words-from))
+		}
 	})
+}
+
+// excessAt returns where Packed has what cancelExcess gives, for a task's slice of K.
+func (g *NarrowMatMul) excessAt(t task, from int) int {
+	return (g.plan.k+from/g.plan.sliceK)*g.plan.paddedN() + t.left
 }
 
 // Run computes C, unless it is stopped.

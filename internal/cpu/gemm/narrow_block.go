@@ -3,9 +3,13 @@ package gemm
 import (
 	"math/bits"
 
+	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/formula/activation"
 	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -42,14 +46,10 @@ func (blk *narrowBlock) addTerms(p, k int) {
 	f, last := blk.format, p+k == blk.K && !blk.plan.splitK
 	depth, flags := ints.CeilDiv(k, f.per), 0
 	switch {
-	case f.unsignedA: // the bias takes back what the 128s add
-		for i := range depth {
-			blk.strip[i] = signBits
-		}
-		blk.tiles(&f.tiles, cpu.View(mem.Cast[byte](blk.bias), 0), 4, cpu.View(blk.strip, depth), 1, 0, blk.padded, depth, 0)
-		for j, excess := range blk.bias[:blk.padded] {
-			blk.bias[j] = -excess
-		}
+	case f.unsignedA && blk.Packed != nil:
+		blk.bias, flags = blk.Packed[blk.excessAt(blk.task, p/f.per):], cpu.AddBias
+	case f.unsignedA:
+		blk.cancelExcess(depth)
 		flags = cpu.AddBias
 	case last && blk.Type != Int8 && len(blk.Bias) > 0:
 		clear(blk.bias)
@@ -83,6 +83,17 @@ func (blk *narrowBlock) addTerms(p, k int) {
 }
 
 const signBits = 0x80808080
+
+var signBit = array.Of([]uint8{0x80})
+
+// cancelExcess sets the bias to take back what adding 128 to each element of A adds to the sums.
+func (blk *narrowBlock) cancelExcess(depth int) {
+	layout.Fill(blk.strip[:depth], signBits)
+	blk.tiles(&blk.format.tiles, cpu.View(mem.Cast[byte](blk.bias), 0), 4, cpu.View(blk.strip, depth), 1, 0, blk.padded, depth, 0)
+	for j, excess := range blk.bias[:blk.padded] {
+		blk.bias[j] = -excess
+	}
+}
 
 // tiles multiplies rows of a by the panels between two columns, into a c whose
 // elements have the given size.
@@ -160,10 +171,8 @@ func (blk *narrowBlock) stripOfA(top, rows, p, k, depth int) cpu.Matrix[uint32] 
 		return blk.words(blk.strip, f.stored(blk.a, blk.K, top, p), rows, k)
 	}
 	if f.unsignedA {
-		pairs := mem.Cast[uint64](blk.strip)[:ints.CeilDiv(rows*depth, 2)]
-		for i := range pairs {
-			pairs[i] ^= signBits<<32 | signBits
-		}
+		bytes := array.Array{Spec: array.Spec{DType: array.Uint8}, Data: mem.Cast[byte](blk.strip[:rows*depth])}
+		vec.MapIntegers(blk.Tier, formula.Add, bytes, bytes, signBit)
 	}
 	return strip
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/gemm"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
 )
 
@@ -130,14 +131,19 @@ func (a *Forward) Merge(worker, task int) {
 }
 
 func (a *Forward) finish(p *queryPanel, s softmaxState) {
+	k, totals, maxima := p.gemm.Vec, s.total[:p.count], s.maximum[:p.count]
+	lse, left := a.LSE[p.first:][:p.count], a.Total[p.first:][:p.count]
+	k.Map(formula.Log, lse, totals)
+	k.Add(lse, lse, maxima)
+	k.Map(formula.Sub, left, maxima, lse)
+	k.Map(formula.Exp, left, left)
 	clear(p.factor)
-	for j, total := range s.total[:p.count] {
-		lse, left := float32(0), float32(1)
-		if total != 0 {
-			lse = s.maximum[j] + float32(math.Log(float64(total)))
-			p.factor[j], left = 1/total, total*portableWeight(s.maximum[j]-lse)
+	for j, total := range totals {
+		if total == 0 {
+			lse[j], left[j] = 0, 1
+		} else {
+			p.factor[j], left[j] = 1/total, left[j]*total
 		}
-		a.LSE[p.first+j], a.Total[p.first+j] = lse, left
 	}
 	p.scaleColumns(s.sums)
 	p.store(a.Y, s.sums)
