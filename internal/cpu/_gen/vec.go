@@ -157,7 +157,7 @@ func mapUnrolled(p *program, varying int) {
 		}
 		for _, r := range append(moving, mapDst) {
 			for line := 0; line < ways*vectorBytes(m); line += cacheLine {
-				m.prefetch(r, fetchAhead/4+line)
+				m.prefetch(r, fetchAhead+line)
 			}
 			m.addImm(r, ways*vectorBytes(m))
 		}
@@ -292,6 +292,9 @@ func foldKernel(m laneMachine, kind string) vec {
 				} else {
 					combine(vec(i), x)
 				}
+			}
+			for line := 0; vectors > 1 && kind != "Dot" && line < vectors*vectorBytes(m); line += cacheLine {
+				m.prefetch(a, fetchAhead/2+line)
 			}
 			m.addImm(a, vectors*vectorBytes(m))
 			if kind == "Dot" {

@@ -4,10 +4,8 @@
 
 package vec
 
-import (
-	"github.com/kiln/kiln/internal/cpu"
-	"github.com/kiln/kiln/internal/formula"
-)
+import "github.com/kiln/kiln/internal/cpu"
+import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
 func neonF32Add(dst, a, b, c, d, constants *float32, n, varying int)

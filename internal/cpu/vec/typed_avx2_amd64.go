@@ -4,11 +4,9 @@
 
 package vec
 
-import (
-	"github.com/kiln/kiln/internal/array"
-	"github.com/kiln/kiln/internal/cpu"
-	"github.com/kiln/kiln/internal/formula"
-)
+import "github.com/kiln/kiln/internal/array"
+import "github.com/kiln/kiln/internal/cpu"
+import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
 func avx2Int8IsEqual(dst, a, b *byte, groups, aStep, bStep int)
