@@ -206,7 +206,8 @@ func roundRows(c *tensor.Call, x []float32, k int) (values []byte, scales []floa
 func composeScaledMatMul(s *tensor.Session, attrs tensor.Attrs, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	m, a, bias, ofA := New(s), in[0], in[3], in[4]
 	rows, k, n := scaledSizes(attrs, a.Shape(), in[1].Shape())
-	shape := append(a.Shape()[:a.Rank()-1:a.Rank()-1], n)
+	shape := a.Shape()
+	shape[len(shape)-1] = n
 	if ofA == nil {
 		a, ofA = inSteps(s, a, s.KeepDims(s.Max, s.Abs(a), -1))
 	}

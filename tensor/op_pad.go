@@ -124,7 +124,8 @@ func (p padding) source(place int) int {
 
 // stretches returns the copies of x along the axis, with x itself first.
 func (p padding) stretches(space *[3]stretch) []stretch {
-	all := append(space[:0], stretch{step: 1, to: p.before, n: p.n})
+	space[0] = stretch{step: 1, to: p.before, n: p.n}
+	all := space[:1]
 	for _, s := range []stretch{{n: p.before}, {to: p.before + p.n, n: p.after}} {
 		if s.n > 0 && p.mode != PadConstant {
 			s.from, s.step = p.source(s.to), int(truth(p.mode == PadWrap))-int(truth(p.mode == PadReflect))
