@@ -101,6 +101,8 @@ ENTRY(sparse_pool3d, (kiln_session *session, kiln_sparse *x, const char *how, co
 ENTRY(sparse_free, (kiln_sparse *sparse), (sparse))
 ENTRY(tensor_create, (kiln_session *session, kiln_dtype dtype, const int64_t *shape, size_t rank, const void *data, size_t size, kiln_tensor **tensor), (session,dtype,shape,rank,data,size,tensor))
 ENTRY(tensor_wrap, (kiln_session *session, kiln_dtype dtype, const int64_t *shape, size_t rank, void *data, size_t size, kiln_tensor **tensor), (session,dtype,shape,rank,data,size,tensor))
+ENTRY(tensor_wrap_cuda, (kiln_session *session, kiln_dtype dtype, const int64_t *shape, size_t rank, int32_t ordinal, uint64_t address, kiln_tensor **tensor), (session,dtype,shape,rank,ordinal,address,tensor))
+ENTRY(tensor_cuda_data, (kiln_session *session, kiln_tensor *tensor, int32_t *ordinal, uint64_t *address), (session,tensor,ordinal,address))
 ENTRY(tensor_describe, (kiln_tensor *tensor, kiln_dtype *dtype, int64_t *shape, size_t capacity, size_t *rank), (tensor,dtype,shape,capacity,rank))
 ENTRY(tensor_read, (kiln_tensor *tensor, void *data, size_t capacity), (tensor,data,capacity))
 ENTRY(tensor_data, (kiln_tensor *tensor, void **data, size_t *size), (tensor,data,size))

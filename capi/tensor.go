@@ -65,6 +65,22 @@ func go_tensor_wrap(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64,
 	return create(out, func() any { return newTensor(sessionOf(s).WrapArray(arrayOf(dtype, shape, rank, data, size))) })
 }
 
+//export go_tensor_wrap_cuda
+func go_tensor_wrap_cuda(s *C.kiln_session, dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, ordinal C.int32_t, address C.uint64_t, out **C.kiln_tensor) C.kiln_status {
+	return create(out, func() any {
+		at := tensor.CUDAMemory{Ordinal: int(ordinal), Address: uintptr(address)}
+		return newTensor(sessionOf(s).WrapCUDA(at, arrayOf(dtype, shape, rank, nil, 0).Spec))
+	})
+}
+
+//export go_tensor_cuda_data
+func go_tensor_cuda_data(s *C.kiln_session, h *C.kiln_tensor, ordinal *C.int32_t, address *C.uint64_t) C.kiln_status {
+	return guard(func() {
+		at := must(sessionOf(s).LendCUDA(tensorOf("tensor", h)))
+		*result("ordinal", ordinal), *result("address", address) = C.int32_t(at.Ordinal), C.uint64_t(at.Address)
+	})
+}
+
 //export go_tensor_describe
 func go_tensor_describe(h *C.kiln_tensor, dtype *C.kiln_dtype, shape *C.int64_t, capacity C.size_t, rank *C.size_t) C.kiln_status {
 	return guard(func() {

@@ -151,6 +151,9 @@ func (r *run) prepare(s *Session, op *Op, attrs Attrs, inputs []*Tensor) {
 		r.inputs, r.plan.In = append(r.inputs, t), append(r.plan.In, spec)
 	}
 	for _, i := range op.Updates {
+		if r.inputs[i].store.borrowed {
+			must(fmt.Errorf("%s is updated in place, and its CUDA memory is borrowed: %w", op.inputName(i), ErrArgument))
+		}
 		for j, t := range r.inputs {
 			if j != i && t != nil && t.store == r.inputs[i].store {
 				must(fmt.Errorf("%s is updated in place, so it cannot also be %s: %w", op.inputName(i), op.inputName(j), ErrArgument))

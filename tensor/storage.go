@@ -22,6 +22,8 @@ type storage struct {
 	// wrapped says that host is a caller's slice. That may change between ops,
 	// so no other copy is kept.
 	wrapped bool
+	// borrowed says that a buffer is other CUDA code's memory, which is only read.
+	borrowed bool
 
 	mu      sync.RWMutex
 	host    []byte // nil if there is no copy on the host

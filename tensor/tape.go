@@ -72,7 +72,7 @@ func (tp *tape) record(r *run) {
 		var version int64
 		switch {
 		case t == nil:
-		case t.store.wrapped:
+		case t.store.wrapped || t.store.borrowed:
 			t = tp.snapshot(r.session, t)
 		default:
 			t, version = t.share(t.spec.Shape), t.store.version.Load()
@@ -89,7 +89,11 @@ func (tp *tape) snapshot(s *Session, t *Tensor) *Tensor {
 	owner := s.derive()
 	owner.scope = tp.scope
 	owner.trace, owner.inCallback = nil, nil
-	snapshot := owner.FromArray(Array{Spec: t.spec, Data: t.store.host})
+	data, err := t.store.onHost(s.context())
+	if err != nil {
+		return Failed(err)
+	}
+	snapshot := owner.FromArray(Array{Spec: t.spec, Data: data})
 	if s.trace != nil { // a replay runs no Go code between the ops, so there it is t itself
 		snapshot.traced = s.trace.valueOf(t)
 	}

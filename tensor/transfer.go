@@ -29,8 +29,8 @@ func Wrap[T Element](s *Session, values []T, shape ...int) *Tensor {
 // WrapArray is [Wrap] for an array of any type, whose bytes are aligned for it.
 func (s *Session) WrapArray(a Array) *Tensor { return s.load("WrapArray", a, true) }
 
-// IsWrapped reports whether t's elements are a caller's own memory, as after [Wrap].
-func (t *Tensor) IsWrapped() bool { return t.Err() == nil && t.store.wrapped }
+// IsWrapped reports whether t's elements are a caller's own memory, as after [Wrap] or [Session.WrapCUDA].
+func (t *Tensor) IsWrapped() bool { return t.Err() == nil && (t.store.wrapped || t.store.borrowed) }
 
 // View is [Tensor.Array] without the copy, once the elements are on the host. They
 // are valid until t is closed or updated in place, and must not be changed.

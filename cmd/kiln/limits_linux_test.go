@@ -72,6 +72,7 @@ func TestInputPastALimitIsRefusedAtOnce(t *testing.T) {
 	const (
 		table, cloud, array = "knn FILE -k 1 -o out.npy", "cloud info FILE --voxel 1", "run neg FILE -o out.npy"
 		model, weights      = "umap transform FILE FILE -o out.npy", "quantize FILE --type q8_0 -o out.gguf"
+		wholeCloud          = "cloud encode FILE --voxel 1 -o out.npy"
 		segment             = "cloud segment FILE FILE -o out.npy"
 		market              = "%%MatrixMarket matrix coordinate pattern general\n"
 		ply                 = "ply\nformat binary_little_endian 1.0\n"
@@ -110,8 +111,10 @@ func TestInputPastALimitIsRefusedAtOnce(t *testing.T) {
 		{"PCD beyond memory", cloud, "FIELDS x y z\nSIZE 1 1 1\nTYPE U U U\nPOINTS 50000000\nDATA binary\n", 150000000, "out of memory"},
 		{"LAZ, read whole", cloud, lasWith(t, "format0.laz", lasCount, littleEndian(uint32(2<<20))), 0, "600 times"},
 		{"LAZ, in parts", "cloud segment MODEL FILE -o out.npy", lasWith(t, "format3.laz", lasCount, littleEndian(uint32(1<<31))), 0, "600 times"},
-		{"LAZ beyond memory", cloud, lasWith(t, "format0.laz", lasCount, littleEndian(uint32(1<<26))), 16 << 20, "out of memory"},
-		{"LAS points", cloud, lasWith(t, "format3.laz", lasCount, littleEndian(uint32(1<<31))), 0, "over the limit"},
+		{"LAZ chunks", cloud, lasWith(t, "format0.laz", lasCount, littleEndian(uint32(1<<26))), 16 << 20, "the header claims"},
+		{"LAZ beyond memory", wholeCloud, lasWith(t, "format0.laz", lasCount, littleEndian(uint32(1<<26))), 16 << 20, "out of memory"},
+		{"streamed LAS points", cloud, lasWith(t, "format3.laz", lasCount, littleEndian(uint32(1<<31))), 0, "600 times"},
+		{"LAS points", wholeCloud, lasWith(t, "format3.laz", lasCount, littleEndian(uint32(1<<31))), 0, "over the limit"},
 		{"LAS records", cloud, lasWith(t, "format0.laz", lasVLRs, littleEndian(uint32(1<<31))), 0, "over the limit"},
 		{"PLY elements", cloud, ply + rep("element a 0\n", 1<<20), 0, "over the limit"},
 		{"PLY properties", cloud, ply + vertices + rep("property int a\n", 1<<20), 0, "over the limit"},

@@ -34,6 +34,7 @@ func shardedCheckpoint(t *testing.T) string {
 	}
 	buffers := map[string]tensor.Array{
 		"bool": tensor.ArrayOf([]bool{true, false}), "uint8": tensor.ArrayOf([]uint8{0, 255}),
+		"int16": tensor.ArrayOf([]int16{math.MinInt16, 7}), "uint16": tensor.ArrayOf([]uint16{math.MaxUint16}),
 		"uint32": tensor.ArrayOf([]uint32{math.MaxUint32}), "uint64": tensor.ArrayOf([]uint64{5}, []int{}...),
 		"infinite_mask": mask(0.5, float32(math.Inf(-1)), 2, 256), "ragged_mask": mask(0, -1e9, 4, 4), "ones_mask": mask(1, 0, 2, 256),
 		"a.weight_scale_inv": tensor.RandomArray(r, tensor.Float32, 2, 3), "empty": tensor.ArrayOf([]float32{}, 0, 256),
@@ -43,7 +44,7 @@ func shardedCheckpoint(t *testing.T) string {
 	if err := errors.Join(err,
 		os.WriteFile(filepath.Join(dir, "foreign"), foreign, 0o600),
 		safetensors.WriteFile(filepath.Join(dir, "weights"), weights, nil), safetensors.WriteFile(filepath.Join(dir, "buffers"), buffers, nil),
-		os.WriteFile(index, []byte(`{"weight_map": {"conv3d.weight": "weights", "bool": "buffers", "I16": "foreign"}}`), 0o600)); err != nil {
+		os.WriteFile(index, []byte(`{"weight_map": {"conv3d.weight": "weights", "bool": "buffers", "C64": "foreign"}}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	return index

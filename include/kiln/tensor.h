@@ -39,6 +39,14 @@ kiln_status kiln_tensor_create(kiln_session *session, kiln_dtype dtype, const in
 kiln_status kiln_tensor_wrap(kiln_session *session, kiln_dtype dtype, const int64_t *shape, size_t rank,
                              void *data, size_t size, kiln_tensor **tensor);
 
+/* The same for CUDA memory in the primary context of the session's device, which has that ordinal. It starts at a multiple of 16 bytes, has a
+ * multiple of 4, and must not change until the tensor is freed. No op may update it. This call and that one wait for the whole context. */
+kiln_status kiln_tensor_wrap_cuda(kiln_session *session, kiln_dtype dtype, const int64_t *shape, size_t rank,
+                                  int32_t ordinal, uint64_t address, kiln_tensor **tensor);
+
+/* Waits for a tensor, and says where it lies on a session's CUDA device until it is freed or updated. That then waits for the whole context. */
+kiln_status kiln_tensor_cuda_data(kiln_session *session, kiln_tensor *tensor, int32_t *ordinal, uint64_t *address);
+
 /* KILN_MAX_RANK is enough capacity for any shape. */
 kiln_status kiln_tensor_describe(kiln_tensor *tensor, kiln_dtype *dtype, int64_t *shape, size_t capacity, size_t *rank);
 

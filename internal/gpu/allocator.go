@@ -43,6 +43,8 @@ type lease struct {
 	block          // with no handle once it is freed
 	size, capacity int
 	owner          weak.Pointer[Buffer]
+	borrowed       bool         // it is other code's, and is neither counted nor cached
+	settle         func() error // waits for other code that shares it, or is nil
 }
 
 func newAllocator(info driver.Info, limit int64) allocator {
@@ -203,6 +205,13 @@ func (d *Device) release(l *lease) {
 
 func (a *allocator) recycle(l *lease) {
 	if l.handle == nil {
+		return
+	}
+	if l.settle != nil {
+		_ = l.settle() // the next call reports a lost device
+	}
+	if l.borrowed {
+		l.handle = nil
 		return
 	}
 	a.free[l.capacity] = append(a.free[l.capacity], l.block)

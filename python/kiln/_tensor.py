@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kiln import _dlpack
-from kiln._handles import Handle, view
+from kiln._handles import Handle, handle_list, view
 from kiln._library import call
 from kiln._session import ALWAYS_BRIEF, Session, default_session
 from kiln.errors import ArgumentError, DTypeError
@@ -58,6 +58,8 @@ class Tensor:
     It holds a copy of the array. With copy=False it borrows the array, which must not change.
     """
 
+    _wraps_host = False
+
     def __init__(self, array: Array, *, session: Session | None = None, copy: bool = True) -> None:
         self._load(array, None, session, copy)
 
@@ -73,7 +75,7 @@ class Tensor:
         self.dtype = _DTYPES[code - 1]
         self.session = session or default_session()
         self.shape: tuple[int, ...] = array.shape
-        self._writable = copy or array.flags.writeable
+        self._writable, self._wraps_host = copy or array.flags.writeable, not copy
         self._handle = self.session._create(
             "tensor",
             "tensor_create" if copy else "tensor_wrap",
@@ -112,13 +114,33 @@ class Tensor:
         copy: bool | None = None,
     ) -> object:
         """Lend the elements, which must not be changed while this tensor is still used."""
+        if self._is_on_cuda() and (dl_device is None or dl_device[0] == _dlpack.CUDA):
+            owner = self._copy() if copy else self
+            return _dlpack.export_cuda(owner, owner._place(), self.shape, self.dtype, max_version)
         bfloat16 = self.dtype == "bfloat16"
         elements = view(self._handle, np.uint16 if bfloat16 else self.dtype, self._writable)
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         return _dlpack.export(elements.reshape(self.shape), bfloat16, copy=copy, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.CPU, 0
+        return (_dlpack.CUDA, self._place()[0]) if self._is_on_cuda() else (_dlpack.CPU, 0)
+
+    def _is_on_cuda(self) -> bool:
+        return not self._wraps_host and self.session.describe()["backend"] == "cuda"
+
+    def _place(self) -> tuple[int, int]:
+        """Wait for the elements, and return their CUDA ordinal and address."""
+        ordinal, address = ctypes.c_int32(), ctypes.c_uint64()
+        arguments = self._handle, ctypes.byref(ordinal), ctypes.byref(address)
+        self.session._call("tensor_cuda_data", *arguments)
+        return ordinal.value, address.value
+
+    def _copy(self) -> "Tensor":
+        """Return a copy that is made on the device."""
+        handle, count = Handle("tensor", self.session), ctypes.byref(ctypes.c_size_t())
+        arguments = handle_list([self._handle]), 1, handle.out, 1, count
+        self.session._call("op_run", "cast", {"dtype": self.dtype}, *arguments)
+        return Tensor._of(self.session, handle)
 
     def __repr__(self) -> str:
         return f"<kiln.Tensor {self.dtype} {list(self.shape)}>"
@@ -132,15 +154,27 @@ def from_dlpack(source: Any, *, session: Session | None = None) -> Tensor:  # no
     """Borrow the elements of another library's array, such as a PyTorch tensor.
 
     They must not change while an op reads them. An array that is not C-contiguous is copied.
+    One on CUDA needs a session there, and must not change while the tensor lives.
     """
     if not hasattr(source, "__dlpack__"):
         raise DTypeError(f"got {type(source).__name__}, want an array that has __dlpack__")
+    if source.__dlpack_device__()[0] == _dlpack.CUDA:
+        return _from_cuda(_dlpack.CudaLoan(source), session or default_session())
     if source.__dlpack_device__()[0] not in _dlpack.HOST:
-        raise ArgumentError("got an array on a GPU, want one in host memory; copy it there first")
+        raise ArgumentError("got an array on another GPU, want one in host memory or on CUDA")
     array, bfloat16 = _dlpack.borrow(source)
     tensor = Tensor.__new__(Tensor)
     tensor._load(plain(array), "bfloat16" if bfloat16 else None, session, copy=False)
     return tensor
+
+
+def _from_cuda(loan: _dlpack.CudaLoan, session: Session) -> Tensor:
+    if loan.dtype not in _DTYPES:
+        raise DTypeError(f"got dtype {loan.dtype}, want one of {', '.join(_DTYPES)}")
+    shape = (ctypes.c_int64 * len(loan.shape))(*loan.shape)
+    arguments = _DTYPES.index(loan.dtype) + 1, shape, len(shape), loan.ordinal, loan.address
+    handle = session._create("tensor", "tensor_wrap_cuda", *arguments, needs=loan)
+    return Tensor._of(session, handle)
 
 
 Input = Array | Tensor

@@ -21,11 +21,21 @@ def _session(backend: str, device: int | None, threads: int) -> Session:
 
 def _session_on(device: torch.device) -> Session:
     """Return the session for tensors on a device, which has as many threads as PyTorch."""
+    if device.type == "cuda":
+        return _session("cuda", device.index, torch.get_num_threads())
     return _session("cpu", None, torch.get_num_threads())
 
 
 def _borrow(x: torch.Tensor, session: Session) -> Tensor:
-    return from_dlpack(x.detach().resolve_neg().cpu().contiguous(), session=session)
+    x = x.detach().resolve_neg().contiguous()
+    if not x.is_cuda or x.nbytes % 4:  # on CUDA kiln borrows only whole words
+        return from_dlpack(x.cpu(), session=session)
+    return from_dlpack(x.clone() if x.data_ptr() % 16 else x, session=session)
+
+
+def _own(x: torch.Tensor, session: Session) -> Tensor:
+    """Return a tensor that can be updated or recorded with no trip through the host."""
+    return _borrow(x, session)._copy() if x.is_cuda else _borrow(x, session)
 
 
 def _adopt(x: Tensor, device: torch.device) -> torch.Tensor:
@@ -55,7 +65,7 @@ class Op(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
         session = _session_on(ctx.device)
         ctx.tape = copy.copy(session)
         ctx.tape._handle = create("session", "session_record", session._handle, needs=(session,))
-        ctx.inputs = [x if x is None else _borrow(x, session) for x in inputs]
+        ctx.inputs = [x if x is None else _own(x, session) for x in inputs]
         ctx.outputs = apply(name, *ctx.inputs, session=ctx.tape, **attrs)
         outputs = tuple(_adopt(y, ctx.device).clone() for y in ctx.outputs)
         ctx.mark_non_differentiable(*[y for y in outputs if not y.is_floating_point()])
@@ -96,7 +106,8 @@ def run(name: str, /, *inputs: torch.Tensor | None, **attrs: Any) -> Any:  # noq
     else:
         device = _device_of(inputs)
         session = _session_on(device)
-        given = [x if x is None else _borrow(x, session) for x in inputs]
+        take = _own if updates else _borrow
+        given = [x if x is None else take(x, session) for x in inputs]
         outputs = tuple(_adopt(y, device) for y in apply(name, *given, session=session, **attrs))
         for target, result in ((inputs[i], given[i]) for i in updates):
             if target is not None and result is not None:

@@ -23,6 +23,7 @@ var signatures = map[string]string{
 	"cuDeviceTotalMem_v2":          "4:p4",
 	"cuDevicePrimaryCtxRetain":     "4:p4",
 	"cuDevicePrimaryCtxRelease_v2": "4:4",
+	"cuCtxSynchronize":             "4:",
 	"cuCtxPushCurrent_v2":          "4:p",
 	"cuCtxPopCurrent_v2":           "4:p",
 	"cuStreamCreate":               "4:p4",

@@ -103,6 +103,14 @@ func (d *device) Address(b driver.Buffer) (uintptr, int) {
 	return b.(*buffer).address, b.(*buffer).size
 }
 
+func (d *device) Borrow(address uintptr, size int) driver.Buffer { return &buffer{address, size} }
+
+func (d *device) Ordinal() int { return d.gpu.ordinal }
+
+func (d *device) WaitForContext() error {
+	return d.do(func() error { return d.check("waiting for other CUDA code", d.lib.ctxSynchronize.Call()) })
+}
+
 func (d *device) Alloc(size int) (driver.Buffer, error) {
 	b := &buffer{size: size}
 	if err := d.do(func() error {

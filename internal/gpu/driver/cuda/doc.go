@@ -16,4 +16,10 @@ type Device interface {
 	OnStream(f func(stream uintptr) error) error
 	// Address returns the CUdeviceptr and the size of a buffer.
 	Address(b driver.Buffer) (address uintptr, size int)
+	// Borrow is the reverse, for memory that the device must not free.
+	Borrow(address uintptr, size int) driver.Buffer
+	// Ordinal returns the GPU's number among CUDA's.
+	Ordinal() int
+	// WaitForContext waits for all the work in the primary context, whoever queued it.
+	WaitForContext() error
 }

@@ -36,8 +36,9 @@ type system struct {
 }
 
 type gpu struct {
-	handle uintptr // CUdevice
-	info   driver.Info
+	handle  uintptr // CUdevice
+	ordinal int
+	info    driver.Info
 }
 
 func (s *system) Devices() ([]driver.Info, error) {
@@ -117,7 +118,7 @@ func describe(lib *library, ordinal uintptr, version int) (gpu, error) {
 	if err := lib.check(doing, lib.deviceGet.Call(uintptr(unsafe.Pointer(&handle)), ordinal)); err != nil {
 		return gpu{}, err
 	}
-	g := gpu{handle: uintptr(handle)}
+	g := gpu{handle: uintptr(handle), ordinal: int(ordinal)}
 	var name [256]byte
 	err := cmp.Or(
 		lib.check(doing, lib.deviceGetName.Call(uintptr(unsafe.Pointer(&name)), uintptr(len(name)), g.handle)),

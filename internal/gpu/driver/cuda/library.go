@@ -49,6 +49,7 @@ type library struct {
 	devicePrimaryCtxRetain  native.Proc
 	devicePrimaryCtxRelease native.Proc
 	ctxPushCurrent          native.Proc
+	ctxSynchronize          native.Proc
 	ctxPopCurrent           native.Proc
 	streamCreate            native.Proc
 	streamWaitEvent         native.Proc
@@ -92,6 +93,7 @@ func (l *library) procs() map[string]*native.Proc {
 		"cuDeviceTotalMem_v2":          &l.deviceTotalMem,
 		"cuDevicePrimaryCtxRetain":     &l.devicePrimaryCtxRetain,
 		"cuDevicePrimaryCtxRelease_v2": &l.devicePrimaryCtxRelease,
+		"cuCtxSynchronize":             &l.ctxSynchronize,
 		"cuCtxPushCurrent_v2":          &l.ctxPushCurrent,
 		"cuCtxPopCurrent_v2":           &l.ctxPopCurrent,
 		"cuStreamCreate":               &l.streamCreate,

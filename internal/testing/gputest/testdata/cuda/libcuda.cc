@@ -165,6 +165,13 @@ EXPORT Result cuCtxPopCurrent_v2(Context **context) {
 	});
 }
 
+EXPORT Result cuCtxSynchronize() {
+	return call(CurrentContext, [&](Context &c) {
+		mustNotHang();
+		for (Stream &stream : c.streams) runUntil(stream, stream.queued);
+	});
+}
+
 EXPORT Result cuStreamCreate(Stream **stream, unsigned flags) {
 	return call(CurrentContext, [&](Context &c) {
 		require(flags <= 1, InvalidValue, "unknown flags");
