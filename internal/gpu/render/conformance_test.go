@@ -45,7 +45,7 @@ func equal[T comparable](what string, got, want []T) error {
 }
 
 var probes = slices.Concat(scalarProbes(), tileProbes(), []probe{
-	narrowProbe(), vectorProbe(), atomicProbe(), copyProbe(),
+	narrowProbe(), vectorProbe(), shortVectorProbe(), atomicProbe(), copyProbe(),
 	controlProbe(), barrierProbe(), functionProbe(), limbProbe(), subgroupProbe(), emptyProbe(),
 	packedProbe(), fastProbe(), subgroupBranchProbe(),
 })

@@ -106,18 +106,27 @@ func vectors[V kernel.Number](e kernel.Elem[V], value func(uint64) float32, leng
 	}, value}
 }
 
-func vectorProbe() probe {
-	cases := []vectorCase{
-		vectors(kernel.Int8, func(u uint64) float32 { return float32(int8(u)) }, 16, 4, 2, 1),
+// shortVectorProbe is apart since WebGPU binds only eight buffers.
+func shortVectorProbe() probe {
+	return probeOfVectors("short_vectors",
 		vectors(kernel.Int16, func(u uint64) float32 { return float32(int16(u)) }, 8, 2, 1),
+		vectors(kernel.Uint16, func(u uint64) float32 { return float32(uint16(u)) }, 4, 1))
+}
+
+func vectorProbe() probe {
+	return probeOfVectors("vectors",
+		vectors(kernel.Int8, func(u uint64) float32 { return float32(int8(u)) }, 16, 4, 2, 1),
 		vectors(kernel.Uint8, func(u uint64) float32 { return float32(uint8(u)) }, 8, 1),
 		vectors(kernel.Float16, func(u uint64) float32 { return half.FromF16(uint16(u)) }, 8, 4, 2, 1),
 		vectors(kernel.BFloat16, func(u uint64) float32 { return half.FromBF16(uint16(u)) }, 16, 8),
 		vectors(kernel.Float32, func(u uint64) float32 { return math.Float32frombits(uint32(u)) }, 8, 4),
 		vectors(kernel.Int32, func(u uint64) float32 { return float32(int32(u)) }, 4, 2),
 		vectors(kernel.Int64, func(u uint64) float32 { return float32(int64(u)) }, 2, 1),
-	}
-	k := kernel.New("vectors", vectorThreads, func(b *kernel.Builder) {
+	)
+}
+
+func probeOfVectors(name string, cases ...vectorCase) probe {
+	k := kernel.New(name, vectorThreads, func(b *kernel.Builder) {
 		values, at := kernel.Buffer(b, kernel.Uint32), b.ThreadID()
 		for _, c := range cases {
 			for _, v := range c.build(b) {
