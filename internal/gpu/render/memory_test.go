@@ -2,6 +2,7 @@ package render_test
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -158,8 +159,8 @@ func probeOfVectors(name string, cases ...vectorCase) probe {
 		}
 		buffers[0], wants[0] = make([]byte, 4*len(values)), raw(values)
 		err := r.run(1, buffers)
-		for i, name := range []string{"values", "i8", "u8", "f16", "bf16", "f32", "i32", "i64"} {
-			err = errors.Join(err, equal(name, buffers[i], wants[i]))
+		for i := range buffers {
+			err = errors.Join(err, equal(fmt.Sprint("buffer ", i), buffers[i], wants[i]))
 		}
 		return err
 	}}
