@@ -17,7 +17,7 @@ import (
 )
 
 // onnxModels has the tolerance of each model in onnx/testdata/real_models.py, as a share of its largest
-// output. With activations that are quantised as it runs, ONNX Runtime differs that much from itself.
+// output. With activations that are quantised as it runs, ONNX Runtime differs about that much from itself.
 // Where kiln alone has a lower precision, the tolerance only shows that it is the same model, and the error is reported.
 var onnxModels = []onnxModel{
 	{"minilm", 0, 1e-4}, {"minilm-int8", 0, 1e-1}, {"resnet50", 0, 1e-4}, {"vit", 0, 1e-4},

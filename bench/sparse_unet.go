@@ -29,6 +29,9 @@ type network struct {
 
 // compareNetworks times half precision, and a U-Net's inference, growth and training.
 func (sc *scan) compareNetworks(ctx context.Context) error {
+	if !sc.wants("office1 U-Net inference") && !sc.wants("office1 U-Net training step") {
+		return nil
+	}
 	if err := sc.measureHalves(ctx); err != nil {
 		return err
 	}

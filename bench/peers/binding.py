@@ -20,7 +20,7 @@ def main(case: str, path: str) -> None:
 
     def work() -> np.ndarray:
         if case == "umap":
-            return kiln.UMAP(random_state=0, n_jobs=threads).fit_transform(x)
+            return np.asarray(kiln.UMAP(random_state=0, n_jobs=threads).fit_transform(x))
         return kiln.matmul(x, x, session=session)
 
     result = work()

@@ -26,10 +26,12 @@ from turns import take_turns
 
 def smrf(path: str) -> Any:  # noqa: ANN401 (PDAL has no types)
     """Return a pipeline that finds the ground, and keeps the file's classes as UserData."""
+    # filters.smrf refuses a file in which only some points have return numbers.
+    returns = [f"{name} = 1 WHERE {name} < 1" for name in ("ReturnNumber", "NumberOfReturns")]
     return (
         pdal.Reader.las(path)
         | pdal.Filter.ferry(dimensions="Classification=>UserData")
-        | pdal.Filter.assign(value="Classification = 1")
+        | pdal.Filter.assign(value=["Classification = 1", *returns])
         | pdal.Filter.smrf()
         | pdal.Writer.las("smrf.laz", forward="all")
     )

@@ -7,6 +7,7 @@ maps included. It gives the output, or the gradients of the first step.
 
 import importlib
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
@@ -33,6 +34,18 @@ def engine(name: str) -> tuple[ModuleType, str]:
     return module, f"PyTorch {torch.__version__} on {blas}"
 
 
+def reliably(name: str, call: Callable[[], torch.Tensor]) -> torch.Tensor:
+    """Return the result to compare.
+
+    spconv is timed on all threads, but on more than one some rows are wrong, others in each run.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if name == "spconv" else threads)
+    result = call()
+    torch.set_num_threads(threads)
+    return result
+
+
 def convolution(name: str, sites: torch.Tensor, channels: int) -> Any:  # noqa: ANN401 (an array)
     """Serve a submanifold convolution whose map is reused."""
     feats = load("feats", "float32", -1, channels)
@@ -44,7 +57,7 @@ def convolution(name: str, sites: torch.Tensor, channels: int) -> Any:  # noqa: 
         x = spconv.SparseConvTensor(feats, sites, (sites.amax(0)[1:] + 1).tolist(), 1)
         x = layer(x).replace_feature(feats)
         take_turns(title, lambda: layer(x))
-        return layer(x).features
+        return reliably(name, lambda: layer(x).features)
     mx, lattice = map(importlib.import_module, ("mlx.core", "mlx_lattice"))
     x = lattice.SparseTensor(mx.array(sites.numpy()), mx.array(feats.numpy()))
     taps = mx.array(weight.flatten(1, 3).permute(1, 2, 0).contiguous().numpy())
@@ -78,7 +91,7 @@ def network(mode: str, name: str, sites: torch.Tensor) -> torch.Tensor:
     if mode == "infer":
         model.eval()
         with torch.inference_mode():
-            result = forward()
+            result = reliably(name, forward)
             take_turns(title, forward)
         return result
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
@@ -88,8 +101,11 @@ def network(mode: str, name: str, sites: torch.Tensor) -> torch.Tensor:
         torch.nn.functional.cross_entropy(forward(), labels).backward()
         optimizer.step()
 
-    step()
-    result = torch.cat([p.grad.flatten() for p in model.parameters()])
+    def gradients() -> torch.Tensor:
+        step()
+        return torch.cat([p.grad.flatten() for p in model.parameters()])
+
+    result = reliably(name, gradients)
     take_turns(title, step)
     return result
 

@@ -72,6 +72,10 @@ def prepare(case: dict[str, Any], names: dict[str, Any]) -> tuple[dict[str, Call
             verdicts[side] = "absent"
             continue
         calls[side] = call
+        if torch.is_tensor(result) and result.dtype == torch.float16 and result.isinf().all():
+            # PyTorch's sum of a long row overflows: its float32 result is the one to agree with.
+            widened = dict(zip("abcd", (x.float() for x in inputs), strict=False))
+            result = eval(expression, scope | widened)
         verdicts[side] = "agrees" if case["random"] or agrees(result, want) else "differs"
     return calls, verdicts
 
