@@ -1,10 +1,10 @@
 package tensor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/kiln/kiln/internal/array"
@@ -60,7 +60,7 @@ func (s *Session) load(name string, a Array, wrap bool) *Tensor {
 	} else if err == nil {
 		err = a.Check()
 	}
-	if err == nil && a.DType == Bool && slices.ContainsFunc(a.Data, func(b byte) bool { return b > 1 }) {
+	if err == nil && a.DType == Bool && bytes.Count(a.Data, []byte{0})+bytes.Count(a.Data, []byte{1}) != len(a.Data) { // Count is vectorised
 		err = fmt.Errorf("got a bool that is neither 0 nor 1: %w", ErrArgument)
 	}
 	if err != nil {
