@@ -136,6 +136,21 @@ func TestGroupsMatchAConvolutionOfEach(t *testing.T) {
 	}
 }
 
+func TestNaNStaysInItsGroup(t *testing.T) {
+	s, nan := optest.Session(t).Scope().Record(), float32(math.NaN())
+	x, weight := line(s, []int32{0}, []float32{0}), s.Ones([]int{3, 1, 1, 1, 1}, tensor.Float32)
+	features := tensor.FromSlice(s, []float32{1, nan, 3}, 1, 3)
+	y := x.WithFeatures(features).Conv3d(weight, sparse.ConvOptions{Groups: 3}).Features()
+	grads, err := s.Gradients(s.Sum(s.Mul(y, y)), features, weight)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprint(optest.Values[float32](t, y), optest.Values[float32](t, grads[0]), optest.Values[float32](t, grads[1]))
+	if want := "[1 NaN 3] [2 NaN 6] [2 NaN 18]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestQuantizedWeightsAreCloseAndLoad(t *testing.T) {
 	s, path := optest.Session(t).Scope(), filepath.Join(t.TempDir(), "model")
 	x := block(s, 5, 0.5, 5)

@@ -23,7 +23,7 @@ type ConvOptions struct {
 	Activation tensor.Activation
 
 	// Groups, if over 1, cuts the channels into so many groups that do not mix. The weights are then
-	// [out, kx, ky, kz, in/Groups]. A feature that is not finite may spoil its 15 nearest channels too.
+	// [out, kx, ky, kz, in/Groups].
 	Groups int
 }
 
