@@ -61,7 +61,7 @@ func (e *encoder) each(ctx context.Context, inputs []tokenizer.Input, visit func
 		defer scope.Close()
 		errs[i] = visit(scope, batches[i], e.forward(scope, inputs, batches[i]))
 	})
-	return cmp.Or(err, cmp.Or(errs...))
+	return cmp.Or(e.mapping.check(), err, cmp.Or(errs...))
 }
 
 // group is the rows of some texts of one length.

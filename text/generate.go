@@ -122,7 +122,7 @@ func (g *Generator) extend(ctx context.Context, tokens []int32, o GenerateOption
 	before := len(g.tokenizer.Decode(tokens))
 	for len(tokens) < most && !result.Ended {
 		logits, err := run.add(s, tokens[run.length():])
-		if err != nil {
+		if err := cmp.Or(d.mapping.check(), err); err != nil {
 			return result, err
 		}
 		next, err := pick(logits, tokens)

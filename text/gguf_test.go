@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kiln/kiln/formats/gguf"
 	"github.com/kiln/kiln/internal/testing/optest"
@@ -92,6 +93,18 @@ func TestAQuantizedGGUFFile(t *testing.T) {
 	}
 	if _, err := text.LoadEmbedder(t.Context(), s, path, text.Options{}); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("as an embedder: got %v", err)
+	}
+	pieces := 0
+	touch := func(string) error {
+		pieces++
+		return os.Chtimes(path, time.Time{}, time.Unix(1, 0))
+	}
+	written := must(os.Stat(path)).ModTime()
+	if _, err := g.Generate(t.Context(), "1, 2,", text.GenerateOptions{MaxTokens: 4, Stream: touch}); err == nil || !strings.Contains(err.Error(), "overwritten") || pieces != 1 {
+		t.Errorf("a file that changes during a call: got %v after %d pieces", err, pieces)
+	}
+	if err := os.Chtimes(path, time.Time{}, written); err != nil {
+		t.Fatal(err)
 	}
 	if os.Truncate(path, 1000) == nil { // which Windows refuses
 		if _, err := ask(); err == nil || !strings.Contains(err.Error(), "overwritten") {

@@ -25,10 +25,18 @@ func (m *mapping) hold() error {
 	if m.closed {
 		return fmt.Errorf("kiln: text: the model's scope: %w", tensor.ErrClosed)
 	}
+	if err := m.check(); err != nil {
+		return err
+	}
+	m.users++
+	return nil
+}
+
+// check returns an error if the file has been written. A result holds only if this passes after it.
+func (m *mapping) check() error {
 	if err := m.file.Unchanged(); err != nil {
 		return fmt.Errorf("kiln: text: %w; load the model again", err)
 	}
-	m.users++
 	return nil
 }
 

@@ -47,6 +47,7 @@ func (f *files) withWeights(s *tensor.Session, p Precision, prefixes []string, b
 	w.s = s.Scope()
 	w.s.Defer(f.mapping.close)
 	build(w)
+	f.err = cmp.Or(f.err, f.mapping.file.Unchanged())
 	if f.err != nil {
 		_ = w.s.Close()
 	}
