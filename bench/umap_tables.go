@@ -53,10 +53,11 @@ func (f *fashion) compareParametric(ctx context.Context) error {
 
 // compareProcess times the command from its start to its end, and the peer's fit alone.
 func (f *fashion) compareProcess(ctx context.Context) error {
-	command, out := filepath.Join(f.scratch, "kiln"), filepath.Join(f.scratch, "map.npy")
-	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", repository, "-o", command, "./cmd/kiln")); err != nil {
+	command, err := f.buildCommand(ctx)
+	if err != nil {
 		return err
 	}
+	out := filepath.Join(f.scratch, "map.npy")
 	return f.compareSlowly(ctx, contest{
 		name: processCase, peers: f.peer("fit"),
 		call: func() error {

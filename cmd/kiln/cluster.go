@@ -42,15 +42,10 @@ func (c clusterCommand) Run(e *environment) error {
 	if err := checkArrayOutputs(paths, c.Data); err != nil {
 		return err
 	}
-	s, err := e.session()
+	s, d, err := c.open(e, c.tableFlags, c.Data, c.Label)
 	if err != nil {
 		return err
 	}
-	d, err := c.load(c.Data, nonEmpty(c.Label)...)
-	if err != nil {
-		return err
-	}
-	c.advise(d, s.Threads())
 
 	o := hdbscan.Options{MinClusterSize: c.MinClusterSize, Epsilon: c.Epsilon, Leaves: c.Leaves, AllowSingleCluster: c.AllowSingle}
 	if c.MinSamples != nil {

@@ -30,6 +30,20 @@ func (f searchFlags) searchOptions(s *tensor.Session, progress func(done, total 
 	return append(f.method(), knn.WithSession(s), knn.WithMetric(f.Metric), knn.WithSeed(f.Seed), knn.WithProgress(progress))
 }
 
+// open returns the session, and the table to search without its label.
+func (f searchFlags) open(e *environment, t tableFlags, path, label string) (*tensor.Session, *dataset, error) {
+	s, err := e.session()
+	if err != nil {
+		return nil, nil, err
+	}
+	d, err := t.load(path, nonEmpty(label)...)
+	if err != nil {
+		return nil, nil, err
+	}
+	f.advise(d, s.Threads())
+	return s, d, nil
+}
+
 // searched returns a table's rows, standardised if that was asked for.
 func (f searchFlags) searched(d *dataset, s *tensor.Session) (*knn.Matrix, error) {
 	rows := d.matrix
@@ -63,15 +77,10 @@ func (c knnCommand) Run(e *environment) error {
 	if err := errors.Join(checkArrayOutputs(paths, c.Data), c.check(c.tableFlags)); err != nil {
 		return err
 	}
-	s, err := e.session()
+	s, d, err := c.open(e, c.tableFlags, c.Data, c.Label)
 	if err != nil {
 		return err
 	}
-	d, err := c.load(c.Data, nonEmpty(c.Label)...)
-	if err != nil {
-		return err
-	}
-	c.advise(d, s.Threads())
 
 	var found *knn.Neighbors
 	update, finish := e.progress("searching")

@@ -30,7 +30,7 @@ func errorsAgainstFloat32(s *tensor.Session, path string, inputs map[string]*ten
 	return shares, err
 }
 
-// shareOfRange returns the greatest difference over the range of want, and 1 for other shapes or where only one is finite.
+// shareOfRange returns the greatest difference over the range of want and 0, and 1 for other shapes or where only one is finite.
 func shareOfRange(got, want tensor.Array) float64 {
 	if !slices.Equal(got.Shape, want.Shape) {
 		return 1

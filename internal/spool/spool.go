@@ -3,6 +3,7 @@ package spool
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,12 +98,7 @@ func (r *Runs[K, T]) Add(key K, values []T) error {
 
 // Keys returns those that have been added, in the given order.
 func (r *Runs[K, T]) Keys(compare func(a, b K) int) []K {
-	keys := make([]K, 0, len(r.runs))
-	for key := range r.runs {
-		keys = append(keys, key)
-	}
-	slices.SortFunc(keys, compare)
-	return keys
+	return slices.SortedFunc(maps.Keys(r.runs), compare)
 }
 
 // Each calls visit on a key's runs, in the order that they were added. A run is valid until visit returns.
