@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -76,9 +77,39 @@ func TestRandomWindowsMatchTheReference(t *testing.T) {
 func TestASampleHasTheSameBitsInAnyBatch(t *testing.T) {
 	s := optest.Session(t, tensor.WithThreads(3))
 	x, w := randomTensor(s, 1, tensor.Float32, 5, 70, 9, 11), randomTensor(s, 2, tensor.Float32, 70, 70, 3, 3)
+	fast := tensor.ConvOptions{Window: tensor.Window{Padding: []int{1}}, Winograd: true}
+	wantValues(t, s.Conv(s.Slice(x, 0, 3, 4), w, fast), optest.Values[float32](t, s.Slice(s.Conv(x, w, fast), 0, 3, 4))...)
 	for _, convolve := range []func(x, w *tensor.Tensor, o tensor.ConvOptions) *tensor.Tensor{s.Conv, s.ConvTranspose} {
 		o := tensor.ConvOptions{Window: tensor.Window{Stride: []int{2, 1}, Padding: []int{1}}}
 		wantValues(t, convolve(s.Slice(x, 0, 3, 4), w, o), optest.Values[float32](t, s.Slice(convolve(x, w, o), 0, 3, 4))...)
+	}
+}
+
+func TestWinogradStaysWithinItsBound(t *testing.T) {
+	op, r := *lookup(t, "conv"), rand.New(rand.NewPCG(3, 4))
+	var cases []tensor.Case
+	for i, special := range []float32{0, 0, 0, 0, float32(math.NaN()), float32(math.Inf(1)), 1e37} {
+		ins, outs, height, width := 24+r.IntN(12), 16+r.IntN(20), 11+r.IntN(12), 11+r.IntN(12)
+		if i == 0 { // more than a block
+			height, width = 11, 130
+		}
+		padding := []int{r.IntN(4), r.IntN(4), r.IntN(4), r.IntN(4)}
+		y := []int{2, outs, height + padding[0] + padding[2] - 2, width + padding[1] + padding[3] - 2}
+		shapes := [][]int{{2, ins, height, width}, {outs, ins, 3, 3}, {outs}, y}
+		cases = append(cases, tensor.Case{
+			Name: fmt.Sprint(shapes, padding, special), Attrs: tensor.Attrs{"winograd": true, "padding": padding},
+			Inputs: func(r *rand.Rand) (inputs []tensor.Array) {
+				for _, shape := range shapes {
+					inputs = append(inputs, tensor.RandomArray(r, tensor.Float32, shape...))
+				}
+				tensor.Elements[float32](inputs[0])[(ins+3)*height*width+5*width+6] = special
+				return inputs
+			},
+		})
+	}
+	op.Cases = func() []tensor.Case { return cases }
+	for _, tier := range optest.Tiers() {
+		optest.Verify(t, optest.Session(t, tensor.WithInstructionSet(tier), tensor.WithThreads(3)), &op)
 	}
 }
 

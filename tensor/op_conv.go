@@ -21,6 +21,9 @@ type ConvOptions struct {
 	// OutputPadding lengthens the result of [Session.ConvTranspose], by less than the stride. It has one
 	// value for all spatial axes, one for each, or none for 0.
 	OutputPadding []int
+	// Winograd lets the CPU's [Session.Conv] do a quarter of the multiplications for a large 3×3 layer. A
+	// result's rounding error then follows the largest inputs within 5 pixels, and not only its window's.
+	Winograd bool
 }
 
 // Conv returns a 1-D, 2-D or 3-D convolution of floats, in PyTorch's layout and with
@@ -43,6 +46,9 @@ func (s *Session) convolve(op *Op, x, weight *Tensor, o ConvOptions) *Tensor {
 	if len(o.OutputPadding) > 0 {
 		attrs["output_padding"] = o.OutputPadding
 	}
+	if o.Winograd && op == convOp {
+		attrs["winograd"] = true
+	}
 	return s.applyActivated(op, attrs, o.Activation, x, weight, o.Bias, o.Residual)
 }
 
@@ -53,7 +59,8 @@ var convOp, convTransposeOp, convWeightGradientOp *Op
 
 func init() {
 	groups := Attr{Name: "groups", Default: 1}
-	convOp = convolution{}.register("conv", "activation(a dense convolution of [batch, in, ...] by [out, in/groups, ...] + bias + residual)", groups)
+	convOp = convolution{}.register("conv", "activation(a dense convolution of [batch, in, ...] by [out, in/groups, ...] + bias + residual)",
+		groups, Attr{Name: "winograd", Default: false})
 	convTransposeOp = convolution{transposed: true}.register("conv_transpose", "conv's gradient with respect to x, for a weight of [in, out/groups, ...]",
 		groups, Attr{Name: "output_padding", Default: []int{}})
 	convWeightGradientOp = MustRegister(&Op{
@@ -97,7 +104,18 @@ func (v convolution) register(name, doc string, attrs ...Attr) *Op {
 			y := Elements[float64](c.Out[0])
 			magnitudes := make([]float64, len(y))
 			v.sums(c, magnitudes, math.Abs)
-			activation.Of(c.Attrs).Bound(y, magnitudes, c.In[convWeight].Len()/c.Out[0].Shape[1]+2, unit)
+			terms := c.In[convWeight].Len()/c.Out[0].Shape[1] + 2
+			sizes, _ := v.sizes(c.Attrs, c.In[convX].Shape, c.In[convWeight].Shape)
+			if p := sizes.problem(); c.Attrs.Bool("winograd") && p.SuitsWinograd() {
+				nested := make([]float64, len(y))
+				conv.WinogradMagnitudes(p, nested, Elements[float64](c.In[convX]), Elements[float64](c.In[convWeight]))
+				for i, m := range nested {
+					if !math.IsNaN(m) && !math.IsInf(m, 0) {
+						magnitudes[i] += m * float64(p.In+conv.WinogradRoundings) / float64(2*terms)
+					}
+				}
+			}
+			activation.Of(c.Attrs).Bound(y, magnitudes, terms, unit)
 			return nil
 		},
 		CPU: v.onCPU, Compose: v.compose, Gradient: v.gradient, Cases: v.cases,

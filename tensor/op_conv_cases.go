@@ -60,6 +60,13 @@ func (v convolution) cases() []Case {
 		c.Smooth = ints.Product(e.images) < 600
 		cases = append(cases, c)
 	}
+	if !v.transposed {
+		fast := func(padding ...int) Attrs { return Attrs{"winograd": true, "padding": padding} }
+		cases = append(cases,
+			with(convExample{fast(1), []int{1, 24, 9, 10}, []int{17, 24, 3, 3}}, Float32, 2, activation.ReLU),
+			with(convExample{fast(0, 2, 3, 0), []int{1, 32, 9, 9}, []int{16, 32, 3, 3}}, Float16, 0, activation.None),
+			timed(with(convExample{fast(1), []int{8, 64, 56, 56}, []int{64, 64, 3, 3}}, Float32, 1, activation.None)))
+	}
 	return append(cases,
 		smooth(with(examples[1], Float32, 1, activation.GELU)), smooth(with(examples[1], Float64, 1, activation.ReLU6)),
 		refused(ErrShape, randomCase(nil, Float32, []int{1, 3, 5}, []int{2, 4, 3})),

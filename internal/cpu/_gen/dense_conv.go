@@ -9,7 +9,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The dense convolution's unit is tiles of output channels by pixels, and the copies of short rows.
+// The dense convolution's unit is tiles of output channels by pixels, the copies of short rows, and Winograd's transforms.
 var _ = define(unit{dir: "tensor/internal/conv", emit: func(t tier, decls *bytes.Buffer) {
 	var tables []string
 	for _, e := range []element{f32, f64} {
@@ -35,7 +35,9 @@ var _ = define(unit{dir: "tensor/internal/conv", emit: func(t tier, decls *bytes
 		rowCopyKernel(t.avo, decls, 1)
 		rowCopyKernel(t.avo, decls, 2)
 	}
-	t.register(decls, "tiers", "0", fmt.Sprintf("tier{\nf32: %s,\nf64: %s,\n}", tables[0], tables[1]))
+	m := t.emitter(decls, f32)
+	evaluate, interpolate := m.kernel("Evaluate", winogradParams, winogradInput), m.kernel("Interpolate", winogradParams, winogradOutput)
+	t.register(decls, "tiers", "0", fmt.Sprintf("tier{\nf32: %s,\nf64: %s,\nevaluate: %s,\ninterpolate: %s,\n}", tables[0], tables[1], evaluate, interpolate))
 }})
 
 const pixelParams = "c, a, b, bias, residual, limits *%s, offsets *uint32, panels, k, cStride, ahead, pace, flags int"

@@ -117,7 +117,7 @@ func (c *Call) conv(x, weight *Tensor, o tensor.ConvOptions) *Tensor {
 // Conv takes an image, a weight, and perhaps a bias and a residual.
 func Conv(activation tensor.Activation) Operator {
 	return func(c *Call) *Tensor {
-		return c.conv(c.image(0), c.image(1), tensor.ConvOptions{Bias: c.optional(2), Residual: c.optional(3), Activation: activation})
+		return c.conv(c.image(0), c.image(1), tensor.ConvOptions{Bias: c.optional(2), Residual: c.optional(3), Activation: activation, Winograd: true})
 	}
 }
 

@@ -72,6 +72,12 @@ func avx2CopyBy1(dst, src *float32, rows, cols, dstStride, srcStride int)
 //go:noescape
 func avx2CopyBy2(dst, src *float32, rows, cols, dstStride, srcStride int)
 
+//go:noescape
+func avx2F32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+
+//go:noescape
+func avx2F32Interpolate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+
 func init() {
 	tiers.Add(cpu.AVX2, 0, &tier{
 		f32: kernels[float32]{
@@ -93,5 +99,7 @@ func init() {
 				{1, []tile[float64]{{8, avx2F64Tile1x8}, {4, avx2F64Tile1x4}, {2, avx2F64Tile1x2}, {1, avx2F64Tile1x1}}},
 			},
 		},
+		evaluate:    avx2F32Evaluate,
+		interpolate: avx2F32Interpolate,
 	})
 }

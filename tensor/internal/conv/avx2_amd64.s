@@ -3499,3 +3499,177 @@ by4Vector:
 	JNZ     by4Row
 	VZEROUPPER
 	RET
+
+// func avx2F32Evaluate(dst *float32, src *float32, points *float32, runs int, n int, dstStride int, srcStride int, dstStep int, srcStep int)
+// Requires: AVX, FMA3
+TEXT ·avx2F32Evaluate(SB), NOSPLIT, $0-72
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         runs+24(FP), CX
+	MOVQ         dstStride+40(FP), DX
+	MOVQ         srcStride+48(FP), SI
+	MOVQ         dstStep+56(FP), DI
+	MOVQ         srcStep+64(FP), R8
+	MOVQ         points+16(FP), R12
+	VBROADCASTSS (R12), Y8
+	VBROADCASTSS 4(R12), Y9
+	VBROADCASTSS 8(R12), Y10
+	VBROADCASTSS 12(R12), Y11
+	VBROADCASTSS 16(R12), Y12
+	VBROADCASTSS 20(R12), Y13
+	VBROADCASTSS 24(R12), Y14
+	VBROADCASTSS 28(R12), Y15
+	CMPQ         CX, $+1
+	JLT          runDone
+
+run:
+	MOVQ AX, R9
+	MOVQ BX, R10
+	MOVQ n+32(FP), R11
+	CMPQ R11, $+8
+	JLT  vectorDone
+
+vector:
+	MOVQ        R10, R12
+	VMOVUPS     (R12), Y0
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y1
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y2
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y3
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y4
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y5
+	ADDQ        SI, R12
+	MOVQ        R9, R12
+	VMOVAPS     Y4, Y6
+	VFMADD231PS Y0, Y14, Y6
+	VFMADD231PS Y2, Y15, Y6
+	VMOVUPS     Y6, (R12)
+	ADDQ        DX, R12
+	VMULPS      Y2, Y11, Y6
+	VSUBPS      Y6, Y4, Y6
+	VMULPS      Y1, Y11, Y7
+	VSUBPS      Y7, Y3, Y7
+	VMULPS      Y8, Y7, Y7
+	VADDPS      Y7, Y6, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VSUBPS      Y7, Y6, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VMULPS      Y2, Y10, Y6
+	VSUBPS      Y6, Y4, Y6
+	VMULPS      Y1, Y10, Y7
+	VSUBPS      Y7, Y3, Y7
+	VMULPS      Y9, Y7, Y7
+	VADDPS      Y7, Y6, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VSUBPS      Y7, Y6, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VMOVAPS     Y5, Y6
+	VFMADD231PS Y1, Y14, Y6
+	VFMADD231PS Y3, Y15, Y6
+	VMOVUPS     Y6, (R12)
+	ADDQ        DX, R12
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R11
+	CMPQ        R11, $+8
+	JGE         vector
+
+vectorDone:
+	ADDQ DI, AX
+	ADDQ R8, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  run
+
+runDone:
+	VZEROUPPER
+	RET
+
+// func avx2F32Interpolate(dst *float32, src *float32, points *float32, runs int, n int, dstStride int, srcStride int, dstStep int, srcStep int)
+// Requires: AVX, FMA3
+TEXT ·avx2F32Interpolate(SB), NOSPLIT, $0-72
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         runs+24(FP), CX
+	MOVQ         dstStride+40(FP), DX
+	MOVQ         srcStride+48(FP), SI
+	MOVQ         dstStep+56(FP), DI
+	MOVQ         srcStep+64(FP), R8
+	MOVQ         points+16(FP), R12
+	VBROADCASTSS (R12), Y8
+	VBROADCASTSS 4(R12), Y9
+	VBROADCASTSS 8(R12), Y10
+	VBROADCASTSS 12(R12), Y11
+	VBROADCASTSS 16(R12), Y12
+	VBROADCASTSS 20(R12), Y13
+	VBROADCASTSS 24(R12), Y14
+	VBROADCASTSS 28(R12), Y15
+	CMPQ         CX, $+1
+	JLT          runDone
+
+run:
+	MOVQ AX, R9
+	MOVQ BX, R10
+	MOVQ n+32(FP), R11
+	CMPQ R11, $+8
+	JLT  vectorDone
+
+vector:
+	MOVQ        R10, R12
+	VMOVUPS     (R12), Y0
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y1
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y2
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y3
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y4
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Y5
+	ADDQ        SI, R12
+	MOVQ        R9, R12
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y7
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y7, Y0, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VMULPS      Y1, Y8, Y0
+	VFMADD231PS Y3, Y9, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VMULPS      Y6, Y10, Y0
+	VFMADD231PS Y7, Y11, Y0
+	VMOVUPS     Y0, (R12)
+	ADDQ        DX, R12
+	VFMADD231PS Y1, Y12, Y5
+	VFMADD231PS Y3, Y13, Y5
+	VMOVUPS     Y5, (R12)
+	ADDQ        DX, R12
+	ADDQ        $+32, R9
+	ADDQ        $+32, R10
+	ADDQ        $-8, R11
+	CMPQ        R11, $+8
+	JGE         vector
+
+vectorDone:
+	ADDQ DI, AX
+	ADDQ R8, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  run
+
+runDone:
+	VZEROUPPER
+	RET

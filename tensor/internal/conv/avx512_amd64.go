@@ -84,6 +84,12 @@ func avx512F64Tile1x2(c, a, b, bias, residual, limits *float64, offsets *uint32,
 //go:noescape
 func avx512F64Tile1x1(c, a, b, bias, residual, limits *float64, offsets *uint32, panels, k, cStride, ahead, pace, flags int)
 
+//go:noescape
+func avx512F32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+
+//go:noescape
+func avx512F32Interpolate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+
 func init() {
 	tiers.Add(cpu.AVX512, 0, &tier{
 		f32: kernels[float32]{
@@ -105,5 +111,7 @@ func init() {
 				{1, []tile[float64]{{8, avx512F64Tile1x8}, {4, avx512F64Tile1x4}, {2, avx512F64Tile1x2}, {1, avx512F64Tile1x1}}},
 			},
 		},
+		evaluate:    avx512F32Evaluate,
+		interpolate: avx512F32Interpolate,
 	})
 }

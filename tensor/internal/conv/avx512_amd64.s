@@ -5647,3 +5647,177 @@ clamped:
 	JGE     panel
 	VZEROUPPER
 	RET
+
+// func avx512F32Evaluate(dst *float32, src *float32, points *float32, runs int, n int, dstStride int, srcStride int, dstStep int, srcStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32Evaluate(SB), NOSPLIT, $0-72
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         runs+24(FP), CX
+	MOVQ         dstStride+40(FP), DX
+	MOVQ         srcStride+48(FP), SI
+	MOVQ         dstStep+56(FP), DI
+	MOVQ         srcStep+64(FP), R8
+	MOVQ         points+16(FP), R12
+	VBROADCASTSS (R12), Z8
+	VBROADCASTSS 4(R12), Z9
+	VBROADCASTSS 8(R12), Z10
+	VBROADCASTSS 12(R12), Z11
+	VBROADCASTSS 16(R12), Z12
+	VBROADCASTSS 20(R12), Z13
+	VBROADCASTSS 24(R12), Z14
+	VBROADCASTSS 28(R12), Z15
+	CMPQ         CX, $+1
+	JLT          runDone
+
+run:
+	MOVQ AX, R9
+	MOVQ BX, R10
+	MOVQ n+32(FP), R11
+	CMPQ R11, $+16
+	JLT  vectorDone
+
+vector:
+	MOVQ        R10, R12
+	VMOVUPS     (R12), Z0
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z1
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z2
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z3
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z4
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z5
+	ADDQ        SI, R12
+	MOVQ        R9, R12
+	VMOVAPS     Z4, Z6
+	VFMADD231PS Z0, Z14, Z6
+	VFMADD231PS Z2, Z15, Z6
+	VMOVUPS     Z6, (R12)
+	ADDQ        DX, R12
+	VMULPS      Z2, Z11, Z6
+	VSUBPS      Z6, Z4, Z6
+	VMULPS      Z1, Z11, Z7
+	VSUBPS      Z7, Z3, Z7
+	VMULPS      Z8, Z7, Z7
+	VADDPS      Z7, Z6, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VSUBPS      Z7, Z6, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VMULPS      Z2, Z10, Z6
+	VSUBPS      Z6, Z4, Z6
+	VMULPS      Z1, Z10, Z7
+	VSUBPS      Z7, Z3, Z7
+	VMULPS      Z9, Z7, Z7
+	VADDPS      Z7, Z6, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VSUBPS      Z7, Z6, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VMOVAPS     Z5, Z6
+	VFMADD231PS Z1, Z14, Z6
+	VFMADD231PS Z3, Z15, Z6
+	VMOVUPS     Z6, (R12)
+	ADDQ        DX, R12
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R11
+	CMPQ        R11, $+16
+	JGE         vector
+
+vectorDone:
+	ADDQ DI, AX
+	ADDQ R8, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  run
+
+runDone:
+	VZEROUPPER
+	RET
+
+// func avx512F32Interpolate(dst *float32, src *float32, points *float32, runs int, n int, dstStride int, srcStride int, dstStep int, srcStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32Interpolate(SB), NOSPLIT, $0-72
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         runs+24(FP), CX
+	MOVQ         dstStride+40(FP), DX
+	MOVQ         srcStride+48(FP), SI
+	MOVQ         dstStep+56(FP), DI
+	MOVQ         srcStep+64(FP), R8
+	MOVQ         points+16(FP), R12
+	VBROADCASTSS (R12), Z8
+	VBROADCASTSS 4(R12), Z9
+	VBROADCASTSS 8(R12), Z10
+	VBROADCASTSS 12(R12), Z11
+	VBROADCASTSS 16(R12), Z12
+	VBROADCASTSS 20(R12), Z13
+	VBROADCASTSS 24(R12), Z14
+	VBROADCASTSS 28(R12), Z15
+	CMPQ         CX, $+1
+	JLT          runDone
+
+run:
+	MOVQ AX, R9
+	MOVQ BX, R10
+	MOVQ n+32(FP), R11
+	CMPQ R11, $+16
+	JLT  vectorDone
+
+vector:
+	MOVQ        R10, R12
+	VMOVUPS     (R12), Z0
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z1
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z2
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z3
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z4
+	ADDQ        SI, R12
+	VMOVUPS     (R12), Z5
+	ADDQ        SI, R12
+	MOVQ        R9, R12
+	VADDPS      Z2, Z1, Z6
+	VSUBPS      Z2, Z1, Z1
+	VADDPS      Z4, Z3, Z7
+	VSUBPS      Z4, Z3, Z3
+	VADDPS      Z6, Z0, Z0
+	VADDPS      Z7, Z0, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VMULPS      Z1, Z8, Z0
+	VFMADD231PS Z3, Z9, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VMULPS      Z6, Z10, Z0
+	VFMADD231PS Z7, Z11, Z0
+	VMOVUPS     Z0, (R12)
+	ADDQ        DX, R12
+	VFMADD231PS Z1, Z12, Z5
+	VFMADD231PS Z3, Z13, Z5
+	VMOVUPS     Z5, (R12)
+	ADDQ        DX, R12
+	ADDQ        $+64, R9
+	ADDQ        $+64, R10
+	ADDQ        $-16, R11
+	CMPQ        R11, $+16
+	JGE         vector
+
+vectorDone:
+	ADDQ DI, AX
+	ADDQ R8, BX
+	ADDQ $-1, CX
+	CMPQ CX, $+1
+	JGE  run
+
+runDone:
+	VZEROUPPER
+	RET

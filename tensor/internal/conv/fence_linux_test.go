@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/kiln/kiln/internal/cpu"
@@ -34,6 +35,7 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	fence.Watch(t, tiers)
 	fence.Sweep(t, "float32", cpu.Tiers(), 40, true, fencedConvolution[float32])
 	fence.Sweep(t, "float64", cpu.Tiers(), 40, true, fencedConvolution[float64])
+	fence.Sweep(t, "Winograd", cpu.Tiers(), 24, false, fencedWinograd)
 }
 
 // fencedConvolution has output channels for every strip, and as n grows pixels for every tile.
@@ -49,4 +51,17 @@ func fencedConvolution[T cpu.Float](a *fence.Arena, name cpu.Tier, n int) {
 		}
 		fence.Near(a, "convolution", y, 0, fence.Tiny)
 	}
+}
+
+// fencedWinograd has ragged tiles and channels, and as n grows more than one block.
+func fencedWinograd(a *fence.Arena, name cpu.Tier, n int) {
+	h, rows, cols := fencedHost{a, name}, 9+n%7, 9+5*n
+	p := Problem{Geometry{Unit, {rows, rows, 1, -1, 1, 3}, {cols, cols, 1, -1, 1, 3}}, 1, 1, 24 + n, 16 + n}
+	x, y, packed := fence.Floats[float32](a, p.In*p.pixels()), fence.Make[float32](a, p.Out*p.windows()), fence.Make[float32](a, p.WinogradLen())
+	PackWinograd(h, &p, packed, fence.Floats[float32](a, 9*p.In*p.Out))
+	e := Epilogue[float32]{fence.Floats[float32](a, p.Out), fence.Floats[float32](a, len(y)), activation.ReLU6.Function()}
+	if err := Winograd(h, p, y, x, packed, e, func(int) error { return errors.New("the numbers are too large") }); err != nil {
+		panic(err)
+	}
+	fence.Near(a, "convolution", y, 0, 1e-3) // of sums near 10, whose terms the tiers round differently
 }

@@ -45,9 +45,12 @@ const (
 type tier struct {
 	f32 kernels[float32]
 	f64 kernels[float64]
+
+	evaluate, interpolate transform // Winograd's, of the input and to the output
 }
 
-var tiers = cpu.NewTable(&tier{portableKernels[float32](), portableKernels[float64]()}) // the generated files add the rest
+// The generated files add the other tiers.
+var tiers = cpu.NewTable(&tier{portableKernels[float32](), portableKernels[float64](), portableTransform(inputTransform), portableTransform(outputTransform)})
 
 func kernelsFor[T cpu.Float](name cpu.Tier) *kernels[T] {
 	t := tiers.For(name)

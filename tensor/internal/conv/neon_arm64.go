@@ -84,6 +84,12 @@ func neonF64Tile1x2(c, a, b, bias, residual, limits *float64, offsets *uint32, p
 //go:noescape
 func neonF64Tile1x1(c, a, b, bias, residual, limits *float64, offsets *uint32, panels, k, cStride, ahead, pace, flags int)
 
+//go:noescape
+func neonF32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+
+//go:noescape
+func neonF32Interpolate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+
 func init() {
 	tiers.Add(cpu.NEON, 0, &tier{
 		f32: kernels[float32]{
@@ -104,5 +110,7 @@ func init() {
 				{1, []tile[float64]{{8, neonF64Tile1x8}, {4, neonF64Tile1x4}, {2, neonF64Tile1x2}, {1, neonF64Tile1x1}}},
 			},
 		},
+		evaluate:    neonF32Evaluate,
+		interpolate: neonF32Interpolate,
 	})
 }

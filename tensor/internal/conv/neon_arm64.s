@@ -5375,3 +5375,189 @@ clamped:
 	CMP $1, R3
 	BGE panel
 	RET
+
+// func neonF32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+TEXT ·neonF32Evaluate(SB), NOSPLIT, $0-72
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD runs+24(FP), R2
+	MOVD dstStride+40(FP), R3
+	MOVD srcStride+48(FP), R4
+	MOVD dstStep+56(FP), R5
+	MOVD srcStep+64(FP), R6
+	MOVD points+16(FP), R10
+	ADD $0, R10, R14
+	VLD1R (R14), [V8.S4]
+	ADD $4, R10, R14
+	VLD1R (R14), [V9.S4]
+	ADD $8, R10, R14
+	VLD1R (R14), [V10.S4]
+	ADD $12, R10, R14
+	VLD1R (R14), [V11.S4]
+	ADD $16, R10, R14
+	VLD1R (R14), [V12.S4]
+	ADD $20, R10, R14
+	VLD1R (R14), [V13.S4]
+	ADD $24, R10, R14
+	VLD1R (R14), [V14.S4]
+	ADD $28, R10, R14
+	VLD1R (R14), [V15.S4]
+	CMP $1, R2
+	BLT runDone
+
+run:
+	MOVD R0, R7
+	MOVD R1, R8
+	MOVD n+32(FP), R9
+	CMP $4, R9
+	BLT vectorDone
+
+vector:
+	MOVD R8, R10
+	FMOVQ 0(R10), F0
+	ADD R4, R10
+	FMOVQ 0(R10), F1
+	ADD R4, R10
+	FMOVQ 0(R10), F2
+	ADD R4, R10
+	FMOVQ 0(R10), F3
+	ADD R4, R10
+	FMOVQ 0(R10), F4
+	ADD R4, R10
+	FMOVQ 0(R10), F5
+	ADD R4, R10
+	MOVD R7, R10
+	VMOV V4.B16, V6.B16
+	VFMLA V0.S4, V14.S4, V6.S4
+	VFMLA V2.S4, V15.S4, V6.S4
+	FMOVQ F6, 0(R10)
+	ADD R3, R10
+	WORD $0x6e22dd66 // FMUL V6 = V11, V2
+	WORD $0x4ea6d486 // FSUB V6 = V4, V6
+	WORD $0x6e21dd67 // FMUL V7 = V11, V1
+	WORD $0x4ea7d467 // FSUB V7 = V3, V7
+	WORD $0x6e28dce7 // FMUL V7 = V7, V8
+	WORD $0x4e27d4c0 // FADD V0 = V6, V7
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	WORD $0x4ea7d4c0 // FSUB V0 = V6, V7
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	WORD $0x6e22dd46 // FMUL V6 = V10, V2
+	WORD $0x4ea6d486 // FSUB V6 = V4, V6
+	WORD $0x6e21dd47 // FMUL V7 = V10, V1
+	WORD $0x4ea7d467 // FSUB V7 = V3, V7
+	WORD $0x6e29dce7 // FMUL V7 = V7, V9
+	WORD $0x4e27d4c0 // FADD V0 = V6, V7
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	WORD $0x4ea7d4c0 // FSUB V0 = V6, V7
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	VMOV V5.B16, V6.B16
+	VFMLA V1.S4, V14.S4, V6.S4
+	VFMLA V3.S4, V15.S4, V6.S4
+	FMOVQ F6, 0(R10)
+	ADD R3, R10
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE vector
+
+vectorDone:
+	ADD R5, R0
+	ADD R6, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE run
+
+runDone:
+	RET
+
+// func neonF32Interpolate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
+TEXT ·neonF32Interpolate(SB), NOSPLIT, $0-72
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD runs+24(FP), R2
+	MOVD dstStride+40(FP), R3
+	MOVD srcStride+48(FP), R4
+	MOVD dstStep+56(FP), R5
+	MOVD srcStep+64(FP), R6
+	MOVD points+16(FP), R10
+	ADD $0, R10, R14
+	VLD1R (R14), [V8.S4]
+	ADD $4, R10, R14
+	VLD1R (R14), [V9.S4]
+	ADD $8, R10, R14
+	VLD1R (R14), [V10.S4]
+	ADD $12, R10, R14
+	VLD1R (R14), [V11.S4]
+	ADD $16, R10, R14
+	VLD1R (R14), [V12.S4]
+	ADD $20, R10, R14
+	VLD1R (R14), [V13.S4]
+	ADD $24, R10, R14
+	VLD1R (R14), [V14.S4]
+	ADD $28, R10, R14
+	VLD1R (R14), [V15.S4]
+	CMP $1, R2
+	BLT runDone
+
+run:
+	MOVD R0, R7
+	MOVD R1, R8
+	MOVD n+32(FP), R9
+	CMP $4, R9
+	BLT vectorDone
+
+vector:
+	MOVD R8, R10
+	FMOVQ 0(R10), F0
+	ADD R4, R10
+	FMOVQ 0(R10), F1
+	ADD R4, R10
+	FMOVQ 0(R10), F2
+	ADD R4, R10
+	FMOVQ 0(R10), F3
+	ADD R4, R10
+	FMOVQ 0(R10), F4
+	ADD R4, R10
+	FMOVQ 0(R10), F5
+	ADD R4, R10
+	MOVD R7, R10
+	WORD $0x4e22d426 // FADD V6 = V1, V2
+	WORD $0x4ea2d421 // FSUB V1 = V1, V2
+	WORD $0x4e24d467 // FADD V7 = V3, V4
+	WORD $0x4ea4d463 // FSUB V3 = V3, V4
+	WORD $0x4e26d400 // FADD V0 = V0, V6
+	WORD $0x4e27d400 // FADD V0 = V0, V7
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	WORD $0x6e21dd00 // FMUL V0 = V8, V1
+	VFMLA V3.S4, V9.S4, V0.S4
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	WORD $0x6e26dd40 // FMUL V0 = V10, V6
+	VFMLA V7.S4, V11.S4, V0.S4
+	FMOVQ F0, 0(R10)
+	ADD R3, R10
+	VFMLA V1.S4, V12.S4, V5.S4
+	VFMLA V3.S4, V13.S4, V5.S4
+	FMOVQ F5, 0(R10)
+	ADD R3, R10
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R9
+	CMP $4, R9
+	BGE vector
+
+vectorDone:
+	ADD R5, R0
+	ADD R6, R1
+	SUB $1, R2
+	CMP $1, R2
+	BGE run
+
+runDone:
+	RET
