@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/kiln/kiln/formats/npy"
@@ -17,10 +18,10 @@ import (
 )
 
 // onnxModels has the tolerance of each model in onnx/testdata/real_models.py, as a share of its largest
-// output. With activations that are quantised as it runs, ONNX Runtime differs about that much from itself.
+// output. A model that quantises its activations has none: see [onnxCase.asNearTheFloats].
 // Where kiln alone has a lower precision, the tolerance only shows that it is the same model, and the error is reported.
 var onnxModels = []onnxModel{
-	{"minilm", 0, 1e-4}, {"minilm-int8", 0, 1e-1}, {"resnet50", 0, 1e-4}, {"vit", 0, 1e-4},
+	{"minilm", 0, 1e-4}, {"minilm-int8", 0, 0}, {"resnet50", 0, 1e-4}, {"vit", 0, 1e-4},
 	{"whisper-encoder", 0, 2e-4}, {"whisper-decoder", 0, 2e-4}, {"piper", 0, 2e-4},
 	{"minilm", tensor.Int8, 0.5}, {"vit", tensor.Int8, 0.5}, {"whisper-decoder", tensor.Int8, 0.5}, {"minilm", tensor.BFloat16, 0.1},
 }
@@ -65,15 +66,15 @@ type onnxCase struct {
 }
 
 func (c onnxCase) run(ctx context.Context) error {
-	name, path := fmt.Sprintf("%s, batch %d", c.model, c.batch), filepath.Join(c.models, c.model, "model.onnx")
+	name := fmt.Sprintf("%s, batch %d", c.model, c.batch)
 	if c.precision != 0 {
 		name += ", in " + c.precision.String()
 	}
 	if !c.wants(name) {
 		return nil
 	}
-	export := exec.CommandContext(ctx, c.python, filepath.Join(c.root, "onnx", "testdata", "real_models.py"), c.models, c.model, c.scratch, strconv.Itoa(c.batch))
-	if _, err := output(export); err != nil {
+	path, err := c.export(ctx, c.model)
+	if err != nil {
 		return err
 	}
 	s := c.session.WithContext(ctx).Scope()
@@ -112,6 +113,11 @@ func (c onnxCase) run(ctx context.Context) error {
 		}
 		return matches(want, c.tolerance)(result)
 	}
+	if floats, quantised := strings.CutSuffix(c.model, "-int8"); quantised {
+		if check, err = c.asNearTheFloats(ctx, s, floats, inputs, want); err != nil {
+			return err
+		}
+	}
 	_, err = c.compare(ctx, contest{name: name, peers: [][]string{peer}, check: check, call: func() error {
 		scope := s.Scope()
 		defer scope.Close()
@@ -125,6 +131,46 @@ func (c onnxCase) run(ctx context.Context) error {
 		return err
 	}
 	return c.compareStart(ctx, first, flags, peer)
+}
+
+// export writes a model, once, and its inputs, and returns its path.
+func (c onnxCase) export(ctx context.Context, model string) (string, error) {
+	script := filepath.Join(c.root, "onnx", "testdata", "real_models.py")
+	_, err := output(exec.CommandContext(ctx, c.python, script, c.models, model, c.scratch, strconv.Itoa(c.batch)))
+	return filepath.Join(c.models, model, "model.onnx"), err
+}
+
+// asNearTheFloats returns a check that kiln's output and the peer's are as far from the float model's, to 5%. One rounding
+// moves a quantised activation by a whole step, so ONNX Runtime differs by 13% from itself with its optimisations off.
+func (c onnxCase) asNearTheFloats(ctx context.Context, s *tensor.Session, floats string, inputs map[string]*tensor.Tensor, kiln []float32) (func([]byte) error, error) {
+	path, err := c.export(ctx, floats)
+	if err != nil {
+		return nil, err
+	}
+	model, err := onnx.Load(s, path)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := model.Run(s, inputs)
+	if err != nil {
+		return nil, err
+	}
+	exact, err := outputs[0].Float32s()
+	distance := func(values []float32) (sum float64) {
+		for i, v := range exact {
+			sum += math.Pow(float64(values[i]-v), 2)
+		}
+		return math.Sqrt(sum)
+	}
+	return func(result []byte) error {
+		if len(result) != 4*len(exact) {
+			return fmt.Errorf("got %d bytes, want %d", len(result), 4*len(exact))
+		}
+		if ratio := distance(kiln) / distance(mem.Cast[float32](result)); !(math.Abs(ratio-1) < 0.05) {
+			return fmt.Errorf("kiln is %.3f times as far from the float model", ratio)
+		}
+		return nil
+	}, err
 }
 
 // compareStart reports the time to load and run a model once, and the memory of a process that does so.
