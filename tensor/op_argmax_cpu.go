@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"bytes"
+
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
@@ -15,6 +17,8 @@ func (f reducer[T]) search(x Array, s axisView) {
 	}
 	indices, data := mem.Cast[int32](f.c.Out[len(f.c.Out)-1].Data), mem.Cast[T](x.Data)
 	switch {
+	case x.DType == Bool && s.inner == 1 && s.n > 32:
+		searchBools(f.c, indices, x.Data, s.n, uint8(truth(f.fold == formula.Maximum)))
 	case s.n > f.chunkOf(s) || s.inner > 1 && s.n >= shortLine && len(data) > 256:
 		f.searchChunks(indices, x, s)
 	case len(data) <= elementGrain: // so little that it must not allocate
@@ -22,6 +26,15 @@ func (f reducer[T]) search(x Array, s axisView) {
 	default:
 		f.c.ParallelFor(len(indices), elementGrain/s.n, func(_, start, end int) { f.searchLines(indices[start:end], data, s, start) })
 	}
+}
+
+// searchBools stops at each line's first element that cannot be beaten.
+func searchBools(c *Call, indices []int32, x []byte, n int, best uint8) {
+	c.ParallelFor(len(indices), max(64, 4*elementGrain/n), func(_, start, end int) {
+		for i := start; i < end; i++ {
+			indices[i] = int32(max(0, bytes.IndexByte(x[i*n:][:n], best)))
+		}
+	})
 }
 
 // searchLines finds the winners of some lines from the first on.

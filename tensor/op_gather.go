@@ -217,6 +217,7 @@ func selectionCases(dtypes []DType, scatter bool) []Case {
 		smooth(pick(Float32, Int64, []int{5, 17}, 0, false, 9)), smooth(pick(Float32, Int32, []int{6, 4}, -1, true, 6, 1)),
 		pick(Float32, Int32, []int{1}, 0, false), pick(Float32, Int32, []int{4, 3}, 0, false, 0), pick(Float32, Int32, []int{4, 0}, 0, false, 2),
 		pick(Float32, Int32, []int{300, 33}, 0, false, 1100), pick(Float16, Int32, []int{70, 9}, 1, true, 70, 500),
+		pick(Uint16, Int64, []int{1500, 3}, 1, false, 3), pick(Int8, Int32, []int{50, 4, 5}, 1, false, 2),
 		outOfRange(Int32, 4, 3), outOfRange(Int32, -1, 3), outOfRange(Int64, 1<<32, 3), outOfRange(Int32, 4, 0),
 		refused(ErrArgument, pick(Float32, Int32, []int{0, 3}, 0, false, 1)),
 		refused(ErrShape, pick(Float32, Int32, []int{4, 3}, 0, true, 4, 2)),

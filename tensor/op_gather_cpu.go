@@ -2,9 +2,11 @@ package tensor
 
 import (
 	"github.com/kiln/kiln/internal/array"
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -40,8 +42,18 @@ func gather[T any](c *Call, s selection, indices []int64) {
 	c.ParallelFor(s.outer*s.k, elementGrain/s.inner, func(_, start, end int) { gatherRange(s, y, x, indices, start, end) })
 }
 
+// gatherBand is the elements that stay in the cache while each index is taken from them.
+const gatherBand = 4096
+
 func gatherRange[T any](s selection, y, x []T, indices []int64, start, end int) {
 	for outer, j := start/s.k, start%s.k; start < end; outer, j = outer+1, 0 {
+		if whole := min((end-start)/s.k, gatherBand/(s.n*s.inner)); !s.along && j == 0 && whole > 2*s.k && s.k*s.inner <= 32 {
+			for i, index := range indices[:s.k] { // one index, in many small slabs
+				layout.CopyBlock(y, x, (start+i)*s.inner, s.at(outer, int(index), 0), whole, s.inner, [2]int{s.n * s.inner, s.k * s.inner}, [2]int{1, 1})
+			}
+			start, outer = start+whole*s.k, outer+whole-1
+			continue
+		}
 		rows := min(end-start, s.k-j)
 		out, in := y[start*s.inner:][:rows*s.inner], x[outer*s.n*s.inner:][:s.n*s.inner]
 		switch {
@@ -142,6 +154,9 @@ func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Arra
 	grain := s.outer * s.n
 	if len(updates) > elementGrain {
 		grain = ints.CeilDiv(grain, c.Threads())
+		if s.inner == 1 && s.n*cpu.SizeOf[T]() <= cpu.L2Bytes() { // picking an element out costs more than adding it
+			grain = ints.RoundUp(grain, s.n)
+		}
 	}
 	c.ParallelFor(s.outer*s.n, grain, func(_, start, end int) {
 		for outer := start / s.n; outer*s.n < end; outer++ {

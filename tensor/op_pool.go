@@ -125,6 +125,7 @@ func poolCases() []Case {
 		randomCase(Attrs{"size": []int{2}, "dilation": []int{2}}, Float32, []int{2, 3, 40, 41}),
 		randomCase(Attrs{"size": []int{2}}, Float32, []int{0, 3, 4}), randomCase(Attrs{"size": []int{7}}, Float32, []int{2, 3, 7, 7}),
 		randomCase(Attrs{"size": []int{3}, "stride": []int{2}, "padding": []int{1}}, Float32, []int{1, 18, 67, 70}),
+		randomCase(Attrs{"size": []int{3}, "stride": []int{2}, "padding": []int{1}}, Float32, []int{2, 35, 4, 3}),
 		randomCase(Attrs{"size": []int{2}, "padding": []int{3}, "dilation": []int{2, 1}}, Float32, []int{1, 2, 1, 2}),
 		smooth(randomCase(Attrs{"size": []int{2, 3, 2}, "stride": []int{2, 1, 1}, "padding": []int{1, 0, 0, 0, 1, 1}}, Float32, []int{1, 2, 4, 3, 5})),
 		withRows("edge values", 0, randomCase(Attrs{"size": []int{2}}, Float32, []int{1, 2, 40}), []float64{math.Inf(-1)}, []float64{0, math.NaN(), 0}),

@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/internal/mem"
 )
 
@@ -15,6 +16,7 @@ const (
 	foldRun   = 8192 // the most contiguous elements that make one partial result
 	foldRows  = 128  // the most rows that are added one after another
 	foldWidth = 1024 // the most columns in a task
+	smallSlab = 256  // elements, up to which the rows that make some results are too few for vectors along them
 	shortLine = 16   // elements, below which a line is too short for vectors along it
 )
 
@@ -199,6 +201,13 @@ func (p *foldPass[T]) run(space []T, start, end int) {
 		}
 		return
 	}
+	if p.inner > 1 && p.inner < shortLine && p.n <= foldRows && p.n*p.inner <= smallSlab {
+		for batch := foldRun / (p.n * p.inner); start < end; start += batch {
+			dst := p.results[start*p.inner : min(end, start+batch)*p.inner]
+			p.slabs(dst, p.read(wide, start*p.n*p.inner, len(dst)*p.n), p.n, p.inner, sums)
+		}
+		return
+	}
 	outer, part, strip := start/p.strips/p.parts, start/p.strips%p.parts, start%p.strips
 	for range end - start {
 		rows, col := min(p.chunk, p.n-part*p.chunk), strip*p.width
@@ -233,6 +242,21 @@ func (f reducer[T]) lines(dst, x []T, n int, space []T) {
 			f.apply(f.fold, total, total, columns.Row(i, count))
 		}
 		dst, x = dst[copy(dst, total):], x[count*n:]
+	}
+}
+
+// slabs folds the rows of each n × inner elements in order. Each row of many slabs is first made one run.
+func (f reducer[T]) slabs(dst, x []T, n, inner int, space []T) {
+	for most := len(space) / inner; len(dst) > 0; {
+		count := min(most, len(dst)/inner)
+		total, row := dst[:count*inner], space[:count*inner]
+		strides, steps := [2]int{n * inner, inner}, [2]int{1, 1}
+		layout.CopyBlock(total, x, 0, 0, count, inner, strides, steps)
+		for i := 1; i < n; i++ {
+			layout.CopyBlock(row, x, 0, i*inner, count, inner, strides, steps)
+			f.apply(f.fold, total, total, row)
+		}
+		dst, x = dst[len(total):], x[len(total)*n:]
 	}
 }
 

@@ -34,6 +34,10 @@ func sortOnCPU(c *Call) error {
 		}
 		return nil
 	}
+	if s.n <= shortSort && s.n*s.inner <= shortSortBlock {
+		shortSorts[x.DType.Size()](c, s)
+		return nil
+	}
 	share := s.room(s.n)
 	space := mem.Cast[ranked](Scratch[uint64](c, 4*share*min(c.Threads(), ints.CeilDiv(lines, grain))))
 	c.ParallelFor(lines, grain, func(worker, start, end int) {

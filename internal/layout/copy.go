@@ -31,8 +31,10 @@ func CopyRange[T any](c *Copy, dst, src []T, start, end int) {
 func CopyBlock[T any](dst, src []T, to, from, rows, cols int, stride, step [2]int) {
 	const narrow, band = 5, 256 // a band of narrow rows stays in the cache for each of its columns
 	switch bytes := cols * int(unsafe.Sizeof(dst[0])); {
-	case step == [2]int{1, 1} && rows > 0 && bytes >= len(vector{}) && bytes <= 2*blockBytes:
+	case step == [2]int{1, 1} && rows > 0 && bytes >= len(vector{}) && bytes <= 4*blockBytes:
 		copyRows(dst, src, to, from, rows, cols, stride)
+	case step == [2]int{1, 1} && rows > 0 && cols > 1 && bytes < len(vector{}):
+		copyShortRows(dst, src, to, from, rows, cols, stride)
 	case step == [2]int{0, 1} && bytes >= blockBytes:
 		for row := range rows {
 			Fill(dst[to+row*stride[1]:][:cols], src[from+row*stride[0]])

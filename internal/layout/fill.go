@@ -69,7 +69,7 @@ func repeatEach[T any](dst, values []T, n int) []T {
 	return dst[len(values)*n:]
 }
 
-// copyRows copies rows of up to two blocks, which are a stride apart, with no call.
+// copyRows copies rows of a few blocks, which are a stride apart, with no call.
 func copyRows[T any](dst, src []T, to, from, rows, cols int, stride [2]int) {
 	size := int(unsafe.Sizeof(dst[0]))
 	_, _ = &dst[to+(rows-1)*stride[1]+cols-1], &src[from+(rows-1)*stride[0]+cols-1]
@@ -80,6 +80,29 @@ func copyRows[T any](dst, src []T, to, from, rows, cols int, stride [2]int) {
 			*vectorAt(y, at) = *vectorAt(x, at)
 		}
 		*vectorAt(y, last) = *vectorAt(x, last)
+	}
+}
+
+// copyShortRows copies rows of 2 to 15 bytes, each as two words that may overlap.
+func copyShortRows[T any](dst, src []T, to, from, rows, cols int, stride [2]int) {
+	size := int(unsafe.Sizeof(dst[0]))
+	_, _ = &dst[to+(rows-1)*stride[1]+cols-1], &src[from+(rows-1)*stride[0]+cols-1]
+	out, in := unsafe.Pointer(&dst[to]), unsafe.Pointer(&src[from])
+	switch bytes := cols * size; {
+	case bytes >= 8:
+		copyEnds[[8]byte](out, in, rows, bytes-8, stride[1]*size, stride[0]*size)
+	case bytes >= 4:
+		copyEnds[[4]byte](out, in, rows, bytes-4, stride[1]*size, stride[0]*size)
+	default:
+		copyEnds[[2]byte](out, in, rows, bytes-2, stride[1]*size, stride[0]*size)
+	}
+}
+
+func copyEnds[W any](out, in unsafe.Pointer, rows, last, outStride, inStride int) {
+	for row := range rows {
+		y, x := unsafe.Add(out, row*outStride), unsafe.Add(in, row*inStride)
+		*(*W)(y) = *(*W)(x)
+		*(*W)(unsafe.Add(y, last)) = *(*W)(unsafe.Add(x, last))
 	}
 }
 

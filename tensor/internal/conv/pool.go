@@ -32,7 +32,9 @@ func Pool[T cpu.Float](h Host, g Geometry, y, x []T, greatest bool) {
 			p.vec.Map(formula.Div, y, y, count)
 		}
 	}
-	if images >= 8 && windows >= 8 && p.Geometry[2].Out < 8 && pixels <= mostSideBySide && taps*windows <= 16*mostSideBySide {
+	// With fewer than 8 windows the other way sums in another order, so the number of images must not decide.
+	fills := images >= 8 && windows >= 8 || windows < 8 && taps < 32
+	if fills && p.Geometry[2].Out < 8 && pixels <= mostSideBySide && taps*windows <= 16*mostSideBySide {
 		p.sideBySide(h, y, x, finish)
 		return
 	}
