@@ -72,7 +72,8 @@ def facts(name: str, module: dict[str, ast.stmt]) -> Iterator[str]:
             yield f"{name} is a class"
             yield from members(name, node, module)
         case ast.ImportFrom(str(source)) if "._" in source:
-            yield from facts(name, read(PACKAGE.parent / f"{source.replace('.', '/')}.py"))
+            (path,) = PACKAGE.parent.glob(f"{source.replace('.', '/')}.py*")  # or its stub
+            yield from facts(name, read(path))
         case _:
             yield name
 

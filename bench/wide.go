@@ -34,8 +34,8 @@ func widePythonSuite(ctx context.Context, b *bench) error {
 
 // wideCaller is what calls kiln, unless that is Go.
 type wideCaller struct {
-	site string // the directory of its Python package
-	c    *peer
+	site      string // the directory of its Python package
+	python, c *peer
 }
 
 func compareWide(ctx context.Context, b *bench, from wideCaller) error {
@@ -48,8 +48,12 @@ func compareWide(ctx context.Context, b *bench, from wideCaller) error {
 		return err
 	}
 	command := []string{builds[len(builds)-1][0], script} // the build with MKL and oneDNN
-	if from.site != "" {
-		command = slices.Concat([]string{"env", "PYTHONPATH=" + from.site}, command, []string{"kiln"})
+	if from.site != "" {                                  // in a process of its own, since PyTorch's threads go on spinning after its turn
+		from.python, err = startPeer(ctx, b.scratch, b.threads, slices.Concat([]string{"env", "PYTHONPATH=" + from.site}, command, []string{"kiln"}))
+		if err != nil {
+			return err
+		}
+		defer from.python.stop()
 	}
 	p, err := startPeer(ctx, b.scratch, b.threads, command)
 	if err != nil {
@@ -107,15 +111,19 @@ func (b *bench) measureWide(ctx context.Context, p *peer, c wideCase, from wideC
 	if err != nil {
 		return comparison{}, err
 	}
-	expressions := map[string]string{"PyTorch": c.torch, "NumPy": c.numpy}
-	if from.site != "" {
-		expressions["kiln"] = fmt.Sprintf("kiln.run(%q, %ssession=session, **attrs)", c.op.Name, "a, b, c, d, "[:3*len(arrays)])
-	}
-	verdicts, err := b.offer(p, c, expressions, arrays, want)
-	if err != nil || verdicts["kiln"] == "absent" {
+	verdicts, err := b.offer(p, c, map[string]string{"PyTorch": c.torch, "NumPy": c.numpy}, arrays, want)
+	if err != nil {
 		return comparison{}, err
 	}
-	sides, names := []side{p.as("kiln")}, []string{"kiln"}
+	sides, names := make([]side, 1), []string{"kiln"}
+	if from.python != nil {
+		call := fmt.Sprintf("kiln.run(%q, %ssession=session, **attrs)", c.op.Name, "a, b, c, d, "[:3*len(arrays)])
+		own, err := b.offer(from.python, c, map[string]string{"kiln": call}, arrays, want)
+		if err != nil || own["kiln"] == "absent" {
+			return comparison{}, err
+		}
+		sides[0], verdicts["kiln"] = from.python.as("kiln"), own["kiln"]
+	}
 	if from.c != nil {
 		sides[0] = from.c.as("turn")
 		verdicts["kiln"], err = offerToC(from.c, c)

@@ -104,44 +104,29 @@ func go_op_run_arrays(sh *C.kiln_session, name *C.const_char, list *C.option, in
 		s, c := sessionOf(sh), opCallOf(name, list)
 		*result("count", n) = C.size_t(len(c.op.Outputs))
 		given, results := borrow[C.kiln_array]("inputs", inputs, inputCount), output[C.kiln_array]("outputs", outputs, capacity, len(c.op.Outputs))
-		rooms := make([][]byte, 0, 4)
+		in, out := make([]tensor.Array, 0, 4), make([]tensor.Array, 0, 2)
 		for i := range results {
-			*number(&results[i].owner) = 0
-			rooms = append(rooms, borrow[byte]("an output's data", (*byte)(results[i].data), results[i].size))
+			r := &results[i]
+			*number(&r.owner) = 0
+			shape := borrow[int]("shape", &r.shape[0], tensor.MaxRank)
+			out = append(out, tensor.Array{Spec: tensor.Spec{Shape: shape}, Data: borrow[byte]("an output's data", (*byte)(r.data), r.size)})
 		}
-		open := make([]*tensor.Tensor, 0, 8)
-		defer func() {
-			for _, t := range open {
-				t.Close()
-			}
-		}()
 		for i := range given {
-			var t *tensor.Tensor
+			var x tensor.Array
 			if a := &given[i]; a.dtype != 0 {
-				t = s.WrapArray(arrayOf(a.dtype, &a.shape[0], a.rank, a.data, a.size))
+				x = arrayOf(a.dtype, &a.shape[0], a.rank, a.data, a.size)
 			}
-			open = append(open, t)
+			in = append(in, x)
 		}
-		made := c.run(s, open)
-		open = append(open, made...)
-		arrays := make([]tensor.Array, 0, 4)
-		for _, t := range made {
-			arrays = append(arrays, must(t.View()))
-		}
-		for i, a := range arrays { // nothing fails from here on
+		large := must(s.RunArrays(out, c.op, c.attrs, in...))
+		for i, a := range out {
 			r := &results[i]
 			r.dtype, r.rank, r.size = C.kiln_dtype(a.DType), C.size_t(len(a.Shape)), C.size_t(len(a.Data))
-			for axis, length := range a.Shape {
-				r.shape[axis] = C.int64_t(length)
+			if large != nil && large[i] != nil {
+				owner := &tensorHandle{Tensor: large[i]}
+				owner.lend(a.Data, &r.data, &r.size)
+				put(&r.owner, owner)
 			}
-			if len(a.Data) <= len(rooms[i]) {
-				copy(rooms[i], a.Data)
-				continue
-			}
-			owner := &tensorHandle{Tensor: made[i]}
-			open[len(given)+i] = nil
-			owner.lend(a.Data, &r.data, &r.size)
-			put(&r.owner, owner)
 		}
 	})
 }

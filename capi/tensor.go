@@ -13,6 +13,9 @@ import (
 // The C constants are the Go ones.
 var _ = [1]int{}[(C.KILN_FLOAT32-tensor.Float32)|(C.KILN_INT8-tensor.Int8)|(C.KILN_UINT16-tensor.Uint16)|(C.KILN_MAX_RANK-tensor.MaxRank)]
 
+// A shape of int64_t is a shape of Go's.
+var _ = [1]int{}[unsafe.Sizeof(0)-8]
+
 type tensorHandle struct {
 	pins
 	*tensor.Tensor
@@ -50,7 +53,7 @@ func arrayOf(dtype C.kiln_dtype, shape *C.const_int64, rank C.size_t, data unsaf
 	if rank > tensor.MaxRank {
 		fail(C.KILN_ERR_SHAPE, "got %d axes, want at most %d", rank, tensor.MaxRank)
 	}
-	return tensor.Array{Spec: tensor.Spec{DType: tensor.DType(dtype), Shape: ints("shape", shape, rank)}, Data: borrow[byte]("data", (*byte)(data), size)}
+	return tensor.Array{Spec: tensor.Spec{DType: tensor.DType(dtype), Shape: borrow[int]("shape", shape, rank)}, Data: borrow[byte]("data", (*byte)(data), size)}
 }
 
 //export go_tensor_create

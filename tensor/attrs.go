@@ -146,7 +146,7 @@ func (a Attr) isDefault(v any) bool {
 	return v == a.Default
 }
 
-// resolve checks a caller's attributes and fills in the defaults. It may return spare, which is empty.
+// resolve checks a caller's attributes and fills in the defaults. It may return spare, which has no name but the op's.
 func (op *Op) resolve(given, spare Attrs) (Attrs, error) {
 	if op.allDefault(given) {
 		return op.defaults, nil

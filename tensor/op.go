@@ -101,6 +101,7 @@ type Op struct {
 	Cases func() []Case
 
 	// Register sets these.
+	index    int // in the order of registration
 	defaults Attrs
 	fusable  *elementwiseOp // if both kernels follow its formula
 }
@@ -142,7 +143,7 @@ func Register(op *Op) error {
 	if err := cmp.Or(err, op.validate()); err != nil {
 		return fmt.Errorf("kiln: Register %q: %w: %w", op.Name, err, ErrArgument)
 	}
-	op.defaults = Attrs{}
+	op.index, op.defaults = len(registry.ops), Attrs{}
 	for _, a := range op.Attrs {
 		op.defaults[a.Name] = a.Default
 	}

@@ -16,13 +16,18 @@ import (
 // Run runs a registered op and returns its outputs. If an input carries an
 // error, that is the one returned. An optional input may be nil.
 func (s *Session) Run(op *Op, attrs Attrs, inputs ...*Tensor) ([]*Tensor, error) {
+	return s.appendOutputs(make([]*Tensor, 0, 1), op, attrs, inputs) // once inlined, the list may be on the caller's stack
+}
+
+func (s *Session) appendOutputs(outputs []*Tensor, op *Op, attrs Attrs, inputs []*Tensor) ([]*Tensor, error) {
 	r := runs.Get().(*run)
 	defer r.recycle()
 	if err := r.execute(s, op, attrs, inputs); err != nil {
 		return nil, err
 	}
-	outputs := make([]*Tensor, len(r.outputs))
-	copy(outputs, r.outputs)
+	for _, t := range r.outputs {
+		outputs = append(outputs, t)
+	}
 	return outputs, nil
 }
 
@@ -45,7 +50,7 @@ type run struct {
 	session  *Session
 	op       *Op
 	plan     Plan
-	attrs    Attrs     // holds the plan's, unless those are the defaults
+	attrs    []Attrs   // by op, a map for the plan's that only needs its values replaced
 	inputs   []*Tensor // pinned, or nil if absent
 	outputs  []*Tensor // nil until allocated
 	blocks   []*mem.Block
@@ -55,14 +60,18 @@ type run struct {
 	call     Call
 	composed bool // the call has run as other ops
 
-	into    []Array // the caller's memory for the outputs
-	hasInto bool
+	into     []Array // the caller's memory for the outputs, of which some may be absent if hasRooms
+	hasInto  bool
+	hasRooms bool      // the outputs' types and shapes are for the shape rule to say
+	lends    bool      // no tensor on the caller's memory outlives the call
+	lent     []*Tensor // on the caller's memory
+	spare    []*Tensor // which were lent to earlier calls
 
 	small     []byte // scratch space that is too little to be worth counting
 	smallUsed int
 }
 
-var runs = sync.Pool{New: func() any { return &run{attrs: Attrs{}, small: mem.Bytes(32 << 10)} }}
+var runs = sync.Pool{New: func() any { return &run{small: mem.Bytes(32 << 10)} }}
 
 // abort is the panic by which a kernel's helpers end it with an error, which
 // keeps checks for memory and cancellation out of kernel code.
@@ -100,7 +109,7 @@ func (r *run) execute(s *Session, op *Op, attrs Attrs, inputs []*Tensor) error {
 	err := guard(func() error {
 		r.prepare(s, op, attrs, inputs)
 		if r.hasInto {
-			must(r.checkInto())
+			must(r.planInto())
 		}
 		r.beforeTracing()
 		must(r.dispatch())
@@ -163,7 +172,7 @@ func (r *run) prepare(s *Session, op *Op, attrs Attrs, inputs []*Tensor) {
 
 	var err error
 	r.plan.op = op
-	r.plan.Attrs, err = op.resolve(attrs, r.attrs)
+	r.plan.Attrs, err = op.resolve(attrs, r.spareAttrs())
 	must(err)
 	must(op.Shape(&r.plan))
 	if len(r.plan.out) != len(op.Outputs) {
@@ -172,6 +181,17 @@ func (r *run) prepare(s *Session, op *Op, attrs Attrs, inputs []*Tensor) {
 	for range op.Outputs {
 		r.outputs = append(r.outputs, nil)
 	}
+}
+
+func (r *run) spareAttrs() Attrs {
+	i := r.op.index
+	if i >= len(r.attrs) {
+		r.attrs = append(r.attrs, make([]Attrs, i+1-len(r.attrs))...)
+	}
+	if r.attrs[i] == nil {
+		r.attrs[i] = Attrs{}
+	}
+	return r.attrs[i]
 }
 
 func (r *run) dispatch() error {
@@ -264,7 +284,11 @@ func (r *run) newOutput(i int, shape []int) *Tensor {
 	size, err := spec.Bytes()
 	must(err)
 	r.outputs[i].Close()
-	r.outputs[i] = r.session.engine.newTensor(spec, size)
+	if r.hasInto && r.into[i].Present() {
+		r.outputs[i] = r.lend(r.session.engine, spec, size)
+	} else {
+		r.outputs[i] = r.session.engine.newTensor(spec, size)
+	}
 	r.mustMatch(i, r.outputs[i].spec)
 	return r.outputs[i]
 }
@@ -304,11 +328,9 @@ func (r *run) recycle() {
 		}
 	}
 	r.session, r.op = nil, nil
-	if len(r.attrs) > 0 {
-		clear(r.attrs)
-	}
+	r.takeBack()
 	r.inputs, r.outputs = emptied(r.inputs), emptied(r.outputs)
-	r.into, r.hasInto = emptied(r.into), false
+	r.into, r.hasInto, r.hasRooms, r.lends = emptied(r.into), false, false, false
 	r.plan.reset()
 	r.call = Call{In: emptied(r.call.In), Out: emptied(r.call.Out)}
 	runs.Put(r)

@@ -15,7 +15,7 @@ import (
 func (s *Session) RunInto(outputs []Array, op *Op, attrs Attrs, inputs ...*Tensor) error {
 	r := runs.Get().(*run)
 	defer r.recycle()
-	r.into, r.hasInto = append(r.into, outputs...), true
+	r.setInto(s, op, outputs)
 	if err := r.execute(s, op, attrs, inputs); err != nil {
 		return err
 	}
@@ -23,10 +23,48 @@ func (s *Session) RunInto(outputs []Array, op *Op, attrs Attrs, inputs ...*Tenso
 	return nil
 }
 
-// checkInto checks the caller's arrays against the shape rule.
-func (r *run) checkInto() error {
+func (r *run) setInto(s *Session, op *Op, outputs []Array) {
+	r.into, r.hasInto = append(r.into, outputs...), true
+	r.lends = s != nil && op != nil && len(op.Updates) == 0 && s.trace == nil && s.inCallback == nil
+}
+
+// lend returns a tensor that is closed with the call, and may be one that an earlier call has had.
+func (r *run) lend(e *engine, spec Spec, size int) *Tensor {
+	var t *Tensor
+	if last := len(r.spare) - 1; last >= 0 {
+		t, r.spare[last], r.spare = r.spare[last], nil, r.spare[:last]
+	} else {
+		t = new(Tensor)
+	}
+	r.lent = append(r.lent, t.init(e, spec, size))
+	return t
+}
+
+// takeBack keeps the tensors that nothing can still refer to. Only a composed op sees its tensors.
+func (r *run) takeBack() {
+	for _, t := range r.lent {
+		t.Close()
+		if t != nil && r.lends && !r.composed && t.own.refs.Load() == 0 {
+			*t = Tensor{}
+			r.spare = append(r.spare, t)
+		}
+	}
+	r.lent = emptied(r.lent)
+}
+
+// planInto checks the caller's arrays against the shape rule.
+func (r *run) planInto() error {
 	if len(r.into) != len(r.plan.out) {
 		return fmt.Errorf("got %d outputs, want %v: %w", len(r.into), r.op.Outputs, ErrArgument)
+	}
+	for i, a := range r.into {
+		if slices.ContainsFunc(r.into[:i], func(other Array) bool { return overlap(a.Data, other.Data) }) {
+			return fmt.Errorf("output %s overlaps another: %w", r.op.Outputs[i], ErrArgument)
+		}
+	}
+	if r.hasRooms {
+		r.fitRooms()
+		return nil
 	}
 	for i, a := range r.into {
 		name := r.op.Outputs[i]
@@ -35,9 +73,6 @@ func (r *run) checkInto() error {
 		}
 		if err := r.checkIntoSpec(i, r.plan.out[i]); err != nil {
 			return err
-		}
-		if slices.ContainsFunc(r.into[:i], func(other Array) bool { return overlap(a.Data, other.Data) }) {
-			return fmt.Errorf("output %s overlaps another: %w", name, ErrArgument)
 		}
 	}
 	return nil
@@ -55,7 +90,7 @@ func (r *run) checkIntoSpec(i int, want Spec) error {
 
 // writesInto reports whether the CPU kernel can write output i straight to the caller's memory.
 func (r *run) writesInto(i int) bool {
-	if !r.hasInto || isDynamic(r.plan.out[i]) {
+	if !r.hasInto || !r.into[i].Present() || isDynamic(r.plan.out[i]) {
 		return false
 	}
 	data := r.into[i].Data
@@ -77,6 +112,9 @@ func (r *run) overwritesInput() bool {
 // deliver copies to the caller's memory each output that was made elsewhere.
 func (r *run) deliver() {
 	for i, a := range r.into {
+		if !a.Present() {
+			continue
+		}
 		y := r.outputs[i]
 		must(r.checkIntoSpec(i, y.spec))
 		if !y.store.wrapped || !sameMemory(y.store.host, a.Data) {

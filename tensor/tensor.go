@@ -38,8 +38,9 @@ var (
 func Failed(err error) *Tensor { return &Tensor{err: err} }
 
 // newTensor returns a tensor of size bytes that are not yet anywhere.
-func (e *engine) newTensor(spec Spec, size int) *Tensor {
-	t := new(Tensor)
+func (e *engine) newTensor(spec Spec, size int) *Tensor { return new(Tensor).init(e, spec, size) }
+
+func (t *Tensor) init(e *engine, spec Spec, size int) *Tensor {
 	t.spec = Spec{DType: spec.DType, Shape: append(t.dims[:0], spec.Shape...)}
 	t.store, t.origin = &t.own, t
 	t.own.engine, t.own.size = e, size

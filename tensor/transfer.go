@@ -1,13 +1,15 @@
 package tensor
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"unsafe"
 
 	"github.com/kiln/kiln/internal/array"
+	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 
 	"github.com/kiln/kiln/internal/gpu"
 	"github.com/kiln/kiln/internal/mem"
@@ -55,13 +57,8 @@ func (s *Session) FromArray(a Array) *Tensor { return s.load("FromArray", a, fal
 
 func (s *Session) load(name string, a Array, wrap bool) *Tensor {
 	err := s.usable()
-	if err == nil && wrap {
-		err = checkWrappable(a)
-	} else if err == nil {
-		err = a.Check()
-	}
-	if err == nil && a.DType == Bool && bytes.Count(a.Data, []byte{0})+bytes.Count(a.Data, []byte{1}) != len(a.Data) { // Count is vectorised
-		err = fmt.Errorf("got a bool that is neither 0 nor 1: %w", ErrArgument)
+	if err == nil {
+		err = s.checkInput(a, wrap)
 	}
 	if err != nil {
 		return Failed(prefixed(name, err))
@@ -91,6 +88,23 @@ func (s *Session) load(name string, a Array, wrap bool) *Tensor {
 	}
 	s.scope.adopt(t)
 	return t
+}
+
+func (s *Session) checkInput(a Array, wrap bool) (err error) {
+	if wrap {
+		err = checkWrappable(a)
+	} else {
+		err = a.Check()
+	}
+	if err != nil || a.DType != Bool || len(a.Data) == 0 {
+		return err
+	}
+	var greatest [1]uint8
+	vec.Extremes(s.engine.tier, formula.Maximum, cpu.OnStack(greatest[:]), nil, a.Data, len(a.Data))
+	if greatest[0] > 1 {
+		return fmt.Errorf("got a bool that is neither 0 nor 1: %w", ErrArgument)
+	}
+	return nil
 }
 
 // checkWrappable returns an error unless kernels can use a's memory in place.

@@ -78,7 +78,7 @@ typedef struct kiln_array {
 } kiln_array;
 
 /* kiln_op_run from arrays to arrays in one call, which borrows the inputs and waits for a GPU. Set each
- * output's data and size to any room that you have, or to 0. A result that fits is copied there.
+ * output's data and size to any room that you have, or to 0. A result that fits is written there.
  * One that does not stays in kiln's memory, where data then points until its owner is freed. */
 kiln_status kiln_op_run_arrays(kiln_session *session, const char *name, const char *const *options,
                                const kiln_array *inputs, size_t input_count, kiln_array *outputs, size_t capacity, size_t *count);

@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from kiln import crypto, errors, fhe, knn, onnx, sparse, text
+from kiln._direct import run
 from kiln._library import get_include
-from kiln._ops import apply, attention, dequantize, matmul, ops, quantize, quantized_matmul, run
+from kiln._ops import apply, attention, dequantize, matmul, ops, quantize, quantized_matmul
 from kiln._session import Session, backends, default_session, version
 from kiln._tensor import Tensor, from_dlpack
 from kiln.errors import KilnError

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kiln import _direct
+from kiln._direct import run
 from kiln._handles import Handle, handle_list, read_json
 from kiln._library import address, option, raise_for
 from kiln._session import Session, default_session
@@ -68,47 +69,31 @@ class _Outputs:
     __del__ = take
 
 
-def run(
-    name: str, /, *inputs: Input | None, session: Session | None = None, **attrs: object
-) -> Any:  # noqa: ANN401 (the op decides)
-    """Run an op, and return its output as an array, or a tuple of them unless it has just one."""
-    return _run(name, inputs, attrs, session)
-
-
-_bound = False
-
-
-def _run(
-    name: str, inputs: tuple[Input | None, ...], attrs: dict[str, object], session: Session | None
-) -> Any:  # noqa: ANN401 (the op decides)
-    s = session or default_session()
-    result = _direct.run(s, s._number, name, inputs, attrs, s._brief) if _bound else None
-    if result is None or type(result) is int:
-        return _run_slowly(name, inputs, attrs, session)
-    return result
+@functools.cache
+def _link() -> None:
+    _direct.link(address("op_run_arrays"), address("tensor_free"))
 
 
 def _run_slowly(
-    name: str, inputs: tuple[Input | None, ...], attrs: dict[str, object], session: Session | None
+    name: str, /, *inputs: Input | None, session: Session | None = None, **attrs: object
 ) -> Any:  # noqa: ANN401 (the op decides)
     """Run a call whose inputs need preparing, or that is not yet known to be brief."""
-    global _bound
-    if not _bound:
-        functions = address("op_run_arrays"), address("tensor_free")
-        _direct.bind(*functions, code_of, dtype_of, option, raise_for)
-        _bound = True
+    _link()
     on_device = any(isinstance(x, Tensor) for x in inputs)
     if not _op(name)["updates"] and not on_device:
         s = session or default_session()
         arrays = tuple(_contiguous(x, s) for x in inputs)
-        key = _direct.run(s, s._number, name, arrays, attrs, set())
+        key = _direct.run_on(s, s._number, name, arrays, attrs, set())
         if key is not None:
             return s._interruptibly(
-                lambda handle: _direct.run(s, handle.number, name, arrays, attrs, None), key
+                lambda handle: _direct.run_on(s, handle.number, name, arrays, attrs, None), key
             )
     # An output may share its elements with a Tensor, but never with an array.
     outputs = [x._view(not on_device) for x in apply(name, *inputs, session=session, **attrs)]
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+_direct.bind(_run_slowly, default_session, code_of, dtype_of, option, raise_for)
 
 
 def _contiguous(x: Any, session: Session) -> Array | None:  # noqa: ANN401 (it is checked here)
@@ -118,7 +103,7 @@ def _contiguous(x: Any, session: Session) -> Array | None:  # noqa: ANN401 (it i
     if type(x) is np.ndarray and x.size > 1 << 14 and not x.flags.c_contiguous:
         order = sorted(range(x.ndim), key=x.strides.__getitem__, reverse=True)
         if (stored := x.transpose(order)).flags.c_contiguous:
-            x = _run("transpose", (stored,), {"axes": [*map(order.index, range(x.ndim))]}, session)
+            x = run("transpose", stored, axes=[*map(order.index, range(x.ndim))], session=session)
     return plain(x)
 
 
@@ -147,7 +132,7 @@ def _new(
     """Run an op whose one output never shares its elements with an input."""
     if Tensor in map(type, inputs):
         return apply(name, *inputs, session=session, **attrs)[0]._view(writable=True)
-    result: Array = _run(name, inputs, attrs, session)
+    result: Array = run(name, *inputs, session=session, **attrs)
     return result
 
 
