@@ -136,7 +136,8 @@ func wantPolynomials(p *tensor.Plan, input int) (basis, error) {
 
 // wantElements checks that the first inputs are each [polynomials, limbs, n], of
 // at most three polynomials, and requires them to be reduced. Limbs beyond the moduli are ignored.
-func wantElements(p *tensor.Plan, inputs int) (basis, error) {
+// Those for which mayBeShort holds, unless it is nil, may have a size that divides n.
+func wantElements(p *tensor.Plan, inputs int, mayBeShort func(input int) bool) (basis, error) {
 	if err := p.Want(0, tensor.Uint64, tensor.Dynamic, tensor.Dynamic, tensor.Dynamic); err != nil {
 		return basis{}, err
 	}
@@ -144,7 +145,11 @@ func wantElements(p *tensor.Plan, inputs int) (basis, error) {
 	primes := moduliOf(p.Attrs)
 	err := CheckPrimes(primes, n)
 	for i, x := range p.In[:inputs] {
-		err = cmp.Or(err, p.Want(i, tensor.Uint64, tensor.Dynamic, tensor.Dynamic, n))
+		size := n
+		if mayBeShort != nil && mayBeShort(i) && len(x.Shape) == 3 && sizeOf(x) > 1 && n%sizeOf(x) == 0 {
+			size = sizeOf(x)
+		}
+		err = cmp.Or(err, p.Want(i, tensor.Uint64, tensor.Dynamic, tensor.Dynamic, size))
 		if err == nil && (!x.Present() || x.Shape[0] > 3 || x.Shape[1] < len(primes)) {
 			err = fmt.Errorf("input %d: got %v, want at most 3 polynomials of at least %d limbs: %w", i, x, len(primes), tensor.ErrShape)
 		}

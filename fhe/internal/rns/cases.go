@@ -154,6 +154,9 @@ func multiplyCases() []tensor.Case {
 		newCase(nil, mixed, 2, []int{1, 3, 128}, []int{2, 2, 128}, []int{2, 2, 128}, []int{2, 3, 128}, []int{3, 2, 128}, []int{1, 2, 128}),
 		newCase(nil, mixed, 3, []int{0, 3, 8}, []int{1, 3, 8}), unreduced(newCase(nil, mixed, 3, []int{1, 3, 8}, []int{1, 3, 8}), 1),
 		with(newCase(nil, mixed, 3, []int{1, 3, 8}), "trusted", true, tensor.ErrArgument),
+		newCase(nil, mixed, 3, []int{2, 3, 4096}, []int{1, 3, 8}, []int{2, 3, 4096}, []int{1, 3, 1024}),
+		newCase(nil, mixed, 3, []int{1, 3, 128}, []int{1, 3, 2}, []int{2, 3, 128}, []int{1, 3, 16}),
+		with(newCase(nil, mixed, 3, []int{1, 3, 8}, []int{2, 3, 4}), "trusted", true, tensor.ErrShape),
 		newCase(nil, chain, 8, []int{2, 8, benchSize}, []int{2, 8, benchSize}),
 		newCase(nil, longChain, 24, []int{2, 24, largeSize}, []int{2, 24, largeSize}),
 	}
@@ -164,6 +167,8 @@ func rescaleCases() []tensor.Case {
 		newCase(nil, mixed, 3, []int{2, 3, 256}), newCase(nil, []int{40, 50, 61, 30}, 3, []int{3, 4, 128}), newCase(nil, mixed, 2, []int{1, 2, 2}),
 		newCase(nil, mixed, 3, []int{0, 3, 8}), unreduced(newCase(nil, mixed, 3, []int{1, 3, 8}), 0),
 		with(newCase(nil, mixed, 1, []int{1, 3, 8}), "trusted", true, tensor.ErrArgument), newCase(nil, chain, 8, []int{2, 8, benchSize}),
+		newCase(tensor.Attrs{"divisors": 3}, []int{40, 61, 50, 61, 30}, 5, []int{2, 5, 128}),
+		with(newCase(nil, mixed, 3, []int{1, 3, 8}), "divisors", 0, tensor.ErrArgument),
 		newCase(nil, longChain, 24, []int{2, 24, largeSize}),
 	}
 }
@@ -196,6 +201,9 @@ func keySwitchCases(keyed bool) []tensor.Case {
 	}
 	if keyed {
 		cases = append(cases, unreduced(small(), 1), with(small(), "power", 4, tensor.ErrArgument),
+			of([]int{50, 40, 61, 49}, 2, 1, 2, 2*tileSize, false, tensor.Attrs{"raised": true, "power": 25}),
+			of([]int{50, 40, 40, 61, 49}, 3, 2, 2, 128, true, tensor.Attrs{"raised": true, "power": -1}),
+			with(of(mixed, 2, 1, 2, 4, false, tensor.Attrs{"raised": true}), "rescale", true, tensor.ErrArgument),
 			with(of(mixed, 1, 1, 2, 4, false, nil), "rescale", true, tensor.ErrArgument))
 	}
 	return cases

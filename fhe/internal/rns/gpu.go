@@ -207,6 +207,10 @@ func keySwitchOnGPU(c *tensor.GPUCall) error {
 		g.forwardOuter(args.Digits, g.convertDigits(args.Digits, x, plan), plan.run, plan.level)
 	}
 	g.launchTiles(switchKernel, false, len(g.primes), args)
+	if size := c.Out[0].Len(); c.Attrs.Bool("raised") {
+		c.LaunchThreads(permuteKernel, size, c.Out[0], args.Sums, size, g.logN(), powerOf(c.Attrs, g.n))
+		return nil
+	}
 	g.divide(c.Out[0], args.Sums, divisionOf(g.primes, c.Out[0].Shape[1]), powerOf(c.Attrs, g.n))
 	return nil
 }

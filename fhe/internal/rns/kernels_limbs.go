@@ -54,10 +54,12 @@ var combineKernel = kernel.New("fhe_combine", groupSize, func(b *kernel.Builder)
 var multiplyKernel = kernel.New("fhe_multiply", groupSize, func(b *kernel.Builder) {
 	sums, x, y, constants := wordBuffer(b), wordBuffer(b), wordBuffer(b), wordBuffer(b)
 	s := eachSite(b)
-	primes, xPolys, xLimbs, yPolys, yLimbs, keep := param(b), param(b), param(b), param(b), param(b), param(b)
+	primes, xPolys, xLimbs, yPolys, yLimbs, yLogN, keep := param(b), param(b), param(b), param(b), param(b), param(b), param(b)
 	m, sum := modulusAt(constants, s.j.Rem(primes)), kernel.NewVar(kernel.Const[u64](b, 0))
+	short := s
+	short.logN, short.i = yLogN, s.i.Shr(s.logN.Sub(yLogN))
 	b.ForStep(s.poly.AddK(1).Max(yPolys).Sub(yPolys), s.poly.AddK(1).Min(xPolys), b.U32(1), func(u u32) {
-		sum.Set(m.add(sum.Get(), m.over(x.Load(s.in(u, xLimbs)), y.Load(s.in(s.poly.Sub(u), yLimbs)))))
+		sum.Set(m.add(sum.Get(), m.over(x.Load(s.in(u, xLimbs)), y.Load(short.in(s.poly.Sub(u), yLimbs)))))
 	})
 	sum.Set(m.times(sum.Get(), m.radix))
 	b.If(keep.NeK(0), func() { sum.Set(m.add(sum.Get(), sums.Load(s.id))) })

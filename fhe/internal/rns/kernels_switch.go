@@ -111,7 +111,7 @@ var switchKernel = kernel.New("fhe_key_switch", tileThreads, func(b *kernel.Buil
 	t.eachPair(func(p pair) {
 		b.Unroll(2, func(poly u32) {
 			sum := sums.LoadN(sumAt(poly, p), 2)
-			results := []*kernel.Var[u64]{kernel.NewVar(t.times(sum[0], t.radix)), kernel.NewVar(t.times(sum[1], t.radix))}
+			results := []*kernel.Var[u64]{kernel.NewVar(sum[0]), kernel.NewVar(sum[1])}
 			b.If(isModulus.And(poly.AddK(1).Lt(args.XPolys)), func() {
 				for k, word := range pairAt(x, poly, args.XLimbs, j, p) {
 					results[k].Set(t.add(results[k].Get(), t.times(word, factorAt(raise, j))))

@@ -83,11 +83,12 @@ func permutation(n, power int) []uint32 {
 	})
 }
 
-// permute moves two words at a time: neighbours stay neighbours.
+// permute moves two words at a time: neighbours stay neighbours. src is a whole row, or the block that holds the sources.
 func permute(dst, src []uint64, sources []uint32) {
 	dst = dst[:len(sources)]
+	mask := uint32(len(src) - 1)
 	for i := 1; i < len(dst); i += 2 {
-		from := sources[i]
+		from := sources[i] & mask
 		dst[i-1], dst[i] = src[from^1], src[from]
 	}
 }

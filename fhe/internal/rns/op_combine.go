@@ -18,7 +18,7 @@ var Combine = tensor.MustRegister(&tensor.Op{
 	Inputs: []string{"x"}, Variadic: true, Outputs: []string{"sum"},
 	Attrs: []tensor.Attr{moduliAttr, {Name: "weights", Default: "1"}, {Name: "constant", Default: "0"}, trustedAttr},
 	Shape: func(p *tensor.Plan) error {
-		b, err := wantElements(p, len(p.In))
+		b, err := wantElements(p, len(p.In), nil)
 		if err != nil {
 			return err
 		}

@@ -125,67 +125,66 @@ func (d *division) beginQuotient(l *ntt.Limb, spare, shares []uint64, j int, w w
 	l.Begin(spare, spare)
 }
 
-// finishQuotient sets the block of dst at start to limb j of x's quotient, plus addend
-// unless its X is nil. spare may be dst, and w has room for three terms.
-func (d *division) finishQuotient(l *ntt.Limb, dst, x, spare []uint64, j, start int, addend ntt.Term, w workspace) {
+// finishQuotient sets the block of dst at start to the sum of some terms, less limb j of the
+// remainder over the divisors. spare may be dst, and list has room for another term.
+func (d *division) finishQuotient(l *ntt.Limb, dst, spare []uint64, j, start int, list []ntt.Term) {
 	inverse := d.inverses[j]
 	negated := ntt.Factor{W: d.to[j] - inverse.W, Quotient: ^inverse.Quotient}
-	list := w.terms[:0]
-	list = append(list, ntt.Term{X: x, Factor: inverse}, ntt.Term{X: spare, Factor: negated})
-	if addend.X != nil {
-		list = append(list, addend)
-	}
 	l.Finish(spare, start)
-	l.Combine(dst[start:start+l.Block()], list, start, 0, 0)
+	l.Combine(dst[start:start+l.Block()], append(list, ntt.Term{X: spare, Factor: negated}), start, 0, 0)
 }
 
-// Rescale takes an element, as for [Combine], to one limb fewer than the moduli.
+// Rescale takes an element, as for [Combine], to fewer limbs: the last of the moduli are its divisors.
 var Rescale = tensor.MustRegister(&tensor.Op{
-	Name: "fhe.rescale", Internal: true, Doc: "x over the last modulus, with each coefficient rounded",
-	Inputs: []string{"x"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{moduliAttr, trustedAttr},
+	Name: "fhe.rescale", Internal: true, Doc: "x over the last moduli, with each coefficient rounded",
+	Inputs: []string{"x"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{moduliAttr, {Name: "divisors", Default: 1}, trustedAttr},
 	Shape: func(p *tensor.Plan) error {
-		b, err := wantElements(p, 1)
-		err = cmp.Or(err, wantSpareLimb(b))
+		b, err := wantElements(p, 1, nil)
+		err = cmp.Or(err, wantDivisors(len(b.primes), p.Attrs.Int("divisors")))
 		if err == nil {
-			p.Output(tensor.Uint64, p.In[0].Shape[0], len(b.primes)-1, b.n)
+			p.Output(tensor.Uint64, p.In[0].Shape[0], len(b.primes)-p.Attrs.Int("divisors"), b.n)
 		}
 		return err
 	},
 	Reference: func(c *tensor.Call) error {
 		b, x := basisOf(moduliOf(c.Attrs), c.In[0].Spec), c.In[0]
 		for poly := range x.Shape[0] {
-			copy(words(c.Out[0])[poly*c.Out[0].Shape[1]*b.n:], b.divided(words(x)[poly*x.Shape[1]*b.n:], len(b.primes)-1))
+			copy(words(c.Out[0])[poly*c.Out[0].Shape[1]*b.n:], b.divided(words(x)[poly*x.Shape[1]*b.n:], c.Out[0].Shape[1]))
 		}
 		return nil
 	},
 	CPU: func(c *tensor.Call) error {
 		b, x, polys, kept := basisOf(moduliOf(c.Attrs), c.In[0].Spec), c.In[0], c.Out[0].Shape[0], c.Out[0].Shape[1]
 		d, tables := divisionOf(b.primes, kept), b.limbs(c)
-		shares, spaces := tensor.Scratch[uint64](c, polys*2*b.n), workspaces(c, 0, 3, 0)
-		b.invert(c, polys, func(poly int) (*ntt.Limb, []uint64, []uint64, uint64) {
-			return tables[kept], b.row(shares, 2*poly), b.limbOf(x, poly, kept), d.scales[0]
+		count := len(d.from)
+		size := (count + 1) * b.n // of a polynomial's shares
+		shares, spaces := tensor.Scratch[uint64](c, polys*size), workspaces(c, 0, count+1, 0)
+		b.invert(c, polys*count, func(row int) (*ntt.Limb, []uint64, []uint64, uint64) {
+			poly, s := row%polys, row/polys
+			return tables[kept+s], b.row(shares[poly*size:], s), b.limbOf(x, poly, kept+s), d.scales[s]
 		})
 		b.eachPart(c, polys, func(worker, poly, start, end int) {
-			d.countWraps(tables[kept], shares[poly*2*b.n:], b.n, start, end, spaces[worker].terms)
+			d.countWraps(tables[kept], shares[poly*size:], b.n, start, end, spaces[worker].terms)
 		})
 		b.runPipeline(c, pipeline{
 			rows: kept * polys, limb: func(row int) *ntt.Limb { return tables[row/polys] },
 			heads: 1,
 			head: func(r pipelineRow, _ int) {
 				j, poly := r.row/polys, r.row%polys
-				d.beginQuotient(r.Limb, b.limbOf(c.Out[0], poly, j), shares[poly*2*b.n:], j, spaces[r.worker])
+				d.beginQuotient(r.Limb, b.limbOf(c.Out[0], poly, j), shares[poly*size:], j, spaces[r.worker])
 			},
 			block: func(r pipelineRow, start, _ int) {
 				j, poly := r.row/polys, r.row%polys
 				y := b.limbOf(c.Out[0], poly, j)
-				d.finishQuotient(r.Limb, y, b.limbOf(x, poly, j), y, j, start, ntt.Term{}, spaces[r.worker])
+				list := append(spaces[r.worker].terms[:0], ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
+				d.finishQuotient(r.Limb, y, y, j, start, list)
 			},
 		})
 		return nil
 	},
 	GPU: func(c *tensor.GPUCall) error {
 		g := transformsOnGPU(c, basisOf(moduliOf(c.Attrs), c.In[0].Spec))
-		g.divide(c.Out[0], c.In[0], divisionOf(g.primes, len(g.primes)-1), 1)
+		g.divide(c.Out[0], c.In[0], divisionOf(g.primes, c.Out[0].Shape[1]), 1)
 		return nil
 	},
 	Kernels: transformKernels(convertKernel, quotientKernel),
@@ -193,9 +192,9 @@ var Rescale = tensor.MustRegister(&tensor.Op{
 	Work:    inputWords,
 })
 
-func wantSpareLimb(b basis) error {
-	if len(b.primes) < 2 {
-		return fmt.Errorf("got %d moduli, want one to divide by and one to keep: %w", len(b.primes), tensor.ErrArgument)
+func wantDivisors(moduli, divisors int) error {
+	if divisors < 1 || divisors >= moduli {
+		return fmt.Errorf("got %d moduli and %d divisors, want at least one to divide by and one to keep: %w", moduli, divisors, tensor.ErrArgument)
 	}
 	return nil
 }

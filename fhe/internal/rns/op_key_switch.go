@@ -24,6 +24,8 @@ type gadget struct {
 	// digits takes each run to all of the primes.
 	digits []*conversion
 	raise  []ntt.Factor // P, modulo each of the moduli
+	// unradix is 1/2^64 modulo each prime, which takes a product with a key out of Montgomery form.
+	unradix []ntt.Factor
 }
 
 type gadgetKey struct {
@@ -44,12 +46,15 @@ func gadgetOf(a tensor.Attrs, x tensor.Spec) *gadget {
 		for _, q := range moduli {
 			g.raise = append(g.raise, ntt.NewFactor(ntt.Product(special, -1, q), q))
 		}
+		for _, p := range g.primes {
+			g.unradix = append(g.unradix, ntt.NewFactor(ntt.Invert(radixModulo(p), p), p))
+		}
 		return g
 	})
 }
 
 func wantGadget(p *tensor.Plan) (*gadget, error) {
-	b, err := wantElements(p, 1)
+	b, err := wantElements(p, 1, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -111,12 +116,14 @@ var Decompose = tensor.MustRegister(&tensor.Op{
 
 // KeySwitch takes an element of two or three polynomials to one of two. The
 // last is replaced by Σ digit·key/P, for a key [digits, 2, limbs, n] that may
-// have more digits and moduli than are needed. With rescale, the result is also
-// divided by the last modulus, in the same rounding. Then X^power takes X's place.
+// have more digits and moduli than are needed. The key is in Montgomery form, times 2^64,
+// as lattigo keeps it. With rescale, the result is also divided by the last modulus, in
+// the same rounding. With raised it is not divided at all: it is P times as large, and has
+// the special limbs too. Then X^power takes X's place.
 var KeySwitch = tensor.MustRegister(&tensor.Op{
 	Name: "fhe.key_switch", Internal: true, Doc: "a ciphertext with its last polynomial switched to another key; then rescaled or rotated",
 	Inputs: []string{"x", "key", "digits"}, Optional: 1, Outputs: []string{"y"},
-	Attrs: []tensor.Attr{moduliAttr, specialAttr, {Name: "rescale", Default: false}, powerAttr, trustedAttr},
+	Attrs: []tensor.Attr{moduliAttr, specialAttr, {Name: "rescale", Default: false}, {Name: "raised", Default: false}, powerAttr, trustedAttr},
 	Shape: func(p *tensor.Plan) error {
 		g, err := wantGadget(p)
 		if err != nil {
@@ -132,8 +139,13 @@ var KeySwitch = tensor.MustRegister(&tensor.Op{
 		requireLimbs(p, 1, g.primes[:g.level], g.primes[g.level:])
 		requireLimbs(p, 2, g.primes, nil)
 		kept := g.level
-		if p.Attrs.Bool("rescale") {
-			kept, err = kept-1, wantSpareLimb(basis{primes: g.primes[:g.level]})
+		switch rescale, raised := p.Attrs.Bool("rescale"), p.Attrs.Bool("raised"); {
+		case rescale && raised:
+			err = fmt.Errorf("got both rescale and raised, want at most one: %w", tensor.ErrArgument)
+		case rescale:
+			kept, err = kept-1, wantDivisors(g.level, 1)
+		case raised:
+			kept = len(g.primes)
 		}
 		p.Output(tensor.Uint64, min(p.In[0].Shape[0], 2), kept, g.n)
 		return err
@@ -153,16 +165,20 @@ var KeySwitch = tensor.MustRegister(&tensor.Op{
 					sum[at] = ntt.Mul(g.limbOf(x, poly, j)[i], ntt.Product(g.primes[g.level:], -1, p), p)
 				}
 				for d := range g.digits {
-					sum[at] = (sum[at] + ntt.Mul(digits[d*len(sum)+at], g.keyRow(c.In[1], d, poly, j)[i], p)) % p
+					key := ntt.Mul(g.keyRow(c.In[1], d, poly, j)[i], g.unradix[j].W, p)
+					sum[at] = (sum[at] + ntt.Mul(digits[d*len(sum)+at], key, p)) % p
 				}
 			}
-			copy(words(c.Out[0])[poly*kept*g.n:], substituted(g.divided(sum, kept), g.n, c.Attrs))
+			if kept < len(g.primes) {
+				sum = g.divided(sum, kept)
+			}
+			copy(words(c.Out[0])[poly*kept*g.n:], substituted(sum, g.n, c.Attrs))
 		}
 		return nil
 	},
 	CPU:     keySwitchOnCPU,
 	GPU:     keySwitchOnGPU,
-	Kernels: transformKernels(convertKernel, switchKernel, quotientKernel),
+	Kernels: transformKernels(convertKernel, switchKernel, quotientKernel, permuteKernel),
 	Cases:   func() []tensor.Case { return keySwitchCases(true) },
 	Work:    digitWords,
 })

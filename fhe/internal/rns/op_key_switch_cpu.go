@@ -83,11 +83,16 @@ func (s *switcher) digit(d, j, slot int) (row []uint64, computed bool) {
 func keySwitchOnCPU(c *tensor.Call) error {
 	x, kept := c.In[0], c.Out[0].Shape[1]
 	g := gadgetOf(c.Attrs, x.Spec)
-	s, d := newSwitcher(c, g), divisionOf(g.primes, kept)
+	s := newSwitcher(c, g)
 	if !c.In[2].Present() {
 		s.share()
 	}
 	s.spare = tensor.Scratch[uint64](c, max(g.slots(c, len(g.primes))*len(g.digits), g.slots(c, 2*kept))*g.n)
+	if kept == len(g.primes) {
+		s.multiplyRaised()
+		return nil
+	}
+	d := divisionOf(g.primes, kept)
 	size := (len(d.from) + 1) * g.n
 	all := tensor.Scratch[uint64](c, 2*size)
 	remainders := [2][]uint64{all[:size], all[size:]}
@@ -99,50 +104,98 @@ func keySwitchOnCPU(c *tensor.Call) error {
 	return nil
 }
 
-// multiplyByKey sums digit·key modulo each prime. A kept limb's two sums wait in the
-// result, and a divisor's become its shares of the two remainders.
-func (s *switcher) multiplyByKey(div *division, remainders [2][]uint64) {
-	x, key, y := s.c.In[0], s.c.In[1], s.c.Out[0]
-	count, kept := len(s.digits), y.Shape[1]
-	prime := func(row int) int { return len(s.primes) - 1 - row } // the divisors come first, as they take longer
-	p := pipeline{rows: len(s.primes), limb: func(row int) *ntt.Limb { return s.tables[prime(row)] }, heads: count, tails: 2}
-	p.head = func(r pipelineRow, d int) {
-		if digit, computed := s.digit(d, prime(r.row), r.slot); computed {
-			s.beginDigit(digit, d, prime(r.row), r.worker)
+// prime returns the prime of a row of [switcher.byPrime]. The divisors come first, as they take longer.
+func (s *switcher) prime(row int) int { return len(s.primes) - 1 - row }
+
+// byPrime starts a pipeline whose heads begin the digits modulo each prime.
+func (s *switcher) byPrime() pipeline {
+	return pipeline{
+		rows: len(s.primes), limb: func(row int) *ntt.Limb { return s.tables[s.prime(row)] },
+		heads: len(s.digits),
+		head: func(r pipelineRow, d int) {
+			if digit, computed := s.digit(d, s.prime(r.row), r.slot); computed {
+				s.beginDigit(digit, d, s.prime(r.row), r.worker)
+			}
+		},
+	}
+}
+
+// finishDigits completes a block of each digit, and pairs the digits with each of the key's two polynomials.
+func (s *switcher) finishDigits(r pipelineRow, start int) [2][]ntt.Pair {
+	j, count, list := s.prime(r.row), len(s.digits), s.spaces[r.worker].pairs
+	pairs := [2][]ntt.Pair{list[:count], list[count:]}
+	for d := range count {
+		digit, computed := s.digit(d, j, r.slot)
+		if computed {
+			r.Finish(digit, start)
+		}
+		for poly := range pairs {
+			pairs[poly][d] = ntt.Pair{A: digit, B: s.keyRow(s.c.In[1], d, poly, j)}
 		}
 	}
+	return pairs
+}
+
+// settle takes a block of digit·key out of Montgomery form, and adds that block of P·x.
+func (s *switcher) settle(r pipelineRow, sum []uint64, poly, start int) {
+	x, j := s.c.In[0], s.prime(r.row)
+	list := append(s.spaces[r.worker].terms[:0], ntt.Term{X: sum, Factor: s.unradix[j]})
+	if j < s.level && poly < x.Shape[0]-1 {
+		list = append(list, ntt.Term{X: s.limbOf(x, poly, j)[start:], Factor: s.raise[j]})
+	}
+	r.Combine(sum, list, 0, 0, 0)
+}
+
+// multiplyRaised is a key switch with no division. An automorphism moves whole
+// blocks, so each is permuted while it is in cache.
+func (s *switcher) multiplyRaised() {
+	sources := permutation(s.n, powerOf(s.c.Attrs, s.n))
+	blocks := tensor.Scratch[uint64](s.c, s.c.Threads()*ntt.MaxBlock)
+	p := s.byPrime()
 	p.block = func(r pipelineRow, start, end int) {
-		j, w := prime(r.row), s.spaces[r.worker]
-		for d := range count {
-			digit, computed := s.digit(d, j, r.slot)
-			if computed {
-				r.Finish(digit, start)
-			}
-			for poly := range remainders {
-				w.pairs[poly*count+d] = ntt.Pair{A: digit, B: s.keyRow(key, d, poly, j)}
-			}
+		from, sum := int(sources[start])&-r.Block(), blocks[r.worker*ntt.MaxBlock:][:r.Block()]
+		for poly, pairs := range s.finishDigits(r, from) {
+			r.Dot(sum, pairs, from)
+			s.settle(r, sum, poly, from)
+			permute(s.limbOf(s.c.Out[0], poly, s.prime(r.row))[start:], sum, sources[start:end])
 		}
-		for poly, shares := range remainders {
-			pairs := w.pairs[poly*count:][:count]
+	}
+	s.runPipeline(s.c, p)
+}
+
+// multiplyByKey sums digit·key modulo each prime. A kept limb's two sums wait in the result,
+// still in Montgomery form, and a divisor's become its shares of the two remainders.
+func (s *switcher) multiplyByKey(div *division, remainders [2][]uint64) {
+	y := s.c.Out[0]
+	kept := y.Shape[1]
+	p := s.byPrime()
+	p.block = func(r pipelineRow, start, end int) {
+		j := s.prime(r.row)
+		for poly, pairs := range s.finishDigits(r, start) {
 			if j < kept {
 				r.Dot(s.limbOf(y, poly, j)[start:end], pairs, start)
 				continue
 			}
-			sum := s.row(shares, j-kept)
+			sum := s.row(remainders[poly], j-kept)
 			r.Dot(sum[start:end], pairs, start)
-			if j < s.level && poly < x.Shape[0]-1 {
-				w.terms[0] = ntt.Term{X: sum, Factor: ntt.NewFactor(1, s.primes[j])}
-				w.terms[1] = ntt.Term{X: s.limbOf(x, poly, j), Factor: s.raise[j]}
-				r.Combine(sum[start:end], w.terms[:2], start, 0, 0)
+			if j < s.level {
+				s.settle(r, sum[start:end], poly, start)
 			}
 			r.BeginInverse(sum, sum, start)
 		}
 	}
+	p.tails = 2
 	p.tail = func(r pipelineRow, poly int) {
-		if j := prime(r.row); j >= kept {
-			scale := r.NewScale(div.scales[j-kept])
-			r.FinishInverse(s.row(remainders[poly], j-kept), &scale)
+		j := s.prime(r.row)
+		if j < kept {
+			return
 		}
+		w := div.scales[j-kept]
+		if j >= s.level { // it was not settled
+			w = ntt.Mul(w, s.unradix[j].W, s.primes[j])
+		}
+		scale := r.NewScale(w)
+		r.FinishInverse(s.row(remainders[poly], j-kept), &scale)
 	}
 	s.runPipeline(s.c, p)
 }
@@ -156,9 +209,10 @@ func (s *switcher) divide(div *division, remainders [2][]uint64) {
 		p.tails = 1
 		p.tail = func(r pipelineRow, _ int) { permute(s.limbOf(y, r.row%2, r.row/2), s.row(s.spare, r.slot), sources) }
 	}
-	factors := make([]ntt.Factor, y.Shape[1]) // of x
+	factors := make([]struct{ sum, x ntt.Factor }, y.Shape[1])
 	for j, q := range s.primes[:len(factors)] {
-		factors[j] = ntt.NewFactor(ntt.Mul(s.raise[j].W, div.inverses[j].W, q), q)
+		factors[j].sum = ntt.NewFactor(ntt.Mul(s.unradix[j].W, div.inverses[j].W, q), q)
+		factors[j].x = ntt.NewFactor(ntt.Mul(s.raise[j].W, div.inverses[j].W, q), q)
 	}
 	p.head = func(r pipelineRow, _ int) {
 		div.beginQuotient(r.Limb, s.row(s.spare, r.slot), remainders[r.row%2], r.row/2, s.spaces[r.worker])
@@ -170,11 +224,11 @@ func (s *switcher) divide(div *division, remainders [2][]uint64) {
 		if p.tails > 0 {
 			dst = spare
 		}
-		var addend ntt.Term
+		list := append(s.spaces[r.worker].terms[:0], ntt.Term{X: sum, Factor: factors[j].sum})
 		if poly < x.Shape[0]-1 {
-			addend = ntt.Term{X: s.limbOf(x, poly, j), Factor: factors[j]}
+			list = append(list, ntt.Term{X: s.limbOf(x, poly, j), Factor: factors[j].x})
 		}
-		div.finishQuotient(r.Limb, dst, sum, spare, j, start, addend, s.spaces[r.worker])
+		div.finishQuotient(r.Limb, dst, spare, j, start, list)
 	}
 	s.runPipeline(s.c, p)
 }
