@@ -89,7 +89,7 @@ func (c *circuit) chebyshev(x element, f chebyshevSeries) element {
 	x = addToStrays(x, func(s slot) complex128 { return middle - s.center })
 	u := c.affine(x, complex(2/(f.high-f.low), 0), complex((f.low+f.high)/(f.low-f.high), 0))
 	atMiddle := f.at(middle)
-	y := addToStrays(c.polynomial(u, f.coefficients, true), func(slot) complex128 { return -atMiddle })
+	y := addToStrays(c.polynomial(u, f.coefficients, true, u.scale), func(slot) complex128 { return -atMiddle })
 	y.contents = given.mapped(f.of)
 	return y
 }

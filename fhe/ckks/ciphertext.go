@@ -99,9 +99,11 @@ func (c *circuit) imported(polys []ring.Poly, meta *rlwe.MetaData) element {
 	}
 	words := make([]uint64, 0, len(polys)*limbs*p.N())
 	for _, poly := range polys {
-		var err error
-		if words, err = c.keys.appendPoly(words, poly, c.primes[:limbs]); err != nil {
+		if err := checkPoly(poly, c.primes[:limbs], p.N()); err != nil {
 			return c.refuse("%w", err)
+		}
+		for _, limb := range poly.Coeffs {
+			words = append(words, limb...)
 		}
 	}
 	return element{
@@ -125,7 +127,7 @@ func (e *Evaluator) EncryptComplex(values []complex128) (*Ciphertext, error) {
 func (e *Evaluator) encrypt(values []complex128, isComplex bool) (*Ciphertext, error) {
 	return e.run("Encrypt", func(c *circuit) element {
 		p := c.keys.params
-		if err := checkSecurity(p); err != nil && !c.keys.insecure {
+		if err := c.keys.checkSecurity(); err != nil && !c.keys.insecure {
 			return c.refuse("%w; Keys.AllowInsecure takes them", err)
 		}
 		plain, err := c.encode(values, p.MaxLevel(), p.DefaultScale())
@@ -225,16 +227,23 @@ func (e *Evaluator) encode(values []complex128, level int, scale rlwe.Scale) (*r
 	if len(values) > p.MaxSlots() {
 		return nil, fmt.Errorf("got %d values, want at most the %d slots: %w", len(values), p.MaxSlots(), ErrRange)
 	}
-	limit := math.Exp2(min(e.logModuli[level], 1000) - 1 - scale.Log2())
-	for i, v := range values {
-		if !(cmplx.Abs(v) < limit) {
-			return nil, fmt.Errorf("value %d is %v, want a magnitude below %.3g: %w", i, v, limit, ErrRange)
-		}
+	if err := e.checkValues(values, level, scale); err != nil {
+		return nil, err
 	}
 	plain, all := lattigo.NewPlaintext(p, level), make([]complex128, p.MaxSlots())
 	plain.Scale = scale
 	copy(all, values)
 	return plain, cmp.Or(wideEncoder(p, all), e.encoder).Encode(all, plain)
+}
+
+func (e *Evaluator) checkValues(values []complex128, level int, scale rlwe.Scale) error {
+	limit := math.Exp2(min(e.logModuli[level], 1000) - 1 - scale.Log2())
+	for i, v := range values {
+		if !(cmplx.Abs(v) < limit) {
+			return fmt.Errorf("value %d is %v, want a magnitude below %.3g: %w", i, v, limit, ErrRange)
+		}
+	}
+	return nil
 }
 
 // wideEncoder returns an encoder with more bits than float64 if values are so large

@@ -246,7 +246,7 @@ func TestPresetsKeepToTheStandard(t *testing.T) {
 		t.Skip("the parameters are slow to make under emulation")
 	}
 	limits := map[int]float64{13: 218, 14: 438, 15: 881} // the standard's bits, for 128-bit security and a ternary secret
-	for preset, depth := range map[ckks.Preset]int{ckks.Depth3: 3, ckks.Depth7: 7, ckks.Depth17: 17} {
+	for preset, depth := range map[ckks.Preset]int{ckks.Depth3: 3, ckks.Depth5: 5, ckks.Depth7: 7, ckks.Depth9: 9, ckks.Depth13: 13, ckks.Depth17: 17} {
 		params := must(preset.Parameters())
 		if params.LogQP() > limits[params.LogN()] || params.MaxLevel() != depth || slices.Max(params.QP()) >= 1<<50 || preset.SecurityBits() != 128 ||
 			params.Xs() != (ring.Ternary{P: 2.0 / 3}) || params.NoiseFreshSK() < 3.19 {
@@ -289,6 +289,10 @@ func TestAWarmEvaluatorAllocatesNoPolynomials(t *testing.T) {
 func TestConcurrentUseAndScopes(t *testing.T) {
 	s := optest.Session(t)
 	p := newParty(s, toy, 1)
+	public, _ := p.keys.Lattigo()
+	generator := rlwe.NewKeyGenerator(p.keys.Parameters()) // lattigo's keys are copied
+	evaluation := rlwe.NewMemEvaluationKeySet(generator.GenRelinearizationKeyNew(p.secret.Lattigo()), generator.GenGaloisKeyNew(5, p.secret.Lattigo()))
+	p.Evaluator = must(ckks.NewEvaluator(s, must(ckks.NewKeys(p.keys.Parameters(), public, evaluation)).AllowInsecure()))
 	held := s.Stats().HostBytes
 	var wg sync.WaitGroup
 	for n := range 4 {

@@ -24,7 +24,7 @@ var (
 	ErrInsecure = errors.New("insecure parameters")
 	// ErrMismatch reports keys, plaintexts or ciphertexts that do not belong together.
 	ErrMismatch = errors.New("different parameters or key sets")
-	// ErrMissingKey reports a rotation, conjugation or product whose key was not given.
+	// ErrMissingKey reports a rotation, conjugation, product or bootstrap whose key was not given.
 	ErrMissingKey = errors.New("missing key")
 	// ErrLevel reports a ciphertext with too few primes left.
 	ErrLevel = errors.New("no level left")

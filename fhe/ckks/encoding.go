@@ -1,9 +1,11 @@
 package ckks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 
 	"github.com/tuneinsight/lattigo/v6/core/rlwe"
 	"github.com/tuneinsight/lattigo/v6/ring"
@@ -17,6 +19,9 @@ import (
 
 // lattigo's own forms have no version, checksum or key set.
 var format = sealed.Format{Magic: "kilnCKKS", Version: 1}
+
+// bootstrapFormat is for the public keys of a set that bootstraps. Those keys follow what version 1 holds.
+var bootstrapFormat = sealed.Format{Magic: format.Magic, Version: 2}
 
 const (
 	keysKind   = "public keys"
@@ -57,16 +62,12 @@ func (d distribution) parameters(n int) ring.DistributionParameters {
 	return nil
 }
 
-// limbsOf lists the limbs of keys' polynomials, which are in Montgomery form.
-func limbsOf(polys ...ringqp.Poly) (limbs []any) {
-	for _, poly := range polys {
-		for _, part := range []ring.Poly{poly.Q, poly.P} {
-			for _, limb := range part.Coeffs {
-				limbs = append(limbs, limb)
-			}
-		}
+// partsOf lists the limbs of keys' polynomials, which are in Montgomery form.
+func partsOf(polys ...ringqp.Poly) (parts []any) {
+	for _, limb := range limbsOf(polys...) {
+		parts = append(parts, limb)
 	}
-	return limbs
+	return parts
 }
 
 // readKey fills a key's polynomials.
@@ -86,27 +87,25 @@ func (k *Keys) MarshalBinary() ([]byte, error) {
 	if h.Secret.parameters(p.N()) == nil || h.Noise.parameters(p.N()) == nil || !p.DefaultScale().Equal(rlwe.NewScale(new(big.Int).Lsh(big.NewInt(1), uint(h.LogScale)))) {
 		return nil, named("MarshalBinary", fmt.Errorf("want a ternary or Gaussian secret and noise, and a scale that is a power of two: %w", ErrParameters))
 	}
-	switching, err := k.checkedKeys()
+	powers, switching, err := evaluationParts(p, k.evaluation)
+	f, parts := format, slices.Concat([]any{h, p.QP(), powers}, partsOf(k.public.Value...), switching)
+	if err == nil && k.bootstrap != nil {
+		f = bootstrapFormat
+		parts, err = k.bootstrap.appendParts(parts)
+	}
 	if err != nil {
 		return nil, named("MarshalBinary", err)
 	}
-	powers, limbs := []uint64{}, limbsOf(k.public.Value...)
-	for _, key := range switching {
-		powers, limbs = append(powers, key.power), append(limbs, limbsOf(key.polys...)...)
-	}
-	return format.Seal(sealed.Label{Kind: keysKind, KeySet: k.id, Count: len(powers)}, append([]any{h, p.QP(), powers}, limbs...)...)
+	return f.Seal(sealed.Label{Kind: keysKind, KeySet: k.id, Count: len(powers)}, parts...)
 }
 
-// checkedKeys is switchingKeys, with the checks of each polynomial.
-func (k *Keys) checkedKeys() ([]switchingKey, error) {
-	var spare []uint64
-	keys, err := k.switchingKeys()
+// evaluationParts returns the powers of a set's keys, and their limbs.
+func evaluationParts(p Parameters, set rlwe.EvaluationKeySet) (powers []uint64, parts []any, _ error) {
+	keys, err := switchingKeys(p, set)
 	for _, key := range keys {
-		if spare, err = k.words(spare, key.polys...); err != nil {
-			return nil, key.wrap(err)
-		}
+		powers, parts = append(powers, key.power), append(parts, partsOf(key.polys...)...)
 	}
-	return keys, err
+	return powers, parts, err
 }
 
 // UnmarshalBinary reads what [Keys.MarshalBinary] wrote into zero Keys, or fails with
@@ -123,7 +122,7 @@ func (k *Keys) UnmarshalBinary(data []byte) error {
 }
 
 func parseKeys(data []byte) (*Keys, error) {
-	r, err := format.Open(data, keysKind)
+	r, err := bootstrapFormat.Open(data, keysKind)
 	if err != nil {
 		return nil, err
 	}
@@ -150,12 +149,17 @@ func parseKeys(data []byte) (*Keys, error) {
 	public := rlwe.NewPublicKey(p)
 	readKey(r, public.Value...)
 	evaluation := readEvaluationKeys(r, p, powers)
-	if err := r.Finish(); err != nil {
+	var bootstrap *bootstrapKeys
+	if r.Version == bootstrapFormat.Version {
+		bootstrap, err = readBootstrapKeys(r, p)
+	}
+	if err := cmp.Or(err, r.Finish()); err != nil {
 		return nil, err
 	}
 	k, err := NewKeys(p, public, evaluation)
 	if err == nil {
-		_, err = k.checkedKeys()
+		k.bootstrap = bootstrap
+		_, err = switchingKeys(p, evaluation)
 	}
 	if err == nil && k.id != r.KeySet {
 		err = fmt.Errorf("its header names the key set %x, and its public key is of %x", r.KeySet[:4], k.id[:4])
@@ -172,10 +176,7 @@ func readEvaluationKeys(r *sealed.Reader, p Parameters, powers []uint64) *rlwe.M
 		if i > 0 && power <= powers[i-1] {
 			r.Fail("its keys are not in ascending order")
 		}
-		key := rlwe.NewEvaluationKey(p)
-		for _, digit := range key.Value {
-			readKey(r, digit[0]...)
-		}
+		key := readSwitchingKey(r, p)
 		if power == 0 {
 			set.RelinearizationKey = &rlwe.RelinearizationKey{EvaluationKey: *key}
 		} else {
@@ -183,6 +184,14 @@ func readEvaluationKeys(r *sealed.Reader, p Parameters, powers []uint64) *rlwe.M
 		}
 	}
 	return set
+}
+
+func readSwitchingKey(r *sealed.Reader, p Parameters) *rlwe.EvaluationKey {
+	key := newSwitchingKey(p)
+	for _, digit := range key.Value {
+		readKey(r, digit[0]...)
+	}
+	return key
 }
 
 // open reads the header of something that belongs to the key set.
@@ -202,7 +211,7 @@ func (k *SecretKey) MarshalBinary() ([]byte, error) {
 	if k == nil || k.keys == nil {
 		return nil, named("MarshalBinary", fmt.Errorf("got no secret key: %w", ErrMissingKey))
 	}
-	return format.Seal(sealed.Label{Kind: secretKind, KeySet: k.keys.id}, limbsOf(k.secret.Value)...)
+	return format.Seal(sealed.Label{Kind: secretKind, KeySet: k.keys.id}, partsOf(k.secret.Value)...)
 }
 
 // ParseSecretKey reads what [SecretKey.MarshalBinary] wrote. It fails with

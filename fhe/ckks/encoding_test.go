@@ -60,6 +60,28 @@ func TestEveryVersionOpens(t *testing.T) {
 	}
 }
 
+// bootstrapKeys is the fixtures' key set, with keys that bootstrap two slots.
+func bootstrapKeys() []byte { return must(os.ReadFile(filepath.Join("testdata", "v2", "toy.keys"))) }
+
+func TestStoredKeysBootstrap(t *testing.T) {
+	data := bootstrapKeys()
+	keys := must(parseKeys(data))
+	e, secret := must(ckks.NewEvaluator(optest.Session(t), keys.AllowInsecure())), must(ckks.ParseSecretKey(keys, fixture("toy.secret")))
+	x := must(must(e.DropTo(must(e.Encrypt(slices.Repeat([]float64{0.25, -0.5}, 4))), 0)).Export())
+	x.LogDimensions.Cols = 1
+	if got := must(secret.Decrypt(must(e.Import(must(must(e.Bootstrapper()).Bootstrap(x)))))); math.Abs(got[0]-0.25) > refreshed || math.Abs(got[1]+0.5) > refreshed {
+		t.Errorf("got %v, want 0.25 and -0.5", got)
+	}
+	parse, start := parsers(t)["toy.keys"], len(fixture("toy.keys"))-sha256.Size
+	for at := start - 1; at < start+96 && !testing.Short(); at++ { // all of the bootstrap's header
+		for _, mask := range []byte{0, 1, 0xff} {
+			forged := slices.Clone(data)
+			forged[at] ^= mask
+			checkParse(t, parse, resealed(forged))
+		}
+	}
+}
+
 func TestStoredFormsKeepEverything(t *testing.T) {
 	sparse := toy
 	sparse.Xs = ring.Ternary{H: 32}
@@ -102,7 +124,7 @@ func checkParse(t *testing.T, parse parser, data []byte) {
 func TestALaterVersionIsRefused(t *testing.T) {
 	for name, parse := range parsers(t) {
 		data := latest(name)
-		data[8]++
+		data[8] = map[bool]byte{true: 2, false: 3}[name == "toy.secret"]
 		if _, err := parse(resealed(data)); !errors.Is(err, ckks.ErrFormat) || !strings.Contains(err.Error(), fmt.Sprint("it has version ", data[8])) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -136,6 +158,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(fixture(name))
 		f.Add(latest(name))
 	}
+	f.Add(bootstrapKeys())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, parse := range all {
 			checkParse(t, parse, resealed(data))

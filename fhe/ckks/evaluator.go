@@ -27,40 +27,43 @@ type loaded struct {
 	logModuli []float64 // log2 of the modulus, by level
 	special   []uint64
 	switching map[uint64]*tensor.Tensor // by the power of a [switchingKey]
+
+	bootstrapper *bootstrapper   // or nil
+	scope        *tensor.Session // owns all the tensors
 }
 
-// NewEvaluator copies keys to the device of s. They belong to its scope.
-func NewEvaluator(s *tensor.Session, keys *Keys) (_ *Evaluator, err error) {
+// NewEvaluator puts keys on the device of s. They belong to its scope. The CPU
+// reads keys that kiln generated or read where they are, and copies any others.
+func NewEvaluator(s *tensor.Session, keys *Keys) (*Evaluator, error) {
 	if keys == nil || keys.public == nil {
 		return nil, named("NewEvaluator", fmt.Errorf("got no keys: %w", ErrMissingKey))
 	}
-	p := keys.params
-	e := &Evaluator{s, &loaded{keys: keys, encoder: lattigo.NewEncoder(p), primes: p.Q(), special: p.P(), switching: map[uint64]*tensor.Tensor{}}}
-	defer func() {
-		if err != nil {
-			e.Close()
-		}
-	}()
-	bits := 0.0
-	for _, q := range e.primes {
-		bits += math.Log2(float64(q))
-		e.logModuli = append(e.logModuli, bits)
+	e := &Evaluator{s: s, loaded: &loaded{scope: s.Scope()}}
+	err := e.load(keys)
+	if err == nil && keys.bootstrap != nil {
+		e.bootstrapper, err = newBootstrapper(e.scope, keys.bootstrap)
 	}
-	switching, err := keys.switchingKeys()
 	if err != nil {
+		e.Close()
 		return nil, named("NewEvaluator", err)
 	}
-	var words []uint64
-	for _, key := range switching {
-		if words, err = keys.words(words, key.polys...); err != nil {
-			return nil, named("NewEvaluator", key.wrap(err))
-		}
-		e.switching[key.power] = tensor.FromSlice(s, words, len(key.polys)/2, 2, p.QPCount(), p.N())
-		if err := e.switching[key.power].Err(); err != nil {
-			return nil, err
-		}
-	}
 	return e, nil
+}
+
+func (l *loaded) load(keys *Keys) error {
+	p := keys.params
+	l.keys, l.encoder, l.primes, l.special, l.switching = keys, lattigo.NewEncoder(p), p.Q(), p.P(), map[uint64]*tensor.Tensor{}
+	bits := 0.0
+	for _, q := range l.primes {
+		bits += math.Log2(float64(q))
+		l.logModuli = append(l.logModuli, bits)
+	}
+	switching, err := switchingKeys(p, keys.evaluation)
+	for i := 0; i < len(switching) && err == nil; i++ {
+		t := switching[i].polys.tensor(l.scope)
+		l.switching[switching[i].power], err = t, t.Err()
+	}
+	return err
 }
 
 // In returns an evaluator that shares e's keys, and runs on another handle of
@@ -72,9 +75,7 @@ func (e *Evaluator) Close() {
 	if e == nil || e.loaded == nil {
 		return
 	}
-	for _, key := range e.switching {
-		key.Close()
-	}
+	e.scope.Close()
 }
 
 func named(function string, err error) error { return fault.In("ckks."+function, err) }
@@ -121,6 +122,20 @@ func (e *Evaluator) run(method string, body func(c *circuit) element, operands .
 	return results[0], nil
 }
 
+// step runs a part of a long circuit on some keys, and frees all that it makes but its result.
+func (c *circuit) step(keys *loaded, body func(c *circuit) element) element {
+	if c.err != nil {
+		return c.refuse("%w", c.err)
+	}
+	part := &circuit{Evaluator: Evaluator{c.s.Scope(), keys}}
+	defer part.s.Close()
+	y := body(part)
+	if y.t = c.s.Keep(y.t); cmp.Or(part.err, y.t.Err()) != nil {
+		return c.refuse("%w", cmp.Or(part.err, y.t.Err()))
+	}
+	return y
+}
+
 // refuse records an error, and returns an element that carries it.
 func (c *circuit) refuse(format string, args ...any) element {
 	c.err = cmp.Or(c.err, fmt.Errorf(format, args...))
@@ -129,10 +144,14 @@ func (c *circuit) refuse(format string, args ...any) element {
 
 // apply runs an op on so many levels of its inputs, which are known to be reduced.
 func (c *circuit) apply(op *tensor.Op, level int, attrs tensor.Attrs, inputs ...*tensor.Tensor) *tensor.Tensor {
+	return c.applyModulo(op, c.primes[:level+1], attrs, inputs...)
+}
+
+func (c *circuit) applyModulo(op *tensor.Op, moduli []uint64, attrs tensor.Attrs, inputs ...*tensor.Tensor) *tensor.Tensor {
 	if c.err != nil {
 		return tensor.Failed(c.err)
 	}
-	attrs["moduli"], attrs["trusted"] = c.primes[:level+1], true
+	attrs["moduli"], attrs["trusted"] = moduli, true
 	t := c.s.Apply(op, attrs, inputs...)
 	c.err = t.Err()
 	return t

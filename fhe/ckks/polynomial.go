@@ -15,7 +15,7 @@ func (e *Evaluator) Polynomial(x *Ciphertext, coefficients []float64) (*Cipherte
 		if len(coefficients) == 0 {
 			return c.refuse("got no coefficients: %w", ErrRange)
 		}
-		y := c.polynomial(x.element, coefficients, false)
+		y := c.polynomial(x.element, coefficients, false, x.scale)
 		y.contents = x.contents.mapped(func(s slot) (sum slot) {
 			for _, coefficient := range slices.Backward(coefficients) {
 				sum = sum.times(s).plus(scalar(complex(coefficient, 0)))
@@ -36,18 +36,18 @@ type series struct {
 	powers    map[int]element // x^k or T_k
 }
 
-// polynomial leaves the result's contents to the caller.
-func (c *circuit) polynomial(x element, coefficients []float64, chebyshev bool) element {
+// polynomial gives its result a scale, and leaves the result's contents to the caller.
+func (c *circuit) polynomial(x element, coefficients []float64, chebyshev bool, scale rlwe.Scale) element {
 	x.contents, coefficients = contents{}, trimmed(coefficients)
 	depth := bits.Len(uint(len(coefficients) - 1))
 	switch {
 	case depth > x.level:
 		return c.refuse("degree %d takes %d levels, and %d are left: %w", len(coefficients)-1, depth, x.level, ErrLevel)
 	case depth == 0:
-		return c.affine(x, 0, complex(coefficients[0], 0))
+		return c.combine(x.level, scale, complex(coefficients[0], 0), term{x, 0})
 	}
 	s := series{c, chebyshev, 1 << ((depth + 1) / 2), map[int]element{1: c.linear(x)}}
-	return s.value(coefficients, x.level-depth, x.scale)
+	return s.value(coefficients, x.level-depth, scale)
 }
 
 func trimmed(coefficients []float64) []float64 {

@@ -2,11 +2,14 @@ package ckks
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/tuneinsight/lattigo/v6/circuits/ckks/bootstrapping"
 	"github.com/tuneinsight/lattigo/v6/ring"
 	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
 
+	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/rns"
 )
 
@@ -25,12 +28,18 @@ type Preset string
 // The presets, named for the number of products that may follow one another.
 const (
 	Depth3  Preset = "depth3"  // 4,096 slots
+	Depth5  Preset = "depth5"  // 8,192 slots
 	Depth7  Preset = "depth7"  // 8,192 slots
+	Depth9  Preset = "depth9"  // 16,384 slots
+	Depth13 Preset = "depth13" // 16,384 slots
 	Depth17 Preset = "depth17" // 16,384 slots
+	// Bootstrap10 has 32,768 slots, and [Preset.BootstrapParameters] that give its ten levels back.
+	Bootstrap10 Preset = "bootstrap10"
 )
 
 var presets = map[Preset]struct{ logN, first, depth, special int }{
-	Depth3: {13, 48, 3, 1}, Depth7: {14, 49, 7, 2}, Depth17: {15, 49, 17, 3},
+	Depth3: {13, 48, 3, 1}, Depth5: {14, 49, 5, 3}, Depth7: {14, 49, 7, 2},
+	Depth9: {15, 49, 9, 5}, Depth13: {15, 49, 13, 5}, Depth17: {15, 49, 17, 3}, Bootstrap10: {16, 48, 10, 6},
 }
 
 // SecurityBits returns the classical security that the standard claims, or 0 for an unknown name.
@@ -46,12 +55,49 @@ func (p Preset) Parameters() (Parameters, error) {
 	const logScale, specialBits = 40, 49
 	size, ok := presets[p]
 	if !ok {
-		return Parameters{}, fmt.Errorf("kiln: ckks.Preset: got the preset %q, want %s, %s or %s: %w", p, Depth3, Depth7, Depth17, ErrParameters)
+		return Parameters{}, fmt.Errorf("kiln: ckks.Preset: got the preset %q, want one of %s: %w", p, slices.Sorted(maps.Keys(presets)), ErrParameters)
 	}
 	return lattigo.NewParametersFromLiteral(lattigo.ParametersLiteral{
 		LogN: size.logN, LogQ: append([]int{size.first}, slices.Repeat([]int{logScale}, size.depth)...),
 		LogP: slices.Repeat([]int{specialBits}, size.special), LogDefaultScale: logScale,
 	})
+}
+
+// BootstrapParameters returns those for [GenerateBootstrapKeys]. It fails with
+// [ErrParameters] for any preset but [Bootstrap10].
+func (p Preset) BootstrapParameters() (BootstrapParameters, error) {
+	if p != Bootstrap10 {
+		return BootstrapParameters{}, fmt.Errorf("kiln: ckks.Preset: got the preset %q, and only %s has room to bootstrap: %w", p, Bootstrap10, ErrParameters)
+	}
+	residual, err := p.Parameters()
+	if err != nil {
+		return BootstrapParameters{}, err
+	}
+	return narrowBootstrap(residual)
+}
+
+// narrowBootstrap has only primes below 2^50. Its two transforms are cut alike, so they share their keys.
+func narrowBootstrap(residual Parameters) (BootstrapParameters, error) {
+	const widest, factors, special = 50, 4, 9
+	b, err := bootstrapping.NewParametersFromLiteral(residual, bootstrapping.ParametersLiteral{
+		LogN: new(residual.LogN()), Xs: residual.Xs(), LogP: slices.Repeat([]int{widest}, special), EvalModLogScale: new(widest),
+		CoeffsToSlotsFactorizationDepthAndLogScales: slices.Repeat([][]int{{45}}, factors),
+		SlotsToCoeffsFactorizationDepthAndLogScales: slices.Repeat([][]int{{39}}, factors),
+	})
+	if err != nil {
+		return b, err
+	}
+	literal, last := b.BootstrappingParameters.ParametersLiteral(), uint64(1<<widest)
+	for _, primes := range [][]uint64{literal.Q, literal.P} {
+		for i, q := range primes {
+			if q > 3<<(widest-2) { // lattigo's lie on both sides of a power of two
+				last = ntt.PrimeBelow(last, residual.N())
+				primes[i] = last
+			}
+		}
+	}
+	b.BootstrappingParameters, err = lattigo.NewParametersFromLiteral(literal)
+	return b, err
 }
 
 func checkParameters(p Parameters) error {

@@ -41,17 +41,21 @@ func (e *Evaluator) InnerSum(x *Ciphertext, stride, count int) (*Ciphertext, err
 		if slots := c.keys.params.MaxSlots(); stride < 1 || count < 1 || count > slots/stride {
 			return c.refuse("got %d slots %d apart, want at least 1 of each, within the %d slots: %w", count, stride, slots, tensor.ErrArgument)
 		}
-		first := c.linear(x.element)
-		sum := first
-		eachSumStep(stride, count, func(steps int, doubles bool) {
-			if rotated := c.rotate(sum, steps, nil); doubles {
-				sum = c.add(sum, rotated, 1)
-			} else {
-				sum = c.add(first, rotated, 1)
-			}
-		})
-		return sum
+		return c.innerSum(x.element, stride, count)
 	}, x)
+}
+
+func (c *circuit) innerSum(x element, stride, count int) element {
+	first := c.linear(x)
+	sum := first
+	eachSumStep(stride, count, func(steps int, doubles bool) {
+		if rotated := c.rotate(sum, steps, nil); doubles {
+			sum = c.add(sum, rotated, 1)
+		} else {
+			sum = c.add(first, rotated, 1)
+		}
+	})
+	return sum
 }
 
 // InnerSumRotations lists the rotations of [Evaluator.InnerSum].

@@ -32,6 +32,12 @@ const (
 	MaxLimbs = 64
 )
 
+// maxPrime lets in the primes that lattigo gives for 61 bits, which lie on both sides of 2^61.
+const maxPrime = 1<<ntt.MaxBits + 1<<48
+
+// isOversize reports whether a word lacks room for 8p, which the lazy kernels need.
+func isOversize(p uint64) bool { return p > 1<<ntt.MaxBits }
+
 var (
 	modulusAttr = tensor.Attr{Name: "modulus", Default: uint64(0)} // for a lone prime
 	moduliAttr  = tensor.Attr{Name: "moduli", Default: []uint64{}}
@@ -89,8 +95,8 @@ func testPrimes(primes []uint64, n int) error {
 	}
 	for i, p := range primes {
 		switch {
-		case bits.Len64(p) > ntt.MaxBits:
-			return fmt.Errorf("the modulus %d has %d bits, want at most %d: %w", p, bits.Len64(p), ntt.MaxBits, ErrModulus)
+		case p > maxPrime:
+			return fmt.Errorf("the modulus %d has %d bits, want at most 2^%d and a little: %w", p, bits.Len64(p), ntt.MaxBits, ErrModulus)
 		case !ntt.IsPrime(p):
 			return fmt.Errorf("the modulus %d is not prime: %w", p, ErrModulus)
 		case p%uint64(2*n) != 1:
@@ -174,5 +180,8 @@ func limbBytes(n int) int { return 32*n + 1024 }
 // limb returns the CPU tables of prime j.
 func (b basis) limb(c *tensor.Call, j int) *ntt.Limb {
 	key := limbKey{cpu.Tier(c.InstructionSet()), b.primes[j], b.n}
+	if isOversize(key.p) {
+		key.tier = cpu.Portable // whose words stay below 4p
+	}
 	return limbs.Get(key, limbBytes(b.n), func() *ntt.Limb { return ntt.NewLimb(key.tier, key.p, key.n) })
 }

@@ -12,7 +12,7 @@ import (
 // primesOf returns distinct primes for size n, the greatest of so many bits each.
 func primesOf(n int, bits ...int) (primes []uint64) {
 	for _, b := range bits {
-		p := ntt.PrimeBelow(1<<b, n)
+		p := ntt.PrimeBelow(min(uint64(1)<<b, maxPrime), n)
 		for slices.Contains(primes, p) {
 			p = ntt.PrimeBelow(p, n)
 		}
@@ -93,7 +93,7 @@ func refusedPolynomials(inputs int) []tensor.Case {
 func transformCases() []tensor.Case {
 	return append(refusedPolynomials(1),
 		polynomialCases(1, mixed, 2, 3, 256), polynomialCases(1, []int{20}, 2), polynomialCases(1, []int{50}, 0, 256),
-		polynomialCases(1, []int{60, 50}, 2, 4096), polynomialCases(1, []int{50}, 16, 1<<16), polynomialCases(1, []int{60}, 16, 1<<16),
+		polynomialCases(1, []int{60, 50}, 2, 4096), polynomialCases(1, []int{62, 61}, 2, 4096), polynomialCases(1, []int{50}, 16, 1<<16), polynomialCases(1, []int{60}, 16, 1<<16),
 		polynomialCases(1, longChain, 2, 24, largeSize))
 }
 
@@ -167,7 +167,9 @@ func rescaleCases() []tensor.Case {
 		newCase(nil, mixed, 3, []int{2, 3, 256}), newCase(nil, []int{40, 50, 61, 30}, 3, []int{3, 4, 128}), newCase(nil, mixed, 2, []int{1, 2, 2}),
 		newCase(nil, mixed, 3, []int{0, 3, 8}), unreduced(newCase(nil, mixed, 3, []int{1, 3, 8}), 0),
 		with(newCase(nil, mixed, 1, []int{1, 3, 8}), "trusted", true, tensor.ErrArgument), newCase(nil, chain, 8, []int{2, 8, benchSize}),
-		newCase(tensor.Attrs{"divisors": 3}, []int{40, 61, 50, 61, 30}, 5, []int{2, 5, 128}),
+		newCase(tensor.Attrs{"divisors": 3}, []int{62, 61, 50, 62, 30}, 5, []int{2, 5, 128}),
+		with(newCase(nil, slices.Repeat([]int{62}, 34), 34, []int{1, 34, 8}), "divisors", 33, ErrModulus),
+		newCase(tensor.Attrs{"divisors": 32}, slices.Repeat([]int{62}, 33), 33, []int{1, 33, 8}),
 		with(newCase(nil, mixed, 3, []int{1, 3, 8}), "divisors", 0, tensor.ErrArgument),
 		newCase(nil, longChain, 24, []int{2, 24, largeSize}),
 	}
@@ -201,7 +203,7 @@ func keySwitchCases(keyed bool) []tensor.Case {
 	}
 	if keyed {
 		cases = append(cases, unreduced(small(), 1), with(small(), "power", 4, tensor.ErrArgument),
-			of([]int{50, 40, 61, 49}, 2, 1, 2, 2*tileSize, false, tensor.Attrs{"raised": true, "power": 25}),
+			of([]int{50, 40, 62, 49}, 2, 1, 2, 2*tileSize, false, tensor.Attrs{"raised": true, "power": 25}),
 			of([]int{50, 40, 40, 61, 49}, 3, 2, 2, 128, true, tensor.Attrs{"raised": true, "power": -1}),
 			with(of(mixed, 2, 1, 2, 4, false, tensor.Attrs{"raised": true}), "rescale", true, tensor.ErrArgument),
 			with(of(mixed, 1, 1, 2, 4, false, nil), "rescale", true, tensor.ErrArgument))

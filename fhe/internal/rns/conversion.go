@@ -1,6 +1,7 @@
 package rns
 
 import (
+	"fmt"
 	"math/bits"
 	"slices"
 
@@ -21,6 +22,14 @@ type conversion struct {
 	scales      []uint64       // take x to y
 	reciprocals []ntt.Factor   // for [ntt.Limb.Wraps]
 	weights     [][]ntt.Factor // for each of to, those of each y and of v
+}
+
+// checkConversion reports an error if a sum over the shares could outgrow a GPU's words.
+func checkConversion(from, to []uint64) error {
+	if len(from) > MaxLimbs/2 && (slices.ContainsFunc(from, isOversize) || slices.ContainsFunc(to, isOversize)) {
+		return fmt.Errorf("got a conversion from %d primes, want at most %d where any is above 2^%d: %w", len(from), MaxLimbs/2, ntt.MaxBits, ErrModulus)
+	}
+	return nil
 }
 
 func newConversion(from, to []uint64) *conversion {

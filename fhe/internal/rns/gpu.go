@@ -32,8 +32,11 @@ func onGPUWithin(c *tensor.GPUCall, b, cover basis) gpuBasis {
 	constants := c.Constant(constantsKey{keyOf(b.primes), keyOf(cover.primes)}, func() tensor.Buffer {
 		var words []uint64
 		for _, p := range b.primes {
-			radix := ntt.NewFactor(radixModulo(p), p)
-			entry := [modulusWords]uint64{p, -ntt.Montgomery(p), radix.W, radix.Quotient, -p, 4 * p, uint64(slices.Index(cover.primes, p))}
+			radix, bound := ntt.NewFactor(radixModulo(p), p), 4*p
+			if isOversize(p) {
+				bound = 2 * p
+			}
+			entry := [modulusWords]uint64{p, -ntt.Montgomery(p), radix.W, radix.Quotient, -p, bound, uint64(slices.Index(cover.primes, p))}
 			words = append(words, entry[:]...)
 		}
 		return c.Upload(tensor.ArrayOf(words))
@@ -87,8 +90,8 @@ func (g gpuBasis) rowArgs(dst tensor.Buffer, src view) rowArgs[tensor.Buffer, in
 }
 
 // launchTiles has a workgroup for each tile of so many rows.
-func (g gpuBasis) launchTiles(k *kernel.Kernel, inverse bool, rows int, args ...any) {
-	g.c.Launch(k, rows*max(1, g.n/tileSize), append([]any{g.tables(inverse)}, args...)...)
+func (g gpuBasis) launchTiles(k lazyKernel, inverse bool, rows int, args ...any) {
+	g.c.Launch(k.on(g.basis), rows*max(1, g.n/tileSize), append([]any{g.tables(inverse)}, args...)...)
 }
 
 // outerPasses lists them from the highest bits down.
@@ -106,7 +109,7 @@ func (g gpuBasis) outerPasses() (passes []outerArgs[int]) {
 func (g gpuBasis) forwardOuter(dst tensor.Buffer, src view, run, moduli int) view {
 	for _, pass := range g.outerPasses() {
 		pass.Run, pass.Moduli = run, moduli
-		g.c.LaunchThreads(forwardOuterKernel, src.rows()*g.n>>outerBits, g.tables(false), g.rowArgs(dst, src), pass)
+		g.c.LaunchThreads(forwardOuterKernel.on(g.basis), src.rows()*g.n>>outerBits, g.tables(false), g.rowArgs(dst, src), pass)
 		src.inPlace = true
 	}
 	return src
@@ -130,7 +133,7 @@ func (g gpuBasis) inverse(dst tensor.Buffer, src view, scales []uint64) {
 	g.launchTiles(inverseInnerKernel, true, src.rows(), g.rowArgs(dst, src), g.upload(factors))
 	src.inPlace = true
 	for _, pass := range slices.Backward(g.outerPasses()) {
-		g.c.LaunchThreads(inverseOuterKernel, src.rows()*g.n>>outerBits, g.tables(true), g.rowArgs(dst, src), pass)
+		g.c.LaunchThreads(inverseOuterKernel.on(g.basis), src.rows()*g.n>>outerBits, g.tables(true), g.rowArgs(dst, src), pass)
 	}
 }
 
@@ -166,8 +169,8 @@ func (g gpuBasis) convert(dst, shares tensor.Buffer, conversions ...*conversion)
 }
 
 // transformKernels lists those of the check and of transforms, but for the forward one's last, and then others.
-func transformKernels(others ...*kernel.Kernel) []*kernel.Kernel {
-	return append([]*kernel.Kernel{checkKernel, twiddlesKernel, forwardOuterKernel, inverseInnerKernel, inverseOuterKernel}, others...)
+func transformKernels(plain []*kernel.Kernel, lazy ...lazyKernel) []*kernel.Kernel {
+	return kernelsOf(append(plain, checkKernel, twiddlesKernel), append(lazy, forwardOuterKernel, inverseInnerKernel, inverseOuterKernel)...)
 }
 
 // divide also puts X^power in the place of X.

@@ -1,6 +1,8 @@
 package rns
 
 import (
+	"slices"
+
 	"github.com/kiln/kiln/fhe/internal/gpuntt"
 	"github.com/kiln/kiln/kernel"
 )
@@ -25,8 +27,34 @@ type modulus struct {
 	p, inverse u64   // the second is 1/p modulo 2^64
 	radix      []u64 // 2^64, as a factor
 	// These are loaded, or the compiler would compute them again for each use.
-	negated, fourfold u64
-	twiddleRow        u32 // the prime's place in the tables of twiddles
+	negated, bound u64  // the second is 4p, or 2p for an oversize prime
+	twiddleRow     u32  // the prime's place in the tables of twiddles
+	exact          bool // the kernel is the one that takes oversize primes
+}
+
+// lazyKernel is a kernel that transforms, and a slower one that also takes oversize primes.
+type lazyKernel struct{ usual, exact *kernel.Kernel }
+
+func newLazyKernel(name string, threads int, body func(b *kernel.Builder, exact bool)) lazyKernel {
+	return lazyKernel{
+		kernel.New(name, threads, func(b *kernel.Builder) { body(b, false) }),
+		kernel.New(name+"_exact", threads, func(b *kernel.Builder) { body(b, true) }),
+	}
+}
+
+func (k lazyKernel) on(b basis) *kernel.Kernel {
+	if slices.ContainsFunc(b.primes, isOversize) {
+		return k.exact
+	}
+	return k.usual
+}
+
+// kernelsOf lists some kernels, and both of each lazy one.
+func kernelsOf(plain []*kernel.Kernel, lazy ...lazyKernel) []*kernel.Kernel {
+	for _, k := range lazy {
+		plain = append(plain, k.usual, k.exact)
+	}
+	return plain
 }
 
 // modulusWords is the length of an entry.
@@ -34,7 +62,7 @@ const modulusWords = 8
 
 func modulusAt(constants buffer, j u32) modulus {
 	w := constants.LoadN(j.MulK(modulusWords), modulusWords)
-	return modulus{w[0], w[1], w[2:4], w[4], w[5], kernel.Convert[u32](w[6])}
+	return modulus{w[0], w[1], w[2:4], w[4], w[5], kernel.Convert[u32](w[6]), false}
 }
 
 // below takes x from below twice the limit, which is at most 2^63, to below it.
@@ -53,8 +81,11 @@ func (m modulus) times(x u64, f []u64) u64 {
 	return below(sumOfProducts(x, f[0], x.MulHi(f[1]), m.negated), m.p)
 }
 
-// lazyTimes returns x times a factor, below 4p. Its quotient leaves out the low words of the product, and may fall short by 2.
+// lazyTimes returns x times a factor, below the bound. As a rule its quotient leaves out the low words of the product, and may fall short by 2.
 func (m modulus) lazyTimes(x u64, f []u64) u64 {
+	if m.exact {
+		return sumOfProducts(x, f[0], x.MulHi(f[1]), m.negated)
+	}
 	cross := widen(highHalf(x).MulHi(lowHalf(f[1]))).Add(widen(lowHalf(x).MulHi(highHalf(f[1]))))
 	quotient := widen(highHalf(x)).Mul(widen(highHalf(f[1]))).Add(cross)
 	return sumOfProducts(x, f[0], quotient, m.negated)
@@ -69,9 +100,9 @@ func sumOfProducts(a, b, c, d u64) u64 {
 
 func (m modulus) add(x, y u64) u64 { return below(x.Add(y), m.p) }
 
-// settle takes x from below 4p to below p, and reduce from below 8p.
+// settle takes x from below 4p to below p, and reduce from below twice the bound.
 func (m modulus) settle(x u64) u64 { return below(below(x, m.p.Add(m.p)), m.p) }
-func (m modulus) reduce(x u64) u64 { return m.settle(below(x, m.fourfold)) }
+func (m modulus) reduce(x u64) u64 { return m.settle(below(x, m.bound)) }
 
 // montgomery returns (high·2^64 + low)/2^64, reduced, for a high below p.
 func (m modulus) montgomery(high, low u64) u64 {
@@ -81,14 +112,14 @@ func (m modulus) montgomery(high, low u64) u64 {
 // over returns x·y/2^64, reduced, for a y that is.
 func (m modulus) over(x, y u64) u64 { return m.montgomery(x.MulHi(y), x.Mul(y)) }
 
-// butterflies are Harvey's. Words stay below 8p forward, and below 4p back.
+// butterflies are Harvey's. Words stay below twice the bound forward, and below it back.
 func (m modulus) butterflies(inverse bool) gpuntt.Butterflies[uint64] {
 	return gpuntt.Butterflies[uint64]{Inverse: inverse, Apply: func(x, y u64, w []u64) (u64, u64) {
 		if inverse {
-			return below(x.Add(y), m.fourfold), m.lazyTimes(x.Add(m.fourfold).Sub(y), w)
+			return below(x.Add(y), m.bound), m.lazyTimes(x.Add(m.bound).Sub(y), w)
 		}
-		x, y = below(x, m.fourfold), m.lazyTimes(y, w)
-		return x.Add(y), x.Add(m.fourfold).Sub(y)
+		x, y = below(x, m.bound), m.lazyTimes(y, w)
+		return x.Add(y), x.Add(m.bound).Sub(y)
 	}}
 }
 
@@ -113,7 +144,7 @@ func (s wideSum) add(b *kernel.Builder, x, y u64) {
 	}
 }
 
-// over returns the sum over 2^64, reduced. That must be below 8p before.
+// over returns the sum over 2^64, reduced. That must be below twice the bound before.
 func (s wideSum) over(m modulus) u64 {
 	return m.montgomery(m.reduce(join(s[2].Get(), s[3].Get())), join(s[0].Get(), s[1].Get()))
 }

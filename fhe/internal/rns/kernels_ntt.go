@@ -54,8 +54,9 @@ type limbTables struct {
 // tilesOf returns the logarithm of the tiles in a row. A short row has one to itself.
 func tilesOf(b *kernel.Builder, logN u32) u32 { return logN.Max(b.U32(tileBits)).SubK(tileBits) }
 
-func tablesOf(b *kernel.Builder, args tableArgs[kernel.Slot, u32], prime u32) limbTables {
+func tablesOf(b *kernel.Builder, args tableArgs[kernel.Slot, u32], prime u32, exact bool) limbTables {
 	t := limbTables{modulus: modulusAt(wordsAt(args.Constants), prime), b: b, twiddles: wordsAt(args.Twiddles), logN: args.LogN, n: b.U32(1).Shl(args.LogN)}
+	t.exact = exact
 	t.firstFactor = t.twiddleRow.Shl(tilesOf(b, args.LogN)).MulK(tileSize)
 	return t
 }
@@ -142,13 +143,13 @@ func (r passRow) read(load func(x buffer, row u32)) {
 	r.b.IfElse(r.inPlace, func() { load(r.dst, r.row) }, func() { load(r.src, r.srcRow) })
 }
 
-func innerPass(name string, body func(r passRow, t limbTile)) *kernel.Kernel {
-	return kernel.New(name, tileThreads, func(b *kernel.Builder) {
+func innerPass(name string, body func(r passRow, t limbTile)) lazyKernel {
+	return newLazyKernel(name, tileThreads, func(b *kernel.Builder, exact bool) {
 		tables, rows := kernel.Args[tableArgs[kernel.Slot, u32]](b), kernel.Args[rowArgs[kernel.Slot, u32]](b)
 		b.Occupancy(5)
 		row, tile := rowAndTile(b, tables.LogN)
 		r := rowOf(b, rows, row)
-		body(r, tablesOf(b, tables, r.prime).tile(tile))
+		body(r, tablesOf(b, tables, r.prime, exact).tile(tile))
 	})
 }
 
@@ -185,15 +186,15 @@ var (
 // outerThreads divides the threads of the shortest row that has outer stages.
 const outerThreads = 2 * tileSize >> outerBits
 
-func outerPass(name string, inverse bool) *kernel.Kernel {
+func outerPass(name string, inverse bool) lazyKernel {
 	const radix = 1 << outerBits
-	return kernel.New(name, outerThreads, func(b *kernel.Builder) {
+	return newLazyKernel(name, outerThreads, func(b *kernel.Builder, exact bool) {
 		tables, rows, pass := kernel.Args[tableArgs[kernel.Slot, u32]](b), kernel.Args[rowArgs[kernel.Slot, u32]](b), kernel.Args[outerArgs[u32]](b)
 		b.Occupancy(3)
 		threadBits := tables.LogN.SubK(outerBits)
 		r := rowOf(b, rows, b.GroupID().MulK(outerThreads).Shr(threadBits))
 		b.If(isOwnLimb(r.row.Div(rows.Limbs), r.limb, pass.Run, pass.Moduli), b.Return)
-		t, thread := tablesOf(b, tables, r.prime), b.GlobalID().Sub(r.row.Shl(threadBits))
+		t, thread := tablesOf(b, tables, r.prime, exact), b.GlobalID().Sub(r.row.Shl(threadBits))
 		block := thread.Shr(pass.Low)
 		first := thread.Add(block.MulK(radix - 1).Shl(pass.Low))
 		start := func(row u32) u32 { return row.Shl(t.logN).Add(first) }

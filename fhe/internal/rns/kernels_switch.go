@@ -53,7 +53,7 @@ var convertKernel = kernel.New("fhe_convert", groupSize, func(b *kernel.Builder)
 		}
 	})
 	addRow(args.Run, []u64{wraps[0].Get().ShrK(57), wraps[1].Get().ShrK(57)})
-	for t, sum := range sums { // of 64 shares at most, each below 2^61
+	for t, sum := range sums { // [checkConversion] bounds them
 		j := firstTarget.AddK(t)
 		b.If(j.Lt(args.Targets), func() {
 			m := modulusAt(constants, j)
@@ -73,12 +73,12 @@ type switchArgs[B, U any] struct {
 }
 
 // switchKernel finishes a tile of each digit's transform and multiplies it by the key, with the sums in registers.
-var switchKernel = kernel.New("fhe_key_switch", tileThreads, func(b *kernel.Builder) {
+var switchKernel = newLazyKernel("fhe_key_switch", tileThreads, func(b *kernel.Builder, exact bool) {
 	tables, args := kernel.Args[tableArgs[kernel.Slot, u32]](b), kernel.Args[switchArgs[kernel.Slot, u32]](b)
 	out, digits, key, x, raise := wordsAt(args.Sums), wordsAt(args.Digits), wordsAt(args.Key), wordsAt(args.X), wordsAt(args.Raise)
 	b.Occupancy(3)
 	j, index := rowAndTile(b, tables.LogN)
-	t, isModulus := tablesOf(b, tables, j).tile(index), j.Lt(args.Moduli)
+	t, isModulus := tablesOf(b, tables, j, exact).tile(index), j.Lt(args.Moduli)
 	keyLimb := kernel.Select(isModulus, j, j.Add(args.KeyLimbs).Sub(args.Limbs))
 	pairAt := func(x buffer, poly, limbs, limb u32, p pair) []u64 {
 		return x.LoadN(t.start(poly.Mul(limbs).Add(limb)).Add(p.place()), 2)
@@ -130,13 +130,13 @@ type quotientArgs[B, U any] struct {
 }
 
 // quotientKernel finishes the tile of the remainder that an automorphism moves to the workgroup's.
-var quotientKernel = kernel.New("fhe_quotient", tileThreads, func(b *kernel.Builder) {
+var quotientKernel = newLazyKernel("fhe_quotient", tileThreads, func(b *kernel.Builder, exact bool) {
 	tables, args := kernel.Args[tableArgs[kernel.Slot, u32]](b), kernel.Args[quotientArgs[kernel.Slot, u32]](b)
 	y, x := wordsAt(args.Y), wordsAt(args.X)
 	b.Occupancy(5)
 	row, index := rowAndTile(b, tables.LogN)
 	poly, j, start := row.Div(args.Limbs), row.Rem(args.Limbs), index.MulK(tileSize)
-	t := tablesOf(b, tables, j).tile(source(b, start, tables.LogN, args.Power).DivK(tileSize))
+	t := tablesOf(b, tables, j, exact).tile(source(b, start, tables.LogN, args.Power).DivK(tileSize))
 	t.load(wordsAt(args.Remainders), row)
 	t.transform(false)
 	inverse := factorAt(wordsAt(args.Inverses), j)
@@ -146,7 +146,7 @@ var quotientKernel = kernel.New("fhe_quotient", tileThreads, func(b *kernel.Buil
 		even, swapped := from.Get().AndK(tileSize-2), from.Get().AndK(1).NeK(0) // neighbours stay neighbours
 		quotients := x.LoadN(t.start(poly.Mul(args.XLimbs).Add(j)).Add(even), 2)
 		for k, remainder := range t.Load(even, b.U32(0), 2) {
-			quotients[k] = t.times(quotients[k].Add(t.fourfold).Sub(below(remainder, t.fourfold)), inverse)
+			quotients[k] = t.times(quotients[k].Add(t.bound).Sub(below(remainder, t.bound)), inverse)
 		}
 		y.StoreN(row.Shl(t.logN).Add(start).Add(p.place()),
 			[]u64{kernel.Select(swapped, quotients[1], quotients[0]), kernel.Select(swapped, quotients[0], quotients[1])})

@@ -36,7 +36,7 @@ var ConvertBasis = tensor.MustRegister(&tensor.Op{
 		to := p.Attrs.Uint64s("to")
 		p.Output(tensor.Uint64, append(shape[:axis:axis], len(to), from.n)...)
 		p.Guarantee(0, basis{to, from.n}.reduced())
-		return CheckPrimes(to, from.n)
+		return cmp.Or(CheckPrimes(to, from.n), checkConversion(from.primes, to))
 	},
 	Reference: func(c *tensor.Call) error {
 		from, to, _ := conversionOf(c.Attrs, c.In[0].Spec)
@@ -140,7 +140,7 @@ var Rescale = tensor.MustRegister(&tensor.Op{
 	Inputs: []string{"x"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{moduliAttr, {Name: "divisors", Default: 1}, trustedAttr},
 	Shape: func(p *tensor.Plan) error {
 		b, err := wantElements(p, 1, nil)
-		err = cmp.Or(err, wantDivisors(len(b.primes), p.Attrs.Int("divisors")))
+		err = cmp.Or(err, wantDivisors(b.primes, p.Attrs.Int("divisors")))
 		if err == nil {
 			p.Output(tensor.Uint64, p.In[0].Shape[0], len(b.primes)-p.Attrs.Int("divisors"), b.n)
 		}
@@ -187,14 +187,15 @@ var Rescale = tensor.MustRegister(&tensor.Op{
 		g.divide(c.Out[0], c.In[0], divisionOf(g.primes, c.Out[0].Shape[1]), 1)
 		return nil
 	},
-	Kernels: transformKernels(convertKernel, quotientKernel),
+	Kernels: transformKernels([]*kernel.Kernel{convertKernel}, quotientKernel),
 	Cases:   rescaleCases,
 	Work:    inputWords,
 })
 
-func wantDivisors(moduli, divisors int) error {
-	if divisors < 1 || divisors >= moduli {
-		return fmt.Errorf("got %d moduli and %d divisors, want at least one to divide by and one to keep: %w", moduli, divisors, tensor.ErrArgument)
+func wantDivisors(moduli []uint64, divisors int) error {
+	kept := len(moduli) - divisors
+	if divisors < 1 || kept < 1 {
+		return fmt.Errorf("got %d moduli and %d divisors, want at least one to divide by and one to keep: %w", len(moduli), divisors, tensor.ErrArgument)
 	}
-	return nil
+	return checkConversion(moduli[kept:], moduli[:kept])
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kiln/kiln/fhe/internal/memo"
 	"github.com/kiln/kiln/fhe/internal/ntt"
+	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -109,7 +110,7 @@ var Decompose = tensor.MustRegister(&tensor.Op{
 		g.forward(c.Out[0], g.convertDigits(c.Out[0], c.In[0], plan))
 		return nil
 	},
-	Kernels: transformKernels(convertKernel, forwardInnerKernel),
+	Kernels: transformKernels([]*kernel.Kernel{convertKernel}, forwardInnerKernel),
 	Cases:   func() []tensor.Case { return keySwitchCases(false) },
 	Work:    digitWords,
 })
@@ -143,12 +144,12 @@ var KeySwitch = tensor.MustRegister(&tensor.Op{
 		case rescale && raised:
 			err = fmt.Errorf("got both rescale and raised, want at most one: %w", tensor.ErrArgument)
 		case rescale:
-			kept, err = kept-1, wantDivisors(g.level, 1)
+			kept, err = kept-1, wantDivisors(g.primes[:g.level], 1)
 		case raised:
 			kept = len(g.primes)
 		}
 		p.Output(tensor.Uint64, min(p.In[0].Shape[0], 2), kept, g.n)
-		return err
+		return cmp.Or(err, checkConversion(g.primes[kept:], g.primes[:kept]))
 	},
 	Reference: func(c *tensor.Call) error {
 		x, digits, kept := c.In[0], words(c.In[2]), c.Out[0].Shape[1]
@@ -178,7 +179,7 @@ var KeySwitch = tensor.MustRegister(&tensor.Op{
 	},
 	CPU:     keySwitchOnCPU,
 	GPU:     keySwitchOnGPU,
-	Kernels: transformKernels(convertKernel, switchKernel, quotientKernel, permuteKernel),
+	Kernels: transformKernels([]*kernel.Kernel{convertKernel, permuteKernel}, switchKernel, quotientKernel),
 	Cases:   func() []tensor.Case { return keySwitchCases(true) },
 	Work:    digitWords,
 })

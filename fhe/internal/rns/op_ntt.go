@@ -16,9 +16,9 @@ var (
 )
 
 func transformOp(name, doc string, inverse bool) *tensor.Op {
-	reference, passes := evaluate, []*kernel.Kernel{forwardOuterKernel, forwardInnerKernel}
+	reference, passes := evaluate, []lazyKernel{forwardOuterKernel, forwardInnerKernel}
 	if inverse {
-		reference, passes = interpolate, []*kernel.Kernel{inverseInnerKernel, inverseOuterKernel}
+		reference, passes = interpolate, []lazyKernel{inverseInnerKernel, inverseOuterKernel}
 	}
 	return tensor.MustRegister(&tensor.Op{
 		Name: name, Doc: doc, Inputs: []string{"x"}, Outputs: []string{"y"}, Attrs: []tensor.Attr{modulusAttr, moduliAttr},
@@ -55,7 +55,7 @@ func transformOp(name, doc string, inverse bool) *tensor.Op {
 			}
 			return nil
 		},
-		Kernels: append(passes, checkKernel, twiddlesKernel),
+		Kernels: kernelsOf([]*kernel.Kernel{checkKernel, twiddlesKernel}, passes...),
 		Cases:   transformCases,
 		Work:    inputWords,
 	})
@@ -192,7 +192,7 @@ var PolyMul = tensor.MustRegister(&tensor.Op{
 		g.inverse(c.Out[0], g.whole(product), nil)
 		return nil
 	},
-	Kernels: transformKernels(forwardInnerKernel, multiplyKernel),
+	Kernels: transformKernels([]*kernel.Kernel{multiplyKernel}, forwardInnerKernel),
 	Cases:   polyMulCases,
 	Work:    inputWords,
 })
