@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor/internal/gpu"
 )
@@ -63,6 +64,7 @@ var interpolateOp = MustRegister(&Op{
 		}
 		return []Case{
 			smooth(along(Float32, -1, 20, 3, 4)), smooth(along(Float64, 1, 9, 2, 3, 19)), along(Float32, 0, 700, 200, 3), along(Float32, 0, 0, 2),
+			along(Float32, 1, 2500, 5, 700),
 			refused(ErrArgument, along(Float32, 0, 2, 0)), refused(ErrDType, along(Float16, 0, 2, 2)), timed(along(Float32, 1, 256, 64, 100, 256)),
 		}
 	},
@@ -88,27 +90,48 @@ func interpolateSums(c *Call, f func(float64) float64) error {
 func interpolate[T cpu.Float](c *Call) {
 	x, y, k := Elements[T](c.In[0]), Elements[T](c.Out[0]), vec.For[T](c.tier())
 	view, s := samplingOf(c.Attrs, c.In[0].Shape)
-	indices, table := s.tables(c.In[0].DType)
-	weights, n := Elements[T](table), s.samples
+	n := s.samples
 	if view.inner == 1 {
-		samples := mem.Cast[sample[T]](Scratch[byte](c, n*cpu.SizeOf[sample[T]]()))
-		for i := range samples {
-			samples[i] = sample[T]{[2]int32{indices[i], indices[n+i]}, [2]T{weights[i], weights[n+i]}}
-		}
-		c.ParallelFor(view.outer, elementGrain/n, func(_, start, end int) {
-			for line := start; line < end; line++ {
-				interpolateLine(y[line*n:][:n], x[line*s.n:], samples)
-			}
-		})
+		interpolateLines(c, y, x, s)
 		return
 	}
+	samples := mem.Cast[sample[T]](Scratch[byte](c, n*cpu.SizeOf[sample[T]]()))
+	listSamples(samples, s, 0)
 	c.ParallelFor(view.outer*n, elementGrain/view.inner, func(_, start, end int) {
 		for row := start; row < end; row++ {
-			i := row % n
-			source := func(at int) []T { return x[view.at(row/n, int(indices[at]), 0):][:view.inner] }
-			k.Map(formula.TwoProducts, y[row*view.inner:][:view.inner], source(i), weights[i:i+1], source(n+i), weights[n+i:n+i+1])
+			p := &samples[row%n]
+			source := func(side int) []T { return x[view.at(row/n, int(p.at[side]), 0):][:view.inner] }
+			k.Map(formula.TwoProducts, y[row*view.inner:][:view.inner], source(0), p.weights[:1], source(1), p.weights[1:])
 		}
 	})
+}
+
+// interpolateLines gives a task a block of samples of many lines, which share their list.
+func interpolateLines[T cpu.Float](c *Call, y, x []T, s sampling) {
+	lines, block := len(x)/s.n, min(s.samples, 1024)
+	space := mem.Cast[sample[T]](Scratch[byte](c, c.Threads()*block*cpu.SizeOf[sample[T]]()))
+	c.ParallelFor(ints.CeilDiv(s.samples, block)*lines, elementGrain/4/block, func(worker, start, end int) {
+		for task := start; task < end; {
+			first, line := task/lines*block, task%lines
+			samples := space[worker*block:][:min(block, s.samples-first)]
+			listSamples(samples, s, first)
+			for ; line < lines && task < end; line, task = line+1, task+1 {
+				interpolateLine(y[line*s.samples+first:], x[line*s.n:], samples)
+			}
+		}
+	})
+}
+
+// listSamples gives [sampling.neighbors] of the samples from the first on.
+func listSamples[T cpu.Float](samples []sample[T], s sampling, first int) {
+	for i := range samples {
+		p := &samples[i]
+		whole, fraction := s.place(first + i)
+		p.at[0], p.at[1], p.weights[0], p.weights[1] = int32(whole), int32(whole)+1, T(1-fraction), T(fraction)
+		if fraction == 0 {
+			p.at[1], p.weights[0], p.weights[1] = p.at[0], 0.5, 0.5
+		}
+	}
 }
 
 type sample[T cpu.Float] struct {

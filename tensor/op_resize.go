@@ -77,11 +77,22 @@ func resampling(attrs Attrs, n, samples int) sampling {
 // neighbors returns the elements on either side of a sample, and their weights. An element that
 // is sampled exactly is both, so that an infinite neighbour has no effect.
 func (s sampling) neighbors(i int) (indices [2]int, weights [2]float64) {
-	whole, fraction := math.Modf(max(0, min(s.offset+float64(float64(i)*s.step), float64(s.n-1))))
+	whole, fraction := s.place(i)
 	if fraction == 0 {
-		return [2]int{int(whole), int(whole)}, [2]float64{0.5, 0.5}
+		return [2]int{whole, whole}, [2]float64{0.5, 0.5}
 	}
-	return [2]int{int(whole), int(whole) + 1}, [2]float64{1 - fraction, fraction}
+	return [2]int{whole, whole + 1}, [2]float64{1 - fraction, fraction}
+}
+
+// place returns the element at or before a sample, and how far after it the sample lies.
+func (s sampling) place(i int) (whole int, fraction float64) {
+	switch at := s.offset + float64(float64(i)*s.step); {
+	case at <= 0:
+		return 0, 0
+	case at < float64(s.n-1):
+		return int(at), at - float64(int(at))
+	}
+	return s.n - 1, 0
 }
 
 // tables returns each sample's first neighbour and then each one's second, and their weights.

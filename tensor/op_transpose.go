@@ -92,7 +92,7 @@ func transposeReference(c *Call) error {
 func transposeOnCPU(c *Call) error {
 	x := c.In[0]
 	p := layout.Permute(x.Shape, axisOrder(make([]int, 0, MaxRank), c.Attrs, len(x.Shape)))
-	if p.Rows == 0 || x.Len() <= 128 {
+	if min(p.Rows*p.Cols*4, x.Len()) <= layout.SmallBlock {
 		copyOnCPU(c, c.Out[0], x, layout.Copy{Walk: p.Whole})
 		return nil
 	}
@@ -151,6 +151,7 @@ func transposeCases() []Case {
 		randomCase(nil, Float32, []int{200, 300}),
 		randomCase(order(0, 1), Float32, []int{200, 300}),
 		randomCase(order(0, -1, -2), Float32, []int{3, 9, 40}),
+		randomCase(nil, Float32, []int{4, 3000, 3}),
 		randomCase(order(3, 1, 0, 2), Float32, []int{2, 3, 10, 9}),
 		smooth(randomCase(order(2, 0, 1), Float32, []int{2, 3, 4})),
 		randomCase(order(7, 5, 3, 1, 0, 2, 4, 6), Int32, []int{2, 3, 2, 1, 2, 3, 2, 2}),

@@ -18,6 +18,10 @@ func CopyRange[T any](c *Copy, dst, src []T, start, end int) {
 	}
 	for start < end {
 		at := c.Offsets(start)
+		if n := copySmallBlocks(c, dst, src, at, start, end); n > 0 {
+			start += n
+			continue
+		}
 		down, across := min(rows-start/cols%rows, (end-start)/cols), cols
 		if within := start % cols; within > 0 || down == 0 {
 			down, across = 1, min(cols-within, end-start)
@@ -25,6 +29,30 @@ func CopyRange[T any](c *Copy, dst, src []T, start, end int) {
 		CopyBlock(dst, src, c.To+at[1], c.From+at[0], down, across, stride, step)
 		start += down * across
 	}
+}
+
+// SmallBlock is the most elements in the last two axes of a walk that are too few to loop over.
+const SmallBlock = 128
+
+// copySmallBlocks copies a band of such blocks, if one starts here, with each of their rows as a loop over the axis before. It returns the elements done.
+func copySmallBlocks[T any](c *Copy, dst, src []T, at [2]int, start, end int) int {
+	const band = 2048 // elements, which stay in the cache for each row
+	axis := c.Rank - 3
+	if axis < 0 {
+		return 0
+	}
+	rows := c.Dims[axis+1]
+	cols, step := c.Inner()
+	size := rows * cols
+	if size > SmallBlock || c.Dims[axis] <= rows || start%size > 0 {
+		return 0
+	}
+	blocks := min(c.Dims[axis]-start/size%c.Dims[axis], min(band, end-start)/size)
+	for row := 0; row < rows && blocks > 0; row++ {
+		to, from := c.To+at[1]+row*c.Strides[1][axis+1], c.From+at[0]+row*c.Strides[0][axis+1]
+		CopyBlock(dst, src, to, from, blocks, cols, [2]int{c.Strides[0][axis], c.Strides[1][axis]}, step)
+	}
+	return blocks * size
 }
 
 // CopyBlock copies rows that are a stride apart, whose elements are a step apart.

@@ -77,6 +77,28 @@ func (m x86Lanes) storeLane(base gpr, src vec) {
 	m.typed(m.c.VMOVSS, m.c.VMOVSD, m.xmm(src), m.at(base, 0))
 }
 
+// masking returns the machine if it can load and store part of a vector, as AVX-512 can.
+func masking(m laneMachine) (x86Lanes, bool) {
+	x86, ok := m.(x86Lanes)
+	return x86, ok && x86.width == 64
+}
+
+// maskFirst limits loadMasked and storeMasked to the first n lanes.
+func (m x86Lanes) maskFirst(n, spare gpr) {
+	m.setImm(spare, -1)
+	m.c.BZHIQ(m.g(n), m.g(spare), m.g(spare))
+	m.c.KMOVW(x86GPRs[spare].As32(), reg.K7)
+}
+
+// loadMasked leaves the other lanes as they are.
+func (m x86Lanes) loadMasked(dst vec, base gpr, disp int) {
+	m.typed(m.c.VMOVUPS, m.c.VMOVUPD, m.at(base, disp), reg.K7, m.v(dst))
+}
+
+func (m x86Lanes) storeMasked(base gpr, src vec) {
+	m.typed(m.c.VMOVUPS, m.c.VMOVUPD, m.v(src), reg.K7, m.at(base, 0))
+}
+
 func (m x86Lanes) loadWide(dst vec, base gpr, size int) {
 	if size == 1 {
 		m.c.VPMOVZXBD(m.at(base, 0), m.v(dst))

@@ -35,7 +35,11 @@ func maskKernels(t tier, m laneMachine, decls *bytes.Buffer) string {
 func vecKernels(t tier, e element, decls *bytes.Buffer) string {
 	m, prefix := lanesOf(t, e), t.name+e.suffix
 	var fields strings.Builder
-	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nmaps: byFormula(map[*formula.Formula]mapKernel[%[1]s]{\n", e.goType, m.lanes())
+	step := m.lanes()
+	if _, ok := masking(m); ok {
+		step = 1
+	}
+	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nfoldStep: %d,\nmaps: byFormula(map[*formula.Formula]mapKernel[%[1]s]{\n", e.goType, m.lanes(), step)
 	for _, f := range formula.All {
 		p := compileFormula(m, f)
 		params := fmt.Sprintf("dst, a, b, c, d, constants *%s, n, varying int", e.goType)
@@ -78,7 +82,7 @@ const fetchAhead = 4096
 //
 //	for i := range n { dst[i] = p(a[i or 0], b[i or 0], …) }
 //
-// The last elements go one at a time through the same instructions.
+// The last elements go through the same instructions: under a mask, or else one at a time.
 func mapKernel(p *program) {
 	m := p.m
 	loadProgramArgs(p)
@@ -118,6 +122,15 @@ func mapKernel(p *program) {
 	m.jumpAtLeast(mapCount, m.lanes(), "vector")
 	m.label("single")
 	m.jumpBelow(mapCount, 1, "done")
+	if x86, ok := masking(m); ok {
+		x86.maskFirst(mapCount, mapOperand+formula.MaxOperands)
+		advance("single", 1, x86.loadMasked)
+		m.jump("compute")
+		m.label("storeSingle")
+		x86.storeMasked(mapDst, result)
+		m.label("done")
+		return
+	}
 	advance("single", 1, m.broadcast)
 	m.jump("compute")
 	m.label("storeSingle")
@@ -279,7 +292,7 @@ func foldKernel(m laneMachine, kind string) vec {
 		if pick == nil {
 			m.zero(acc)
 		} else {
-			m.load(acc, a, 0)
+			m.broadcast(acc, a, 0)
 		}
 	}
 	for _, vectors := range []int{int(ways), 1} {
@@ -301,6 +314,24 @@ func foldKernel(m laneMachine, kind string) vec {
 				m.addImm(b, vectors*vectorBytes(m))
 			}
 		})
+	}
+	if x86, ok := masking(m); ok { // the last elements, among zeros or copies of an accumulator
+		m.jumpBelow(n, 1, "whole")
+		x86.maskFirst(n, b+1)
+		if pick == nil {
+			m.zero(x)
+		} else {
+			m.copy(x, ways-1)
+		}
+		x86.loadMasked(x, a, 0)
+		if kind == "Dot" {
+			m.zero(y)
+			x86.loadMasked(y, b, 0)
+			m.fma(ways-1, x, y)
+		} else {
+			combine(ways-1, x)
+		}
+		m.label("whole")
 	}
 	combine(0, 1)
 	combine(2, 3)

@@ -316,7 +316,8 @@ func avx2Philox(dst, state []uint32, n, rounds int)
 func init() {
 	tiers.Add(cpu.AVX2, 0, &tier{
 		f32: Kernels[float32]{
-			lanes: 8,
+			lanes:    8,
+			foldStep: 8,
 			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {avx2F32Add, table[float32]()},
 				formula.Sub:              {avx2F32Sub, table[float32]()},
@@ -371,7 +372,8 @@ func init() {
 			least:    avx2F32Least,
 		},
 		f64: Kernels[float64]{
-			lanes: 4,
+			lanes:    4,
+			foldStep: 4,
 			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {avx2F64Add, table[float64]()},
 				formula.Sub:              {avx2F64Sub, table[float64]()},

@@ -7269,16 +7269,16 @@ by1Done:
 // func avx2F32Greatest(a *float32, b *float32, n int) float32
 // Requires: AVX, MMX+, SSE
 TEXT ·avx2F32Greatest(SB), NOSPLIT, $0-28
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Y7, Y7, Y7
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	CMPQ    AX, $+32
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	CMPQ         AX, $+32
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Y4
@@ -7354,16 +7354,16 @@ by1Done:
 // func avx2F32Least(a *float32, b *float32, n int) float32
 // Requires: AVX, MMX+, SSE
 TEXT ·avx2F32Least(SB), NOSPLIT, $0-28
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Y7, Y7, Y7
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	CMPQ    AX, $+32
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (BX), Y3
+	CMPQ         AX, $+32
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Y4
@@ -15636,16 +15636,16 @@ by1Done:
 // func avx2F64Greatest(a *float64, b *float64, n int) float64
 // Requires: AVX, MMX+, SSE2
 TEXT ·avx2F64Greatest(SB), NOSPLIT, $0-32
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Y7, Y7, Y7
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	CMPQ    AX, $+16
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSD (BX), Y0
+	VBROADCASTSD (BX), Y1
+	VBROADCASTSD (BX), Y2
+	VBROADCASTSD (BX), Y3
+	CMPQ         AX, $+16
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Y4
@@ -15715,16 +15715,16 @@ by1Done:
 // func avx2F64Least(a *float64, b *float64, n int) float64
 // Requires: AVX, MMX+, SSE2
 TEXT ·avx2F64Least(SB), NOSPLIT, $0-32
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Y7, Y7, Y7
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	CMPQ    AX, $+16
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSD (BX), Y0
+	VBROADCASTSD (BX), Y1
+	VBROADCASTSD (BX), Y2
+	VBROADCASTSD (BX), Y3
+	CMPQ         AX, $+16
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Y4

@@ -316,7 +316,8 @@ func avx512Philox(dst, state []uint32, n, rounds int)
 func init() {
 	tiers.Add(cpu.AVX512, 0, &tier{
 		f32: Kernels[float32]{
-			lanes: 16,
+			lanes:    16,
+			foldStep: 1,
 			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {avx512F32Add, table[float32]()},
 				formula.Sub:              {avx512F32Sub, table[float32]()},
@@ -371,7 +372,8 @@ func init() {
 			least:    avx512F32Least,
 		},
 		f64: Kernels[float64]{
-			lanes: 8,
+			lanes:    8,
+			foldStep: 1,
 			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {avx512F64Add, table[float64]()},
 				formula.Sub:              {avx512F64Sub, table[float64]()},

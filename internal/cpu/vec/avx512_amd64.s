@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func avx512F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Add(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -132,34 +132,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sub(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -286,34 +286,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Mul(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -440,34 +440,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Div(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -594,34 +594,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Maximum(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -766,34 +766,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Minimum(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -938,34 +938,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Pow(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -1143,34 +1143,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Clamp(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -1316,40 +1316,40 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32MulAdd(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -1495,40 +1495,40 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32IfLess(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -1708,46 +1708,46 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSS (R9), Z3
-	ADDQ         $+4, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPS (R9), K7, Z3
+	ADDQ    $+4, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Neg(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -1818,28 +1818,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Abs(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -1910,28 +1910,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sqrt(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -2001,28 +2001,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Exp(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -2300,28 +2300,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Log(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -2621,28 +2621,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32HalfPower(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -2734,28 +2734,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Floor(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -2825,28 +2825,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Ceil(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -2927,28 +2927,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Round(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -3018,28 +3018,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sin(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -3290,28 +3290,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Cos(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -3578,28 +3578,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Tanh(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -3890,28 +3890,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ReLU(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -3982,28 +3982,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sigmoid(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -4279,28 +4279,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SiLU(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -4584,28 +4584,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELUTanh(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -4891,28 +4891,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32AbsBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5077,34 +5077,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ReLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5241,34 +5241,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SigmoidBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5414,34 +5414,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32TanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5596,34 +5596,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ErfBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5692,34 +5692,34 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SiLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5794,34 +5794,34 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELUTanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5910,34 +5910,34 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ExpNonPositive(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -5992,28 +5992,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ExpBelow(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -6077,34 +6077,34 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SubTwice(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -6250,40 +6250,40 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32AddMask(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -6429,34 +6429,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SubMul(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -6602,40 +6602,40 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SubExpMul(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -6717,40 +6717,40 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Affine(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -6930,46 +6930,46 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSS (R9), Z3
-	ADDQ         $+4, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPS (R9), K7, Z3
+	ADDQ    $+4, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Project(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -7158,46 +7158,46 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSS (R9), Z3
-	ADDQ         $+4, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPS (R9), K7, Z3
+	ADDQ    $+4, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32TwoProducts(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -7377,46 +7377,46 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSS (R8), Z2
-	ADDQ         $+4, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPS (R8), K7, Z2
+	ADDQ    $+4, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSS (R9), Z3
-	ADDQ         $+4, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPS (R9), K7, Z3
+	ADDQ    $+4, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSS X4, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32BoxMuller(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -7521,34 +7521,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Erf(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -7941,28 +7941,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X3, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELU(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -8342,28 +8342,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELUBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -8461,34 +8461,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Z0
-	ADDQ         $+4, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSS (DI), Z1
-	ADDQ         $+4, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPS (DI), K7, Z1
+	ADDQ    $+4, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSS X2, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPS Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F32Sum(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE
 TEXT ·avx512F32Sum(SB), NOSPLIT, $0-28
 	MOVQ   n+16(FP), AX
 	MOVQ   a+0(FP), BX
@@ -8532,6 +8532,16 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $-1, DX
+	BZHIQ   AX, DX, DX
+	KMOVW   DX, K7
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS (BX), K7, Z4
+	VADDPS  Z4, Z3, Z3
+
+whole:
 	VADDPS     Z1, Z0, Z0
 	VADDPS     Z3, Z2, Z2
 	VADDPS     Z2, Z0, Z0
@@ -8548,7 +8558,7 @@ by1Done:
 	RET
 
 // func avx512F32Dot(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, SSE
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, SSE
 TEXT ·avx512F32Dot(SB), NOSPLIT, $0-28
 	MOVQ   n+16(FP), AX
 	MOVQ   a+0(FP), BX
@@ -8595,6 +8605,18 @@ by1:
 	JGE         by1
 
 by1Done:
+	CMPQ        AX, $+1
+	JLT         whole
+	MOVQ        $-1, DX
+	BZHIQ       AX, DX, DX
+	KMOVW       DX, K7
+	VXORPS      Z4, Z4, Z4
+	VMOVUPS     (BX), K7, Z4
+	VXORPS      Z5, Z5, Z5
+	VMOVUPS     (CX), K7, Z5
+	VFMADD231PS Z5, Z4, Z3
+
+whole:
 	VADDPS     Z1, Z0, Z0
 	VADDPS     Z3, Z2, Z2
 	VADDPS     Z2, Z0, Z0
@@ -8611,18 +8633,18 @@ by1Done:
 	RET
 
 // func avx512F32Greatest(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE
 TEXT ·avx512F32Greatest(SB), NOSPLIT, $0-28
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Z7, Z7, Z7
-	VMOVUPS (BX), Z0
-	VMOVUPS (BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (BX), Z3
-	CMPQ    AX, $+64
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	CMPQ         AX, $+64
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Z4
@@ -8670,6 +8692,19 @@ by1:
 	JGE       by1
 
 by1Done:
+	CMPQ      AX, $+1
+	JLT       whole
+	MOVQ      $-1, DX
+	BZHIQ     AX, DX, DX
+	KMOVW     DX, K7
+	VMOVAPS   Z3, Z4
+	VMOVUPS   (BX), K7, Z4
+	VMAXPS    Z3, Z4, Z6
+	VCMPPS    $0x00, Z4, Z4, K1
+	VBLENDMPS Z6, Z4, K1, Z7
+	VMOVAPS   Z7, Z3
+
+whole:
 	VMAXPS     Z0, Z1, Z6
 	VCMPPS     $0x00, Z1, Z1, K1
 	VBLENDMPS  Z6, Z1, K1, Z7
@@ -8707,18 +8742,18 @@ by1Done:
 	RET
 
 // func avx512F32Least(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE
 TEXT ·avx512F32Least(SB), NOSPLIT, $0-28
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Z7, Z7, Z7
-	VMOVUPS (BX), Z0
-	VMOVUPS (BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (BX), Z3
-	CMPQ    AX, $+64
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS (BX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (BX), Z3
+	CMPQ         AX, $+64
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Z4
@@ -8766,6 +8801,19 @@ by1:
 	JGE       by1
 
 by1Done:
+	CMPQ      AX, $+1
+	JLT       whole
+	MOVQ      $-1, DX
+	BZHIQ     AX, DX, DX
+	KMOVW     DX, K7
+	VMOVAPS   Z3, Z4
+	VMOVUPS   (BX), K7, Z4
+	VMINPS    Z3, Z4, Z6
+	VCMPPS    $0x00, Z4, Z4, K1
+	VBLENDMPS Z6, Z4, K1, Z7
+	VMOVAPS   Z7, Z3
+
+whole:
 	VMINPS     Z0, Z1, Z6
 	VCMPPS     $0x00, Z1, Z1, K1
 	VBLENDMPS  Z6, Z1, K1, Z7
@@ -8803,7 +8851,7 @@ by1Done:
 	RET
 
 // func avx512F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Add(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -8930,34 +8978,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sub(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -9084,34 +9132,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Mul(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -9238,34 +9286,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Div(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -9392,34 +9440,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Maximum(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -9564,34 +9612,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Minimum(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -9736,34 +9784,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Pow(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -9966,34 +10014,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Clamp(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -10139,40 +10187,40 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64MulAdd(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -10318,40 +10366,40 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64IfLess(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -10531,46 +10579,46 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSD (R9), Z3
-	ADDQ         $+8, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPD (R9), K7, Z3
+	ADDQ    $+8, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Neg(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -10641,28 +10689,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Abs(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -10733,28 +10781,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sqrt(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -10824,28 +10872,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Exp(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -11189,28 +11237,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Log(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -11591,28 +11639,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64HalfPower(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -11704,28 +11752,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Floor(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -11795,28 +11843,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Ceil(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -11897,28 +11945,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Round(SB), NOSPLIT, $0-64
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
@@ -11988,28 +12036,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sin(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -12296,28 +12344,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Cos(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -12620,28 +12668,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Tanh(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -13053,28 +13101,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ReLU(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -13145,28 +13193,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sigmoid(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -13557,28 +13605,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SiLU(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -13976,28 +14024,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELUTanh(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -14377,28 +14425,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64AbsBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -14563,34 +14611,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ReLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -14727,34 +14775,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SigmoidBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -14900,34 +14948,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64TanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -15082,34 +15130,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ErfBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -15205,34 +15253,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SiLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -15333,34 +15381,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELUTanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -15476,34 +15524,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ExpNonPositive(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -15847,28 +15895,28 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ExpBelow(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -15959,34 +16007,34 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SubTwice(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -16132,40 +16180,40 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64AddMask(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -16311,34 +16359,34 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SubMul(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -16484,40 +16532,40 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SubExpMul(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -16617,40 +16665,40 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Affine(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -16830,46 +16878,46 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSD (R9), Z3
-	ADDQ         $+8, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPD (R9), K7, Z3
+	ADDQ    $+8, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Project(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -17058,46 +17106,46 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSD (R9), Z3
-	ADDQ         $+8, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPD (R9), K7, Z3
+	ADDQ    $+8, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64TwoProducts(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -17277,46 +17325,46 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
-	TESTQ        $+4, DX
-	JZ           single2
-	VBROADCASTSD (R8), Z2
-	ADDQ         $+8, R8
+	TESTQ   $+4, DX
+	JZ      single2
+	VMOVUPD (R8), K7, Z2
+	ADDQ    $+8, R8
 
 single2:
-	TESTQ        $+8, DX
-	JZ           single3
-	VBROADCASTSD (R9), Z3
-	ADDQ         $+8, R9
+	TESTQ   $+8, DX
+	JZ      single3
+	VMOVUPD (R9), K7, Z3
+	ADDQ    $+8, R9
 
 single3:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64BoxMuller(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -17445,34 +17493,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X4, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z4, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Erf(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -18038,28 +18086,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X3, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z3, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELU(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -18648,28 +18696,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
 	JMP compute
 
 storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z1, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELUBackward(SB), NOSPLIT, $0-64
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
@@ -18827,34 +18875,34 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Z0
-	ADDQ         $+8, SI
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
 
 single0:
-	TESTQ        $+2, DX
-	JZ           single1
-	VBROADCASTSD (DI), Z1
-	ADDQ         $+8, DI
+	TESTQ   $+2, DX
+	JZ      single1
+	VMOVUPD (DI), K7, Z1
+	ADDQ    $+8, DI
 
 single1:
 	JMP compute
 
 storeSingle:
-	VMOVSD X2, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
+	VMOVUPD Z2, K7, (BX)
 
 done:
 	VZEROUPPER
 	RET
 
 // func avx512F64Sum(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE2
 TEXT ·avx512F64Sum(SB), NOSPLIT, $0-32
 	MOVQ   n+16(FP), AX
 	MOVQ   a+0(FP), BX
@@ -18898,6 +18946,16 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $-1, DX
+	BZHIQ   AX, DX, DX
+	KMOVW   DX, K7
+	VXORPS  Z4, Z4, Z4
+	VMOVUPD (BX), K7, Z4
+	VADDPD  Z4, Z3, Z3
+
+whole:
 	VADDPD     Z1, Z0, Z0
 	VADDPD     Z3, Z2, Z2
 	VADDPD     Z2, Z0, Z0
@@ -18912,7 +18970,7 @@ by1Done:
 	RET
 
 // func avx512F64Dot(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, SSE2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, SSE2
 TEXT ·avx512F64Dot(SB), NOSPLIT, $0-32
 	MOVQ   n+16(FP), AX
 	MOVQ   a+0(FP), BX
@@ -18959,6 +19017,18 @@ by1:
 	JGE         by1
 
 by1Done:
+	CMPQ        AX, $+1
+	JLT         whole
+	MOVQ        $-1, DX
+	BZHIQ       AX, DX, DX
+	KMOVW       DX, K7
+	VXORPS      Z4, Z4, Z4
+	VMOVUPD     (BX), K7, Z4
+	VXORPS      Z5, Z5, Z5
+	VMOVUPD     (CX), K7, Z5
+	VFMADD231PD Z5, Z4, Z3
+
+whole:
 	VADDPD     Z1, Z0, Z0
 	VADDPD     Z3, Z2, Z2
 	VADDPD     Z2, Z0, Z0
@@ -18973,18 +19043,18 @@ by1Done:
 	RET
 
 // func avx512F64Greatest(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE2
 TEXT ·avx512F64Greatest(SB), NOSPLIT, $0-32
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Z7, Z7, Z7
-	VMOVUPS (BX), Z0
-	VMOVUPS (BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (BX), Z3
-	CMPQ    AX, $+32
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD (BX), Z0
+	VBROADCASTSD (BX), Z1
+	VBROADCASTSD (BX), Z2
+	VBROADCASTSD (BX), Z3
+	CMPQ         AX, $+32
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Z4
@@ -19032,6 +19102,19 @@ by1:
 	JGE       by1
 
 by1Done:
+	CMPQ      AX, $+1
+	JLT       whole
+	MOVQ      $-1, DX
+	BZHIQ     AX, DX, DX
+	KMOVW     DX, K7
+	VMOVAPS   Z3, Z4
+	VMOVUPD   (BX), K7, Z4
+	VMAXPD    Z3, Z4, Z6
+	VCMPPD    $0x00, Z4, Z4, K1
+	VBLENDMPD Z6, Z4, K1, Z7
+	VMOVAPS   Z7, Z3
+
+whole:
 	VMAXPD     Z0, Z1, Z6
 	VCMPPD     $0x00, Z1, Z1, K1
 	VBLENDMPD  Z6, Z1, K1, Z7
@@ -19064,18 +19147,18 @@ by1Done:
 	RET
 
 // func avx512F64Least(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE2
 TEXT ·avx512F64Least(SB), NOSPLIT, $0-32
-	MOVQ    n+16(FP), AX
-	MOVQ    a+0(FP), BX
-	MOVQ    b+8(FP), CX
-	VXORPS  Z7, Z7, Z7
-	VMOVUPS (BX), Z0
-	VMOVUPS (BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (BX), Z3
-	CMPQ    AX, $+32
-	JLT     by4Done
+	MOVQ         n+16(FP), AX
+	MOVQ         a+0(FP), BX
+	MOVQ         b+8(FP), CX
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD (BX), Z0
+	VBROADCASTSD (BX), Z1
+	VBROADCASTSD (BX), Z2
+	VBROADCASTSD (BX), Z3
+	CMPQ         AX, $+32
+	JLT          by4Done
 
 by4:
 	VMOVUPS    (BX), Z4
@@ -19123,6 +19206,19 @@ by1:
 	JGE       by1
 
 by1Done:
+	CMPQ      AX, $+1
+	JLT       whole
+	MOVQ      $-1, DX
+	BZHIQ     AX, DX, DX
+	KMOVW     DX, K7
+	VMOVAPS   Z3, Z4
+	VMOVUPD   (BX), K7, Z4
+	VMINPD    Z3, Z4, Z6
+	VCMPPD    $0x00, Z4, Z4, K1
+	VBLENDMPD Z6, Z4, K1, Z7
+	VMOVAPS   Z7, Z3
+
+whole:
 	VMINPD     Z0, Z1, Z6
 	VCMPPD     $0x00, Z1, Z1, K1
 	VBLENDMPD  Z6, Z1, K1, Z7

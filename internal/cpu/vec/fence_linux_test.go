@@ -18,7 +18,7 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	fence.Watch(t, tiers, typedTiers)
 	fence.Sweep(t, "float32", cpu.Tiers(), most, true, func(a *fence.Arena, name cpu.Tier, n int) { fencedFloats(a, For[float32](name), n, 0x1p-126) })
 	fence.Sweep(t, "float64", cpu.Tiers(), most/2, true, func(a *fence.Arena, name cpu.Tier, n int) { fencedFloats(a, For[float64](name), n, 0x1p-1022) })
-	fence.Sweep(t, "types", cpu.Tiers(), 4*group+1, false, fencedTypes)
+	fence.Sweep(t, "types", cpu.Tiers(), 4*group+3, false, fencedTypes)
 	fence.Sweep(t, "words", cpu.Tiers(), most, true, fencedWords)
 }
 

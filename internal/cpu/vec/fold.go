@@ -11,7 +11,7 @@ func (k *Kernels[T]) Sum(x []T) T {
 		return k.Sum(x[:half]) + k.Sum(x[half:])
 	}
 	var s0, s1, s2, s3 T
-	if n := k.whole(len(x)); n > 0 {
+	if n := k.folded(len(x)); n > 0 {
 		s0, x = k.sum(&x[0], nil, n), x[n:]
 	}
 	for ; len(x) >= 4; x = x[4:] {
@@ -31,7 +31,7 @@ func (k *Kernels[T]) Dot(x, y []T) T {
 		return k.Dot(x[:half], y) + k.Dot(x[half:], y[half:])
 	}
 	var s0, s1, s2, s3 T
-	if n := k.whole(len(x)); n > 0 {
+	if n := k.folded(len(x)); n > 0 {
 		s0, x, y = k.dot(&x[0], &y[0], n), x[n:], y[n:]
 	}
 	for ; len(x) >= 4; x, y = x[4:], y[4:] {
@@ -46,7 +46,7 @@ func (k *Kernels[T]) Dot(x, y []T) T {
 // Max returns the greatest element of x, which is not empty, or NaN if one is.
 func (k *Kernels[T]) Max(x []T) T {
 	best := x[0]
-	if n := k.whole(len(x)); n > 0 {
+	if n := k.folded(len(x)); n > 0 {
 		best, x = k.greatest(&x[0], nil, n), x[n:]
 	}
 	for _, v := range x {
@@ -58,7 +58,7 @@ func (k *Kernels[T]) Max(x []T) T {
 // Min is Max for the least element.
 func (k *Kernels[T]) Min(x []T) T {
 	best := x[0]
-	if n := k.whole(len(x)); n > 0 {
+	if n := k.folded(len(x)); n > 0 {
 		best, x = k.least(&x[0], nil, n), x[n:]
 	}
 	for _, v := range x {
@@ -70,5 +70,8 @@ func (k *Kernels[T]) Min(x []T) T {
 // split returns about half of n, in whole leaves.
 func split(n int) int { return (n/2 + leaf - 1) &^ (leaf - 1) }
 
-// whole returns how many of n elements fill vectors, which is none on the portable tier.
+// folded returns how many of n elements a fold's kernel takes, which is none on the portable tier.
+func (k *Kernels[T]) folded(n int) int { return n &^ (k.foldStep - 1) }
+
+// whole returns how many of n elements fill vectors, likewise.
 func (k *Kernels[T]) whole(n int) int { return n &^ (k.lanes - 1) }

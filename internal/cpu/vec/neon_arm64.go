@@ -331,7 +331,8 @@ func neonPhilox(dst, state []uint32, n, rounds int)
 func init() {
 	tiers.Add(cpu.NEON, 0, &tier{
 		f32: Kernels[float32]{
-			lanes: 4,
+			lanes:    4,
+			foldStep: 4,
 			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {neonF32Add, table[float32]()},
 				formula.Sub:              {neonF32Sub, table[float32]()},
@@ -386,7 +387,8 @@ func init() {
 			least:    neonF32Least,
 		},
 		f64: Kernels[float64]{
-			lanes: 2,
+			lanes:    2,
+			foldStep: 2,
 			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {neonF64Add, table[float64]()},
 				formula.Sub:              {neonF64Sub, table[float64]()},

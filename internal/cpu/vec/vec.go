@@ -11,8 +11,8 @@ import (
 
 // Kernels is one tier's kernels for one element type. Where it has none, plain Go does the job.
 type Kernels[T cpu.Float] struct {
-	lanes int
-	maps  []mapKernel[T] // by the formula's ID
+	lanes, foldStep int
+	maps            []mapKernel[T] // by the formula's ID
 
 	sum, dot, greatest, least foldFunc[T]
 }
@@ -23,7 +23,7 @@ type mapKernel[T cpu.Float] struct {
 	constants *T
 }
 
-// foldFunc folds n elements, a positive multiple of the lanes.
+// foldFunc folds n elements, a positive multiple of foldStep.
 type foldFunc[T cpu.Float] func(a, b *T, n int) T
 
 // tier is the kernels of one instruction set.
