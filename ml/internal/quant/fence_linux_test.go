@@ -10,7 +10,7 @@ import (
 
 func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	fence.Watch(t, tiers)
-	for _, f := range Formats {
+	for _, f := range slices.Concat(Formats, []*Format{NarrowQ8}) {
 		most, blocks := 18, 9
 		if f == Int8 {
 			most, blocks = 140, 140
@@ -24,6 +24,9 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 				encoded[n] = encodeWaves(t, f, rows, k)
 			}
 			p := newMatMul(table, f, k)
+			if narrow := table.formats[narrowName]; f == NarrowQ8 && narrow != nil {
+				p.kernels = narrow
+			}
 			x := fence.Floats[float32](a, m*k)
 			packed := fence.Make[byte](a, m*p.PackedBytes())
 			y := fence.Make[float32](a, m*rows)
