@@ -14,8 +14,12 @@ func go_ckks_generate(s *C.kiln_session, preset *C.const_char, rotations *C.cons
 	return guard(func() {
 		result("secret", secretOut)
 		result("keys", keysOut)
-		secret, keys, err := ckks.GenerateKeys(sessionOf(s).ctx, must(ckks.Preset(text("preset", preset)).Parameters()), ints("rotations", rotations, n)...)
+		ctx, name := sessionOf(s).ctx, ckks.Preset(text("preset", preset))
+		secret, keys, err := ckks.GenerateKeys(ctx, must(name.Parameters()), ints("rotations", rotations, n)...)
 		check(err)
+		if name == ckks.Bootstrap10 {
+			keys = must(ckks.GenerateBootstrapKeys(ctx, secret, keys, must(name.BootstrapParameters())))
+		}
 		put(secretOut, secret)
 		put(keysOut, keys)
 	})
@@ -88,11 +92,40 @@ func go_ckks_apply_plain(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.cons
 				return run(x, complex(numbers[0], 0))
 			}
 		}
+		within := func(run func(*ckks.Ciphertext, float64, float64) (*ckks.Ciphertext, error)) step {
+			return func() (*ckks.Ciphertext, error) {
+				if len(numbers) != 2 {
+					fail(C.KILN_ERR_SHAPE, "got %d numbers, want two", len(numbers))
+				}
+				return run(x, numbers[0], numbers[1])
+			}
+		}
 		return must(choose("op", text("op", op), map[string]step{
+			"inverse": within(e.Inverse), "sqrt": within(e.Sqrt), "sign": within(e.Sign),
 			"add": bySlot(e.AddPlain), "sub": bySlot(e.SubPlain), "mul": bySlot(e.MulPlain), "add_scalar": forAll(e.AddScalar), "mul_scalar": forAll(e.MulScalar),
 			"polynomial": func() (*ckks.Ciphertext, error) { return e.Polynomial(x, numbers) },
 		})())
 	})
+}
+
+//export go_ckks_compare
+func go_ckks_compare(s *C.kiln_session, h *C.kiln_ckks_evaluator, op *C.const_char, x, y *C.kiln_ckks_value, gap, limit C.double, out **C.kiln_ckks_value) C.kiln_status {
+	return create(out, func() any {
+		type comparison = func(x, y *ckks.Ciphertext, gap, limit float64) (*ckks.Ciphertext, error)
+		e := ckksOf(s, h)
+		run := choose("op", text("op", op), map[string]comparison{"gt": e.Greater, "max": e.Max, "min": e.Min})
+		return must(run(get[*ckks.Ciphertext]("x", x), get[*ckks.Ciphertext]("y", y), float64(gap), float64(limit)))
+	})
+}
+
+//export go_ckks_bootstrap
+func go_ckks_bootstrap(s *C.kiln_session, e *C.kiln_ckks_evaluator, x *C.kiln_ckks_value, out **C.kiln_ckks_value) C.kiln_status {
+	return create(out, func() any { return must(ckksOf(s, e).Bootstrap(get[*ckks.Ciphertext]("x", x))) })
+}
+
+//export go_ckks_level
+func go_ckks_level(x *C.kiln_ckks_value, out *C.size_t) C.kiln_status {
+	return guard(func() { *result("level", out) = C.size_t(get[*ckks.Ciphertext]("x", x).Level()) })
 }
 
 //export go_ckks_rotate

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kiln/kiln/examples/internal/handwriting"
 	"github.com/kiln/kiln/fhe/ckks"
 	"github.com/kiln/kiln/tensor"
 )
@@ -87,7 +88,7 @@ type result struct{ worst, accuracy float64 }
 
 // run trains on four fifths of the rows, and scores the rest.
 func run(s *tensor.Session, path string, out io.Writer) (r result, _ error) {
-	digits, err := readDigits(path)
+	digits, err := handwriting.Read(path)
 	if err != nil {
 		return r, err
 	}
@@ -111,7 +112,7 @@ func run(s *tensor.Session, path string, out io.Writer) (r result, _ error) {
 	for batch := range slices.Chunk(held, params.MaxSlots()/pixels) {
 		var values []float64
 		for _, d := range batch {
-			values = append(values, d.pixels...)
+			values = append(values, d.Pixels...)
 		}
 		x, encryptErr := remote.Encrypt(values) // by the public key
 		start := time.Now()
@@ -126,9 +127,9 @@ func run(s *tensor.Session, path string, out io.Writer) (r result, _ error) {
 		}
 		for i, d := range batch {
 			for class, score := range scores[i*pixels:][:classes] {
-				r.worst = max(r.worst, math.Abs(score-sigmoid(m.logit(class, d.pixels))))
+				r.worst = max(r.worst, math.Abs(score-sigmoid(m.logit(class, d.Pixels))))
 			}
-			if best(scores[i*pixels:][:classes]) == d.label {
+			if handwriting.Best(scores[i*pixels:][:classes]) == d.Label {
 				r.accuracy += 1 / float64(len(held))
 			}
 		}

@@ -61,7 +61,8 @@ typedef struct kiln_ckks_keys kiln_ckks_keys;
 typedef struct kiln_ckks_evaluator kiln_ckks_evaluator;
 typedef struct kiln_ckks_value kiln_ckks_value;
 
-/* preset is depth3, depth7 or depth17, with 4,096, 8,192 and 16,384 slots. The keys serve these rotations.
+/* preset is depth3, with 4,096 slots; depth5 or depth7, with 8,192; depth9, depth13 or depth17, with 16,384; or
+ * bootstrap10, with 32,768 and 4 GB of keys that bootstrap. The keys serve these rotations.
  * The session serves only to cancel the call. */
 kiln_status kiln_ckks_generate(kiln_session *session, const char *preset, const int64_t *rotations, size_t count,
                                kiln_ckks_secret **secret, kiln_ckks_keys **keys);
@@ -90,9 +91,20 @@ kiln_status kiln_ckks_apply(kiln_session *session, kiln_ckks_evaluator *evaluato
                             kiln_ckks_value *x, kiln_ckks_value *y, kiln_ckks_value **result);
 
 /* op is add, sub or mul, with a number for each of the first slots; add_scalar or mul_scalar, with one
- * number for all; or polynomial, with its coefficients from the constant up. */
+ * number for all; polynomial, with its coefficients from the constant up; inverse or sqrt, with the least and the
+ * greatest value; or sign, with the least and the greatest magnitude. */
 kiln_status kiln_ckks_apply_plain(kiln_session *session, kiln_ckks_evaluator *evaluator, const char *op,
                                   kiln_ckks_value *x, const double *numbers, size_t count, kiln_ckks_value **result);
+
+/* op is gt, which gives 1 or 0, max or min. It holds where x and y differ by gap to limit. No two may differ by more. */
+kiln_status kiln_ckks_compare(kiln_session *session, kiln_ckks_evaluator *evaluator, const char *op,
+                              kiln_ckks_value *x, kiln_ckks_value *y, double gap, double limit, kiln_ckks_value **result);
+
+/* x at the top level. The keys must bootstrap, and the slots' mean magnitude must be known to be at most 2. */
+kiln_status kiln_ckks_bootstrap(kiln_session *session, kiln_ckks_evaluator *evaluator, kiln_ckks_value *x, kiln_ckks_value **result);
+
+/* How many more products x can take. */
+kiln_status kiln_ckks_level(kiln_ckks_value *x, size_t *level);
 
 /* Moves slot i + steps to slot i. */
 kiln_status kiln_ckks_rotate(kiln_session *session, kiln_ckks_evaluator *evaluator, kiln_ckks_value *x, int64_t steps, kiln_ckks_value **result);

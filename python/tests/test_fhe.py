@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -54,6 +55,35 @@ def test_ckks():
     np.testing.assert_allclose(secret.decrypt(x.polynomial([1, 0, 2])), 1 + 2 * a * a, atol=1e-5)
     with pytest.raises(ValueError, match="key"):
         x.rotate(2)
+
+
+def test_ckks_functions():
+    secret, keys = ckks.generate_keys("depth9")
+    evaluator, a = ckks.Evaluator(keys), rng.uniform(1, 4, 100)
+    b = a + rng.choice([-1, 1], 100) * rng.uniform(0.7, 1, 100)
+    x, y = evaluator.encrypt(a), evaluator.encrypt(b)
+    for got, want in [
+        (x.inverse(1, 4), 1 / a),
+        (x.sqrt(1, 4), np.sqrt(a)),
+        ((x - y).sign(0.7, 1), np.sign(a - b)),
+        (x.greater(y, 0.7, 1), a > b),
+        (x.maximum(y, 0.7, 1), np.maximum(a, b)),
+        (x.minimum(y, 0.7, 1), np.minimum(a, b)),
+    ]:
+        assert got.level < x.level == 9
+        np.testing.assert_allclose(secret.decrypt(got)[:100], want, atol=1e-4)
+    with pytest.raises(ValueError, match="no bootstrap keys"):
+        x.bootstrap()
+
+
+@pytest.mark.skipif(os.environ.get("KILN_FULL") != "1", reason="its keys take 4 GB")
+def test_ckks_bootstrap():
+    secret, keys = ckks.generate_keys("bootstrap10")
+    a = rng.uniform(-1, 1, 32768)
+    x = ckks.Evaluator(keys).encrypt(a)
+    y = (x * x).bootstrap()
+    assert y.level == 10
+    np.testing.assert_allclose(secret.decrypt(y), a * a, atol=2e-3)
 
 
 def test_ckks_overflow_is_an_error():

@@ -3,6 +3,7 @@
 Do not reveal decryptions to whoever chose the computation.
 """
 
+import ctypes
 import operator
 from collections.abc import Iterable
 from typing import Self
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kiln._handles import Handle, create, read_bytes, view
-from kiln._library import Data
+from kiln._library import Data, call
 from kiln._session import Session, default_session
 from kiln.errors import DTypeError, ShapeError
 
@@ -78,8 +79,9 @@ class SecretKey:
 def generate_keys(preset: str = "depth7", rotations: Iterable[int] = ()) -> tuple[SecretKey, Keys]:
     """Make a key set at 128-bit security, which can rotate by these steps.
 
-    The presets depth3, depth7 and depth17 allow so many products in a row, on 4,096, 8,192 and
-    16,384 slots.
+    A preset allows so many products in a row: depth3 on 4,096 slots, depth5 and depth7 on 8,192,
+    and depth9, depth13 and depth17 on 16,384. bootstrap10 has 32,768, and 4 GB of keys with which
+    Ciphertext.bootstrap gives its levels back.
     """
     steps = np.array([operator.index(step) for step in rotations], np.int64)
     secret, keys = Handle("ckks_secret"), Handle("ckks_keys")
@@ -155,9 +157,51 @@ class Ciphertext:
 
     def polynomial(self, coefficients: ArrayLike) -> "Ciphertext":
         """Evaluate a polynomial in each slot, from its constant term up."""
-        return Ciphertext(
-            self.evaluator, "ckks_apply_plain", "polynomial", self._handle, *_vector(coefficients)
-        )
+        return self._function("polynomial", coefficients)
+
+    def inverse(self, low: float, high: float) -> "Ciphertext":
+        """Return 1/x, for values from low to high, which have one sign."""
+        return self._function("inverse", [low, high])
+
+    def sqrt(self, low: float, high: float) -> "Ciphertext":
+        """Return the square roots, for values from low, which is above 0, to high."""
+        return self._function("sqrt", [low, high])
+
+    def sign(self, gap: float, limit: float) -> "Ciphertext":
+        """Return 1 or -1, for magnitudes from gap to limit. Smaller ones give something between."""
+        return self._function("sign", [gap, limit])
+
+    def greater(self, other: "Ciphertext", gap: float, limit: float) -> "Ciphertext":
+        """Return 1 where this is the greater, else 0. gap and limit bound the difference."""
+        return self._compare("gt", other, gap, limit)
+
+    def maximum(self, other: "Ciphertext", gap: float, limit: float) -> "Ciphertext":
+        """Return the greater in each slot. gap and limit bound the difference."""
+        return self._compare("max", other, gap, limit)
+
+    def minimum(self, other: "Ciphertext", gap: float, limit: float) -> "Ciphertext":
+        """Return the lesser in each slot. gap and limit bound the difference."""
+        return self._compare("min", other, gap, limit)
+
+    def bootstrap(self) -> "Ciphertext":
+        """Return the same values at the top level. They should be between -1 and 1."""
+        return Ciphertext(self.evaluator, "ckks_bootstrap", self._handle)
+
+    @property
+    def level(self) -> int:
+        """How many more products it can take."""
+        level = ctypes.c_size_t()
+        call("ckks_level", self._handle, ctypes.byref(level))
+        return level.value
+
+    def _function(self, op: str, numbers: ArrayLike) -> "Ciphertext":
+        return Ciphertext(self.evaluator, "ckks_apply_plain", op, self._handle, *_vector(numbers))
+
+    def _compare(self, op: str, other: "Ciphertext", gap: float, limit: float) -> "Ciphertext":
+        if not isinstance(other, Ciphertext):
+            raise DTypeError(f"got {type(other).__name__}, want a Ciphertext")
+        operands = self._handle, other._handle, float(gap), float(limit)
+        return Ciphertext(self.evaluator, "ckks_compare", op, *operands)
 
     def to_bytes(self) -> bytes:
         """Return the stored form."""
