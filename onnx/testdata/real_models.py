@@ -181,6 +181,7 @@ def main(directory: str, name: str, inputs: str = "", batch: str = "1") -> None:
         record(unfinished, name)
         unfinished.rename(folder)
     if inputs:
+        rng.bit_generator.state = np.random.default_rng(1).bit_generator.state  # recorded or not
         for key, array in MODELS[name][1](int(batch)).items():
             np.save(Path(inputs, key + ".npy"), array)
 
