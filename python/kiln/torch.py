@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from kiln._handles import create, handle_list
+from kiln._openmp import asleep
 from kiln._ops import _op, _Outputs, apply
 from kiln._session import Session
 from kiln._tensor import Tensor, from_dlpack
@@ -66,7 +67,8 @@ class Op(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
         ctx.tape = copy.copy(session)
         ctx.tape._handle = create("session", "session_record", session._handle, needs=(session,))
         ctx.inputs = [x if x is None else _own(x, session) for x in inputs]
-        ctx.outputs = apply(name, *ctx.inputs, session=ctx.tape, **attrs)
+        with asleep(*inputs):
+            ctx.outputs = apply(name, *ctx.inputs, session=ctx.tape, **attrs)
         outputs = tuple(_adopt(y, ctx.device).clone() for y in ctx.outputs)
         ctx.mark_non_differentiable(*[y for y in outputs if not y.is_floating_point()])
         return outputs
@@ -80,15 +82,16 @@ class Op(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
         cotangents = [_borrow(grads[i], session) for i in floats]
         wrt = [x._handle for x, need in zip(ctx.inputs, needed, strict=True) if need]
         results = _Outputs(session, len(wrt))
-        ctx.tape._call(
-            "vjp",
-            handle_list([ctx.outputs[i]._handle for i in floats]),
-            handle_list([x._handle for x in cotangents]),
-            len(floats),
-            handle_list(wrt),
-            len(wrt),
-            results,
-        )
+        with asleep(*grads):
+            ctx.tape._call(
+                "vjp",
+                handle_list([ctx.outputs[i]._handle for i in floats]),
+                handle_list([x._handle for x in cotangents]),
+                len(floats),
+                handle_list(wrt),
+                len(wrt),
+                results,
+            )
         # Two gradients may share their elements, and PyTorch adds to them in place.
         found = (_adopt(Tensor._of(session, h), ctx.device).clone() for h in results.take())
         return None, None, *[next(found) if need else None for need in needed]
@@ -108,7 +111,9 @@ def run(name: str, /, *inputs: torch.Tensor | None, **attrs: Any) -> Any:  # noq
         session = _session_on(device)
         take = _own if updates else _borrow
         given = [x if x is None else take(x, session) for x in inputs]
-        outputs = tuple(_adopt(y, device) for y in apply(name, *given, session=session, **attrs))
+        with asleep(*inputs):
+            results = apply(name, *given, session=session, **attrs)
+        outputs = tuple(_adopt(y, device) for y in results)
         for target, result in ((inputs[i], given[i]) for i in updates):
             if target is not None and result is not None:
                 target.detach().copy_(torch.from_dlpack(result))  # which tells autograd

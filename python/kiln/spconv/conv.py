@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from kiln._openmp import asleep
 from kiln._ops import apply
 from kiln.errors import ArgumentError, ShapeError
 from kiln.spconv._maps import KernelMap, Window
@@ -61,7 +62,9 @@ class _Convolve(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     ) -> torch.Tensor:
         session = kernel_map.source.session
         given = [t if t is None else _borrow(t, session) for t in (x, weight, bias)]
-        (y,) = apply("sparse.conv_mapped", *given[:2], *kernel_map.table(backwards), given[2])
+        table = kernel_map.table(backwards)
+        with asleep(x, weight):
+            (y,) = apply("sparse.conv_mapped", *given[:2], *table, given[2])
         return _adopt(y, x.device)
 
     @staticmethod
@@ -76,7 +79,9 @@ class _Convolve(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
             by_x = _Convolve.run(grad, flat, None, kernel_map, backwards)
         if ctx.needs_input_grad[1]:
             given = [_borrow(t, kernel_map.source.session) for t in (x, grad)]
-            (sums,) = apply("sparse.conv_weight_gradient", *given, *kernel_map.table(ctx.backwards))
+            table = kernel_map.table(ctx.backwards)
+            with asleep(x, grad):
+                (sums,) = apply("sparse.conv_weight_gradient", *given, *table)
             by_weight = _adopt(sums, x.device).permute(2, 0, 1).to(weight.dtype)
         if ctx.needs_input_grad[2]:
             by_bias = grad.sum(0)

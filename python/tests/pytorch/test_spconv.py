@@ -1,5 +1,6 @@
 """kiln.spconv against spconv's CPU package."""
 
+import contextlib
 import copy
 
 import pytest
@@ -19,6 +20,17 @@ def _spconv_on_a_cpu(monkeypatch):
     torch.manual_seed(1)
 
 
+@contextlib.contextmanager
+def threads_for(library):
+    """On more than one thread, spconv's CPU package gives some wrong rows."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if library is theirs else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def cloud(shape, channels=3, fill=0.3):
     sites = (torch.rand(2, *shape) < fill).nonzero().int()
     return torch.randn(len(sites), channels), sites[torch.randperm(len(sites))]
@@ -28,9 +40,10 @@ def results(library, make, features, sites, shape):
     """Return the dense output, its sites in order, and the gradients."""
     torch.manual_seed(2)
     layer, features = make(library), features.clone().requires_grad_()
-    y = layer(library.SparseConvTensor(features, sites, shape, 2))
-    dense = y.dense()
-    dense.backward(torch.randn(dense.shape))
+    with threads_for(library):
+        y = layer(library.SparseConvTensor(features, sites, shape, 2))
+        dense = y.dense()
+        dense.backward(torch.randn(dense.shape))
     grads = [p.grad for p in (features, *layer.parameters())]
     return dense, y.indices.unique(dim=0), layer.state_dict(), grads
 
@@ -91,15 +104,16 @@ def test_a_unet_loads_spconvs_weights_and_trains_in_step_with_it():
     ]
     models[1].load_state_dict(models[0].state_dict())
     histories = []
-    for model in models:
+    for library, model in zip((theirs, ours), models, strict=True):
         optimizer, losses = torch.optim.SGD(model.parameters(), 0.05), []
-        for _ in range(3):
-            optimizer.zero_grad()
-            losses.append(torch.nn.functional.cross_entropy(model(features, sites), labels))
-            losses[-1].backward()
-            optimizer.step()
-        with torch.inference_mode():
-            histories.append((losses, model.eval()(features, sites), model.state_dict()))
+        with threads_for(library):
+            for _ in range(3):
+                optimizer.zero_grad()
+                losses.append(torch.nn.functional.cross_entropy(model(features, sites), labels))
+                losses[-1].backward()
+                optimizer.step()
+            with torch.inference_mode():
+                histories.append((losses, model.eval()(features, sites), model.state_dict()))
     assert histories[1][0][2] < histories[1][0][0]
     assert_close(histories[1], histories[0])
 

@@ -1,4 +1,6 @@
 import gc
+import sys
+import time
 
 import pytest
 import torch
@@ -6,6 +8,7 @@ from torch.testing import assert_close
 
 import kiln
 import kiln.torch
+from kiln._openmp import _runtime, asleep
 
 
 @pytest.mark.parametrize("name", ["float32", "float16", "bfloat16", "int64", "uint8", "bool"])
@@ -49,3 +52,18 @@ def test_an_update_is_in_place_and_stays_within_its_tensor():
         gradient = torch.ones(view(fenced).shape)
         kiln.torch.run("nn.sgd", view(fenced), gradient, torch.zeros_like(gradient), rate=0.5)
         assert_close(fenced, want)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs GCC's interface to OpenMP")
+def test_pytorchs_threads_sleep_through_a_call_and_work_after_a_failure():
+    x = torch.ones(1 << 20)
+    assert (x + x).sum() == 2 << 20
+    with asleep(x):
+        start = time.process_time()
+        time.sleep(0.1)
+        assert time.process_time() - start < 0.02
+        assert _runtime.omp_get_level() == 1
+    with pytest.raises(kiln.errors.ShapeError):
+        kiln.torch.run("add", x, x[:5])
+    assert _runtime.omp_get_level() == 0
+    assert (x + x).sum() == 2 << 20
