@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,25 +42,6 @@ func newCryptoBench(ctx context.Context, b *bench) (*cryptoBench, error) {
 	return cb, err
 }
 
-// buildArkworks compiles peers/arkworks for this CPU, with the system's cargo or else conda-forge's.
-func buildArkworks(ctx context.Context) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	target, path := filepath.Join(cmp.Or(os.Getenv("KILN_CACHE"), filepath.Join(cache, "kiln")), "peers", "arkworks"), os.Getenv("PATH")
-	if _, err := exec.LookPath("cargo"); err != nil {
-		dir, err := install(ctx, "rust", "rust")
-		if err != nil {
-			return "", err
-		}
-		path = filepath.Join(dir, "bin") + ":" + path
-	}
-	_, err = output(exec.CommandContext(ctx, "env", "PATH="+path, "RUSTFLAGS=-C target-cpu=native",
-		"cargo", "build", "--quiet", "--release", "--manifest-path", "peers/arkworks/Cargo.toml", "--target-dir", target))
-	return filepath.Join(target, "release", "arkworks-peer"), err
-}
-
 func cryptoSuite(ctx context.Context, b *bench) error {
 	cb, err := newCryptoBench(ctx, b)
 	if err != nil {
@@ -78,6 +58,15 @@ func cryptoSuite(ctx context.Context, b *bench) error {
 // longRounds, as a number of rounds, stands for three single calls, each of which takes seconds.
 const longRounds = 0
 
+// limitedTo returns a bench that times a case for at most so many rounds.
+func (b *bench) limitedTo(rounds int) *bench {
+	limited := *b
+	if limited.schedule.rounds = min(rounds, b.schedule.rounds); rounds == longRounds {
+		limited.schedule.rounds, limited.schedule.long = 3, true
+	}
+	return &limited
+}
+
 // race sets kiln against the libraries' case of some name, for at most so many rounds.
 func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name string, libraries ...string) error {
 	if !b.wants(c.name) {
@@ -86,7 +75,7 @@ func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name stri
 	for _, library := range libraries {
 		command := []string{b.program, library, name}
 		if library == "arkworks" {
-			program, err := buildArkworks(ctx)
+			program, err := buildRustPeer(ctx, library)
 			if err != nil {
 				return err
 			}
@@ -94,11 +83,7 @@ func (b *cryptoBench) race(ctx context.Context, c contest, rounds int, name stri
 		}
 		c.peers = append(c.peers, command)
 	}
-	limited := *b.bench
-	if limited.schedule.rounds = min(rounds, b.schedule.rounds); rounds == longRounds {
-		limited.schedule.rounds, limited.schedule.long = 3, true
-	}
-	_, err := limited.compare(ctx, c)
+	_, err := b.limitedTo(rounds).compare(ctx, c)
 	return err
 }
 

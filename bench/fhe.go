@@ -18,7 +18,7 @@ import (
 const lattigoName = "lattigo v6.2.0"
 
 func fheSuite(ctx context.Context, b *bench) error {
-	for _, compare := range []func(context.Context, *bench) error{compareTransforms, compareCKKS, compareGates, timeBootstrap} {
+	for _, compare := range []func(context.Context, *bench) error{compareTransforms, compareCKKS, compareTFHE} {
 		if err := compare(ctx, b); err != nil {
 			return err
 		}
@@ -137,7 +137,7 @@ func compareTransform(ctx context.Context, b *bench, logN, bits int) error {
 	return nil
 }
 
-func sameWords[W uint32 | uint64](ours, theirs []W) error {
+func sameWords(ours, theirs []uint64) error {
 	if !slices.Equal(ours, theirs) {
 		return errors.New("the bits differ")
 	}

@@ -3,135 +3,126 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding"
 	"errors"
-	"math/rand/v2"
+	"fmt"
 	"slices"
 
-	"github.com/kiln/kiln/fhe"
 	"github.com/kiln/kiln/fhe/tfhe"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
-func newTFHE(s *tensor.Session, params tfhe.Parameters) (*tfhe.SecretKey, *tfhe.EvaluationKey, *tfhe.Evaluator, error) {
-	secret, err := tfhe.GenerateKey(params)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	key, err := secret.EvaluationKey(context.Background())
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	e, err := fhe.New(s).TFHE(key)
-	return secret, key, e, err
+// tfheCase is a case that peers/tfhe-rs knows by the name of its op. Both sides must decrypt to want.
+type tfheCase struct {
+	name, op     string
+	values, want []uint64
+	rounds       int
 }
 
-// storedWords returns the words between the header and the checksum of a key or of bits.
-func storedWords(value encoding.BinaryMarshaler) ([]uint32, error) {
-	const headerBytes = 64
-	data, err := value.MarshalBinary()
-	if err != nil {
-		return nil, err
+var tfheTable = tfhe.Table{3, 1, 4, 15, 9, 2, 6, 5, 8, 7, 0, 12, 11, 14, 13, 10}
+
+func tfheCases() []tfheCase {
+	const x, y, batch = 3_141_592_653, 271_828, 64
+	var digits, entries []uint64
+	for i := range batch {
+		digit := (7*i + 3) % len(tfheTable)
+		digits, entries = append(digits, uint64(digit)), append(entries, uint64(tfheTable[digit]))
 	}
-	return mem.Cast[uint32](data[headerBytes : len(data)-sha256.Size]), nil
+	return []tfheCase{
+		{"TFHE programmable bootstrap, one alone", "bootstrap", digits[:1], entries[:1], 9},
+		{fmt.Sprint("TFHE programmable bootstraps, a batch of ", batch), "bootstrap", digits, entries, 5},
+		{"TFHE 32-bit add", "add", []uint64{x, y}, []uint64{x + y}, 5},
+		{"TFHE 32-bit compare", "compare", []uint64{y, x}, []uint64{1}, 5},
+		{"TFHE 32-bit multiply", "multiply", []uint64{x, y}, []uint64{x * y % (1 << 32)}, longRounds},
+		{"TFHE 32-bit divide", "divide", []uint64{x, y}, []uint64{x / y}, longRounds},
+	}
 }
 
-func compareGates(ctx context.Context, b *bench) error {
-	const batch = 64
+func compareTFHE(ctx context.Context, b *bench) error {
+	cases := slices.DeleteFunc(tfheCases(), func(c tfheCase) bool { return !b.wants(c.name) })
+	if len(cases) == 0 {
+		return nil
+	}
 	s := b.session.Scope()
 	defer s.Close()
-	secret, key, e, err := newTFHE(s, tfhe.Gates)
+	secret, err := tfhe.GenerateKey(tfhe.Integers)
 	if err != nil {
 		return err
 	}
-	rng, left, right, want := rand.New(rand.NewPCG(1, 2)), make([]bool, batch), make([]bool, batch), make([]bool, batch)
-	for i := range want {
-		left[i], right[i] = rng.IntN(2) == 1, rng.IntN(2) == 1
-		want[i] = !left[i] || !right[i]
-	}
-	x, xErr := secret.EncryptBits(left...)
-	y, yErr := secret.EncryptBits(right...)
-	xWords, xWordsErr := storedWords(x)
-	yWords, yWordsErr := storedWords(y)
-	keyWords, keyErr := storedWords(key)
-	if err := cmp.Or(xErr, yErr, xWordsErr, yWordsErr, keyErr); err != nil {
-		return err
-	}
-	peer, err := newGateBaseline(keyWords)
+	key, err := secret.EvaluationKey(ctx)
 	if err != nil {
 		return err
 	}
-	var ours *tfhe.Bits
-	theirs, brief := make([]uint32, len(xWords)), b.schedule
-	brief.rounds = min(brief.rounds, 3) // a call of the peer takes seconds
-	if err := (fheContest{
-		name: "TFHE NAND: each of 64 as a batch, shared among the threads", peer: "the same bootstrap in Go on the NTT of " + lattigoName, items: batch,
-		// At each of 805 steps, modulo two primes: 12 transforms, and 32 products of polynomials.
-		work: modular(805*2*(butterflies(12, 512)+32*512/1.5), 27, 1.5),
-		ours: func() (err error) {
-			ours, err = e.NAND(x, y)
+	e, err := tfhe.NewEvaluator(s, key)
+	if err != nil {
+		return err
+	}
+	var program string
+	if !b.serial {
+		if program, err = buildRustPeer(ctx, "tfhe-rs"); err != nil {
 			return err
-		},
-		theirs: func() error {
-			return inShares(b.threads, batch, func(_, start, end int) error {
-				peer.nand(theirs[start*gateRow:end*gateRow], xWords[start*gateRow:], yWords[start*gateRow:])
-				return nil
-			})
-		},
-		check: func() error {
-			words, wordsErr := storedWords(ours)
-			got, err := secret.DecryptBits(ours)
-			if err == nil && !slices.Equal(got, want) {
-				err = errors.New("kiln's result decrypts to other bits than NAND's")
-			}
-			return cmp.Or(wordsErr, err, sameWords(words, theirs))
-		},
-	}).run(ctx, b, brief); err != nil {
-		return err
+		}
 	}
-	if x, err = x.Pick(0); err != nil {
-		return err
+	for _, c := range cases {
+		if err := c.run(ctx, b, secret, e, program); err != nil {
+			return err
+		}
 	}
-	return reportLatency(ctx, b, "TFHE: one gate alone", func() error {
-		_, err := e.NAND(x, x)
-		return err
-	})
+	return nil
 }
 
-func timeBootstrap(ctx context.Context, b *bench) error {
-	s := b.session.Scope()
-	defer s.Close()
-	secret, _, e, err := newTFHE(s, tfhe.Integers)
+func (c tfheCase) run(ctx context.Context, b *bench, secret *tfhe.SecretKey, e *tfhe.Evaluator, program string) error {
+	prepare, w := c.onIntegers, work{}
+	if c.op == "bootstrap" { // each of 866 steps has 4 transforms, and 4 products of polynomials
+		prepare, w = c.onDigits, modular(float64(len(c.values))*866*(butterflies(4, 4096)+4*4096), 47, 1.5)
+	}
+	call, decrypt, err := prepare(secret, e)
 	if err != nil {
 		return err
 	}
-	digit, digitErr := secret.EncryptDigits(tfhe.MaxDigit, 7)
-	x, xErr := secret.EncryptUint(201, 8)
-	if err := cmp.Or(digitErr, xErr); err != nil {
-		return err
-	}
-	var result *tfhe.Digits
-	if err := reportLatency(ctx, b, "TFHE: one programmable bootstrap alone", func() (err error) {
-		result, err = fhe.New(s).TFHEBootstrap(e, digit, tfhe.Table{7: 12})
-		return err
-	}); err != nil {
-		return err
-	}
-	if got, err := secret.DecryptDigits(result); err != nil || got[0] != 12 {
-		return cmp.Or(err, errors.New("a programmable bootstrap gave the wrong digit"))
-	}
-	return reportLatency(ctx, b, "TFHE: one product of 8-bit integers", func() error {
-		_, err := e.Mul(x, x)
-		return err
+	_, err = b.limitedTo(c.rounds).compare(ctx, contest{
+		name: c.name, peers: [][]string{{program, c.op}}, call: call, work: w,
+		inputs: map[string]tensor.Array{"values": rawArray(c.values), "table": rawArray(widened(tfheTable[:]))},
+		check: func(result []byte) error {
+			ours, err := decrypt()
+			return errors.Join(err, sameWords(ours, c.want), sameBytes(result, mem.Cast[byte](c.want)))
+		},
 	})
+	return err
 }
 
-func reportLatency(ctx context.Context, b *bench, name string, call func() error) error {
-	seconds, err := b.schedule.alternate(ctx, []side{inProcess(call)})
-	if err != nil {
+func (c tfheCase) onDigits(secret *tfhe.SecretKey, e *tfhe.Evaluator) (call func() error, decrypt func() ([]uint64, error), err error) {
+	digits := make([]uint8, len(c.values))
+	for i, v := range c.values {
+		digits[i] = uint8(v)
+	}
+	x, err := secret.EncryptDigits(tfhe.MaxDigit, digits...)
+	var y *tfhe.Digits
+	call = func() (err error) {
+		y, err = e.Bootstrap(x, tfheTable)
 		return err
 	}
-	return b.report.addFigure(name, seconds[0]*1e3, "ms")
+	return call, func() ([]uint64, error) {
+		digits, err := secret.DecryptDigits(y)
+		return widened(digits), err
+	}, err
+}
+
+func widened(digits []uint8) (values []uint64) {
+	for _, digit := range digits {
+		values = append(values, uint64(digit))
+	}
+	return values
+}
+
+func (c tfheCase) onIntegers(secret *tfhe.SecretKey, e *tfhe.Evaluator) (call func() error, decrypt func() ([]uint64, error), err error) {
+	x, xErr := secret.EncryptUint(c.values[0], 32)
+	y, yErr := secret.EncryptUint(c.values[1], 32)
+	op := map[string]func(x, y *tfhe.Integer) (*tfhe.Integer, error){"add": e.Add, "compare": e.Less, "multiply": e.Mul, "divide": e.Div}[c.op]
+	var z *tfhe.Integer
+	call = func() (err error) {
+		z, err = op(x, y)
+		return err
+	}
+	return call, func() ([]uint64, error) { return secret.DecryptUints(z) }, cmp.Or(xErr, yErr)
 }

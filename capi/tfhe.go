@@ -33,8 +33,17 @@ func secretOf(h *C.kiln_tfhe_key) *tfhe.SecretKey {
 	return as[*tfhe.SecretKey](get[tfheKey]("secret", h).storable, "a secret key")
 }
 
+func integersOf(name string, h *C.kiln_tfhe_value) *tfhe.Integer {
+	return as[*tfhe.Integer](get[tfheValue](name, h).storable, "an integer")
+}
+
+func tfheEvaluatorOf(s *C.kiln_session, h *C.kiln_tfhe_evaluator) *tfhe.Evaluator {
+	return get[*tfhe.Evaluator]("evaluator", h).In(sessionOf(s).Session)
+}
+
 type encrypter interface {
 	EncryptUint(uint64, int) (*tfhe.Uint, error)
+	EncryptIntegers(*tfhe.Integer, int, bool) (*tfhe.Integer, error)
 	EncryptBits(...bool) (*tfhe.Bits, error)
 }
 
@@ -78,7 +87,7 @@ func go_tfhe_encrypt_bits(h *C.kiln_tfhe_key, bits *C.const_uint8, n C.size_t, o
 //export go_tfhe_decrypt_uint
 func go_tfhe_decrypt_uint(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, value *C.uint64_t) C.kiln_status {
 	return guard(func() {
-		*result("value", value) = C.uint64_t(must(secretOf(h).DecryptUint(as[*tfhe.Uint](get[tfheValue]("x", x).storable, "an integer"))))
+		*result("value", value) = C.uint64_t(must(secretOf(h).DecryptUint(integersOf("x", x))))
 	})
 }
 
@@ -89,6 +98,45 @@ func go_tfhe_decrypt_bits(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.kiln
 	})
 }
 
+//export go_tfhe_plain
+func go_tfhe_plain(values *C.const_uint64, n C.size_t, signed C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any {
+		if signed != 0 {
+			return tfheValue{tfhe.Plain(borrow[int64]("values", values, n)...)}
+		}
+		return tfheValue{tfhe.Plain(borrow[uint64]("values", values, n)...)}
+	})
+}
+
+//export go_tfhe_encrypt_integers
+func go_tfhe_encrypt_integers(h *C.kiln_tfhe_key, plain *C.kiln_tfhe_value, bits C.size_t, signed C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any {
+		return tfheValue{must(encrypterOf(h).EncryptIntegers(integersOf("plain", plain), count("bits", bits), signed != 0))}
+	})
+}
+
+//export go_tfhe_decrypt_integers
+func go_tfhe_decrypt_integers(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.kiln_buffer) C.kiln_status {
+	return create(out, func() any {
+		integers := integersOf("x", x)
+		if integers.Signed() {
+			return newBuffer(must(secretOf(h).DecryptInts(integers)))
+		}
+		return newBuffer(must(secretOf(h).DecryptUints(integers)))
+	})
+}
+
+//export go_tfhe_describe
+func go_tfhe_describe(h *C.kiln_tfhe_value, n, bits *C.size_t, signed *C.int32_t) C.kiln_status {
+	return guard(func() {
+		x := integersOf("integers", h)
+		*result("count", n), *result("bits", bits), *result("is_signed", signed) = C.size_t(x.Len()), C.size_t(x.Bits()), 0
+		if x.Signed() {
+			*signed = 1
+		}
+	})
+}
+
 //export go_tfhe_evaluator_create
 func go_tfhe_evaluator_create(s *C.kiln_session, h *C.kiln_tfhe_key, out **C.kiln_tfhe_evaluator) C.kiln_status {
 	return create(out, func() any {
@@ -96,19 +144,26 @@ func go_tfhe_evaluator_create(s *C.kiln_session, h *C.kiln_tfhe_key, out **C.kil
 	})
 }
 
-// apply runs the op of a name, from among those with as many operands.
-func apply[T storable](op string, values []storable, one map[string]func(T) (T, error), two map[string]func(T, T) (T, error), three func(T, T, T) (T, error)) T {
+// allAs returns operands as the kind of the first.
+func allAs[T any](values []storable) []T {
 	x := make([]T, len(values))
 	for i, v := range values {
 		x[i] = as[T](v, "that of the first operand")
 	}
+	return x
+}
+
+// gate runs the op of a name, from among those with as many operands.
+func gate(e *tfhe.Evaluator, op string, x []*tfhe.Bits) (*tfhe.Bits, error) {
 	switch len(x) {
 	case 1:
-		return must(choose("an op of one operand", op, one)(x[0]))
+		return choose("an op of one operand", op, map[string]func(*tfhe.Bits) (*tfhe.Bits, error){"not": e.NOT})(x[0])
 	case 2:
-		return must(choose("an op of two operands", op, two)(x[0], x[1]))
+		return choose("an op of two operands", op, map[string]func(x, y *tfhe.Bits) (*tfhe.Bits, error){
+			"and": e.AND, "nand": e.NAND, "or": e.OR, "nor": e.NOR, "xor": e.XOR, "xnor": e.XNOR,
+		})(x[0], x[1])
 	}
-	return must(choose("an op of three operands", op, map[string]func(T, T, T) (T, error){"select": three})(x[0], x[1], x[2]))
+	return choose("an op of three operands", op, map[string]func(c, x, y *tfhe.Bits) (*tfhe.Bits, error){"select": e.MUX})(x[0], x[1], x[2])
 }
 
 //export go_tfhe_apply
@@ -117,19 +172,30 @@ func go_tfhe_apply(s *C.kiln_session, h *C.kiln_tfhe_evaluator, name *C.const_ch
 		if n < 1 || n > 3 {
 			fail(C.KILN_ERR_ARGUMENT, "got %d operands, want 1 to 3", n)
 		}
-		e, op, values := get[*tfhe.Evaluator]("evaluator", h).In(sessionOf(s).Session), text("op", name), []storable(nil)
+		e, op, values := tfheEvaluatorOf(s, h), text("op", name), []storable(nil)
 		for _, operand := range borrow[uintptr]("operands", operands, n) {
 			values = append(values, get[tfheValue]("an operand", operand).storable)
 		}
-		if _, integers := values[0].(*tfhe.Uint); integers {
-			return tfheValue{apply(op, values, nil, map[string]func(x, y *tfhe.Uint) (*tfhe.Uint, error){
-				"add": e.Add, "sub": e.Sub, "mul": e.Mul, "lt": e.Less, "eq": e.Equal, "min": e.Min, "max": e.Max, "and": e.BitAnd, "or": e.BitOr, "xor": e.BitXor,
-			}, e.Select)}
+		if _, integers := values[0].(*tfhe.Integer); integers {
+			return tfheValue{must(e.Apply(op, allAs[*tfhe.Integer](values)...))}
 		}
-		return tfheValue{apply(op, values, map[string]func(*tfhe.Bits) (*tfhe.Bits, error){"not": e.NOT}, map[string]func(x, y *tfhe.Bits) (*tfhe.Bits, error){
-			"and": e.AND, "nand": e.NAND, "or": e.OR, "nor": e.NOR, "xor": e.XOR, "xnor": e.XNOR,
-		}, e.MUX)}
+		return tfheValue{must(gate(e, op, allAs[*tfhe.Bits](values)))}
 	})
+}
+
+//export go_tfhe_cast
+func go_tfhe_cast(s *C.kiln_session, h *C.kiln_tfhe_evaluator, x *C.kiln_tfhe_value, bits C.size_t, signed C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any {
+		if flags, ok := get[tfheValue]("x", x).storable.(*tfhe.Bits); ok {
+			return tfheValue{must(tfheEvaluatorOf(s, h).FromBits(flags, count("bits", bits), signed != 0))}
+		}
+		return tfheValue{must(tfheEvaluatorOf(s, h).Cast(integersOf("x", x), count("bits", bits), signed != 0))}
+	})
+}
+
+//export go_tfhe_to_bits
+func go_tfhe_to_bits(s *C.kiln_session, h *C.kiln_tfhe_evaluator, x *C.kiln_tfhe_value, out **C.kiln_tfhe_value) C.kiln_status {
+	return create(out, func() any { return tfheValue{must(tfheEvaluatorOf(s, h).ToBits(integersOf("x", x)))} })
 }
 
 func decode(kind *C.const_char, data C.kiln_bytes, kinds map[string]storable) storable {

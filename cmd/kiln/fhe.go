@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/kiln/kiln/fhe/tfhe"
 	"github.com/kiln/kiln/internal/atomicfile"
@@ -18,9 +19,9 @@ import (
 type fheCommands struct {
 	FHE struct {
 		Keygen  fheKeygenCommand  `cmd:"" help:"Write secret.key, public.key and eval.key."`
-		Encrypt fheEncryptCommand `cmd:"" help:"Encrypt an unsigned integer."`
-		Eval    fheEvalCommand    `cmd:"" help:"Compute on two encrypted integers, without the secret key."`
-		Decrypt fheDecryptCommand `cmd:"" help:"Print an encrypted integer."`
+		Encrypt fheEncryptCommand `cmd:"" help:"Encrypt an integer, or a list of them."`
+		Eval    fheEvalCommand    `cmd:"" help:"Compute on encrypted integers, without the secret key."`
+		Decrypt fheDecryptCommand `cmd:"" help:"Print encrypted integers, one on each line."`
 	} `cmd:"" name:"fhe" help:"Compute on encrypted integers, with TFHE."`
 }
 
@@ -64,7 +65,7 @@ func marshaled(value encoding.BinaryMarshaler, failure error) func(io.Writer) er
 
 // readFHE returns the contents of a key or ciphertext file.
 func readFHE(path string) ([]byte, error) {
-	const most = 128 << 20 // an evaluation key is the largest
+	const most = 1025 << 20 // the longest list of integers is the largest
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -107,7 +108,7 @@ func checkCiphertextPath(path string) error {
 	return atomicfile.Check(path)
 }
 
-func saveCiphertext(e *environment, path string, x *tfhe.Uint, report map[string]any, note string) error {
+func saveCiphertext(e *environment, path string, x *tfhe.Integer, report map[string]any, note string) error {
 	if err := atomicfile.Write(path, marshaled(x, nil)); err != nil {
 		return err
 	}
@@ -115,31 +116,55 @@ func saveCiphertext(e *environment, path string, x *tfhe.Uint, report map[string
 	return e.report(report, func(w io.Writer) { fmt.Fprintf(w, "wrote %s: %d bits%s\n", path, x.Bits(), note) })
 }
 
+// parsePlain reads whole numbers with commas between them. It returns nil unless a type of 64 bits holds them all.
+func parsePlain(text string) *tfhe.Integer {
+	var signed []int64
+	var unsigned []uint64
+	fields := strings.Split(text, ",")
+	for _, field := range fields {
+		value := parseInteger(field)
+		if value != nil && value.IsInt64() {
+			signed = append(signed, value.Int64())
+		}
+		if value != nil && value.IsUint64() {
+			unsigned = append(unsigned, value.Uint64())
+		}
+	}
+	switch len(fields) {
+	case len(unsigned):
+		return tfhe.Plain(unsigned...)
+	case len(signed):
+		return tfhe.Plain(signed...)
+	}
+	return nil
+}
+
 type fheEncryptCommand struct {
-	Value  string `arg:"" placeholder:"VALUE" help:"In decimal, or in hex after 0x."`
+	Value  string `arg:"" placeholder:"VALUE" help:"In decimal, or in hex after 0x. A list has commas. Put -- before a negative one."`
 	Key    string `required:"" placeholder:"FILE" help:"secret.key or public.key."`
 	Bits   int    `required:"" placeholder:"B" help:"The integer's size, from 4 to 64."`
+	Signed bool   `help:"Make it signed."`
 	Output string `short:"o" required:"" placeholder:"A.ct" help:"The ciphertext to write."`
 }
 
 func (c *fheEncryptCommand) Run(e *environment) error {
-	value := parseInteger(c.Value)
-	if value == nil || !value.IsUint64() {
-		return fmt.Errorf("got the value %q, want a whole number from 0 up that fits %d bits", c.Value, c.Bits)
+	values := parsePlain(c.Value)
+	if values == nil {
+		return fmt.Errorf("got the value %q, want a whole number that fits %d bits, or a list of them", c.Value, c.Bits)
 	}
 	data, err := readFHE(c.Key)
 	if err = cmp.Or(err, checkCiphertextPath(c.Output)); err != nil {
 		return err
 	}
 	secret, public := new(tfhe.SecretKey), new(tfhe.PublicKey)
-	encrypt := secret.EncryptUint
+	encrypt := secret.EncryptIntegers
 	if secret.UnmarshalBinary(data) != nil {
 		if err := public.UnmarshalBinary(data); err != nil {
 			return fmt.Errorf("%s is neither a secret key nor a public one: %w", c.Key, err)
 		}
-		encrypt = public.EncryptUint
+		encrypt = public.EncryptIntegers
 	}
-	x, err := encrypt(value.Uint64(), c.Bits)
+	x, err := encrypt(values, c.Bits, c.Signed)
 	if err != nil {
 		return err
 	}
@@ -147,21 +172,33 @@ func (c *fheEncryptCommand) Run(e *environment) error {
 }
 
 type fheEvalCommand struct {
-	Op     string `arg:"" enum:"add,sub,mul,lt,eq,min,max,and,or,xor" help:"add, sub, mul, lt, eq, min, max, and, or or xor. Results wrap; lt and eq give 0 or 1."`
-	Left   string `arg:"" placeholder:"A.ct" help:"The first operand."`
-	Right  string `arg:"" placeholder:"B.ct" help:"The second, of the same size."`
-	Key    string `required:"" placeholder:"FILE" help:"eval.key."`
-	Output string `short:"o" required:"" placeholder:"C.ct" help:"The ciphertext to write."`
+	Op       string   `arg:"" enum:"add,sub,mul,div,rem,neg,abs,lt,le,gt,ge,eq,ne,min,max,and,or,xor,not,shl,shr,rotl,rotr,select,cast" help:"One of ${enum}. Results wrap, and comparisons give 0 or 1."`
+	Operands []string `arg:"" sep:"none" placeholder:"A.ct" help:"Ciphertexts of one size and sign. One that is not a file may be a plain VALUE, as for encrypt."`
+	Key      string   `required:"" placeholder:"FILE" help:"eval.key."`
+	Bits     int      `placeholder:"B" help:"For cast, the result's size."`
+	Signed   bool     `help:"For cast, make the result signed."`
+	Output   string   `short:"o" required:"" placeholder:"C.ct" help:"The ciphertext to write."`
 }
 
-var fheOps = map[string]func(*tfhe.Evaluator, *tfhe.Uint, *tfhe.Uint) (*tfhe.Uint, error){
-	"add": (*tfhe.Evaluator).Add, "sub": (*tfhe.Evaluator).Sub, "mul": (*tfhe.Evaluator).Mul, "lt": (*tfhe.Evaluator).Less, "eq": (*tfhe.Evaluator).Equal,
-	"min": (*tfhe.Evaluator).Min, "max": (*tfhe.Evaluator).Max, "and": (*tfhe.Evaluator).BitAnd, "or": (*tfhe.Evaluator).BitOr, "xor": (*tfhe.Evaluator).BitXor,
+func loadOperand(text string) (*tfhe.Integer, error) {
+	if _, err := os.Stat(text); err != nil && parsePlain(text) != nil {
+		return parsePlain(text), nil
+	}
+	x := new(tfhe.Integer)
+	return x, loadFHE(text, x)
 }
 
-func (c *fheEvalCommand) Run(e *environment) error {
-	x, y, key := new(tfhe.Uint), new(tfhe.Uint), new(tfhe.EvaluationKey)
-	if err := cmp.Or(loadFHE(c.Left, x), loadFHE(c.Right, y), checkCiphertextPath(c.Output), loadFHE(c.Key, key)); err != nil {
+func (c *fheEvalCommand) Run(e *environment) (err error) {
+	if cast := c.Op == "cast"; cast && (c.Bits == 0 || len(c.Operands) != 1) || !cast && (c.Bits != 0 || c.Signed) {
+		return errors.New("cast takes one operand, --bits and perhaps --signed, and no other op takes those flags")
+	}
+	operands, key := make([]*tfhe.Integer, len(c.Operands)), new(tfhe.EvaluationKey)
+	for i, text := range c.Operands {
+		if operands[i], err = loadOperand(text); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(checkCiphertextPath(c.Output), loadFHE(c.Key, key)); err != nil {
 		return err
 	}
 	s, err := e.session()
@@ -173,9 +210,13 @@ func (c *fheEvalCommand) Run(e *environment) error {
 		return err
 	}
 	defer evaluator.Close()
-	var result *tfhe.Uint
+	var result *tfhe.Integer
 	seconds, err := timed(s, func() (err error) {
-		result, err = fheOps[c.Op](evaluator, x, y)
+		if c.Op == "cast" {
+			result, err = evaluator.Cast(operands[0], c.Bits, c.Signed)
+		} else {
+			result, err = evaluator.Apply(c.Op, operands...)
+		}
 		return err
 	})
 	if err != nil {
@@ -190,13 +231,28 @@ type fheDecryptCommand struct {
 }
 
 func (c *fheDecryptCommand) Run(e *environment) error {
-	x, key := new(tfhe.Uint), new(tfhe.SecretKey)
+	x, key := new(tfhe.Integer), new(tfhe.SecretKey)
 	if err := cmp.Or(loadFHE(c.Key, key), loadFHE(c.Input, x)); err != nil {
 		return err
 	}
-	value, err := key.DecryptUint(x)
+	if x.Signed() {
+		return reportDecrypted(e, x, key.DecryptInts)
+	}
+	return reportDecrypted(e, x, key.DecryptUints)
+}
+
+func reportDecrypted[T any](e *environment, x *tfhe.Integer, decrypt func(*tfhe.Integer) ([]T, error)) error {
+	values, err := decrypt(x)
 	if err != nil {
 		return err
 	}
-	return e.report(map[string]any{"value": value, "bits": x.Bits()}, func(w io.Writer) { fmt.Fprintln(w, value) })
+	report := map[string]any{"values": values, "bits": x.Bits()}
+	if len(values) == 1 {
+		report = map[string]any{"value": values[0], "bits": x.Bits()}
+	}
+	return e.report(report, func(w io.Writer) {
+		for _, value := range values {
+			fmt.Fprintln(w, value)
+		}
+	})
 }

@@ -1,20 +1,23 @@
 package tfhe
 
 import (
+	"math"
 	"slices"
 
+	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/torus"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
-// Bits is a list of encrypted bits, under [Gates]. A gate works on lists of one
-// length, place by place, and is much faster for each bit of a long list.
-type Bits struct{ rows[uint32] }
+// Bits is a list of encrypted bits. A gate works on lists of one length,
+// place by place, and is much faster for each bit of a long list.
+type Bits struct{ rows }
 
 // eighth is true, and minus it is false.
 const eighth = 1 << torus.UnitBits / 8
 
-func newBits(method string, x rows[uint32], err error) (*Bits, error) {
+func newBits(method string, x rows, err error) (*Bits, error) {
 	if err != nil {
 		return nil, named(method, err)
 	}
@@ -34,7 +37,7 @@ func encryptBits(key encrypter, values []bool) (*Bits, error) {
 			messages[i] = eighth
 		}
 	}
-	x, err := encrypt[uint32](key, messages)
+	x, err := encrypt(key, messages)
 	return newBits("EncryptBits", x, err)
 }
 
@@ -46,7 +49,7 @@ func (k *SecretKey) DecryptBits(x *Bits) ([]bool, error) {
 	}
 	values := make([]bool, len(phases))
 	for i, phase := range phases {
-		values[i] = phase>>31 == 0
+		values[i] = phase>>63 == 0
 	}
 	return values, nil
 }
@@ -62,7 +65,7 @@ func (x *Bits) Pick(indices ...int) (*Bits, error) {
 
 // Append returns x followed by more, and leaves x as it is.
 func (x *Bits) Append(more ...*Bits) (*Bits, error) {
-	parts := []rows[uint32]{orZero(x).rows}
+	parts := []rows{orZero(x).rows}
 	for _, y := range more {
 		parts = append(parts, orZero(y).rows)
 	}
@@ -91,10 +94,17 @@ func (e *Evaluator) XNOR(x, y *Bits) (*Bits, error) { return e.gate("XNOR", -2*e
 // NOT returns not x. It needs no bootstrap, and runs on the host.
 func (e *Evaluator) NOT(x *Bits) (*Bits, error) {
 	y, err := join(e.keySet(), orZero(x).rows)
-	for i := 0; err == nil && i < len(y.words); i++ {
-		y.words[i] = -y.words[i]
+	if err == nil {
+		byWidth(y.set(), negate[uint32], negate[uint64])(y.data)
 	}
 	return newBits("NOT", y, err)
+}
+
+func negate[W ntt.Word](data []byte) {
+	words := mem.Cast[W](data)
+	for i := range words {
+		words[i] = -words[i]
+	}
 }
 
 // MUX returns x where c is true, and y elsewhere. It costs two gates.
@@ -115,19 +125,22 @@ func (e *Evaluator) gate(name string, constant, weight int, x, y *Bits) (*Bits, 
 func pairs(n, constant int, x, y weighted) []sum {
 	sums := make([]sum, n)
 	for i := range sums {
-		sums[i] = sum{constant, []weighted{{x.weight, x.row + i}, {y.weight, y.row + i}}}
+		sums[i] = sum{2 * constant, []weighted{{x.weight, x.row + i}, {y.weight, y.row + i}}}
 	}
 	return sums
 }
 
 // sign takes each phase to 1/8 or -1/8, under the GLWE key.
 func (e *Evaluator) sign(x *tensor.Tensor) *tensor.Tensor {
-	return e.rotate(x, e.s.Full([]int{1, e.set().N}, tensor.Uint32, float64(torus.Unit[uint32](eighth))))
+	if !e.set().gates {
+		x = e.switched(x)
+	}
+	return e.rotate(x, e.s.Full([]int{1, e.set().N}, e.set().dtype(), math.Ldexp(eighth, e.set().Width-torus.UnitBits)))
 }
 
-// onBits gives body all the operands' rows, and switches its result back to the small key.
+// onBits gives body all the operands' rows, and leaves its result under the key that ciphertexts rest under.
 func (e *Evaluator) onBits(name string, body func(e *Evaluator, all *tensor.Tensor, n int) *tensor.Tensor, operands ...*Bits) (*Bits, error) {
-	parts := make([]rows[uint32], len(operands))
+	parts := make([]rows, len(operands))
 	for i, x := range operands {
 		parts[i] = orZero(x).rows
 	}
@@ -136,6 +149,10 @@ func (e *Evaluator) onBits(name string, body func(e *Evaluator, all *tensor.Tens
 	}
 	e = e.scoped()
 	defer e.s.Close()
-	y, err := fetch[uint32](e.identity, e.switched(body(e, stack(e.s, parts), parts[0].len())))
+	result := body(e, stack(e.s, parts), parts[0].len())
+	if e.set().gates {
+		result = e.switched(result)
+	}
+	y, err := fetch(e.identity, result)
 	return newBits(name, y, err)
 }

@@ -1,135 +1,224 @@
 package tfhe
 
 import (
-	"cmp"
-	"fmt"
+	"encoding/binary"
+	"hash/maphash"
 	"slices"
 
+	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/torus"
-	"github.com/kiln/kiln/tensor"
+	"github.com/kiln/kiln/internal/mem"
 )
 
-// maxNorm is the greatest 2-norm of the weights in a sum that may be bootstrapped.
-const maxNorm = 5
+const (
+	// maxNorm is the greatest 2-norm of the weights in a sum that may be bootstrapped.
+	maxNorm  = 5
+	maxNoise = maxNorm * maxNorm
+	// entries is the length of a table.
+	entries = MaxDigit + 1
+)
 
-// circuit plans table lookups on digits, and runs those that do not depend on
-// one another as a batch. It refuses a lookup whose sum could leave the table,
-// or have too much noise.
-type circuit struct {
-	inputs []rows[uint64]
-	wires  []wire            // the inputs' digits, and then the lookups
-	known  map[[3]uint64]int // the input with some first words and body
-	err    error
+// value is a small encrypted number in a circuit: a constant plus multiples of wires, with public bounds.
+// Sums of values are free. A value with no terms is a plain number.
+type value struct {
+	constant    int
+	terms       []weighted // by rising wire, which is their row
+	least, most int
 }
 
-// wire is one digit. In a circuit's sums, a term's row is a wire.
-type wire struct {
-	max   uint8
-	depth int // 0 for an input
-	noise int // the first wire with this ciphertext: weights on equal ones add up
-	sum   sum
-	table Table
-}
+func number(n int) value { return value{constant: n, least: n, most: n} }
 
-// input returns the wires of x, whose values are at most limits. All inputs come before any lookup.
-func (c *circuit) input(x rows[uint64], limit func(i int) uint8) []int {
-	if c.inputs = append(c.inputs, x); c.known == nil {
-		c.known = map[[3]uint64]int{}
-	}
-	wires := make([]int, x.len())
-	for i := range wires {
-		row := x.row(i)
-		mark := [3]uint64{row[0], row[1], row[len(row)-1]}
-		wires[i] = len(c.wires)
-		if _, ok := c.known[mark]; !ok {
-			c.known[mark] = wires[i]
+// plus returns x + weight·y.
+func (x value) plus(weight int, y value) value {
+	low, high := weight*y.least, weight*y.most
+	z := value{x.constant + weight*y.constant, slices.Clone(x.terms), x.least + min(low, high), x.most + max(low, high)}
+	for _, t := range y.terms {
+		at, found := slices.BinarySearchFunc(z.terms, t.row, func(t weighted, wire int) int { return t.row - wire })
+		if !found {
+			z.terms = slices.Insert(z.terms, at, weighted{0, t.row})
 		}
-		c.wires = append(c.wires, wire{max: limit(i), noise: c.known[mark]})
+		z.terms[at].weight += weight * t.weight
 	}
-	return wires
+	if z.terms = slices.DeleteFunc(z.terms, func(t weighted) bool { return t.weight == 0 }); len(z.terms) == 0 {
+		return number(z.constant)
+	}
+	return z
 }
 
-// lookup returns a wire for a table's entry at a sum.
-func (c *circuit) lookup(table Table, s sum) int {
-	w, least, most, weights := wire{noise: len(c.wires), sum: s, table: table}, s.constant, s.constant, map[int]int{}
-	for _, t := range s.terms {
-		source := c.wires[t.row]
-		least, most = least+min(0, t.weight)*int(source.max), most+max(0, t.weight)*int(source.max)
-		w.depth = max(w.depth, source.depth)
-		weights[source.noise] += t.weight
+// noise returns the variance of x, as a multiple of a bootstrap's.
+func (x value) noise() (squares int) {
+	for _, t := range x.terms {
+		squares += t.weight * t.weight
 	}
-	squares := 0.0
-	for _, weight := range weights {
-		squares += float64(weight) * float64(weight)
-	}
-	switch w.depth++; {
-	case squares > maxNorm*maxNorm:
-		c.err = cmp.Or(c.err, fmt.Errorf("the squares of a sum's weights add up to %v, want at most %d to keep its noise safe: %w", squares, maxNorm*maxNorm, ErrRange))
-	case least < 0 || most > MaxDigit:
-		c.err = cmp.Or(c.err, fmt.Errorf("a sum could be anything from %d to %d, want 0 to %d: %w", least, most, MaxDigit, ErrRange))
-	default:
-		w.max = slices.Max(table[least : most+1])
-	}
+	return squares
+}
+
+// within returns x with bounds that the caller knows to hold.
+func (x value) within(least, most int) value {
+	x.least, x.most = max(x.least, least), min(x.most, most)
+	return x
+}
+
+// circuit plans table lookups. No two of its wires have the same noise: equal
+// lookups are one wire, and so are inputs whose masks are equal or opposite.
+type circuit struct {
+	wires   []wire
+	lookups map[string]int
+	inputs  map[uint64][]int // by a hash of the mask
+	seed    maphash.Seed
+}
+
+// wire is an input, which has a row, or the lookup of a sum.
+type wire struct {
+	row   []byte
+	depth int
+	sum   value
+	// The ciphertext has an entry of table, and the wire's value is that plus offset. Both count halves.
+	table  [entries]int8
+	offset int
+}
+
+func newCircuit() *circuit {
+	return &circuit{lookups: map[string]int{}, inputs: map[uint64][]int{}, seed: maphash.MakeSeed()}
+}
+
+func (c *circuit) add(w wire) int {
 	c.wires = append(c.wires, w)
 	return len(c.wires) - 1
 }
 
-// zero stands for an output that is always 0.
-const zero = -1
+func onWire(wire, least, most int) value { return value{0, []weighted{{1, wire}}, least, most} }
 
-// run returns the ciphertexts on some wires.
-func (e *Evaluator) run(c *circuit, outputs []int) (rows[uint64], error) {
-	if c.err != nil {
-		return rows[uint64]{}, c.err
+// depth returns how many rounds of bootstraps x must wait for.
+func (c *circuit) depth(x value) (rounds int) {
+	for _, t := range x.terms {
+		rounds = max(rounds, c.wires[t.row].depth)
 	}
-	e = e.scoped()
-	defer e.s.Close()
-	var rounds [][]int
-	rowOf := make([]int, len(c.wires)) // in pool
-	for i, w := range c.wires {
-		if w.depth == len(rounds) {
-			rounds = append(rounds, nil)
-		}
-		rounds[w.depth], rowOf[i] = append(rounds[w.depth], i), i
-	}
-	pool := stack(e.s, c.inputs)
-	for _, round := range rounds[min(1, len(rounds)):] {
-		sums, tables := make([]sum, len(round)), make([]Table, len(round))
-		for n, i := range round {
-			sums[n], tables[n], rowOf[i] = sum{constant: c.wires[i].sum.constant}, c.wires[i].table, pool.Dim(0)+n
-			for _, t := range c.wires[i].sum.terms {
-				sums[n].terms = append(sums[n].terms, weighted{t.weight, rowOf[t.row]})
-			}
-		}
-		polynomials := e.polynomials(tables)
-		results := e.rotate(e.switched(e.sums(pool, sums)), polynomials)
-		grown := e.s.Concat(0, pool, results)
-		for _, t := range []*tensor.Tensor{pool, polynomials, results} {
-			t.Close()
-		}
-		pool = grown
-	}
-	sums := make([]sum, len(outputs))
-	for n, i := range outputs {
-		if i != zero {
-			sums[n].terms = []weighted{{1, rowOf[i]}}
-		}
-	}
-	return fetch[uint64](e.identity, e.sums(pool, sums))
+	return rounds
 }
 
-// polynomials gives each entry of a table a run of coefficients, centred on its phase.
-func (e *Evaluator) polynomials(tables []Table) *tensor.Tensor {
-	if !slices.ContainsFunc(tables, func(t Table) bool { return t != tables[0] }) {
-		tables = tables[:1]
-	}
-	n := e.set().N
-	words, run := make([]uint64, 0, len(tables)*n), n/len(Table{})
-	for _, table := range tables {
-		for i := run / 2; i < n; i++ {
-			words = append(words, torus.Unit[uint64](int(table[i/run])))
+// input returns row i of x, whose value is within some bounds.
+func (c *circuit) input(x rows, i, least, most int) value {
+	return byWidth(x.set(), inputOf[uint32], inputOf[uint64])(c, x.row(i), least, most)
+}
+
+func inputOf[W ntt.Word](c *circuit, data []byte, least, most int) value {
+	row := mem.Cast[W](data)
+	// shift returns the number that row adds to weight·other, if that is all that it adds.
+	shift := func(weight W, other []W) (int, bool) {
+		for i, word := range row[:len(row)-1] {
+			if word != weight*other[i] {
+				return 0, false
+			}
 		}
-		words = append(words, slices.Repeat([]uint64{-torus.Unit[uint64](int(table[0]))}, run/2)...)
+		difference := row[len(row)-1] - weight*other[len(row)-1]
+		n := torus.Top(difference, torus.UnitBits)
+		return n, difference == torus.Unit[W](n)
 	}
-	return tensor.Wrap(e.s, words, len(tables), n)
+	if n, ok := shift(0, row); ok && least <= n && n <= most {
+		return number(n)
+	}
+	hash := maphash.Comparable(c.seed, [2]W{min(row[0], -row[0]), min(row[1], -row[1])})
+	for _, wire := range c.inputs[hash] {
+		for _, weight := range []int{1, -1} {
+			if n, ok := shift(W(weight), mem.Cast[W](c.wires[wire].row)); ok {
+				if weight == 1 && n > entries { // a difference of digits
+					n -= 2 * entries
+				}
+				return value{n, []weighted{{weight, wire}}, least, most}
+			}
+		}
+	}
+	c.inputs[hash] = append(c.inputs[hash], c.add(wire{row: data}))
+	return onWire(len(c.wires)-1, least, most)
+}
+
+// bootstrap returns f(x) on a wire of its own. The noise of x must be at most maxNoise. If x can take more
+// values than a table has entries, it may take up to twice as many, and f(v) + f(v+entries) must be constant.
+func (c *circuit) bootstrap(f func(int) int, x value) value {
+	if len(x.terms) == 0 {
+		return number(f(x.constant))
+	}
+	w, least, most := wire{depth: c.depth(x) + 1, sum: x.plus(-1, number(x.least))}, f(x.least), f(x.least)
+	if x.most-x.least >= entries {
+		w.offset = f(x.least) + f(x.least+entries)
+	}
+	for i := range x.most - x.least + 1 {
+		y := f(x.least + i)
+		if least, most = min(least, y), max(most, y); i < entries {
+			w.table[i] = int8(2*y - w.offset)
+		}
+	}
+	key := binary.AppendVarint(binary.AppendVarint(slices.Clone(mem.Cast[byte](w.table[:])), int64(w.offset)), int64(w.sum.constant))
+	for _, t := range x.terms {
+		key = binary.AppendVarint(binary.AppendVarint(key, int64(t.weight)), int64(t.row))
+	}
+	if _, known := c.lookups[string(key)]; !known {
+		c.lookups[string(key)] = c.add(w)
+	}
+	return onWire(c.lookups[string(key)], least, most)
+}
+
+// refreshed returns x with no more than so much noise.
+func (c *circuit) refreshed(x value, noise int) value {
+	if x.noise() <= noise {
+		return x
+	}
+	return c.bootstrap(func(v int) int { return v }, x)
+}
+
+// apply returns f(x), with no bootstrap if that is a constant, or a constant plus or minus x.
+func (c *circuit) apply(f func(int) int, x value) value {
+	for _, slope := range []int{0, 1, -1} {
+		intercept, v := f(x.least)-slope*x.least, x.least
+		for v <= x.most && f(v) == intercept+slope*v {
+			v++
+		}
+		if v > x.most {
+			return number(intercept).plus(slope, x)
+		}
+	}
+	return c.bootstrap(f, x)
+}
+
+// part is a multiple of a value.
+type part struct {
+	weight int
+	value
+}
+
+// lookup returns f of a sum of parts. While the sum would be too noisy, it bootstraps the noisiest part.
+func (c *circuit) lookup(f func(int) int, parts ...part) value {
+	var plain value
+	var encrypted []part
+	for _, p := range parts {
+		if p.least == p.most {
+			plain = plain.plus(p.weight, number(p.least))
+		} else {
+			encrypted = append(encrypted, p)
+		}
+	}
+	if len(encrypted) == 1 {
+		return c.apply(func(v int) int { return f(plain.constant + encrypted[0].weight*v) }, encrypted[0].value)
+	}
+	for {
+		sum, noisiest := plain, 0
+		noise := func(i int) int { return encrypted[i].weight * encrypted[i].weight * encrypted[i].noise() }
+		for i, p := range encrypted {
+			if sum = sum.plus(p.weight, p.value); noise(i) > noise(noisiest) {
+				noisiest = i
+			}
+		}
+		if sum.noise() <= maxNoise {
+			return c.apply(f, sum)
+		}
+		p := encrypted[noisiest]
+		encrypted[noisiest] = part{1, c.bootstrap(func(v int) int { return p.weight * v }, p.value)}
+	}
+}
+
+// pair returns f(x, y), for values from 0 to 3.
+func (c *circuit) pair(f func(x, y int) int, x, y value) value {
+	base := max(y.most, 1) + 1
+	return c.lookup(func(both int) int { return f(both/base, both%base) }, part{base, x}, part{1, y})
 }

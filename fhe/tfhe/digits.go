@@ -13,7 +13,7 @@ const MaxDigit = 15
 // Digits is a list of encrypted values from 0 to [MaxDigit], under [Integers].
 // Each carries a public limit on its value.
 type Digits struct {
-	rows[uint64]
+	rows
 	limits []uint8
 }
 
@@ -38,6 +38,9 @@ func (k *PublicKey) EncryptDigits(limit uint8, values ...uint8) (*Digits, error)
 }
 
 func encryptDigits(key encrypter, limit uint8, values []uint8) (*Digits, error) {
+	if err := key.keySet().wantDigits(); err != nil {
+		return nil, named("EncryptDigits", err)
+	}
 	if limit > MaxDigit {
 		return nil, named("EncryptDigits", fmt.Errorf("got the limit %d, want at most %d: %w", limit, MaxDigit, ErrRange))
 	}
@@ -47,7 +50,7 @@ func encryptDigits(key encrypter, limit uint8, values []uint8) (*Digits, error) 
 			return nil, named("EncryptDigits", fmt.Errorf("value %d is above the limit %d: %w", i, limit, ErrRange))
 		}
 	}
-	x, err := encrypt[uint64](key, messages)
+	x, err := encrypt(key, messages)
 	if err != nil {
 		return nil, named("EncryptDigits", err)
 	}
@@ -60,7 +63,7 @@ func (k *SecretKey) DecryptDigits(x *Digits) ([]uint8, error) {
 	return values, named("DecryptDigits", err)
 }
 
-func (k *SecretKey) digits(x rows[uint64], limit func(i int) uint8) ([]uint8, error) {
+func (k *SecretKey) digits(x rows, limit func(i int) uint8) ([]uint8, error) {
 	phases, err := decrypt(k, x)
 	if err != nil {
 		return nil, err
@@ -92,7 +95,7 @@ func (x *Digits) Pick(indices ...int) (*Digits, error) {
 
 // Append returns x followed by more, and leaves x as it is.
 func (x *Digits) Append(more ...*Digits) (*Digits, error) {
-	var parts []rows[uint64]
+	var parts []rows
 	var limits []uint8
 	for _, y := range append([]*Digits{x}, more...) {
 		parts, limits = append(parts, orZero(y).rows), append(limits, orZero(y).limits...)
@@ -129,8 +132,8 @@ func (e *Evaluator) bootstrapSum(terms []Term, constant int, tables []Table) (*D
 	if constant < 0 || constant > MaxDigit {
 		return nil, fmt.Errorf("got the constant %d, want 0 to %d: %w", constant, MaxDigit, ErrRange)
 	}
-	var c circuit
-	sums := slices.Repeat([]sum{{constant: constant}}, terms[0].Digits.Len())
+	c := newCircuit()
+	sums := slices.Repeat([]value{number(constant)}, terms[0].Digits.Len())
 	for _, t := range terms {
 		if err := sameLen(e.keySet(), orZero(terms[0].Digits).rows, orZero(t.Digits).rows); err != nil {
 			return nil, err
@@ -138,8 +141,8 @@ func (e *Evaluator) bootstrapSum(terms []Term, constant int, tables []Table) (*D
 		if t.Weight < -maxNorm || t.Weight > maxNorm {
 			return nil, fmt.Errorf("got the weight %d, want %d to %d: %w", t.Weight, -maxNorm, maxNorm, ErrRange)
 		}
-		for i, w := range c.input(t.Digits.rows, func(i int) uint8 { return t.Digits.limits[i] }) {
-			sums[i].terms = append(sums[i].terms, weighted{t.Weight, w})
+		for i := range sums {
+			sums[i] = sums[i].plus(t.Weight, c.input(t.Digits.rows, i, 0, int(t.Digits.limits[i])))
 		}
 	}
 	if len(tables) != 1 && len(tables) != len(sums) {
@@ -148,12 +151,18 @@ func (e *Evaluator) bootstrapSum(terms []Term, constant int, tables []Table) (*D
 	if i := slices.IndexFunc(tables, func(t Table) bool { return slices.Max(t[:]) > MaxDigit }); i >= 0 {
 		return nil, fmt.Errorf("table %d is %v, want entries of at most %d: %w", i, tables[i], MaxDigit, ErrRange)
 	}
-	outputs, limits := make([]int, len(sums)), make([]uint8, len(sums))
+	outputs, limits := make([]value, len(sums)), make([]uint8, len(sums))
 	for i, s := range sums {
-		outputs[i] = c.lookup(tables[i%len(tables)], s)
-		limits[i] = c.wires[outputs[i]].max
+		if s.noise() > maxNoise {
+			return nil, fmt.Errorf("the squares of a sum's weights add up to %d, want at most %d to keep its noise safe: %w", s.noise(), maxNoise, ErrRange)
+		}
+		if s.least < 0 || s.most > MaxDigit {
+			return nil, fmt.Errorf("a sum could be anything from %d to %d, want 0 to %d: %w", s.least, s.most, MaxDigit, ErrRange)
+		}
+		outputs[i] = c.bootstrap(func(v int) int { return int(tables[i%len(tables)][v]) }, s)
+		limits[i] = uint8(outputs[i].most)
 	}
-	y, err := e.run(&c, outputs)
+	y, err := e.run(c, outputs)
 	if err != nil {
 		return nil, err
 	}

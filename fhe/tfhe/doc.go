@@ -1,4 +1,4 @@
-// Package tfhe computes on encrypted bits, small values and unsigned integers,
+// Package tfhe computes on encrypted bits, small values and integers,
 // with the scheme of Chillotti, Gama, Georgieva and Izabachène.
 //
 // A [SecretKey] encrypts and decrypts, and makes a [PublicKey], which only
@@ -22,9 +22,9 @@ import (
 
 // Errors wrap one of these causes, or one of package tensor's.
 var (
-	// ErrParameters reports unknown parameters, or those for the other kind of ciphertext.
+	// ErrParameters reports unknown parameters, or [Gates] for anything but bits.
 	ErrParameters = errors.New("wrong parameters")
-	// ErrMismatch reports keys and ciphertexts of different key sets, or operands of different sizes.
+	// ErrMismatch reports keys and ciphertexts of different key sets, or operands of different sizes or signs.
 	ErrMismatch = errors.New("mismatch")
 	// ErrRange reports a value that does not fit, or a sum that could be too large or too noisy to bootstrap.
 	ErrRange = errors.New("out of range")

@@ -1,13 +1,17 @@
 package tfhe
 
 import (
+	"encoding/binary"
 	"slices"
+	"strings"
 
+	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/sealed"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
-var format = sealed.Format{Magic: "kilnTFHE", Version: 1}
+var format = sealed.Format{Magic: "kilnTFHE", Version: 2}
 
 const (
 	secretKind     = "secret key"
@@ -15,7 +19,7 @@ const (
 	evaluationKind = "evaluation key"
 	bitsKind       = "list of bits"
 	digitsKind     = "list of digits"
-	uintKind       = "integer"
+	integerKind    = "integer"
 )
 
 // wordsOf returns an array's words as a slice.
@@ -26,7 +30,31 @@ func wordsOf(a tensor.Array) any {
 	return tensor.Elements[uint64](a)
 }
 
-// encode takes the number of values in a list, or of bits in an integer.
+// seedParts returns a byte that says whether masks grow from a seed, and that seed.
+func seedParts(seed *[32]byte) []any {
+	if seed == nil {
+		return []any{uint8(0)}
+	}
+	return []any{uint8(1), seed[:]}
+}
+
+// parts returns the stored form of rows, in which a seed stands for the masks.
+func (x rows) parts() []any {
+	if x.set() == nil {
+		return nil
+	}
+	words := x.array()
+	if x.seed != nil {
+		size := words.DType.Size()
+		words.Shape, words.Data = []int{x.len()}, make([]byte, 0, x.len()*size)
+		for i := range x.len() {
+			words.Data = append(words.Data, x.row(i)[x.set().rowBytes()-size:]...)
+		}
+	}
+	return append(seedParts(x.seed), wordsOf(words))
+}
+
+// encode takes the number of values in a list.
 func encode(kind string, id identity, count int, parts ...any) ([]byte, error) {
 	if id.set() == nil {
 		return nil, named("MarshalBinary", errEmpty)
@@ -39,8 +67,8 @@ type decoder struct {
 	identity
 }
 
-// decode sets dst to what read makes of data, unless there is an error. A key has the width 0.
-func decode[T any](dst *T, data []byte, kind string, width int, read func(d *decoder, s *set) T) error {
+// decode sets dst to what read makes of data, unless there is an error.
+func decode[T any](dst *T, data []byte, kind string, read func(d *decoder, s *set) T) error {
 	if dst == nil {
 		return named("UnmarshalBinary", errEmpty)
 	}
@@ -48,11 +76,15 @@ func decode[T any](dst *T, data []byte, kind string, width int, read func(d *dec
 	if err != nil {
 		return named("UnmarshalBinary", err)
 	}
+	d := &decoder{r, identity{Parameters(r.Params), r.KeySet}}
+	if r.Version == 1 && sets[d.params+version1Suffix] != nil {
+		d.params += version1Suffix
+	}
 	var value T
-	switch d := (&decoder{r, identity{Parameters(r.Params), r.KeySet}}); {
-	case d.set() == nil || width != 0 && d.set().Width != width:
+	switch {
+	case d.set() == nil || d.set().gates && (kind == digitsKind || kind == integerKind):
 		r.Fail("it has the parameters %q, which no %s has", d.params, kind)
-	case r.Count > MaxLen || width == 0 && r.Count != 0:
+	case r.Count > MaxLen || strings.HasSuffix(kind, " key") && r.Count != 0:
 		r.Fail("it has the count %d, which no %s has", r.Count, kind)
 	default:
 		value = read(d, d.set())
@@ -71,6 +103,58 @@ func (d *decoder) array(shape ...int) tensor.Array {
 	return tensor.ArrayOf(sealed.Take[uint64](d.Reader, count), shape...)
 }
 
+// flag reads a byte that is 0 or 1.
+func (d *decoder) flag() bool { return slices.Contains(d.small(1, 1), 1) }
+
+// seed undoes seedParts. Version 1 has none.
+func (d *decoder) seed() *[32]byte {
+	if d.Version == 1 || !d.flag() {
+		return nil
+	}
+	seed := new([32]byte)
+	d.Read(seed[:])
+	return seed
+}
+
+// rows undoes [rows.parts].
+func (d *decoder) rows(count int) rows {
+	x := rows{identity: d.identity, seed: d.seed()}
+	if x.seed == nil {
+		x.data = d.array(count, d.set().row()).Data
+	} else {
+		x.data = byWidth(d.set(), seededRows[uint32], seededRows[uint64])(d.array(count).Data, d.set().row()-1, *x.seed, 0)
+	}
+	return x
+}
+
+// seededRows returns LWE ciphertexts, whose masks are a seed's streams from first on.
+func seededRows[W ntt.Word](bodies []byte, dimension int, seed [32]byte, first int) []byte {
+	return mem.Cast[byte](withMasks(mem.Cast[W](bodies), 1, dimension, func(mask []W, row int) { expand(mask, seed, first+row) }))
+}
+
+// residueBytes is what a residue modulo [ntt.Modulus] is stored in.
+const residueBytes = 6
+
+func packResidues(words []uint64) []byte {
+	data := make([]byte, 0, len(words)*residueBytes+8)
+	for _, word := range words {
+		data = binary.LittleEndian.AppendUint64(data, word)[:len(data)+residueBytes]
+	}
+	return data
+}
+
+func (d *decoder) residues(count int) tensor.Array {
+	data := sealed.Take[uint8](d.Reader, count*residueBytes)
+	words := make([]uint64, len(data)/residueBytes)
+	for i := range words {
+		words[i] = uint64(binary.LittleEndian.Uint32(data[i*residueBytes:])) | uint64(binary.LittleEndian.Uint16(data[i*residueBytes+4:]))<<32
+	}
+	if len(words) > 0 && slices.Max(words) >= ntt.Modulus {
+		d.Fail("it has a residue that is not below the modulus")
+	}
+	return tensor.ArrayOf(words)
+}
+
 // small reads bytes that are at most a limit.
 func (d *decoder) small(count int, limit uint8) []uint8 {
 	values := sealed.Take[uint8](d.Reader, count)
@@ -87,7 +171,7 @@ func (k *SecretKey) MarshalBinary() ([]byte, error) {
 
 // UnmarshalBinary reads the key's binary form, or fails with [ErrFormat].
 func (k *SecretKey) UnmarshalBinary(data []byte) error {
-	return decode(k, data, secretKind, 0, func(d *decoder, s *set) SecretKey { return SecretKey{d.identity, d.small(s.n+s.flat(), 1)} })
+	return decode(k, data, secretKind, func(d *decoder, s *set) SecretKey { return SecretKey{d.identity, d.small(s.n+s.flat(), 1)} })
 }
 
 // MarshalBinary returns the key's binary form.
@@ -97,60 +181,82 @@ func (k *PublicKey) MarshalBinary() ([]byte, error) {
 
 // UnmarshalBinary reads the key's binary form, or fails with [ErrFormat].
 func (k *PublicKey) UnmarshalBinary(data []byte) error {
-	return decode(k, data, publicKind, 0, func(d *decoder, s *set) PublicKey {
+	return decode(k, data, publicKind, func(d *decoder, s *set) PublicKey {
 		var seed [32]byte
 		copy(seed[:], sealed.Take[uint8](d.Reader, len(seed)))
 		return PublicKey{d.identity, seed, d.array(s.samples())}
 	})
 }
 
-// MarshalBinary returns the key's binary form: 74 MiB for [Gates], and 117 MiB for [Integers].
+// MarshalBinary returns the key's binary form: 13 MiB for [Gates], and 41 MiB for [Integers].
 func (k *EvaluationKey) MarshalBinary() ([]byte, error) {
-	return encode(evaluationKind, k.keySet(), 0, wordsOf(orZero(k).bootstrap), wordsOf(orZero(k).switching))
+	k = orZero(k)
+	bootstrap := wordsOf(k.bootstrap)
+	if k.set() != nil && k.set().Rounded {
+		bootstrap = packResidues(tensor.Elements[uint64](k.bootstrap))
+	}
+	return encode(evaluationKind, k.identity, 0, append(seedParts(k.seed), bootstrap, wordsOf(k.switching))...)
 }
 
 // UnmarshalBinary reads the key's binary form, or fails with [ErrFormat].
 func (k *EvaluationKey) UnmarshalBinary(data []byte) error {
-	return decode(k, data, evaluationKind, 0, func(d *decoder, s *set) EvaluationKey {
-		return EvaluationKey{d.identity, d.array(s.bootstrapShape()...), d.array(s.switchingShape()...)}
+	return decode(k, data, evaluationKind, func(d *decoder, s *set) EvaluationKey {
+		switch seed := d.seed(); {
+		case seed == nil && s.Rounded:
+			d.Fail("it has no seed, which every evaluation key for %s has", d.params)
+			return EvaluationKey{}
+		case seed == nil:
+			return EvaluationKey{d.identity, nil, d.array(s.bootstrapShape()...), d.array(s.switchingShape()...)}
+		case s.Rounded:
+			return EvaluationKey{d.identity, seed, d.residues(s.glweRows() * s.N), d.array(s.flat() * s.switchLevels)}
+		default:
+			return EvaluationKey{d.identity, seed, d.array(s.glweRows() * s.N), d.array(s.flat() * s.switchLevels)}
+		}
 	})
 }
 
 // MarshalBinary returns the ciphertext's binary form.
 func (x *Bits) MarshalBinary() ([]byte, error) {
-	return encode(bitsKind, orZero(x).identity, x.Len(), orZero(x).words)
+	return encode(bitsKind, orZero(x).identity, x.Len(), orZero(x).parts()...)
 }
 
 // UnmarshalBinary reads the ciphertext's binary form, or fails with [ErrFormat].
 func (x *Bits) UnmarshalBinary(data []byte) error {
-	return decode(x, data, bitsKind, 32, func(d *decoder, s *set) Bits {
-		return Bits{rows[uint32]{d.identity, sealed.Take[uint32](d.Reader, d.Count*s.row())}}
-	})
+	return decode(x, data, bitsKind, func(d *decoder, _ *set) Bits { return Bits{d.rows(d.Count)} })
 }
 
 // MarshalBinary returns the ciphertext's binary form.
 func (x *Digits) MarshalBinary() ([]byte, error) {
-	return encode(digitsKind, orZero(x).identity, x.Len(), orZero(x).words, orZero(x).limits)
+	return encode(digitsKind, orZero(x).identity, x.Len(), append(orZero(x).parts(), orZero(x).limits)...)
 }
 
 // UnmarshalBinary reads the ciphertext's binary form, or fails with [ErrFormat].
 func (x *Digits) UnmarshalBinary(data []byte) error {
-	return decode(x, data, digitsKind, 64, func(d *decoder, s *set) Digits {
-		return Digits{rows[uint64]{d.identity, sealed.Take[uint64](d.Reader, d.Count*s.row())}, d.small(d.Count, MaxDigit)}
-	})
+	return decode(x, data, digitsKind, func(d *decoder, _ *set) Digits { return Digits{d.rows(d.Count), d.small(d.Count, MaxDigit)} })
 }
 
 // MarshalBinary returns the ciphertext's binary form.
-func (x *Uint) MarshalBinary() ([]byte, error) {
-	return encode(uintKind, orZero(x).identity, x.Bits(), orZero(x).words)
+func (x *Integer) MarshalBinary() ([]byte, error) {
+	x = orZero(x)
+	if x.plain != nil {
+		return nil, named("MarshalBinary", errPlain)
+	}
+	return encode(integerKind, x.identity, x.Len(), append([]any{uint8(x.bits), x.signed}, x.parts()...)...)
 }
 
 // UnmarshalBinary reads the ciphertext's binary form, or fails with [ErrFormat].
-func (x *Uint) UnmarshalBinary(data []byte) error {
-	return decode(x, data, uintKind, 64, func(d *decoder, s *set) Uint {
-		if checkBits(d.Count) != nil {
-			d.Fail("it has %d bits, want %d to %d", d.Count, MinBits, MaxBits)
+func (x *Integer) UnmarshalBinary(data []byte) error {
+	return decode(x, data, integerKind, func(d *decoder, _ *set) Integer {
+		t, count := integerType{bits: d.Count}, 1 // as in version 1
+		if d.Version > 1 {
+			var bits uint8
+			d.Read(&bits)
+			t, count = integerType{int(bits), d.flag()}, d.Count
 		}
-		return Uint{rows[uint64]{d.identity, sealed.Take[uint64](d.Reader, digitsIn(d.Count)*s.row())}, d.Count}
+		if t.check(count) != nil {
+			d.Fail("it has %d integers of %d bits, want %d to %d bits and at most %d digits", count, t.bits, MinBits, MaxBits, MaxLen)
+			return Integer{}
+		}
+		return Integer{rows: d.rows(count * t.digits()), integerType: t}
 	})
 }

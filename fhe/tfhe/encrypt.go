@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/torus"
 	"github.com/kiln/kiln/internal/entropy"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -15,35 +16,42 @@ import (
 type encrypter interface{ keySet() identity }
 
 // encrypt returns a row for each message, which counts multiples of q/32.
-func encrypt[W ntt.Word](key encrypter, messages []int) (rows[W], error) {
-	id := key.keySet()
-	if err := id.wantWidth(ntt.Width[W]()); err != nil {
-		return rows[W]{}, err
+func encrypt(key encrypter, messages []int) (rows, error) {
+	if key.keySet().set() == nil {
+		return rows{}, errEmpty
 	}
 	if len(messages) > MaxLen {
-		return rows[W]{}, fmt.Errorf("got %d values, want at most %d: %w", len(messages), MaxLen, ErrRange)
+		return rows{}, fmt.Errorf("got %d values, want at most %d: %w", len(messages), MaxLen, ErrRange)
 	}
 	seed, err := entropy.Seed()
 	if err != nil {
-		return rows[W]{}, err
+		return rows{}, err
 	}
-	random, width := randomness(seed), id.set().row()
-	x := rows[W]{id, make([]W, len(messages)*width)}
+	return byWidth(key.keySet().set(), encryptWords[uint32], encryptWords[uint64])(key, messages, seed), nil
+}
+
+func encryptWords[W ntt.Word](key encrypter, messages []int, random randomness) rows {
+	width := key.keySet().set().row()
+	words := make([]W, len(messages)*width)
+	x := rows{identity: key.keySet(), data: mem.Cast[byte](words)}
 	switch k := key.(type) {
 	case *SecretKey:
-		rest, r := secretOf[W](k).rest, random.generator("rows", 0)
+		rest, r, seed := secretOf[W](k).rest, random.generator("noise", 0), random.seed("masks", 0)
 		for i := range messages {
-			rest.encrypt(r, x.row(i), 0)
+			mask := words[i*width:][:width-1]
+			expand(mask, seed, i)
+			words[i*width+width-1] = rest.body(r, mask, 0)
 		}
+		x.seed = &seed
 	case *PublicKey:
-		for i, part := range slices.Collect(slices.Chunk(x.words, 256*width)) {
+		for i, part := range slices.Collect(slices.Chunk(words, 256*width)) {
 			addSamples(k, part, random.seed("part", i))
 		}
 	}
 	for i, m := range messages {
-		x.row(i)[width-1] += torus.Unit[W](m)
+		words[i*width+width-1] += torus.Unit[W](m)
 	}
-	return x, nil
+	return x
 }
 
 // addSamples adds to each row its own random subset of the key's samples.
@@ -65,14 +73,18 @@ func addSamples[W ntt.Word](k *PublicKey, dst []W, random randomness) {
 	addRows(dst, sums, slices.Repeat([]W{1}, threads), len(dst))
 }
 
-// decrypt returns each row's phase.
-func decrypt[W ntt.Word](k *SecretKey, x rows[W]) ([]W, error) {
+// decrypt returns each row's phase, as a fraction of 2^64.
+func decrypt(k *SecretKey, x rows) ([]uint64, error) {
 	if err := k.keySet().owns(x.identity); err != nil {
 		return nil, err
 	}
-	rest, phases := secretOf[W](k).rest, make([]W, x.len())
-	for i := range phases {
-		phases[i] = rest.phase(x.row(i))
+	return byWidth(k.set(), phases[uint32], phases[uint64])(k, x), nil
+}
+
+func phases[W ntt.Word](k *SecretKey, x rows) []uint64 {
+	rest, all := secretOf[W](k).rest, make([]uint64, x.len())
+	for i := range all {
+		all[i] = uint64(rest.phase(mem.Cast[W](x.row(i)))) << (64 - ntt.Width[W]())
 	}
-	return phases, nil
+	return all
 }

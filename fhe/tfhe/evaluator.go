@@ -17,15 +17,16 @@ type Evaluator struct {
 }
 
 // NewEvaluator transforms a key on the device of s, where it takes about 125 MiB
-// for [Gates] and 170 MiB for [Integers]. That belongs to the scope of s.
+// for [Gates] and 175 MiB for [Integers]. That belongs to the scope of s.
 func NewEvaluator(s *tensor.Session, key *EvaluationKey) (*Evaluator, error) {
 	if key.keySet().set() == nil {
 		return nil, named("NewEvaluator", errEmpty)
 	}
-	words := s.FromArray(key.bootstrap)
-	e := &Evaluator{identity: key.identity, s: s, bootstrap: s.Apply(torus.Prepare, tensor.Attrs{"base_bits": key.set().BaseBits}, words)}
+	bootstrap, switching := key.whole()
+	words := s.WrapArray(bootstrap)
+	e := &Evaluator{identity: key.identity, s: s, bootstrap: s.Apply(torus.Prepare, torus.AttrsOf(key.set().Shape), words)}
 	words.Close()
-	e.switching = s.FromArray(key.switching)
+	e.switching = s.FromArray(switching)
 	if err := cmp.Or(e.bootstrap.Err(), e.switching.Err()); err != nil {
 		e.Close()
 		return nil, err
@@ -55,7 +56,7 @@ func (e *Evaluator) scoped() *Evaluator { return e.In(e.s.Scope()) }
 // rotate and switched close their operand.
 func (e *Evaluator) rotate(x, tables *tensor.Tensor) *tensor.Tensor {
 	defer x.Close()
-	return e.s.Apply(torus.BlindRotate, tensor.Attrs{"base_bits": e.set().BaseBits}, x, tables, e.bootstrap)
+	return e.s.Apply(torus.BlindRotate, torus.AttrsOf(e.set().Shape), x, tables, e.bootstrap)
 }
 
 func (e *Evaluator) switched(x *tensor.Tensor) *tensor.Tensor {
@@ -63,7 +64,7 @@ func (e *Evaluator) switched(x *tensor.Tensor) *tensor.Tensor {
 	return e.s.Apply(torus.Switch, tensor.Attrs{"base_bits": e.set().switchBaseBits}, x, e.switching)
 }
 
-// sum is a constant, in multiples of q/32, plus multiples of ciphertexts.
+// sum is a constant, in multiples of q/64, plus multiples of ciphertexts.
 type sum struct {
 	constant int
 	terms    []weighted

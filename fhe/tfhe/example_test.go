@@ -33,5 +33,5 @@ func ExampleSecretKey_EncryptUint() {
 
 	var x tfhe.Uint
 	fmt.Println(len(data), x.UnmarshalBinary(data), must(secret.DecryptUint(&x)))
-	// Output: 65664 <nil> 200
+	// Output: 147 <nil> 200
 }

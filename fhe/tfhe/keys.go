@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/internal/entropy"
@@ -26,12 +25,6 @@ type PublicKey struct {
 	identity
 	seed   [32]byte
 	bodies tensor.Array
-}
-
-// EvaluationKey is what an [Evaluator] needs. It cannot decrypt.
-type EvaluationKey struct {
-	identity
-	bootstrap, switching tensor.Array
 }
 
 // GenerateKey starts a new key set from crypto/rand.
@@ -120,9 +113,9 @@ func (k lweKey[W]) dot(mask []W) (sum W) {
 
 func (k lweKey[W]) phase(row []W) W { return row[len(k.bits)] - k.dot(row) }
 
-func (k lweKey[W]) encrypt(r *rand.Rand, row []W, message W) {
-	fillUniform(r, row[:len(k.bits)])
-	row[len(k.bits)] = k.dot(row) + message + noise[W](r, k.deviation)
+// body returns that of an encryption with a mask.
+func (k lweKey[W]) body(r *rand.Rand, mask []W, message W) W {
+	return k.dot(mask) + message + noise[W](r, k.deviation)
 }
 
 // secret is a secret key in words. rest is the one of its two that ciphertexts rest under.
@@ -136,45 +129,11 @@ func secretOf[W ntt.Word](k *SecretKey) secret[W] {
 	for i, bit := range k.bits {
 		bits[i] = W(bit)
 	}
-	small, glwe := lweKey[W]{bits[:s.n], s.smallNoise}, lweKey[W]{bits[s.n:], s.glweNoise}
-	if s.Width == 32 {
+	small, glwe := lweKey[W]{bits[:s.n], s.smallNoise}, lweKey[W]{bits[s.n:], s.freshNoise}
+	if s.gates {
 		return secret[W]{k.identity, small, glwe, small}
 	}
 	return secret[W]{k.identity, small, glwe, glwe}
-}
-
-func (k secret[W]) evaluationKey(ctx context.Context, random randomness) *EvaluationKey {
-	s := k.set()
-	size, width := s.Columns*s.N, s.n+1
-	bootstrap, switching, reversed := make([]W, s.n*s.Rows()*size), make([]W, s.flat()*s.switchLevels*width), slices.Clone(k.glwe.bits)
-	for poly := range slices.Chunk(reversed, s.N) {
-		slices.Reverse(poly)
-	}
-	onAllCores(ctx, cores(), s.n, func(_, i int) {
-		r, spare := random.generator("bootstrap", i), make([]W, 2*s.N)
-		for row := range s.Rows() {
-			glwe := bootstrap[(i*s.Rows()+row)*size:][:size]
-			body := glwe[s.flat():]
-			fillUniform(r, glwe[:s.flat()])
-			for c := range body {
-				body[c] = noise[W](r, s.glweNoise)
-			}
-			for at := 0; at < s.flat(); at += s.N { // X^j·mask is a window onto -mask, mask
-				for c, a := range glwe[at : at+s.N] {
-					spare[c], spare[s.N+c] = -a, a
-				}
-				addRows(body, spare[1:], reversed[at:at+s.N], 1)
-			}
-			glwe[row/s.Levels*s.N] += k.small.bits[i] << (s.Width - (row%s.Levels+1)*s.BaseBits)
-		}
-	})
-	onAllCores(ctx, cores(), s.flat(), func(_, i int) {
-		r := random.generator("switching", i)
-		for j := range s.switchLevels {
-			k.small.encrypt(r, switching[(i*s.switchLevels+j)*width:], k.glwe.bits[i]<<(s.Width-(j+1)*s.switchBaseBits))
-		}
-	})
-	return &EvaluationKey{k.identity, tensor.ArrayOf(bootstrap, s.bootstrapShape()...), tensor.ArrayOf(switching, s.switchingShape()...)}
 }
 
 // sampleRun is the samples of a public key that one stream of its seed gives. It divides their number.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/torus"
+	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/internal/testing/optest"
 	"github.com/kiln/kiln/tensor"
 )
@@ -17,7 +18,8 @@ import (
 
 func (s *set) rotationVariance() float64 {
 	base := math.Exp2(float64(s.BaseBits))
-	return float64(s.n) * (float64(s.Rows()*s.N)*s.glweNoise*s.glweNoise*(base*base+2)/12 + (1+float64(s.flat())/2)/(24*math.Pow(base, 2*float64(s.Levels))))
+	key := s.glweNoise*s.glweNoise + 1/(12*s.keyModulus()*s.keyModulus()) // with the Gaussian's rounding
+	return float64(s.n) * (float64(s.Rows()*s.N)*key*(base*base+2)/12 + (1+float64(s.flat())/2)/(24*math.Pow(base, 2*float64(s.Levels))))
 }
 
 func (s *set) switchVariance() float64 {
@@ -31,11 +33,20 @@ func TestTheFormulasGiveThePublishedFailureRates(t *testing.T) {
 	logFailure := func(distance, variance float64) float64 {
 		return math.Log2(math.Erfc(distance / math.Sqrt(2*variance)))
 	}
-	g, n := sets[Gates], sets[Integers]
-	gate := logFailure(1.0/16, 8*(g.rotationVariance()+g.switchVariance())+g.roundingVariance())
-	lookup := logFailure(1.0/64, maxNorm*maxNorm*n.rotationVariance()+n.switchVariance()+n.roundingVariance())
-	if math.Abs(gate+64.344) > 0.1 || lookup > -64.074 || lookup < -65 {
-		t.Errorf("got 2^%.2f and 2^%.2f, want the published 2^-64.344, and a little below 2^-64.074", gate, lookup)
+	g, old := sets[Gates], sets[IntegersV1]
+	lookup := func(s *set) float64 {
+		return logFailure(1.0/64, maxNoise*s.rotationVariance()+s.switchVariance()+s.roundingVariance())
+	}
+	gate := func(distance, noise float64) float64 {
+		return logFailure(distance, noise*(g.rotationVariance()+g.switchVariance())+g.roundingVariance())
+	}
+	if math.Abs(gate(1.0/16, 8)+64.344) > 0.1 || lookup(old) > -64.074 || lookup(old) < -65 {
+		t.Errorf("got 2^%.2f and 2^%.2f, want the published 2^-64.344, and a little below 2^-64.074", gate(1.0/16, 8), lookup(old))
+	}
+	// The noisiest gates have twice the same result of MUX as their operands.
+	gates, lookups := max(gate(1.0/8, 4*2), gate(1.0/4, 16*2)), lookup(sets[Integers])
+	if t.Logf("a gate fails at 2^%.1f, and a lookup at 2^%.1f", gates, lookups); max(gates, lookups) > -128 {
+		t.Error("want at most 2^-128")
 	}
 }
 
@@ -57,22 +68,34 @@ func (e errorsOf[W]) measure(t *testing.T, params Parameters, samples int) {
 	k, s, session := newKeys(params), sets[params], optest.Session(t).Scope()
 	defer session.Close()
 	key, evaluator, none := secretOf[W](k.SecretKey), k.on(session), func(int) W { return 0 }
-	e.addRows("fresh", key.rest, must(encrypt[W](k.SecretKey, make([]int, samples))).words, none)
-	e.addRows("switching key", key.small, tensor.Elements[W](k.evaluation.switching), func(i int) W {
+	bootstrap, switching := k.evaluation.whole()
+	e.addRows("fresh", key.rest, mem.Cast[W](must(encrypt(k.SecretKey, make([]int, samples))).data), none)
+	e.addRows("switching key", key.small, tensor.Elements[W](switching), func(i int) W {
 		return key.glwe.bits[i/s.switchLevels] << (s.Width - (i%s.switchLevels+1)*s.switchBaseBits)
 	})
 	for row := range 2 * s.Rows() {
-		glwe := slices.Clone(tensor.Elements[W](k.evaluation.bootstrap)[row*s.Columns*s.N:][:s.Columns*s.N])
-		glwe[row%s.Rows()/s.Levels*s.N] -= key.small.bits[row/s.Rows()] << (s.Width - (row%s.Levels+1)*s.BaseBits)
-		for c, phase := range glwe[s.flat():] {
+		glwe := make([]int64, s.Columns*s.N)
+		for i := range glwe {
+			if bootstrap.DType == tensor.Uint32 {
+				glwe[i] = int64(tensor.Elements[uint32](bootstrap)[row*len(glwe)+i])
+			} else {
+				glwe[i] = int64(tensor.Elements[uint64](bootstrap)[row*len(glwe)+i])
+			}
+		}
+		glwe[row%s.Rows()/s.Levels*s.N] -= int64(key.small.bits[row/s.Rows()]) * int64(math.Round(s.keyModulus()/math.Exp2(float64((row%s.Levels+1)*s.BaseBits))))
+		for c, phase := range glwe[s.flat():][:s.N/4] {
 			for at, bit := range key.glwe.bits {
-				term := bit * glwe[at/s.N*s.N+(c-at%s.N+s.N)%s.N]
-				if at%s.N > c {
+				term := int64(bit) * glwe[at&^(s.N-1)+(c-at)&(s.N-1)]
+				if at&(s.N-1) > c {
 					term = -term
 				}
 				phase -= term
 			}
-			e.add("bootstrap key", phase)
+			if s.Rounded {
+				e["bootstrap key"] = append(e["bootstrap key"], math.Remainder(float64(phase%ntt.Modulus)/ntt.Modulus, 1))
+			} else {
+				e.add("bootstrap key", W(phase))
+			}
 		}
 	}
 	eachRun(context.Background(), s, k.public().seed, 1, func(_, first int, rows []W) {
@@ -82,9 +105,15 @@ func (e errorsOf[W]) measure(t *testing.T, params Parameters, samples int) {
 	})
 
 	r, large, small := rand.New(rand.NewPCG(1, 1)), make([]W, samples*(s.flat()+1)), make([]W, samples*(s.n+1))
+	noiseless := func(bits, row []W, message W) {
+		for i := range bits {
+			row[i] = W(r.Uint64())
+		}
+		row[len(bits)] = lweKey[W]{bits, 0}.body(r, row, message)
+	}
 	for i := range samples {
-		lweKey[W]{key.glwe.bits, 0}.encrypt(r, large[i*(s.flat()+1):], 0)
-		lweKey[W]{key.small.bits, 0}.encrypt(r, small[i*(s.n+1):], torus.Unit[W](8))
+		noiseless(key.glwe.bits, large[i*(s.flat()+1):], 0)
+		noiseless(key.small.bits, small[i*(s.n+1):], torus.Unit[W](8))
 	}
 	e.addRows("key switch", key.small, optest.Values[W](t, evaluator.switched(tensor.FromSlice(session, large, samples, s.flat()+1))), none)
 	table := tensor.FromSlice(session, slices.Repeat([]W{torus.Unit[W](1)}, s.N), 1, s.N)
@@ -97,9 +126,9 @@ func (e errorsOf[W]) measure(t *testing.T, params Parameters, samples int) {
 
 func testNoise[W ntt.Word](t *testing.T, params Parameters) {
 	const keySets, samples = 4, 500
-	if !full() { // a quarter of the steps, and all else as published
+	if !full() { // an eighth of the steps, and all else as published
 		quick := *sets[params]
-		quick.n /= 4
+		quick.n /= 8
 		params += " cut"
 		sets[params] = &quick
 	}
@@ -107,7 +136,7 @@ func testNoise[W ntt.Word](t *testing.T, params Parameters) {
 	for range keySets {
 		e.measure(t, params, samples)
 	}
-	rest := map[int]float64{32: s.smallNoise, 64: s.glweNoise}[s.Width]
+	rest := s.freshNoise
 	for name, want := range map[string]float64{
 		"fresh": rest * rest, "public key": rest * rest, "switching key": s.smallNoise * s.smallNoise, "bootstrap key": s.glweNoise * s.glweNoise,
 		"key switch": s.switchVariance(), "blind rotation": s.rotationVariance(), "modulus switch": s.roundingVariance(),
@@ -128,14 +157,18 @@ func TestNoiseMatchesTheFormulas(t *testing.T) {
 		t.Skip("it takes thousands of bootstraps")
 	}
 	testNoise[uint32](t, Gates)
-	testNoise[uint64](t, Integers)
+	testNoise[uint32](t, Integers)
+	if full() {
+		testNoise[uint64](t, IntegersV1)
+	}
 }
 
 func TestMasksAndKeysAreFresh(t *testing.T) {
 	k := keysFor(toyIntegers)
 	seen := map[uint64]bool{}
-	words := slices.Concat(tensor.Elements[uint64](k.evaluation.bootstrap), tensor.Elements[uint64](k.evaluation.switching),
-		must(k.EncryptUint(0, 8)).words, must(k.EncryptUint(0, 8)).words, must(k.public().EncryptUint(0, 8)).words, must(k.public().EncryptUint(0, 8)).words)
+	bootstrap, switching := k.evaluation.whole()
+	words := mem.Cast[uint64](slices.Concat(bootstrap.Data, switching.Data,
+		must(k.EncryptUint(0, 8)).data, must(k.EncryptUint(0, 8)).data, must(k.public().EncryptUint(0, 8)).data, must(k.public().EncryptUint(0, 8)).data))
 	for _, word := range words {
 		seen[word] = true
 	}

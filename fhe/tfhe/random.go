@@ -30,29 +30,61 @@ func (r randomness) generator(purpose string, index int) *rand.Rand {
 	return rand.New(rand.NewChaCha8(r.seed(purpose, index)))
 }
 
-func fillUniform[W ntt.Word](r *rand.Rand, words []W) {
-	for i := range words {
-		words[i] = W(r.Uint64())
-	}
-}
-
-// noise returns a rounded Gaussian, by Box and Muller's method. Go's NormFloat64
+// gaussian returns a rounded Gaussian, by Box and Muller's method. Go's NormFloat64
 // has only 32 bits, and would leave a pattern in the low bits of a wide one.
-func noise[W ntt.Word](r *rand.Rand, deviation float64) W {
+func gaussian(r *rand.Rand, deviation float64) int64 {
 	normal := math.Sqrt(-2*math.Log(1-r.Float64())) * math.Cos(2*math.Pi*r.Float64())
-	return W(int64(math.Round(math.Ldexp(normal*deviation, ntt.Width[W]()))))
+	return int64(math.Round(normal * deviation))
 }
 
-// expand fills words with one of the streams of a public seed, by AES in counter mode.
-func expand[W ntt.Word](words []W, seed [32]byte, stream int) {
+// noise takes the deviation as a fraction of the word's modulus.
+func noise[W ntt.Word](r *rand.Rand, deviation float64) W {
+	return W(gaussian(r, math.Ldexp(deviation, ntt.Width[W]())))
+}
+
+// streamOf returns one of the streams of a public seed, by AES in counter mode.
+func streamOf(seed [32]byte, number int) cipher.Stream {
 	block, _ := aes.NewCipher(seed[:]) // the size is right
 	var counter [aes.BlockSize]byte
-	binary.BigEndian.PutUint64(counter[:], uint64(stream))
+	binary.BigEndian.PutUint64(counter[:], uint64(number))
+	return cipher.NewCTR(block, counter[:])
+}
+
+func fill[W ntt.Word](words []W, stream cipher.Stream) {
 	data := mem.Cast[byte](words)
 	clear(data)
-	if cipher.NewCTR(block, counter[:]).XORKeyStream(data, data); features.IsBigEndian {
+	if stream.XORKeyStream(data, data); features.IsBigEndian {
 		_, _ = binary.Decode(data, binary.LittleEndian, words)
 	}
+}
+
+// expand fills words from the start of a stream.
+func expand[W ntt.Word](words []W, seed [32]byte, stream int) { fill(words, streamOf(seed, stream)) }
+
+// expandResidues is expand for residues modulo [ntt.Modulus]. It takes the low 47 bits of
+// each word, and draws those that are too large again, in order, from the rest of the stream.
+func expandResidues(words []uint64, seed [32]byte, number int) {
+	const low = 1<<47 - 1
+	stream := streamOf(seed, number)
+	fill(words, stream)
+	for i := range words {
+		for words[i]&low >= ntt.Modulus {
+			fill(words[i:i+1], stream)
+		}
+		words[i] &= low
+	}
+}
+
+// withMasks returns rows that each have a mask from its own stream, and then size words of bodies.
+func withMasks[W ntt.Word](bodies []W, size, maskSize int, mask func(words []W, row int)) []W {
+	count := len(bodies) / size
+	words := make([]W, count*(maskSize+size))
+	onAllCores(context.Background(), cores(), count, func(_, i int) {
+		row := words[i*(maskSize+size):]
+		mask(row[:maskSize], i)
+		copy(row[maskSize:], bodies[i*size:][:size])
+	})
+	return words
 }
 
 // onAllCores is for keys and encryption, which have no session. Workers are numbered below threads.

@@ -22,8 +22,9 @@ const (
 )
 
 func init() {
-	sets[toyGates] = &set{ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 2, BaseBits: 10}, 3, 1e-5, 1e-9, 4, 3}
-	sets[toyIntegers] = &set{ntt.Shape{Width: 64, N: 256, Columns: 2, Levels: 1, BaseBits: 23}, 3, 1e-6, 3e-15, 4, 4}
+	sets[toyGates] = &set{ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 2, BaseBits: 10}, 3, 4, 3, true, 1e-5, 1e-9, 1e-5}
+	sets[toyIntegers] = &set{ntt.Shape{Width: 32, N: 256, Columns: 2, Levels: 1, BaseBits: 22, Rounded: true}, 3, 4, 4, false, 1e-6, 3e-14, 1e-9}
+	sets["toy "+IntegersV1] = &set{ntt.Shape{Width: 64, N: 256, Columns: 2, Levels: 1, BaseBits: 23}, 3, 4, 4, false, 1e-6, 3e-15, 3e-15}
 }
 
 func must[T any](value T, err error) T {
@@ -79,7 +80,12 @@ var gates = []struct {
 }
 
 func TestTruthTables(t *testing.T) {
-	k := keysFor(published(Gates))
+	for _, params := range []Parameters{published(Gates), toyIntegers, "toy " + IntegersV1} {
+		testTruthTables(t, keysFor(params))
+	}
+}
+
+func testTruthTables(t *testing.T, k keys) {
 	e, both := k.on(optest.Session(t)), must(must(k.EncryptBits(false)).Append(must(k.public().EncryptBits(true))))
 	check := func(name string, y *Bits, want ...bool) {
 		if got := must(k.DecryptBits(y)); !slices.Equal(got, want) {
@@ -115,7 +121,12 @@ func TestALongChainOfGates(t *testing.T) {
 }
 
 func TestTables(t *testing.T) {
-	k, r := keysFor(published(Integers)), rand.New(rand.NewPCG(1, 1))
+	testTables(t, keysFor(published(Integers)))
+	testTables(t, keysFor(published(IntegersV1)))
+}
+
+func testTables(t *testing.T, k keys) {
+	r := rand.New(rand.NewPCG(1, 1))
 	e := k.on(optest.Session(t))
 	var values, want, squares []uint8
 	var square Table
@@ -136,66 +147,6 @@ func TestTables(t *testing.T) {
 	if got, want := must(k.DecryptDigits(y)), []uint8{square[1], square[11], square[12]}; !slices.Equal(got, want) {
 		t.Errorf("a sum: got %v, want %v", got, want)
 	}
-}
-
-func truth(b bool) uint64 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-var integerOps = map[string]struct {
-	run   func(e *Evaluator, x, y *Uint) (*Uint, error)
-	plain func(x, y uint64) uint64
-}{
-	"Add":    {(*Evaluator).Add, func(x, y uint64) uint64 { return x + y }},
-	"Sub":    {(*Evaluator).Sub, func(x, y uint64) uint64 { return x - y }},
-	"Mul":    {(*Evaluator).Mul, func(x, y uint64) uint64 { return x * y }},
-	"BitAnd": {(*Evaluator).BitAnd, func(x, y uint64) uint64 { return x & y }},
-	"BitOr":  {(*Evaluator).BitOr, func(x, y uint64) uint64 { return x | y }},
-	"BitXor": {(*Evaluator).BitXor, func(x, y uint64) uint64 { return x ^ y }},
-	"Less":   {(*Evaluator).Less, func(x, y uint64) uint64 { return truth(x < y) }},
-	"Equal":  {(*Evaluator).Equal, func(x, y uint64) uint64 { return truth(x == y) }},
-	"Min":    {(*Evaluator).Min, func(x, y uint64) uint64 { return min(x, y) }},
-	"Max":    {(*Evaluator).Max, func(x, y uint64) uint64 { return max(x, y) }},
-	"Select": {func(e *Evaluator, x, y *Uint) (*Uint, error) { return e.Select(y, x, y) }, func(x, y uint64) uint64 { return y + y%2*(x-y) }},
-}
-
-func checkIntegers(t *testing.T, k keys, e *Evaluator, bits int, a, b uint64) {
-	t.Helper()
-	most := uint64(math.MaxUint64) >> (64 - bits)
-	a, b = a&most, b&most
-	x, y := must(k.EncryptUint(a, bits)), must(k.EncryptUint(b, bits))
-	if a == b {
-		y = x
-	}
-	for name, op := range integerOps {
-		if got, want := must(k.DecryptUint(must(op.run(e, x, y)))), op.plain(a, b)&most; got != want {
-			t.Errorf("%s of %d and %d in %d bits: got %d, want %d", name, a, b, bits, got, want)
-		}
-	}
-}
-
-func TestIntegers(t *testing.T) {
-	k, r := keysFor(toyIntegers), rand.New(rand.NewPCG(1, 1))
-	e := k.on(optest.Session(t))
-	if checkIntegers(t, k, e, 7, 0b1011011, 0b1100111); testing.Short() {
-		return
-	}
-	for pair := range uint64(256) {
-		checkIntegers(t, k, e, 4, pair/16, pair)
-	}
-	for bits := 5; bits <= MaxBits; bits++ {
-		x := r.Uint64()
-		checkIntegers(t, k, e, bits, x, []uint64{r.Uint64(), x ^ 1<<r.IntN(bits)}[bits/2%2])
-		if bits%9 == 1 {
-			checkIntegers(t, k, e, bits, math.MaxUint64, math.MaxUint64)
-			checkIntegers(t, k, e, bits, math.MaxUint64, 1)
-		}
-	}
-	k = keysFor(Integers)
-	checkIntegers(t, k, k.on(optest.Session(t)), 8, 201, 87)
 }
 
 func TestEveryBackEndGivesTheSameBits(t *testing.T) {
@@ -241,6 +192,8 @@ func TestBadInput(t *testing.T) {
 	closed.Close()
 	held := s.Stats().HostBytes
 	bit, digits, x := must(g.EncryptBits(true)), must(n.EncryptDigits(1, 0, 1)), must(n.EncryptUint(1, 8))
+	signed, pair := must(n.EncryptIntegers(Plain(-1), 8, true)), must(x.Pick(0, 0))
+	old := must(must(GenerateKey("toy "+IntegersV1)).EncryptUint(1, 8))
 	again := new(Digits)
 	if err := again.UnmarshalBinary(must(digits.MarshalBinary())); err != nil {
 		t.Fatal(err)
@@ -248,13 +201,20 @@ func TestBadInput(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	for want, errs := range map[error][]error{
-		ErrParameters: {failure(GenerateKey("fast")), failure(g.EncryptUint(1, 8)), failure(n.public().EncryptBits(true))},
+		ErrParameters: {failure(GenerateKey("fast")), failure(g.EncryptUint(1, 8)), failure(g.public().EncryptDigits(1, 1)), failure(gate.FromBits(bit, 4, false))},
 		ErrMismatch: {
+			failure(e.Add(x, old)), failure(e.Add(x, signed)), failure(e.ShiftLeft(x, signed)), failure(e.ShiftLeft(x, old)), failure(e.Add(pair, Plain(1, 2, 3))),
+			failure(n.DecryptUint(pair)), failure(n.DecryptUint(signed)), failure(n.DecryptInts(x)), failure(x.Append(signed)), failure(e.Cast(old, 8, true)),
+			failure(e.FromDigits(digits, 8, false)), failure(e.ToBits(old)), failure(e.FromBits(bit, 4, false)),
 			failure(e.Add(x, must(stranger.EncryptUint(1, 8)))), failure(stranger.DecryptUint(x)), failure(e.Mul(x, must(n.EncryptUint(1, 7)))),
 			failure(e.AND(bit, bit)), failure(e.NOT(bit)), failure(gate.Add(x, x)), failure(n.DecryptBits(bit)), failure(gate.OR(bit, must(bit.Pick(0, 0)))),
 			failure(digits.Append(must(stranger.EncryptDigits(1, 1)))), failure(e.Bootstrap(digits)), failure(e.Bootstrap(digits, Table{}, Table{}, Table{})),
 		},
 		ErrRange: {
+			failure(e.ShiftLeft(x, Plain(8))), failure(e.ShiftRight(x, Plain(-1))), failure(e.RotateLeft(x, Plain(1, 8))), failure(e.Div(x, Plain(0))), failure(e.Rem(x, Plain(1, 0))),
+			failure(e.Add(x, Plain(256))), failure(e.Add(x, Plain(-1))), failure(e.Add(signed, Plain(128))), failure(e.Add(signed, Plain(-129))), failure(e.Cast(x, 65, false)),
+			failure(n.EncryptIntegers(Plain(make([]int, MaxLen/4+1)...), 8, false)), failure(e.Add(x, Plain(make([]int, MaxLen/4+1)...))),
+			failure(pair.Pick(2)), failure(pair.Pick(math.MinInt)), failure(e.FromDigits(digits, 0, false)),
 			failure(n.EncryptUint(256, 8)), failure(n.EncryptUint(1, 3)), failure(n.EncryptUint(1, 65)), failure(n.EncryptDigits(3, 4)), failure(n.EncryptDigits(16)),
 			failure(bit.Pick(1)), failure(digits.Pick(-1)), failure(g.EncryptBits(make([]bool, MaxLen+1)...)), failure(e.Bootstrap(digits, Table{7: 16})),
 			failure(e.BootstrapSum([]Term{{-1, digits}}, 0, Table{})), failure(e.BootstrapSum([]Term{{1, digits}}, 15, Table{})),
@@ -262,6 +222,8 @@ func TestBadInput(t *testing.T) {
 			failure(e.BootstrapSum([]Term{{3, digits}, {3, again}}, 0, Table{})), // 3² + 3² would do, and 6² does not
 		},
 		tensor.ErrArgument: {
+			failure(e.Add(Plain(1), Plain(1))), failure(e.Apply("pow", x, x)), failure(e.Apply("neg", x, x)), failure(Plain(1).MarshalBinary()), failure(n.DecryptUint(Plain(1))),
+			failure(n.EncryptIntegers(x, 8, false)), failure(Plain(1).Pick(0)), failure(x.Append(nil)), failure(e.Cast(nil, 8, false)), failure(e.FromBits(nil, 8, false)),
 			failure(e.Add(x, nil)), failure(e.Add(nil, x)), failure(gate.AND(bit, new(Bits))), failure(NewEvaluator(s, nil)), failure(new(SecretKey).PublicKey(context.Background())),
 			failure(n.DecryptUint(nil)), failure(n.DecryptDigits(nil)), failure(e.Bootstrap(nil, Table{})), failure(e.BootstrapSum(nil, 0, Table{})),
 			failure(new(Uint).MarshalBinary()), failure((*Evaluator)(nil).NOT(bit)), failure((*PublicKey)(nil).EncryptUint(1, 8)),

@@ -19,12 +19,12 @@ kiln_status kiln_ntt(kiln_session *session, kiln_tensor *x, const uint64_t *modu
 /* a times b modulo X^n + 1, for coefficients of that shape. */
 kiln_status kiln_polymul(kiln_session *session, kiln_tensor *a, kiln_tensor *b, const uint64_t *moduli, size_t count, kiln_tensor **product);
 
-/* A secret, public or evaluation key; and an encrypted unsigned integer or list of bits. */
+/* A secret, public or evaluation key; and an encrypted list of integers or of bits, or plain integers. */
 typedef struct kiln_tfhe_key kiln_tfhe_key;
 typedef struct kiln_tfhe_value kiln_tfhe_value;
 typedef struct kiln_tfhe_evaluator kiln_tfhe_evaluator;
 
-/* A new secret key. parameters is integers, for unsigned integers, or gates, for bits. */
+/* A new secret key. parameters is integers, or gates, which is faster but only for bits. */
 kiln_status kiln_tfhe_generate(const char *parameters, kiln_tfhe_key **secret);
 
 /* kind is public, for a key that only encrypts, or evaluation, for one that only computes.
@@ -37,15 +37,29 @@ kiln_status kiln_tfhe_encrypt_bits(kiln_tfhe_key *key, const uint8_t *bits, size
 kiln_status kiln_tfhe_decrypt_uint(kiln_tfhe_key *secret, kiln_tfhe_value *x, uint64_t *value);
 kiln_status kiln_tfhe_decrypt_bits(kiln_tfhe_key *secret, kiln_tfhe_value *x, kiln_buffer **bits);
 
+/* An operand that is not encrypted. Here and below, if is_signed is not 0 the values are int64_t. */
+kiln_status kiln_tfhe_plain(const uint64_t *values, size_t count, int32_t is_signed, kiln_tfhe_value **result);
+
+/* Encrypts a result of kiln_tfhe_plain, whose values must fit the size and sign. */
+kiln_status kiln_tfhe_encrypt_integers(kiln_tfhe_key *key, kiln_tfhe_value *plain, size_t bits, int32_t is_signed, kiln_tfhe_value **result);
+kiln_status kiln_tfhe_decrypt_integers(kiln_tfhe_key *secret, kiln_tfhe_value *x, kiln_buffer **values);
+kiln_status kiln_tfhe_describe(kiln_tfhe_value *integers, size_t *count, size_t *bits, int32_t *is_signed);
+
 /* The evaluation key may be freed afterwards. */
 kiln_status kiln_tfhe_evaluator_create(kiln_session *session, kiln_tfhe_key *evaluation, kiln_tfhe_evaluator **evaluator);
 
-/* On integers, op is add, sub, mul, lt, eq, min, max, and, or, xor, or select (of three: if, then, else).
+/* On integers, op is add, sub, mul, div, rem, neg, abs, lt, le, gt, ge, eq, ne, min, max, and, or, xor, not, shl, shr, rotl,
+ * rotr, or select (of three: if, then, else). Lists work place by place, and one integer serves every place.
  * On bits it is and, nand, or, nor, xor, xnor, not, or select. session is the evaluator's, or derived from it. */
 kiln_status kiln_tfhe_apply(kiln_session *session, kiln_tfhe_evaluator *evaluator, const char *op,
                             kiln_tfhe_value *const *operands, size_t count, kiln_tfhe_value **result);
 
-/* The bytes are those of the command's files. kind is secret, public or evaluation; or uint or bits. */
+/* x in another size and sign. If x is bits, each run of so many gives an integer, from the least significant. */
+kiln_status kiln_tfhe_cast(kiln_session *session, kiln_tfhe_evaluator *evaluator, kiln_tfhe_value *x, size_t bits, int32_t is_signed,
+                           kiln_tfhe_value **result);
+kiln_status kiln_tfhe_to_bits(kiln_session *session, kiln_tfhe_evaluator *evaluator, kiln_tfhe_value *x, kiln_tfhe_value **result);
+
+/* The bytes are those of the command's files. kind is secret, public or evaluation; or uint, for any integers, or bits. */
 kiln_status kiln_tfhe_key_encode(kiln_tfhe_key *key, kiln_buffer **bytes);
 kiln_status kiln_tfhe_key_decode(const char *kind, kiln_bytes bytes, kiln_tfhe_key **key);
 kiln_status kiln_tfhe_value_encode(kiln_tfhe_value *x, kiln_buffer **bytes);

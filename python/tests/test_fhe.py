@@ -26,6 +26,16 @@ def test_integers():
     a, b = secret.encrypt(200, 8), pickle.loads(pickle.dumps(secret.encrypt(100, 8)))
     assert secret.decrypt(evaluator.apply("add", a, b)) == 44
     assert secret.decrypt(evaluator.apply("lt", b, a)) == 1
+    pair = evaluator.apply("div", secret.encrypt([-7, 6], 4, signed=True), [2, -3])
+    assert (len(pair), pair.bits, pair.signed) == (2, 4, True)
+    assert secret.decrypt_list(pair) == [-3, -2]
+    assert secret.decrypt_list(evaluator.cast(pair, 8)) == [253, 254]
+    assert secret.decrypt(evaluator.cast(evaluator.to_bits(pair), 8)) == 0xED
+    assert secret.decrypt(evaluator.apply("sub", 255, a)) == 55
+    with pytest.raises(ValueError, match="past the width"):
+        evaluator.apply("shl", a, 8)
+    with pytest.raises(ValueError, match="one sign"):
+        evaluator.apply("add", a, pair)
     for value in (256, -1, 1 << 64):
         with pytest.raises(ValueError, match="out of range"):
             secret.encrypt(value, 8)

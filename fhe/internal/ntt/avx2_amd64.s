@@ -2710,6 +2710,48 @@ at3:
 	VZEROUPPER
 	RET
 
+// func avx2NarrowRound(acc []uint32, residues []uint32, stride int, crt []struct{})
+// Requires: AVX, AVX2
+TEXT ·avx2NarrowRound(SB), NOSPLIT, $0-80
+	MOVQ         acc_base+0(FP), AX
+	MOVQ         residues_base+24(FP), CX
+	MOVQ         stride+48(FP), DX
+	MOVQ         crt_base+56(FP), BX
+	MOVQ         $0x0000000000000001, SI
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS 8(BX), Y2
+	VPADDD       Y2, Y2, Y3
+	VBROADCASTSS 16(BX), Y4
+	VBROADCASTSS 24(BX), Y5
+	VPADDD       Y5, Y5, Y6
+	MOVQ         acc_len+8(FP), BX
+
+at1:
+	VPADDD  (AX), Y0, Y7
+	VMOVUPS (CX), Y8
+	VPSUBD  Y3, Y8, Y9
+	VPMINUD Y9, Y8, Y8
+	VPSUBD  Y2, Y8, Y9
+	VPMINUD Y9, Y8, Y8
+	VPMULLD Y1, Y8, Y8
+	VPADDD  Y8, Y7, Y7
+	VMOVUPS (CX)(DX*4), Y8
+	VPSUBD  Y6, Y8, Y9
+	VPMINUD Y9, Y8, Y8
+	VPSUBD  Y5, Y8, Y9
+	VPMINUD Y9, Y8, Y8
+	VPMULLD Y4, Y8, Y8
+	VPADDD  Y8, Y7, Y7
+	VMOVUPS Y7, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $+32, CX
+	SUBQ    $+8, BX
+	JG      at1
+	VZEROUPPER
+	RET
+
 // func avx2NarrowDigits(dst []uint32, acc []uint32, n int, from int, levels int, baseBits int, offset uint64)
 // Requires: AVX, AVX2
 TEXT ·avx2NarrowDigits(SB), NOSPLIT, $0-88

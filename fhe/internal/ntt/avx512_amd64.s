@@ -7221,6 +7221,48 @@ at2:
 	VZEROUPPER
 	RET
 
+// func avx512NarrowRound(acc []uint32, residues []uint32, stride int, crt []struct{})
+// Requires: AVX, AVX512F
+TEXT ·avx512NarrowRound(SB), NOSPLIT, $0-80
+	MOVQ         acc_base+0(FP), AX
+	MOVQ         residues_base+24(FP), CX
+	MOVQ         stride+48(FP), DX
+	MOVQ         crt_base+56(FP), BX
+	MOVQ         $0x0000000000000001, SI
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS 8(BX), Z2
+	VPADDD       Z2, Z2, Z3
+	VBROADCASTSS 16(BX), Z4
+	VBROADCASTSS 24(BX), Z5
+	VPADDD       Z5, Z5, Z6
+	MOVQ         acc_len+8(FP), BX
+
+at1:
+	VPADDD  (AX), Z0, Z7
+	VMOVUPS (CX), Z8
+	VPSUBD  Z3, Z8, Z9
+	VPMINUD Z9, Z8, Z8
+	VPSUBD  Z2, Z8, Z9
+	VPMINUD Z9, Z8, Z8
+	VPMULLD Z1, Z8, Z8
+	VPADDD  Z8, Z7, Z7
+	VMOVUPS (CX)(DX*4), Z8
+	VPSUBD  Z6, Z8, Z9
+	VPMINUD Z9, Z8, Z8
+	VPSUBD  Z5, Z8, Z9
+	VPMINUD Z9, Z8, Z8
+	VPMULLD Z4, Z8, Z8
+	VPADDD  Z8, Z7, Z7
+	VMOVUPS Z7, (AX)
+	ADDQ    $+64, AX
+	ADDQ    $+64, CX
+	SUBQ    $+16, BX
+	JG      at1
+	VZEROUPPER
+	RET
+
 // func avx512NarrowDigits(dst []uint32, acc []uint32, n int, from int, levels int, baseBits int, offset uint64)
 // Requires: AVX, AVX512F
 TEXT ·avx512NarrowDigits(SB), NOSPLIT, $0-88

@@ -22,7 +22,7 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 			fencedLimb(a, *limbs[key])
 		})
 	}
-	fence.Sweep(t, "32-bit rotation", cpu.Tiers(), 4, false, fencedRotation[uint32])
+	fence.Sweep(t, "32-bit rotation", cpu.Tiers(), 5, false, fencedRotation[uint32])
 	fence.Sweep(t, "64-bit rotation", cpu.Tiers(), 4, false, fencedRotation[uint64])
 	fence.Sweep(t, "32-bit rows", cpu.Tiers(), 100, false, fencedRows[uint32])
 	fence.Sweep(t, "64-bit rows", cpu.Tiers(), 100, false, fencedRows[uint64])
@@ -57,7 +57,11 @@ func fencedLimb(a *fence.Arena, l Limb) {
 }
 
 func fencedRotation[W Word](a *fence.Arena, tier cpu.Tier, n int) {
-	r := NewRotator[W](tier, Shape{Width: Width[W](), N: 128 << n, Columns: 2 << (n % 2), Levels: 1 + n/4, BaseBits: 8})
+	shape := Shape{Width: Width[W](), N: 128 << n, Columns: 2 << (n % 2), Levels: 1 + n/4, BaseBits: 8}
+	if shape.N == 4096 {
+		shape.Columns, shape.Levels, shape.Rounded = 2, 1, true
+	}
+	r := NewRotator[W](tier, shape)
 	for i := range r.transforms {
 		t := &r.transforms[i]
 		t.roots, t.inverse = fence.Of(a, t.roots...), fence.Of(a, t.inverse...)

@@ -52,6 +52,9 @@ func neonProduct2(dst, digits, key, ahead []uint32, n, rows int, c *constants)
 func neonProduct4(dst, digits, key, ahead []uint32, n, rows int, c *constants)
 
 //go:noescape
+func neonRound(acc, residues []uint32, stride int, crt []Factor)
+
+//go:noescape
 func neonAddRows(dst, rows, weights []uint32, stride int)
 
 //go:noescape
@@ -74,6 +77,7 @@ var neonTorus = torusKernels{
 	},
 	product2: neonProduct2,
 	product4: neonProduct4,
+	round:    neonRound,
 	words32:  wordKernels[uint32]{lanes: 16, digits: neonDigits32, lift: neonLift32, addRows: neonAddRows},
 	words64:  wordKernels[uint64]{lanes: 16, digits: neonDigits64, lift: neonLift64, addRows: addRows[uint64]},
 }

@@ -1521,6 +1521,51 @@ rowAgain:
 	BGT run
 	RET
 
+// func neonRound(acc, residues []uint32, stride int, crt []Factor)
+TEXT ·neonRound(SB), NOSPLIT, $0-80
+	MOVD acc_base+0(FP), R0
+	MOVD residues_base+24(FP), R1
+	MOVD stride+48(FP), R2
+	MOVD crt_base+56(FP), R3
+	MOVD acc_len+8(FP), R4
+	MOVD $1, R5
+	VDUP R5, V3.S4
+	ADD $0, R3, R14
+	VLD1R (R14), [V4.S4]
+	ADD $8, R3, R14
+	VLD1R (R14), [V6.S4]
+	WORD $0x4ea684c8 // ADD.4S V8 = V6, V6
+	ADD $16, R3, R14
+	VLD1R (R14), [V5.S4]
+	ADD $24, R3, R14
+	VLD1R (R14), [V7.S4]
+	WORD $0x4ea784e9 // ADD.4S V9 = V7, V7
+
+vector:
+	FMOVQ 0(R0), F0
+	WORD $0x4ea38400 // ADD.4S V0 = V0, V3
+	MOVD R1, R5
+	FMOVQ 0(R5), F1
+	WORD $0x6ea88422 // SUB.4S V2 = V1, V8
+	WORD $0x6ea26c21 // UMIN.4S V1 = V1, V2
+	WORD $0x6ea68422 // SUB.4S V2 = V1, V6
+	WORD $0x6ea26c21 // UMIN.4S V1 = V1, V2
+	WORD $0x4ea49420 // MLA.4S V0 = V1, V4
+	ADD R2<<2, R5
+	FMOVQ 0(R5), F1
+	WORD $0x6ea98422 // SUB.4S V2 = V1, V9
+	WORD $0x6ea26c21 // UMIN.4S V1 = V1, V2
+	WORD $0x6ea78422 // SUB.4S V2 = V1, V7
+	WORD $0x6ea26c21 // UMIN.4S V1 = V1, V2
+	WORD $0x4ea59420 // MLA.4S V0 = V1, V5
+	ADD R2<<2, R5
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $4, R4
+	BGT vector
+	RET
+
 // func neonAddRows(dst, rows, weights []uint32, stride int)
 TEXT ·neonAddRows(SB), NOSPLIT, $0-80
 	MOVD dst_base+0(FP), R0

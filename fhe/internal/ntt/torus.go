@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/mem"
 )
 
 const (
@@ -15,14 +16,21 @@ const (
 	Guard = 16
 	// MaxRows is the most rows that a GGSW ciphertext may have.
 	MaxRows = 16
+	// Modulus is that of a rounded shape's key. It is just below 2^47, which leaves 52-bit
+	// multipliers room for a whole transform, and its factors suit 32-bit lanes.
+	Modulus                 = firstPrime * secondPrime
+	firstPrime, secondPrime = 0xbe8001, 0xac0001
 )
 
 // Shape describes the GGSW ciphertexts of a bootstrap key.
 type Shape struct {
 	Width            int // bits in a word: 32 or 64
-	N                int // a power of two from 256 to 2048
+	N                int // a power of two from 256 to 4096
 	Columns          int // polynomials in a GLWE ciphertext: 2 or 4
 	Levels, BaseBits int // digits keep at most 32 bits together, and 24 each
+	// Rounded says that the key's words are residues modulo [Modulus], and stand for
+	// fractions of it. A product is exact modulo that, and is then rounded to 32 bits. There are two rows.
+	Rounded bool
 }
 
 // Rows returns the number of GLWE ciphertexts in a GGSW one.
@@ -43,29 +51,49 @@ func Offset(width, levels, baseBits int) uint64 {
 // An integer x with residues y·(P/p) is Σ y·(P/p) - v·P, where v is the integer
 // nearest to Σ y/p. Since |x| stays well short of P/2, a few bits of each
 // quotient settle v, and the y need not be reduced.
+//
+// For a rounded shape, x/P is Σ y/p modulo 1. Each y/p is rounded down to 32 bits, and 1 is
+// added for the two. With r = 2^32·y mod p, that quotient is exactly -r/p modulo 2^32.
 type CRT struct {
 	Primes []uint64
 	// Factors holds for each prime P/p modulo 2^64, and in Quotient 2^40/p.
+	// For a rounded shape it holds -1/p, and p.
 	Factors []Factor
 	Wrap    Factor // -P modulo 2^64
 	// Scales holds what a prepared key is multiplied by: the 2^32 that a
-	// Montgomery reduction takes out, 1/N, and the inverse of P/p.
+	// Montgomery reduction takes out, 1/N, and the inverse of P/p. A rounded shape has 2^32 more.
 	Scales []uint64
 }
 
-// NewCRT returns the greatest primes that leave a forward transform room to
-// reduce nothing, and as few as will do.
-func NewCRT(s Shape) *CRT {
+// primesFor returns the factors of [Modulus] for a rounded shape. For another, it returns the greatest
+// primes that leave a forward transform room to reduce nothing, and as few as will do.
+func primesFor(s Shape) (primes []uint64) {
+	if s.Rounded {
+		return []uint64{firstPrime, secondPrime}
+	}
 	need := big.NewInt(int64(s.Rows() * s.N * 17)) // twice the greatest sum, and a sixteenth
 	need.Lsh(need, uint(s.BaseBits+s.Width-1-4))
-	c, p := &CRT{Wrap: Factor{W: ^uint64(0)}}, uint64(1<<32)/uint64(4*bits.Len(uint(s.N))-2)
+	p := uint64(1<<32) / uint64(4*bits.Len(uint(s.N))-2)
 	for product := big.NewInt(1); product.Cmp(need) <= 0; product.Mul(product, new(big.Int).SetUint64(p)) {
 		p = PrimeBelow(p, s.N)
-		c.Primes, c.Wrap.W = append(c.Primes, p), c.Wrap.W*p
+		primes = append(primes, p)
+	}
+	return primes
+}
+
+// NewCRT returns the primes of a shape.
+func NewCRT(s Shape) *CRT {
+	c := &CRT{Primes: primesFor(s), Wrap: Factor{W: ^uint64(0)}}
+	for _, p := range c.Primes {
+		c.Wrap.W *= p
 	}
 	for i, p := range c.Primes {
-		c.Factors = append(c.Factors, Factor{c.Wrap.W * Montgomery(p), (1<<40 + p/2) / p})
-		c.Scales = append(c.Scales, Mul(1<<32, Invert(Mul(uint64(s.N), Product(c.Primes, i, p), p), p), p))
+		factor := Factor{c.Wrap.W * Montgomery(p), (1<<40 + p/2) / p}
+		scale := Mul(1<<32, Invert(Mul(uint64(s.N), Product(c.Primes, i, p), p), p), p)
+		if s.Rounded {
+			factor, scale = Factor{Montgomery(p), p}, Mul(1<<32, scale, p)
+		}
+		c.Factors, c.Scales = append(c.Factors, factor), append(c.Scales, scale)
 	}
 	return c
 }
@@ -81,8 +109,10 @@ type torusKernels struct {
 	transformKernels[uint32]
 	// A product also prefetches n words of ahead.
 	product2, product4 func(dst, digits, key, ahead []uint32, n, rows int, c *constants)
-	words32            wordKernels[uint32]
-	words64            wordKernels[uint64]
+	// round adds to acc the rounded product whose residues, below 4p, lie stride apart.
+	round   func(acc, residues []uint32, stride int, crt []Factor)
+	words32 wordKernels[uint32]
+	words64 wordKernels[uint64]
 }
 
 func wordKernelsOf[W Word](k *torusKernels) *wordKernels[W] {
@@ -115,6 +145,7 @@ type Rotator[W Word] struct {
 	*CRT
 	words      *wordKernels[W]
 	product    func(dst, digits, key, ahead []uint32, n, rows int, c *constants)
+	round      func(acc, residues []uint32, stride int, crt []Factor)
 	offset     uint64
 	transforms []transform[uint32]
 	biases     []Factor // take half the base off each digit, and make room below it
@@ -123,12 +154,13 @@ type Rotator[W Word] struct {
 // NewRotator returns the tables for a shape whose Width is that of W.
 func NewRotator[W Word](tier cpu.Tier, s Shape) *Rotator[W] {
 	k := tiers.For(tier).torus
-	r := &Rotator[W]{Shape: s, CRT: NewCRT(s), words: wordKernelsOf[W](k), product: k.product2, offset: Offset(s.Width, s.Levels, s.BaseBits)}
+	r := &Rotator[W]{Shape: s, CRT: NewCRT(s), words: wordKernelsOf[W](k), product: k.product2, round: k.round, offset: Offset(s.Width, s.Levels, s.BaseBits)}
 	if s.Columns == 4 {
 		r.product = k.product4
 	}
+	multiples := uint64(max(4, s.Rows()+1)) // a product is below so many times p
 	for _, p := range r.Primes {
-		r.transforms = append(r.transforms, newTransform(&k.transformKernels, newConstants(p, (MaxRows+1)*p, 32), s.N, 32))
+		r.transforms = append(r.transforms, newTransform(&k.transformKernels, newConstants(p, multiples*p, 32), s.N, 32))
 		r.biases = append(r.biases, Factor{W: uint64(2*bits.Len(uint(s.N))-1)*p - 1<<(s.BaseBits-1)})
 	}
 	return r
@@ -176,7 +208,12 @@ func (r *Rotator[W]) Multiply(dst, digits, spectra, key, ahead []uint32, prime i
 // [primes][Columns][N].
 func (r *Rotator[W]) Accumulate(acc []W, residues []uint32, column int) {
 	poly, stride := acc[column*(r.N+Guard):][:r.N+Guard], r.Columns*r.N
-	r.words.lift(poly[:r.N], residues[column*r.N:len(r.Primes)*stride], stride, r.Factors, &r.Wrap)
+	residues = residues[column*r.N : len(r.Primes)*stride]
+	if r.Rounded {
+		r.round(mem.Cast[uint32](poly)[:r.N], residues, stride, r.Factors)
+	} else {
+		r.words.lift(poly[:r.N], residues, stride, r.Factors, &r.Wrap)
+	}
 	for i, x := range poly[:Guard] {
 		poly[r.N+i] = -x
 	}

@@ -5,7 +5,7 @@ var portableTorus = torusKernels{
 		forward: []pass[uint32]{copyAll[uint32], narrowForward2, narrowForward4},
 		inverse: []pass[uint32]{copyAll[uint32], narrowInverse2, narrowInverse4},
 	},
-	product2: product, product4: product,
+	product2: product, product4: product, round: round,
 	words32: wordKernels[uint32]{1, digits[uint32], lift[uint32], addRows[uint32]},
 	words64: wordKernels[uint64]{1, digits[uint64], lift[uint64], addRows[uint64]},
 }
@@ -129,6 +129,16 @@ func lift[W Word](acc []W, residues []uint32, stride int, crt []Factor, wrap *Fa
 			fraction += y >> 16 * uint32(f.Quotient)
 		}
 		acc[i] = sum + W(fraction>>24)*W(wrap.W)
+	}
+}
+
+func round(acc, residues []uint32, stride int, crt []Factor) {
+	for i, sum := range acc {
+		for j, f := range crt {
+			p := uint32(f.Quotient)
+			sum += below(below(residues[j*stride+i], 2*p), p) * uint32(f.W)
+		}
+		acc[i] = sum + 1
 	}
 }
 

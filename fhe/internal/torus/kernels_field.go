@@ -17,7 +17,7 @@ const (
 	atUnit            // 1
 	atRadix           // 2^32
 	atScale           // of a prepared key
-	atNegative        // -2^width, and the CRT's reciprocal
+	atNegative        // -2^width, and the quotient of the CRT's factor
 	atCofactor        // its low and high words
 
 	tableExtra = 16 // keeps the next prime's twiddles aligned to a line of the cache

@@ -59,7 +59,7 @@ func combineKernel[W ntt.Word](b *kernel.Builder, word kernel.Elem[kernel.Int[W]
 	rows, width, terms := param(b), param(b), param(b)
 	row, column := b.GlobalID().Div(width), b.GlobalID().Rem(width)
 	b.If(row.Ge(rows), b.Return)
-	offset := kernel.Convert[kernel.Int[W]](lists.Load(row)).ShlK(ntt.Width[W]() - UnitBits)
+	offset := kernel.Convert[kernel.Int[W]](lists.Load(row)).ShlK(ntt.Width[W]() - UnitBits - 1)
 	sum := kernel.NewVar(kernel.Select(column.Eq(width.SubK(1)), offset, kernel.Const[kernel.Int[W]](b, 0)))
 	b.For(terms, func(t u32) {
 		at := rows.Add(row.Mul(terms)).Add(t)

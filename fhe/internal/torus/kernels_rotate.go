@@ -32,6 +32,9 @@ func kernelsOf(s ntt.Shape) shapeKernels {
 func newShapeKernels[W ntt.Word](s ntt.Shape, word kernel.Elem[kernel.Int[W]]) shapeKernels {
 	define := func(name string, body func(glwe[W])) *kernel.Kernel {
 		name = fmt.Sprintf("%s_uint%d_%dx%d_%dx%d", name, s.Width, s.Columns, s.N, s.Levels, s.BaseBits)
+		if s.Rounded {
+			name += "_rounded"
+		}
 		return kernel.New(name, s.Columns*s.N/gpuntt.Radix, func(b *kernel.Builder) {
 			body(glwe[W]{Shape: s, b: b, word: word, tile: gpuntt.NewTile(b, kernel.Uint32, logOf(s.N)), primes: len(crtOf(s).Primes)})
 		})
@@ -120,7 +123,7 @@ type rotateArgs[B, U any] struct {
 }
 
 // rotateBody keeps the accumulator in registers. It takes the primes in turn, and adds each one's
-// share of the exact product as it comes, as in [ntt.CRT].
+// share of the product as it comes, as in [ntt.CRT].
 func (g glwe[W]) rotateBody() {
 	b, args := g.b, kernel.Args[rotateArgs[kernel.Slot, u32]](g.b)
 	accumulators, x := kernel.BufferAt(args.Accumulators, g.word), kernel.BufferAt(args.X, g.word)
@@ -131,25 +134,51 @@ func (g glwe[W]) rotateBody() {
 
 	b.ForRolled(args.From, args.To, b.U32(1), func(step u32) {
 		power := top(b, x.Load(b.GroupID().Mul(args.Steps.AddK(1)).Add(step)), b.U32(logOf(g.N)))
-		digits, fractions := g.differences(acc, power), kernel.Local[u32](b, gpuntt.Radix)
-		g.eachOwn(func(j u32) { fractions.Store(j, b.U32(1<<23)) })
-		g.loop(g.primes, func(prime u32) {
-			f := fieldOf(table, prime, g.N)
-			g.externalProduct(f, digits, func(row, column, i u32) []u32 { return key.LoadN(g.keyPlace(step, prime, row, column, i), quad) })
-			cofactor, reciprocal := f.constant(atCofactor), f.constant(atNegative)[1]
-			whole := kernel.Convert[kernel.Int[W]](kernel.Convert[u64](cofactor[1]).ShlK(32).Or(kernel.Convert[u64](cofactor[0])))
-			g.eachOwn(func(j u32) {
-				y := g.tile.Own.Load(j)
-				acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](y).Mul(whole)))
-				fractions.Store(j, fractions.Load(j).Add(y.ShrK(16).Mul(reciprocal)))
+		digits := g.differences(acc, power)
+		eachPrime := func(add func(field)) {
+			g.loop(g.primes, func(prime u32) {
+				f := fieldOf(table, prime, g.N)
+				g.externalProduct(f, digits, func(row, column, i u32) []u32 { return key.LoadN(g.keyPlace(step, prime, row, column, i), quad) })
+				add(f)
 			})
-		})
-		wrap := kernel.Const[kernel.Int[W]](b, uint64(W(crtOf(g.Shape).Wrap.W)))
-		g.eachOwn(func(j u32) {
-			acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](fractions.Load(j).ShrK(24)).Mul(wrap)))
-		})
+		}
+		if g.Rounded {
+			g.addRounded(acc, eachPrime)
+		} else {
+			g.addWhole(acc, eachPrime)
+		}
 	})
 	g.eachOwn(func(j u32) { accumulators.Store(g.place(j), acc.Load(j)) })
+}
+
+// addRounded adds a rounded product to acc. eachPrime calls back with each prime's residues in the tile's Own.
+func (g glwe[W]) addRounded(acc *kernel.Array[kernel.Int[W]], eachPrime func(func(field))) {
+	eachPrime(func(f field) {
+		factor := f.constant(atCofactor)[0]
+		g.eachOwn(func(j u32) {
+			acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](below(g.tile.Own.Load(j), f.p).Mul(factor))))
+		})
+	})
+	g.eachOwn(func(j u32) { acc.Store(j, acc.Load(j).AddK(1)) })
+}
+
+// addWhole is addRounded for a product modulo the word.
+func (g glwe[W]) addWhole(acc *kernel.Array[kernel.Int[W]], eachPrime func(func(field))) {
+	b, fractions := g.b, kernel.Local[u32](g.b, gpuntt.Radix)
+	g.eachOwn(func(j u32) { fractions.Store(j, b.U32(1<<23)) })
+	eachPrime(func(f field) {
+		cofactor, reciprocal := f.constant(atCofactor), f.constant(atNegative)[1]
+		whole := kernel.Convert[kernel.Int[W]](kernel.Convert[u64](cofactor[1]).ShlK(32).Or(kernel.Convert[u64](cofactor[0])))
+		g.eachOwn(func(j u32) {
+			y := g.tile.Own.Load(j)
+			acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](y).Mul(whole)))
+			fractions.Store(j, fractions.Load(j).Add(y.ShrK(16).Mul(reciprocal)))
+		})
+	})
+	wrap := kernel.Const[kernel.Int[W]](b, uint64(W(crtOf(g.Shape).Wrap.W)))
+	g.eachOwn(func(j u32) {
+		acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](fractions.Load(j).ShrK(24)).Mul(wrap)))
+	})
 }
 
 // occupancy returns how many workgroups a multiprocessor should hold. A thread fits 128 registers

@@ -30,10 +30,17 @@ func rotateOnCPU[W ntt.Word](c *tensor.Call) error {
 	}
 	r.digits = tensor.Scratch[uint32](c, c.Threads()*2*r.digitSize)
 	batch := c.In[0].Shape[0]
-	if parts := min(c.Threads()/batch, len(r.Primes)); parts > 1 {
-		return r.inParts(batch, parts)
+	rest := batch % c.Threads() // which would leave threads idle
+	parts := min(c.Threads()/max(rest, 1), len(r.Primes))
+	if rest == 0 || parts == 1 {
+		return r.inTiles(batch)
 	}
-	return r.inTiles(batch)
+	if rest < batch {
+		if err := r.inTiles(batch - rest); err != nil {
+			return err
+		}
+	}
+	return r.inParts(batch-rest, rest, parts)
 }
 
 func (r *rotation[W]) start(acc []W, row int) {
@@ -103,21 +110,21 @@ func (r *rotation[W]) inTiles(batch int) error {
 // inParts shares each ciphertext's primes among threads, which would otherwise
 // be idle. Each part keeps its own copy of the accumulator, so that the threads
 // meet only once a step, and exchange only residues.
-func (r *rotation[W]) inParts(batch, parts int) error {
+func (r *rotation[W]) inParts(first, batch, parts int) error {
 	size, step := len(r.Primes)*r.residueSize, 0
 	accs := tensor.Scratch[W](r.c, batch*parts*r.accSize)
 	residues := tensor.Scratch[uint32](r.c, 2*batch*size)
 	run := func(worker, task, _ int) {
 		row, part, acc := task/parts, task%parts, accs[task*r.accSize:]
 		if step == 0 {
-			r.start(acc, row)
+			r.start(acc, first+row)
 		} else {
 			r.accumulate(acc, residues[(2*row+1-step%2)*size:])
 		}
 		if step < r.steps {
-			r.multiply(residues[(2*row+step%2)*size:], acc, worker, row, step, part*len(r.Primes)/parts, (part+1)*len(r.Primes)/parts, 0)
+			r.multiply(residues[(2*row+step%2)*size:], acc, worker, first+row, step, part*len(r.Primes)/parts, (part+1)*len(r.Primes)/parts, 0)
 		} else if part == 0 {
-			r.finish(acc, row)
+			r.finish(acc, first+row)
 		}
 	}
 	for ; step <= r.steps; step++ {

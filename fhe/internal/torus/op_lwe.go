@@ -107,7 +107,7 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 	return nil
 }
 
-// Combine makes a ciphertext for each of offsets: that many times q/32, plus a
+// Combine makes a ciphertext for each of offsets: that many times q/64, plus a
 // weighted sum of rows of x. sources and weights have equally many terms for each.
 var Combine = tensor.MustRegister(&tensor.Op{
 	Name: "fhe.lwe_combine", Internal: true, Doc: "weighted sums of LWE ciphertexts, plus constants",
@@ -156,7 +156,7 @@ func combineReference[W ntt.Word](c *tensor.Call) error {
 	x, y, width := tensor.Elements[W](c.In[0]), tensor.Elements[W](c.Out[0]), c.In[0].Shape[1]
 	sources, offsets := c.Attrs.Ints("sources"), c.Attrs.Ints("offsets")
 	for row, offset := range offsets {
-		y[row*width+width-1] = Unit[W](offset)
+		y[row*width+width-1] = HalfUnit[W](offset)
 	}
 	for t, source := range sources {
 		for k := range width {
@@ -174,7 +174,7 @@ func combineOnCPU[W ntt.Word](c *tensor.Call) error {
 		for row := start; row < end; row++ {
 			y := tensor.Elements[W](c.Out[0])[row*width:][:width]
 			clear(y)
-			y[width-1] = Unit[W](offsets[row])
+			y[width-1] = HalfUnit[W](offsets[row])
 			for t := row * terms; t < (row+1)*terms; t++ {
 				for k, word := range x[sources[t]*width:][:width] {
 					y[k] += W(weights[t]) * word

@@ -12,9 +12,10 @@ import (
 // Prepare takes a bootstrap key, [n, rows, columns, N] words, to what
 // [BlindRotate] reads: [n, primes, N/16, rows, columns, 16] uint32. Those are the
 // values of its polynomials, with words read as signed, times [ntt.CRT]'s scales.
+// For rounded products, the words are uint64, and count modulo [ntt.Modulus].
 var Prepare = tensor.MustRegister(&tensor.Op{
 	Name: "fhe.prepare_bootstrap_key", Internal: true, Doc: "the transforms of a TFHE bootstrap key, modulo primes that make its products exact",
-	Inputs: []string{"key"}, Outputs: []string{"prepared"}, Attrs: []tensor.Attr{baseAttr},
+	Inputs: []string{"key"}, Outputs: []string{"prepared"}, Attrs: keyAttrs,
 	Shape: func(p *tensor.Plan) error {
 		key := p.In[0]
 		if err := cmp.Or(p.WantDType(0, tensor.Uint32, tensor.Uint64), p.Want(0, key.DType, tensor.Dynamic, tensor.Dynamic, tensor.Dynamic, tensor.Dynamic)); err != nil {
@@ -33,13 +34,13 @@ var Prepare = tensor.MustRegister(&tensor.Op{
 		c.Launch(kernelsOf(s).prepare, c.In[0].Shape[0]*s.Rows(), c.Out[0], c.In[0], tableOn(c, s))
 		return nil
 	},
-	Kernels: kernelsOfCases(func(k shapeKernels) *kernel.Kernel { return k.prepare }),
+	Kernels: kernelsOfCases(func(s ntt.Shape) *kernel.Kernel { return kernelsOf(ofKey(s)).prepare }),
 	Cases:   prepareCases,
 	Work:    inputLength,
 })
 
 func shapeOfKey(key tensor.Spec, a tensor.Attrs) (ntt.Shape, error) {
-	return newShape(widthOf(key), key.Shape[1], key.Shape[2], key.Shape[3], a.Int("base_bits"))
+	return newShape(widthOf(key), key.Shape[1], key.Shape[2], key.Shape[3], a)
 }
 
 func preparedShape(n int, s ntt.Shape) []int {

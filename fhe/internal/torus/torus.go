@@ -15,12 +15,20 @@ import (
 const (
 	// UnitBits says that messages are multiples of q/32.
 	UnitBits = 5
-	// maxSpectra is the most digits in a GLWE ciphertext. So one fits the least
-	// workgroup memory that a GPU has.
-	maxSpectra = 4096
+	// maxSpectra is the most digits in a GLWE ciphertext. Half as many fit the least
+	// workgroup memory that a GPU has, and a device with too little leaves the call to the host.
+	maxSpectra = 8192
 )
 
-var baseAttr = tensor.Attr{Name: "base_bits", Default: 0, Required: true}
+var (
+	baseAttr = tensor.Attr{Name: "base_bits", Default: 0, Required: true}
+	keyAttrs = []tensor.Attr{baseAttr, {Name: "rounded", Default: false}}
+)
+
+// AttrsOf returns the attributes of [Prepare] and [BlindRotate] for a shape.
+func AttrsOf(s ntt.Shape) tensor.Attrs {
+	return tensor.Attrs{"base_bits": s.BaseBits, "rounded": s.Rounded}
+}
 
 func widthOf(x tensor.Spec) int { return 8 * x.DType.Size() }
 
@@ -41,13 +49,16 @@ func checkGadget(levels, baseBits int) error {
 }
 
 // newShape describes a bootstrap key, if the kernels take it.
-func newShape(width, rows, columns, n, baseBits int) (ntt.Shape, error) {
+func newShape(width, rows, columns, n int, a tensor.Attrs) (ntt.Shape, error) {
 	if n < 256 || n&(n-1) != 0 || columns != 2 && columns != 4 || rows < 1 || rows%columns != 0 || rows > maxSpectra/n {
 		return ntt.Shape{}, fmt.Errorf("key: got %d rows of %d polynomials of size %d, want 2 or 4 polynomials, a multiple of that of rows, "+
 			"a power of two from 256 up, and at most %d for rows times size: %w", rows, columns, n, maxSpectra, tensor.ErrShape)
 	}
-	s := ntt.Shape{Width: width, N: n, Columns: columns, Levels: rows / columns, BaseBits: baseBits}
-	return s, checkGadget(s.Levels, baseBits)
+	s := ntt.Shape{Width: width, N: n, Columns: columns, Levels: rows / columns, BaseBits: a.Int("base_bits"), Rounded: a.Bool("rounded")}
+	if s.Rounded && rows != 2 {
+		return s, fmt.Errorf("key: got %d rows, want 2 for rounded products: %w", rows, tensor.ErrShape)
+	}
+	return s, checkGadget(s.Levels, s.BaseBits)
 }
 
 var crts = memo.Cache[ntt.Shape, *ntt.CRT]{Limit: 64}
@@ -84,6 +95,9 @@ func Top[W ntt.Word](x W, bits int) int {
 
 // Unit returns so many multiples of q/32.
 func Unit[W ntt.Word](multiples int) W { return W(multiples) << (ntt.Width[W]() - UnitBits) }
+
+// HalfUnit returns so many multiples of q/64.
+func HalfUnit[W ntt.Word](multiples int) W { return W(multiples) << (ntt.Width[W]() - UnitBits - 1) }
 
 // decomposed defines the gadget decomposition: x's balanced digits, from the most significant.
 func decomposed[W ntt.Word](x W, levels, baseBits int) []W {

@@ -46,7 +46,7 @@ func testGreatestProduct[W ntt.Word](t *testing.T, s ntt.Shape) {
 }
 
 func TestTheGreatestProductIsExact(t *testing.T) {
-	shapes := [2]ntt.Shape{gateShape, integerShape}
+	shapes := [2]ntt.Shape{gateShape, version1Shape}
 	if testing.Short() {
 		shapes = [2]ntt.Shape{narrowShape, wideShape}
 	}
@@ -60,16 +60,16 @@ func TestRealShapesOnEveryBackEnd(t *testing.T) {
 		t.Skip("the reference is too slow under emulation")
 	}
 	// The first step rotates by N, so its digits are those of -2·table, and the key's words are -q/2.
-	greatest := rotateCase(integerShape, 1, 1, 1)
+	greatest := rotateCase(version1Shape, 1, 1, 1)
 	greatest.Inputs = func(*rand.Rand) []tensor.Array {
-		s := integerShape
+		s := version1Shape
 		return withPreparedKey(s, []tensor.Array{
 			tensor.ArrayOf([]uint64{1 << 63, 0}, 1, 2), tensor.ArrayOf(slices.Repeat([]uint64{1 << 62}, s.N), 1, s.N),
 			tensor.ArrayOf(slices.Repeat([]uint64{1 << 63}, 4*s.N), 1, 2, 2, s.N),
 		})
 	}
 	reference := optest.Session(t, tensor.WithThreads(1))
-	for _, c := range []tensor.Case{rotateCase(gateShape, 2, 2, 2), rotateCase(integerShape, 1, 1, 2), rotateCase(wideShape, 1, 1, 130), greatest} {
+	for _, c := range []tensor.Case{rotateCase(gateShape, 2, 2, 2), rotateCase(version1Shape, 1, 1, 2), rotateCase(integerShape, 1, 1, 2), rotateCase(wideShape, 1, 1, 130), greatest} {
 		arrays, op := c.Generate(), *BlindRotate
 		c.Inputs = func(*rand.Rand) []tensor.Array { return arrays }
 		op.Cases = func() []tensor.Case { return []tensor.Case{c} }
@@ -92,7 +92,7 @@ func TestRealShapesOnEveryBackEnd(t *testing.T) {
 		op tensor.Op
 		c  tensor.Case
 	}{
-		{*BlindRotate, rotateCase(wideShape, 200, 200, 1)},
+		{*BlindRotate, rotateCase(wideShape, 201, 201, 1)},
 		{*Switch, randomCase(tensor.Attrs{"base_bits": 3}, 64, []int{70, 10}, []int{9, 5, 835})},
 	} {
 		tiled.op.Cases = func() []tensor.Case { return []tensor.Case{tiled.c} }

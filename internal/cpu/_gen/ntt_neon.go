@@ -66,9 +66,10 @@ func neonNTT(m *neon, decls *bytes.Buffer) {
 		lift := m.function(decls, fmt.Sprint("neonLift", 8*size), fmt.Sprintf("acc []uint%d, residues []uint32, stride int, crt []Factor, wrap *Factor", 8*size), func() { m.lift(size) })
 		return fmt.Sprintf("wordKernels[uint%d]{lanes: 16, digits: %s, lift: %s, addRows: %s}", 8*size, digits, lift, addRows)
 	}
-	fmt.Fprintf(decls, "var neonTorus = torusKernels{\ntransformKernels: transformKernels[uint32]{\ninnerStages: 2,\nforward: %s,\ninverse: %s,\n},\nproduct2: %s,\nproduct4: %s,\nwords32: %s,\nwords64: %s,\n}\n\n",
+	fmt.Fprintf(decls, "var neonTorus = torusKernels{\ntransformKernels: transformKernels[uint32]{\ninnerStages: 2,\nforward: %s,\ninverse: %s,\n},\nproduct2: %s,\nproduct4: %s,\nround: %s,\nwords32: %s,\nwords64: %s,\n}\n\n",
 		passes(narrow, "neonNarrowForward", inner("neonNarrowForwardInner", false), 3, false),
 		passes(narrow, "neonNarrowInverse", inner("neonNarrowInverseInner", true), 3, true), product(2), product(4),
+		m.function(decls, "neonRound", "acc, residues []uint32, stride int, crt []Factor", m.round),
 		words(4, m.function(decls, "neonAddRows", "dst, rows, weights []uint32, stride int", m.addRows)), words(8, "addRows[uint64]"))
 }
 

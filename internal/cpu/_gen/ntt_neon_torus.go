@@ -152,6 +152,37 @@ func (m *neon) lift(size int) {
 	})
 }
 
+func (m *neon) round() {
+	const acc, residues, stride, crt, left, row gpr = 0, 1, 2, 3, 4, 5
+	const sum, y, less, one, factors, primes, doubles vec = 0, 1, 2, 3, 4, 6, 8
+	m.loadArgs("acc", "residues", "stride", "crt")
+	m.length(left, "acc")
+	m.setImm(row, 1)
+	m.spread(one, row)
+	for j := range vec(2) {
+		m.broadcast(factors+j, crt, 16*int(j))
+		m.broadcast(primes+j, crt, 16*int(j)+8)
+		m.op("ADD.4S", doubles+j, primes+j, primes+j)
+	}
+	m.repeat("vector", left, 4, func() {
+		m.load(sum, acc, 0)
+		m.op("ADD.4S", sum, sum, one)
+		m.move(row, residues)
+		for j := range vec(2) {
+			m.load(y, row, 0)
+			for _, limit := range []vec{doubles + j, primes + j} {
+				m.op("SUB.4S", less, y, limit)
+				m.op("UMIN.4S", y, y, less)
+			}
+			m.op("MLA.4S", sum, y, factors+j)
+			m.emit("ADD R%d<<2, R%d", stride, row)
+		}
+		m.store(acc, 0, sum)
+		m.addImm(acc, 16)
+		m.addImm(residues, 16)
+	})
+}
+
 // addRows takes 16 words of 32 bits at a time.
 func (m *neon) addRows() {
 	const dst, rows, stride, left, row, weight, count gpr = 0, 1, 2, 3, 4, 5, 6

@@ -168,6 +168,30 @@ func (m nttMachine) lift() {
 	})
 }
 
+// round takes two primes. Each entry of crt is -1/p, and p.
+func (m nttMachine) round() {
+	m.begin("Round", "(acc, residues []uint32, stride int, crt []Factor)")
+	defer m.end()
+	acc := m.base("acc")
+	residues := m.base("residues")
+	stride := m.arg("stride")
+	crt, one := operand.Mem{Base: m.base("crt")}, m.literal(1)
+	var factors, primes, doubles [2]reg.Register
+	for j := range primes {
+		factors[j], primes[j] = m.broadcast(crt.Offset(16*j)), m.broadcast(crt.Offset(16*j+8))
+		doubles[j] = m.add(primes[j], primes[j])
+	}
+	m.loop(m.length("acc"), m.lanes(), func() {
+		sum := m.add(one, operand.Mem{Base: acc})
+		for j, at := range []operand.Mem{{Base: residues}, {Base: residues, Index: stride, Scale: 4}} {
+			m.addTo(sum, m.op("VPMULLD", m.below(m.below(m.load(at), doubles[j]), primes[j]), factors[j]))
+		}
+		m.store(operand.Mem{Base: acc}, sum)
+		m.c.ADDQ(imm(m.width), acc)
+		m.c.ADDQ(imm(m.width), residues)
+	})
+}
+
 // addRows adds multiples of rows to dst, four vectors at a time and then one.
 func (m nttMachine) addRows() {
 	m.begin("AddRows", fmt.Sprintf("(dst, rows, weights []%s, stride int)", m.word()))

@@ -193,7 +193,7 @@ func ckksProduct(_ *testing.T, s *tensor.Session) func() error {
 	return func() error { return failure(e.Mul(x, x)) }
 }
 
-// rotation is two steps of a bootstrap of [tfhe.Integers].
+// rotation is two steps of a bootstrap of [tfhe.IntegersV1].
 func rotation(_ *testing.T, s *tensor.Session) func() error {
 	base := tensor.Attrs{"base_bits": 23}
 	key := s.Apply(must(tensor.Lookup("fhe.prepare_bootstrap_key")), base, s.Ones([]int{2, 2, 2, 2048}, tensor.Uint64))

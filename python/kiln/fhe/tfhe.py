@@ -1,11 +1,12 @@
-"""Exact computation on encrypted unsigned integers and bits.
+"""Exact computation on encrypted integers and bits.
 
 Keys and ciphertexts pickle, and their bytes are those of the `kiln fhe` commands' files.
 """
 
 import ctypes
+import operator
 from collections.abc import Callable, Iterable
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self, overload
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from kiln._library import Data, call
 from kiln._session import Session, default_session
 from kiln.errors import ArgumentError
 
-__all__ = ["Bits", "EvaluationKey", "Evaluator", "PublicKey", "SecretKey", "Uint"]
+__all__ = ["Bits", "EvaluationKey", "Evaluator", "Integer", "PublicKey", "SecretKey", "Uint"]
 
 
 class _Stored:
@@ -45,10 +46,44 @@ class _Stored:
         return self.from_bytes, (self.to_bytes(),)
 
 
-class Uint(_Stored):
-    """An encrypted unsigned integer."""
+class Integer(_Stored):
+    """An encrypted integer, or a list of them. Its length, size and sign are public."""
 
     _family, _kind = "tfhe_value", "uint"
+
+    def _describe(self) -> tuple[int, int, bool]:
+        count, bits, signed = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_int32()
+        call("tfhe_describe", self._handle, *map(ctypes.byref, (count, bits, signed)))
+        return count.value, bits.value, bool(signed.value)
+
+    def __len__(self) -> int:
+        return self._describe()[0]
+
+    @property
+    def bits(self) -> int:
+        """The size of each integer."""
+        return self._describe()[1]
+
+    @property
+    def signed(self) -> bool:
+        """Whether the integers are signed."""
+        return self._describe()[2]
+
+
+Uint = Integer
+
+
+_Plain = int | Iterable[int]
+
+
+def _plain(values: _Plain) -> Integer:
+    given = [operator.index(v) for v in (values if isinstance(values, Iterable) else [values])]
+    signed = any(v < 0 for v in given)
+    try:
+        words = np.array(given, np.int64 if signed else np.uint64)
+    except OverflowError:
+        raise ArgumentError("a value is out of range for 64 bits") from None
+    return Integer._made_by("tfhe_plain", words, len(given), signed)
 
 
 class Bits(_Stored):
@@ -64,9 +99,10 @@ class EvaluationKey(_Stored):
 
 
 class _Encrypter(_Stored):
-    def encrypt(self, value: int, bits: int) -> Uint:
-        """Encrypt an unsigned integer of 4 to 64 bits."""
-        return Uint._made_by("tfhe_encrypt_uint", self._handle, value, bits)
+    def encrypt(self, value: _Plain, bits: int, *, signed: bool = False) -> Integer:
+        """Encrypt an integer of 4 to 64 bits, or a list of them."""
+        plain = _plain(value)
+        return Integer._made_by("tfhe_encrypt_integers", self._handle, plain._handle, bits, signed)
 
     def encrypt_bits(self, bits: Iterable[bool]) -> Bits:
         """Encrypt a list of bits."""
@@ -85,7 +121,7 @@ class PublicKey(_Encrypter):
 
 
 class SecretKey(_Encrypter):
-    """A new secret key. parameters is "integers" for Uint, or "gates" for Bits."""
+    """A new secret key. parameters is "integers", or "gates", which is faster but only for Bits."""
 
     _kind = "secret"
 
@@ -105,19 +141,21 @@ class SecretKey(_Encrypter):
         default_session()._call("tfhe_derive", self._handle, kind, key.out)
         return key
 
-    def decrypt(self, x: Uint) -> int:
-        """Decrypt an integer."""
-        value = ctypes.c_uint64()
-        call("tfhe_decrypt_uint", self._handle, x._handle, ctypes.byref(value))
-        return value.value
+    def decrypt(self, x: Integer) -> int:
+        """Decrypt one integer."""
+        if len(x) != 1:
+            raise ArgumentError(f"got a list of {len(x)} integers, which decrypt_list takes")
+        return self.decrypt_list(x)[0]
+
+    def decrypt_list(self, x: Integer) -> list[int]:
+        """Decrypt a list of integers."""
+        values = create("buffer", "tfhe_decrypt_integers", self._handle, x._handle)
+        return [int(v) for v in view(values, np.int64 if x.signed else np.uint64)]
 
     def decrypt_bits(self, x: Bits) -> list[bool]:
         """Decrypt a list of bits."""
         bits = view(create("buffer", "tfhe_decrypt_bits", self._handle, x._handle), np.bool_)
         return [bool(bit) for bit in bits]
-
-
-_Value = TypeVar("_Value", Uint, Bits)
 
 
 class Evaluator:
@@ -127,13 +165,33 @@ class Evaluator:
         self.session = session or default_session()
         self._handle = self.session._create("tfhe_evaluator", "tfhe_evaluator_create", key._handle)
 
-    def apply(self, op: str, first: _Value, *others: _Value) -> _Value:
+    def _run(self, name: str, *arguments: object) -> Handle:
+        return self.session._create("tfhe_value", name, self._handle, *arguments)
+
+    @overload
+    def apply(self, op: str, first: Bits, *others: Bits) -> Bits: ...
+
+    @overload
+    def apply(self, op: str, first: Integer | _Plain, *others: Integer | _Plain) -> Integer: ...
+
+    def apply(
+        self, op: str, first: Bits | Integer | _Plain, *others: Bits | Integer | _Plain
+    ) -> Bits | Integer:
         """Compute on ciphertexts.
 
-        On integers, op is add, sub, mul (all modulo 2^bits), lt, eq, min, max, and, or or xor.
-        On bits it is and, nand, or, nor, xor, xnor or not. On both, select takes a condition and
-        two values.
+        On integers, op is add, sub, mul, div, rem, neg, abs, lt, le, gt, ge, eq, ne, min, max,
+        and, or, xor, not, shl, shr, rotl or rotr. Results wrap, and division truncates, as in C.
+        Any operand but one may be a plain int or a list of them. On bits, op is and, nand, or,
+        nor, xor, xnor or not. On both, select takes a condition and two values.
         """
-        operands: list[Handle | None] = [first._handle, *(x._handle for x in others)]
-        arguments = (self._handle, op, handle_list(operands), len(operands))
-        return first._of(self.session._create("tfhe_value", "tfhe_apply", *arguments))
+        values = [x if isinstance(x, Bits | Integer) else _plain(x) for x in (first, *others)]
+        operands: list[Handle | None] = [x._handle for x in values]
+        return values[0]._of(self._run("tfhe_apply", op, handle_list(operands), len(operands)))
+
+    def cast(self, x: Integer | Bits, bits: int, *, signed: bool = False) -> Integer:
+        """Return x in another size and sign. Of Bits, each run of so many gives an integer."""
+        return Integer._of(self._run("tfhe_cast", x._handle, bits, signed))
+
+    def to_bits(self, x: Integer) -> Bits:
+        """Return each integer's bits, from the least significant."""
+        return Bits._of(self._run("tfhe_to_bits", x._handle))
