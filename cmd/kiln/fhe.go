@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kiln/kiln/fhe/tfhe"
@@ -172,12 +173,14 @@ func (c *fheEncryptCommand) Run(e *environment) error {
 }
 
 type fheEvalCommand struct {
-	Op       string   `arg:"" enum:"add,sub,mul,div,rem,neg,abs,lt,le,gt,ge,eq,ne,min,max,and,or,xor,not,shl,shr,rotl,rotr,select,cast" help:"One of ${enum}. Results wrap, and comparisons give 0 or 1."`
-	Operands []string `arg:"" sep:"none" placeholder:"A.ct" help:"Ciphertexts of one size and sign. One that is not a file may be a plain VALUE, as for encrypt."`
-	Key      string   `required:"" placeholder:"FILE" help:"eval.key."`
-	Bits     int      `placeholder:"B" help:"For cast, the result's size."`
-	Signed   bool     `help:"For cast, make the result signed."`
-	Output   string   `short:"o" required:"" placeholder:"C.ct" help:"The ciphertext to write."`
+	Op     string `arg:"" enum:"add,sub,mul,div,rem,neg,abs,lt,le,gt,ge,eq,ne,min,max,and,or,xor,not,shl,shr,rotl,rotr,select,cast" help:"One of ${enum}. Results wrap, and comparisons give 0 or 1."`
+	First  string `arg:"" placeholder:"A.ct" help:"The first operand. One that is not a file may be a plain VALUE, as for encrypt."`
+	Second string `arg:"" optional:"" placeholder:"B.ct" help:"The second, of the same size and sign."`
+	Third  string `arg:"" optional:"" placeholder:"D.ct" help:"For select, the value where the first is 0."`
+	Key    string `required:"" placeholder:"FILE" help:"eval.key."`
+	Bits   int    `placeholder:"B" help:"For cast, the result's size."`
+	Signed bool   `help:"For cast, make the result signed."`
+	Output string `short:"o" required:"" placeholder:"C.ct" help:"The ciphertext to write."`
 }
 
 func loadOperand(text string) (*tfhe.Integer, error) {
@@ -189,11 +192,12 @@ func loadOperand(text string) (*tfhe.Integer, error) {
 }
 
 func (c *fheEvalCommand) Run(e *environment) (err error) {
-	if cast := c.Op == "cast"; cast && (c.Bits == 0 || len(c.Operands) != 1) || !cast && (c.Bits != 0 || c.Signed) {
+	texts := slices.DeleteFunc([]string{c.First, c.Second, c.Third}, func(text string) bool { return text == "" })
+	if cast := c.Op == "cast"; cast && (c.Bits == 0 || len(texts) != 1) || !cast && (c.Bits != 0 || c.Signed) {
 		return errors.New("cast takes one operand, --bits and perhaps --signed, and no other op takes those flags")
 	}
-	operands, key := make([]*tfhe.Integer, len(c.Operands)), new(tfhe.EvaluationKey)
-	for i, text := range c.Operands {
+	operands, key := make([]*tfhe.Integer, len(texts)), new(tfhe.EvaluationKey)
+	for i, text := range texts {
 		if operands[i], err = loadOperand(text); err != nil {
 			return err
 		}
