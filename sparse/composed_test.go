@@ -112,7 +112,7 @@ func TestRelationsMatchASearchOfAllPairs(t *testing.T) {
 }
 
 func TestGroupsMatchAConvolutionOfEach(t *testing.T) {
-	for _, c := range []struct{ groups, in, out int }{{19, 1, 1}, {6, 3, 2}, {2, 20, 1}} {
+	for _, c := range []struct{ groups, in, out int }{{19, 1, 1}, {5, 1, 3}, {6, 3, 2}, {2, 20, 1}} {
 		s := optest.Session(t).Scope().Record()
 		x, weight, bias := block(s, 4, 0.5, c.groups*c.in), random(s, 2, c.groups*c.out, 3, 1, 2, c.in), random(s, 3, c.groups*c.out)
 		var parts []*sparse.Tensor

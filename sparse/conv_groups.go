@@ -42,3 +42,26 @@ func groupedConv(s *tensor.Session, features, weight *tensor.Tensor, o *ConvOpti
 		return s.Concat(1, parts...)
 	})
 }
+
+// isDepthwise reports whether each group has one input channel.
+func (o *ConvOptions) isDepthwise(features, weight *tensor.Tensor) bool {
+	return o.Groups > 1 && o.Groups == features.Dim(1) && weight.Dim(4) == 1 && weight.DType() == features.DType()
+}
+
+// depthwiseConv puts the channels across the lanes. maps is the inputs of depthwiseOp from its table on.
+func depthwiseConv(s *tensor.Session, features, weight *tensor.Tensor, o *ConvOptions, maps ...*tensor.Tensor) *tensor.Tensor {
+	return denseScoped(s, func(s *tensor.Session) *tensor.Tensor {
+		w, wide := weightsOf(weight.Shape()), sumType(features.DType())
+		x := as(s, features, wide)
+		if each := w.out / o.Groups; each != 1 {
+			x = s.Reshape(s.BroadcastTo(s.Reshape(x, x.Dim(0), o.Groups, 1), x.Dim(0), o.Groups, each), x.Dim(0), w.out)
+		}
+		y := s.Apply(depthwiseOp, nil, append([]*tensor.Tensor{x, s.Transpose(s.Reshape(as(s, weight, wide), w.out, w.taps), 1, 0)}, maps...)...)
+		for _, term := range []*tensor.Tensor{o.Bias, o.Residual.Features()} {
+			if term != nil {
+				y = s.Add(y, as(s, term, wide))
+			}
+		}
+		return as(s, s.Activate(y, o.Activation), features.DType())
+	})
+}

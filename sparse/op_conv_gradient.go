@@ -32,10 +32,15 @@ func applyConv(s *tensor.Session, m *KernelMap, in, out *siteSet, features, weig
 	if err != nil {
 		return tensor.Failed(err)
 	}
+	if o.isDepthwise(features, weight) {
+		return depthwiseConv(s, features, weight, o, table, order, backTable, backOrder)
+	}
 	return groupedConv(s, features, weight, o, func(s *tensor.Session, features, weight, bias, residual *tensor.Tensor) *tensor.Tensor {
 		return s.Apply(convMappedOp, activationAttrs(o.Activation), features, weight, table, order, bias, residual, backTable, backOrder)
 	})
 }
+
+var errNoBackTable = fmt.Errorf("feats: their gradient needs back_table and back_order: %w", tensor.ErrArgument)
 
 func convGradient(b *tensor.Backward) []*tensor.Tensor {
 	s, grad, weight := b.Session, b.Grad[0], b.In[convWeight]
@@ -53,7 +58,7 @@ func convGradient(b *tensor.Backward) []*tensor.Tensor {
 	switch {
 	case !b.Needs[convFeats]:
 	case b.In[convBackTable] == nil || b.In[convBackOrder] == nil:
-		grads[convFeats] = tensor.Failed(fmt.Errorf("feats: their gradient needs back_table and back_order: %w", tensor.ErrArgument))
+		grads[convFeats] = tensor.Failed(errNoBackTable)
 	case w.flat:
 		grads[convFeats] = s.Apply(convMappedOp, nil, grad, s.Transpose(weight, 0, 2, 1), b.In[convBackTable], b.In[convBackOrder])
 	default:
