@@ -143,6 +143,8 @@ func AddRows[W Word](tier cpu.Tier, dst, rows, weights []W, stride int) {
 type Rotator[W Word] struct {
 	Shape
 	*CRT
+	// Joined is a faster way to the same results, or nil.
+	Joined     *Joined
 	words      *wordKernels[W]
 	product    func(dst, digits, key, ahead []uint32, n, rows int, c *constants)
 	round      func(acc, residues []uint32, stride int, crt []Factor)
@@ -155,7 +157,7 @@ type Rotator[W Word] struct {
 func NewRotator[W Word](tier cpu.Tier, s Shape) *Rotator[W] {
 	k := tiers.For(tier).torus
 	r := &Rotator[W]{Shape: s, CRT: NewCRT(s), words: wordKernelsOf[W](k), product: k.product2, round: k.round, offset: Offset(s.Width, s.Levels, s.BaseBits)}
-	if s.Columns == 4 {
+	if r.Joined = NewJoined(tier, s); s.Columns == 4 {
 		r.product = k.product4
 	}
 	multiples := uint64(max(4, s.Rows()+1)) // a product is below so many times p
@@ -214,7 +216,13 @@ func (r *Rotator[W]) Accumulate(acc []W, residues []uint32, column int) {
 	} else {
 		r.words.lift(poly[:r.N], residues, stride, r.Factors, &r.Wrap)
 	}
+	SetGuard(poly)
+}
+
+// SetGuard sets the last words of a polynomial of an accumulator from its first.
+func SetGuard[W Word](poly []W) {
+	guard := (*[Guard]W)(poly[len(poly)-Guard:])
 	for i, x := range poly[:Guard] {
-		poly[r.N+i] = -x
+		guard[i] = -x
 	}
 }

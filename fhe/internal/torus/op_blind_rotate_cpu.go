@@ -28,28 +28,31 @@ func rotateOnCPU[W ntt.Word](c *tensor.Call) error {
 		Rotator: rotatorOf[W](c, s), c: c, x: tensor.Elements[W](c.In[0]), key: tensor.Elements[uint32](c.In[2]), steps: c.In[2].Shape[0],
 		accSize: s.Columns * (s.N + ntt.Guard), digitSize: s.Rows() * s.N, keySize: s.Rows() * s.Columns * s.N, residueSize: s.Columns * s.N,
 	}
-	r.digits = tensor.Scratch[uint32](c, c.Threads()*2*r.digitSize)
+	steps, shared, mostParts := r.splitSteps, r.inParts, len(r.Primes)
+	if r.Joined != nil {
+		steps, shared, mostParts = r.joinedSteps, r.inBlocks, ntt.JoinedBlocks
+	} else {
+		r.digits = tensor.Scratch[uint32](c, c.Threads()*2*r.digitSize)
+	}
 	batch := c.In[0].Shape[0]
 	rest := batch % c.Threads() // which would leave threads idle
-	parts := min(c.Threads()/max(rest, 1), len(r.Primes))
+	parts := min(c.Threads()/max(rest, 1), mostParts)
 	if rest == 0 || parts == 1 {
-		return r.inTiles(batch)
+		return r.inTiles(batch, steps())
 	}
 	if rest < batch {
-		if err := r.inTiles(batch - rest); err != nil {
+		if err := r.inTiles(batch-rest, steps()); err != nil {
 			return err
 		}
 	}
-	return r.inParts(batch-rest, rest, parts)
+	return shared(batch-rest, rest, parts)
 }
 
 func (r *rotation[W]) start(acc []W, row int) {
 	tables, body := r.c.In[1], acc[r.accSize-r.N-ntt.Guard:r.accSize]
 	clear(acc[:r.accSize])
 	rotate(body[:r.N], tensor.Elements[W](tables)[row%tables.Shape[0]*r.N:][:r.N], 2*r.N-r.power(row, r.steps))
-	for i, word := range body[:ntt.Guard] {
-		body[r.N+i] = -word
-	}
+	ntt.SetGuard(body)
 }
 
 // power returns word i of a ciphertext, modulo 2N.
@@ -80,13 +83,25 @@ func (r *rotation[W]) finish(acc []W, row int) {
 	extract(tensor.Elements[W](r.c.Out[0])[row*width:][:width], acc, r.N, r.N+ntt.Guard)
 }
 
+// stepper does a step of a ciphertext's rotation, and prefetches one of so many shares of the key for the next.
+type stepper[W ntt.Word] func(acc []W, worker, row, step, share, shares int)
+
+// splitSteps returns the stepper that takes the primes one by one.
+func (r *rotation[W]) splitSteps() stepper[W] {
+	size := len(r.Primes) * r.residueSize
+	residues := tensor.Scratch[uint32](r.c, r.c.Threads()*size)
+	return func(acc []W, worker, row, step, share, _ int) {
+		r.multiply(residues[worker*size:], acc, worker, row, step, 0, len(r.Primes), share)
+		r.accumulate(acc, residues[worker*size:])
+	}
+}
+
 // inTiles gives each thread whole ciphertexts.
-func (r *rotation[W]) inTiles(batch int) error {
-	threads, size := min(r.c.Threads(), batch), len(r.Primes)*r.residueSize
+func (r *rotation[W]) inTiles(batch int, advance stepper[W]) error {
+	threads := min(r.c.Threads(), batch)
 	tiles := min(batch, threads*ints.CeilDiv(batch*r.accSize*r.Width/8, threads*tileBytes))
 	most := ints.CeilDiv(batch, tiles)
 	accs := tensor.Scratch[W](r.c, threads*most*r.accSize)
-	residues := tensor.Scratch[uint32](r.c, threads*size)
 	ctx := r.c.Context()
 	r.c.ParallelFor(tiles, 1, func(worker, tile, _ int) {
 		first, end := tile*batch/tiles, (tile+1)*batch/tiles
@@ -96,8 +111,7 @@ func (r *rotation[W]) inTiles(batch int) error {
 		}
 		for step := 0; step < r.steps && ctx.Err() == nil; step++ {
 			for row := first; row < end; row++ {
-				r.multiply(residues[worker*size:], acc(row), worker, row, step, 0, len(r.Primes), row-first)
-				r.accumulate(acc(row), residues[worker*size:])
+				advance(acc(row), worker, row, step, row-first, end-first)
 			}
 		}
 		for row := first; row < end; row++ {
