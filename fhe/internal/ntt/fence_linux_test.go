@@ -11,7 +11,7 @@ import (
 )
 
 func TestKernelsStayInsideTheirBuffers(t *testing.T) {
-	fence.Watch(t, tiers)
+	fence.Watch(t, tiers, joinedTiers)
 	for _, bits := range []int{30, 50, 61} { // each kind of arithmetic
 		limbs := map[string]*Limb{}
 		fence.Sweep(t, fmt.Sprint("limbs of ", bits, " bits"), cpu.Tiers(), 6, false, func(a *fence.Arena, tier cpu.Tier, n int) {
@@ -93,6 +93,17 @@ func fencedRotation[W Word](a *fence.Arena, tier cpu.Tier, n int) {
 		r.Accumulate(acc, residues, column)
 	}
 	fence.Exact(a, "accumulator", acc)
+	if r.Joined != nil {
+		fencedJoined(a, *r.Joined, fence.Of(a, mem.Cast[uint32](acc)...))
+	}
+}
+
+func fencedJoined(a *fence.Arena, j Joined, acc []uint32) {
+	j.roots, j.inverse = fence.Of(a, j.roots...), fence.Of(a, j.inverse...)
+	x, joined, key := fence.Make[uint64](a, JoinedWords), fence.Make[uint64](a, JoinedKeyWords), fence.Make[uint32](a, 8*joinedN)
+	for _, power := range []int{0, 1, Guard - 1, joinedN, joinedN + 1, 2*joinedN - 1} {
+		j.step(acc, x, joined, key, power)
+	}
 }
 
 func fencedRows[W Word](a *fence.Arena, tier cpu.Tier, n int) {

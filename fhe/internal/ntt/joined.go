@@ -14,8 +14,11 @@ const (
 	joinedStride = joinedN/JoinedBlocks + 16 // keeps the blocks in different sets of the cache
 	// JoinedWords is the size of the transforms of a GLWE ciphertext.
 	JoinedWords = 2 * JoinedBlocks * joinedStride
-	// A record holds the twiddles of six stages below a group of butterflies, as a heap, and then their quotients.
-	recordWords = 128
+	// JoinedKeyWords is the size of a block of a joined GGSW ciphertext.
+	JoinedKeyWords = 4 * joinedN / JoinedBlocks
+	// A record holds the twiddles of six stages below a group of butterflies, and then their quotients. Those
+	// of three stages are a heap, and each later stage has one for each of 32 lanes.
+	recordWords = 2 * (8 + 3*32)
 	// A block has a record of its own, and one for each 64 words.
 	blockRecords = 9
 )
@@ -31,8 +34,9 @@ type joinedConstants struct {
 }
 
 type joinedKernels struct {
+	join   func(dst []uint64, key []uint32, c *[64]uint64)
 	start  func(dst []uint64, acc []uint32, from int, roots []uint64, c *[64]uint64)
-	block  func(x []uint64, key, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)
+	block  func(x, key []uint64, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)
 	finish func(acc []uint32, x, inverse []uint64, c *[64]uint64)
 }
 
@@ -53,6 +57,7 @@ func NewJoined(tier cpu.Tier, s Shape) *Joined {
 	if k.start == nil || !s.Rounded || s.N != joinedN || s.Width != 32 {
 		return nil
 	}
+	const lessOne = ^uint64(0)
 	offset := uint32(Offset(32, 1, s.BaseBits))
 	c := joinedConstants{
 		negated: 1<<ifmaBits - Modulus, unitQuotient: 1 << ifmaBits / Modulus, montgomery: Montgomery(Modulus), low52: 1<<ifmaBits - 1,
@@ -65,11 +70,11 @@ func NewJoined(tier cpu.Tier, s Shape) *Joined {
 		c.multiples[i] = uint64(i) * Modulus
 	}
 	root := fromResidues(func(p uint64) uint64 { return Root(p, joinedN) })
-	j := &Joined{k, (*[64]uint64)(mem.Cast[uint64]([]joinedConstants{c})), records(root), records(Pow(root, 2*joinedN-1, Modulus))}
+	j := &Joined{k, (*[64]uint64)(mem.Cast[uint64]([]joinedConstants{c})), records(root, Modulus), records(Pow(root, 2*joinedN-1, Modulus), lessOne)}
 	// A key is scaled for a reduction by 2^32 and not 2^52, and each residue has been multiplied by the other prime.
 	scale := fromResidues(func(p uint64) uint64 { return Mul(1<<(ifmaBits-32), Invert(Modulus/p, p), p) })
-	setTwiddle(j.inverse, 0, scale)
-	setTwiddle(j.inverse, 1, Mul(scale, j.inverse[1], Modulus))
+	setTwiddle(j.inverse, 0, scale, lessOne)
+	setTwiddle(j.inverse, 1, Mul(scale, j.inverse[1]+1, Modulus), lessOne)
 	return j
 }
 
@@ -80,11 +85,12 @@ func fromResidues(residue func(p uint64) uint64) (x uint64) {
 	return x % Modulus
 }
 
-func setTwiddle(record []uint64, entry int, w uint64) {
-	record[entry], record[recordWords/2+entry] = w, NewFactor(w, Modulus).Quotient>>(64-ifmaBits)
+// setTwiddle adds to a twiddle what makes up for the kernels' working in place.
+func setTwiddle(record []uint64, entry int, w, added uint64) {
+	record[entry], record[recordWords/2+entry] = w+added, NewFactor(w, Modulus).Quotient>>(64-ifmaBits)
 }
 
-func records(root uint64) []uint64 {
+func records(root, added uint64) []uint64 {
 	groups := []int{1}
 	for block := JoinedBlocks; block < 2*JoinedBlocks; block++ {
 		groups = append(groups, block)
@@ -96,7 +102,12 @@ func records(root uint64) []uint64 {
 	for i, group := range groups {
 		for entry := 1; entry < recordWords/2; entry++ {
 			stage := bits.Len(uint(entry)) - 1
-			setTwiddle(table[i*recordWords:], entry, all[(group-1)<<stage+entry])
+			place := entry - 1<<stage
+			if entry >= 8 {
+				stage = 3 + (entry-8)/32
+				place = (entry - 8) % 32 >> (5 - stage)
+			}
+			setTwiddle(table[i*recordWords:], entry, all[group<<stage+place], added)
 		}
 	}
 	return table
@@ -107,12 +118,16 @@ func (j *Joined) Start(x []uint64, acc []uint32, column, power int) {
 	j.kernels.start(x[column*JoinedWords/2:][:JoinedWords/2], acc[column*(joinedN+Guard):][:joinedN+Guard], 2*joinedN-power, j.roots, j.constants)
 }
 
-// Block does one part of the product by key, a prepared GGSW ciphertext. The same
-// part of next will be needed later, and it prefetches one of so many shares of that.
-func (j *Joined) Block(x []uint64, key, next []uint32, block, share, shares int) {
-	const keyWords, blockWords = 2 * 4 * joinedN, 4 * joinedN / JoinedBlocks
+// Join sets dst to the form that [Joined.Block] reads of one block of a prepared GGSW ciphertext.
+func (j *Joined) Join(dst []uint64, key []uint32, block int) {
+	j.kernels.join(dst[:JoinedKeyWords], key[block*JoinedKeyWords:2*JoinedBlocks*JoinedKeyWords], j.constants)
+}
+
+// Block does one part of the product by key, that block of a joined one. The same part of next, a
+// prepared one, will be needed later, and it prefetches one of so many shares of that.
+func (j *Joined) Block(x, key []uint64, next []uint32, block, share, shares int) {
 	at := (1 + block*blockRecords) * recordWords
-	j.kernels.block(x[block*joinedStride:JoinedWords], key[block*blockWords:keyWords], next[block*blockWords+share*blockWords/shares:],
+	j.kernels.block(x[block*joinedStride:JoinedWords], key[:JoinedKeyWords], next[block*JoinedKeyWords+share*JoinedKeyWords/shares:],
 		(64+shares-1)/shares, j.roots[at:], j.inverse[at:], j.constants)
 }
 

@@ -7,14 +7,17 @@ package ntt
 import "github.com/kiln/kiln/internal/cpu"
 
 //go:noescape
+func avx512IFMAJoinedJoin(dst []uint64, key []uint32, c *[64]uint64)
+
+//go:noescape
 func avx512IFMAJoinedStart(dst []uint64, acc []uint32, from int, roots []uint64, c *[64]uint64)
 
 //go:noescape
-func avx512IFMAJoinedBlock(x []uint64, key, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)
+func avx512IFMAJoinedBlock(x, key []uint64, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)
 
 //go:noescape
 func avx512IFMAJoinedFinish(acc []uint32, x, inverse []uint64, c *[64]uint64)
 
 func init() {
-	joinedTiers.Add(cpu.AVX512, cpu.IFMA, &joinedKernels{avx512IFMAJoinedStart, avx512IFMAJoinedBlock, avx512IFMAJoinedFinish})
+	joinedTiers.Add(cpu.AVX512, cpu.IFMA, &joinedKernels{avx512IFMAJoinedJoin, avx512IFMAJoinedStart, avx512IFMAJoinedBlock, avx512IFMAJoinedFinish})
 }

@@ -66,7 +66,8 @@ func switchReference[W ntt.Word](c *tensor.Call) error {
 // switchOnCPU shares out the key, not the ciphertexts, so that it is read once
 // for each tile of them. Sums wrap, so their order does not matter.
 func switchOnCPU[W ntt.Word](c *tensor.Call) error {
-	const runRows, taskRuns = 20, 16 // a run of the key stays in cache while a tile uses it
+	const runRows, taskRuns = 10, 32 // a run of the key stays in the first-level cache while a tile uses it
+	const copyFrom = 3               // so many ciphertexts repay a copy of the run whose rows are whole, aligned vectors
 	const sumWords = 1 << 16         // in a task that adds up the workers' sums
 	x, key, y := tensor.Elements[W](c.In[0]), tensor.Elements[W](c.In[1]), tensor.Elements[W](c.Out[0])
 	batch, m, levels, width := c.In[0].Shape[0], c.In[1].Shape[0], c.In[1].Shape[1], c.In[1].Shape[2]
@@ -74,6 +75,7 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 	offset, run, tile := W(ntt.Offset(bits, levels, baseBits)), ints.CeilDiv(runRows, levels), min(batch, ints.CeilDiv(tileBytes, width*bits/8))
 	stride, apart := (width+15)&^15, run*levels+16
 	sums, digits := tensor.Scratch[W](c, c.Threads()*tile*stride), tensor.Scratch[W](c, c.Threads()*apart)
+	copies := tensor.Scratch[W](c, c.Threads()*run*levels*stride)
 	used := make([]W, c.Threads()) // the weight of each worker's sums
 	for first := 0; first < batch; first += tile {
 		rows := min(tile, batch-first)
@@ -84,6 +86,14 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 				clear(sums[worker*tile*stride:][:rows*stride])
 			}
 			for ; start < end; start += run {
+				keyRows, keyStride := key[start*levels*width:], width
+				if rows >= copyFrom {
+					aligned := copies[worker*run*levels*stride:]
+					for i := range (min(end, start+run) - start) * levels {
+						copy(aligned[i*stride:], keyRows[i*width:][:width])
+					}
+					keyRows, keyStride = aligned, stride
+				}
 				for row := range rows {
 					negated := digits[worker*apart:][:0]
 					for _, a := range x[(first+row)*(m+1):][start:min(end, start+run)] {
@@ -91,7 +101,7 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 							negated = append(negated, 1<<(baseBits-1)-(a+offset)>>(bits-j*baseBits)&(1<<baseBits-1))
 						}
 					}
-					ntt.AddRows(tier, sums[(worker*tile+row)*stride:][:width], key[start*levels*width:], negated, width)
+					ntt.AddRows(tier, sums[(worker*tile+row)*stride:][:keyStride], keyRows, negated, keyStride)
 				}
 			}
 		})

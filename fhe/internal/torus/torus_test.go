@@ -69,7 +69,7 @@ func TestRealShapesOnEveryBackEnd(t *testing.T) {
 		})
 	}
 	reference := optest.Session(t, tensor.WithThreads(1))
-	for _, c := range []tensor.Case{rotateCase(gateShape, 2, 2, 2), rotateCase(version1Shape, 1, 1, 2), rotateCase(integerShape, 1, 1, 2), rotateCase(wideShape, 1, 1, 130), greatest} {
+	for _, c := range []tensor.Case{rotateCase(gateShape, 2, 2, 2), rotateCase(version1Shape, 1, 1, 2), rotateCase(integerShape, 1, 1, 1), rotateCase(wideShape, 1, 1, 130), greatest} {
 		arrays, op := c.Generate(), *BlindRotate
 		c.Inputs = func(*rand.Rand) []tensor.Array { return arrays }
 		op.Cases = func() []tensor.Case { return []tensor.Case{c} }
@@ -93,6 +93,7 @@ func TestRealShapesOnEveryBackEnd(t *testing.T) {
 		c  tensor.Case
 	}{
 		{*BlindRotate, rotateCase(wideShape, 201, 201, 1)},
+		{*BlindRotate, rotateCase(integerShape, 5, 5, 1)}, // two tiles, and one that the threads share
 		{*Switch, randomCase(tensor.Attrs{"base_bits": 3}, 64, []int{70, 10}, []int{9, 5, 835})},
 	} {
 		tiled.op.Cases = func() []tensor.Case { return []tensor.Case{tiled.c} }

@@ -15,14 +15,14 @@ var _ = define(unit{dir: "fhe/internal/ntt", prefix: "joined_", emit: func(t tie
 		return
 	}
 	m := &joinedMachine{nttMachine{&modMachine{c: t.avo, decls: decls, tier: t.name, width: 64, kind: modIFMA}, map[string]operand.Mem{}}}
-	t.register(decls, "joinedTiers", "cpu.IFMA", fmt.Sprintf("joinedKernels{%s, %s, %s}", m.start(), m.block(), m.finish()))
+	t.register(decls, "joinedTiers", "cpu.IFMA", fmt.Sprintf("joinedKernels{%s, %s, %s, %s}", m.join(), m.start(), m.block(), m.finish()))
 }})
 
 // The sizes in package ntt's joined.go.
 const (
 	joinedN        = 4096
 	joinedStride   = 8 * (512 + 16) // bytes from one block to the next
-	joinedRecord   = 8 * 128        // bytes: 64 twiddles, and their quotients
+	joinedRecord   = 8 * 208        // bytes: 104 twiddles, and their quotients
 	joinedKeyPrime = 4 * 4 * joinedN
 )
 
@@ -69,45 +69,57 @@ func (m *joinedMachine) fresh(place int) reg.Register {
 
 func (m *joinedMachine) multiple(n int) reg.Register { return m.fresh(joinedMultiples + n) }
 
-// twiddle loads a run of a record's entries.
+// twiddle repeats a run of a record's entries.
 func (m *joinedMachine) twiddle(record operand.Mem, entry, run int) modTwiddle {
-	held := func(at operand.Mem) modFactor {
-		x := m.repeat(at, 8*run)
+	factor := func(at operand.Mem) modFactor {
+		x := m.factorAt(at, run)(false)
 		return func(bool) operand.Op { return x }
 	}
-	return modTwiddle{held(record.Offset(8 * entry)), held(record.Offset(joinedRecord/2 + 8*entry))}
+	return modTwiddle{factor(record.Offset(8 * entry)), factor(record.Offset(joinedRecord/2 + 8*entry))}
 }
 
-// spreadBy returns Cooley and Tukey's butterfly. The sum is made inside the multiplier, and the difference
-// is twice x less that. raise, unless it is nil, keeps the difference above x.
+// spreadBy returns Cooley and Tukey's butterfly. The sum is made inside the multiplier, and the difference is
+// twice x less that. raise, unless it is nil, keeps the difference above x. The quotient is added
+// to y, to spare a register, and so the twiddle has P added.
 func (m *joinedMachine) spreadBy(raise reg.Register) func(x, y reg.Register, t modTwiddle) (sum, difference reg.Register) {
 	return func(x, y reg.Register, t modTwiddle) (sum, difference reg.Register) {
-		q, twice := m.quotient(y, t.quotient), m.add(x, x)
+		twice := m.add(x, x)
 		m.emit("VPMADD52LUQ", t.w(false), y, x)
+		m.emit("VPMADD52HUQ", t.quotient(false), y, y)
 		if raise != nil {
 			m.addTo(twice, raise)
 		}
-		return m.lessMultiple(x, q), m.sub(twice, x)
+		return m.lessMultiple(x, y), m.sub(twice, x)
 	}
+}
+
+// scaled multiplies x in place, and so the twiddle lacks 1.
+func (m *joinedMachine) scaled(x reg.Register, t modTwiddle) reg.Register {
+	q := m.quotient(x, t.quotient)
+	m.emit("VPMADD52LUQ", t.w(false), x, x)
+	return m.lessMultiple(x, q)
 }
 
 // gatherBy returns Gentleman and Sande's butterfly, on values below a bound.
 func (m *joinedMachine) gatherBy(bound reg.Register) func(x, y reg.Register, t modTwiddle) (sum, difference reg.Register) {
 	return func(x, y reg.Register, t modTwiddle) (sum, difference reg.Register) {
 		difference, sum = m.sub(m.add(x, bound), y), m.add(x, y)
-		return sum, m.mul(difference, t)
+		return sum, m.scaled(difference, t)
 	}
 }
 
 // stage does stage s of six, on two sets of vectors that have the same twiddles. From stage 3 on, the
 // pairs lie within vectors, and the caller shuffles them.
 func (m *joinedMachine) stage(x *[2]joinedVectors, record operand.Mem, s int, butterfly func(x, y reg.Register, t modTwiddle) (sum, difference reg.Register)) {
-	distance, run := max(4>>s, 1), max(1<<s/4, 1)
+	distance, first, run := 4>>s, 1<<s, 1
+	if s >= 3 {
+		distance, first, run = 1, 8+32*(s-3), 8
+	}
 	for pair := 0; pair < 4; pair += 2 {
 		twiddles := map[int]modTwiddle{}
 		for b := pair; b < pair+2; b++ {
 			if _, ok := twiddles[b/distance]; !ok {
-				twiddles[b/distance] = m.twiddle(record, 1<<s+b/distance*run, run)
+				twiddles[b/distance] = m.twiddle(record, first+b/distance*run, run)
 			}
 		}
 		m.together(4, func(k int) {
@@ -123,11 +135,24 @@ func (m *joinedMachine) each(x *[2]joinedVectors, indices []int, body func(v reg
 	m.together(2*len(indices), func(k int) { x[k%2][indices[k/2]] = body(x[k%2][indices[k/2]]) })
 }
 
-func (m *joinedMachine) shuffle(x *[2]joinedVectors, inverse bool) {
-	shuffle := m.shuffler(inverse)
+// shuffle transposes the 2×2 blocks of each pair of vectors whose elements stage s pairs. It is its own inverse.
+func (m *joinedMachine) shuffle(x *[2]joinedVectors, s int) {
+	var orders [2]reg.Register
+	for half := 0; s == 4 && half < 2; half++ {
+		orders[half] = m.order(fmt.Sprint("quarters", half), func(i int) int { return i&2*4 + i&5 + 2*half })
+	}
 	m.together(8, func(k int) {
 		v, i := &x[k%2], k/2*2
-		v[i], v[i+1] = shuffle(v[i], v[i+1])
+		switch a, b := v[i], v[i+1]; s {
+		case 3:
+			v[i], v[i+1] = m.op("VSHUFI64X2", a, b, operand.U8(0x44)), m.op("VSHUFI64X2", a, b, operand.U8(0xee))
+		case 4:
+			v[i], v[i+1] = m.load(orders[0]), a
+			m.emit("VPERMI2Q", b, a, v[i])
+			m.emit("VPERMT2Q", b, orders[1], a)
+		default:
+			v[i], v[i+1] = m.op("VPUNPCKLQDQ", a, b), m.op("VPUNPCKHQDQ", a, b)
+		}
 	})
 }
 
@@ -212,7 +237,7 @@ func (m *joinedMachine) start() string {
 // block ends the transforms of one block of both polynomials, multiplies them by the key, and starts
 // the inverse transforms. It prefetches 128 places of each prime's part of ahead, that lie step bytes apart.
 func (m *joinedMachine) block() string {
-	name := m.open("Block", "(x []uint64, key, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)")
+	name := m.open("Block", "(x, key []uint64, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)")
 	defer m.end()
 	roots, inverse := m.base("roots"), m.base("inverse")
 	across := func(body func(x *[2]joinedVectors)) {
@@ -251,7 +276,7 @@ func (m *joinedMachine) block() string {
 		raised(x, operand.Mem{Base: down}) // from 6.5 to 25.6
 		for s := 3; s < 6; s++ {           // each moves them by less than 2 either way
 			prefetch(2)
-			m.shuffle(x, false)
+			m.shuffle(x, s)
 			m.stage(x, operand.Mem{Base: down}, s, m.spreadBy(nil))
 		}
 		m.products(x, key)
@@ -260,14 +285,14 @@ func (m *joinedMachine) block() string {
 			if m.stage(x, operand.Mem{Base: up}, s, m.gatherBy(m.multiple([]int{2, 10, 5}[s-3]))); s == 4 {
 				m.each(x, []int{0, 2, 4, 6}, m.lowered)
 			}
-			m.shuffle(x, true)
+			m.shuffle(x, s)
 		}
 		prefetch(2)
 		m.gatherAll(x, operand.Mem{Base: up})
 		m.each(x, []int{0, 1}, m.lowered)
 		m.storeAll(x, place)
 		m.c.ADDQ(operand.U32(512), at)
-		m.c.ADDQ(operand.U32(1024), key)
+		m.c.ADDQ(operand.U32(2048), key)
 	})
 	across(func(x *[2]joinedVectors) {
 		m.gatherAll(x, operand.Mem{Base: inverse})
@@ -276,35 +301,44 @@ func (m *joinedMachine) block() string {
 	return name
 }
 
-// products multiplies the rows in x by the key, and leaves its columns there, over 2^52 and below 5. Even vectors
-// have the even values of a run of the key. Its residues k and l modulo the primes p and q stand for k·q + l·p, below 2.
+// join takes a block of a key, whose residues k and l modulo the primes p and q stand for k·q + l·p, below 2.
+// It parts each run into its even and its odd values.
+func (m *joinedMachine) join() string {
+	name := m.open("Join", "(dst []uint64, key []uint32, c *[64]uint64)")
+	defer m.end()
+	dst, key, p, q := m.base("dst"), m.base("key"), m.fresh(joinedPrimes), m.fresh(joinedPrimes+1)
+	m.loop(m.length("dst"), 16, func() {
+		k, l := m.load(operand.Mem{Base: key}), m.load(operand.Mem{Base: key, Disp: joinedKeyPrime})
+		m.store(operand.Mem{Base: dst}, m.add(m.mul32(k, q), m.mul32(l, p)))
+		m.store(operand.Mem{Base: dst, Disp: 64}, m.add(m.mul32(m.odd(k), q), m.mul32(m.odd(l), p)))
+		m.c.ADDQ(imm(128), dst)
+		m.c.ADDQ(imm(64), key)
+	})
+	return name
+}
+
+// products multiplies the rows in x by a joined key, and leaves its columns there, over 2^52 and below 5.
 func (m *joinedMachine) products(x *[2]joinedVectors, key reg.Register) {
-	p, q := m.fresh(joinedPrimes), m.fresh(joinedPrimes+1)
-	for i := range 8 {
-		var out [2]reg.Register
-		run, odd := i/2, i%2
-		m.together(2, func(column int) {
-			low := m.fresh(joinedLow52) // which rounds the carry out of the low halves up
-			var factors [2]reg.Register
-			for row := range factors {
-				first := operand.Mem{Base: key, Disp: 64 * (4*run + 2*row + column)}
-				if second := first.Offset(joinedKeyPrime); odd == 0 {
-					factors[row] = m.add(m.mul32(q, first), m.mul32(p, second))
-				} else {
-					factors[row] = m.mul32(q, m.shr(first, 32))
-					m.emit("VPMADD52LUQ", p, m.shr(second, 32), factors[row])
+	low52, montgomery := m.fresh(joinedLow52), m.fresh(joinedMontgomery)
+	for run := range 4 {
+		var out [4]reg.Register
+		m.together(4, func(k int) {
+			column, odd := k%2, k/2
+			addProducts := func(half string, sum reg.Register) reg.Register {
+				for row := range x {
+					m.emit(half, operand.Mem{Base: key, Disp: 128*(4*run+2*row+column) + 64*odd}, x[row][2*run+odd], sum)
 				}
-				m.emit("VPMADD52LUQ", factors[row], x[row][i], low)
+				return sum
 			}
-			out[column] = m.shr(low, 52)
-			for row, factor := range factors {
-				m.emit("VPMADD52HUQ", factor, x[row][i], out[column])
-			}
-			multiple := m.fresh(joinedMontgomery) // makes up for the 1 that low lacks
-			m.emit("VPMADD52LUQ", m.word(joinedMontgomery), low, multiple)
-			m.emit("VPMADD52HUQ", m.word(joinedMultiples+1), multiple, out[column])
+			low := addProducts("VPMADD52LUQ", m.load(low52)) // which rounds the carry out of the low halves up
+			multiple := m.load(montgomery)                   // makes up for the 1 that low lacks
+			m.emit("VPMADD52LUQ", montgomery, low, multiple)
+			out[k] = addProducts("VPMADD52HUQ", m.shr(low, 52))
+			m.emit("VPMADD52HUQ", m.word(joinedMultiples+1), multiple, out[k])
 		})
-		x[0][i], x[1][i] = out[0], out[1]
+		for k, v := range out {
+			x[k%2][2*run+k/2] = v
+		}
 	}
 }
 
@@ -319,10 +353,10 @@ func (m *joinedMachine) finish() string {
 	m.loop(m.counter(joinedN/8), 16, func() {
 		x := m.loadAll(strided(src, joinedStride))
 		m.gatherAll(x, record)
-		scale := m.twiddle(record, 0, 1)
-		m.each(x, []int{0, 1, 2, 3}, func(v reg.Register) reg.Register { return m.mul(v, scale) })
+		scale, one := m.twiddle(record, 0, 1), m.fresh(joinedOne)
+		m.each(x, []int{0, 1, 2, 3}, func(v reg.Register) reg.Register { return m.scaled(v, scale) })
 		m.each(x, []int{4, 5, 6, 7, 0, 1, 2, 3}, func(y reg.Register) reg.Register {
-			sum := m.fresh(joinedOne)
+			sum := m.load(one)
 			m.emit("VPMADD52HUQ", m.word(joinedReciprocals), y, sum)
 			sum = m.and(sum, m.word(joinedHighBits))
 			m.emit("VPMADD52HUQ", m.word(joinedReciprocals+1), y, sum)
