@@ -14,19 +14,36 @@ import (
 	"github.com/kiln/kiln/fhe/ckks"
 )
 
+// compareCKKS gives each chain of primes to lattigo and to OpenFHE. The wide ones at logN 14 are
+// too many to be secure there: they are for timing.
 func compareCKKS(ctx context.Context, b *bench) error {
-	narrow, narrowErr := ckks.Depth7.Parameters()
-	// So many wide primes are not secure at this size: they are for timing.
-	wide, wideErr := lattigo.NewParametersFromLiteral(lattigo.ParametersLiteral{
-		LogN: 14, LogQ: append([]int{60}, slices.Repeat([]int{55}, 7)...), LogP: []int{60, 60}, LogDefaultScale: 55,
-	})
-	if err := cmp.Or(narrowErr, wideErr); err != nil {
-		return err
+	for _, c := range []struct {
+		logN, moduli, special int
+		first, scale, wide    int // bits
+		primes                string
+	}{
+		{14, 8, 2, 49, 40, 49, "under 2^50"}, {14, 8, 2, 60, 55, 60, "of 55 to 60 bits"},
+		{16, 24, 8, 49, 40, 49, "under 2^50"}, {16, 21, 7, 60, 55, 60, "of 55 to 60 bits"},
+	} {
+		params, err := lattigo.NewParametersFromLiteral(lattigo.ParametersLiteral{
+			LogN: c.logN, LogQ: append([]int{c.first}, slices.Repeat([]int{c.scale}, c.moduli-1)...), LogP: slices.Repeat([]int{c.wide}, c.special), LogDefaultScale: c.scale,
+		})
+		if err != nil {
+			return err
+		}
+		if err := compareEvaluators(ctx, b, fmt.Sprintf("logN %d, %d+%d primes %s", c.logN, c.moduli, c.special, c.primes), params); err != nil {
+			return err
+		}
 	}
-	if err := compareEvaluators(ctx, b, "8+2 primes under 2^50", narrow); err != nil {
-		return err
+	return compareBootstraps(ctx, b)
+}
+
+func uniformSlots(rng *rand.Rand, params ckks.Parameters) []float64 {
+	values := make([]float64, params.MaxSlots())
+	for slot := range values {
+		values[slot] = 2*rng.Float64() - 1
 	}
-	return compareEvaluators(ctx, b, "8+2 primes of 55 to 60 bits", wide)
+	return values
 }
 
 // keySwitch counts the transforms and products of one. Each digit is raised to all
@@ -47,6 +64,14 @@ type lattigoThread struct {
 // compareEvaluators lets lattigo, whose ops have one thread, run an evaluator on
 // each. kiln does as many ops one after another, each on all the threads.
 func compareEvaluators(ctx context.Context, b *bench, primes string, params ckks.Parameters) error {
+	const multiply, rotate = "multiply, relinearise and rescale", "rotate"
+	inLattigo := func(op string) string {
+		return fmt.Sprintf("CKKS %s, %s: each of %d, an evaluator a thread for the peer", op, primes, b.threads)
+	}
+	inOpenFHE := func(op string) string { return fmt.Sprintf("CKKS %s, %s: one, on OpenFHE's threads", op, primes) }
+	if !slices.ContainsFunc([]string{inLattigo(multiply), inLattigo(rotate), inOpenFHE(multiply), inOpenFHE(rotate)}, b.wants) {
+		return nil
+	}
 	secret, keys, err := ckks.GenerateInsecureKeys(context.Background(), params, 1)
 	if err != nil {
 		return err
@@ -60,12 +85,10 @@ func compareEvaluators(ctx context.Context, b *bench, primes string, params ckks
 	_, evaluation := keys.Lattigo()
 	rng, level := rand.New(rand.NewPCG(1, 2)), params.MaxLevel()
 	operands, exported := make([]*ckks.Ciphertext, 2*b.threads), make([]*rlwe.Ciphertext, 2*b.threads)
+	values := make([][]float64, len(operands))
 	for i := range operands {
-		values := make([]float64, params.MaxSlots())
-		for slot := range values {
-			values[slot] = 2*rng.Float64() - 1
-		}
-		if operands[i], err = e.Encrypt(values); err != nil {
+		values[i] = uniformSlots(rng, params)
+		if operands[i], err = e.Encrypt(values[i]); err != nil {
 			return err
 		}
 		if exported[i], err = operands[i].Export(); err != nil {
@@ -79,20 +102,20 @@ func compareEvaluators(ctx context.Context, b *bench, primes string, params ckks
 	}
 
 	for _, op := range []struct {
-		name   string
-		ours   func(x, y *ckks.Ciphertext) (*ckks.Ciphertext, error)
-		theirs func(p lattigoThread) (*rlwe.Ciphertext, error)
+		name, verb string
+		ours       func(x, y *ckks.Ciphertext) (*ckks.Ciphertext, error)
+		theirs     func(p lattigoThread) (*rlwe.Ciphertext, error)
 	}{
-		{"multiply, relinearise and rescale", e.Mul, func(p lattigoThread) (*rlwe.Ciphertext, error) {
+		{multiply, "multiply", e.Mul, func(p lattigoThread) (*rlwe.Ciphertext, error) {
 			return p.rescaled, cmp.Or(p.MulRelin(p.x, p.y, p.product), p.Rescale(p.product, p.rescaled))
 		}},
-		{"rotate", func(x, _ *ckks.Ciphertext) (*ckks.Ciphertext, error) { return e.Rotate(x, 1) }, func(p lattigoThread) (*rlwe.Ciphertext, error) {
+		{rotate, "rotate", func(x, _ *ckks.Ciphertext) (*ckks.Ciphertext, error) { return e.Rotate(x, 1) }, func(p lattigoThread) (*rlwe.Ciphertext, error) {
 			return p.rotated, p.Rotate(p.x, 1, p.rotated)
 		}},
 	} {
 		ours, theirs := make([]*ckks.Ciphertext, b.threads), make([]*rlwe.Ciphertext, b.threads)
 		c := fheContest{
-			name: fmt.Sprintf("CKKS %s, logN 14, %s: each of %d, an evaluator a thread for the peer", op.name, primes, b.threads), peer: lattigoName, items: b.threads,
+			name: inLattigo(op.name), peer: lattigoName, items: b.threads,
 			work: keySwitch(params),
 			ours: func() (err error) {
 				for i := 0; i < len(ours) && err == nil; i++ {
@@ -116,6 +139,16 @@ func compareEvaluators(ctx context.Context, b *bench, primes string, params ckks
 		}
 		if err := c.run(ctx, b, b.schedule); err != nil {
 			return err
+		}
+		if err := (openFHECase{
+			name: inOpenFHE(op.name), verb: op.verb, params: params, first: params.LogQi()[0], scale: params.LogDefaultScale(), digits: params.QCount() / params.PCount(),
+			x: values[0], y: values[1], ours: func() (*ckks.Ciphertext, error) { return op.ours(operands[0], operands[1]) }, secret: secret,
+			tolerance: 0x1p-12, work: c.work, // OpenFHE takes each prime for the scale, which is off by about 2^-15
+		}).run(ctx, b); err != nil {
+			return err
+		}
+		if !b.wants(c.name) {
+			continue
 		}
 		bytes, err := heapBytesPerCall(c.ours)
 		if err = cmp.Or(err, b.report.addFigure(fmt.Sprintf("CKKS %s, %s: heap allocated by each", op.name, primes), bytes/float64(b.threads), "bytes")); err != nil {

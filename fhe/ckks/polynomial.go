@@ -63,11 +63,15 @@ func (s series) power(k int) element {
 	}
 	half := 1 << (bits.Len(uint(k-1)) - 1)
 	x := s.product(s.power(half), s.power(k-half))
-	if s.chebyshev && k == 2*half { // T_(a+b) = 2·T_a·T_b - T_(a-b)
+	defer x.t.Close()
+	switch {
+	case !s.chebyshev:
+	case k == 2*half: // T_(a+b) = 2·T_a·T_b - T_(a-b)
 		x = s.combine(x.level, x.scale, -1, term{x, 2})
-	} else if s.chebyshev {
+	default:
 		x = s.combine(x.level, x.scale, 0, term{x, 2}, s.term(2*half-k, -1, x.scale))
 	}
+	defer x.t.Close()
 	s.powers[k] = s.finish(x)
 	return s.powers[k]
 }
@@ -84,7 +88,9 @@ func (s series) term(k int, weight float64, scale rlwe.Scale) term {
 
 // value returns a polynomial at a level and a scale.
 func (s series) value(coefficients []float64, level int, scale rlwe.Scale) element {
-	y := s.finish(s.unfinished(coefficients, level+1, scale.Mul(s.prime(level+1))))
+	sum := s.unfinished(coefficients, level+1, scale.Mul(s.prime(level+1)))
+	defer sum.t.Close()
+	y := s.finish(sum)
 	y.scale = scale
 	return y
 }
@@ -110,7 +116,12 @@ func (s series) unfinished(coefficients []float64, level int, scale rlwe.Scale) 
 	}
 	upper := s.term(giant, quotient[0], scale)
 	if len(quotient) > 1 {
-		upper = term{s.product(s.value(quotient, level, scale.Div(upper.scale)), upper.element), 1}
+		factor := s.value(quotient, level, scale.Div(upper.scale))
+		upper = term{s.product(factor, upper.element), 1}
+		factor.t.Close()
+		defer upper.t.Close()
 	}
-	return s.combine(level, scale, 0, upper, term{s.unfinished(remainder, level, scale), 1})
+	lower := s.unfinished(remainder, level, scale)
+	defer lower.t.Close()
+	return s.combine(level, scale, 0, upper, term{lower, 1})
 }
