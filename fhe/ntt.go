@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	// ErrModulus reports a modulus that is not a prime of at most 61 bits and 1
+	// ErrModulus reports a modulus that is not a prime up to about 2^61 and 1
 	// modulo twice the size, or that is there twice.
 	ErrModulus = rns.ErrModulus
 	// ErrUnreduced reports a coefficient that is not below its modulus.

@@ -70,9 +70,14 @@ func newBootstrapper(scope *tensor.Session, keys *bootstrapKeys) (*bootstrapper,
 	q, scale := float64(b.primes[0]), b.reduction.ScalingFactor().Float64()
 	b.lift = uint64(max(1, math.Round(scale/q)))
 	// The slots get half of each coefficient over q·K, and the sum with their conjugates doubles that.
-	b.toSlots = c.newDFT(params.CoeffsToSlotsParameters, scale/(float64(b.lift)*q*b.reduction.K*math.Exp2(float64(b.logSlots+1))))
+	b.toSlots = c.newDFT(params.CoeffsToSlotsParameters, b.slotScale().Float64()/(float64(b.lift)*q*b.reduction.K*math.Exp2(float64(b.logSlots+1))))
 	b.toCoeffs = c.newDFT(params.SlotsToCoeffsParameters, p.DefaultScale().Float64()*b.reduction.MessageRatio()/scale)
 	return b, c.err
+}
+
+// slotScale is the greatest that Chebyshev's polynomials keep. The rounding of the second is most of a bootstrap's error.
+func (b *bootstrapper) slotScale() rlwe.Scale {
+	return b.reduction.ScalingFactor().Mul(rlwe.NewScale(2))
 }
 
 func coefficientsOf(p *bignum.Polynomial) (coefficients []float64) {
@@ -142,7 +147,7 @@ func (b *bootstrapper) scaleDown(c *circuit, x element) element {
 	return c.refuse("level %d has %.0f bits, too few to bootstrap the scale 2^%.0f: %w", x.level, c.logModuli[x.level], x.scale.Log2(), ErrScale)
 }
 
-// raise takes x from level 0 to the top. From here on, the scale is the reduction's.
+// raise takes x from level 0 to the top. From here on, the scale is [bootstrapper.slotScale].
 func (b *bootstrapper) raise(c *circuit, x element) element {
 	p, first := c.keys.params, c.primes[:1]
 	if b.toSparse != nil {
@@ -151,7 +156,7 @@ func (b *bootstrapper) raise(c *circuit, x element) element {
 	x.t = c.s.Apply(rns.InverseNTT, tensor.Attrs{"moduli": first}, x.t)
 	x.t = c.s.Apply(rns.ConvertBasis, tensor.Attrs{"moduli": first, "to": c.primes}, x.t)
 	x.t = c.s.Apply(rns.NTT, tensor.Attrs{"moduli": c.primes}, x.t)
-	x.level, x.scale = p.MaxLevel(), b.reduction.ScalingFactor()
+	x.level, x.scale = p.MaxLevel(), b.slotScale()
 	if b.lift > 1 {
 		x.t = c.apply(rns.Combine, x.level, tensor.Attrs{"weights": fmt.Sprint(b.lift)}, x.t)
 	}

@@ -64,14 +64,18 @@ func (s series) power(k int) element {
 	half := 1 << (bits.Len(uint(k-1)) - 1)
 	x := s.product(s.power(half), s.power(k-half))
 	defer x.t.Close()
-	switch {
-	case !s.chebyshev:
-	case k == 2*half: // T_(a+b) = 2·T_a·T_b - T_(a-b)
-		x = s.combine(x.level, x.scale, -1, term{x, 2})
-	default:
-		x = s.combine(x.level, x.scale, 0, term{x, 2}, s.term(2*half-k, -1, x.scale))
+	if s.chebyshev { // T_(a+b) = 2·T_a·T_b - T_(a-b)
+		doubled := term{x, 2}
+		if x.scale.Log2() > 2*s.prime(x.level).Log2()+1.5 { // so factors at twice the primes keep that scale
+			doubled.scale, doubled.weight = x.scale.Div(rlwe.NewScale(2)), 1
+		}
+		if k == 2*half {
+			x = s.combine(x.level, doubled.scale, -1, doubled)
+		} else {
+			x = s.combine(x.level, doubled.scale, 0, doubled, s.term(2*half-k, -1, doubled.scale))
+		}
+		defer x.t.Close()
 	}
-	defer x.t.Close()
 	s.powers[k] = s.finish(x)
 	return s.powers[k]
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Parameters is lattigo's parameter set. kiln takes those on the standard ring,
-// up to size 2^17, with at most 64 primes of at most 61 bits, one or more of them
+// up to size 2^17, with at most 64 primes up to about 2^61, one or more of them
 // special, and a scale from 2^20 to 2^64. Making keys and encrypting also need
 // 128 bits of security, unless the caller waives that by name.
 type Parameters = lattigo.Parameters

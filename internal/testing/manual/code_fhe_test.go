@@ -1,6 +1,7 @@
 package manual_test
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -32,6 +33,53 @@ func TestCKKS(t *testing.T) {
 	result, err := secret.Decrypt(sums)
 	check(err)
 	wantNear(t, result[:1], []float64{14}, 1e-4)
+}
+
+func TestDenseLayers(t *testing.T) {
+	sess, _ := sessions(t)
+	ctx, params := t.Context(), must(ckks.Depth3.Parameters())
+	weights, biases, batch := [][]float64{{1, 2}}, []float64{3}, [][]float64{{1, 1}, {0, -1}}
+
+	packing := ckks.Packing{Width: 64} // the longest vector in the network
+	secret, keys, err := ckks.GenerateKeys(ctx, params, packing.Rotations()...)
+	check(err)
+	e, err := sess.FHE().CKKS(keys)
+	check(err)
+
+	layer, err := e.NewDense(packing, weights, biases) // a row of weights for each output
+	check(err)
+	x, err := e.EncryptRows(packing, batch) // up to packing.Capacity(params) vectors
+	check(err)
+	y, err := e.Dense(layer, x)
+	check(err)
+	outputs, err := secret.DecryptRows(packing, y, len(batch), len(biases))
+	check(err)
+	wantNear(t, slices.Concat(outputs...), []float64{6, 1}, 1e-4)
+}
+
+func TestBootstrapping(t *testing.T) {
+	if os.Getenv("KILN_FULL") != "1" {
+		t.Skip("its keys take 4 GB; set KILN_FULL=1")
+	}
+	sess, _ := sessions(t)
+	ctx, values := t.Context(), []float64{0.5, -1}
+
+	params, err := ckks.Bootstrap10.BootstrapParameters()
+	check(err)
+	secret, keys, err := ckks.GenerateKeys(ctx, params.ResidualParameters)
+	check(err)
+	keys, err = ckks.GenerateBootstrapKeys(ctx, secret, keys, params)
+	check(err)
+	e, err := sess.FHE().CKKS(keys)
+	check(err)
+
+	x, err := e.Encrypt(values)
+	check(err)
+	x, err = e.Mul(x, x)
+	check(err)
+	x, err = e.Bootstrap(x) // at level 10 again
+	check(err)
+	wantNear(t, must(secret.Decrypt(x))[:2], []float64{0.25, 1}, 2e-3)
 }
 
 func TestTFHE(t *testing.T) {
