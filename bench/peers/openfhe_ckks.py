@@ -33,7 +33,7 @@ def context(case: str, log_n: int, moduli: int, first: int, scale: int, digits: 
     if case == "bootstrap":
         secret = openfhe.SecretKeyDist.SPARSE_ENCAPSULATED
         p.SetSecretKeyDist(secret)
-        depth += openfhe.CryptoContext.GetBootstrapDepth(FACTORS, secret)
+        depth += openfhe.CryptoContext.GetBootstrapDepth(FACTORS, secret) + 1  # its input keeps a spare
     p.SetMultiplicativeDepth(depth)
     cc = openfhe.GenCryptoContext(p)
     for feature in (openfhe.PKE, openfhe.KEYSWITCH, openfhe.LEVELEDSHE, openfhe.ADVANCEDSHE):
@@ -53,7 +53,7 @@ def main(case: str, log_n: int, moduli: int, first: int, scale: int, digits: int
         cc.Enable(openfhe.FHE)
         cc.EvalBootstrapSetup(FACTORS, [0, 0], slots, BTSlotsEncoding=True)
         cc.EvalBootstrapKeyGen(keys.secretKey, slots)
-        spent = depth - FACTORS[1]
+        spent = depth - FACTORS[1] - 1
     x, y = (
         cc.Encrypt(keys.publicKey, cc.MakeCKKSPackedPlaintext(np.fromfile(name).tolist(), 1, spent))
         for name in "xy"

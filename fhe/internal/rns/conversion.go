@@ -2,6 +2,7 @@ package rns
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -22,6 +23,9 @@ type conversion struct {
 	scales      []uint64       // take x to y
 	reciprocals []ntt.Factor   // for [ntt.Limb.Wraps]
 	weights     [][]ntt.Factor // for each of to, those of each y and of v
+	// offsets is nil unless the multiplier has room to take v·p from the first y, which saves a term. So that it stays
+	// positive that y also gains p for each of from, and this is what takes that away again, for each of to.
+	offsets []uint64
 }
 
 // checkConversion reports an error if a sum over the shares could outgrow a GPU's words.
@@ -43,6 +47,16 @@ func newConversion(from, to []uint64) *conversion {
 			weights = append(weights, ntt.NewFactor(ntt.Product(from, i, q), q))
 		}
 		v.weights = append(v.weights, append(weights, ntt.NewFactor((q-ntt.Product(from, -1, q))%q, q)))
+	}
+	const ifmaBits = 52
+	room := uint64(math.MaxUint64)
+	if v.bits <= ifmaBits {
+		room = 1 << ifmaBits
+	}
+	if count := uint64(len(from)); from[0] <= room/(count+1) {
+		for j, q := range to {
+			v.offsets = append(v.offsets, ntt.Mul(count, v.weights[j][count].W, q))
+		}
 	}
 	return v
 }
@@ -86,12 +100,23 @@ func terms(list []ntt.Term, shares []uint64, n int, factors []ntt.Factor) []ntt.
 
 // countWraps fills in v, the row of shares after the ys, from start up to end. list has room for a term each.
 func (v *conversion) countWraps(l *ntt.Limb, shares []uint64, n, start, end int, list []ntt.Term) {
-	l.Wraps(shares[len(v.from)*n:][start:end], terms(list, shares, n, v.reciprocals), start)
+	wraps := shares[len(v.from)*n:][start:end]
+	l.Wraps(wraps, terms(list, shares, n, v.reciprocals), start)
+	if v.offsets != nil {
+		first, count, p := shares[start:][:len(wraps)], uint64(len(v.from)), v.from[0]
+		for i, w := range wraps {
+			first[i] += (count - w) * p
+		}
+	}
 }
 
-// convert sets dst to the coefficients modulo prime j of to, whose tables are l.
-func (v *conversion) convert(l *ntt.Limb, dst, shares []uint64, j int, list []ntt.Term) {
-	l.Combine(dst, terms(list, shares, len(dst), v.weights[j]), 0, 0, v.bits)
+// convert sets dst, from start up to end, to the coefficients modulo prime j of to, whose tables are l.
+func (v *conversion) convert(l *ntt.Limb, dst, shares []uint64, j, start, end int, list []ntt.Term) {
+	weights, constant := v.weights[j], uint64(0)
+	if v.offsets != nil {
+		weights, constant = weights[:len(v.from)], v.offsets[j]
+	}
+	l.Combine(dst[start:end], terms(list, shares, len(dst), weights), start, constant, v.bits)
 }
 
 var roots = memo.Cache[[2]uint64, uint64]{Limit: 1 << 14}

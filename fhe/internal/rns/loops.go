@@ -41,6 +41,9 @@ type pipeline struct {
 	heads, tails int
 	head, tail   func(r pipelineRow, i int)
 	block        func(r pipelineRow, start, end int)
+	// convert, unless it is nil, makes the input of head i from so many shares, and can be cut anywhere.
+	convert func(r pipelineRow, i, start, end int)
+	shares  int
 }
 
 // pipelineRow is a row, and who works on it.
@@ -55,8 +58,25 @@ func (b basis) staged(c *tensor.Call, rows int) bool {
 	return c.Threads() > 2 && b.n >= taskWords && 4*rows < 3*ints.RoundUp(rows, c.Threads())
 }
 
-// slots returns how many slots a pipeline of so many rows uses.
-func (b basis) slots(c *tensor.Call, rows int) int {
+const (
+	groupRows  = 8
+	partWords  = 512
+	cacheWords = 1 << 16 // half of a second-level cache
+)
+
+// group returns how many rows are converted together, a part at a time, or 0 if the shares stay in cache anyway.
+func (b basis) group(c *tensor.Call, shares int) int {
+	if shares < 4 || shares*b.n <= cacheWords {
+		return 0
+	}
+	return ints.RoundUp(groupRows, c.Threads())
+}
+
+// slots returns how many slots a pipeline of so many rows and shares uses.
+func (b basis) slots(c *tensor.Call, rows, shares int) int {
+	if group := b.group(c, shares); group > 0 {
+		return min(rows, group)
+	}
 	if b.staged(c, rows) {
 		return rows
 	}
@@ -64,16 +84,53 @@ func (b basis) slots(c *tensor.Call, rows int) int {
 }
 
 func (b basis) runPipeline(c *tensor.Call, p pipeline) {
+	group := b.group(c, p.shares)
+	if group == 0 {
+		b.runRows(c, p, 0, p.rows, false)
+		return
+	}
+	tables := make([]*ntt.Limb, group)
+	for first := 0; first < p.rows; first += group {
+		rows := min(group, p.rows-first)
+		for slot := range rows {
+			tables[slot] = p.limb(first + slot)
+		}
+		c.ParallelFor(p.heads*b.n/partWords, taskWords/partWords, func(worker, from, to int) {
+			for part := from; part < to; part++ {
+				i, start := part*partWords/b.n, part*partWords%b.n
+				for slot, l := range tables[:rows] {
+					p.convert(pipelineRow{l, first + slot, worker, slot}, i, start, start+partWords)
+				}
+			}
+		})
+		b.runRows(c, p, first, rows, true)
+	}
+}
+
+// runRows takes so many rows through a pipeline. If they have been converted, each has a slot of its own.
+func (b basis) runRows(c *tensor.Call, p pipeline, first, rows int, converted bool) {
+	head := func(r pipelineRow, i int) {
+		if p.convert != nil && !converted {
+			p.convert(r, i, 0, b.n)
+		}
+		p.head(r, i)
+	}
 	blocks := func(r pipelineRow, start, end int) {
 		for size := r.Block(); start < end; start += size {
 			p.block(r, start, start+size)
 		}
 	}
-	if !b.staged(c, p.rows) {
-		b.eachRow(c, p.rows, func(worker, row int) {
-			r := pipelineRow{p.limb(row), row, worker, worker}
+	at := func(worker, slot int) pipelineRow {
+		return pipelineRow{p.limb(first + slot), first + slot, worker, slot}
+	}
+	if !b.staged(c, rows) {
+		b.eachRow(c, rows, func(worker, row int) {
+			r := at(worker, row)
+			if !converted {
+				r.slot = worker
+			}
 			for i := range p.heads {
-				p.head(r, i)
+				head(r, i)
 			}
 			blocks(r, 0, b.n)
 			for i := range p.tails {
@@ -82,13 +139,12 @@ func (b basis) runPipeline(c *tensor.Call, p pipeline) {
 		})
 		return
 	}
-	at := func(worker, row int) pipelineRow { return pipelineRow{p.limb(row), row, worker, row} }
-	b.eachRow(c, p.rows*p.heads, func(worker, i int) { p.head(at(worker, i/p.heads), i%p.heads) })
+	b.eachRow(c, rows*p.heads, func(worker, i int) { head(at(worker, i/p.heads), i%p.heads) })
 	parts := b.n / ntt.MaxBlock
-	c.ParallelFor(p.rows*parts, 1, func(worker, i, _ int) {
+	c.ParallelFor(rows*parts, 1, func(worker, i, _ int) {
 		blocks(at(worker, i/parts), i%parts*ntt.MaxBlock, (i%parts+1)*ntt.MaxBlock)
 	})
-	b.eachRow(c, p.rows*p.tails, func(worker, i int) { p.tail(at(worker, i/p.tails), i%p.tails) })
+	b.eachRow(c, rows*p.tails, func(worker, i int) { p.tail(at(worker, i/p.tails), i%p.tails) })
 }
 
 // invert takes so many rows through an inverse transform, which multiplies by a scale.

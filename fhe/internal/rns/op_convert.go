@@ -58,7 +58,7 @@ var ConvertBasis = tensor.MustRegister(&tensor.Op{
 			}
 			v.countWraps(sources[0], w.rows, size, 0, size, w.terms)
 			for j, l := range targets {
-				v.convert(l, to.row(words(c.Out[0]), poly*len(targets)+j)[start:start+size], w.rows, j, w.terms)
+				v.convert(l, to.row(words(c.Out[0]), poly*len(targets)+j)[start:start+size], w.rows, j, 0, size, w.terms)
 			}
 		})
 		return nil
@@ -118,11 +118,17 @@ func (b basis) divided(x []uint64, kept int) []uint64 {
 	return y
 }
 
-// beginQuotient sets spare to the remainder modulo prime j, whose tables are l, and begins its transform.
-// w has room for the terms of a conversion.
-func (d *division) beginQuotient(l *ntt.Limb, spare, shares []uint64, j int, w workspace) {
-	d.convert(l, spare, shares, j, w.terms)
-	l.Begin(spare, spare)
+// remainders starts a pipeline with a row for each kept limb of so many polynomials, which alternate. Its head
+// begins the transform of that limb of the polynomial's remainder. The spaces have room for the terms of a conversion.
+func (d *division) remainders(tables []*ntt.Limb, spaces []workspace, polys int, shares []uint64, spare func(r pipelineRow) []uint64) pipeline {
+	return pipeline{
+		rows: polys * len(d.to), limb: func(row int) *ntt.Limb { return tables[row/polys] },
+		shares: len(d.from),
+		convert: func(r pipelineRow, _, start, end int) {
+			d.convert(r.Limb, spare(r), shares[r.row%polys*len(shares)/polys:], r.row/polys, start, end, spaces[r.worker].terms)
+		},
+		heads: 1, head: func(r pipelineRow, _ int) { r.Begin(spare(r), spare(r)) },
+	}
 }
 
 // finishQuotient sets the block of dst at start to the sum of some terms, less limb j of the
@@ -166,20 +172,14 @@ var Rescale = tensor.MustRegister(&tensor.Op{
 		b.eachPart(c, polys, func(worker, poly, start, end int) {
 			d.countWraps(tables[kept], shares[poly*size:], b.n, start, end, spaces[worker].terms)
 		})
-		b.runPipeline(c, pipeline{
-			rows: kept * polys, limb: func(row int) *ntt.Limb { return tables[row/polys] },
-			heads: 1,
-			head: func(r pipelineRow, _ int) {
-				j, poly := r.row/polys, r.row%polys
-				d.beginQuotient(r.Limb, b.limbOf(c.Out[0], poly, j), shares[poly*size:], j, spaces[r.worker])
-			},
-			block: func(r pipelineRow, start, _ int) {
-				j, poly := r.row/polys, r.row%polys
-				y := b.limbOf(c.Out[0], poly, j)
-				list := append(spaces[r.worker].terms[:0], ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
-				d.finishQuotient(r.Limb, y, y, j, start, list)
-			},
-		})
+		out := func(r pipelineRow) []uint64 { return b.limbOf(c.Out[0], r.row%polys, r.row/polys) }
+		p := d.remainders(tables, spaces, polys, shares, out)
+		p.block = func(r pipelineRow, start, _ int) {
+			j, poly := r.row/polys, r.row%polys
+			list := append(spaces[r.worker].terms[:0], ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
+			d.finishQuotient(r.Limb, out(r), out(r), j, start, list)
+		}
+		b.runPipeline(c, p)
 		return nil
 	},
 	GPU: func(c *tensor.GPUCall) error {

@@ -39,33 +39,21 @@ func (s *switcher) share() {
 	})
 }
 
-// beginDigit converts digit d to prime j, and begins its transform.
-func (s *switcher) beginDigit(dst []uint64, d, j, worker int) {
-	s.digits[d].convert(s.tables[j], dst, s.sharesOf(d), j, s.spaces[worker].terms)
-	s.tables[j].Begin(dst, dst)
-}
-
 func decomposeOnCPU(c *tensor.Call) error {
 	s := newSwitcher(c, gadgetOf(c.Attrs, c.In[0].Spec))
 	s.share()
-	count := len(s.digits)
-	s.runPipeline(c, pipeline{
-		rows: len(s.primes) * count, limb: func(row int) *ntt.Limb { return s.tables[row/count] },
-		heads: 1,
-		head: func(r pipelineRow, _ int) {
-			if j, d := r.row/count, r.row%count; !s.isOwn(d, j) {
-				s.beginDigit(s.limbOf(c.Out[0], d, j), d, j, r.worker)
-			}
-		},
-		block: func(r pipelineRow, start, end int) {
-			j, d := r.row/count, r.row%count
+	p := s.byPrime(func(d, j, _ int) ([]uint64, bool) { return s.limbOf(c.Out[0], d, j), !s.isOwn(d, j) })
+	p.block = func(r pipelineRow, start, end int) {
+		j := s.prime(r.row)
+		for d := range s.digits {
 			if digit := s.limbOf(c.Out[0], d, j); s.isOwn(d, j) {
 				copy(digit[start:end], s.last(j)[start:])
 			} else {
 				r.Finish(digit, start)
 			}
-		},
-	})
+		}
+	}
+	s.runPipeline(c, p)
 	return nil
 }
 
@@ -87,7 +75,7 @@ func keySwitchOnCPU(c *tensor.Call) error {
 	if !c.In[2].Present() {
 		s.share()
 	}
-	s.spare = tensor.Scratch[uint64](c, max(g.slots(c, len(g.primes))*len(g.digits), g.slots(c, 2*kept))*g.n)
+	s.spare = tensor.Scratch[uint64](c, max(g.slots(c, len(g.primes), len(g.digits[0].from))*len(g.digits), g.slots(c, 2*kept, len(g.primes)-kept))*g.n)
 	if kept == len(g.primes) {
 		s.multiplyRaised()
 		return nil
@@ -100,24 +88,31 @@ func keySwitchOnCPU(c *tensor.Call) error {
 	g.eachPart(c, 2, func(worker, poly, start, end int) {
 		d.countWraps(s.tables[0], remainders[poly], g.n, start, end, s.spaces[worker].terms)
 	})
-	s.divide(d, remainders)
+	s.divide(d, all)
 	return nil
 }
 
 // prime returns the prime of a row of [switcher.byPrime]. The divisors come first, as they take longer.
 func (s *switcher) prime(row int) int { return len(s.primes) - 1 - row }
 
-// byPrime starts a pipeline whose heads begin the digits modulo each prime.
-func (s *switcher) byPrime() pipeline {
-	return pipeline{
-		rows: len(s.primes), limb: func(row int) *ntt.Limb { return s.tables[s.prime(row)] },
-		heads: len(s.digits),
-		head: func(r pipelineRow, d int) {
-			if digit, computed := s.digit(d, s.prime(r.row), r.slot); computed {
-				s.beginDigit(digit, d, s.prime(r.row), r.worker)
-			}
-		},
+// byPrime starts a pipeline whose heads begin the digits modulo each prime, in the rows that digit gives.
+func (s *switcher) byPrime(digit func(d, j, slot int) (row []uint64, computed bool)) pipeline {
+	p := pipeline{rows: len(s.primes), limb: func(row int) *ntt.Limb { return s.tables[s.prime(row)] }}
+	if s.shares == nil {
+		return p
 	}
+	p.shares, p.heads = len(s.digits[0].from), len(s.digits)
+	p.convert = func(r pipelineRow, d, start, end int) {
+		if row, computed := digit(d, s.prime(r.row), r.slot); computed {
+			s.digits[d].convert(r.Limb, row, s.sharesOf(d), s.prime(r.row), start, end, s.spaces[r.worker].terms)
+		}
+	}
+	p.head = func(r pipelineRow, d int) {
+		if row, computed := digit(d, s.prime(r.row), r.slot); computed {
+			r.Begin(row, row)
+		}
+	}
+	return p
 }
 
 // finishDigits completes a block of each digit, and pairs the digits with each of the key's two polynomials.
@@ -151,7 +146,7 @@ func (s *switcher) settle(r pipelineRow, sum []uint64, poly, start int) {
 func (s *switcher) multiplyRaised() {
 	sources := permutation(s.n, powerOf(s.c.Attrs, s.n))
 	blocks := tensor.Scratch[uint64](s.c, s.c.Threads()*ntt.MaxBlock)
-	p := s.byPrime()
+	p := s.byPrime(s.digit)
 	p.block = func(r pipelineRow, start, end int) {
 		from, sum := int(sources[start])&-r.Block(), blocks[r.worker*ntt.MaxBlock:][:r.Block()]
 		for poly, pairs := range s.finishDigits(r, from) {
@@ -168,7 +163,7 @@ func (s *switcher) multiplyRaised() {
 func (s *switcher) multiplyByKey(div *division, remainders [2][]uint64) {
 	y := s.c.Out[0]
 	kept := y.Shape[1]
-	p := s.byPrime()
+	p := s.byPrime(s.digit)
 	p.block = func(r pipelineRow, start, end int) {
 		j := s.prime(r.row)
 		for poly, pairs := range s.finishDigits(r, start) {
@@ -201,9 +196,9 @@ func (s *switcher) multiplyByKey(div *division, remainders [2][]uint64) {
 }
 
 // divide takes the sums that wait in the result to their quotients, adds x, and applies the automorphism.
-func (s *switcher) divide(div *division, remainders [2][]uint64) {
+func (s *switcher) divide(div *division, shares []uint64) {
 	x, y := s.c.In[0], s.c.Out[0]
-	p := pipeline{rows: 2 * y.Shape[1], limb: func(row int) *ntt.Limb { return s.tables[row/2] }, heads: 1}
+	p := div.remainders(s.tables, s.spaces, 2, shares, func(r pipelineRow) []uint64 { return s.row(s.spare, r.slot) })
 	if power := powerOf(s.c.Attrs, s.n); power != 1 {
 		sources := permutation(s.n, power)
 		p.tails = 1
@@ -213,9 +208,6 @@ func (s *switcher) divide(div *division, remainders [2][]uint64) {
 	for j, q := range s.primes[:len(factors)] {
 		factors[j].sum = ntt.NewFactor(ntt.Mul(s.unradix[j].W, div.inverses[j].W, q), q)
 		factors[j].x = ntt.NewFactor(ntt.Mul(s.raise[j].W, div.inverses[j].W, q), q)
-	}
-	p.head = func(r pipelineRow, _ int) {
-		div.beginQuotient(r.Limb, s.row(s.spare, r.slot), remainders[r.row%2], r.row/2, s.spaces[r.worker])
 	}
 	p.block = func(r pipelineRow, start, _ int) {
 		j, poly := r.row/2, r.row%2

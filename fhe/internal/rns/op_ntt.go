@@ -167,7 +167,7 @@ var PolyMul = tensor.MustRegister(&tensor.Op{
 	CPU: func(c *tensor.Call) error {
 		b := basisOf(moduliOf(c.Attrs), c.In[0].Spec)
 		p, row := b.byLimb(c, c.In[0].Len()/b.n)
-		out, spare, pairs := words(c.Out[0]), tensor.Scratch[uint64](c, b.slots(c, p.rows)*b.n), workspaces(c, 0, 0, 1)
+		out, spare, pairs := words(c.Out[0]), tensor.Scratch[uint64](c, b.slots(c, p.rows, 0)*b.n), workspaces(c, 0, 0, 1)
 		factors := func(r pipelineRow) [2][]uint64 { return [2][]uint64{row(out, r), b.row(spare, r.slot)} }
 		p.heads, p.head = 2, func(r pipelineRow, i int) { r.Begin(factors(r)[i], row(words(c.In[i]), r)) }
 		p.block = func(r pipelineRow, start, end int) {
