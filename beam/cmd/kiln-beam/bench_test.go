@@ -64,7 +64,7 @@ var memoryWorkloads = []workload{
 
 func (w workload) inputs(b *testing.B) (paths, args []string) {
 	b.Helper()
-	needPrism(b)
+	needRunner(b)
 	dir, n := b.TempDir(), w.shards
 	if *shardsFlag > 0 {
 		n = *shardsFlag

@@ -4,14 +4,13 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -24,7 +23,6 @@ import (
 
 	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/formats/npy"
-	"github.com/kiln/kiln/internal/atomicfile"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
 )
@@ -153,7 +151,8 @@ func TestBadUsageStartsNoJob(t *testing.T) {
 // Prism never tries a bundle again. So this doubles every element, as a runner with
 // at-least-once delivery might, and has two copies of each writer race to the same files.
 func TestRunningTwiceDuplicatesNothing(t *testing.T) {
-	needPrism(t)
+	skipOnFlink(t)
+	needRunner(t)
 	survey, table, modelPath := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "model.safetensors")
 	putModel(modelPath, 8, 8)
 	putSurvey(survey, 7)
@@ -211,14 +210,24 @@ func TestRunningTwiceDuplicatesNothing(t *testing.T) {
 	}
 }
 
-func TestKilledWorker(t *testing.T) {
+// twelveFiles returns a job with that many outputs, and what one machine writes but for the report.
+func twelveFiles(t *testing.T) (args []string, want map[string]string) {
 	inputs, modelPath := t.TempDir(), filepath.Join(t.TempDir(), "model.safetensors")
-	putModel(modelPath, 4)
+	model := putModel(modelPath, 4)
+	var paths []string
 	for i := range 12 {
-		putCloud(shardPath(inputs, i, ".las"), terrain(uint64(i), 20_000, float64(10*i), 0, 10, 10))
+		paths = append(paths, putCloud(shardPath(inputs, i, ".las"), terrain(uint64(i), 20_000, float64(10*i), 0, 10, 10)))
 	}
-	args := []string{"segment", modelPath, filepath.Join(inputs, "*.las")}
-	want, dir := contents(finished(t, 0, args...).dir), t.TempDir()
+	labels, _ := segmentAlone(model, paths...)
+	want = map[string]string{errorsName: ""}
+	relabelled(labels, paths, func(path string, data []byte) { want[filepath.Base(path)] = string(data) })
+	return []string{"segment", modelPath, filepath.Join(inputs, "*.las")}, want
+}
+
+func TestKilledWorker(t *testing.T) {
+	skipOnFlink(t)
+	args, want := twelveFiles(t)
+	dir := t.TempDir()
 	for _, how := range []string{"killed", "unnoticed"} {
 		check(os.RemoveAll(dir))
 		put(filepath.Join(dir, reportName), []byte("of an earlier job"))
@@ -240,7 +249,9 @@ func TestKilledWorker(t *testing.T) {
 
 	t.Setenv(dieWriting, "")
 	launch(t, dir, args...).wait(t, 0)
-	if !maps.Equal(contents(dir), want) {
+	got := contents(dir)
+	delete(got, reportName)
+	if !maps.Equal(got, want) {
 		t.Error("running the job again gave other files")
 	}
 }
@@ -251,27 +262,13 @@ func TestKilledWorker(t *testing.T) {
 const dieWriting = "KILN_TEST_DIE_WRITING"
 
 func dieInSixthFile(unnoticed bool) {
-	var files atomic.Int32
-	atomicfile.Intercept = func(f io.Writer) io.Writer {
-		if files.Add(1) == 6 {
-			return dyingWriter{f, unnoticed}
+	atNthFile(6, sync.OnceFunc(func() {
+		if command := os.Getppid(); unnoticed {
+			check(lifeline.Close())
+			for os.Getppid() == command {
+				time.Sleep(10 * time.Millisecond)
+			}
 		}
-		return f
-	}
-}
-
-type dyingWriter struct {
-	file      io.Writer
-	unnoticed bool
-}
-
-func (w dyingWriter) Write(p []byte) (int, error) {
-	must(w.file.Write(p[:len(p)/2]))
-	if command := os.Getppid(); w.unnoticed {
-		check(lifeline.Close())
-		for os.Getppid() == command {
-			time.Sleep(10 * time.Millisecond)
-		}
-	}
-	return 0, syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		check(syscall.Kill(os.Getpid(), syscall.SIGKILL))
+	}))
 }

@@ -69,9 +69,9 @@ func (j *job) settle() error {
 		*jobopts.EnvironmentType = "process"
 	}
 	switch {
-	case strings.EqualFold(*jobopts.EnvironmentType, "process"):
+	case strings.EqualFold(*jobopts.EnvironmentType, "process") && *jobopts.EnvironmentConfig == "":
 		config, err := json.Marshal(map[string]string{"command": self})
-		*jobopts.EnvironmentConfig = cmp.Or(*jobopts.EnvironmentConfig, string(config))
+		*jobopts.EnvironmentConfig = string(config)
 		*jobopts.WorkerBinary = cmp.Or(*jobopts.WorkerBinary, os.DevNull) // the command is there already
 		return err
 	case *jobopts.WorkerBinary != "" || jobopts.IsLoopback():

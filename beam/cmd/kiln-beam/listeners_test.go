@@ -38,6 +38,7 @@ func listeners() (addresses []string) {
 }
 
 func TestTheDefaultRunnerListensOnlyOnLoopback(t *testing.T) {
+	skipOnFlink(t)
 	rows, _, _ := terms(4, 10)
 	l := finished(t, 0, "msm", putRows(t.TempDir(), rows, termSize, cuts(10, 2)))
 	addresses := strings.Fields(string(must(os.ReadFile(l.pidFile + listenersSuffix))))

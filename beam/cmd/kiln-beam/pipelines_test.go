@@ -25,6 +25,10 @@ import (
 // eachSharding runs a test on one shard in one piece, and on seven that flags cut
 // up further. Those go once as on Prism, and once through GroupByKey as on a cluster.
 func eachSharding(t *testing.T, finer []string, test func(t *testing.T, shards int, flags []string)) {
+	if onFlink { // where each job takes seconds to start
+		t.Run("7", func(t *testing.T) { test(t, 7, finer) })
+		return
+	}
 	t.Run("1", func(t *testing.T) { test(t, 1, nil) })
 	t.Run("7", func(t *testing.T) { test(t, 7, finer) })
 	t.Run("7_grouped", func(t *testing.T) { test(t, 7, append(slices.Clone(finer), "--lookup=false", "--concurrency=3")) })

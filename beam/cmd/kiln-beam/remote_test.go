@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,39 +14,26 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/johannesboyne/gofakes3"
-	"github.com/johannesboyne/gofakes3/backend/s3mem"
-
 	"github.com/kiln/kiln/beam/internal/storage"
 )
 
-// serveS3 points Beam's S3 client, here and in the workers, at a server in this process.
-func serveS3(t *testing.T) (bucket string) {
-	needPrism(t)
-	objects := s3mem.New()
-	check(objects.CreateBucket("test"))
-	server := httptest.NewServer(gofakes3.New(objects).Server())
-	t.Cleanup(server.Close)
-	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": server.URL, "AWS_ENDPOINT_URL_S3": server.URL, "AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
-		"AWS_EC2_METADATA_DISABLED": "true", "AWS_PROFILE": "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
-	} {
-		t.Setenv(name, value)
-	}
-	return "s3://test/"
-}
-
-func TestObjectStore(t *testing.T) {
-	bucket, dir := serveS3(t), t.TempDir()
-	putModel(filepath.Join(dir, "model"), 8, 8)
-	putSurvey(dir, 7)
-	putRows(dir, embeddings(5, 300, 8), 8, cuts(300, 7))
+// upload copies a directory to the S3 server of scripts/with-flink.
+func upload(t *testing.T, dir, prefix string) {
 	for name, data := range contents(dir) {
-		check(storage.Write(t.Context(), bucket+"in/"+name, func(w io.Writer) error {
+		check(storage.Write(t.Context(), prefix+name, func(w io.Writer) error {
 			_, err := io.WriteString(w, data)
 			return err
 		}))
 	}
+}
+
+func TestObjectStore(t *testing.T) {
+	needFlink(t)
+	bucket, dir := "s3://test/", t.TempDir()
+	putModel(filepath.Join(dir, "model"), 8, 8)
+	putSurvey(dir, 7)
+	putRows(dir, embeddings(5, 300, 8), 8, cuts(300, 7))
+	upload(t, dir, bucket+"in/")
 	for name, args := range map[string]func(in string) []string{
 		"segment": func(in string) []string { return []string{"segment", in + "/model", in + "/*.las"} },
 		"embed":   func(in string) []string { return []string{"embed", in + "/*.npy", "--block-rows=40"} },
@@ -80,11 +66,9 @@ func TestPrismAsAServer(t *testing.T) {
 	if os.Getenv("KILN_FULL") != "1" {
 		t.Skip("it links Prism; set KILN_FULL=1")
 	}
-	needPrism(t)
-	path := filepath.Join(t.TempDir(), "prism")
-	if output, err := exec.Command("go", "build", "-o", path, "github.com/apache/beam/sdks/v2/go/cmd/prism").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	needRunner(t)
+	skipOnFlink(t)
+	path := goBuild(t, "github.com/apache/beam/sdks/v2/go/cmd/prism")
 	pidFile, prism := filepath.Join(t.TempDir(), "worker"), exec.CommandContext(t.Context(), path, "--job_port=8073", "--serve_http=false")
 	prism.Env = append(os.Environ(), asCommand+"="+pidFile)
 	check(prism.Start())

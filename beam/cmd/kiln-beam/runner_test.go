@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,10 +31,13 @@ const (
 	asCommand    = "KILN_TEST_AS_COMMAND"    // a file for a worker's process ID
 )
 
-// errNotIsolated is why Prism must not be started, if it must not.
+// errNotIsolated is why a runner must not be started, if it must not.
 var errNotIsolated error
 
 func TestMain(m *testing.M) {
+	if onFlink && startedBy(os.Args[1:], "provision_endpoint") {
+		serveFlink()
+	}
 	if pidFile := os.Getenv(asCommand); pidFile != "" {
 		if startedBy(os.Args[1:], "provision_endpoint") {
 			check(os.WriteFile(pidFile+listenersSuffix, []byte(strings.Join(listeners(), " ")), 0o600))
@@ -51,6 +55,9 @@ func TestMain(m *testing.M) {
 
 // isolate returns nil in the new namespace. Outside it, it returns only if there can be none.
 func isolate() error {
+	if onFlink { // scripts/with-flink has made it
+		return checkOnlyLoopback()
+	}
 	network, err := os.Readlink("/proc/self/ns/net")
 	if err != nil {
 		return err
@@ -81,10 +88,10 @@ func raiseLoopback() error {
 	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request), unix.Close(socket))
 }
 
-func needPrism(t testing.TB) {
+func needRunner(t testing.TB) {
 	t.Helper()
 	if errNotIsolated != nil {
-		testenv.Missing(t, "Prism runs only in a network namespace of its own: %v", errNotIsolated)
+		testenv.Missing(t, "a runner is started only in a network namespace of its own: %v", errNotIsolated)
 	}
 }
 
@@ -99,7 +106,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// launched is kiln-beam, with Prism inside it and the worker in another process.
+// launched is kiln-beam, whose workers are other processes.
 type launched struct {
 	*exec.Cmd
 	dir, pidFile   string
@@ -110,20 +117,40 @@ type launched struct {
 
 func launch(t testing.TB, dir string, args ...string) *launched {
 	t.Helper()
-	needPrism(t)
+	needRunner(t)
+	if onFlink {
+		forgetFlinkWorkers()
+	}
 	scratch := t.TempDir()
 	l := &launched{dir: dir, pidFile: filepath.Join(scratch, "worker")}
-	l.Cmd = exec.CommandContext(t.Context(), must(os.Executable()), append(args, "-o", dir, "--json", "--backend", "cpu")...)
+	l.Cmd = exec.CommandContext(t.Context(), must(os.Executable()), slices.Concat(args[:1], runnerFlags(), args[1:], []string{"-o", dir, "--json", "--backend", "cpu"})...)
 	l.Env, l.Stdout, l.Stderr = append(os.Environ(), asCommand+"="+l.pidFile, "TMPDIR="+scratch), &l.stdout, &l.stderr
 	check(l.Start())
 	return l
 }
 
-// worker returns the worker's process ID, or 0 if it has not started.
+// worker returns the process ID of Prism's worker, or 0 if it has not started.
 func (l *launched) worker() int {
 	text, _ := os.ReadFile(l.pidFile)
-	pid, _ := strconv.Atoi(string(text))
-	return pid
+	return numberIn(string(text))
+}
+
+// residentPeak returns the most MiB that a process has had resident, or 0 if it has ended.
+func residentPeak(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	kilobytes, _, _ := strings.Cut(rest, "kB")
+	return float64(numberIn(kilobytes)) / 1024
+}
+
+// goBuild returns the path of a program that it builds.
+func goBuild(t *testing.T, name string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "program")
+	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", path, name).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return path
 }
 
 func (l *launched) wait(t testing.TB, status int) *launched {
@@ -138,11 +165,11 @@ func (l *launched) wait(t testing.TB, status int) *launched {
 	return l
 }
 
-// finished runs a job that must reach its end, with its worker in a process of its own.
+// finished runs a job that must reach its end, with its workers in processes of their own.
 func finished(t testing.TB, status int, args ...string) *launched {
 	t.Helper()
 	l := launch(t, filepath.Join(t.TempDir(), "out"), args...).wait(t, status)
-	if l.Version != reportVersion || l.worker() == 0 || l.worker() == l.Process.Pid {
+	if l.Version != reportVersion || onFlink && !ranOnBothTaskManagers() || !onFlink && l.worker() == 0 || l.worker() == l.Process.Pid {
 		t.Fatalf("got the report %q from the worker %d\n%s", &l.stdout, l.worker(), &l.stderr)
 	}
 	return l
