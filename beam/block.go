@@ -1,6 +1,7 @@
 package kilnbeam
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -9,7 +10,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { register(Block{}, packBlock) }
+func init() { register(packBlock) }
 
 // Block is consecutive rows of a file, or what was computed for them. A file with
 // no rows has one empty block.
@@ -23,10 +24,29 @@ type Block struct {
 	DType   tensor.DType
 	Columns int64
 	Data    []byte // row-major, in the machine's byte order
+
+	IDs IDs
+	// Texts is the rows, in place of Data, on their way to [EmbedTexts].
+	Texts []string
+	// Missing is the rows that the file lacks, such as null ones, in order. They hold NaN.
+	Missing []Problem
+}
+
+// IDs is the column that names the rows of a Parquet file. An id is its bytes as
+// Parquet stores them, with integers little-endian. An empty one stands for null.
+type IDs struct {
+	Column string
+	Type   string // int32, int64, uint32, uint64, string, uuid or binary; "" if there are no ids
+	Rows   [][]byte
+	// OfValues reports that the block's values are row numbers, whose ids are Values.
+	OfValues bool
+	Values   [][]byte
 }
 
 // Rows returns the number of rows.
-func (b Block) Rows() int { return len(b.Data) / max(1, int(b.Columns)*b.DType.Size()) }
+func (b Block) Rows() int {
+	return len(b.Texts) + len(b.Data)/max(1, int(b.Columns)*b.DType.Size())
+}
 
 // Array returns a view of the rows, of shape [Rows, Columns].
 func (b Block) Array() tensor.Array {
@@ -36,7 +56,17 @@ func (b Block) Array() tensor.Array {
 // With returns the block with other contents: a matrix with a row for each of its own.
 func (b Block) With(a tensor.Array) Block {
 	b.DType, b.Columns, b.Data = a.DType, int64(a.Shape[1]), a.Data
+	b.Texts, b.Missing, b.IDs.OfValues, b.IDs.Values = nil, nil, false, nil
 	return b
+}
+
+// missing returns the problem of a row that the file lacks.
+func (b Block) missing(row int) (Problem, bool) {
+	at, found := slices.BinarySearchFunc(b.Missing, b.Start+int64(row), func(p Problem, record int64) int { return cmp.Compare(p.Record, record) })
+	if !found {
+		return Problem{}, false
+	}
+	return b.Missing[at], true
 }
 
 func (b Block) id() string { return place(b.File.Path, b.Start) }
@@ -63,9 +93,9 @@ func (b Block) usable() (u usable, err error) {
 	}
 	u.bad.File = b.File.Path
 	if dtype == tensor.Float64 {
-		keepFinite[float64](&u, all, b.Start)
+		keepFinite[float64](&u, all, b)
 	} else {
-		keepFinite[float32](&u, all, b.Start)
+		keepFinite[float32](&u, all, b)
 	}
 	u.matrix, err = joinRows(u.values)
 	return u, err
@@ -84,25 +114,21 @@ func convert(a tensor.Array, dtype tensor.DType) (tensor.Array, error) {
 	return s.Cast(s.FromArray(a), dtype).Array()
 }
 
-func keepFinite[T float32 | float64](u *usable, all tensor.Array, start int64) {
+func keepFinite[T float32 | float64](u *usable, all tensor.Array, b Block) {
 	values, columns := tensor.Elements[T](all), all.Shape[1]
 	for i := range all.Shape[0] {
 		row := values[i*columns:][:columns]
-		if c := slices.IndexFunc(row, func(v T) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }); c >= 0 {
-			u.bad.List = append(u.bad.List, Problem{Record: start + int64(i), Cause: fmt.Sprintf("column %d is %v, want a finite number that float32 can hold", c, row[c])})
+		if p, missing := b.missing(i); missing {
+			u.bad.List = append(u.bad.List, p)
+		} else if c := slices.IndexFunc(row, func(v T) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }); c >= 0 {
+			u.bad.List = append(u.bad.List, Problem{Record: b.Start + int64(i), Cause: fmt.Sprintf("column %d is %v, want a finite number that float32 can hold", c, row[c])})
 		} else {
 			u.kept = append(u.kept, int32(i))
 		}
 	}
-	u.values = all
-	if u.bad.List == nil {
-		return
+	if u.values = all; u.bad.List != nil {
+		u.values = tensor.ArrayOf(picked(values, u.kept, columns), len(u.kept), columns)
 	}
-	kept := make([]T, 0, len(u.kept)*columns)
-	for _, i := range u.kept {
-		kept = append(kept, values[int(i)*columns:][:columns]...)
-	}
-	u.values = tensor.ArrayOf(kept, len(u.kept), columns)
 }
 
 // joinRows returns the matrix of the values of some [usable] blocks, in float64 if any is.

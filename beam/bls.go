@@ -1,7 +1,6 @@
 package kilnbeam
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -10,18 +9,13 @@ import (
 	"io"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/kiln/kiln/beam/internal/storage"
 	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/internal/app/blsfile"
 )
 
-func init() { register(readLinesFn{}, verifyFn{}, sumCounts) }
-
-// maxLine is the most bytes in a line, and about the most in a block of them.
-const maxLine = 16 << 20
+func init() { register(readLinesFn{}, verifyFn{}) }
 
 // VerifyBLS verifies the signatures in a collection of [File]: a JSON object on
 // each line, as kiln bls verify takes them. Lines that are not blank are a file's
@@ -33,14 +27,7 @@ func VerifyBLS(s beam.Scope, files beam.PCollection, o Options) (invalid, checke
 	s = s.Scope("kiln.VerifyBLS")
 	blocks, unread := beam.ParDo2(s, &readLinesFn{o}, gather(s, o, beam.ParDo(s, packFile, files)))
 	invalid, counts, unparsed := beam.ParDo3(s, &verifyFn{o}, gather(s, o, blocks))
-	return invalid, beam.ParDo(s, sumCounts, beam.Impulse(s), beam.SideInput{Input: counts}), beam.Flatten(s, unread, unparsed)
-}
-
-func sumCounts(_ []byte, next func(*int64) bool) (sum int64) {
-	for n := int64(0); next(&n); {
-		sum += n
-	}
-	return sum
+	return invalid, total(s, counts), beam.Flatten(s, unread, unparsed)
 }
 
 // lines is consecutive entries of a file.
@@ -63,9 +50,13 @@ func (f *readLinesFn) ProcessElement(ctx context.Context, t task, emit func(parc
 	}
 	err := storage.Read(ctx, block.File, func(r io.Reader, _ int64) error {
 		opened = true
-		return eachLine(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), func(number int64, text []byte) {
+		return eachLine(r, func(number int64, line []byte) {
+			text := bytes.Trim(line, " \t\r")
+			if line != nil && len(text) == 0 {
+				return
+			}
 			block.Numbers, block.Texts = append(block.Numbers, number), append(block.Texts, bytes.Clone(text))
-			if size += len(text); size >= maxLine || len(block.Texts) >= orDefault(f.Options.BlockRows, 1<<13) {
+			if size += len(text); size >= blockBytes || len(block.Texts) >= orDefault(f.Options.BlockRows, 1<<13) {
 				flush()
 			}
 		})
@@ -81,31 +72,9 @@ func (f *readLinesFn) ProcessElement(ctx context.Context, t task, emit func(parc
 	return nil
 }
 
-// eachLine visits the lines that are not blank, with nil for one that is too long.
-func eachLine(r io.Reader, visit func(number int64, text []byte)) error {
-	buffered := bufio.NewReaderSize(r, maxLine)
-	for number := int64(1); ; number++ {
-		text, err := buffered.ReadSlice('\n')
-		long := errors.Is(err, bufio.ErrBufferFull)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			text = nil
-			_, err = buffered.ReadSlice('\n')
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if text = bytes.Trim(text, " \t\r\n"); long || len(text) > 0 {
-			visit(number, text)
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-	}
-}
-
 func parseLine(text []byte) (blsfile.Entry, error) {
 	if len(text) == 0 {
-		return blsfile.Entry{}, fmt.Errorf("the line has more than %d bytes", maxLine)
+		return blsfile.Entry{}, errLongLine
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	entry, err := blsfile.Decode(decoder)

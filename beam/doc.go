@@ -1,6 +1,6 @@
 // Package kilnbeam is kiln as Apache Beam transforms, for work that does not fit
-// one machine: segmenting a survey, UMAP, exact nearest neighbours, multi-scalar
-// multiplication and BLS verification.
+// one machine: classing a survey, embedding texts, UMAP, nearest neighbours,
+// multi-scalar multiplication and BLS verification.
 //
 // Elements are blocks of rows. On one back end and kind of CPU, a result has the
 // bits that one machine would give, however the input is cut into files, blocks

@@ -11,7 +11,7 @@ import (
 	"github.com/kiln/kiln/beam/internal/storage"
 )
 
-func init() { register(File{}, Written{}, packFile) }
+func init() { register(packFile) }
 
 // File is a shard of a job's input. Shards count in the order of their paths' bytes.
 type File struct {

@@ -25,6 +25,7 @@ type part struct {
 type joinFn struct {
 	Options Options
 	Prefix  string
+	Columns []string // if the parts are those of a table
 }
 
 func (f *joinFn) ProcessElement(ctx context.Context, group string, next pieces, stored store) (Written, error) {
@@ -49,9 +50,16 @@ func (f *joinFn) ProcessElement(ctx context.Context, group string, next pieces, 
 			return fmt.Errorf("got %d of its %d rows", written.Records, total)
 		}
 		slices.SortFunc(stretches, func(a, b stretch) int { return cmp.Compare(a.id, b.id) })
+		parts := make([]*io.SectionReader, len(stretches))
+		for i, s := range stretches {
+			parts[i] = io.NewSectionReader(spool, s.start, s.size)
+		}
 		return storage.Write(ctx, written.Path, func(w io.Writer) error {
-			for _, s := range stretches {
-				if _, err := io.CopyN(w, io.NewSectionReader(spool, s.start, s.size), s.size); err != nil {
+			if len(f.Columns) > 0 {
+				return writeTable(w, f.Columns, parts)
+			}
+			for _, r := range parts {
+				if _, err := io.CopyN(w, r, r.Size()); err != nil {
 					return err
 				}
 			}

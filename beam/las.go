@@ -16,7 +16,7 @@ import (
 func init() { register(packLabels, writeLASFn{}) }
 
 // WriteLAS copies each file of a collection of [Labels] into dir, under its name
-// and ".las", with only the classes changed. LAZ comes out uncompressed.
+// and ".las", or ".laz" with [Options.Compress], with only the classes changed.
 //
 // It returns a collection of [Written], and the [Problems] of the files whose
 // point format cannot hold their classes. It holds about 3 bytes for each point of a file.
@@ -63,11 +63,11 @@ func (f *writeLASFn) ProcessElement(ctx context.Context, t task, emit func(Writt
 	if labelled != len(classes) {
 		return fmt.Errorf("kiln: %s: got labels for %d of its %d points", file.Path, labelled, len(classes))
 	}
-	written := Written{storage.Join(f.Dir, file.Name+".las"), int64(labelled)}
+	written := Written{f.Options.cloudPath(f.Dir, file), int64(labelled)}
 	var err error
 	if unfit == nil {
 		err = storage.Seekable(ctx, file.Path, func(local string) error {
-			return storage.Write(ctx, written.Path, func(w io.Writer) error { return relabel(w, local, classes) })
+			return f.Options.writeCloud(ctx, written.Path, local, classes)
 		})
 	}
 	if errors.Is(err, las.ErrClass) {
@@ -82,6 +82,22 @@ func (f *writeLASFn) ProcessElement(ctx context.Context, t task, emit func(Writt
 		emit(written)
 	}
 	return nil
+}
+
+func (o Options) cloudPath(dir string, f File) string {
+	if o.Compress {
+		return storage.Join(dir, f.Name+".laz")
+	}
+	return storage.Join(dir, f.Name+".las")
+}
+
+// writeCloud copies a local file with other classes.
+func (o Options) writeCloud(ctx context.Context, path, source string, classes []uint8) error {
+	plain := func(w io.Writer) error { return relabel(w, source, classes) }
+	if o.Compress {
+		return storage.Write(ctx, path, func(w io.Writer) error { return las.Compress(w, plain) })
+	}
+	return storage.Write(ctx, path, plain)
 }
 
 func relabel(w io.Writer, source string, classes []uint8) error {

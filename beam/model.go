@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
@@ -58,25 +59,47 @@ type modelKey struct {
 	options Options
 }
 
-// get returns the model in the side inputs of [modelInputs]. load reads it from a file.
-func (c *modelCache[M]) get(digest, file func(*[]byte) bool, o Options, load func(path string) (*M, error)) (*M, error) {
+// under returns the model of a key, which it loads unless that was the last one.
+func (c *modelCache[M]) under(key modelKey, load func() (*M, error)) (*M, error) {
+	c.Lock()
+	defer c.Unlock()
+	if c.model == nil || c.key != key {
+		model, err := load()
+		if err != nil {
+			return nil, err
+		}
+		c.key, c.model = key, model
+	}
+	return c.model, nil
+}
+
+// shared is a value that all tasks need.
+type shared struct {
+	Digest string
+	Data   []byte
+}
+
+// fetch returns the model in the side inputs of [modelInputs].
+func (c *modelCache[M]) fetch(digest, value func(*[]byte) bool, o Options, parse func(shared) (*M, error)) (*M, error) {
 	digests := collect(digest)
 	if len(digests) != 1 {
 		return nil, fmt.Errorf("kiln: got %d models, want one", len(digests))
 	}
 	key := modelKey{string(digests[0]), o}
-	c.Lock()
-	defer c.Unlock()
-	if c.model != nil && c.key == key {
-		return c.model, nil
-	}
-	var model *M
-	if err := storage.Copied(bytes.NewReader(collect(file)[0]), "the model", func(path string) (err error) {
-		model, err = load(path)
+	return c.under(key, func() (*M, error) { return parse(shared{key.digest, collect(value)[0]}) })
+}
+
+// decoded returns a task's model, which is from [encode].
+func (c *modelCache[M]) decoded(t task) *M {
+	model, _ := c.under(modelKey{digest: t.Shared.Digest}, func() (*M, error) { return new(decode[M](t.Shared.Data)), nil })
+	return model
+}
+
+// loadShared calls load on a file that holds the value.
+func loadShared[M any](v shared, load func(path string) (*M, error)) (model *M, err error) {
+	err = storage.Copied(bytes.NewReader(v.Data), "the model", func(f *os.File) error {
+		model, err = load(f.Name())
 		return err
-	}); err != nil {
-		return nil, err
-	}
-	c.key, c.model = key, model
-	return model, nil
+	})
+	return model, err
 }

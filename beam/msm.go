@@ -17,7 +17,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { register(Sum{}, blockSum{}, blockSumFn{}, addSumsFn{}) }
+func init() { register(blockSumFn{}, addSumsFn{}) }
 
 // Group names the group of an [MSM].
 type Group string

@@ -12,8 +12,8 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// Options says how work is cut up and run. None but Backend, Unit and Reclassify
-// changes a result, and zero values are the defaults.
+// Options says how work is cut up and run. Threads, Concurrency, BlockRows,
+// TilePoints and Lookup never change a result. Zero values are the defaults.
 type Options struct {
 	// Backend is the name of one that every worker must have. By default each
 	// chooses as [tensor.NewSession] does.
@@ -24,7 +24,7 @@ type Options struct {
 	// however many bundles the runner gives it: by default, one for every four cores.
 	Concurrency int
 	// BlockRows is the rows in a block: by default as many as fill 16 MiB, up to
-	// 131,072, or 8,192 signatures.
+	// 131,072, or 8,192 signatures, or 4,096 texts.
 	BlockRows int
 	// TilePoints is about the most points in a tile with its halo: by default, a million.
 	TilePoints int
@@ -32,6 +32,12 @@ type Options struct {
 	Unit float64
 	// Reclassify has [Segment] class noise too, and points whose class the model lacks.
 	Reclassify bool
+	// Compress has point clouds written as LAZ.
+	Compress bool
+	// Column is that of a Parquet file's vectors or texts: by default, the only one that could be.
+	Column string
+	// IDColumn is that of its ids: by default "id", if it has one.
+	IDColumn string
 	// Lookup moves blocks between stages through a keyed side input, and only their
 	// names through GroupByKey. Set it for Prism, which sends a worker the whole
 	// input of a stage in one message. Leave it off for runners that copy side
@@ -83,6 +89,9 @@ func (o Options) session(ctx context.Context) (*tensor.Session, error) {
 	}
 	return process.sessions[key].WithContext(ctx).Scope(), nil
 }
+
+// lastingSession is for weights, which outlive a bundle. So its scope is left to the collector.
+func (o Options) lastingSession() (*tensor.Session, error) { return o.session(context.Background()) }
 
 // turn waits until the worker has room for another task, and returns what ends it.
 // Only a DoFn that leads its stage, after a shuffle, may call it. So its turn

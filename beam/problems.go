@@ -11,7 +11,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 )
 
-func init() { register(Problems{}, Problem{}, packProblems) }
+func init() { register(packProblems) }
 
 // Problems is what is wrong with a file, or with a block of its records.
 type Problems struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/kiln/kiln/internal/app/survey"
 )
 
-func init() { register(Labels{}, countFn{}, planFn{}, cutFn{}, labelFn{}) }
+func init() { register(countFn{}, planFn{}, cutFn{}, labelFn{}) }
 
 // Labels is the classes of the points that a file has in one tile. A file with no
 // points has one, which is empty.
@@ -35,11 +35,11 @@ type Labels struct {
 // left out. Each file is read twice, to count its points and to cut it into tiles.
 func Segment(s beam.Scope, model, files beam.PCollection, o Options) (labels, problems beam.PCollection) {
 	s = s.Scope("kiln.Segment")
-	weights, user := modelInputs(s, model), modelUser{Options: o}
-	counts, problems := beam.ParDo2(s, &countFn{user}, gather(s, o, beam.ParDo(s, packFile, files)), weights...)
-	plans, unfit := beam.ParDo2(s, &planFn{user}, gather(s, o, counts), weights...)
-	runs := beam.ParDo(s, &cutFn{user}, gather(s, o, plans), weights...)
-	return beam.ParDo(s, &labelFn{user}, gather(s, o, runs), weights...), beam.Flatten(s, problems, unfit)
+	user := modelUser{Options: o}
+	counts, problems := beam.ParDo2(s, &countFn{user}, gatherWith(s, o, model, beam.ParDo(s, packFile, files)))
+	plans, unfit := beam.ParDo2(s, &planFn{user}, gatherWith(s, o, model, counts))
+	runs := beam.ParDo(s, &cutFn{user}, gatherWith(s, o, model, plans))
+	return beam.ParDo(s, &labelFn{user}, gatherWith(s, o, model, runs)), beam.Flatten(s, problems, unfit)
 }
 
 var segmentModels modelCache[segment.Model]
@@ -50,17 +50,16 @@ type modelUser struct {
 	model   *segment.Model
 }
 
-func (u *modelUser) load(digest, file func(*[]byte) bool) (m *segment.Model, err error) {
+func (u *modelUser) load(t task) (m *segment.Model, err error) {
 	if u.model != nil {
 		return u.model, nil
 	}
-	m, err = segmentModels.get(digest, file, u.Options, func(path string) (*segment.Model, error) {
-		// The weights outlive the bundle, so their scope is left to the collector.
-		s, err := u.Options.session(context.Background())
+	m, err = segmentModels.under(modelKey{t.Shared.Digest, u.Options}, func() (*segment.Model, error) {
+		s, err := u.Options.lastingSession()
 		if err != nil {
 			return nil, err
 		}
-		return segment.Load(s, path)
+		return loadShared(t.Shared, func(path string) (*segment.Model, error) { return segment.Load(s, path) })
 	})
 	if err == nil {
 		u.model, err = m.With(segment.Reading{Unit: u.Options.Unit, Reclassify: u.Options.Reclassify})
@@ -89,8 +88,8 @@ type census struct {
 
 type countFn struct{ User modelUser }
 
-func (f *countFn) ProcessElement(ctx context.Context, t task, digest, weights func(*[]byte) bool, emit func(parcel), fail func(Problems)) error {
-	m, err := f.User.load(digest, weights)
+func (f *countFn) ProcessElement(ctx context.Context, t task, emit func(parcel), fail func(Problems)) error {
+	m, err := f.User.load(t)
 	if err != nil {
 		return err
 	}
@@ -133,16 +132,12 @@ func fitting(m *segment.Model, files []census, fail func(Problems)) ([]census, s
 	return files, fit
 }
 
-func (f *planFn) ProcessElement(t task, digest, weights func(*[]byte) bool, emit func(parcel), fail func(Problems)) error {
-	m, err := f.User.load(digest, weights)
+func (f *planFn) ProcessElement(t task, emit func(parcel), fail func(Problems)) error {
+	m, err := f.User.load(t)
 	if err != nil {
 		return err
 	}
-	var files []census
-	for _, p := range t.Pieces {
-		files = append(files, unpack[census](p))
-	}
-	files, fit := fitting(m, files, fail)
+	files, fit := fitting(m, unpackAll[census](t.Pieces), fail)
 	counts := map[segment.Patch]int64{}
 	for _, c := range files {
 		for patch, n := range c.Counts {
@@ -172,8 +167,8 @@ type run struct {
 type cutFn struct{ User modelUser }
 
 // ProcessElement fails the bundle on an error, for the runner to try again: the file was sound before.
-func (f *cutFn) ProcessElement(ctx context.Context, t task, digest, weights func(*[]byte) bool, emit func(parcel)) error {
-	m, err := f.User.load(digest, weights)
+func (f *cutFn) ProcessElement(ctx context.Context, t task, emit func(parcel)) error {
+	m, err := f.User.load(t)
 	if err != nil {
 		return err
 	}
@@ -198,8 +193,8 @@ func (f *cutFn) ProcessElement(ctx context.Context, t task, digest, weights func
 
 type labelFn struct{ User modelUser }
 
-func (f *labelFn) ProcessElement(ctx context.Context, t task, digest, weights func(*[]byte) bool, emit func(Labels)) error {
-	m, err := f.User.load(digest, weights)
+func (f *labelFn) ProcessElement(ctx context.Context, t task, emit func(Labels)) error {
+	m, err := f.User.load(t)
 	if err != nil {
 		return err
 	}

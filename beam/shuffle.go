@@ -1,30 +1,16 @@
 package kilnbeam
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"fmt"
 	"iter"
-	"reflect"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 )
 
 // Everything large goes from one stage to the next as a parcel, through shuffle or gather.
 
-func init() { register(parcel{}, piece{}, addressFn{}) }
-
-// register makes the types of elements and DoFns, and functions, known to workers.
-func register(values ...any) {
-	for _, v := range values {
-		if t := reflect.TypeOf(v); t.Kind() == reflect.Func {
-			beam.RegisterFunction(v)
-		} else {
-			beam.RegisterType(t)
-		}
-	}
-}
+func init() { register(addressFn{}) }
 
 // parcel is a value on its way to one or more groups.
 type parcel struct {
@@ -33,14 +19,7 @@ type parcel struct {
 	Data   []byte
 }
 
-// pack uses gob because Beam's schemas reflect on each number of a slice, and widen float32.
-func pack(value any, id string, groups ...string) parcel {
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(value); err != nil {
-		panic(err)
-	}
-	return parcel{groups, id, data.Bytes()}
-}
+func pack(value any, id string, groups ...string) parcel { return parcel{groups, id, encode(value)} }
 
 // place is an ID that sorts by name and then by number.
 func place(name string, n int64) string { return fmt.Sprintf("%s\x00%019d", name, n) }
@@ -114,13 +93,14 @@ func fetch(next pieces, stored store) iter.Seq[piece] {
 	}
 }
 
-// unpack returns a piece's value. Like Beam's own iterators, it fails the bundle
-// by a panic if the runner's data is broken.
-func unpack[T any](p piece) (value T) {
-	if err := gob.NewDecoder(bytes.NewReader(p.Data)).Decode(&value); err != nil {
-		panic(fmt.Errorf("kiln: reading the shuffled value %q: %w", p.ID, err))
+func unpack[T any](p piece) T { return decode[T](p.Data) }
+
+func unpackAll[T any](pieces []piece) []T {
+	values := make([]T, len(pieces))
+	for i, p := range pieces {
+		values[i] = unpack[T](p)
 	}
-	return value
+	return values
 }
 
 // collect reads an iterable side input.

@@ -107,7 +107,7 @@ type sampleFn struct{ Fit FitOptions }
 func (f *sampleFn) ProcessElement(b Block, emit func(parcel)) {
 	all, width := b.Data, b.Columns*int64(b.DType.Size())
 	rows := f.Fit.Sample(b.First, b.First+int64(b.Rows()), b.Total)
-	b.Data = nil
+	b.Data, b.IDs, b.Missing = nil, IDs{}, nil
 	for _, row := range rows {
 		b.Data = append(b.Data, all[(row-b.First)*width:][:width]...)
 	}
@@ -167,7 +167,7 @@ func (f *transformFn) ProcessElement(ctx context.Context, b Block, digest, model
 	}
 	defer s.Close()
 	if f.model == nil {
-		if f.model, err = umapModels.get(digest, model, f.Options, umap.Load); err != nil {
+		if f.model, err = umapModels.fetch(digest, model, f.Options, func(v shared) (*umap.Model, error) { return loadShared(v, umap.Load) }); err != nil {
 			return err
 		}
 	}

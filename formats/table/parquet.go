@@ -8,12 +8,12 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/kiln/kiln/formats/internal/input"
+	"github.com/kiln/kiln/internal/parquetfile"
 )
 
 // parquetReader gathers the columns of a Parquet file.
@@ -34,11 +34,8 @@ func (p *parquetReader) spend(bytes int64) error {
 	return p.budget.Spend(bytes)
 }
 
-// leaf is a column of single values, or of lists of them.
 type leaf struct {
-	*parquet.Column
-	converter
-	name string
+	parquetfile.Leaf
 	// The footer's count of its values, and the bytes that they have in the file.
 	claimed, stored int64
 }
@@ -49,7 +46,7 @@ func readParquet(r io.Reader, o Options) (t *Table, err error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := parquet.OpenFile(data, data.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	file, err := parquetfile.Open(data, data.Size())
 	if err == nil {
 		err = checkPages(file)
 	}
@@ -59,7 +56,11 @@ func readParquet(r io.Reader, o Options) (t *Table, err error) {
 	if file.NumRows() < 0 || file.NumRows() > math.MaxInt32 {
 		return nil, fmt.Errorf("the Parquet file claims %d rows, want fewer than 2³¹", file.NumRows())
 	}
-	p, leaves := &parquetReader{rows: int(file.NumRows())}, leavesOf(file.Root())
+	p := &parquetReader{rows: int(file.NumRows())}
+	var leaves []leaf
+	for _, l := range parquetfile.Leaves(file.Root()) {
+		leaves = append(leaves, leaf{Leaf: l})
+	}
 	t = &Table{Rows: p.rows, Names: []string{}}
 	roles, err := p.assignRoles(leaves, pandasIndex(file), o.beforeTransposing())
 	if err != nil {
@@ -76,7 +77,7 @@ func readParquet(r io.Reader, o Options) (t *Table, err error) {
 	inParallel(len(leaves), 1, func(i, _ int) { numbers[i], errs[i] = p.read(&parts[i], leaves[i], roles[i]) })
 	for i, part := range parts {
 		if errs[i] != nil {
-			return nil, fmt.Errorf("column %s: %w", quote(leaves[i].name), errs[i])
+			return nil, fmt.Errorf("column %s: %w", quote(leaves[i].Name), errs[i])
 		}
 		t.Text, t.Notes = append(t.Text, part.Text...), append(t.Notes, part.Notes...)
 		if numbers[i].width > 0 {
@@ -89,19 +90,25 @@ func readParquet(r io.Reader, o Options) (t *Table, err error) {
 	return arranged(t, nil, o.afterReading())
 }
 
-func leavesOf(group *parquet.Column) (leaves []leaf) {
-	for _, c := range group.Columns() {
-		if !c.Leaf() {
-			leaves = append(leaves, leavesOf(c)...)
-			continue
+func checkPages(file *parquet.File) error {
+	for _, group := range file.Metadata().RowGroups {
+		for _, chunk := range group.Columns {
+			if err := parquetfile.CheckPages(file, &chunk.MetaData); err != nil {
+				return fmt.Errorf("column %s: %w", list(chunk.MetaData.PathInSchema), err)
+			}
 		}
-		path := c.Path()
-		if c.MaxRepetitionLevel() > 0 && len(path) >= 3 && path[len(path)-2] == "list" {
-			path = path[:len(path)-2]
-		}
-		leaves = append(leaves, leaf{Column: c, converter: converterOf(c.Type()), name: strings.Join(path, ".")})
 	}
-	return leaves
+	return nil
+}
+
+func (l leaf) textOf(v parquet.Value) string {
+	switch {
+	case v.IsNull():
+		return ""
+	case l.Text == nil:
+		return formatNumber(l.Number(v))
+	}
+	return l.Text(v)
 }
 
 // pandasIndex returns the columns that pandas made of a frame's index, among other things.
@@ -117,27 +124,27 @@ func pandasIndex(file *parquet.File) []any {
 func (p *parquetReader) assignRoles(leaves []leaf, index []any, o Options) ([]role, error) {
 	names, roles := make([]string, len(leaves)), make([]role, len(leaves))
 	for i, l := range leaves {
-		names[i], roles[i] = l.name, text
-		if l.number == nil || slices.Contains(index, any(l.name)) {
+		names[i], roles[i] = l.Name, text
+		if l.Number == nil || slices.Contains(index, any(l.Name)) {
 			continue
 		}
 		identifier, err := p.isIdentifier(l)
 		if err != nil {
-			return nil, fmt.Errorf("column %s: %w", quote(l.name), err)
+			return nil, fmt.Errorf("column %s: %w", quote(l.Name), err)
 		}
-		if !identifier || slices.Contains(o.Numbers, l.name) {
+		if !identifier || slices.Contains(o.Numbers, l.Name) {
 			roles[i] = numeric
 		}
 	}
 	distinguish(names)
 	for i := range leaves {
-		leaves[i].name = names[i]
+		leaves[i].Name = names[i]
 	}
 	return roles, chooseRoles(roles, newFinder(names, len(names)), o)
 }
 
 func (p *parquetReader) isIdentifier(l leaf) (bool, error) {
-	if l.MaxRepetitionLevel() > 0 || !isIdentifier(l.name, nil, 1) {
+	if l.MaxRepetitionLevel() > 0 || !isIdentifier(l.Name, nil, 1) {
 		return false, nil
 	}
 	cells, err := p.readText(l, sampleRows)
@@ -145,7 +152,7 @@ func (p *parquetReader) isIdentifier(l leaf) (bool, error) {
 	for i, cell := range cells {
 		sample[i].cells = []string{"", cell}
 	}
-	return isIdentifier(l.name, sample, 1), err
+	return isIdentifier(l.Name, sample, 1), err
 }
 
 // eachPage visits a column's pages for as long as that returns true, and checks that they make the file's rows.
@@ -171,31 +178,12 @@ func (p *parquetReader) eachPage(l leaf, visit func(parquet.Page) (bool, error))
 	}
 }
 
-// eachValue visits a page's values for as long as that returns true, and reports whether it always did.
-func eachValue(page parquet.Page, visit func(parquet.Value) bool) (bool, error) {
-	batch := make([]parquet.Value, min(page.NumValues()+1, 1024))
-	for values := page.Values(); ; {
-		n, err := values.ReadValues(batch)
-		for _, v := range batch[:n] {
-			if !visit(v) {
-				return false, nil
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return true, nil
-		}
-		if err != nil {
-			return false, err
-		}
-	}
-}
-
 // readText returns up to so many of a column's cells.
 func (p *parquetReader) readText(l leaf, most int) (cells []string, err error) {
 	err = p.eachPage(l, func(page parquet.Page) (bool, error) {
 		var spendErr error
 		bytes := 0
-		more, err := eachValue(page, func(v parquet.Value) bool {
+		more, err := parquetfile.EachValue(page, func(v parquet.Value) bool {
 			cell := l.textOf(v)
 			if cells, bytes = append(cells, cell), bytes+2*valueBytes+len(cell); bytes > 1<<20 {
 				spendErr, bytes = p.spend(int64(bytes)), 0
@@ -213,19 +201,19 @@ func (p *parquetReader) read(t *Table, l leaf, r role) (c numberColumn, err erro
 	case r == dropped:
 		return c, nil
 	case l.MaxRepetitionLevel() > 1, l.MaxRepetitionLevel() == 1 && r == text:
-		t.note("left out the column %s, whose cells are not lists of numbers", quote(l.name))
+		t.note("left out the column %s, whose cells are not lists of numbers", quote(l.Name))
 		return c, nil
 	case r == text:
 		cells, err := p.readText(l, math.MaxInt)
-		t.Text = []TextColumn{{l.name, cells}}
+		t.Text = []TextColumn{{l.Name, cells}}
 		return c, err
-	case l.narrow:
+	case l.Narrow:
 		c.singles, c.width, err = readNumbers[float32](p, l)
 	default:
 		c.doubles, c.width, err = readNumbers[float64](p, l)
 	}
 	if c.leaf = l; c.width == 0 {
-		t.note("left out the column %s, which has no values", quote(l.name))
+		t.note("left out the column %s, which has no values", quote(l.Name))
 	}
 	return c, err
 }
@@ -234,7 +222,7 @@ func (p *parquetReader) read(t *Table, l leaf, r role) (c numberColumn, err erro
 func (p *parquetReader) join(t *Table) error {
 	for _, c := range p.numbers {
 		for i := range c.width {
-			name := c.name
+			name := c.Name
 			if c.MaxRepetitionLevel() > 0 {
 				name = fmt.Sprintf("%s[%d]", name, i)
 			}
@@ -247,7 +235,7 @@ func (p *parquetReader) join(t *Table) error {
 		return err
 	}
 	switch {
-	case slices.ContainsFunc(p.numbers, func(c numberColumn) bool { return !c.narrow }):
+	case slices.ContainsFunc(p.numbers, func(c numberColumn) bool { return !c.Narrow }):
 		t.wide = sideBySide[float64](p.numbers, t.Rows, t.Columns)
 	case len(p.numbers) == 1:
 		t.Values = p.numbers[0].singles

@@ -10,6 +10,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding"
 
 	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/internal/parquetfile"
 )
 
 type float interface{ float32 | float64 }
@@ -47,15 +48,15 @@ func readNumbers[T float](p *parquetReader, l leaf) (values []T, width int, err 
 			at += next
 			starts = append(starts, len(values)+at)
 		}
-		if l.plain && page.NumNulls() == 0 {
+		if l.Plain && page.NumNulls() == 0 {
 			values = appendPage(values, page)
 			return true, nil
 		}
-		return eachValue(page, func(v parquet.Value) bool {
+		return parquetfile.EachValue(page, func(v parquet.Value) bool {
 			if v.IsNull() {
 				values = append(values, T(math.NaN()))
 			} else {
-				values = append(values, T(l.number(v)))
+				values = append(values, T(l.Number(v)))
 			}
 			return true
 		})

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -11,9 +12,10 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime/debug"
-	"strconv"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,101 +24,118 @@ import (
 
 	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/crypto"
+	"github.com/kiln/kiln/formats"
+	"github.com/kiln/kiln/formats/las"
 	"github.com/kiln/kiln/formats/npy"
 	"github.com/kiln/kiln/internal/app/blsfile"
 	"github.com/kiln/kiln/internal/app/segment"
 	"github.com/kiln/kiln/internal/atomicfile"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
+	"github.com/kiln/kiln/text"
 )
 
-var shardsFlag = flag.Int("shards", 0, "the shards of a benchmark's input, in place of a minute's")
+var scaleFlag = flag.Float64("scale", 1, "multiplies the records in each shard of a benchmark")
 
 // workload is a job on generated shards.
 type workload struct {
-	name            string
-	shards, records int // for up to a minute on two cores, and in each shard
+	name    string
+	records int // in each shard, for one to two minutes on two cores
 	// generate writes the shards, and returns the command line less their paths.
 	generate func(paths []string, records int) []string
 	// direct does the job with the library alone, and returns its sum if it has one.
 	direct func(paths, args []string, out string) string
 }
 
-const benchColumns = 128
+const benchShards, benchColumns = 20, 128
 
 var workloads = []workload{
-	{"segment", 9, 500_000, generateSurvey(nil), segmentDirectly},
-	{"embed", 75, 1 << 15, generateRows("embed"), embedDirectly},
-	{"knn", 8, 1 << 15, generateRows("knn", "-k=15"), knnDirectly},
-	{"msm", 40, 1 << 17, generateTerms, msmDirectly},
-	{"bls", 40, 1 << 13, generateSignatures, blsDirectly},
+	{"segment", 300_000, generateSurvey, segmentDirectly},
+	{"ground", 4_000_000, generateGround, func(paths, _ []string, out string) string { groundAlone(out, paths...); return "" }},
+	{"text", 20_000, generateTexts, textDirectly},
+	{"embed", 1 << 17, generateRows("embed"), embedDirectly},
+	{"exact", 1 << 14, generateRows("knn", "-k=15"), knnDirectly},
+	{"approximate", 1 << 17, generateRows("knn", "-k=15", "--approximate"), knnDirectly},
+	{"msm", 1 << 19, generateTerms, msmDirectly},
+	{"bls", 1 << 15, generateSignatures, blsDirectly},
 }
 
-// In these a tenth of the input is already several tiles or blocks. The network and
-// the sample are small, so that they hide no growth.
-var memoryWorkloads = []workload{
-	{"segment", 20, 250_000, generateSurvey([]int{8, 8}, "--tile-points=200000"), nil},
-	{"embed", 20, 1 << 16, generateRows("embed", "--sample=10000", "--epochs=60"), nil},
-	{"knn", 20, 1 << 13, generateRows("knn", "-k=15", "--block-rows=4096"), nil},
-	{"msm", 20, 1 << 17, generateTerms, nil},
-	{"bls", 20, 1 << 14, generateSignatures, nil},
-}
+// cost is in seconds. The CPU time is that of every process of scripts/with-flink, servers and all.
+type cost struct{ wall, cpu float64 }
 
-func (w workload) inputs(b *testing.B) (paths, args []string) {
-	b.Helper()
-	needRunner(b)
-	dir, n := b.TempDir(), w.shards
-	if *shardsFlag > 0 {
-		n = *shardsFlag
-	}
-	for i := range n {
-		paths = append(paths, shardPath(dir, i, ".in"))
-	}
-	return paths, w.generate(paths, w.records)
-}
-
-// throughBeam also returns the most memory that the worker had resident, in MiB.
-func throughBeam(b *testing.B, args, paths []string) (*launched, float64) {
-	b.Helper()
-	l := launch(b, filepath.Join(b.TempDir(), "out"), append(args[:len(args):len(args)], paths...)...)
-	stop, peak := make(chan struct{}), make(chan float64, 1)
-	defer close(stop)
-	go func() {
-		most, highWater := 0, regexp.MustCompile(`VmHWM:\s*(\d+)`)
-		for {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", l.worker()))
-			if match := highWater.FindSubmatch(status); match != nil {
-				most = must(strconv.Atoi(string(match[1])))
-			}
-			select {
-			case <-stop:
-				peak <- float64(most) / 1024
-				return
-			case <-time.After(20 * time.Millisecond):
+func costOf(run func()) cost {
+	cpuTime := func() (seconds float64) {
+		for _, path := range must(filepath.Glob("/proc/[0-9]*/stat")) {
+			if stat, err := os.ReadFile(path); err == nil {
+				for _, ticks := range strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[12:16] { // its own, and its dead children's
+					seconds += float64(numberIn(ticks)) / 100
+				}
 			}
 		}
-	}()
-	l.wait(b, 0)
-	stop <- struct{}{}
-	return l, <-peak
+		return seconds
+	}
+	start, before := time.Now(), cpuTime()
+	run()
+	return cost{time.Since(start).Seconds(), cpuTime() - before}
 }
 
-// BenchmarkOverhead runs each job directly and through Beam, from files to files, and compares the results.
-func BenchmarkOverhead(b *testing.B) {
+// onCluster also returns the most memory that a worker had resident, in MiB.
+func onCluster(b *testing.B, args, paths []string) (l *launched, c cost, peak float64) {
+	b.Helper()
+	c = costOf(func() {
+		l = launch(b, filepath.Join(b.TempDir(), "out"), slices.Concat(args, paths)...)
+		ctx, stop := context.WithCancel(b.Context())
+		var watching sync.WaitGroup
+		defer watching.Wait()
+		defer stop()
+		watching.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+				for pid := range flinkWorkers() {
+					peak = max(peak, residentPeak(pid))
+				}
+			}
+		})
+		l.wait(b, 0)
+	})
+	return l, c, peak
+}
+
+func (w workload) inputs(b *testing.B, shards, records int) (args, paths []string) {
+	dir := b.TempDir()
+	for i := range shards {
+		paths = append(paths, shardPath(dir, i, ".in"))
+	}
+	return w.generate(paths, records), paths
+}
+
+// BenchmarkFlink runs each job directly and on the cluster, from files to files, and compares the results. Start-up
+// is the same job on 100 records, and is taken off. The growth, and the first peak, are against a tenth of the shards.
+func BenchmarkFlink(b *testing.B) {
+	needFlink(b)
+	warm := false
 	for _, w := range workloads {
 		b.Run(w.name, func(b *testing.B) {
-			paths, args := w.inputs(b)
+			each := int(float64(w.records) * *scaleFlag)
+			args, paths := w.inputs(b, benchShards, each)
+			fewArgs, few := w.inputs(b, 2, 50)
+			if !warm {
+				onCluster(b, fewArgs, few)
+				warm = true
+			}
 			for b.Loop() {
-				out, start := b.TempDir(), time.Now()
-				sum := w.direct(paths, args, out)
-				direct := time.Since(start).Seconds()
+				out, sum := b.TempDir(), ""
+				direct := costOf(func() { sum = w.direct(paths, args, out) })
 				debug.FreeOSMemory()
-				start = time.Now()
-				l, peak := throughBeam(b, args, paths)
-				beam, records := time.Since(start).Seconds(), float64(len(paths)*w.records)
-				got := contents(l.dir)
-				for name, want := range contents(out) {
-					if got[name] != want {
+				_, tenth, tenthPeak := onCluster(b, args, paths[:benchShards/10])
+				l, whole, peak := onCluster(b, args, paths)
+				_, start, _ := onCluster(b, fewArgs, few)
+				records, want := float64(benchShards*each), contents(out)
+				if l.Recall != nil {
+					b.ReportMetric(*l.Recall, "recall")
+					clear(want) // the direct graph is another approximation
+				}
+				for name, data := range want {
+					if string(must(os.ReadFile(filepath.Join(l.dir, name)))) != data {
 						b.Errorf("%s differs", name)
 					}
 				}
@@ -124,7 +143,11 @@ func BenchmarkOverhead(b *testing.B) {
 					b.Errorf("got %s, want the sum %q of %v records", &l.stdout, sum, records)
 				}
 				for unit, value := range map[string]float64{
-					"records": records, "direct-s": direct, "beam-s": beam, "ratio": beam / direct, "worker-MiB": peak, "shuffled-B/record": float64(l.ShuffleBytes) / records,
+					"records": records, "shuffled-B/record": float64(l.ShuffleBytes) / records, "peak-tenth-MiB": tenthPeak, "peak-MiB": peak,
+					"wall-direct-s": direct.wall, "wall-start-s": start.wall, "wall-flink-s": whole.wall - start.wall,
+					"wall-ratio": (whole.wall - start.wall) / direct.wall, "wall-growth": (whole.wall - start.wall) / (tenth.wall - start.wall),
+					"cpu-direct-s": direct.cpu, "cpu-start-s": start.cpu, "cpu-flink-s": whole.cpu - start.cpu,
+					"cpu-ratio": (whole.cpu - start.cpu) / direct.cpu, "cpu-growth": (whole.cpu - start.cpu) / (tenth.cpu - start.cpu),
 				} {
 					b.ReportMetric(value, unit)
 				}
@@ -133,36 +156,51 @@ func BenchmarkOverhead(b *testing.B) {
 	}
 }
 
-// BenchmarkMemory reports the worker's peak on a tenth of the shards, and on all.
-func BenchmarkMemory(b *testing.B) {
-	for _, w := range memoryWorkloads {
-		b.Run(w.name, func(b *testing.B) {
-			paths, args := w.inputs(b)
-			for b.Loop() {
-				_, tenth := throughBeam(b, args, paths[:max(1, len(paths)/10)])
-				_, whole := throughBeam(b, args, paths)
-				b.ReportMetric(tenth, "tenth-MiB")
-				b.ReportMetric(whole, "whole-MiB")
-			}
-		})
+// eachSquare lays squares of so many points to a square metre in rows of 5.
+func eachSquare(paths []string, points int, density float64, save func(string, *formats.Cloud)) {
+	side := math.Sqrt(float64(points) / density)
+	for i, path := range paths {
+		save(path, terrain(uint64(i), points, float64(i%5)*side, float64(i/5)*side, side, side))
 	}
 }
 
-// generateSurvey lays squares of 2 points a column in rows of 5. Nil widths are the default network's.
-func generateSurvey(widths []int, flags ...string) func([]string, int) []string {
-	return func(paths []string, points int) []string {
-		side := math.Sqrt(float64(points) / 2)
-		for i, path := range paths {
-			putCloud(path, terrain(uint64(i), points, float64(i%5)*side, float64(i/5)*side, side, side))
-		}
-		model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
-		putModel(model, widths...)
-		return append([]string{"segment", model}, flags...)
+func generateSurvey(paths []string, points int) []string {
+	eachSquare(paths, points, 2, func(path string, c *formats.Cloud) { putCloud(path, c) })
+	model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
+	putModel(model)
+	return []string{"segment", model}
+}
+
+func generateGround(paths []string, points int) []string {
+	eachSquare(paths, points, 10, func(path string, c *formats.Cloud) {
+		check(atomicfile.Write(path, func(w io.Writer) error { return las.Compress(w, func(w io.Writer) error { return las.Write(w, c) }) }))
+	})
+	return []string{"ground"}
+}
+
+// generateTexts has one layer of MiniLM's width. Its six would hide more of the overhead.
+func generateTexts(paths []string, n int) []string {
+	for _, path := range paths {
+		put(path, []byte(strings.Join(sentences(n), "\n")))
 	}
+	model := filepath.Join(filepath.Dir(paths[0]), "encoder")
+	putEncoder(model, 384)
+	return []string{"embed-text", model}
+}
+
+func textDirectly(paths, args []string, out string) string {
+	model := must(text.LoadEmbedder(background, cpu(), args[1], text.Options{}))
+	for _, path := range paths {
+		texts := strings.Split(string(must(os.ReadFile(path))), "\n")
+		vectors, _, err := model.Embed(background, texts, text.EmbedOptions{})
+		check(err)
+		writeAll([]string{path}, out, ".npy", vectors, len(texts))
+	}
+	return ""
 }
 
 func outputOf(out, path, ending string) string {
-	return filepath.Join(out, filepath.Base(path[:len(path)-len(".in")])+ending)
+	return filepath.Join(out, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))+ending)
 }
 
 func segmentDirectly(paths, args []string, out string) string {
@@ -209,9 +247,13 @@ func embedDirectly(paths, _ []string, out string) string {
 	return ""
 }
 
-func knnDirectly(paths, _ []string, out string) string {
+func knnDirectly(paths, args []string, out string) string {
 	values, rows := readAll(paths)
-	graph := graphAlone(values, benchColumns, 15, knn.Euclidean)
+	options := []knn.Option{knn.WithSession(cpu())}
+	if !slices.Contains(args, "--approximate") {
+		options = append(options, knn.Exact())
+	}
+	graph := must(knn.Graph(background, must(knn.Dense(values, benchColumns)), 15, options...))
 	indices := make([]int64, len(graph.Indices))
 	for i, row := range graph.Indices {
 		indices[i] = int64(row)

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -28,28 +31,90 @@ type builder func(ctx context.Context, s beam.Scope, files beam.PCollection) (re
 
 var commands = []command{
 	{"segment", "MODEL PATTERN...", "Class the points of a survey's LAS or LAZ files.", segmentFlags},
-	{"embed", "PATTERN...", "Fit UMAP to a sample of .npy files' rows, and place them all.", embedFlags},
-	{"knn", "PATTERN...", "Find the exact nearest neighbours of each row of .npy files.", knnFlags},
+	{"ground", "PATTERN...", "Find the ground in a survey's LAS or LAZ files, with no model.", groundFlags},
+	{"embed-text", "MODEL PATTERN...", "Give a vector to each line of text files, or each text of Parquet files.", embedTextFlags},
+	{"embed", "PATTERN...", "Fit UMAP to a sample of .npy or Parquet files' rows, and place them all.", embedFlags},
+	{"knn", "PATTERN...", "Find the nearest neighbours of each row of .npy or Parquet files.", knnFlags},
 	{"msm", "PATTERN...", "Sum scalar times point over the rows of .npy files.", msmFlags},
 	{"bls", "PATTERN...", "Verify files of BLS signatures, and list those that are invalid.", blsFlags},
 }
 
 func blockFlag(flags *flag.FlagSet, j *job) {
-	flags.IntVar(&j.options.BlockRows, "block-rows", 0, "Rows in a block (default: 16 MiB of them, up to 131072, or 8192 signatures). It does not change the result.")
+	flags.IntVar(&j.options.BlockRows, "block-rows", 0, "Rows in a block (default: 16 MiB of them, up to 131072, or 8192 signatures, or 4096 texts). It does not change the result.")
 }
 
 const metricHelp = "euclidean, cosine, manhattan, chebyshev, minkowski:P, correlation, hamming or jaccard."
 
+func choiceFlag(flags *flag.FlagSet, name, help string, choices []string, set func(string)) {
+	flags.Func(name, help, func(value string) error {
+		if !slices.Contains(choices, value) {
+			return errors.New("want one of " + strings.Join(choices, ", "))
+		}
+		set(value)
+		return nil
+	})
+}
+
+func cloudFlags(flags *flag.FlagSet, j *job, format string) {
+	setFormat := func(format string) { j.options.Compress = format == "laz" }
+	setFormat(format)
+	choiceFlag(flags, "format", "That of the outputs: las or laz (default "+format+").", []string{"las", "laz"}, setFormat)
+	choiceFlag(flags, "unit", "The unit of x, y and z: metre, foot or us-foot (default: what each file declares).",
+		slices.Sorted(maps.Keys(survey.Units)), func(name string) { j.options.Unit = survey.Units[name] })
+}
+
+// rowFlags returns what writes some results for each row, under their names.
+func rowFlags(flags *flag.FlagSet, j *job) func(beam.Scope, map[string]beam.PCollection) collections {
+	blockFlag(flags, j)
+	flags.StringVar(&j.options.Column, "column", "", "The column of Parquet files to read (default: the only one that could be).")
+	flags.StringVar(&j.options.IDColumn, "id-column", "", "Their column of ids, which Parquet outputs repeat (default: id, if there is one).")
+	format := ""
+	choiceFlag(flags, "format", "That of the outputs: npy or parquet (default: parquet if an input's name ends so).", []string{"npy", "parquet"}, func(f string) { format = f })
+	return func(s beam.Scope, columns map[string]beam.PCollection) (written collections) {
+		isParquet := func(f kilnbeam.File) bool { return strings.HasSuffix(strings.ToLower(f.Path), ".parquet") }
+		if format == "parquet" || format == "" && slices.ContainsFunc(j.files, isParquet) {
+			return collections{kilnbeam.WriteTables(s, columns, j.dir, j.options)}
+		}
+		for _, name := range slices.Sorted(maps.Keys(columns)) {
+			ending := ".npy"
+			if len(columns) > 1 {
+				ending = "." + name + ending
+			}
+			written = append(written, kilnbeam.WriteArrays(s, columns[name], j.dir, ending, j.options))
+		}
+		return written
+	}
+}
+
+func groundFlags(flags *flag.FlagSet, j *job) builder {
+	cloudFlags(flags, j, "laz")
+	return func(_ context.Context, s beam.Scope, files beam.PCollection) (results, error) {
+		written, found, problems := kilnbeam.Ground(s, files, j.dir, j.options)
+		return results{written: collections{written}, problems: collections{problems}, facts: beam.ParDo(s, groundFacts, found)}, nil
+	}
+}
+
+func embedTextFlags(flags *flag.FlagSet, j *job) builder {
+	var t kilnbeam.TextOptions
+	flags.StringVar(&t.Precision, "precision", "float32", "How the weights are held and multiplied: float32, bfloat16, int8 or int4.")
+	flags.StringVar(&t.Prompt, "prompt", "", "One of the model's prompts, such as query.")
+	write := rowFlags(flags, j)
+	return func(ctx context.Context, s beam.Scope, files beam.PCollection) (r results, err error) {
+		if t.Model, err = storage.Absolute(j.args[0]); err != nil {
+			return r, err
+		}
+		if err := t.Check(ctx); err != nil {
+			return r, err
+		}
+		vectors, cut, problems := kilnbeam.EmbedTexts(s, files, t, j.options)
+		return results{write(s, map[string]beam.PCollection{"embedding": vectors}), collections{problems}, beam.ParDo(s, cutFacts, cut)}, nil
+	}
+}
+
 func segmentFlags(flags *flag.FlagSet, j *job) builder {
 	flags.IntVar(&j.options.TilePoints, "tile-points", segment.DefaultTilePoints, "About the most points in a tile. It does not change the result.")
 	flags.BoolVar(&j.options.Reclassify, "reclassify", false, "Also class noise, and points whose class the model lacks; by default they keep it.")
-	flags.Func("unit", "The unit of x, y and z: metre, foot or us-foot (default: what each file declares).", func(name string) error {
-		j.options.Unit = survey.Units[name]
-		if j.options.Unit == 0 {
-			return errors.New("want metre, foot or us-foot")
-		}
-		return nil
-	})
+	cloudFlags(flags, j, "las")
 	return func(ctx context.Context, s beam.Scope, files beam.PCollection) (results, error) {
 		model, err := checkedModel(ctx, s, j.args[0], func(local string) error {
 			session, err := tensor.NewSession(tensor.RequireBackend(tensor.CPU))
@@ -98,7 +163,7 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 	fit.MinDist = fitFlags.Float64("min-dist", 0.1, "How closely points may pack.")
 	fitFlags.VisitAll(func(f *flag.Flag) { flags.Var(f.Value, f.Name, f.Usage) })
 	fitted := flags.String("model", "", "Place the rows by this model, from kiln umap fit or an earlier job, and fit none.")
-	blockFlag(flags, j)
+	write := rowFlags(flags, j)
 
 	return func(ctx context.Context, s beam.Scope, files beam.PCollection) (r results, err error) {
 		var model beam.PCollection
@@ -122,32 +187,49 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 		if err != nil {
 			return r, err
 		}
-		blocks, unread := kilnbeam.ReadArrays(s, files, columns, j.options)
 		if *fitted == "" {
 			sampled, unsampled := kilnbeam.ReadArrays(s, files, columns, j.options)
 			model, r.problems = kilnbeam.FitUMAP(s, sampled, fit, j.options), collections{unsampled}
 			r.written = append(r.written, kilnbeam.WriteModel(s, model, storage.Join(j.dir, "model.safetensors")))
 		}
+		blocks, unread := kilnbeam.ReadArrays(s, beam.ParDo(s, afterFile, files, beam.SideInput{Input: model}), columns, j.options)
 		positions, unplaced := kilnbeam.TransformUMAP(s, model, blocks, j.options)
-		r.written, r.problems = append(r.written, kilnbeam.WriteArrays(s, positions, j.dir, ".npy", j.options)), append(r.problems, unread, unplaced)
+		r.written, r.problems = append(r.written, write(s, map[string]beam.PCollection{"position": positions})...), append(r.problems, unread, unplaced)
 		return r, nil
 	}
 }
+
+func init() { beam.RegisterFunction(afterFile) }
+
+// afterFile holds a file back until there is a model. Otherwise Flink would read all the rows, and store them until then.
+func afterFile(f kilnbeam.File, _ func(*[]byte) bool) kilnbeam.File { return f }
 
 func knnFlags(flags *flag.FlagSet, j *job) builder {
 	var graph kilnbeam.NeighborsOptions
 	flags.IntVar(&graph.K, "k", 0, "Neighbours for each row, not counting itself (required).")
 	flags.StringVar(&graph.Metric, "metric", "euclidean", metricHelp)
-	blockFlag(flags, j)
-	return func(_ context.Context, s beam.Scope, files beam.PCollection) (results, error) {
+	approximate := flags.Bool("approximate", false, "Search only within overlapping cells, and report the recall. An exact graph grows with the square of the rows.")
+	flags.Float64Var(&graph.Recall, "recall", kilnbeam.DefaultRecall, "The share of the true neighbours that an approximate graph should have.")
+	flags.IntVar(&graph.CellRows, "cell-rows", 0, "The mean of a cell's own rows (default: 2048 to 8192, or the root of all rows if that is more).")
+	write := rowFlags(flags, j)
+	return func(_ context.Context, s beam.Scope, files beam.PCollection) (r results, err error) {
 		if err := graph.Check(); err != nil {
-			return results{}, err
+			return r, err
 		}
-		blocks, unread := kilnbeam.ReadArrays(s, files, 0, j.options)
-		indices, distances, unused := kilnbeam.Neighbors(s, blocks, graph, j.options)
-		return results{problems: collections{unread, unused}, written: collections{
-			kilnbeam.WriteArrays(s, indices, j.dir, ".indices.npy", j.options), kilnbeam.WriteArrays(s, distances, j.dir, ".distances.npy", j.options),
-		}}, nil
+		var indices, distances, recall, unused beam.PCollection
+		switch {
+		case *approximate:
+			indices, distances, recall, unused = kilnbeam.ApproximateNeighbors(s, files, graph, j.options)
+			r.facts, j.wantedRecall = beam.ParDo(s, recallFacts, recall), cmp.Or(graph.Recall, kilnbeam.DefaultRecall)
+		case slices.Contains(j.given, "recall") || slices.Contains(j.given, "cell-rows"):
+			return r, errors.New("--recall and --cell-rows belong to --approximate")
+		default:
+			blocks, unread := kilnbeam.ReadArrays(s, files, 0, j.options)
+			indices, distances, unused = kilnbeam.Neighbors(s, blocks, graph, j.options)
+			r.problems = collections{unread}
+		}
+		r.written, r.problems = write(s, map[string]beam.PCollection{"indices": indices, "distances": distances}), append(r.problems, unused)
+		return r, nil
 	}
 }
 

@@ -135,6 +135,10 @@ func TestBadUsageStartsNoJob(t *testing.T) {
 		"belongs to a fit":      {"embed", rows, "--model=m", "--seed=1"},
 		"got the group":         {"msm", rows, "--group=p256"},
 		"none below 0":          {"msm", rows, "--block-rows=-1"},
+		"belong to --approx":    {"knn", rows, "-k=1", "--recall=0.9"},
+		"a recall below 1":      {"knn", rows, "-k=1", "--approximate", "--recall=1"},
+		"is not a folder":       {"embed-text", "owner/model", rows},
+		"one of las, laz":       {"ground", rows, "--format=ply"},
 		"holds the input":       {"embed", rows},
 	} {
 		out := filepath.Join(dir, "out")

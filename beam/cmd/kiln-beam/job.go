@@ -32,6 +32,8 @@ type job struct {
 	build         builder
 	args, given   []string // given is the names of the flags that were set
 	dir           string
+	files         []kilnbeam.File
+	wantedRecall  float64
 	options       kilnbeam.Options
 	json, verbose bool
 }
@@ -88,21 +90,21 @@ func (j *job) pipeline(ctx context.Context) (*beam.Pipeline, error) {
 	if err := j.settle(); err != nil {
 		return nil, err
 	}
-	files, err := kilnbeam.Match(ctx, j.args[len(strings.Fields(j.arguments))-1:]...)
-	if err != nil {
+	var err error
+	if j.files, err = kilnbeam.Match(ctx, j.args[len(strings.Fields(j.arguments))-1:]...); err != nil {
 		return nil, err
 	}
 	if j.dir, err = storage.Absolute(j.dir); err != nil {
 		return nil, err
 	}
 	inside := storage.Join(resolved(j.dir), "")
-	for _, f := range files {
+	for _, f := range j.files {
 		if strings.HasPrefix(resolved(f.Path), inside) {
 			return nil, fmt.Errorf("-o: %s holds the input %s; want a directory of its own", j.dir, f.Path)
 		}
 	}
 	p, s := beam.NewPipelineWithRoot()
-	r, err := j.build(ctx, s, beam.CreateList(s, files))
+	r, err := j.build(ctx, s, beam.CreateList(s, j.files))
 	if err == nil {
 		j.finish(s, r)
 	}
@@ -171,6 +173,9 @@ func (j *job) run(ctx context.Context) (status int, err error) {
 		r.print(os.Stdout, j.dir)
 	} else if err := json.NewEncoder(os.Stdout).Encode(printed{r, time.Since(start).Seconds(), shuffleBytes(result)}); err != nil {
 		return exitFailed, err
+	}
+	if r.Recall != nil && *r.Recall < j.wantedRecall {
+		fmt.Fprintf(os.Stderr, "kiln-beam: the recall is %.3f, below %v; larger cells (--cell-rows) raise it\n", *r.Recall, j.wantedRecall)
 	}
 	switch {
 	case r.Errors > 0:

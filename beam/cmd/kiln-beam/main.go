@@ -43,11 +43,13 @@ func main() {
 func run(ctx context.Context, args []string) (status int, err error) {
 	switch {
 	case startedBy(args, "provision_endpoint") && !startedBy(args, "worker"):
+		go endWithParent()
 		if err := serveAsProcess(ctx, args); err != nil {
 			return exitFailed, err
 		}
 		return 0, nil
 	case startedBy(args, "worker"): // as in Beam's container
+		go endWithParent()
 		flag.Parse()
 		beam.Init()
 		return 0, nil

@@ -6,15 +6,17 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
+
+	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/beam/internal/storage"
+	"github.com/kiln/kiln/text"
 )
 
 // upload copies a directory to the S3 server of scripts/with-flink.
@@ -30,26 +32,44 @@ func upload(t *testing.T, dir, prefix string) {
 func TestObjectStore(t *testing.T) {
 	needFlink(t)
 	bucket, dir := "s3://test/", t.TempDir()
-	putModel(filepath.Join(dir, "model"), 8, 8)
-	putSurvey(dir, 7)
-	putRows(dir, embeddings(5, 300, 8), 8, cuts(300, 7))
-	upload(t, dir, bucket+"in/")
-	for name, args := range map[string]func(in string) []string{
-		"segment": func(in string) []string { return []string{"segment", in + "/model", in + "/*.las"} },
-		"embed":   func(in string) []string { return []string{"embed", in + "/*.npy", "--block-rows=40"} },
-	} {
-		want, got := contents(finished(t, 0, args(dir)...).dir), map[string]string{}
-		launch(t, bucket+name, args(bucket+"in")...).wait(t, 0)
-		for _, path := range must(storage.List(t.Context(), bucket+name+"/*")) {
-			got[filepath.Base(path)] = string(must(storage.ReadAll(t.Context(), path)))
+	model := putModel(filepath.Join(dir, "model"), 8, 8)
+	paths, values := putSurvey(dir, 7), embeddings(5, 300, 8)
+	putRows(dir, values, 8, cuts(300, 7))
+	texts := sentences(30)
+	putTexts(filepath.Join(dir, "texts.parquet"), texts)
+	vectors, _, err := putEncoder(filepath.Join(dir, "encoder"), 16).Embed(t.Context(), texts, text.EmbedOptions{})
+	check(err)
+	in := bucket + "in/"
+	upload(t, dir, in)
+	run := func(status int, args ...string) (local string) {
+		local = t.TempDir()
+		launch(t, bucket+args[0], args...).wait(t, status)
+		for _, path := range must(storage.List(t.Context(), bucket+args[0]+"/*")) {
+			put(filepath.Join(local, filepath.Base(path)), must(storage.ReadAll(t.Context(), path)))
 		}
-		if !maps.Equal(got, want) {
-			t.Errorf("%s: the files %v are not the local ones", name, slices.Sorted(maps.Keys(got)))
+		return local
+	}
+
+	got := contents(run(0, "segment", in+"model", in+"*.las"))
+	labels, _ := segmentAlone(model, paths...)
+	relabelled(labels, paths, func(path string, want []byte) {
+		if got[filepath.Base(path)] != string(want) {
+			t.Errorf("%s differs from one machine's", filepath.Base(path))
+		}
+	})
+	positions := joined[float32](run(0, "embed", in+"*.npy", "--block-rows=40"), "*.npy")
+	if !sameBits(positions, embedAlone(values, values, 8, kilnbeam.FitOptions{})) {
+		t.Error("the positions differ from one machine's")
+	}
+	rows := must(parquet.ReadFile[vectorRow](filepath.Join(run(exitBadInput, "embed-text", in+"encoder", in+"*.parquet", "--block-rows=8"), "texts.parquet")))
+	for i := range texts {
+		if !sameBits(rows[i].Embedding, vectors[16*i:][:16]) || *rows[i].ID != 1<<60+int64(i) {
+			t.Errorf("the row of text %d differs from one machine's", i)
 		}
 	}
 
 	broken := errors.New("broken")
-	err := storage.Write(t.Context(), bucket+"part", func(w io.Writer) error {
+	err = storage.Write(t.Context(), bucket+"part", func(w io.Writer) error {
 		must(io.WriteString(w, "half"))
 		return broken
 	})
@@ -63,9 +83,7 @@ func TestObjectStore(t *testing.T) {
 }
 
 func TestPrismAsAServer(t *testing.T) {
-	if os.Getenv("KILN_FULL") != "1" {
-		t.Skip("it links Prism; set KILN_FULL=1")
-	}
+	needFull(t)
 	needRunner(t)
 	skipOnFlink(t)
 	path := goBuild(t, "github.com/apache/beam/sdks/v2/go/cmd/prism")

@@ -18,10 +18,11 @@ import (
 )
 
 func init() {
-	beam.RegisterType(reflect.TypeFor[facts]())
+	beam.RegisterCoder(reflect.TypeFor[facts](), encodeFacts, decodeFacts)
 	beam.RegisterType(reflect.TypeFor[reportFn]())
-	beam.RegisterFunction(sumFacts)
-	beam.RegisterFunction(verdictFacts)
+	for _, f := range []any{sumFacts, verdictFacts, groundFacts, cutFacts, recallFacts, sameFile} {
+		beam.RegisterFunction(f)
+	}
 }
 
 const (
@@ -39,10 +40,30 @@ type results struct {
 
 // facts is the part of a report that only some commands have.
 type facts struct {
-	Sum     string `json:"sum,omitempty"`
-	Terms   *int64 `json:"terms,omitempty"`
-	Entries *int64 `json:"entries,omitempty"`
-	Invalid *int64 `json:"invalid,omitempty"`
+	Sum     string   `json:"sum,omitempty"`
+	Terms   *int64   `json:"terms,omitempty"`
+	Entries *int64   `json:"entries,omitempty"`
+	Invalid *int64   `json:"invalid,omitempty"`
+	Ground  *int64   `json:"ground,omitempty"`
+	Cut     *int64   `json:"cut,omitempty"`
+	Recall  *float64 `json:"recall,omitempty"`
+}
+
+func encodeFacts(f facts) ([]byte, error) { return json.Marshal(f) }
+
+func decodeFacts(data []byte) (f facts, err error) {
+	err = json.Unmarshal(data, &f)
+	return f, err
+}
+
+func groundFacts(points int64) facts { return facts{Ground: &points} }
+func cutFacts(texts int64) facts     { return facts{Cut: &texts} }
+
+func recallFacts(r kilnbeam.Recall) facts {
+	if r.Rows == 0 {
+		return facts{}
+	}
+	return facts{Recall: &r.Share}
 }
 
 func sumFacts(sum kilnbeam.Sum) facts {
@@ -76,9 +97,16 @@ func (j *job) finish(s beam.Scope, r results) {
 	if !r.facts.IsValid() {
 		r.facts = beam.Create(s, facts{})
 	}
-	written := beam.Flatten(s, append(r.written, errs)...)
+	all := collections{errs}
+	for _, c := range r.written {
+		all = append(all, beam.ParDo(s, sameFile, c))
+	}
+	written := beam.Flatten(s, all...)
 	beam.ParDo0(s, &reportFn{j.name, j.dir}, beam.Impulse(s), beam.SideInput{Input: r.facts}, beam.SideInput{Input: written})
 }
+
+// sameFile gives a Flatten an input of its own. Flink's runner refuses one whose input also feeds another stage.
+func sameFile(w kilnbeam.Written) kilnbeam.Written { return w }
 
 type reportFn struct{ Command, Dir string }
 
@@ -96,6 +124,14 @@ func (f *reportFn) ProcessElement(ctx context.Context, _ []byte, particular fact
 }
 
 func (r report) print(w io.Writer, dir string) {
+	switch {
+	case r.Ground != nil:
+		fmt.Fprintf(w, "points that are ground: %d\n", *r.Ground)
+	case r.Cut != nil && *r.Cut > 0:
+		fmt.Fprintf(w, "texts cut to the model's length: %d\n", *r.Cut)
+	case r.Recall != nil:
+		fmt.Fprintf(w, "of a sample's true neighbours the search found %.1f%%\n", 100**r.Recall)
+	}
 	switch {
 	case r.Terms != nil:
 		fmt.Fprintf(w, "the sum of %d terms is %s\n", *r.Terms, r.Sum)

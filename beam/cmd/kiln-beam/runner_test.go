@@ -95,6 +95,15 @@ func needRunner(t testing.TB) {
 	}
 }
 
+var full = os.Getenv("KILN_FULL") == "1"
+
+func needFull(t testing.TB) {
+	t.Helper()
+	if !full {
+		t.Skip("it is slow; set KILN_FULL=1")
+	}
+}
+
 func check(err error) {
 	if err != nil {
 		panic(err)

@@ -3,14 +3,27 @@ package main
 import (
 	"context"
 	"flag"
+	"os"
 	"strings"
+	"time"
 
 	"github.com/apache/beam/sdks/v2/go/container/tools"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/runtime/harness"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/util/hooks"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/util/grpcx"
+
+	"github.com/kiln/kiln/internal/atomicfile"
 )
+
+// endWithParent ends a worker whose task manager has died. Beam's harness may wait for it for ever, with all its memory.
+func endWithParent() {
+	for parent := os.Getppid(); os.Getppid() == parent; {
+		time.Sleep(time.Second)
+	}
+	atomicfile.Abort()
+	os.Exit(exitFailed)
+}
 
 // serveAsProcess is the worker of a PROCESS environment. It does what the boot
 // program of Beam's container would: ask the runner for its services, and start

@@ -75,20 +75,68 @@ func ReadAll(ctx context.Context, path string) (data []byte, err error) {
 // file itself, or else a temporary copy, since Beam's file systems cannot seek.
 func Seekable(ctx context.Context, path string, use func(local string) error) error {
 	return Read(ctx, path, func(r io.Reader, _ int64) error {
-		if f, ok := r.(*os.File); ok {
-			return use(f.Name())
-		}
-		return Copied(r, path, use)
+		return AsFile(r, path, func(f *os.File) error { return use(f.Name()) })
 	})
 }
 
+// AsFile is [Seekable] for what [Read] has opened.
+func AsFile(r io.Reader, path string, use func(*os.File) error) error {
+	if f, ok := r.(*os.File); ok {
+		return use(f)
+	}
+	return Copied(r, path, use)
+}
+
+// Folder calls use on the absolute name of a local directory: path itself, or else a temporary one with the files that match some patterns.
+func Folder(ctx context.Context, path string, patterns []string, use func(local string) error) error {
+	if IsLocal(path) {
+		local, err := filepath.Abs(path)
+		if err != nil {
+			return err
+		}
+		if info, err := os.Stat(local); err != nil || !info.IsDir() {
+			return errors.New(path + " is not a folder")
+		}
+		return use(local)
+	}
+	dir, remove, err := atomicfile.TempDir("kiln-beam-")
+	if err != nil {
+		return err
+	}
+	defer remove()
+	for _, pattern := range patterns {
+		found, err := List(ctx, Join(path, pattern))
+		if err != nil {
+			return err
+		}
+		for _, file := range found {
+			name := strings.TrimPrefix(file, Join(path, ""))
+			if !filepath.IsLocal(name) {
+				return errors.New(file + " is outside its folder")
+			}
+			if err := Read(ctx, file, func(r io.Reader, _ int64) error {
+				return Write(ctx, filepath.Join(dir, name), func(w io.Writer) error {
+					_, err := io.Copy(w, r)
+					return err
+				})
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	if err := use(dir); err != nil {
+		return renamed{err, dir, path}
+	}
+	return nil
+}
+
 // Copied calls use on a temporary file that holds what r does. An error calls the file name.
-func Copied(r io.Reader, name string, use func(local string) error) error {
+func Copied(r io.Reader, name string, use func(*os.File) error) error {
 	return Scratch(func(f *os.File) error {
 		if _, err := io.Copy(f, r); err != nil {
 			return err
 		}
-		if err := use(f.Name()); err != nil {
+		if err := use(f); err != nil {
 			return renamed{err, f.Name(), name}
 		}
 		return nil

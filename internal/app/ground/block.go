@@ -27,7 +27,8 @@ func (p position) moved(by image.Point) position {
 }
 
 func (p position) cell() image.Rectangle {
-	return image.Rect(int(p.x), int(p.y), int(p.x)+1, int(p.y)+1)
+	x, y := int(math.Floor(float64(p.x))), int(math.Floor(float64(p.y)))
+	return image.Rect(x, y, x+1, y+1)
 }
 
 // eachRun visits a block's points, in runs that each come from one file of the survey.
@@ -75,29 +76,61 @@ func (r *Result) findLowest(b block) error {
 	return r.lowest.Add(b, lowest)
 }
 
-// gather returns the candidates within the halo of some cells of a block, and the cells of the block that their raster covers.
-func (r *Result) gather(b block, own image.Rectangle) (*raster, image.Rectangle, error) {
-	var near []position
-	box, seen := own, image.Rect(0, 0, blockSide, blockSide).Inset(-halo)
+// inHalo is the cells that a block sees.
+var inHalo = image.Rect(0, 0, blockSide, blockSide).Inset(-halo)
+
+// around yields a block and its neighbours, each with its corner as seen from the block.
+func (b block) around(yield func(block, image.Point) bool) {
 	for i := range 9 {
 		step := image.Pt(i%3-1, i/3-1)
-		if err := r.lowest.Each(block{b[0] + step.X, b[1] + step.Y}, func(lowest []position) error {
-			for _, p := range lowest {
-				if cell := p.cell().Add(step.Mul(blockSide)); cell.In(seen) {
-					near, box = append(near, p.moved(step.Mul(blockSide))), box.Union(cell)
-				}
-			}
+		if !yield(block{b[0] + step.X, b[1] + step.Y}, step.Mul(blockSide)) {
+			return
+		}
+	}
+}
+
+// appendSeen appends those of some candidates that are in a block's halo once they are moved.
+func appendSeen(near, lowest []position, by image.Point) []position {
+	for _, p := range lowest {
+		if p.cell().Add(by).In(inHalo) {
+			near = append(near, p.moved(by))
+		}
+	}
+	return near
+}
+
+// gather returns the candidates of a block and its halo.
+func (r *Result) gather(b block) (near []position, _ error) {
+	for other, corner := range b.around {
+		if err := r.lowest.Each(other, func(lowest []position) error {
+			near = appendSeen(near, lowest, corner)
 			return nil
 		}); err != nil {
-			return nil, box, err
+			return nil, err
 		}
+	}
+	return near, nil
+}
+
+// rasterOf returns the raster of some candidates, and the cells of the block that it covers, which include box.
+func rasterOf(near []position, box image.Rectangle) (*raster, image.Rectangle) {
+	for _, p := range near {
+		box = box.Union(p.cell())
 	}
 	box = box.Inset(-margin)
 	cells := newRaster(box.Dx(), box.Dy())
 	for _, p := range near {
 		cells.add(p.moved(box.Min.Mul(-1)))
 	}
-	return cells, box, nil
+	return cells, box
+}
+
+// classOf returns the class of a point, on the surface that covers some cells of its block.
+func (s *surface) classOf(p point, box image.Rectangle) int32 {
+	if p.kind == candidate && s.holds(p.moved(box.Min.Mul(-1))) {
+		return survey.Ground
+	}
+	return p.class
 }
 
 func (r *Result) classify(b block) error {
@@ -105,10 +138,11 @@ func (r *Result) classify(b block) error {
 	if err != nil || own.Empty() {
 		return err
 	}
-	cells, box, err := r.gather(b, own)
+	near, err := r.gather(b)
 	if err != nil {
 		return err
 	}
+	cells, box := rasterOf(near, own)
 	s := filter(r.workers, cells)
 	var terrain model
 	if r.options.Heights || r.options.Terrain {
@@ -119,10 +153,7 @@ func (r *Result) classify(b block) error {
 		verdicts = append(verdicts[:0], make([]verdict, len(points))...)
 		_ = par.For(r.workers.Stopper, r.workers.threads, len(points), 1024, func(_, start, end int) { // the caller asks whether it has stopped
 			for i, p := range points[start:end] {
-				v, at := verdict{index: p.index, class: p.class}, p.moved(box.Min.Mul(-1))
-				if p.kind == candidate && s.holds(at) {
-					v.class = survey.Ground
-				}
+				v, at := verdict{index: p.index, class: s.classOf(p, box)}, p.moved(box.Min.Mul(-1))
 				if r.options.Heights {
 					v.height = at.z - terrain.at(at.x, at.y)
 				}

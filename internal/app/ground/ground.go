@@ -111,9 +111,9 @@ func (r *Result) find(sources []survey.Source) error {
 }
 
 // units returns the metres in a unit of x and y, and in one of z.
-func (r *Result) units(h *formats.Header) (horizontal, vertical float64) {
-	if r.options.Unit != 0 || h == nil {
-		return cmp.Or(r.options.Unit, 1), cmp.Or(r.options.Unit, 1)
+func (o Options) units(h *formats.Header) (horizontal, vertical float64) {
+	if o.Unit != 0 || h == nil {
+		return cmp.Or(o.Unit, 1), cmp.Or(o.Unit, 1)
 	}
 	return cmp.Or(h.Unit, 1), cmp.Or(h.VerticalUnit, h.Unit, 1)
 }
@@ -123,7 +123,7 @@ func (r *Result) read(file int32, source survey.Source) (fatal error) {
 	f := &r.Files[file]
 	f.Err = source(func(part *formats.Cloud) error {
 		f.Header = part.Header
-		dealt, err := r.deal(part, file, f.Points)
+		dealt, err := r.options.deal(part, file, f.Points)
 		f.Points += int64(part.Len())
 		for b, points := range dealt {
 			fatal = cmp.Or(fatal, r.points.Add(b, *points))
@@ -134,14 +134,14 @@ func (r *Result) read(file int32, source survey.Source) (fatal error) {
 	return fatal
 }
 
-func (r *Result) deal(c *formats.Cloud, file int32, first int64) (map[block]*[]point, error) {
+func (o Options) deal(c *formats.Cloud, file int32, first int64) (map[block]*[]point, error) {
 	if first+int64(c.Len()) > math.MaxUint32 {
 		return nil, fmt.Errorf("the file is over the limit of %d points; cut it into tiles", uint32(math.MaxUint32))
 	}
-	horizontal, vertical := r.units(c.Header)
+	horizontal, vertical := o.units(c.Header)
 	isWithheld, number, returns := survey.Withheld(c), survey.Scalars(c, "return_number"), survey.Scalars(c, "number_of_returns")
 	dealt, declared := map[block]*[]point{}, c.Header
-	if r.options.Unit != 0 {
+	if o.Unit != 0 {
 		declared = nil
 	}
 	var last block
@@ -185,7 +185,7 @@ func (r *Result) Points(file int) (classes []int32, heights []float32, _ error) 
 	if r.options.Heights {
 		heights = slices.Repeat([]float32{nan}, len(classes))
 	}
-	_, vertical := r.units(f.Header)
+	_, vertical := r.options.units(f.Header)
 	return classes, heights, r.verdicts.Each(int32(file), func(verdicts []verdict) error {
 		for _, v := range verdicts {
 			classes[v.index] = v.class

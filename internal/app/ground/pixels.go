@@ -27,7 +27,7 @@ type pixel struct {
 const smallestPixel = 0.1 // in metres
 
 func (r *Result) choosePixel() error {
-	horizontal, _ := r.units(r.header)
+	horizontal, _ := r.options.units(r.header)
 	r.pixels.side = r.options.Pixel
 	if r.pixels.side == 0 {
 		r.pixels.side = max(1, math.Round(1/horizontal))
@@ -45,7 +45,7 @@ func squareOf(p image.Point) image.Point {
 
 // paint keeps the pixels whose centres lie in a block, from the model of some cells of it.
 func (r *Result) paint(b block, box image.Rectangle, terrain model) error {
-	horizontal, vertical := r.units(r.header)
+	horizontal, vertical := r.options.units(r.header)
 	side, corner := r.pixels.side*horizontal, image.Pt(b[0], b[1]).Mul(blockSide)
 	cells := box.Inset(margin).Intersect(image.Rect(0, 0, blockSide, blockSide)).Add(corner)
 	first := func(metres int) int { return int(math.Ceil(float64(metres)/side - 0.5)) }

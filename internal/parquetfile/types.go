@@ -1,4 +1,4 @@
-package table
+package parquetfile
 
 import (
 	"encoding/binary"
@@ -15,34 +15,24 @@ import (
 	"github.com/kiln/kiln/internal/half"
 )
 
-// converter reads the values of a Parquet type. Booleans, dates and times are text, as they are in CSV.
-type converter struct {
-	number func(parquet.Value) float64 // nil unless they are numbers
-	text   func(parquet.Value) string  // nil for a number that float64 holds
-	narrow bool                        // whether float32 holds every number
-	plain  bool                        // whether the stored values are the numbers
+// Converter reads the values of a Parquet type. Booleans, dates and times are text, as they are in CSV.
+type Converter struct {
+	Number func(parquet.Value) float64 // nil unless they are numbers
+	Text   func(parquet.Value) string  // nil for a number that float64 holds
+	Narrow bool                        // whether float32 holds every number
+	Plain  bool                        // whether the stored values are the numbers
 }
 
-func (c converter) textOf(v parquet.Value) string {
-	switch {
-	case v.IsNull():
-		return ""
-	case c.text == nil:
-		return formatNumber(c.number(v))
-	}
-	return c.text(v)
-}
-
-func converterOf(t parquet.Type) converter {
+func converterOf(t parquet.Type) Converter {
 	var logical format.LogicalTypeValue
 	if t.LogicalType() != nil {
 		logical = t.LogicalType().Value
 	}
 	switch l := logical.(type) {
 	case *format.DecimalType:
-		return converter{number: func(v parquet.Value) float64 { return unscaled(v) / math.Pow10(int(l.Scale)) }}
+		return Converter{Number: func(v parquet.Value) float64 { return unscaled(v) / math.Pow10(int(l.Scale)) }}
 	case *format.Float16Type:
-		return converter{narrow: true, number: func(v parquet.Value) float64 { return float64(half.FromF16(binary.LittleEndian.Uint16(v.ByteArray()))) }}
+		return Converter{Narrow: true, Number: func(v parquet.Value) float64 { return float64(half.FromF16(binary.LittleEndian.Uint16(v.ByteArray()))) }}
 	case *format.DateType:
 		return timeText(time.DateOnly, func(v parquet.Value) time.Time { return time.Unix(int64(v.Int32())*24*60*60, 0) })
 	case *format.TimestampType:
@@ -51,28 +41,28 @@ func converterOf(t parquet.Type) converter {
 		return timeText(time.TimeOnly+".999999999", func(v parquet.Value) time.Time { return sinceEpoch(signed(v), l.Unit) })
 	case *format.IntType:
 		if !l.IsSigned {
-			return converter{number: func(v parquet.Value) float64 { return float64(unsigned(v)) }, text: func(v parquet.Value) string { return strconv.FormatUint(unsigned(v), 10) }}
+			return Converter{Number: func(v parquet.Value) float64 { return float64(unsigned(v)) }, Text: func(v parquet.Value) string { return strconv.FormatUint(unsigned(v), 10) }}
 		}
 	}
 	switch t.Kind() {
 	case parquet.Int32, parquet.Int64:
-		return converter{plain: true, number: func(v parquet.Value) float64 { return float64(signed(v)) }, text: func(v parquet.Value) string { return strconv.FormatInt(signed(v), 10) }}
+		return Converter{Plain: true, Number: func(v parquet.Value) float64 { return float64(signed(v)) }, Text: func(v parquet.Value) string { return strconv.FormatInt(signed(v), 10) }}
 	case parquet.Float:
-		return converter{plain: true, narrow: true, number: func(v parquet.Value) float64 { return float64(v.Float()) }}
+		return Converter{Plain: true, Narrow: true, Number: func(v parquet.Value) float64 { return float64(v.Float()) }}
 	case parquet.Double:
-		return converter{plain: true, number: parquet.Value.Double}
+		return Converter{Plain: true, Number: parquet.Value.Double}
 	case parquet.Boolean:
-		return converter{text: parquet.Value.String}
+		return Converter{Text: parquet.Value.String}
 	case parquet.Int96:
 		return timeText(dateAndTime, sparkTime)
 	}
-	return converter{text: bytesText}
+	return Converter{Text: bytesText}
 }
 
 const dateAndTime = time.DateTime + ".999999999"
 
-func timeText(layout string, of func(parquet.Value) time.Time) converter {
-	return converter{text: func(v parquet.Value) string { return of(v).UTC().Format(layout) }}
+func timeText(layout string, of func(parquet.Value) time.Time) Converter {
+	return Converter{Text: func(v parquet.Value) string { return of(v).UTC().Format(layout) }}
 }
 
 func sinceEpoch(ticks int64, unit format.TimeUnit) time.Time {
