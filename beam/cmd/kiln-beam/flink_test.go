@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/kiln/kiln/internal/atomicfile"
+	"github.com/kiln/kiln/knn"
 )
 
 // Under scripts/with-flink, the tests' jobs go to its cluster and not to Prism.
@@ -148,12 +149,23 @@ func TestKilledTaskManager(t *testing.T) {
 	if !maps.Equal(got, want) || len(l.Outputs) != 12 {
 		t.Errorf("the files %v, with the report %s, are not one machine's", slices.Sorted(maps.Keys(got)), &l.stdout)
 	}
-	for pid := range flinkWorkers() {
-		for deadline := time.Now().Add(time.Minute); residentPeak(pid) > 0; time.Sleep(100 * time.Millisecond) {
+	for pid, parent := range flinkWorkers() {
+		orphan := !slices.Contains(taskManagers(), parent)
+		for deadline := time.Now().Add(time.Minute); orphan && residentPeak(pid) > 0; time.Sleep(100 * time.Millisecond) {
 			if time.Now().After(deadline) {
-				t.Fatalf("the worker %d outlives the job", pid)
+				t.Fatalf("the worker %d outlives its task manager", pid)
 			}
 		}
+	}
+}
+
+// Each of 18 blocks goes to 17 pairs, in messages that are more than Flink's runner queues for a bundle.
+func TestLargeBundles(t *testing.T) {
+	needFlink(t)
+	const n, columns = 18 * 4, 1 << 17
+	values := noise(n * columns)
+	if l := finished(t, 0, "knn", putRows(t.TempDir(), values, columns, cuts(n, 1)), "-k=2", "--block-rows=4"); !l.hasGraph(graphAlone(values, columns, 2, knn.Euclidean)) {
+		t.Error("the graph differs from one machine's")
 	}
 }
 

@@ -45,6 +45,8 @@ func serveAsProcess(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	runner, _ := tools.ParseOptionsFromProto(info.GetPipelineOptions(), "go_options").GetString("runner") // by default there is none
+	beam.PipelineOptions.Set("runner", runner)
 	hooks.SerializeHooksToOptions() // there are none, and the harness warns unless it is told
 	beam.Init()
 	return harness.MainWithOptions(ctx, info.GetLoggingEndpoint().GetUrl(), info.GetControlEndpoint().GetUrl(), harness.Options{
