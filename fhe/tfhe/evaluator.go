@@ -17,7 +17,7 @@ type Evaluator struct {
 }
 
 // NewEvaluator transforms a key on the device of s, where it takes about 125 MiB
-// for [Gates] and 175 MiB for [Integers]. That belongs to the scope of s.
+// for [Gates] and 176 MiB for [Integers]. That belongs to the scope of s.
 func NewEvaluator(s *tensor.Session, key *EvaluationKey) (*Evaluator, error) {
 	if key.keySet().set() == nil {
 		return nil, named("NewEvaluator", errEmpty)

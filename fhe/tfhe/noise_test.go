@@ -126,9 +126,9 @@ func (e errorsOf[W]) measure(t *testing.T, params Parameters, samples int) {
 
 func testNoise[W ntt.Word](t *testing.T, params Parameters) {
 	const keySets, samples = 4, 500
-	if !full() { // an eighth of the steps, and all else as published
+	if !full() { // a quarter of the steps, and all else as published
 		quick := *sets[params]
-		quick.n /= 8
+		quick.n /= 4
 		params += " cut"
 		sets[params] = &quick
 	}

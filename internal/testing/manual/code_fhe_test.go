@@ -97,10 +97,12 @@ func TestTFHE(t *testing.T) {
 	check(err)
 	square, err := e.Mul(x, x)
 	check(err)
+	eighth, err := e.ShiftRight(square, tfhe.Plain(3))
+	check(err)
 
-	value, err := secret.DecryptUint(square)
-	if check(err); value != 144 {
-		t.Errorf("got %d, want 144", value)
+	value, err := secret.DecryptUint(eighth)
+	if check(err); value != 18 {
+		t.Errorf("got %d, want 18", value)
 	}
 	{
 		x, y, table := must(secret.EncryptDigits(3, 2)), must(secret.EncryptDigits(3, 3)), tfhe.Table{4*2 + 3: 6}
