@@ -36,7 +36,7 @@ func compareBootstraps(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	for _, c := range []bootstrapCase{{"the preset's primes", narrow, 57}, {"lattigo's default primes", wide, 0}, {"the preset", preset, 59}} {
+	for _, c := range []bootstrapCase{{"the preset's primes", narrow, 55}, {"lattigo's default primes", wide, 0}, {"the preset", preset, 55}} {
 		if err := c.run(ctx, &long); err != nil {
 			return err
 		}

@@ -177,7 +177,7 @@ func (b *bootstrapper) dft(c *circuit, levels [][]transform, x element, finish b
 	for i, sharing := range levels {
 		for k, t := range sharing {
 			rescale := k == len(sharing)-1 && (finish || i < len(levels)-1)
-			y := c.step(b.loaded, func(c *circuit) element { return c.transformed(t, x, rescale) })
+			y := c.transformed(t, x, rescale)
 			x.t.Close()
 			x = y
 		}

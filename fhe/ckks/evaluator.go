@@ -144,14 +144,10 @@ func (c *circuit) refuse(format string, args ...any) element {
 
 // apply runs an op on so many levels of its inputs, which are known to be reduced.
 func (c *circuit) apply(op *tensor.Op, level int, attrs tensor.Attrs, inputs ...*tensor.Tensor) *tensor.Tensor {
-	return c.applyModulo(op, c.primes[:level+1], attrs, inputs...)
-}
-
-func (c *circuit) applyModulo(op *tensor.Op, moduli []uint64, attrs tensor.Attrs, inputs ...*tensor.Tensor) *tensor.Tensor {
 	if c.err != nil {
 		return tensor.Failed(c.err)
 	}
-	attrs["moduli"], attrs["trusted"] = moduli, true
+	attrs["moduli"], attrs["trusted"] = c.primes[:level+1], true
 	t := c.s.Apply(op, attrs, inputs...)
 	c.err = t.Err()
 	return t

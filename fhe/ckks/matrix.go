@@ -80,7 +80,7 @@ func (m *Matrix) encode(c *circuit, rows [][]float64, block, babies int) (elemen
 			values[(i+giant)&(block-1)] = complex(rows[i][i+offset], 0)
 		}
 		if needed {
-			t := c.periodic(values, p.DefaultScale(), c.primes, nil)
+			t := c.periodic(values, p.DefaultScale(), c.primes)
 			elements = append(elements, element{t: t, polys: 1, level: p.MaxLevel(), logSlots: p.LogMaxSlots(), scale: p.DefaultScale()})
 			m.diagonals = append(m.diagonals, diagonal{giant: giant, baby: baby})
 		}

@@ -6,64 +6,39 @@ import (
 	"math/big"
 	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/tuneinsight/lattigo/v6/circuits/common/lintrans"
 	"github.com/tuneinsight/lattigo/v6/core/rlwe"
 
-	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/fhe/internal/rns"
 	"github.com/kiln/kiln/tensor"
 )
 
-// transform is a matrix for one level, applied by double hoisting (Bossuat, Mouchet,
-// Troncoso-Pastoriza and Hubaux, 2021). Its rotations are left raised: undivided by
-// P, the product of the special primes. So its diagonals have limbs for those too.
+// transform is a matrix for one level, as [rns.LinearTransform] takes it.
 type transform struct {
-	level  int
-	scale  rlwe.Scale
-	babies []int
-	giants []giantStep
-}
-
-// giantStep is the diagonals whose products are summed, and then rotated together.
-type giantStep struct {
-	steps     int
-	babies    []int
-	diagonals []*tensor.Tensor
-}
-
-func (l *loaded) raisedPrimes(level int) []uint64 {
-	return slices.Concat(l.primes[:level+1], l.special)
+	level          int
+	scale          rlwe.Scale
+	giants, babies []uint64 // the Galois elements of each diagonal
+	diagonals      []*tensor.Tensor
 }
 
 // newTransform encodes gain·m, for vectors of some period. Its steps are those that lattigo makes keys for.
 func (c *circuit) newTransform(m diagonals, gain float64, period, logRatio, level int, scale rlwe.Scale) transform {
-	offsets := slices.Collect(maps.Keys(m))
-	babiesOf, giants, babies := lintrans.BSGSIndex(offsets, period, lintrans.FindBestBSGSRatio(offsets, period, logRatio))
-	t := transform{level: level, scale: scale, babies: babies}
-	for _, steps := range giants {
-		giant := giantStep{steps: steps, babies: babiesOf[steps]}
-		for _, baby := range giant.babies {
-			entries := m[steps+baby]
-			values := make([]complex128, len(entries))
-			for i, entry := range entries {
-				values[(i+steps)&(len(values)-1)] = entry * complex(gain, 0)
-			}
-			var factors []uint64
-			if baby == 0 { // no key switch has raised its vector
-				factors = c.special
-			}
-			giant.diagonals = append(giant.diagonals, c.periodic(values, scale, c.raisedPrimes(level), factors))
+	p, offsets := c.keys.params, slices.Sorted(maps.Keys(m))
+	t, babies := transform{level: level, scale: scale}, lintrans.FindBestBSGSRatio(offsets, period, logRatio)
+	for _, offset := range offsets {
+		giant, values := offset&-babies, make([]complex128, len(m[offset]))
+		for i, entry := range m[offset] {
+			values[(i+giant)&(len(values)-1)] = entry * complex(gain, 0)
 		}
-		t.giants = append(t.giants, giant)
+		t.giants, t.babies = append(t.giants, p.GaloisElement(giant)), append(t.babies, p.GaloisElement(offset-giant))
+		t.diagonals = append(t.diagonals, c.periodic(values, scale, slices.Concat(c.primes[:level+1], c.special)))
 	}
 	return t
 }
 
-// periodic encodes one period of a vector, which it overwrites, times the product of some
-// factors. The result is a short plaintext for [rns.Multiply].
-func (c *circuit) periodic(values []complex128, scale rlwe.Scale, primes, factors []uint64) *tensor.Tensor {
+// periodic encodes one period of a vector, which it overwrites, as a short plaintext for [rns.Multiply].
+func (c *circuit) periodic(values []complex128, scale rlwe.Scale, primes []uint64) *tensor.Tensor {
 	if c.err == nil {
 		c.err = c.encoder.IFFT(values, bits.Len(uint(len(values)))-1)
 	}
@@ -76,11 +51,6 @@ func (c *circuit) periodic(values []complex128, scale rlwe.Scale, primes, factor
 		limb := words[j*n:][:n]
 		for i, v := range values {
 			limb[i], limb[n/2+i] = residue(real(v)*by, p), residue(imag(v)*by, p)
-		}
-		if factor := ntt.Product(factors, -1, p); factor != 1 {
-			for i, word := range limb {
-				limb[i] = ntt.Mul(word, factor, p)
-			}
 		}
 	}
 	coefficients := tensor.Wrap(c.s, words, 1, len(primes), n)
@@ -102,38 +72,15 @@ func residue(x float64, p uint64) uint64 {
 
 // transformed returns t·x, and rescales it in the same rounding if asked.
 func (c *circuit) transformed(t transform, x element, rescale bool) element {
-	moduli, special := c.raisedPrimes(t.level), len(c.special)
-	rotate := func(x, digits *tensor.Tensor, steps int) *tensor.Tensor {
-		power := c.keys.params.GaloisElement(steps)
-		return c.apply(rns.KeySwitch, t.level, tensor.Attrs{"special": c.special, "power": int(power), "raised": true}, x, c.switching[power], digits)
-	}
-	digits, rotated := c.apply(rns.Decompose, t.level, tensor.Attrs{"special": c.special}, x.t), map[int]*tensor.Tensor{}
-	for _, baby := range t.babies {
-		if baby == 0 {
-			rotated[0] = c.s.Pad(x.t, []int{0, 0}, []int{special, 0}, tensor.PadOptions{})
-		} else {
-			rotated[baby] = rotate(x.t, digits, baby)
-		}
-	}
-	digits.Close()
-	sums := make([]*tensor.Tensor, len(t.giants))
-	for i, giant := range t.giants {
-		var pairs []*tensor.Tensor
-		for k, baby := range giant.babies {
-			pairs = append(pairs, rotated[baby], giant.diagonals[k])
-		}
-		if sums[i] = c.applyModulo(rns.Multiply, moduli, tensor.Attrs{}, pairs...); giant.steps != 0 {
-			divided := c.applyModulo(rns.Rescale, moduli, tensor.Attrs{"divisors": special}, sums[i])
-			sums[i].Close()
-			sums[i] = rotate(divided, nil, giant.steps)
-			divided.Close()
-		}
+	attrs := tensor.Attrs{"special": c.special, "giants": t.giants, "babies": t.babies, "rescale": rescale}
+	inputs := append([]*tensor.Tensor{x.t}, t.diagonals...)
+	for _, power := range rns.KeyPowers(t.giants, t.babies) {
+		inputs = append(inputs, c.switching[power])
 	}
 	y := x
 	if y.scale = x.scale.Mul(t.scale); rescale {
 		y = c.lowered(y)
 	}
-	sum := c.applyModulo(rns.Combine, moduli, tensor.Attrs{"weights": strings.Repeat("1,", len(sums)-1) + "1"}, sums...)
-	y.t = c.applyModulo(rns.Rescale, moduli, tensor.Attrs{"divisors": special + x.level - y.level}, sum)
+	y.t = c.apply(rns.LinearTransform, t.level, attrs, inputs...)
 	return y
 }

@@ -210,3 +210,28 @@ func keySwitchCases(keyed bool) []tensor.Case {
 	}
 	return cases
 }
+
+func linearTransformCases() []tensor.Case {
+	of := func(bits []int, moduli, n int, rescale bool, giants, babies []uint64, sizes ...int) tensor.Case {
+		special := len(bits) - moduli
+		attrs := tensor.Attrs{"giants": giants, "babies": babies, "rescale": rescale}
+		shapes := [][]int{{2, moduli, n}}
+		for _, size := range sizes {
+			shapes = append(shapes, []int{1, len(bits), size})
+		}
+		for range KeyPowers(giants, babies) {
+			shapes = append(shapes, []int{(moduli + special - 1) / special, 2, len(bits), n})
+		}
+		c := newCase(attrs, bits, moduli, shapes...)
+		c.Attrs["special"] = primesOf(n, bits...)[moduli:]
+		return c
+	}
+	small := func() tensor.Case { return of(mixed, 2, 8, false, []uint64{1, 5}, []uint64{1, 3}, 8, 2) }
+	return []tensor.Case{
+		of([]int{61, 50, 40, 62, 49}, 3, 128, true, []uint64{1, 1, 25, 25, 113}, []uint64{1, 5, 1, 5, 25}, 128, 2, 16, 64, 128),
+		of([]int{50, 40, 50}, 2, 2*tileSize, false, []uint64{3, 3}, []uint64{5, 1}, 32, 2*tileSize), small(), of(mixed, 2, 2, true, []uint64{1}, []uint64{1}, 2),
+		unreduced(small(), 1), unreduced(small(), 3), with(small(), "giants", []uint64{1}, tensor.ErrArgument),
+		with(small(), "babies", []uint64{1, 4}, tensor.ErrArgument), with(small(), "babies", []uint64{7, 3}, tensor.ErrArgument),
+		of(append(chain, 49, 49), 8, benchSize, true, []uint64{1, 1, 25, 25}, []uint64{1, 5, 1, 5}, 64, 64, 64, 64),
+	}
+}

@@ -23,7 +23,8 @@ var Automorphism = tensor.MustRegister(&tensor.Op{
 		return cmp.Or(p.WantDType(0, tensor.Uint64), CheckSize(n), checkPower(p.Attrs))
 	},
 	Reference: func(c *tensor.Call) error {
-		copy(words(c.Out[0]), substituted(words(c.In[0]), sizeOf(c.In[0].Spec), c.Attrs))
+		n := sizeOf(c.In[0].Spec)
+		copy(words(c.Out[0]), substituted(words(c.In[0]), n, powerOf(c.Attrs, n)))
 		return nil
 	},
 	CPU: func(c *tensor.Call) error {
@@ -63,10 +64,10 @@ func sourceOf(i, n, power int) int {
 	return ntt.Reverse(int(exponent/2), n)
 }
 
-func substituted(x []uint64, n int, a tensor.Attrs) []uint64 {
+func substituted(x []uint64, n, power int) []uint64 {
 	y := make([]uint64, len(x))
 	for i := range y {
-		y[i] = x[i/n*n+sourceOf(i%n, n, powerOf(a, n))]
+		y[i] = x[i/n*n+sourceOf(i%n, n, power)]
 	}
 	return y
 }

@@ -160,26 +160,8 @@ var Rescale = tensor.MustRegister(&tensor.Op{
 		return nil
 	},
 	CPU: func(c *tensor.Call) error {
-		b, x, polys, kept := basisOf(moduliOf(c.Attrs), c.In[0].Spec), c.In[0], c.Out[0].Shape[0], c.Out[0].Shape[1]
-		d, tables := divisionOf(b.primes, kept), b.limbs(c)
-		count := len(d.from)
-		size := (count + 1) * b.n // of a polynomial's shares
-		shares, spaces := tensor.Scratch[uint64](c, polys*size), workspaces(c, 0, count+1, 0)
-		b.invert(c, polys*count, func(row int) (*ntt.Limb, []uint64, []uint64, uint64) {
-			poly, s := row%polys, row/polys
-			return tables[kept+s], b.row(shares[poly*size:], s), b.limbOf(x, poly, kept+s), d.scales[s]
-		})
-		b.eachPart(c, polys, func(worker, poly, start, end int) {
-			d.countWraps(tables[kept], shares[poly*size:], b.n, start, end, spaces[worker].terms)
-		})
-		out := func(r pipelineRow) []uint64 { return b.limbOf(c.Out[0], r.row%polys, r.row/polys) }
-		p := d.remainders(tables, spaces, polys, shares, out)
-		p.block = func(r pipelineRow, start, _ int) {
-			j, poly := r.row/polys, r.row%polys
-			list := append(spaces[r.worker].terms[:0], ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
-			d.finishQuotient(r.Limb, out(r), out(r), j, start, list)
-		}
-		b.runPipeline(c, p)
+		b, y := basisOf(moduliOf(c.Attrs), c.In[0].Spec), c.Out[0]
+		b.rescale(c, y, c.In[0], tensor.Scratch[uint64](c, y.Shape[0]*(c.Attrs.Int("divisors")+1)*b.n))
 		return nil
 	},
 	GPU: func(c *tensor.GPUCall) error {
@@ -191,6 +173,30 @@ var Rescale = tensor.MustRegister(&tensor.Op{
 	Cases:   rescaleCases,
 	Work:    inputWords,
 })
+
+// rescale divides x by the primes that y lacks. spare has a row for each of those and one more, for each polynomial.
+func (b basis) rescale(c *tensor.Call, y, x tensor.Array, spare []uint64) {
+	polys, kept := y.Shape[0], y.Shape[1]
+	d, tables := divisionOf(b.primes, kept), b.limbs(c)
+	count := len(d.from)
+	size := (count + 1) * b.n // of a polynomial's shares
+	shares, spaces := spare[:polys*size], workspaces(c, 0, count+1, 0)
+	b.invert(c, polys*count, func(row int) (*ntt.Limb, []uint64, []uint64, uint64) {
+		poly, s := row%polys, row/polys
+		return tables[kept+s], b.row(shares[poly*size:], s), b.limbOf(x, poly, kept+s), d.scales[s]
+	})
+	b.eachPart(c, polys, func(worker, poly, start, end int) {
+		d.countWraps(tables[kept], shares[poly*size:], b.n, start, end, spaces[worker].terms)
+	})
+	out := func(r pipelineRow) []uint64 { return b.limbOf(y, r.row%polys, r.row/polys) }
+	p := d.remainders(tables, spaces, polys, shares, out)
+	p.block = func(r pipelineRow, start, _ int) {
+		j, poly := r.row/polys, r.row%polys
+		list := append(spaces[r.worker].terms[:0], ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
+		d.finishQuotient(r.Limb, out(r), out(r), j, start, list)
+	}
+	b.runPipeline(c, p)
+}
 
 func wantDivisors(moduli []uint64, divisors int) error {
 	kept := len(moduli) - divisors

@@ -88,6 +88,35 @@ func (g *gadget) decomposed(x tensor.Array) (digits []uint64) {
 	return digits
 }
 
+// raised defines one polynomial of a key switch, before its division and its automorphism.
+func (g *gadget) raised(x, key tensor.Array, digits []uint64, poly int) []uint64 {
+	sum := make([]uint64, len(g.primes)*g.n)
+	for at := range sum {
+		j, i := at/g.n, at%g.n
+		p := g.primes[j]
+		if poly < x.Shape[0]-1 && j < g.level {
+			sum[at] = ntt.Mul(g.limbOf(x, poly, j)[i], g.raise[j].W, p)
+		}
+		for d := range g.digits {
+			factor := ntt.Mul(g.keyRow(key, d, poly, j)[i], g.unradix[j].W, p)
+			sum[at] = (sum[at] + ntt.Mul(digits[d*len(sum)+at], factor, p)) % p
+		}
+	}
+	return sum
+}
+
+// wantKey checks that an input is a key with all the digits and limbs that are needed.
+func (g *gadget) wantKey(p *tensor.Plan, input int) error {
+	if err := p.Want(input, tensor.Uint64, tensor.Dynamic, 2, tensor.Dynamic, g.n); err != nil {
+		return err
+	}
+	if key := p.In[input]; !key.Present() || key.Shape[0] < len(g.digits) || key.Shape[2] < len(g.primes) {
+		return fmt.Errorf("got the key %v, want at least %d digits of %d limbs: %w", key, len(g.digits), len(g.primes), tensor.ErrShape)
+	}
+	requireLimbs(p, input, g.primes[:g.level], g.primes[g.level:])
+	return nil
+}
+
 // Decompose does the part of [KeySwitch] that does not depend on the key.
 var Decompose = tensor.MustRegister(&tensor.Op{
 	Name: "fhe.decompose", Internal: true, Doc: "the digits of a ciphertext's last polynomial, which several key switches can share",
@@ -130,14 +159,12 @@ var KeySwitch = tensor.MustRegister(&tensor.Op{
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(p.Want(1, tensor.Uint64, tensor.Dynamic, 2, tensor.Dynamic, g.n),
-			p.Want(2, tensor.Uint64, len(g.digits), len(g.primes), g.n), checkPower(p.Attrs)); err != nil {
+		if err := cmp.Or(g.wantKey(p, 1), p.Want(2, tensor.Uint64, len(g.digits), len(g.primes), g.n), checkPower(p.Attrs)); err != nil {
 			return err
 		}
-		if x, key := p.In[0].Shape, p.In[1].Shape; x[0] == 1 || key[0] < len(g.digits) || key[2] < len(g.primes) {
-			return fmt.Errorf("got x %v and key %v, want 2 or 3 polynomials, and at least %d digits of %d limbs: %w", x, key, len(g.digits), len(g.primes), tensor.ErrShape)
+		if x := p.In[0].Shape; x[0] == 1 {
+			return fmt.Errorf("got x %v, want 2 or 3 polynomials: %w", x, tensor.ErrShape)
 		}
-		requireLimbs(p, 1, g.primes[:g.level], g.primes[g.level:])
 		requireLimbs(p, 2, g.primes, nil)
 		kept := g.level
 		switch rescale, raised := p.Attrs.Bool("rescale"), p.Attrs.Bool("raised"); {
@@ -158,22 +185,11 @@ var KeySwitch = tensor.MustRegister(&tensor.Op{
 			digits = g.decomposed(x)
 		}
 		for poly := range 2 {
-			sum := make([]uint64, len(g.primes)*g.n)
-			for at := range sum {
-				j, i := at/g.n, at%g.n
-				p := g.primes[j]
-				if poly < x.Shape[0]-1 && j < g.level {
-					sum[at] = ntt.Mul(g.limbOf(x, poly, j)[i], ntt.Product(g.primes[g.level:], -1, p), p)
-				}
-				for d := range g.digits {
-					key := ntt.Mul(g.keyRow(c.In[1], d, poly, j)[i], g.unradix[j].W, p)
-					sum[at] = (sum[at] + ntt.Mul(digits[d*len(sum)+at], key, p)) % p
-				}
-			}
+			sum := g.raised(x, c.In[1], digits, poly)
 			if kept < len(g.primes) {
 				sum = g.divided(sum, kept)
 			}
-			copy(words(c.Out[0])[poly*kept*g.n:], substituted(sum, g.n, c.Attrs))
+			copy(words(c.Out[0])[poly*kept*g.n:], substituted(sum, g.n, powerOf(c.Attrs, g.n)))
 		}
 		return nil
 	},

@@ -10,27 +10,30 @@ import (
 // key without leaving the cache.
 type switcher struct {
 	*gadget
-	c      *tensor.Call
-	tables []*ntt.Limb
-	spaces []workspace
-	shares []uint64 // for each digit, run+1 rows
-	spare  []uint64 // rows for the slots of a pipeline
+	c        *tensor.Call
+	x, given tensor.Array // the element, and its digits unless those are absent
+	tables   []*ntt.Limb
+	spaces   []workspace
+	shares   []uint64 // for each digit, run+1 rows
+	spare    []uint64 // rows for the slots of a pipeline
 }
 
 func newSwitcher(c *tensor.Call, g *gadget) *switcher {
-	return &switcher{gadget: g, c: c, tables: g.limbs(c), spaces: workspaces(c, 0, g.run+2, 2*len(g.digits))}
+	return &switcher{gadget: g, c: c, x: c.In[0], tables: g.limbs(c), spaces: workspaces(c, 0, g.run+2, len(g.digits))}
 }
 
 func (s *switcher) sharesOf(d int) []uint64 { return s.shares[d*(s.run+1)*s.n:] }
 
 // last returns limb j of the polynomial that is switched.
-func (s *switcher) last(j int) []uint64 { return s.limbOf(s.c.In[0], s.c.In[0].Shape[0]-1, j) }
+func (s *switcher) last(j int) []uint64 { return s.limbOf(s.x, s.x.Shape[0]-1, j) }
 
 // isOwn reports whether prime j is in digit d's run, where the digit is the polynomial.
 func (s *switcher) isOwn(d, j int) bool { return j < s.level && j/s.run == d }
 
 func (s *switcher) share() {
-	s.shares = tensor.Scratch[uint64](s.c, len(s.digits)*(s.run+1)*s.n)
+	if s.shares == nil {
+		s.shares = tensor.Scratch[uint64](s.c, len(s.digits)*(s.run+1)*s.n)
+	}
 	s.invert(s.c, s.level, func(j int) (*ntt.Limb, []uint64, []uint64, uint64) {
 		return s.tables[j], s.row(s.sharesOf(j/s.run), j%s.run), s.last(j), s.digits[j/s.run].scales[j%s.run]
 	})
@@ -59,23 +62,28 @@ func decomposeOnCPU(c *tensor.Call) error {
 
 // digit returns digit d modulo prime j, and whether it has to be computed, in a slot's spare rows.
 func (s *switcher) digit(d, j, slot int) (row []uint64, computed bool) {
-	switch given := s.c.In[2]; {
-	case given.Present():
-		return s.limbOf(given, d, j), false
+	switch {
+	case s.given.Present():
+		return s.limbOf(s.given, d, j), false
 	case s.isOwn(d, j):
 		return s.last(j), false
 	}
 	return s.row(s.spare, slot*len(s.digits)+d), true
 }
 
+// digitRows returns the spare rows that [switcher.digit] needs.
+func (s *switcher) digitRows() int {
+	return s.slots(s.c, len(s.primes), len(s.digits[0].from)) * len(s.digits)
+}
+
 func keySwitchOnCPU(c *tensor.Call) error {
 	x, kept := c.In[0], c.Out[0].Shape[1]
 	g := gadgetOf(c.Attrs, x.Spec)
 	s := newSwitcher(c, g)
-	if !c.In[2].Present() {
+	if s.given = c.In[2]; !s.given.Present() {
 		s.share()
 	}
-	s.spare = tensor.Scratch[uint64](c, max(g.slots(c, len(g.primes), len(g.digits[0].from))*len(g.digits), g.slots(c, 2*kept, len(g.primes)-kept))*g.n)
+	s.spare = tensor.Scratch[uint64](c, max(s.digitRows(), g.slots(c, 2*kept, len(g.primes)-kept))*g.n)
 	if kept == len(g.primes) {
 		s.multiplyRaised()
 		return nil
@@ -115,43 +123,55 @@ func (s *switcher) byPrime(digit func(d, j, slot int) (row []uint64, computed bo
 	return p
 }
 
-// finishDigits completes a block of each digit, and pairs the digits with each of the key's two polynomials.
-func (s *switcher) finishDigits(r pipelineRow, start int) [2][]ntt.Pair {
-	j, count, list := s.prime(r.row), len(s.digits), s.spaces[r.worker].pairs
-	pairs := [2][]ntt.Pair{list[:count], list[count:]}
-	for d := range count {
-		digit, computed := s.digit(d, j, r.slot)
-		if computed {
+// finishDigits completes a block of each digit.
+func (s *switcher) finishDigits(r pipelineRow, start int) {
+	for d := range s.digits {
+		if digit, computed := s.digit(d, s.prime(r.row), r.slot); computed {
 			r.Finish(digit, start)
 		}
-		for poly := range pairs {
-			pairs[poly][d] = ntt.Pair{A: digit, B: s.keyRow(s.c.In[1], d, poly, j)}
-		}
 	}
-	return pairs
 }
 
-// settle takes a block of digit·key out of Montgomery form, and adds that block of P·x.
-func (s *switcher) settle(r pipelineRow, sum []uint64, poly, start int) {
-	x, j := s.c.In[0], s.prime(r.row)
+// dot sets sum to a block of digit·key, for one of the key's two polynomials.
+func (s *switcher) dot(r pipelineRow, sum []uint64, key tensor.Array, poly, start int) {
+	j, pairs := s.prime(r.row), s.spaces[r.worker].pairs
+	for d := range pairs {
+		digit, _ := s.digit(d, j, r.slot)
+		pairs[d] = ntt.Pair{A: digit, B: s.keyRow(key, d, poly, j)}
+	}
+	r.Dot(sum, pairs, start)
+}
+
+// settle takes a block of digit·key out of Montgomery form, and adds that block of P·x, and another unless it is nil.
+func (s *switcher) settle(r pipelineRow, sum, other []uint64, poly, start int) {
+	j := s.prime(r.row)
 	list := append(s.spaces[r.worker].terms[:0], ntt.Term{X: sum, Factor: s.unradix[j]})
-	if j < s.level && poly < x.Shape[0]-1 {
-		list = append(list, ntt.Term{X: s.limbOf(x, poly, j)[start:], Factor: s.raise[j]})
+	if j < s.level && poly < s.x.Shape[0]-1 {
+		list = append(list, ntt.Term{X: s.limbOf(s.x, poly, j)[start:], Factor: s.raise[j]})
+	}
+	if other != nil {
+		list = append(list, ntt.Term{X: other, Factor: ntt.NewFactor(1, s.primes[j])})
 	}
 	r.Combine(sum, list, 0, 0, 0)
 }
 
-// multiplyRaised is a key switch with no division. An automorphism moves whole
-// blocks, so each is permuted while it is in cache.
+// sourceBlock returns the start of the block that an automorphism moves to another.
+// It moves whole blocks, so each can be permuted while it is in cache.
+func sourceBlock(r pipelineRow, sources []uint32, start int) int {
+	return int(sources[start]) & -r.Block()
+}
+
+// multiplyRaised is a key switch with no division.
 func (s *switcher) multiplyRaised() {
 	sources := permutation(s.n, powerOf(s.c.Attrs, s.n))
 	blocks := tensor.Scratch[uint64](s.c, s.c.Threads()*ntt.MaxBlock)
 	p := s.byPrime(s.digit)
 	p.block = func(r pipelineRow, start, end int) {
-		from, sum := int(sources[start])&-r.Block(), blocks[r.worker*ntt.MaxBlock:][:r.Block()]
-		for poly, pairs := range s.finishDigits(r, from) {
-			r.Dot(sum, pairs, from)
-			s.settle(r, sum, poly, from)
+		from, sum := sourceBlock(r, sources, start), blocks[r.worker*ntt.MaxBlock:][:r.Block()]
+		s.finishDigits(r, from)
+		for poly := range 2 {
+			s.dot(r, sum, s.c.In[1], poly, from)
+			s.settle(r, sum, nil, poly, from)
 			permute(s.limbOf(s.c.Out[0], poly, s.prime(r.row))[start:], sum, sources[start:end])
 		}
 	}
@@ -166,15 +186,16 @@ func (s *switcher) multiplyByKey(div *division, remainders [2][]uint64) {
 	p := s.byPrime(s.digit)
 	p.block = func(r pipelineRow, start, end int) {
 		j := s.prime(r.row)
-		for poly, pairs := range s.finishDigits(r, start) {
+		s.finishDigits(r, start)
+		for poly := range remainders {
 			if j < kept {
-				r.Dot(s.limbOf(y, poly, j)[start:end], pairs, start)
+				s.dot(r, s.limbOf(y, poly, j)[start:end], s.c.In[1], poly, start)
 				continue
 			}
 			sum := s.row(remainders[poly], j-kept)
-			r.Dot(sum[start:end], pairs, start)
+			s.dot(r, sum[start:end], s.c.In[1], poly, start)
 			if j < s.level {
-				s.settle(r, sum[start:end], poly, start)
+				s.settle(r, sum[start:end], nil, poly, start)
 			}
 			r.BeginInverse(sum, sum, start)
 		}

@@ -59,15 +59,7 @@ var Multiply = tensor.MustRegister(&tensor.Op{
 				for poly := range polys {
 					pairs := b.appendPairs(w.pairs[:0], c.In, poly, j)
 					for t, pair := range pairs {
-						pairs[t].A = pair.A[start:]
-						if len(pair.B) == b.n {
-							pairs[t].B = pair.B[start:]
-							continue
-						}
-						pairs[t].B = w.rows[t*l.Block():][:l.Block()]
-						if poly == 0 || !alike {
-							expand(pairs[t].B, pair.B, start, b.n/len(pair.B))
-						}
+						pairs[t] = ntt.Pair{A: pair.A[start:], B: b.blockOf(pair.B, start, w.rows[t*l.Block():][:l.Block()], poly > 0 && alike)}
 					}
 					l.Dot(b.limbOf(c.Out[0], poly, j)[start:start+l.Block()], pairs, 0)
 				}
@@ -88,6 +80,17 @@ var Multiply = tensor.MustRegister(&tensor.Op{
 	Cases:   multiplyCases,
 	Work:    inputWords,
 })
+
+// blockOf returns the values from start on of a limb that may be short. If so they go in spare, unless they are there.
+func (b basis) blockOf(limb []uint64, start int, spare []uint64, there bool) []uint64 {
+	if len(limb) == b.n {
+		return limb[start:]
+	}
+	if !there {
+		expand(spare, limb, start, b.n/len(limb))
+	}
+	return spare
+}
 
 // expand fills dst with the values from start on of a polynomial that has a word for each run.
 func expand(dst, short []uint64, start, run int) {
