@@ -13,6 +13,7 @@ import (
 	lattigo "github.com/tuneinsight/lattigo/v6/schemes/ckks"
 
 	"github.com/kiln/kiln/fhe/ckks"
+	"github.com/kiln/kiln/internal/ints"
 )
 
 // compareBootstraps has the preset, whose ring is the largest that fits in 12 GB. The
@@ -117,7 +118,7 @@ func (c bootstrapCase) run(ctx context.Context, b *bench) error {
 	}
 	all := c.params.BootstrappingParameters
 	return openFHECase{
-		name: inOpenFHE, verb: "bootstrap", params: params, first: c.scale + 1, scale: c.scale, digits: all.QCount() / all.PCount(), x: values, y: values,
+		name: inOpenFHE, verb: "bootstrap", params: params, first: c.scale + 1, scale: c.scale, digits: ints.CeilDiv(all.QCount(), all.PCount()), x: values, y: values,
 		ours: func() (*ckks.Ciphertext, error) { return e.Bootstrap(x) }, secret: secret, tolerance: 0x1p-9,
 		seen: func(theirs []float64) error {
 			return b.report.addFigure(title+": OpenFHE's precision", precision(theirs, values), "bits")

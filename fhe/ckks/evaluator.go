@@ -84,7 +84,8 @@ func named(function string, err error) error { return fault.In("ckks."+function,
 // it does no more work.
 type circuit struct {
 	Evaluator
-	err error
+	err   error
+	spare []uint64 // for [circuit.periodic]
 }
 
 // runMany checks the operands, and returns the elements that body makes as ciphertexts.

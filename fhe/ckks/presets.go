@@ -78,24 +78,27 @@ func (p Preset) BootstrapParameters() (BootstrapParameters, error) {
 
 // narrowBootstrap has only primes below 2^50. Its two transforms are cut alike, so they share their keys.
 func narrowBootstrap(residual Parameters) (BootstrapParameters, error) {
-	const widest, factors, special = 50, 4, 9
+	const (
+		widest, fastest  = 50, 45 // bits: the CPU reduces less often below 2^46
+		factors, special = 4, 10
+		logRatio         = 3 // of baby to giant steps, which cost kiln six times as much
+	)
 	b, err := bootstrapping.NewParametersFromLiteral(residual, bootstrapping.ParametersLiteral{
-		LogN: new(residual.LogN()), Xs: residual.Xs(), LogP: slices.Repeat([]int{widest}, special), EvalModLogScale: new(widest),
-		CoeffsToSlotsFactorizationDepthAndLogScales: slices.Repeat([][]int{{45}}, factors),
+		LogN: new(residual.LogN()), Xs: residual.Xs(), LogP: slices.Repeat([]int{fastest}, special), EvalModLogScale: new(widest),
+		CoeffsToSlotsFactorizationDepthAndLogScales: slices.Repeat([][]int{{fastest}}, factors),
 		SlotsToCoeffsFactorizationDepthAndLogScales: slices.Repeat([][]int{{39}}, factors),
 	})
 	if err != nil {
 		return b, err
 	}
 	literal, last := b.BootstrappingParameters.ParametersLiteral(), uint64(1<<widest)
-	for _, primes := range [][]uint64{literal.Q, literal.P} {
-		for i, q := range primes {
-			if q > 3<<(widest-2) { // lattigo's lie on both sides of a power of two
-				last = ntt.PrimeBelow(last, residual.N())
-				primes[i] = last
-			}
+	for i, q := range literal.Q {
+		if q > 3<<(widest-2) { // lattigo's lie on both sides of a power of two
+			last = ntt.PrimeBelow(last, residual.N())
+			literal.Q[i] = last
 		}
 	}
+	b.CoeffsToSlotsParameters.LogBSGSRatio, b.SlotsToCoeffsParameters.LogBSGSRatio = logRatio, logRatio
 	b.BootstrappingParameters, err = lattigo.NewParametersFromLiteral(literal)
 	return b, err
 }

@@ -46,7 +46,8 @@ func (c *circuit) periodic(values []complex128, scale rlwe.Scale, primes []uint6
 		return tensor.Failed(c.err)
 	}
 	n, by := 2*len(values), scale.Float64()
-	words := make([]uint64, len(primes)*n)
+	c.spare = slices.Grow(c.spare[:0], len(primes)*n)
+	words := c.spare[:len(primes)*n]
 	for j, p := range primes {
 		limb := words[j*n:][:n]
 		for i, v := range values {
