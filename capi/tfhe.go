@@ -99,9 +99,9 @@ func go_tfhe_decrypt_bits(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.kiln
 }
 
 //export go_tfhe_plain
-func go_tfhe_plain(values *C.const_uint64, n C.size_t, signed C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
+func go_tfhe_plain(values *C.const_uint64, n C.size_t, isSigned C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any {
-		if signed != 0 {
+		if isSigned != 0 {
 			return tfheValue{tfhe.Plain(borrow[int64]("values", values, n)...)}
 		}
 		return tfheValue{tfhe.Plain(borrow[uint64]("values", values, n)...)}
@@ -109,9 +109,9 @@ func go_tfhe_plain(values *C.const_uint64, n C.size_t, signed C.int32_t, out **C
 }
 
 //export go_tfhe_encrypt_integers
-func go_tfhe_encrypt_integers(h *C.kiln_tfhe_key, plain *C.kiln_tfhe_value, bits C.size_t, signed C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
+func go_tfhe_encrypt_integers(h *C.kiln_tfhe_key, plain *C.kiln_tfhe_value, bits C.size_t, isSigned C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any {
-		return tfheValue{must(encrypterOf(h).EncryptIntegers(integersOf("plain", plain), count("bits", bits), signed != 0))}
+		return tfheValue{must(encrypterOf(h).EncryptIntegers(integersOf("plain", plain), count("bits", bits), isSigned != 0))}
 	})
 }
 
@@ -127,12 +127,12 @@ func go_tfhe_decrypt_integers(h *C.kiln_tfhe_key, x *C.kiln_tfhe_value, out **C.
 }
 
 //export go_tfhe_describe
-func go_tfhe_describe(h *C.kiln_tfhe_value, n, bits *C.size_t, signed *C.int32_t) C.kiln_status {
+func go_tfhe_describe(h *C.kiln_tfhe_value, n, bits *C.size_t, isSigned *C.int32_t) C.kiln_status {
 	return guard(func() {
 		x := integersOf("integers", h)
-		*result("count", n), *result("bits", bits), *result("is_signed", signed) = C.size_t(x.Len()), C.size_t(x.Bits()), 0
+		*result("count", n), *result("bits", bits), *result("is_signed", isSigned) = C.size_t(x.Len()), C.size_t(x.Bits()), 0
 		if x.Signed() {
-			*signed = 1
+			*isSigned = 1
 		}
 	})
 }
@@ -184,12 +184,12 @@ func go_tfhe_apply(s *C.kiln_session, h *C.kiln_tfhe_evaluator, name *C.const_ch
 }
 
 //export go_tfhe_cast
-func go_tfhe_cast(s *C.kiln_session, h *C.kiln_tfhe_evaluator, x *C.kiln_tfhe_value, bits C.size_t, signed C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
+func go_tfhe_cast(s *C.kiln_session, h *C.kiln_tfhe_evaluator, x *C.kiln_tfhe_value, bits C.size_t, isSigned C.int32_t, out **C.kiln_tfhe_value) C.kiln_status {
 	return create(out, func() any {
 		if flags, ok := get[tfheValue]("x", x).storable.(*tfhe.Bits); ok {
-			return tfheValue{must(tfheEvaluatorOf(s, h).FromBits(flags, count("bits", bits), signed != 0))}
+			return tfheValue{must(tfheEvaluatorOf(s, h).FromBits(flags, count("bits", bits), isSigned != 0))}
 		}
-		return tfheValue{must(tfheEvaluatorOf(s, h).Cast(integersOf("x", x), count("bits", bits), signed != 0))}
+		return tfheValue{must(tfheEvaluatorOf(s, h).Cast(integersOf("x", x), count("bits", bits), isSigned != 0))}
 	})
 }
 

@@ -268,6 +268,25 @@ static void sized_structs_and_cancelled_keys(void) {
   OK(kiln_session_free(cancelled));
 }
 
+static void signed_integers_are_encrypted(void) {
+  const int64_t values[] = {-7, 6};
+  kiln_tfhe_key *secret;
+  kiln_tfhe_value *plain, *x;
+  size_t count, bits;
+  int32_t is_signed;
+  uint64_t value;
+  OK(kiln_tfhe_generate("integers", &secret));
+  OK(kiln_tfhe_plain((const uint64_t *)values, 2, 1, &plain));
+  FAILS(KILN_ERR_ARGUMENT, "does not fit", kiln_tfhe_encrypt_integers(secret, plain, 4, 0, &x));
+  OK(kiln_tfhe_encrypt_integers(secret, plain, 4, 1, &x));
+  OK(kiln_tfhe_describe(x, &count, &bits, &is_signed));
+  EXPECT(count == 2 && bits == 4 && is_signed);
+  FAILS(KILN_ERR_ARGUMENT, "signed", kiln_tfhe_decrypt_uint(secret, x, &value));
+  OK(kiln_tfhe_value_free(x));
+  OK(kiln_tfhe_value_free(plain));
+  OK(kiln_tfhe_key_free(secret));
+}
+
 /* A graph of y = Neg(x), with the outputs y and x. */
 static void models_run(void) {
   static const char file[] = "\x3a\x1c\x0a\x0b\x0a\x01x\x12\x01y\x22\x03Neg\x5a\x03\x0a\x01x\x62\x03\x0a\x01y\x62\x03\x0a\x01x\x42\x02\x10\x11";
@@ -306,6 +325,7 @@ int main(void) {
   bad_handles();
   bad_arrays();
   sized_structs_and_cancelled_keys();
+  signed_integers_are_encrypted();
   integers_neither_wrap_in_sums_nor_divide_by_zero();
   arrays_go_in_and_out_in_one_call();
   wrapped_memory_is_not_copied();
