@@ -81,7 +81,6 @@ func narrowBootstrap(residual Parameters) (BootstrapParameters, error) {
 	const (
 		widest, fastest  = 50, 45 // bits: the CPU reduces less often below 2^46
 		factors, special = 4, 10
-		logRatio         = 3 // of baby to giant steps, which cost kiln six times as much
 	)
 	b, err := bootstrapping.NewParametersFromLiteral(residual, bootstrapping.ParametersLiteral{
 		LogN: new(residual.LogN()), Xs: residual.Xs(), LogP: slices.Repeat([]int{fastest}, special), EvalModLogScale: new(widest),
@@ -98,7 +97,6 @@ func narrowBootstrap(residual Parameters) (BootstrapParameters, error) {
 			literal.Q[i] = last
 		}
 	}
-	b.CoeffsToSlotsParameters.LogBSGSRatio, b.SlotsToCoeffsParameters.LogBSGSRatio = logRatio, logRatio
 	b.BootstrappingParameters, err = lattigo.NewParametersFromLiteral(literal)
 	return b, err
 }
