@@ -10,6 +10,7 @@ coefficients. It leaves MODULI primes, and those which that transform needs next
 """
 
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -20,8 +21,10 @@ from turns import take_turns
 FACTORS = [4, 4]  # of the two transforms of a bootstrap, as in kiln's preset
 
 
-def context(case: str, log_n: int, moduli: int, first: int, scale: int, digits: int) -> Any:
-    """Make a context with the settings under which OpenFHE is fastest."""
+def context(
+    case: str, log_n: int, moduli: int, first: int, scale: int, digits: int
+) -> tuple[Any, int]:
+    """Make a context with the settings under which OpenFHE is fastest, and return its depth too."""
     p = openfhe.CCParamsCKKSRNS()
     p.SetSecurityLevel(openfhe.HEStd_NotSet)
     p.SetRingDim(1 << log_n)
@@ -33,7 +36,8 @@ def context(case: str, log_n: int, moduli: int, first: int, scale: int, digits: 
     if case == "bootstrap":
         secret = openfhe.SecretKeyDist.SPARSE_ENCAPSULATED
         p.SetSecretKeyDist(secret)
-        depth += openfhe.CryptoContext.GetBootstrapDepth(FACTORS, secret) + 1  # its input keeps a spare
+        depth += openfhe.CryptoContext.GetBootstrapDepth(FACTORS, secret)
+        depth += 1  # it refuses an input with no level to spare
     p.SetMultiplicativeDepth(depth)
     cc = openfhe.GenCryptoContext(p)
     for feature in (openfhe.PKE, openfhe.KEYSWITCH, openfhe.LEVELEDSHE, openfhe.ADVANCEDSHE):
@@ -58,13 +62,13 @@ def main(case: str, log_n: int, moduli: int, first: int, scale: int, digits: int
         cc.Encrypt(keys.publicKey, cc.MakeCKKSPackedPlaintext(np.fromfile(name).tolist(), 1, spent))
         for name in "xy"
     )
-    run = {
+    cases: dict[str, Callable[[], Any]] = {
         "multiply": lambda: cc.Rescale(cc.EvalMult(x, y)),
         "rotate": lambda: cc.EvalRotate(x, 1),
         "bootstrap": lambda: cc.EvalBootstrap(x),
-    }[case]
-    result = run()
-    take_turns("OpenFHE " + ".".join(version("openfhe").split(".")[:3]), run)
+    }
+    result = cases[case]()
+    take_turns("OpenFHE " + ".".join(version("openfhe").split(".")[:3]), cases[case])
     if case == "bootstrap" and result.GetLevel() != spent + 1 - moduli:
         sys.exit(f"got a result at level {result.GetLevel()}, want {spent + 1 - moduli}")
     values = cc.Decrypt(result, keys.secretKey).GetRealPackedValue()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"math/bits"
 
 	"github.com/tuneinsight/lattigo/v6/circuits/ckks/dft"
 	"github.com/tuneinsight/lattigo/v6/circuits/ckks/mod1"
@@ -90,7 +91,7 @@ func coefficientsOf(p *bignum.Polynomial) (coefficients []float64) {
 			coefficients[k], _ = c[0].Float64()
 		}
 	}
-	return coefficients
+	return trimmed(coefficients)
 }
 
 // newDFT encodes a transform that also multiplies by gain, and that keeps the scale.
@@ -215,8 +216,9 @@ func (b *bootstrapper) reduce(c *circuit, terms []term, scale rlwe.Scale) elemen
 	if b.arcsine != nil {
 		target = r.ScalingFactor()
 	}
+	lowest := x.level - bits.Len(uint(len(b.cosine)-1)) - r.DoubleAngle
 	for i := range r.DoubleAngle { // from the last squaring back
-		target = target.Mul(two).Mul(c.prime(r.LevelQ - r.Mod1Poly.Depth() - r.DoubleAngle + 1 + i))
+		target = target.Mul(two).Mul(c.prime(max(lowest, 0) + 1 + i))
 		target.Value = *new(big.Float).Sqrt(&target.Value)
 	}
 	x = c.polynomial(x, b.cosine, true, target)

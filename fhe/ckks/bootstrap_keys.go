@@ -170,7 +170,7 @@ func checkBootstrap(residual Parameters, b BootstrapParameters) error {
 	case b.IterationsParameters != nil || b.CircuitOrder != bootstrapping.ModUpThenEncode:
 		return fmt.Errorf("got a bootstrap with iterations or another order of steps, want one pass of ModUpThenEncode: %w", ErrParameters)
 	}
-	if err := cmp.Or(checkDFT(p, encode, dft.HomomorphicEncode), checkDFT(p, decode, dft.HomomorphicDecode), checkReduction(reduce)); err != nil {
+	if err := cmp.Or(checkDFT(p, encode, dft.HomomorphicEncode), checkDFT(p, decode, dft.HomomorphicDecode), checkReduction(reduce), checkDigits(p)); err != nil {
 		return err
 	}
 	if encode.LogSlots != decode.LogSlots || encode.LevelQ != p.MaxLevel() || encode.LevelQ-len(encode.Levels) != reduce.LevelQ ||
@@ -182,6 +182,21 @@ func checkBootstrap(residual Parameters, b BootstrapParameters) error {
 	weight := cmp.Or(b.EphemeralSecretWeight, residual.XsHammingWeight())
 	if least := deviations * math.Sqrt(float64(weight+1)/12); weight < 1 || weight > p.N() || float64(reduce.K) < least {
 		return fmt.Errorf("got K = %d for a secret of weight %d, want at least %.0f: %w", reduce.K, weight, math.Ceil(least), ErrParameters)
+	}
+	return nil
+}
+
+// checkDigits reports an error if the noise of a rotation would swamp a bootstrap.
+func checkDigits(p Parameters) error {
+	const spareBits = 12
+	for digit := range slices.Chunk(p.Q(), p.PCount()) {
+		bits := 0.0
+		for _, q := range digit {
+			bits += math.Log2(float64(q))
+		}
+		if bits > p.LogP()+spareBits {
+			return fmt.Errorf("got special primes of %.0f bits in all, want about the %.0f of as many moduli in a row: %w", p.LogP(), bits, ErrParameters)
+		}
 	}
 	return nil
 }
@@ -205,7 +220,7 @@ func checkReduction(m mod1.ParametersLiteral) error {
 		degrees = within(m.Mod1Degree, max(1, 2*(m.K-1)), 255)
 	}
 	if m.Mod1Type > mod1.CosContinuous || !degrees || !within(m.K, 1, 1024) || !within(m.DoubleAngle, 0, 15) || !within(m.Mod1InvDegree, 0, 255) ||
-		!within(m.LogScale, 20, 61) || !within(m.LogMessageRatio, 0, m.LogScale-1) || m.Scaling != 0 && m.Scaling != 1 {
+		!within(m.LogScale, 20, 61) || !within(m.LogMessageRatio, 2, m.LogScale-1) || m.Scaling != 0 && m.Scaling != 1 {
 		return fmt.Errorf("got the modular reduction %+v, which is scaled or out of range: %w", m, ErrParameters)
 	}
 	return nil

@@ -63,6 +63,7 @@ func TestBootstrapAgainstLattigo(t *testing.T) {
 		"one factor":      {55, 40, literal{LogSlots: new(3), CoeffsToSlotsFactorizationDepthAndLogScales: one(56), SlotsToCoeffsFactorizationDepthAndLogScales: one(39)}},
 		"a shared prime":  {55, 30, literal{SlotsToCoeffsFactorizationDepthAndLogScales: [][]int{{30}, {30, 30}}, EvalModLogScale: new(55)}},
 		"arcsine":         {60, 45, literal{LogMessageRatio: new(2), Mod1InvDegree: new(7)}},
+		"degree 32":       {55, 40, literal{Mod1Type: mod1.CosContinuous, Mod1Degree: new(32), K: new(12)}},
 		"sine":            {55, 40, literal{Mod1Type: mod1.SinContinuous, Mod1Degree: new(255), DoubleAngle: new(0)}},
 		"no other secret": {55, 40, literal{Mod1Type: mod1.CosContinuous, Mod1Degree: new(63), K: new(25), EphemeralSecretWeight: new(0)}},
 	} {
@@ -204,6 +205,7 @@ func TestBadBootstraps(t *testing.T) {
 		return failure(ckks.GenerateBootstrapKeys(ctx, p.secret, p.keys, other))
 	}
 	few := must(bootstrapping.NewParametersFromLiteral(p.keys.Parameters(), bootstrapping.ParametersLiteral{LogN: new(8), LogSlots: new(2)}))
+	noisy := must(bootstrapping.NewParametersFromLiteral(p.keys.Parameters(), bootstrapping.ParametersLiteral{LogN: new(8), LogP: []int{45, 45}}))
 	sparse := must(ckks.NewEvaluator(s, must(ckks.GenerateBootstrapKeys(ctx, p.secret, p.keys, few))))
 	large := must(must(p.DropTo(x, 0)).Export())
 	large.Scale = rlwe.NewScale(0x1p43)
@@ -220,6 +222,7 @@ func TestBadBootstraps(t *testing.T) {
 			failure(sparse.Bootstrap(x)), without(func(k *bootstrapping.EvaluationKeys) { k.EvkDenseToSparse = k.EvkSparseToDense }),
 		},
 		ckks.ErrParameters: {
+			failure(p.keys.WithBootstrap(noisy, keys)), with(func(b *ckks.BootstrapParameters) { b.Mod1ParametersLiteral.LogMessageRatio = 0 }),
 			failure(ckks.Depth7.BootstrapParameters()), failure(p.keys.WithBootstrap(ckks.BootstrapParameters{}, keys)),
 			with(func(b *ckks.BootstrapParameters) { b.IterationsParameters = new(bootstrapping.IterationsParameters) }),
 			with(func(b *ckks.BootstrapParameters) { b.EphemeralSecretWeight = 0 }), with(func(b *ckks.BootstrapParameters) { b.Mod1ParametersLiteral.DoubleAngle++ }),
@@ -239,18 +242,6 @@ func TestBadBootstraps(t *testing.T) {
 	}
 }
 
-// BenchmarkBootstrap has the preset's primes in a ring a quarter of its size.
-func BenchmarkBootstrap(b *testing.B) {
-	literal := must(ckks.Bootstrap10.Parameters()).ParametersLiteral()
-	literal.LogN = 14
-	p := newBootstrapParty(optest.Session(b), literal)
-	values, x := p.random()
-	b.Logf("%.1f bits", -math.Log2(p.errorOf(must(p.Bootstrap(x)), values)))
-	for b.Loop() {
-		must(p.Bootstrap(x)).Close()
-	}
-}
-
 // The preset's keys take 4 GB.
 func TestTheBootstrapPresetIsSecureAndPrecise(t *testing.T) {
 	if testing.Short() {
@@ -260,15 +251,22 @@ func TestTheBootstrapPresetIsSecureAndPrecise(t *testing.T) {
 	if all := params.BootstrappingParameters; all.LogN() != 16 || all.LogQP() > 1747 || slices.Max(all.QP()) >= 1<<50 || params.ResidualParameters.Xs() != (ring.Ternary{P: 2.0 / 3}) {
 		t.Errorf("got the primes %v at size 2^%d, and the secret %v", all.QP(), all.LogN(), params.ResidualParameters.Xs())
 	}
-	if os.Getenv("KILN_FULL") != "1" {
-		return
+	generate, limit := ckks.GenerateKeys, refreshed
+	if os.Getenv("KILN_FULL") != "1" { // the same primes in a small ring, where the noise is less
+		generate, limit = ckks.GenerateInsecureKeys, 0x1p-21
+		for _, p := range []*ckks.Parameters{&params.ResidualParameters, &params.BootstrappingParameters} {
+			literal := p.ParametersLiteral()
+			literal.LogN = 9
+			*p = must(lattigo.NewParametersFromLiteral(literal))
+		}
+		params.CoeffsToSlotsParameters.LogSlots, params.SlotsToCoeffsParameters.LogSlots = 8, 8
 	}
-	secret, keys, err := ckks.GenerateKeys(t.Context(), params.ResidualParameters)
+	secret, keys, err := generate(t.Context(), params.ResidualParameters)
 	keys = must(ckks.GenerateBootstrapKeys(t.Context(), secret, must(keys, err), params))
 	p := party{must(ckks.NewEvaluator(optest.Session(t), keys)), secret, keys, rand.New(rand.NewPCG(1, 2))}
 	values, x := p.random()
 	got := p.errorOf(must(p.Bootstrap(x)), values)
-	if t.Logf("%.1f bits", -math.Log2(got)); !(got < refreshed) {
+	if t.Logf("%.1f bits", -math.Log2(got)); !(got < limit) {
 		t.Errorf("got the error %.2g", got)
 	}
 }

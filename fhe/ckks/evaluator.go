@@ -75,7 +75,7 @@ func (e *Evaluator) Close() {
 	if e == nil || e.loaded == nil {
 		return
 	}
-	e.scope.Close()
+	_ = e.scope.Close() // a scope only frees its tensors
 }
 
 func named(function string, err error) error { return fault.In("ckks."+function, err) }

@@ -73,18 +73,18 @@ func (p Preset) BootstrapParameters() (BootstrapParameters, error) {
 	if err != nil {
 		return BootstrapParameters{}, err
 	}
-	return narrowBootstrap(residual)
+	return narrowBootstrap(residual, slices.Repeat([]int{fastestBits}, 10))
 }
 
-// narrowBootstrap has only primes below 2^50. Its two transforms are cut alike, so they share their keys.
-func narrowBootstrap(residual Parameters) (BootstrapParameters, error) {
-	const (
-		widest, fastest  = 50, 45 // bits: the CPU reduces less often below 2^46
-		factors, special = 4, 10
-	)
+// fastestBits is the width up to which the CPU reduces least often.
+const fastestBits = 45
+
+// narrowBootstrap adds only primes below 2^50. Its two transforms are cut alike, so they share their keys.
+func narrowBootstrap(residual Parameters, logSpecial []int) (BootstrapParameters, error) {
+	const widest, factors = 50, 4
 	b, err := bootstrapping.NewParametersFromLiteral(residual, bootstrapping.ParametersLiteral{
-		LogN: new(residual.LogN()), Xs: residual.Xs(), LogP: slices.Repeat([]int{fastest}, special), EvalModLogScale: new(widest),
-		CoeffsToSlotsFactorizationDepthAndLogScales: slices.Repeat([][]int{{fastest}}, factors),
+		LogN: new(residual.LogN()), Xs: residual.Xs(), LogP: logSpecial, EvalModLogScale: new(widest),
+		CoeffsToSlotsFactorizationDepthAndLogScales: slices.Repeat([][]int{{fastestBits}}, factors),
 		SlotsToCoeffsFactorizationDepthAndLogScales: slices.Repeat([][]int{{39}}, factors),
 	})
 	if err != nil {

@@ -132,6 +132,9 @@ type workspace struct {
 	pairs []ntt.Pair
 }
 
+// list returns some terms in the workspace's memory.
+func (w workspace) list(terms ...ntt.Term) []ntt.Term { return append(w.terms[:0], terms...) }
+
 func workspaces(c *tensor.Call, words, terms, pairs int) []workspace {
 	all := make([]workspace, c.Threads())
 	rows := tensor.Scratch[uint64](c, c.Threads()*words)

@@ -192,7 +192,7 @@ func (b basis) rescale(c *tensor.Call, y, x tensor.Array, spare []uint64) {
 	p := d.remainders(tables, spaces, polys, shares, out)
 	p.block = func(r pipelineRow, start, _ int) {
 		j, poly := r.row/polys, r.row%polys
-		list := append(spaces[r.worker].terms[:0], ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
+		list := spaces[r.worker].list(ntt.Term{X: b.limbOf(x, poly, j), Factor: d.inverses[j]})
 		d.finishQuotient(r.Limb, out(r), out(r), j, start, list)
 	}
 	b.runPipeline(c, p)

@@ -145,7 +145,7 @@ func (s *switcher) dot(r pipelineRow, sum []uint64, key tensor.Array, poly, star
 // settle takes a block of digit·key out of Montgomery form, and adds that block of P·x, and another unless it is nil.
 func (s *switcher) settle(r pipelineRow, sum, other []uint64, poly, start int) {
 	j := s.prime(r.row)
-	list := append(s.spaces[r.worker].terms[:0], ntt.Term{X: sum, Factor: s.unradix[j]})
+	list := s.spaces[r.worker].list(ntt.Term{X: sum, Factor: s.unradix[j]})
 	if j < s.level && poly < s.x.Shape[0]-1 {
 		list = append(list, ntt.Term{X: s.limbOf(s.x, poly, j)[start:], Factor: s.raise[j]})
 	}
@@ -237,7 +237,7 @@ func (s *switcher) divide(div *division, shares []uint64) {
 		if p.tails > 0 {
 			dst = spare
 		}
-		list := append(s.spaces[r.worker].terms[:0], ntt.Term{X: sum, Factor: factors[j].sum})
+		list := s.spaces[r.worker].list(ntt.Term{X: sum, Factor: factors[j].sum})
 		if poly < x.Shape[0]-1 {
 			list = append(list, ntt.Term{X: s.limbOf(x, poly, j), Factor: factors[j].x})
 		}

@@ -82,7 +82,7 @@ func (t *transformer) babyBlock(r pipelineRow, dst []uint64, power uint64, sourc
 		t.settle(r, sum, nil, poly, from)
 		permute(dst, sum, sources[start:][:len(dst)])
 	case j < t.level:
-		r.Combine(dst, append(t.blocks[r.worker].terms[:0], ntt.Term{X: t.limbOf(t.x, poly, j), Factor: t.raise[j]}), start, 0, 0)
+		r.Combine(dst, t.blocks[r.worker].list(ntt.Term{X: t.limbOf(t.x, poly, j), Factor: t.raise[j]}), start, 0, 0)
 	default:
 		clear(dst)
 	}
@@ -114,7 +114,7 @@ func (t *transformer) giantStep(total, inner tensor.Array, power uint64) {
 			t.settle(r, sum, other, poly, from)
 			permute(moved, sum, sources[start:end])
 			dst := t.limbOf(total, poly, j)[start:end]
-			r.Combine(dst, append(t.blocks[r.worker].terms[:0], ntt.Term{X: dst, Factor: one}, ntt.Term{X: moved, Factor: one}), 0, 0, 0)
+			r.Combine(dst, t.blocks[r.worker].list(ntt.Term{X: dst, Factor: one}, ntt.Term{X: moved, Factor: one}), 0, 0, 0)
 		}
 	}
 	t.runPipeline(t.c, p)
