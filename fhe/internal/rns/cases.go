@@ -227,7 +227,12 @@ func linearTransformCases() []tensor.Case {
 		return c
 	}
 	small := func() tensor.Case { return of(mixed, 2, 8, false, []uint64{1, 5}, []uint64{1, 3}, 8, 2) }
+	empty := small()
+	empty.Name, empty.Inputs = "no polynomials", func(r *rand.Rand) []tensor.Array {
+		return append([]tensor.Array{tensor.ArrayOf([]uint64{}, 0, 2, 8)}, small().Inputs(r)[1:]...)
+	}
 	return []tensor.Case{
+		empty,
 		of([]int{61, 50, 40, 62, 49}, 3, 128, true, []uint64{1, 1, 25, 25, 113}, []uint64{1, 5, 1, 5, 25}, 128, 2, 16, 64, 128),
 		of([]int{50, 40, 50}, 2, 2*tileSize, false, []uint64{3, 3}, []uint64{5, 1}, 32, 2*tileSize), small(), of(mixed, 2, 2, true, []uint64{1}, []uint64{1}, 2),
 		unreduced(small(), 1), unreduced(small(), 3), with(small(), "giants", []uint64{1}, tensor.ErrArgument),

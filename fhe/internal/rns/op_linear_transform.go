@@ -72,7 +72,8 @@ func linearTransformShape(p *tensor.Plan) error {
 		return fmt.Errorf("got %d inputs, the giants %v and the babies %v, want two odd powers below %d for each diagonal, and a key for each but 1: %w",
 			len(p.In), giants, babies, 2*g.n, tensor.ErrArgument)
 	}
-	err = p.Want(0, tensor.Uint64, 2, tensor.Dynamic, g.n)
+	polys := min(p.In[0].Shape[0], 1) * 2
+	err = p.Want(0, tensor.Uint64, polys, tensor.Dynamic, g.n)
 	for i := 1; i < len(p.In) && err == nil; i++ {
 		if i > len(giants) {
 			err = g.wantKey(p, i)
@@ -84,7 +85,7 @@ func linearTransformShape(p *tensor.Plan) error {
 	if p.Attrs.Bool("rescale") {
 		kept--
 	}
-	p.Output(tensor.Uint64, 2, kept, g.n)
+	p.Output(tensor.Uint64, polys, kept, g.n)
 	return cmp.Or(err, wantDivisors(g.primes, len(g.primes)-kept))
 }
 
