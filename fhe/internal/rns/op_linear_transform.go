@@ -81,12 +81,17 @@ func linearTransformShape(p *tensor.Plan) error {
 			err = g.wantShort(p, i)
 		}
 	}
-	kept := g.level
-	if p.Attrs.Bool("rescale") {
-		kept--
-	}
+	kept := keptBy(p.Attrs)
 	p.Output(tensor.Uint64, polys, kept, g.n)
 	return cmp.Or(err, wantDivisors(g.primes, len(g.primes)-kept))
+}
+
+// keptBy returns the limbs of the result.
+func keptBy(a tensor.Attrs) int {
+	if a.Bool("rescale") {
+		return len(a.Uint64s("moduli")) - 1
+	}
+	return len(a.Uint64s("moduli"))
 }
 
 func (g *gadget) wantShort(p *tensor.Plan, input int) error {
@@ -141,7 +146,10 @@ func linearTransformReference(c *tensor.Call) error {
 
 func composeLinearTransform(session *tensor.Session, a tensor.Attrs, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	s, x, moduli, special := stepsOf(a, in), in[0], a.Uint64s("moduli"), a.Uint64s("special")
-	all := slices.Concat(moduli, special)
+	all, kept := slices.Concat(moduli, special), keptBy(a)
+	if x.Len() == 0 {
+		return []*tensor.Tensor{session.Slice(x, 1, 0, kept)}, nil
+	}
 	apply := func(op *tensor.Op, moduli []uint64, attrs tensor.Attrs, inputs ...*tensor.Tensor) *tensor.Tensor {
 		attrs["moduli"], attrs["trusted"] = moduli, true // the shape rule has required what is not computed
 		return session.Apply(op, attrs, inputs...)
@@ -178,9 +186,6 @@ func composeLinearTransform(session *tensor.Session, a tensor.Attrs, in []*tenso
 			rotate(session.Pad(second, []int{1, 0, 0}, []int{0, 0, 0}, tensor.PadOptions{}), nil, giant))
 		inner.Close()
 	}
-	sum, divisors := apply(Combine, all, tensor.Attrs{"weights": strings.Repeat("1,", len(terms)-1) + "1"}, terms...), len(special)
-	if a.Bool("rescale") {
-		divisors++
-	}
-	return []*tensor.Tensor{apply(Rescale, all, tensor.Attrs{"divisors": divisors}, sum)}, nil
+	sum := apply(Combine, all, tensor.Attrs{"weights": strings.Repeat("1,", len(terms)-1) + "1"}, terms...)
+	return []*tensor.Tensor{apply(Rescale, all, tensor.Attrs{"divisors": len(all) - kept}, sum)}, nil
 }
