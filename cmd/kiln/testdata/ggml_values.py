@@ -11,7 +11,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-PLAIN: dict[int, Any] = {0: c.c_float, 24: c.c_int8, 26: c.c_int32, 27: c.c_int64, 28: c.c_double}
+PLAIN: dict[int, Any] = {
+    0: c.c_float,
+    24: c.c_int8,
+    25: c.c_int16,
+    26: c.c_int32,
+    27: c.c_int64,
+    28: c.c_double,
+}
 ggml = c.CDLL(f"{sys.prefix}/lib/libggml-base.so")
 
 

@@ -18,8 +18,9 @@
     await settle();
     return byId("tip").hidden ? "" : [...byId("tip").children].map((part) => part.textContent).join("|");
   };
+  const corner = [-1 - 1 / reach, -1 - 1 / reach]; // a pixel outside, since rows may be closer than the page rounds its size
   /** @type {Record<string, string>} */
-  const seen = { corner: await tip([-1, -1]), gap: await tip([0.5, 0.5]), legend: byId("legend").textContent ?? "" };
+  const seen = { corner: await tip(corner), gap: await tip([0.5, 0.5]), legend: byId("legend").textContent ?? "" };
 
   byId("lasso").click();
   drag([[-1.05, -1.05], [1.05, -1.05], [1.05, -0.5], [-1.05, -0.5]]);
