@@ -165,7 +165,7 @@ func (c *circuit) any(values []value) value {
 
 // packed adds up runs of values that are not negative, each as long as a lookup can take. There is at least one.
 func packed(values []value) []value {
-	sums := make([]value, 1)
+	sums := []value{number(0)}
 	for _, x := range values {
 		if next := sums[len(sums)-1].plus(1, x); next.most <= MaxDigit && next.noise() <= maxNoise {
 			sums[len(sums)-1] = next

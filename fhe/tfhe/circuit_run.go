@@ -10,7 +10,7 @@ import (
 
 // schedule returns the wires that outputs need, by depth, and the last round that reads each wire.
 func (c *circuit) schedule(outputs []value) (rounds [][]int, lastUse []int) {
-	rounds, lastUse = make([][]int, 1), make([]int, len(c.wires))
+	rounds, lastUse = [][]int{nil}, make([]int, len(c.wires))
 	use := func(x value, round int) {
 		for _, t := range x.terms {
 			lastUse[t.row] = max(lastUse[t.row], round)

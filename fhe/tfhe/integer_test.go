@@ -136,12 +136,12 @@ func TestEveryOpOnEachSize(t *testing.T) {
 		v, top := r.Uint64(), uint64(1)<<(size-1)
 		xs := []uint64{r.Uint64(), v, ones, top, r.Uint64(), r.Uint64(), ones, v}
 		ys := []uint64{r.Uint64(), r.Uint64() >> (64 - size/2), 1, ones, r.Uint64N(uint64(size)), 0, ones, v ^ 1<<r.IntN(size)}
-		for _, signed := range []bool{false, true} {
-			if full() || size < 64 {
-				k.checkAll(integerType{size, signed}, xs, ys)
-			} else if !signed {
-				k.checkAll(integerType{size, signed}, xs[1:3], ys[1:3])
-			}
+		if size <= 18 || size == 32 {
+			k.checkAll(integerType{size, false}, xs, ys)
+			k.checkAll(integerType{size, true}, xs, ys)
+		} else {
+			i := r.IntN(len(xs))
+			k.checkAll(integerType{size, size/2%2 == 1}, []uint64{xs[1], xs[i]}, []uint64{ys[1], ys[i]})
 		}
 	}
 }

@@ -181,13 +181,14 @@ func combineOnCPU[W ntt.Word](c *tensor.Call) error {
 	sources, weights, offsets := c.Attrs.Ints("sources"), c.Attrs.Ints("weights"), c.Attrs.Ints("offsets")
 	terms := len(sources) / len(offsets)
 	c.ParallelFor(len(offsets), 16, func(_, start, end int) {
+		weight := make([]W, 1)
 		for row := start; row < end; row++ {
 			y := tensor.Elements[W](c.Out[0])[row*width:][:width]
 			clear(y)
 			y[width-1] = HalfUnit[W](offsets[row])
 			for t := row * terms; t < (row+1)*terms; t++ {
-				for k, word := range x[sources[t]*width:][:width] {
-					y[k] += W(weights[t]) * word
+				if weight[0] = W(weights[t]); weight[0] != 0 {
+					ntt.AddRows(cpu.Tier(c.InstructionSet()), y, x[sources[t]*width:], weight, width)
 				}
 			}
 		}
