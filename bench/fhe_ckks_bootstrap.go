@@ -16,8 +16,8 @@ import (
 	"github.com/kiln/kiln/internal/ints"
 )
 
-// compareBootstraps has the preset, whose ring is the largest that fits in 12 GB. The
-// smaller ring is not secure with so many primes: it is for timing lattigo's wide ones too.
+// compareBootstraps has the preset, whose ring is the largest that fits in 12 GB. For OpenFHE that is
+// the ring below. The smaller rings are not secure with so many primes: they are for timing.
 func compareBootstraps(ctx context.Context, b *bench) error {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(11 << 30)) // or lattigo's garbage would double the heap
 	long := *b
@@ -26,18 +26,21 @@ func compareBootstraps(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	narrow, narrowErr := inRing(preset, 14)
+	quarter, quarterErr := inRing(preset, 14)
+	half, halfErr := inRing(preset, 15)
 	literal := bootstrapping.N16QP1546H192H32
 	literal.SchemeParams.LogN, literal.BootstrappingParams.LogN = 14, new(14)
 	residual, err := lattigo.NewParametersFromLiteral(literal.SchemeParams)
-	if err := cmp.Or(narrowErr, err); err != nil {
+	if err := cmp.Or(quarterErr, halfErr, err); err != nil {
 		return err
 	}
 	wide, err := bootstrapping.NewParametersFromLiteral(residual, literal.BootstrappingParams)
 	if err != nil {
 		return err
 	}
-	for _, c := range []bootstrapCase{{"the preset's primes", narrow, 55}, {"lattigo's default primes", wide, 0}, {"the preset", preset, 55}} {
+	for _, c := range []bootstrapCase{
+		{"lattigo's default primes", wide, 0}, {"the preset's primes", quarter, 54}, {"the preset's primes", half, 54}, {"the preset", preset, 0},
+	} {
 		if err := c.run(ctx, &long); err != nil {
 			return err
 		}
@@ -61,7 +64,7 @@ func inRing(p ckks.BootstrapParameters, logN int) (_ ckks.BootstrapParameters, e
 type bootstrapCase struct {
 	primes string
 	params ckks.BootstrapParameters
-	scale  int // the bits at which OpenFHE is about as precise, or 0 if it cannot be
+	scale  int // the bits at which OpenFHE is about as precise, or 0 to leave it out
 }
 
 // run bootstraps a real value from -1 to 1 in every slot. lattigo has kiln's parameters, keys and ciphertexts.
