@@ -21,9 +21,10 @@ var (
 	wideShape     = ntt.Shape{Width: 64, N: 256, Columns: 2, Levels: 1, BaseBits: 23}
 )
 
-// kernelsOfCases lists a kernel for each of those shapes. That of any other is made when it is needed.
+// kernelsOfCases lists a kernel for each of those shapes whose workgroup every device has room for.
+// That of any other is made when it is needed.
 func kernelsOfCases(of func(ntt.Shape) *kernel.Kernel) (all []*kernel.Kernel) {
-	for _, s := range []ntt.Shape{gateShape, integerShape, version1Shape, narrowShape, roundedShape, wideShape} {
+	for _, s := range []ntt.Shape{gateShape, version1Shape, narrowShape, roundedShape, wideShape} {
 		all = append(all, of(s))
 	}
 	return all

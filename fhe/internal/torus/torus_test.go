@@ -8,6 +8,7 @@ import (
 	"github.com/kiln/kiln/fhe/internal/ntt"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/testing/optest"
+	"github.com/kiln/kiln/internal/testing/rendertest"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -52,6 +53,13 @@ func TestTheGreatestProductIsExact(t *testing.T) {
 	}
 	testGreatestProduct[uint32](t, shapes[0])
 	testGreatestProduct[uint64](t, shapes[1])
+}
+
+func TestTheLargestWorkgroupSpillsNoRegisters(t *testing.T) {
+	optest.SkipGPU(t)
+	if b := rendertest.Compile(t, kernelsOf(integerShape).rotate, "sm_90"); b.SpillBytes != 0 {
+		t.Errorf("it spills %d bytes, with %d registers", b.SpillBytes, b.Registers)
+	}
 }
 
 // The ops' own cases are too small for the real shapes, for several tiles, and for several launches.
