@@ -3,7 +3,7 @@
 //
 //	go run ./examples/bootstrap ../shared/data/tables/digits.csv
 //
-// The parameters have 128 bits of security, and need about 6 GB of memory. The server has the
+// The parameters have 128 bits of security, and need about 7 GB of memory. The server has the
 // network and the public keys, and never sees a picture or a score. KILN_BACKEND chooses the back end.
 package main
 

@@ -52,10 +52,10 @@ type bootstrapper struct {
 	toSlots, toCoeffs    [][]transform // by level
 }
 
-func newBootstrapper(scope *tensor.Session, keys *bootstrapKeys) (*bootstrapper, error) {
+func newBootstrapper(scope *tensor.Session, inPlace bool, keys *bootstrapKeys) (*bootstrapper, error) {
 	params := keys.params
 	p := params.BootstrappingParameters
-	b := &bootstrapper{loaded: &loaded{scope: scope}, logSlots: params.LogMaxSlots()}
+	b := &bootstrapper{loaded: &loaded{scope: scope, inPlace: inPlace}, logSlots: params.LogMaxSlots()}
 	ephemeral, ephemeralErr := keys.ephemeral()
 	var err error
 	b.reduction, err = mod1.NewParametersFromLiteral(p, params.Mod1ParametersLiteral)
@@ -64,7 +64,7 @@ func newBootstrapper(scope *tensor.Session, keys *bootstrapKeys) (*bootstrapper,
 	}
 	c := &circuit{Evaluator: Evaluator{scope, b.loaded}}
 	if ephemeral != nil {
-		b.toSparse, b.fromSparse = ephemeral[0].tensor(scope), ephemeral[1].tensor(scope)
+		b.toSparse, b.fromSparse = ephemeral[0].tensor(scope, inPlace), ephemeral[1].tensor(scope, inPlace)
 		c.err = cmp.Or(b.toSparse.Err(), b.fromSparse.Err())
 	}
 	b.cosine, b.arcsine = coefficientsOf(&b.reduction.Mod1Poly), coefficientsOf(b.reduction.Mod1InvPoly)

@@ -289,10 +289,6 @@ func TestAWarmEvaluatorAllocatesNoPolynomials(t *testing.T) {
 func TestConcurrentUseAndScopes(t *testing.T) {
 	s := optest.Session(t)
 	p := newParty(s, toy, 1)
-	public, _ := p.keys.Lattigo()
-	generator := rlwe.NewKeyGenerator(p.keys.Parameters()) // lattigo's keys are copied
-	evaluation := rlwe.NewMemEvaluationKeySet(generator.GenRelinearizationKeyNew(p.secret.Lattigo()), generator.GenGaloisKeyNew(5, p.secret.Lattigo()))
-	p.Evaluator = must(ckks.NewEvaluator(s, must(ckks.NewKeys(p.keys.Parameters(), public, evaluation)).AllowInsecure()))
 	held := s.Stats().HostBytes
 	var wg sync.WaitGroup
 	for n := range 4 {

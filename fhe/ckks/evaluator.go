@@ -30,18 +30,20 @@ type loaded struct {
 
 	bootstrapper *bootstrapper   // or nil
 	scope        *tensor.Session // owns all the tensors
+	inPlace      bool            // keys that lie in one block are not copied
 }
 
-// NewEvaluator puts keys on the device of s. They belong to its scope. The CPU
-// reads keys that kiln generated or read where they are, and copies any others.
+// NewEvaluator puts keys on the device of s. They belong to its scope. If they
+// bootstrap, the CPU reads them where they are, and they do not count against its memory limit.
 func NewEvaluator(s *tensor.Session, keys *Keys) (*Evaluator, error) {
 	if keys == nil || keys.public == nil {
 		return nil, named("NewEvaluator", fmt.Errorf("got no keys: %w", ErrMissingKey))
 	}
 	e := &Evaluator{s: s, loaded: &loaded{scope: s.Scope()}}
+	e.inPlace = keys.bootstrap != nil && s.Backend() == tensor.CPU // asking may open a GPU, which small jobs do without
 	err := e.load(keys)
 	if err == nil && keys.bootstrap != nil {
-		e.bootstrapper, err = newBootstrapper(e.scope, keys.bootstrap)
+		e.bootstrapper, err = newBootstrapper(e.scope, e.inPlace, keys.bootstrap)
 	}
 	if err != nil {
 		e.Close()
@@ -60,7 +62,7 @@ func (l *loaded) load(keys *Keys) error {
 	}
 	switching, err := switchingKeys(p, keys.evaluation)
 	for i := 0; i < len(switching) && err == nil; i++ {
-		t := switching[i].polys.tensor(l.scope)
+		t := switching[i].polys.tensor(l.scope, l.inPlace)
 		l.switching[switching[i].power], err = t, t.Err()
 	}
 	return err

@@ -62,13 +62,13 @@ func (polys keyPolys) gather(n int) {
 	}
 }
 
-func (polys keyPolys) tensor(s *tensor.Session) *tensor.Tensor {
+func (polys keyPolys) tensor(s *tensor.Session, inPlace bool) *tensor.Tensor {
 	limbs := limbsOf(polys...)
 	shape := []int{len(polys) / 2, 2, len(limbs) / len(polys), len(limbs[0])}
 	switch block := polys.block(); {
 	case block == nil:
 		return tensor.FromSlice(s, slices.Concat(limbs...), shape...)
-	case s.Backend() == tensor.CPU:
+	case inPlace:
 		return tensor.Wrap(s, block, shape...)
 	default:
 		return tensor.FromSlice(s, block, shape...)
