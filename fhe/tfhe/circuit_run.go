@@ -1,6 +1,8 @@
 package tfhe
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/kiln/kiln/fhe/internal/ntt"
@@ -8,25 +10,51 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// schedule returns the wires that outputs need, by depth, and the last round that reads each wire.
-func (c *circuit) schedule(outputs []value) (rounds [][]int, lastUse []int) {
-	rounds, lastUse = [][]int{nil}, make([]int, len(c.wires))
+// schedule returns the wires that outputs need, in rounds: the inputs, and then batches of lookups. Where a batch would
+// leave some of so many threads idle at its end, it passes lookups that can wait to the next.
+func (c *circuit) schedule(outputs []value, threads int) [][]int {
+	rounds, firstUse := [][]int{nil}, make([]int, len(c.wires)) // a round, or 0 for none
 	use := func(x value, round int) {
 		for _, t := range x.terms {
-			lastUse[t.row] = max(lastUse[t.row], round)
+			firstUse[t.row] = min(cmp.Or(firstUse[t.row], round), round)
 		}
 	}
 	for _, x := range outputs {
-		use(x, len(c.wires)+1)
+		use(x, math.MaxInt)
 	}
 	for i, w := range slices.Backward(c.wires) {
-		if lastUse[i] > 0 {
+		if firstUse[i] > 0 {
 			use(w.sum, w.depth)
 			rounds = append(rounds, make([][]int, max(0, w.depth+1-len(rounds)))...)
 			rounds[w.depth] = append(rounds[w.depth], i)
 		}
 	}
-	return rounds, lastUse
+	for r := 1; r+1 < len(rounds); r++ {
+		round := rounds[r]
+		slices.SortStableFunc(round, func(v, w int) int { return cmp.Compare(firstUse[v], firstUse[w]) })
+		if whole := len(round) / threads * threads; whole > 0 && whole < len(round) && firstUse[round[whole]] > r+1 {
+			rounds[r], rounds[r+1] = round[:whole], append(rounds[r+1], round[whole:]...)
+		}
+	}
+	return rounds
+}
+
+// lastUses returns the last round that reads each wire. Outputs are read after all.
+func (c *circuit) lastUses(rounds [][]int, outputs []value) []int {
+	last := make([]int, len(c.wires))
+	for r, round := range rounds {
+		for _, wire := range round {
+			for _, t := range c.wires[wire].sum.terms {
+				last[t.row] = r
+			}
+		}
+	}
+	for _, x := range outputs {
+		for _, t := range x.terms {
+			last[t.row] = len(rounds)
+		}
+	}
+	return last
 }
 
 // pool is the wires of a running circuit that are on the device.
@@ -66,14 +94,15 @@ func (e *Evaluator) picked(x *tensor.Tensor, rows []int) *tensor.Tensor {
 	return e.sums(x, sums)
 }
 
-// run returns the ciphertexts of some values. Lookups of one depth are a batch.
+// run returns the ciphertexts of some values.
 func (e *Evaluator) run(c *circuit, outputs []value) (rows, error) {
 	if err := e.bootstrap.Err(); err != nil {
 		return rows{}, err
 	}
 	e = e.scoped()
 	defer e.s.Close()
-	rounds, lastUse := c.schedule(outputs)
+	rounds := c.schedule(outputs, max(e.s.Threads(), 1))
+	lastUse := c.lastUses(rounds, outputs)
 	inputs := rows{identity: e.identity, data: make([]byte, 0, len(rounds[0])*e.set().rowBytes())}
 	for _, wire := range rounds[0] {
 		inputs.data = append(inputs.data, c.wires[wire].row...)

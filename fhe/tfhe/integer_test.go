@@ -191,7 +191,14 @@ func TestCosts(t *testing.T) {
 			want.y = k.encrypted(size, 0)
 		}
 		in := []word{c.operand(k.encrypted(size, 0), 0, size), c.operand(want.y, 0, size)}
-		rounds, _ := c.schedule(c.result(integerOps[want.op].plan(planner{c, size}, in), size))
+		rounds := c.schedule(c.result(integerOps[want.op].plan(planner{c, size}, in), size), 2)
+		odd := 0
+		for _, round := range rounds[1:] {
+			odd += len(round) % 2
+		}
+		if want.op == "add" && odd > 1 {
+			t.Errorf("a sum of %d bits leaves one of two threads idle in %d rounds", want.bits, odd)
+		}
 		if got := len(slices.Concat(rounds[1:]...)); got != want.bootstraps || len(rounds)-1 != want.inRounds {
 			t.Errorf("%s, %d bits, %v: got %d bootstraps in %d rounds, want %d in %d", want.op, want.bits, want.y.plain, got, len(rounds)-1, want.bootstraps, want.inRounds)
 		}
