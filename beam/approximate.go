@@ -1,7 +1,6 @@
 package kilnbeam
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -59,7 +58,7 @@ func among(sorted []int64) func(int64) bool {
 
 // eachUsable reads a task's [span], and visits each block with a search opened.
 func (g graphSearch) eachUsable(ctx context.Context, t task, visit func(*tensor.Session, []knn.Option, Block, usable) error) error {
-	search := func(b Block) error {
+	return eachBlock(ctx, t, func(b Block) error {
 		u, err := b.usable()
 		if err != nil {
 			return err
@@ -70,14 +69,7 @@ func (g graphSearch) eachUsable(ctx context.Context, t task, visit func(*tensor.
 		}
 		defer s.Close()
 		return visit(s, options, b, u)
-	}
-	var failure error
-	err := readBlocks(ctx, t, func(b Block) {
-		if failure == nil {
-			failure = search(b)
-		}
 	})
-	return cmp.Or(err, failure)
 }
 
 // drawn is a block's share of the sample. No probe trains, since it would draw a centroid to itself.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // register makes DoFns known to workers.
@@ -25,10 +26,29 @@ func register(fns ...any) {
 func init() {
 	for _, element := range []any{
 		File{}, Written{}, Problems{}, Block{}, Labels{}, Sum{}, Recall{},
-		parcel{}, piece{}, task{}, header{}, blockSum{}, probeList{},
+		parcel{}, task{}, header{}, blockSum{}, probeList{},
 	} {
 		beam.RegisterCoder(reflect.TypeOf(element), encodeElement, decodeElement)
 	}
+	beam.RegisterCoder(reflect.TypeFor[piece](), encodePiece, decodePiece)
+}
+
+// encodePiece copies the data once, where gob would do so three times. All that is shuffled passes here.
+func encodePiece(p piece) []byte {
+	head := protowire.AppendString(protowire.AppendString(nil, p.ID), p.Key)
+	return bytes.Join([][]byte{head, p.Data}, nil)
+}
+
+func decodePiece(data []byte) (p piece, _ error) {
+	for _, field := range []*string{&p.ID, &p.Key} {
+		text, n := protowire.ConsumeString(data)
+		if n < 0 {
+			return p, protowire.ParseError(n)
+		}
+		*field, data = text, data[n:]
+	}
+	p.Data = data
+	return p, nil
 }
 
 func encodeElement(element beam.T) []byte { return encode(element) }

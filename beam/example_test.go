@@ -27,12 +27,11 @@ func Example() {
 
 	sampled, _ := kilnbeam.ReadArrays(s, files, 0, o)
 	model := kilnbeam.FitUMAP(s, sampled, kilnbeam.FitOptions{Components: 8, Metric: "cosine"}, o)
-	blocks, unread := kilnbeam.ReadArrays(s, files, 0, o)
-	positions, unplaced := kilnbeam.TransformUMAP(s, model, blocks, o)
+	positions, problems := kilnbeam.TransformArrays(s, model, files, 0, o)
 	indices, _, _ := kilnbeam.Neighbors(s, positions, kilnbeam.NeighborsOptions{K: 10}, o)
 
 	kilnbeam.WriteArrays(s, indices, "gs://bucket/graph", ".npy", o)
-	kilnbeam.WriteProblems(s, beam.Flatten(s, unread, unplaced), "gs://bucket/graph/errors.jsonl", o)
+	kilnbeam.WriteProblems(s, problems, "gs://bucket/graph/errors.jsonl", o)
 	if err := beamx.Run(ctx, p); err != nil {
 		log.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
@@ -110,6 +111,16 @@ func (f *filterFn) ProcessElement(ctx context.Context, t task, emit func(parcel)
 	return nil
 }
 
+// decompressed calls use on a temporary LAS file with the contents of f, which is quicker to read twice than LAZ.
+func decompressed(ctx context.Context, f File, use func(local string) error) error {
+	return storage.Scratch(func(plain *os.File) error {
+		if err := storage.Seekable(ctx, f.Path, func(local string) error { return las.Relabel(plain, local, nil) }); err != nil {
+			return err
+		}
+		return use(plain.Name())
+	})
+}
+
 type classifyFn struct {
 	Options Options
 	Dir     string
@@ -119,7 +130,7 @@ type classifyFn struct {
 func (f *classifyFn) ProcessElement(ctx context.Context, t task, emit func(Written), count func(int64)) error {
 	file := only[surveyed](t)
 	written := Written{f.Options.cloudPath(f.Dir, file.File), file.Points}
-	if err := storage.Seekable(ctx, file.File.Path, func(local string) error {
+	if err := decompressed(ctx, file.File, func(local string) error {
 		source := func(visit func(*formats.Cloud) error) error { return las.Scan(local, visit) }
 		classes, err := ground.Classify(ctx, source, file.Points, unpackAll[ground.Patch](t.Pieces[1:]), f.Options.ground())
 		if err != nil {

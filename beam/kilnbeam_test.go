@@ -1,6 +1,7 @@
 package kilnbeam
 
 import (
+	"maps"
 	"math/big"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bn254"
 	"pgregory.net/rapid"
+
+	"github.com/kiln/kiln/knn"
 )
 
 // The pipelines are tested through cmd/kiln-beam, which gives Prism a network of its own.
@@ -75,4 +78,34 @@ func TestEachGroupSums(t *testing.T) {
 			t.Errorf("%s: got %x, %v, without the terms %v", g, got, err, rejected)
 		}
 	}
+}
+
+// No centroid can part duplicates, and a worker could not hold them all.
+func TestACellOfDuplicatesIsSplit(t *testing.T) {
+	const n, cells = 4000, 100
+	values := make([]float32, n)
+	for i := range n / 2 {
+		values[2*i] = float32(i + 1)
+	}
+	s := must(Options{Backend: "cpu"}.session(t.Context()))
+	defer s.Close()
+	rows, p := must(knn.Dense(values, 1)), partition{Columns: 1, Slack: 1}
+	if err := p.train(t.Context(), s, rows, cells); err != nil {
+		t.Fatal(err)
+	}
+	nearest, loads := must(p.rank(t.Context(), s, rows, 1)), map[cellPart]int{}
+	p.split(nearest, cells)
+	for row, cell := range nearest.Cells {
+		loads[p.partOf(cell, int64(row))]++
+	}
+	if most := slices.Max(slices.Collect(maps.Values(loads))); most > 9*n/cells {
+		t.Errorf("got a part of %d rows, want at most about %d", most, 8*n/cells)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }

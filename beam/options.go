@@ -3,8 +3,10 @@ package kilnbeam
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/log"
@@ -106,6 +108,17 @@ func (o Options) turn() (done func()) {
 	process.Unlock()
 	slots <- struct{}{}
 	return func() { <-slots }
+}
+
+// awaitTurn waits in line for a turn, and takes none.
+func awaitTurn() {
+	process.Lock()
+	all := slices.Collect(maps.Values(process.slots))
+	process.Unlock()
+	for _, slots := range all {
+		slots <- struct{}{}
+		<-slots
+	}
 }
 
 func orDefault(n, otherwise int) int {

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxOverlap   = 16 // the most cells that a row is in
-	kMeansRounds = 8
+	kMeansRounds = 10
 )
 
 // partition is overlapping cells. A row is in that of its nearest centroid, and
@@ -79,7 +79,8 @@ func (r ranking) slackToMeet(row int, other ranking, otherRow int) float32 {
 	return least
 }
 
-// train runs k-means from evenly spaced rows. It drops the centroids that few rows choose, whose cells would hold outliers alone.
+// train runs k-means from evenly spaced rows. A cell's search grows with the square of its rows, so early rounds seed
+// more centroids in crowded cells. A late one drops those that few rows choose, whose cells would hold outliers alone.
 func (p *partition) train(ctx context.Context, s *tensor.Session, rows *knn.Matrix, cells int) error {
 	n, row := rows.Rows(), make([]float32, p.Columns)
 	if n == 0 {
@@ -95,27 +96,31 @@ func (p *partition) train(ctx context.Context, s *tensor.Session, rows *knn.Matr
 		if err != nil {
 			return err
 		}
-		sums, counts := make([]float64, len(p.Centroids)), make([]int, p.cells())
+		sums, counts, share := make([]float64, len(p.Centroids)), make([]int, p.cells()), n/cells
+		var seeds []float32
 		for i, cell := range nearest.Cells {
-			counts[cell]++
+			if counts[cell]++; round > 0 && round < kMeansRounds-3 && counts[cell] > share && counts[cell]%share == 0 {
+				seeds = append(seeds, rows.Row(i, row)...)
+			}
 			for c, v := range rows.Row(i, row) {
 				sums[int(cell)*p.Columns+c] += float64(v)
 			}
 		}
 		p.Centroids = p.Centroids[:0]
 		for cell, count := range counts {
-			if count == 0 || round == kMeansRounds-2 && count < n/cells/8 {
+			if count == 0 || round == kMeansRounds-2 && count < share/8 {
 				continue
 			}
 			for _, sum := range sums[cell*p.Columns:][:p.Columns] {
 				p.Centroids = append(p.Centroids, float32(sum/float64(count)))
 			}
 		}
+		p.Centroids = append(p.Centroids, seeds...)
 	}
 	return nil
 }
 
-// split sets Parts, so that by a sample none has over four times the mean of so many cells.
+// split sets Parts, so that by a sample none has over eight times the mean of so many cells.
 func (p *partition) split(sample ranking, cells int) {
 	loads, sum := make([]int, p.cells()), 0
 	for row := range len(sample.Cells) / sample.K {
@@ -125,7 +130,7 @@ func (p *partition) split(sample ranking, cells int) {
 		}
 	}
 	for _, load := range loads {
-		p.Parts = append(p.Parts, max(1, int(math.Ceil(float64(load)*float64(cells)/float64(4*sum+1)))))
+		p.Parts = append(p.Parts, max(1, int(math.Ceil(float64(load)*float64(cells)/float64(8*sum+1)))))
 	}
 }
 

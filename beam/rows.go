@@ -191,6 +191,17 @@ func readBlocks(ctx context.Context, t task, emit func(Block)) error {
 	return nil
 }
 
+// eachBlock is [readBlocks] for a visit that may fail.
+func eachBlock(ctx context.Context, t task, visit func(Block) error) error {
+	var failure error
+	err := readBlocks(ctx, t, func(b Block) {
+		if failure == nil {
+			failure = visit(b)
+		}
+	})
+	return cmp.Or(err, failure)
+}
+
 // filler makes blocks of a span's rows, which a reader appends to block one at a time.
 type filler struct {
 	span

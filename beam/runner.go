@@ -10,7 +10,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/util/grpcx"
 	"google.golang.org/grpc"
 
-	"github.com/kiln/kiln/beam/internal/outbox"
+	"github.com/kiln/kiln/beam/internal/dataplane"
 )
 
 // A worker knows its runner only once it has its options, so the choice waits until it connects.
@@ -19,7 +19,7 @@ func init() {
 	grpcx.Dial = func(ctx context.Context, endpoint string, timeout time.Duration) (*grpc.ClientConn, error) {
 		runner := strings.TrimSuffix(strings.ToLower(beam.PipelineOptions.Get("runner")), "runner")
 		if slices.Contains([]string{"flink", "spark", "portable", "universal"}, runner) {
-			return outbox.Dial(ctx, endpoint, timeout)
+			return dataplane.Dial(endpoint, awaitTurn)
 		}
 		return usual(ctx, endpoint, timeout)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/kiln/kiln/umap"
 )
 
-func init() { register(sampleFn{}, fitFn{}, transformFn{}) }
+func init() { register(sampleFn{}, fitFn{}, transformFn{}, transformSpanFn{}) }
 
 // DefaultSampleRows is the size of a sample, unless a [FitOptions] gives another.
 const DefaultSampleRows = 100_000
@@ -153,24 +153,49 @@ func TransformUMAP(s beam.Scope, model, blocks beam.PCollection, o Options) (pos
 	return beam.ParDo2(s, &transformFn{Options: o}, blocks, modelInputs(s, model)...)
 }
 
+// TransformArrays is [TransformUMAP] of [ReadArrays], in one step. Between those two, Flink would store all the rows.
+func TransformArrays(s beam.Scope, model, files beam.PCollection, columns int, o Options) (positions, problems beam.PCollection) {
+	s = s.Scope("kiln.TransformArrays")
+	spans, unread := numberRows(s, files, columns, reading{Options: o})
+	positions, unplaced := beam.ParDo2(s, &transformSpanFn{o}, gatherWith(s, o, model, spans))
+	return positions, beam.Flatten(s, unread, unplaced)
+}
+
 var umapModels modelCache[umap.Model]
+
+func loadUMAP(v shared) (*umap.Model, error) { return loadShared(v, umap.Load) }
+
+type transformSpanFn struct{ Options Options }
+
+func (f *transformSpanFn) ProcessElement(ctx context.Context, t task, emit func(Block), fail func(Problems)) error {
+	model, err := umapModels.under(modelKey{t.Shared.Digest, f.Options}, func() (*umap.Model, error) { return loadUMAP(t.Shared) })
+	if err != nil {
+		return err
+	}
+	transform := transformFn{f.Options, model}
+	return eachBlock(ctx, t, func(b Block) error { return transform.place(ctx, b, emit, fail) })
+}
 
 type transformFn struct {
 	Options Options
 	model   *umap.Model
 }
 
-func (f *transformFn) ProcessElement(ctx context.Context, b Block, digest, model func(*[]byte) bool, emit func(Block), fail func(Problems)) error {
+func (f *transformFn) ProcessElement(ctx context.Context, b Block, digest, model func(*[]byte) bool, emit func(Block), fail func(Problems)) (err error) {
+	if f.model == nil {
+		if f.model, err = umapModels.fetch(digest, model, f.Options, loadUMAP); err != nil {
+			return err
+		}
+	}
+	return f.place(ctx, b, emit, fail)
+}
+
+func (f *transformFn) place(ctx context.Context, b Block, emit func(Block), fail func(Problems)) error {
 	s, err := f.Options.session(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	if f.model == nil {
-		if f.model, err = umapModels.fetch(digest, model, f.Options, func(v shared) (*umap.Model, error) { return loadShared(v, umap.Load) }); err != nil {
-			return err
-		}
-	}
 	if int(b.Columns) != f.model.Columns() {
 		if b.Start == 0 {
 			fail(unreadable(b.File.Path, fmt.Errorf("got rows of %d columns, and the model has %d", b.Columns, f.model.Columns())))

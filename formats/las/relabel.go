@@ -14,7 +14,7 @@ var ErrClass = errors.New("class out of range")
 
 // Relabel copies the file at path to w byte for byte, but for the points'
 // classes. It calls next for the labels of the following n points, in the file's
-// order, until all have one. An error from next is returned as it is.
+// order, until all have one. An error from next is returned as it is. A nil next keeps the classes.
 //
 // Point formats 0 to 5 hold classes 0 to 31, and keep the flags that share
 // their byte; the others hold 0 to 255. Any other label gets [ErrClass].
@@ -96,6 +96,10 @@ func (f *file) copyRange(w io.Writer, from, to int64) error {
 func (f *file) relabel(w io.Writer, next func(n int) ([]int32, error)) error {
 	at, mask := f.format.class()
 	return f.eachBlock(func(records []byte) error {
+		if next == nil {
+			_, err := w.Write(records)
+			return callers(err)
+		}
 		n := len(records) / f.recordSize
 		labels, err := next(n)
 		if err != nil {

@@ -39,7 +39,7 @@ func noise(n int) []float32 {
 	return values
 }
 
-// The rows have no clusters, so cells must overlap. A fifth of them are one row, whose cell is split.
+// The rows have no clusters, so cells must overlap. A fifth of them are one row.
 func TestApproximateGraph(t *testing.T) {
 	const n, columns, k = 4000, 10, 8
 	values := noise(n * columns)

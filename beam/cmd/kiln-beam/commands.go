@@ -192,17 +192,11 @@ func embedFlags(flags *flag.FlagSet, j *job) builder {
 			model, r.problems = kilnbeam.FitUMAP(s, sampled, fit, j.options), collections{unsampled}
 			r.written = append(r.written, kilnbeam.WriteModel(s, model, storage.Join(j.dir, "model.safetensors")))
 		}
-		blocks, unread := kilnbeam.ReadArrays(s, beam.ParDo(s, afterFile, files, beam.SideInput{Input: model}), columns, j.options)
-		positions, unplaced := kilnbeam.TransformUMAP(s, model, blocks, j.options)
-		r.written, r.problems = append(r.written, write(s, map[string]beam.PCollection{"position": positions})...), append(r.problems, unread, unplaced)
+		positions, unplaced := kilnbeam.TransformArrays(s, model, files, columns, j.options)
+		r.written, r.problems = append(r.written, write(s, map[string]beam.PCollection{"position": positions})...), append(r.problems, unplaced)
 		return r, nil
 	}
 }
-
-func init() { beam.RegisterFunction(afterFile) }
-
-// afterFile holds a file back until there is a model. Otherwise Flink would read all the rows, and store them until then.
-func afterFile(f kilnbeam.File, _ func(*[]byte) bool) kilnbeam.File { return f }
 
 func knnFlags(flags *flag.FlagSet, j *job) builder {
 	var graph kilnbeam.NeighborsOptions

@@ -220,7 +220,7 @@ func twelveFiles(t *testing.T) (args []string, want map[string]string) {
 	model := putModel(modelPath, 4)
 	var paths []string
 	for i := range 12 {
-		paths = append(paths, putCloud(shardPath(inputs, i, ".las"), terrain(uint64(i), 20_000, float64(10*i), 0, 10, 10)))
+		paths = append(paths, putCloud(shardPath(inputs, i, ".las"), terrain(uint64(i), 2000, float64(10*i), 0, 10, 10)))
 	}
 	labels, _ := segmentAlone(model, paths...)
 	want = map[string]string{errorsName: ""}

@@ -111,7 +111,7 @@ func TestSegmentWritesLAZ(t *testing.T) {
 	labels, _ := segmentAlone(putModel(modelPath, 4), path)
 	l := finished(t, 0, "segment", modelPath, path, "--format=laz")
 	var plain bytes.Buffer
-	check(las.Relabel(&plain, filepath.Join(l.dir, "a.laz"), func(int) ([]int32, error) { return must(las.ReadFile(filepath.Join(l.dir, "a.laz"))).Labels, nil }))
+	check(las.Relabel(&plain, filepath.Join(l.dir, "a.laz"), nil))
 	relabelled(labels, []string{path}, func(_ string, want []byte) {
 		if !bytes.Equal(plain.Bytes(), want) || !strings.Contains(contents(l.dir)["a.laz"], "laszip encoded") {
 			t.Error("a.laz is not one machine's file, compressed")

@@ -1,8 +1,10 @@
-// Package outbox holds a bundle's output on the worker until the bundle has ended.
+// Package dataplane fits a worker's streams of elements to Beam's runners in Java, such as Flink's.
 //
-// Beam's runners in Java, such as Flink's, read no output before then. They queue 100 messages, and a worker
-// that sends more waits for ever, since a bundle in the Go SDK ends only when its output has been sent.
-package outbox
+// They read no output of a bundle before it has ended. They queue 100 messages, and a worker that sends more
+// waits for ever, since a bundle in the Go SDK ends only when its output has been sent. So output waits on the worker's disk.
+//
+// The SDK also reads 20 messages ahead for each bundle, and each may be a whole tile. So input waits until there is room.
+package dataplane
 
 import (
 	"bufio"
@@ -11,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"time"
 
 	fnpb "github.com/apache/beam/sdks/v2/go/pkg/beam/model/fnexecution_v1"
 	"google.golang.org/grpc"
@@ -22,26 +23,34 @@ import (
 	"github.com/kiln/kiln/internal/spool"
 )
 
-// Dial is for grpcx.Dial. Like that, it uses no encryption.
-func Dial(_ context.Context, endpoint string, _ time.Duration) (*grpc.ClientConn, error) {
+// Dial connects as the SDK would, with no encryption. It calls awaitRoom before it reads a message of elements.
+// Runners never split an element between messages, so work that is under way does not need the next.
+func Dial(endpoint string, awaitRoom func()) (*grpc.ClientConn, error) {
+	intercept := func(ctx context.Context, d *grpc.StreamDesc, c *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		opened, err := open(ctx, d, c, method, options...)
+		if err != nil {
+			return nil, err
+		}
+		sent, _ := metadata.FromOutgoingContext(ctx)
+		return &stream{ClientStream: opened, worker: fmt.Sprint(sent.Get("worker_id")), awaitRoom: awaitRoom}, nil
+	}
 	return grpc.NewClient("passthrough:///"+endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<31-1)), grpc.WithStreamInterceptor(intercept))
-}
-
-func intercept(ctx context.Context, d *grpc.StreamDesc, c *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	opened, err := open(ctx, d, c, method, options...)
-	if err != nil {
-		return nil, err
-	}
-	sent, _ := metadata.FromOutgoingContext(ctx)
-	return &stream{ClientStream: opened, worker: fmt.Sprint(sent.Get("worker_id"))}, nil
 }
 
 // stream is any of a worker's. Output goes on one, and the end of a bundle on another.
 type stream struct {
 	grpc.ClientStream
-	worker  string
-	sending sync.Mutex
+	worker    string
+	awaitRoom func()
+	sending   sync.Mutex
+}
+
+func (s *stream) RecvMsg(message any) error {
+	if _, ok := message.(*fnpb.Elements); ok {
+		s.awaitRoom()
+	}
+	return s.ClientStream.RecvMsg(message)
 }
 
 type bundle struct{ worker, instruction string }
