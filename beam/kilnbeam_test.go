@@ -1,6 +1,7 @@
 package kilnbeam
 
 import (
+	"bytes"
 	"maps"
 	"math/big"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bn254"
+	"github.com/parquet-go/parquet-go"
 	"pgregory.net/rapid"
 
 	"github.com/kiln/kiln/knn"
@@ -108,4 +110,38 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
+}
+
+// A job fails if a file passes its check and then cannot be read.
+func TestADamagedTableIsRefusedOrReadWhole(t *testing.T) {
+	type row struct {
+		ID string    `parquet:"id"`
+		V  []float32 `parquet:"v,list"`
+	}
+	var sound bytes.Buffer
+	if err := parquet.Write(&sound, slices.Repeat([]row{{"a", []float32{1, 2}}, {"b", nil}}, 5), parquet.MaxRowsPerRowGroup(4)); err != nil {
+		t.Fatal(err)
+	}
+	refused := 0
+	for at := range sound.Len() - 8 { // the footer's length and the last mark are the library's to check
+		data := bytes.Clone(sound.Bytes())
+		data[at] ^= 1 << (at % 7)
+		var h header
+		if (reading{}).openParquet(bytes.NewReader(data), int64(len(data)), func(f rowFile) (err error) {
+			if h, err = f.header(); err != nil {
+				return err
+			}
+			rows := 0
+			h.Block.Columns = max(h.Block.Columns, 1)
+			if err := f.read(span{Block: h.Block, End: h.Block.FileRows, BlockRows: 3}, func(b Block) { rows += b.Rows() }); err != nil || rows != int(h.Block.FileRows) {
+				t.Errorf("byte %d: got %d of %d rows: %v", at, rows, h.Block.FileRows, err)
+			}
+			return nil
+		}) != nil {
+			refused++
+		}
+	}
+	if refused == 0 {
+		t.Error("no damage was found")
+	}
 }

@@ -46,13 +46,15 @@ type parquetFile struct {
 
 func (r reading) openParquet(in io.ReaderAt, size int64, use func(rowFile) error) error {
 	p := parquetFile{texts: r.Texts}
+	var leaves []parquetfile.Leaf
 	if err := guarded(func() (err error) {
-		p.file, err = parquetfile.Open(in, size)
+		if p.file, err = parquetfile.Open(in, size); err == nil {
+			leaves = parquetfile.Leaves(p.file.Root())
+		}
 		return err
 	}); err != nil {
 		return err
 	}
-	leaves := parquetfile.Leaves(p.file.Root())
 	var names, fitting []string
 	want := "lists of numbers"
 	if r.Texts {
