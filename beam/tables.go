@@ -91,7 +91,7 @@ func columnsOf(names []string, blocks []Block) (map[string]tableColumn, error) {
 	return columns, nil
 }
 
-func newTableWriter(w io.Writer, columns map[string]tableColumn) *parquet.Writer {
+func newTableWriter(w io.Writer, columns map[string]tableColumn) *parquet.GenericWriter[any] {
 	const groupValues = 4 << 20
 	schema, values := parquet.Group{}, 0
 	for name, c := range columns {
@@ -99,7 +99,7 @@ func newTableWriter(w io.Writer, columns map[string]tableColumn) *parquet.Writer
 			schema[name] = parquet.List(c.node)
 		}
 	}
-	return parquet.NewWriter(w, parquet.NewSchema("rows", schema), parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(int64(groupValues/values+1)))
+	return parquet.NewGenericWriter[any](w, parquet.NewSchema("rows", schema), parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(int64(groupValues/values+1)))
 }
 
 func (c tableColumn) appendTo(values parquet.Row, row, index int) parquet.Row {
@@ -119,7 +119,7 @@ func (c tableColumn) appendTo(values parquet.Row, row, index int) parquet.Row {
 
 // writeTable takes the parts of [packColumnFn], in order. It writes a row at a time, so that pages do not follow blocks.
 func writeTable(w io.Writer, names []string, parts []*io.SectionReader) error {
-	var table *parquet.Writer
+	var table *parquet.GenericWriter[any]
 	row := make([]parquet.Row, 1)
 	for run := range slices.Chunk(parts, len(names)) {
 		var blocks []Block

@@ -50,7 +50,9 @@ type workload struct {
 const benchShards, benchColumns = 20, 128
 
 var workloads = []workload{
-	{"segment", 300_000, generateSurvey, segmentDirectly},
+	{"segment", 300_000, generateSurvey(nil), segmentDirectly},
+	// This is for memory: a tenth of it is already several tiles, and the network hides no growth.
+	{"tiles", 300_000, generateSurvey([]int{4}, "--tile-points=100000"), segmentDirectly},
 	{"ground", 4_000_000, generateGround, func(paths, _ []string, out string) string { groundAlone(out, paths...); return "" }},
 	{"text", 20_000, generateTexts, textDirectly},
 	{"embed", 1 << 17, generateRows("embed"), embedDirectly},
@@ -164,11 +166,14 @@ func eachSquare(paths []string, points int, density float64, save func(string, *
 	}
 }
 
-func generateSurvey(paths []string, points int) []string {
-	eachSquare(paths, points, 2, func(path string, c *formats.Cloud) { putCloud(path, c) })
-	model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
-	putModel(model)
-	return []string{"segment", model}
+// generateSurvey takes nil widths for the default network.
+func generateSurvey(widths []int, flags ...string) func([]string, int) []string {
+	return func(paths []string, points int) []string {
+		eachSquare(paths, points, 2, func(path string, c *formats.Cloud) { putCloud(path, c) })
+		model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
+		putModel(model, widths...)
+		return append([]string{"segment", model}, flags...)
+	}
 }
 
 func generateGround(paths []string, points int) []string {
