@@ -174,8 +174,8 @@ func TestStagedWorker(t *testing.T) {
 	needFlink(t)
 	boot := goBuild(t, "github.com/apache/beam/sdks/v2/go/container")
 	script := filepath.Join(t.TempDir(), "boot")
-	// The boot program copies the worker to /tmp, and leaves it there.
-	put(script, fmt.Appendf(nil, "#!/bin/sh\nexec unshare -m sh -c 'exec 3<\"$0\" && mount -t tmpfs none /tmp && exec /proc/self/fd/3 \"$@\"' '%s' \"$@\"\n", boot))
+	// The boot program leaves the worker in /tmp, and its options in the working directory.
+	put(script, fmt.Appendf(nil, "#!/bin/sh\nexec unshare -m sh -c 'exec 3<\"$0\" && mount -t tmpfs none /tmp && cd /tmp && exec /proc/self/fd/3 \"$@\"' '%s' \"$@\"\n", boot))
 	check(os.Chmod(script, 0o700))
 	bucket := "s3://test/staged/"
 	rows, _, _ := terms(4, 100)
