@@ -115,7 +115,7 @@ func (b *bench) measureWide(ctx context.Context, p *peer, c wideCase, from wideC
 	if err != nil {
 		return comparison{}, err
 	}
-	sides, names := make([]side, 1), []string{"kiln"}
+	sides, names := []side{nil}, []string{"kiln"}
 	if from.python != nil {
 		call := fmt.Sprintf("kiln.run(%q, %ssession=session, **attrs)", c.op.Name, "a, b, c, d, "[:3*len(arrays)])
 		own, err := b.offer(from.python, c, map[string]string{"kiln": call}, arrays, want)

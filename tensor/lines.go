@@ -77,7 +77,7 @@ func eachLineBlock[T cpu.Float](c *Call, s axisView, inputs int, kernel func(r v
 	arrays := slices.Concat(c.In[:inputs], c.Out)
 	direct, staged := s.inner == 1 && c.In[0].DType == array.DTypeOf[T](), rows
 	if s.inner > 1 {
-		staged = min(lines, max(rows, min(64, max(8, 2*elementGrain/s.n)))) // neighbouring lines share cache lines
+		staged = min(lines, max(rows, min(64, max(8, min(2*elementGrain/s.n, lines/c.Threads()))))) // neighbouring lines share cache lines
 	}
 	share := vec.RowSpace
 	if !direct {

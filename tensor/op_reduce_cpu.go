@@ -145,7 +145,7 @@ func (reducer[T]) chunkOf(s axisView) int {
 	if s.inner == 1 {
 		return foldRun * max(1, 4/cpu.SizeOf[T]())
 	}
-	return foldRows * rowsPerGroup(s.inner)
+	return max(foldRows, foldRows*rowsPerGroup(s.inner)/4) // narrow rows have no strips to share out
 }
 
 // foldPass is a loop that folds each chunk along the axis.

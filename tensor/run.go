@@ -25,9 +25,7 @@ func (s *Session) appendOutputs(outputs []*Tensor, op *Op, attrs Attrs, inputs [
 	if err := r.execute(s, op, attrs, inputs); err != nil {
 		return nil, err
 	}
-	for _, t := range r.outputs {
-		outputs = append(outputs, t)
-	}
+	outputs = append(outputs, r.outputs...)
 	return outputs, nil
 }
 
