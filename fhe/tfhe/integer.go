@@ -33,6 +33,7 @@ type integerType struct {
 	signed bool
 }
 
+// String names the type, as in "unsigned integers of 8 bits".
 func (t integerType) String() string {
 	return fmt.Sprintf("%s integers of %d bits", map[bool]string{false: "unsigned", true: "signed"}[t.signed], t.bits)
 }

@@ -192,6 +192,9 @@ func (d *Device) trim(ctx context.Context) error {
 func (d *Device) InUse() (inUse, cached int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.closed { // which freed even the constants that calls were reading
+		return 0, 0
+	}
 	d.memory.sweep()
 	return d.memory.inUse - d.constants.bytes, d.memory.cached + d.constants.bytes
 }

@@ -41,3 +41,22 @@ func TestAnIdleDeviceGivesItsCacheBack(t *testing.T) {
 		t.Errorf("got %v, %v from the buffer that was kept", got, err)
 	}
 }
+
+func TestClosingFreesAConstantThatIsBeingRead(t *testing.T) {
+	d, err := Open(gputest.NewCUDA(t, 90), 0, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	table, err := d.Alloc(t.Context(), 1<<10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.KeepConstant("table", table, nil)
+	if err := d.Close(); err != nil {
+		t.Fatal(err)
+	}
+	d.ReleaseConstant("table")
+	if inUse, cached := d.InUse(); inUse != 0 || cached != 0 {
+		t.Errorf("got %d bytes in use and %d cached, want none", inUse, cached)
+	}
+}
