@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,8 +18,9 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// wideSchedule is brief, since there are about a thousand cases.
-var wideSchedule = schedule{rounds: 3, length: 3 * time.Millisecond}
+// wideSchedule is brief, since there are about a thousand cases. With no rest, a side's threads would
+// start while the last side's still held a core, and so share the other for most of a turn.
+var wideSchedule = schedule{rounds: 3, length: 3 * time.Millisecond, rest: 500 * time.Microsecond}
 
 // wideSuite sets every dense op, in each type and on random shapes, against the faster of PyTorch and NumPy.
 func wideSuite(ctx context.Context, b *bench) error { return compareWide(ctx, b, wideCaller{}) }
@@ -152,6 +154,7 @@ func (b *bench) measureWide(ctx context.Context, p *peer, c wideCase, from wideC
 	if len(sides) == 1 {
 		return comparison{}, nil
 	}
+	runtime.GC() // or the collector would take a core from some turn
 	seconds, err := wideSchedule.alternate(ctx, sides)
 	if err != nil {
 		return comparison{}, err
