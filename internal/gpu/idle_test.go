@@ -27,14 +27,16 @@ func TestAnIdleDeviceGivesItsCacheBack(t *testing.T) {
 	freed.Free()
 	d.KeepConstant("table", table, nil)
 	d.ReleaseConstant("table")
-	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		inUse, cached := d.InUse()
-		if inUse == 3 && cached == 0 {
-			break
-		}
-		if time.Since(start) > time.Minute {
-			t.Fatalf("got %d bytes in use and %d cached, want 3 and 0", inUse, cached)
-		}
+	waiting := func() bool { // not by InUse, whose look at a dropped buffer would keep it through a collection
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.idle.timer != nil
+	}
+	for start := time.Now(); waiting() && time.Since(start) < time.Minute; {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if inUse, cached := d.InUse(); inUse != 3 || cached != 0 {
+		t.Fatalf("got %d bytes in use and %d cached, want 3 and 0", inUse, cached)
 	}
 	got := make([]byte, 3)
 	if err := kept.Read(t.Context(), got, 0); err != nil || got[2] != 3 {
