@@ -211,3 +211,23 @@ func TestComposedOpsRefuseAndTakeNoSites(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestDepthwiseRefusesWhatOtherGroupsDo(t *testing.T) {
+	s := optest.Session(t).Scope()
+	x := block(s, 4, 0.5, 6)
+	for _, groups := range []int{3, 6} {
+		for _, c := range []struct {
+			options sparse.ConvOptions
+			want    error
+		}{
+			{sparse.ConvOptions{Bias: s.Zeros([]int{6}, tensor.Float64)}, tensor.ErrDType},
+			{sparse.ConvOptions{Residual: x.WithFeatures(s.Cast(x.Features(), tensor.Float64))}, tensor.ErrDType},
+			{sparse.ConvOptions{Activation: tensor.GELU}, tensor.ErrArgument},
+		} {
+			c.options.Groups = groups
+			if err := x.Conv3d(random(s, 1, 6, 1, 1, 1, 6/groups), c.options).Err(); !errors.Is(err, c.want) {
+				t.Errorf("%d groups: got %v, want %v", groups, err, c.want)
+			}
+		}
+	}
+}

@@ -3,6 +3,7 @@ package sparse
 import (
 	"fmt"
 
+	"github.com/kiln/kiln/internal/formula/activation"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -43,9 +44,13 @@ func groupedConv(s *tensor.Session, features, weight *tensor.Tensor, o *ConvOpti
 	})
 }
 
-// isDepthwise reports whether each group has one input channel.
+// isDepthwise reports whether each group has one input channel. It leaves mixed types and other activations for convMappedOp to refuse.
 func (o *ConvOptions) isDepthwise(features, weight *tensor.Tensor) bool {
-	return o.Groups > 1 && o.Groups == features.Dim(1) && weight.Dim(4) == 1 && weight.DType() == features.DType()
+	if o.Groups <= 1 || o.Groups != features.Dim(1) || weight.Dim(4) != 1 {
+		return false
+	}
+	differs := func(t *tensor.Tensor) bool { return t != nil && t.DType() != features.DType() }
+	return !differs(weight) && !differs(o.Bias) && !differs(o.Residual.Features()) && activation.Check(activationAttrs(o.Activation)) == nil
 }
 
 // depthwiseConv puts the channels across the lanes. maps is the inputs of depthwiseOp from its table on.
