@@ -151,7 +151,7 @@ func quantizedMatMulOnCPU(c *tensor.Call) error {
 	most := weightBytesPerTask / size
 	width := par.Grain(c.Threads(), n*down, most/min(8*m, 64), most)
 	width = min(max(width-width%product.Width(), product.Width()), n)
-	across, own := ints.CeilDiv(n, width), product.ScratchBytes(min(m, height))
+	across, own := ints.CeilDiv(n, width), cpu.Apart[byte](product.ScratchBytes(min(m, height)))
 	scratch := tensor.Scratch[uint8](c, c.Threads()*own)
 	c.ParallelFor(across*down, 1, func(worker, task, _ int) {
 		top, left := task/across*height, task%across*width

@@ -186,7 +186,7 @@ var toLowBits = []float32{0x1.8p23}
 // roundRows is inSteps on rows of k elements.
 func roundRows(c *tensor.Call, x []float32, k int) (values []byte, scales []float32) {
 	tier, rows := cpu.Tier(c.InstructionSet()), len(x)/k
-	kernels, stride := vec.For[float32](tier), ints.RoundUp(k+1, cpu.MaxLanes)
+	kernels, stride := vec.For[float32](tier), cpu.Apart[float32](k+1)
 	values, scales = tensor.Scratch[byte](c, len(x)), tensor.Scratch[float32](c, rows)
 	space := tensor.Scratch[float32](c, c.Threads()*stride)
 	c.ParallelFor(rows, max(1, 1<<14/k), func(worker, start, end int) {

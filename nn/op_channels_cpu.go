@@ -73,13 +73,13 @@ func momentsOnCPU[T float32 | float64](c *tensor.Call) {
 	if c.In[2].Present() {
 		g, gCentre = mem.Cast[T](c.In[2].Data), make([]T, width)
 	}
-	size, space := l.run()*l.channels, tensor.Scratch[T](c, c.Threads()*2*width)
+	size, space := l.run()*l.channels, tensor.Scratch[T](c, c.Threads()*cpu.Apart[T](2*width))
 	c.ParallelFor(c.Out[0].Shape[0], channelGrain/size, func(worker, start, end int) {
 		for run := start; run < end; run++ {
 			first, byChannel := run*size, sums[run*2*l.channels:][:2*l.channels]
 			byColumn := byChannel
 			if l.positions > 1 {
-				byColumn = space[worker*2*width:][:2*width]
+				byColumn = space[worker*cpu.Apart[T](2*width):][:2*width]
 			}
 			channels.Moments(tier, byColumn, g[first:min(len(g), first+size)], x[first:], gCentre, centre)
 			for j := 0; j < len(byChannel) && l.positions > 1; j++ {
@@ -95,11 +95,11 @@ func planeMomentsOnCPU[T float32 | float64](c *tensor.Call, l channelLayout) {
 	centre := mem.Cast[T](c.In[1].Data)
 	grad := mem.Cast[T](c.In[2].Data)
 	k, sums := vec.For[T](cpu.Tier(c.InstructionSet())), mem.Cast[T](c.Out[0].Data)
-	space := tensor.Scratch[T](c, c.Threads()*2*l.run())
+	space := tensor.Scratch[T](c, c.Threads()*cpu.Apart[T](2*l.run()))
 	c.ParallelFor(len(sums)/2, channelGrain/l.run(), func(worker, start, end int) {
 		for task := start; task < end; task++ {
 			run, j := task/l.channels, task%l.channels
-			first, own := run*l.run(), space[worker*2*l.run():]
+			first, own := run*l.run(), space[worker*cpu.Apart[T](2*l.run()):]
 			deviations := own[:min(l.run(), l.rows-first)]
 			g := deviations
 			if len(grad) > 0 {

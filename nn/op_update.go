@@ -165,7 +165,7 @@ func (u update) shape(p *tensor.Plan) error {
 const updateBlock = 1024
 
 func updateOnCPU[T float32 | float64](c *tensor.Call, u update) error {
-	k, scratch := vec.For[T](cpu.Tier(c.InstructionSet())), tensor.Scratch[T](c, c.Threads()*updateBlock)
+	k, scratch := vec.For[T](cpu.Tier(c.InstructionSet())), tensor.Scratch[T](c, c.Threads()*cpu.Apart[T](updateBlock))
 	var factors [][]T
 	for _, f := range u.factors(c.Attrs) {
 		factors = append(factors, []T{T(f)})
@@ -183,7 +183,7 @@ func updateOnCPU[T float32 | float64](c *tensor.Call, u update) error {
 			for i, in := range c.In {
 				operands[i] = tensor.Elements[T](in)[start:][:n]
 			}
-			operands[temporary] = scratch[worker*updateBlock:][:n]
+			operands[temporary] = scratch[worker*cpu.Apart[T](updateBlock):][:n]
 			u.block(apply)
 		}
 	})

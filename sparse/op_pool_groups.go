@@ -121,7 +121,7 @@ func poolGroupsOnCPU[T float32 | float64](c *tensor.Call) error {
 		combine = func(dst, a, b []T) { kernels.Map(formula.Maximum, dst, a, b) }
 	}
 	if mode == gpu.GroupArgMax {
-		y = tensor.Scratch[T](c, c.Threads()*channels)
+		y = tensor.Scratch[T](c, c.Threads()*cpu.Apart[T](channels))
 	}
 	c.ParallelFor(groups, (1<<15)/channels/(1+len(members)/groups), func(worker, start, end int) {
 		p, _ := slices.BinarySearch(owners, int32(start))
@@ -134,7 +134,7 @@ func poolGroupsOnCPU[T float32 | float64](c *tensor.Call) error {
 				foldRows(y[group*channels:][:channels], x, members[first:p], combine)
 				continue
 			}
-			best := y[worker*channels:][:channels]
+			best := y[worker*cpu.Apart[T](channels):][:channels]
 			foldRows(best, x, members[first:p], combine)
 			findWinners(winners[group*channels:][:channels], best, x, members[first:p])
 		}

@@ -25,34 +25,44 @@ type Call struct {
 // Alloc settles the shape of a dynamic output, and returns it. It must not be
 // called inside ParallelFor.
 func (c *Call) Alloc(output int, shape ...int) Array {
-	r := c.run
+	c.alloc(output, shape)
+	return c.Out[output]
+}
+
+func (c *Call) alloc(output int, shape []int) {
+	r, a := c.run, &c.Out[output]
 	if c.reference {
 		spec := Spec{DType: r.plan.out[output].DType, Shape: slices.Clone(shape)}
 		r.mustMatch(output, spec)
-		c.Out[output] = c.zeros(widenedSpec(spec))
-		return c.Out[output]
+		*a = c.zeros(widenedSpec(spec))
+		return
 	}
 	t := r.newOutput(output, shape)
 	if r.writesInto(output) {
 		t.store.host, t.store.wrapped = r.into[output].Data, true
-		c.Out[output] = r.into[output]
-		return c.Out[output]
+	} else {
+		must(t.store.allocHost())
+		r.session.watch.poison(t.store.host)
 	}
-	must(t.store.allocHost())
-	r.session.watch.poison(t.store.host)
-	c.Out[output] = Array{Spec: t.spec, Data: t.store.host}
-	return c.Out[output]
+	a.DType, a.Shape, a.Data = t.spec.DType, t.spec.Shape, t.store.host
 }
 
 // Scratch returns n elements with any contents, which are reused after the call
 // and, beyond 32 KiB, count against the memory limit. It must not be called inside ParallelFor.
 func Scratch[T Element](c *Call, n int) []T {
+	if uint(n) < 1<<20 {
+		return mem.Cast[T](c.scratchBytes(n * cpu.SizeOf[T]()))
+	}
 	return mem.Cast[T](c.scratch(Spec{DType: array.DTypeOf[T](), Shape: []int{n}}))
 }
 
 func (c *Call) scratch(spec Spec) []byte {
 	size, err := spec.Bytes()
 	must(err)
+	return c.scratchBytes(size)
+}
+
+func (c *Call) scratchBytes(size int) []byte {
 	if size == 0 {
 		return []byte{}
 	}
@@ -98,13 +108,23 @@ func (c *Call) ParallelFor(n, grain int, body func(worker, start, end int)) {
 func (r *run) hostCall(reference bool) *Call {
 	c := &r.call
 	c.Attrs, c.run, c.reference = r.plan.Attrs, r, reference
-	for _, t := range r.inputs {
-		c.In = append(c.In, r.hostArray(t))
+	// These fill each array in place: a copy of a struct that has just been written waits for the stores.
+	c.In, c.Out = slices.Grow(c.In, len(r.inputs))[:len(r.inputs)], slices.Grow(c.Out, len(r.outputs))[:len(r.outputs)]
+	for i, t := range r.inputs {
+		a := &c.In[i]
+		if t == nil {
+			*a = Array{}
+			continue
+		}
+		data, err := t.store.onHost(r.session.context())
+		must(err)
+		a.DType, a.Shape, a.Data = t.spec.DType, t.spec.Shape, data
 	}
-	for i, spec := range r.plan.out {
-		c.Out = append(c.Out, Array{Spec: spec})
-		if !isDynamic(spec) {
-			c.Alloc(i, spec.Shape...)
+	for i := range r.plan.out {
+		if spec := &r.plan.out[i]; isDynamic(*spec) {
+			c.Out[i] = Array{Spec: *spec}
+		} else {
+			c.alloc(i, spec.Shape)
 		}
 	}
 	return c

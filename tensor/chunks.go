@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kiln/kiln/internal/array"
@@ -9,41 +10,44 @@ import (
 )
 
 const (
-	// elementGrain is the elements in one CPU task of an elementwise op.
-	elementGrain = 1 << 15
-	// Runs shorter than shortRun are gathered into blocks of gatherBlock elements.
-	shortRun    = 128
+	// Runs of under shortRun bytes are gathered into blocks of gatherBlock 32-bit words.
+	shortRun    = 1024
 	gatherBlock = 2048
 )
 
 // operands is each input's share of a chunk of the output.
 type operands [layout.MaxOperands]Array
 
-// asOneChunk returns the inputs of a call that is so small that planning it would cost more, unless one is broadcast.
-func asOneChunk(c *Call, limit int) (in operands, ok bool) {
+// isOneChunk reports whether a call is so small that planning it would cost more, and no input is broadcast.
+func isOneChunk(c *Call, cost int) bool {
 	n := c.Out[0].Len()
-	for i, x := range c.In {
-		if size := x.DType.Size(); len(x.Data) != n*size && len(x.Data) != size {
-			return in, false
+	for i := range c.In {
+		if x := &c.In[i]; len(x.Data) != n*x.DType.Size() && len(x.Data) != x.DType.Size() {
+			return false
 		}
-		in[i] = x
 	}
-	return in, n <= limit
+	return grainOf(n, cost) == n
 }
 
-// eachChunk runs a kernel, in parallel, over chunks of the output that the inputs broadcast to, of
-// at most limit elements. An input that repeats one element along a chunk may come as that element.
-func eachChunk(c *Call, limit int, kernel func(worker int, y Array, in operands)) {
-	if in, ok := asOneChunk(c, limit); ok {
+// eachChunk runs a kernel, in parallel, over chunks of the output that the inputs broadcast to, of at most limit elements
+// unless that is 0. An input that repeats one element along a chunk may come as that element. cost is as for grainOf.
+func eachChunk(c *Call, cost, limit int, kernel func(worker int, y Array, in operands)) {
+	n := c.Out[0].Len()
+	if n <= cmp.Or(limit, n) && isOneChunk(c, cost) {
+		var in operands
+		copy(in[:], c.In)
 		kernel(0, c.Out[0], in)
 		return
 	}
-	p := &chunking{c: c, kernel: kernel, limit: limit}
+	p := &chunking{c: c, kernel: kernel, limit: cmp.Or(limit, n)}
 	p.plan()
-	if n := c.Out[0].Len(); n <= elementGrain {
-		p.run(0, 0, n)
+	if p.gathers {
+		cost *= 2
+	}
+	if grain := grainOf(n, cost); grain < n {
+		c.ParallelFor(n, grain, p.run)
 	} else {
-		c.ParallelFor(n, elementGrain, p.run)
+		p.run(0, 0, n)
 	}
 }
 
@@ -54,25 +58,30 @@ type chunking struct {
 	limit  int
 	spread layout.BroadcastStrides
 
-	crossesRuns bool
-	periods     [layout.MaxOperands]int // of an input that repeats as a whole, and is tiled once in its space; or 0
-	spaces      operands                // in which any other is gathered, by worker
+	crossesRuns, gathers bool
+	periods              [layout.MaxOperands]int          // of an input that repeats as a whole, and is tiled once in its space; or 0
+	spaces               [layout.MaxOperands]shares[byte] // in which any other is gathered
+}
+
+// spreadOf returns how a call's inputs are broadcast to its output.
+func spreadOf(c *Call) layout.BroadcastStrides {
+	var shapes [layout.MaxOperands][]int
+	for i := range c.In {
+		shapes[i] = c.In[i].Shape
+	}
+	return layout.StridesOver(c.Out[0].Shape, shapes[:len(c.In)]...)
 }
 
 func (p *chunking) plan() {
-	c, n := p.c, p.c.Out[0].Len()
-	var shapes [layout.MaxOperands][]int
-	for i, x := range c.In {
-		shapes[i] = x.Shape
-	}
-	p.spread = layout.StridesOver(c.Out[0].Shape, shapes[:len(c.In)]...)
+	c, n, size := p.c, p.c.Out[0].Len(), p.c.In[len(p.c.In)-1].DType.Size()
+	block := gatherBlock * max(1, 4/size)
 	isBroadcast := func(x Array) bool { return x.Len() != n && x.Len() != 1 }
-	p.crossesRuns = true
+	p.spread, p.crossesRuns = spreadOf(c), true
 	for i, x := range c.In {
 		run, period, ok := repetition(c.Out[0].Shape, x.Shape)
-		if isBroadcast(x) && ok && run == 1 && period <= gatherBlock/2 && n >= 4*gatherBlock {
+		if isBroadcast(x) && ok && run == 1 && period <= block/2 && n >= 4*block {
 			p.periods[i] = period
-		} else if isBroadcast(x) && p.spread.Dims[0] >= shortRun {
+		} else if isBroadcast(x) && p.spread.Dims[0]*size >= shortRun {
 			p.crossesRuns = false
 		}
 	}
@@ -81,19 +90,15 @@ func (p *chunking) plan() {
 		return
 	}
 	if slices.ContainsFunc(c.In, isBroadcast) {
-		p.limit = min(p.limit, gatherBlock, n)
+		p.limit = min(p.limit, block)
 	}
 	for i, x := range c.In {
-		if !isBroadcast(x) {
-			continue
-		}
-		length := p.limit + p.periods[i]
-		if p.periods[i] == 0 && n > elementGrain {
-			length *= c.Threads()
-		}
-		p.spaces[i] = Array{Spec: Spec{DType: x.DType}, Data: Scratch[byte](c, length*x.DType.Size())}
-		if p.periods[i] > 0 {
-			repeat(p.spaces[i].Data, x.Data)
+		switch bytes := (p.limit + p.periods[i]) * x.DType.Size(); {
+		case p.periods[i] > 0:
+			p.spaces[i].data = Scratch[byte](c, bytes)
+			repeat(p.spaces[i].data, x.Data)
+		case isBroadcast(x):
+			p.spaces[i], p.gathers = workerScratch[byte](c, bytes), true
 		}
 	}
 }
@@ -122,9 +127,9 @@ func (p *chunking) operand(i, worker, start, n int) Array {
 		return array.Slice(*x, start, start+n)
 	case p.periods[i] > 0:
 		at := start % p.periods[i]
-		return array.Slice(p.spaces[i], at, at+n)
+		return Array{Spec: Spec{DType: x.DType}, Data: p.spaces[i].data[at*size:][:n*size]}
 	case p.crossesRuns:
-		gathered := array.Slice(p.spaces[i], worker*p.limit, worker*p.limit+n)
+		gathered := Array{Spec: Spec{DType: x.DType}, Data: p.spaces[i].of(worker)[:n*size]}
 		gatherBroadcast(&p.spread, i, gathered, *x, start)
 		return gathered
 	}

@@ -113,7 +113,7 @@ func (p *cpuPlan) replay(s *Session, inputs []*Tensor) (outputs []*Tensor, err e
 func (p *cpuPlan) runPure(f *cpuFrame, r *run, n *node) {
 	s, c := r.session, &r.call
 	must(s.usable())
-	c.Attrs, c.In, c.Out = n.attrs, c.In[:0], c.Out[:0]
+	c.Attrs, c.In, c.Out = n.attrs, emptied(c.In), emptied(c.Out)
 	for _, x := range n.in {
 		a := Array{Spec: x.Spec}
 		if x.value != nil {

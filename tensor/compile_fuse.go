@@ -267,8 +267,8 @@ func newChainRunner[T cpu.Float](c *chain) func(*Call) error {
 			r.run(Scratch[T](call, count*r.block), 0, n)
 			return nil
 		}
-		shared, space := r, Scratch[T](call, call.Threads()*count*r.block)
-		call.ParallelFor(n, elementGrain, func(worker, start, end int) { shared.run(space[worker*count*chainBlock:], start, end) })
+		shared, space := r, workerScratch[T](call, count*r.block)
+		call.ParallelFor(n, elementGrain, func(worker, start, end int) { shared.run(space.of(worker), start, end) })
 		return nil
 	}
 }

@@ -32,12 +32,17 @@ func reversed(c layout.Copy) layout.Copy {
 }
 
 func copyOnCPU(c *Call, dst, src Array, plan layout.Copy) {
-	if plan.Len() <= elementGrain { // so little that it must not allocate
-		copyRange(&plan, dst, src, 0, plan.Len())
+	n, cost := plan.Len(), 2*dst.DType.Size()
+	if cols, steps := plan.Inner(); cols*cost < 128 || steps != [2]int{1, 1} {
+		cost = max(cost, 24)
+	}
+	grain := grainOf(n, cost)
+	if grain == n { // so little that it must not allocate
+		copyRange(&plan, dst, src, 0, n)
 		return
 	}
 	shared := plan
-	c.ParallelFor(plan.Len(), elementGrain, func(_, start, end int) { copyRange(&shared, dst, src, start, end) })
+	c.ParallelFor(n, grain, func(_, start, end int) { copyRange(&shared, dst, src, start, end) })
 }
 
 func copyRange(plan *layout.Copy, dst, src Array, start, end int) {

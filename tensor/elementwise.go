@@ -41,6 +41,7 @@ type elementwiseOp struct {
 	inputs  int
 	scalar  string // the attribute that is b, or ""
 	formula *formula.Formula
+	cost    int // of the formula
 	kernels prim.Family
 }
 
@@ -109,7 +110,7 @@ func newElementwiseOp(op *Op) (*elementwiseOp, error) {
 	if p.inputs == 2 {
 		family = gpu.Binary
 	}
-	p.kernels = family(op.Name, p.formula)
+	p.kernels, p.cost = family(op.Name, p.formula), p.formula.Cost()
 	return p, nil
 }
 

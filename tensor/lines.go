@@ -83,9 +83,9 @@ func eachLineBlock[T cpu.Float](c *Call, s axisView, inputs int, kernel func(r v
 	if !direct {
 		share += (len(arrays) + 1) * staged * s.n
 	}
-	space := Scratch[T](c, c.Threads()*share)
+	space := workerScratch[T](c, share)
 	c.ParallelFor(lines, ints.CeilDiv(elementGrain/2, staged*s.n)*staged, func(worker, start, end int) {
-		own := space[worker*share:][:share]
+		own := space.of(worker)
 		r := k.Rows(s.n, own)
 		for ; start < end; start += staged {
 			n := min(staged, end-start) * s.n

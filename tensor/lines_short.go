@@ -11,6 +11,9 @@ import (
 // inColumns reports whether lines are too short for vectors along them, and so are taken side by side.
 func (s axisView) inColumns() bool { return s.n <= 12 }
 
+// sideBySide reports whether the lines are the columns of wide matrices already.
+func (s axisView) sideBySide() bool { return s.inner >= 16 || s.outer == 1 }
+
 // columnWidth is the most lines in a block.
 const columnWidth = 256
 
@@ -30,8 +33,10 @@ func (s axisView) columnSpace() int { return (2 + 3*s.n) * min(columnWidth, s.ou
 func loadColumns[T cpu.Float](c *Call, s axisView, first, end int, space []T) columnBlock[T] {
 	b, x := columnBlock[T]{first: first, count: min(columnWidth, end-first)}, c.In[0]
 	native := x.DType == array.DTypeOf[T]()
-	if native && (s.inner >= 16 || s.outer == 1) {
+	if s.sideBySide() {
 		b.count = min(b.count, s.inner-first%s.inner)
+	}
+	if native && s.sideBySide() {
 		b.Columns = vec.For[T](c.tier()).Columns(s.n, b.count, space)
 		b.y, b.x = cpu.View(mem.Cast[T](c.Out[0].Data)[s.start(first):], s.inner), cpu.View(mem.Cast[T](x.Data)[s.start(first):], s.inner)
 		return b
@@ -39,6 +44,13 @@ func loadColumns[T cpu.Float](c *Call, s axisView, first, end int, space []T) co
 	size := b.count * s.n
 	b.y, b.x, b.spare = cpu.View(cpu.Take(&space, size), b.count), cpu.View(cpu.Take(&space, size), b.count), cpu.Take(&space, size)
 	b.Columns = vec.For[T](c.tier()).Columns(s.n, b.count, space)
+	if s.sideBySide() {
+		for i := range s.n {
+			at := s.start(first) + i*s.inner
+			vec.Convert(c.tier(), viewOf(b.x.Row(i, b.count)), array.Slice(x, at, at+b.count))
+		}
+		return b
+	}
 	rows := b.spare
 	if native && s.inner == 1 {
 		rows = mem.Cast[T](x.Data)[first*s.n:]
@@ -52,6 +64,11 @@ func loadColumns[T cpu.Float](c *Call, s axisView, first, end int, space []T) co
 func (b *columnBlock[T]) store(c *Call, s axisView) {
 	switch y := c.Out[0]; {
 	case b.spare == nil:
+	case s.sideBySide():
+		for i := range s.n {
+			at := s.start(b.first) + i*s.inner
+			vec.Convert(c.tier(), array.Slice(y, at, at+b.count), viewOf(b.y.Row(i, b.count)))
+		}
 	case y.DType == array.DTypeOf[T]() && s.inner == 1:
 		cpu.Transpose(c.tier(), cpu.View(mem.Cast[T](y.Data)[b.first*s.n:], s.n), b.y, s.n, b.count)
 	default:
@@ -73,9 +90,9 @@ func (k columnKernel[T]) onColumns(c *Call, s axisView) {
 		k.run(c, s, 0, lines, Scratch[T](c, share))
 		return
 	}
-	shared, space := k, Scratch[T](c, c.Threads()*share)
+	shared, space := k, workerScratch[T](c, share)
 	c.ParallelFor(lines, ints.RoundUp(elementGrain/2/s.n, columnWidth), func(worker, start, end int) {
-		shared.run(c, s, start, end, space[worker*share:][:share])
+		shared.run(c, s, start, end, space.of(worker))
 	})
 }
 

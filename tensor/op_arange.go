@@ -51,9 +51,9 @@ var arangeOp = MustRegister(&Op{
 			steps.fill(c.tier(), y, 0, Scratch[float64](c, min(y.Len(), gatherBlock)))
 			return nil
 		}
-		space := Scratch[float64](c, c.Threads()*gatherBlock)
+		space := workerScratch[float64](c, gatherBlock)
 		c.ParallelFor(y.Len(), elementGrain, func(worker, start, end int) {
-			steps.fill(c.tier(), array.Slice(y, start, end), start, space[worker*gatherBlock:][:gatherBlock])
+			steps.fill(c.tier(), array.Slice(y, start, end), start, space.of(worker))
 		})
 		return nil
 	},

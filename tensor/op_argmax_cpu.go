@@ -6,6 +6,7 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
+	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/internal/par"
 )
@@ -19,13 +20,47 @@ func (f reducer[T]) search(x Array, s axisView) {
 	switch {
 	case x.DType == Bool && s.inner == 1 && s.n > 32:
 		searchBools(f.c, indices, x.Data, s.n, uint8(truth(f.fold == formula.Maximum)))
+	case f.dtype == Float32 && s.inWideColumns():
+		searchColumns(f.c, f.fold, indices, mem.Cast[float32](x.Data), s)
+	case f.dtype == Float64 && s.inWideColumns():
+		searchColumns(f.c, f.fold, indices, mem.Cast[float64](x.Data), s)
 	case s.n > f.chunkOf(s) || s.inner > 1 && s.n >= shortLine && len(data) > 256:
 		f.searchChunks(indices, x, s)
-	case len(data) <= elementGrain: // so little that it must not allocate
+	case len(data) <= elementGrain/2: // so little that it must not allocate
 		f.searchLines(indices, data, s, 0)
 	default:
-		f.c.ParallelFor(len(indices), elementGrain/s.n, func(_, start, end int) { f.searchLines(indices[start:end], data, s, start) })
+		f.c.ParallelFor(len(indices), elementGrain/2/s.n, func(_, start, end int) { f.searchLines(indices[start:end], data, s, start) })
 	}
+}
+
+func (s axisView) inWideColumns() bool { return s.inner >= 12 && s.n > 1 && s.n <= foldRows }
+
+// searchColumns folds a strip of columns, and then goes back up its rows and notes those that hold the winners.
+func searchColumns[T cpu.Float](c *Call, fold *formula.Formula, indices []int32, x []T, s axisView) {
+	k, width := vec.For[T](c.tier()), min(s.inner, max(128, 4096/s.n))
+	strips, numbers, space := ints.CeilDiv(s.inner, width), Scratch[T](c, s.n), workerScratch[T](c, 2*width)
+	for i := range numbers {
+		numbers[i] = T(i)
+	}
+	c.ParallelFor(s.outer*strips, elementGrain/(s.n*width), func(worker, start, end int) {
+		for task := start; task < end; task++ {
+			first := task/strips*s.inner + task%strips*width
+			cols, rows, own := min(width, s.inner-first%s.inner), cpu.View(x[s.start(first):], s.inner), space.of(worker)
+			best, chosen := own[:cols], own[width:][:cols]
+			k.FoldColumns(fold, best, rows, s.n)
+			for i := s.n - 1; i >= 0; i-- {
+				low, high := rows.Row(i, cols), best
+				if fold == formula.Minimum {
+					low, high = high, low
+				}
+				k.Map(formula.IfLess, chosen, low, high, chosen, numbers[i:i+1])
+			}
+			vec.ConvertSlice(c.tier(), indices[first:][:cols], chosen)
+			if isNaN(k.Max(best)) {
+				searchShort(indices[first:][:cols], x, s, first, fold == formula.Maximum)
+			}
+		}
+	})
 }
 
 // searchBools stops at each line's first element that cannot be beaten.
@@ -57,7 +92,7 @@ func (f reducer[T]) searchLines(indices []int32, x []T, s axisView, first int) {
 // searchChunks finds the first chunk that holds each winner, and then the winner in it.
 func (f reducer[T]) searchChunks(indices []int32, x Array, s axisView) {
 	chunk, data := f.chunkOf(s), mem.Cast[T](x.Data)
-	winners, parts := f.pass(x, s, chunk)
+	winners, parts := f.pass(nil, x, s, chunk)
 	most := elementGrain / (min(s.n, chunk, 256) + parts.n)
 	f.c.ParallelFor(len(indices), par.Grain(f.c.Threads(), len(indices), most/4, most), func(_, start, end int) {
 		for i, outer, col := start, start/s.inner, start%s.inner; i < end; i, col = i+1, col+1 {

@@ -84,11 +84,16 @@ func castOnGPU(c *GPUCall, dst, src Buffer) {
 
 func castOnCPU(c *Call, dst, src Array) {
 	n := len(dst.Data) / dst.DType.Size()
-	if n <= elementGrain { // so little that it must not allocate
+	cost := dst.DType.Size() + src.DType.Size()
+	if dst.DType.IsFloat() != src.DType.IsFloat() { // it may take several passes
+		cost = 24
+	}
+	grain := grainOf(n, cost)
+	if grain == n { // so little that it must not allocate
 		vec.Convert(c.tier(), dst, src)
 		return
 	}
-	c.ParallelFor(n, elementGrain, func(_, start, end int) {
+	c.ParallelFor(n, grain, func(_, start, end int) {
 		vec.Convert(c.tier(), array.Slice(dst, start, end), array.Slice(src, start, end))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kiln/kiln/internal/array"
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/formula"
 )
@@ -89,25 +90,23 @@ func clampOnGPU(c *GPUCall, y, x Buffer, low, high float64) {
 func clampOnCPU(c *Call) error {
 	dtype := c.Out[0].DType
 	low, high := clampLimits(c.Attrs, dtype)
-	switch tier := c.tier(); accumulatorOf(dtype) {
-	case Float64:
-		eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
-			vec.For[float64](tier).Map(formula.Clamp, Elements[float64](y), Elements[float64](in[0]), Elements[float64](low), Elements[float64](high))
-		})
-	case Float32:
-		limits, wide := []float32{float32(array.FloatAt(low, 0)), float32(array.FloatAt(high, 0))}, newWidener(c, dtype, 1)
-		if mapHalves(c, formula.Clamp, [2]float32(limits)) {
-			break
-		}
-		eachChunk(c, wide.limit(), func(worker int, y Array, in operands) {
-			result := wide.result(worker, y)
-			vec.For[float32](tier).Map(formula.Clamp, result, wide.operand(worker, 0, in[0]), limits[:1], limits[1:])
-			wide.store(y, result)
-		})
-	default:
-		eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
-			vec.ClampIntegers(tier, y, in[0], low, high)
-		})
+	if array.IsHalf(dtype) {
+		mapHalves(c, formula.Clamp, 0, [2]float32{float32(array.FloatAt(low, 0)), float32(array.FloatAt(high, 0))})
+	} else if cost := c.bytesPerElement(); isOneChunk(c, cost) {
+		clampChunk(c.tier(), c.Out[0], c.In[0], low, high)
+	} else {
+		eachChunk(c, cost, 0, func(_ int, y Array, in operands) { clampChunk(c.tier(), y, in[0], low, high) })
 	}
 	return nil
+}
+
+func clampChunk(tier cpu.Tier, y, x, low, high Array) {
+	switch y.DType {
+	case Float64:
+		vec.For[float64](tier).Map(formula.Clamp, Elements[float64](y), Elements[float64](x), Elements[float64](low), Elements[float64](high))
+	case Float32:
+		vec.For[float32](tier).Map(formula.Clamp, Elements[float32](y), Elements[float32](x), Elements[float32](low), Elements[float32](high))
+	default:
+		vec.ClampIntegers(tier, y, x, low, high)
+	}
 }

@@ -78,12 +78,15 @@ func orderOf(a Array, i int, b Array, j int) (less, equal, greater bool) {
 }
 
 func (m comparison) onCPU(c *Call) error {
-	if in, ok := asOneChunk(c, elementGrain); ok && !array.IsHalf(in[0].DType) {
-		vec.Compare(c.tier(), m.relation, c.Out[0].Data, in[m.left], in[1-m.left])
+	cost := c.bytesPerElement()
+	if array.IsHalf(c.In[0].DType) {
+		cost *= 4
+	} else if isOneChunk(c, cost) {
+		vec.Compare(c.tier(), m.relation, c.Out[0].Data, c.In[m.left], c.In[1-m.left])
 		return nil
 	}
 	tier, wide := c.tier(), newWidener(c, c.In[0].DType, 2)
-	eachChunk(c, wide.limit(), func(worker int, y Array, in operands) {
+	eachChunk(c, cost, wide.share, func(worker int, y Array, in operands) {
 		a, b := in[m.left], in[1-m.left]
 		if a.DType != accumulatorOf(a.DType) {
 			a, b = viewOf(wide.operand(worker, 0, a)), viewOf(wide.operand(worker, 1, b))

@@ -136,9 +136,9 @@ func crossEntropyRows[T cpu.Float](c *Call) {
 	if !backward {
 		share += block * classes
 	}
-	space := Scratch[T](c, c.Threads()*share)
+	space := workerScratch[T](c, share)
 	c.ParallelFor(len(labels), ints.CeilDiv(elementGrain/2, block*classes)*block, func(worker, start, end int) {
-		own := space[worker*share:][:share]
+		own := space.of(worker)
 		rows := vec.For[T](c.tier()).Rows(classes, own)
 		for from := start; from < end; from += block {
 			to := min(end, from+block)

@@ -48,11 +48,12 @@ var fillOp = MustRegister(&Op{
 	},
 	CPU: func(c *Call) error {
 		data, word := c.Out[0].Data, fillPattern(c.Out[0].DType, c.Attrs.Float("value"))
-		if len(data) <= 4*elementGrain { // so little that it must not allocate
+		grain := grainOf(len(data), 2)
+		if grain == len(data) { // so little that it must not allocate
 			fillBytes(data, word)
 			return nil
 		}
-		c.ParallelFor(len(data), 4*elementGrain, func(_, start, end int) { fillBytes(data[start:end], word) })
+		c.ParallelFor(len(data), grain, func(_, start, end int) { fillBytes(data[start:end], word) })
 		return nil
 	},
 	GPU: func(c *GPUCall) error {

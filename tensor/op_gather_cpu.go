@@ -35,11 +35,16 @@ var gathers = [...]func(*Call, selection, []int64){1: gather[uint8], 2: gather[u
 
 func gather[T any](c *Call, s selection, indices []int64) {
 	x, y := mem.Cast[T](c.In[0].Data), mem.Cast[T](c.Out[0].Data)
-	if len(y) <= elementGrain { // so little that it must not allocate
+	cost := 2 * cpu.SizeOf[T]()
+	if s.along || s.inner*cost < 128 { // an element at a time
+		cost = 64
+	}
+	grain := grainOf(len(y), cost)
+	if grain == len(y) { // so little that it must not allocate
 		gatherRange(s, y, x, indices, 0, s.outer*s.k)
 		return
 	}
-	c.ParallelFor(s.outer*s.k, elementGrain/s.inner, func(_, start, end int) { gatherRange(s, y, x, indices, start, end) })
+	c.ParallelFor(s.outer*s.k, grain/s.inner, func(_, start, end int) { gatherRange(s, y, x, indices, start, end) })
 }
 
 // gatherBand is the elements that stay in the cache while each index is taken from them.
@@ -47,6 +52,11 @@ const gatherBand = 4096
 
 func gatherRange[T any](s selection, y, x []T, indices []int64, start, end int) {
 	for outer, j := start/s.k, start%s.k; start < end; outer, j = outer+1, 0 {
+		if whole := (end - start) / s.k; s.along && s.inner == 1 && j == 0 && s.k <= 16 && whole > 1 {
+			gatherInLines(y[start:][:whole*s.k], x[outer*s.n:], indices[start:], s.n, s.k)
+			start, outer = start+whole*s.k, outer+whole-1
+			continue
+		}
 		if whole := min((end-start)/s.k, gatherBand/(s.n*s.inner)); !s.along && j == 0 && whole > 2*s.k && s.k*s.inner <= 32 {
 			for i, index := range indices[:s.k] { // one index, in many small slabs
 				layout.CopyBlock(y, x, (start+i)*s.inner, s.at(outer, int(index), 0), whole, s.inner, [2]int{s.n * s.inner, s.k * s.inner}, [2]int{1, 1})
@@ -77,6 +87,18 @@ func gatherElements[T any](y, x []T, indices []int64) {
 	}
 	for i, index := range indices {
 		y[i] = x[index]
+	}
+}
+
+// gatherInLines takes k elements from each line of n.
+func gatherInLines[T any](y, x []T, indices []int64, n, k int) {
+	line, left := 0, k
+	for i, index := range indices[:len(y)] {
+		y[i] = x[line+int(index)]
+		left--
+		if left == 0 {
+			line, left = line+n, k
+		}
 	}
 }
 
@@ -159,6 +181,10 @@ func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Arra
 		}
 	}
 	c.ParallelFor(s.outer*s.n, grain, func(_, start, end int) {
+		if s.inner == 1 && s.k <= 32 && start%s.n == 0 && end%s.n == 0 {
+			scatterInLines(s, y[start:end], updates[start/s.n*s.k:], indices[start/s.n*s.k*int(truth(s.along)):])
+			return
+		}
 		for outer := start / s.n; outer*s.n < end; outer++ {
 			if s.inner == 1 {
 				own := indices[outer*s.k*int(truth(s.along)):][:s.k]
@@ -182,6 +208,17 @@ func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Arra
 			}
 		}
 	})
+}
+
+// scatterInLines adds a few updates to each of some whole lines.
+func scatterInLines[T number](s selection, y, updates []T, indices []int64) {
+	n, k, step := s.n, s.k, s.k*int(truth(s.along))
+	for line, from, own := 0, 0, 0; line < len(y); line, own = line+n, own+step {
+		for _, index := range indices[own : own+k] {
+			y[line+int(index)] += updates[from]
+			from++
+		}
+	}
 }
 
 // scatterElements adds those updates whose places are in y, which is a line from its element first on.

@@ -109,11 +109,11 @@ func interpolate[T cpu.Float](c *Call) {
 // interpolateLines gives a task a block of samples of many lines, which share their list.
 func interpolateLines[T cpu.Float](c *Call, y, x []T, s sampling) {
 	lines, block := len(x)/s.n, min(s.samples, 1024)
-	space := mem.Cast[sample[T]](Scratch[byte](c, c.Threads()*block*cpu.SizeOf[sample[T]]()))
+	space := workerScratch[sample[T]](c, block)
 	c.ParallelFor(ints.CeilDiv(s.samples, block)*lines, elementGrain/4/block, func(worker, start, end int) {
 		for task := start; task < end; {
 			first, line := task/lines*block, task%lines
-			samples := space[worker*block:][:min(block, s.samples-first)]
+			samples := space.of(worker)[:min(block, s.samples-first)]
 			listSamples(samples, s, first)
 			for ; line < lines && task < end; line, task = line+1, task+1 {
 				interpolateLine(y[line*s.samples+first:], x[line*s.n:], samples)

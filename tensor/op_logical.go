@@ -31,14 +31,14 @@ var (
 // With one input, the second is true.
 func registerLogical(name, doc string, inputs []string, extreme *formula.Formula, holds func(a, b bool) bool) *Op {
 	yes := Array{Spec: Spec{DType: Bool}, Data: []byte{1}}
-	onChunk := func(c *Call, y Array, in operands) {
+	onChunk := func(c *Call, y, a, b Array) {
 		if len(inputs) == 1 {
-			in[1] = yes
+			b = yes
 		}
 		if extreme == nil {
-			vec.Compare(c.tier(), formula.NotEqual, y.Data, in[0], in[1])
+			vec.Compare(c.tier(), formula.NotEqual, y.Data, a, b)
 		} else {
-			vec.MapIntegers(c.tier(), extreme, y, in[0], in[1])
+			vec.MapIntegers(c.tier(), extreme, y, a, b)
 		}
 	}
 	return MustRegister(&Op{
@@ -55,10 +55,10 @@ func registerLogical(name, doc string, inputs []string, extreme *formula.Formula
 			return nil
 		},
 		CPU: func(c *Call) error {
-			if in, ok := asOneChunk(c, elementGrain); ok {
-				onChunk(c, c.Out[0], in)
+			if cost := c.bytesPerElement(); isOneChunk(c, cost) {
+				onChunk(c, c.Out[0], c.In[0], c.In[len(inputs)-1])
 			} else {
-				eachChunk(c, elementGrain, func(_ int, y Array, in operands) { onChunk(c, y, in) })
+				eachChunk(c, cost, 0, func(_ int, y Array, in operands) { onChunk(c, y, in[0], in[1]) })
 			}
 			return nil
 		},

@@ -9,7 +9,6 @@ import (
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
 	"github.com/kiln/kiln/internal/gpu/prim"
-	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor/internal/gpu"
 )
 
@@ -202,15 +201,13 @@ func (m rowNorm) bound(c *Call, unit float64) error {
 
 func normOnCPU[T cpu.Float](c *Call, m rowNorm) {
 	s := viewAround(c.In[0].Shape, -1)
-	// operand repeats a weight or bias over a block of rows.
 	operand := func(input int, absent T) []T {
-		if input >= len(c.In) || !c.In[input].Present() {
-			return []T{absent}
+		if input < len(c.In) && c.In[input].Present() {
+			return inputIn[T](c, input)
 		}
-		values := Scratch[T](c, min(s.outer, vec.BlockRows(s.n))*s.n)
-		vec.Convert(c.tier(), Array{Spec: Spec{DType: array.DTypeOf[T]()}, Data: mem.Cast[byte](values[:s.n])}, c.In[input])
-		repeat(values[s.n:], values[:s.n])
-		return values
+		one := Scratch[T](c, 1)
+		one[0] = absent
+		return one
 	}
 	o := vec.Norm[T]{Centred: m.centred, Eps: T(c.Attrs.Float("eps")), Weight: operand(m.rows(), 1), Bias: operand(m.rows()+1, 0)}
 	if !m.backward && s.inColumns() {

@@ -119,12 +119,12 @@ func randomOnCPU[T cpu.Float, Draw uint32 | uint64](c *Call, normal bool) {
 		each, bits = 2, significantBits[array.DTypeOf[T]()]
 	}
 	shifts := []T{T(math.Ldexp(1, -bits)), -0.5}
-	allDraws, allValues := Scratch[Draw](c, c.Threads()*4*block), Scratch[T](c, c.Threads()*block)
+	allDraws, allValues := workerScratch[Draw](c, 4*block), workerScratch[T](c, block)
 	c.ParallelFor(y.Len(), elementGrain/4, func(worker, start, end int) {
-		own := allDraws[worker*4*block:][:4*block]
+		own := allDraws.of(worker)
 		for ; start < end; start += block {
 			n := min(block, end-start)
-			part, draws, spare, values := array.Slice(y, start, start+n), own[:(each*n+3)&^3], own[2*block:], allValues[worker*block:][:n]
+			part, draws, spare, values := array.Slice(y, start, start+n), own[:(each*n+3)&^3], own[2*block:], allValues.of(worker)[:n]
 			if y.DType == array.DTypeOf[T]() {
 				values = mem.Cast[T](part.Data)
 			}

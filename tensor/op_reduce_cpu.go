@@ -15,7 +15,7 @@ import (
 const (
 	foldRun   = 8192 // the most contiguous elements that make one partial result
 	foldRows  = 128  // the most rows that are added one after another
-	foldWidth = 1024 // the most columns in a task
+	foldWidth = 1024 // the most columns in a task, or words of narrower ones
 	smallSlab = 256  // elements, up to which the rows that make some results are too few for vectors along them
 	shortLine = 16   // elements, below which a line is too short for vectors along it
 )
@@ -70,22 +70,32 @@ func reduce[T number](c *Call, r reduction) {
 		f.search(x, steps[0])
 		return
 	}
-	results, terms := f.foldAll(x, steps)
+	var room []T
+	if y.DType.Size() == cpu.SizeOf[T]() && !array.IsHalf(y.DType) {
+		room = mem.Cast[T](y.Data)
+	}
+	results, terms := f.foldAll(room, x, steps)
 	if r.mean {
 		divisor := Scratch[T](c, 1)
 		divisor[0] = T(terms)
 		f.apply(formula.Div, results, results, divisor)
 	}
-	castOnCPU(c, y, viewOf(results))
+	if room == nil {
+		castOnCPU(c, y, viewOf(results))
+	}
 }
 
-// foldAll returns the results, in scratch space, and how many elements make each.
-func (f reducer[T]) foldAll(x Array, steps []axisView) (results []T, terms int) {
+// foldAll returns the results, in room or if that is nil in scratch space, and how many elements make each.
+func (f reducer[T]) foldAll(room []T, x Array, steps []axisView) (results []T, terms int) {
 	terms = 1
-	for _, s := range steps {
+	for i, s := range steps {
 		terms *= s.n
 		for more := true; more; more = s.n > 1 {
-			results, s = f.pass(x, s, f.chunkOf(s))
+			var into []T
+			if i == len(steps)-1 && s.n <= f.chunkOf(s) {
+				into = room
+			}
+			results, s = f.pass(into, x, s, f.chunkOf(s))
 			x = viewOf(results)
 		}
 	}
@@ -123,12 +133,12 @@ func (f reducer[T]) alongLines(dst, x []T, n int) {
 
 // sumLines adds a short line in order, as it would be added beside others.
 func sumLines[T cpu.Float](k *vec.Kernels[T], dst, x []T, n int) {
+	if n >= shortLine {
+		k.SumRows(dst, x, n)
+		return
+	}
 	for i := range dst {
 		line := x[i*n:][:n]
-		if n >= shortLine {
-			dst[i] = k.Sum(line)
-			continue
-		}
 		sum := line[0]
 		for _, v := range line[1:] {
 			sum += v
@@ -138,14 +148,18 @@ func sumLines[T cpu.Float](k *vec.Kernels[T], dst, x []T, n int) {
 }
 
 // rowsPerGroup returns how many narrow rows are taken as one, a power of two.
-func rowsPerGroup(inner int) int { return 1 << max(0, bits.Len(uint(foldWidth/inner))-1) }
+func (f reducer[T]) rowsPerGroup(inner int) int {
+	return 1 << max(0, bits.Len(uint(f.widest()/inner))-1)
+}
+
+func (reducer[T]) widest() int { return foldWidth * max(1, 4/cpu.SizeOf[T]()) }
 
 // chunkOf returns how many elements along the axis make one partial result.
-func (reducer[T]) chunkOf(s axisView) int {
+func (f reducer[T]) chunkOf(s axisView) int {
 	if s.inner == 1 {
 		return foldRun * max(1, 4/cpu.SizeOf[T]())
 	}
-	return max(foldRows, foldRows*rowsPerGroup(s.inner)/4) // narrow rows have no strips to share out
+	return max(foldRows, foldRows*f.rowsPerGroup(s.inner)/4) // narrow rows have no strips to share out
 }
 
 // foldPass is a loop that folds each chunk along the axis.
@@ -157,28 +171,33 @@ type foldPass[T number] struct {
 	chunk, parts, width, strips int
 }
 
-// pass returns the partial results and their shape.
-func (f reducer[T]) pass(x Array, s axisView, chunk int) ([]T, axisView) {
-	c, parts, width := f.c, max(1, ints.CeilDiv(s.n, chunk)), foldWidth
+// pass returns the partial results, in scratch space unless it is given their memory, and their shape.
+func (f reducer[T]) pass(results []T, x Array, s axisView, chunk int) ([]T, axisView) {
+	c, parts, width := f.c, max(1, ints.CeilDiv(s.n, chunk)), f.widest()
 	// Wide rows may be cut anywhere, and are cut finer if there would be threads to spare.
-	for width > foldWidth/4 && s.inner > foldWidth/2 && s.outer*parts*ints.CeilDiv(s.inner, width) < c.Threads() {
+	for width > f.widest()/4 && s.inner > f.widest()/2 && s.outer*parts*ints.CeilDiv(s.inner, width) < c.Threads() {
 		width /= 2
 	}
-	p := foldPass[T]{f, s, x, Scratch[T](c, s.outer*parts*s.inner), chunk, parts, width, ints.CeilDiv(s.inner, width)}
-	n, tasks := s.outer*s.n*s.inner, s.outer*parts*p.strips
-	share := foldWidth
-	if x.DType.Size() < f.dtype.Size() {
-		share += min(n, foldRun)
+	if results == nil {
+		results = Scratch[T](c, s.outer*parts*s.inner)
 	}
-	switch {
+	p := foldPass[T]{f, s, x, results, chunk, parts, width, ints.CeilDiv(s.inner, width)}
+	n, tasks := s.outer*s.n*s.inner, s.outer*parts*p.strips
+	share, cost := f.widest(), 2*cpu.SizeOf[T]()
+	if x.DType.Size() < f.dtype.Size() {
+		share, cost = share+min(n, foldRun), 2*cost
+	}
+	if min(s.n, chunk)*s.inner <= smallSlab {
+		cost = 24
+	}
+	switch grain := grainOf(n, cost); {
 	case n == 0:
 		clear(p.results)
-	case n <= elementGrain: // so little that it must not allocate
+	case grain == n: // so little that it must not allocate
 		p.run(Scratch[T](c, share), 0, tasks)
 	default:
-		shared, space := p, Scratch[T](c, c.Threads()*share)
-		work := min(s.n, chunk) * min(s.inner, width)
-		c.ParallelFor(tasks, elementGrain/work, func(worker, start, end int) { shared.run(space[worker*share:][:share], start, end) })
+		shared, space := p, workerScratch[T](c, share)
+		c.ParallelFor(tasks, ints.CeilDiv(tasks, ints.CeilDiv(n, grain)), func(worker, start, end int) { shared.run(space.of(worker), start, end) })
 	}
 	return p.results, axisView{s.outer, parts, s.inner}
 }
@@ -193,7 +212,7 @@ func (p *foldPass[T]) read(space []T, at, n int) []T {
 }
 
 func (p *foldPass[T]) run(space []T, start, end int) {
-	sums, wide := space[:foldWidth], space[foldWidth:]
+	sums, wide := space[:p.widest()], space[p.widest():]
 	if p.inner == 1 && p.parts == 1 { // the lines may be very short
 		for batch := max(1, foldRun/p.n); start < end; start += batch {
 			lines := p.results[start:min(end, start+batch)]
@@ -237,11 +256,23 @@ func (f reducer[T]) lines(dst, x []T, n int, space []T) {
 		count := min(width, len(dst))
 		columns := cpu.View(space, count)
 		cpu.Transpose(f.tier, columns, cpu.View(x, n), count, n)
-		total := columns.Row(0, count)
-		for i := 1; i < n; i++ {
-			f.apply(f.fold, total, total, columns.Row(i, count))
+		f.down(dst[:count], columns, n)
+		dst, x = dst[count:], x[count*n:]
+	}
+}
+
+// down sets dst to the fold of so many rows of x, in order.
+func (f reducer[T]) down(dst []T, x cpu.Matrix[T], rows int) {
+	switch f.dtype {
+	case Float32:
+		vec.For[float32](f.tier).FoldColumns(f.fold, mem.Cast[float32](dst), cpu.View(mem.Cast[float32](x.Data), x.Stride), rows)
+	case Float64:
+		vec.For[float64](f.tier).FoldColumns(f.fold, mem.Cast[float64](dst), cpu.View(mem.Cast[float64](x.Data), x.Stride), rows)
+	default:
+		copy(dst, x.Data)
+		for i := 1; i < rows; i++ {
+			f.apply(f.fold, dst, dst, x.Row(i, len(dst)))
 		}
-		dst, x = dst[copy(dst, total):], x[count*n:]
 	}
 }
 
@@ -262,7 +293,11 @@ func (f reducer[T]) slabs(dst, x []T, n, inner int, space []T) {
 
 // columns folds some rows into dst.
 func (p *foldPass[T]) columns(dst, space, wide []T, at, rows int) {
-	side := min(rowsPerGroup(p.inner), 1<<(bits.Len(uint(rows))-1))
+	side := min(p.rowsPerGroup(p.inner), 1<<(bits.Len(uint(rows))-1))
+	if side == 1 && len(wide) == 0 {
+		p.down(dst, cpu.View(mem.Cast[T](p.x.Data)[at:], p.inner), rows)
+		return
+	}
 	batch := side // the rows that are read at a time
 	if len(dst) == p.inner {
 		batch *= foldRun / 2 / (side * p.inner)

@@ -155,13 +155,13 @@ func ropeOnCPU[T cpu.Float](c *Call) {
 	coarse, fine := turnTables[T](c.Attrs, s.n, dim)
 	rows := min(s.n, max(1, 1024/dim))
 	block, blocks := rows*dim, ints.CeilDiv(s.n, rows)
-	space := Scratch[T](c, c.Threads()*4*block)
+	space := workerScratch[T](c, 4*block)
 	step, apart := 1, dim/2 // from pair to pair, and within one
 	if interleaved {
 		step, apart = 2, 1
 	}
 	c.ParallelFor(blocks*s.outer, elementGrain/block, func(worker, start, end int) {
-		own := space[worker*4*block:]
+		own := space.of(worker)
 		for task := start; task < end; task++ {
 			first, sequence := task/s.outer*rows, task%s.outer
 			n, at := min(rows, s.n-first)*dim, (sequence*s.n+first)*dim

@@ -27,6 +27,14 @@ func sortOnCPU(c *Call) error {
 		return nil
 	}
 	lines, grain := s.outer*s.inner, max(1, elementGrain/8/s.n)
+	if x.DType.Size() == 1 && s.k == s.n && s.n >= 256 && len(c.Out) == 1 {
+		c.ParallelFor(lines, grain, func(_, start, end int) {
+			for line := start; line < end; line++ {
+				s.count(Elements[int32](c.Out[0]), x, line)
+			}
+		})
+		return nil
+	}
 	if 2*min(c.Threads(), s.n/sortPart) > 3*lines {
 		space := mem.Cast[ranked](Scratch[uint64](c, 4*s.n))
 		for line := range lines {
@@ -54,6 +62,24 @@ func greatestOnCPU(c *Call, s axisView) {
 	reduction{fold: formula.Maximum, index: true}.run(c)
 	if len(c.Out) > 1 {
 		gathers[c.In[0].DType.Size()](c, selection{s, 1, true}, asInt64s(c, c.Out[1]))
+	}
+}
+
+// count is a counting sort of a whole line of bytes.
+func (s *sorting) count(indices []int32, x Array, line int) {
+	var next [256]int
+	flip, first, stride := byte(truth(array.IsSigned(x.DType)))<<7^-byte(truth(s.descending)), s.start(line), s.inner
+	values := x.Data[first : first+(s.n-1)*stride+1]
+	for at := 0; at < len(values); at += stride {
+		next[values[at]] += stride
+	}
+	for key := range next {
+		value := byte(key) ^ flip
+		next[value], first = first, first+next[value]
+	}
+	for i, at := int32(0), 0; at < len(values); i, at = i+1, at+stride {
+		indices[next[values[at]]] = i
+		next[values[at]] += stride
 	}
 }
 

@@ -17,8 +17,8 @@ func sortShort[T uint8 | uint16 | uint32 | uint64](c *Call, s sorting) {
 		sortSlabs[T](c, s, mem.Cast[ranked](Scratch[uint64](c, 2*share)), 0, s.outer)
 		return
 	}
-	space := mem.Cast[ranked](Scratch[uint64](c, 2*share*c.Threads()))
-	c.ParallelFor(s.outer, elementGrain/8/slab, func(worker, start, end int) { sortSlabs[T](c, s, space[worker*share:][:share], start, end) })
+	space := workerScratch[ranked](c, share)
+	c.ParallelFor(s.outer, elementGrain/8/slab, func(worker, start, end int) { sortSlabs[T](c, s, space.of(worker), start, end) })
 }
 
 func sortSlabs[T uint8 | uint16 | uint32 | uint64](c *Call, s sorting, space []ranked, start, end int) {

@@ -187,9 +187,9 @@ func unfoldSmall[T any](c *Call, p patches, y, x []T, fill T) {
 			}
 		})
 	}
-	space := mem.Cast[T](Scratch[byte](c, c.Threads()*(pixels+cpu.MaxLanes)*cpu.SizeOf[T]()))
+	space := workerScratch[T](c, pixels+1)
 	c.ParallelFor(len(y)/size, elementGrain/size, func(worker, start, end int) {
-		padded := space[worker*(pixels+cpu.MaxLanes):][:pixels+1]
+		padded := space.of(worker)
 		padded[pixels] = fill
 		for image := start; image < end; image++ {
 			copy(padded[:pixels], x[image*pixels:])

@@ -84,7 +84,7 @@ func init() {
 		CPU: func(c *Call) error {
 			x, y := c.In[0], c.Out[0]
 			spread := layout.StridesOver(y.Shape, x.Shape)
-			c.ParallelFor(y.Len(), elementGrain, func(_, start, end int) { gatherBroadcast(&spread, 0, array.Slice(y, start, end), x, start) })
+			c.ParallelFor(y.Len(), grainOf(y.Len(), 2*y.DType.Size()), func(_, start, end int) { gatherBroadcast(&spread, 0, array.Slice(y, start, end), x, start) })
 			return nil
 		},
 		GPU: func(c *GPUCall) error {
@@ -105,7 +105,7 @@ func copyBroadcast(y Array, i int, x Array) {
 
 func whereOnCPU(c *Call) error {
 	tier := c.tier()
-	eachChunk(c, elementGrain, func(_ int, y Array, in operands) {
+	eachChunk(c, c.bytesPerElement(), 0, func(_ int, y Array, in operands) {
 		if cond := in[0].Data; len(cond) == 1 {
 			repeat(y.Data, in[2-cond[0]].Data)
 		} else {

@@ -35,7 +35,7 @@ type storage struct {
 
 func (st *storage) release() {
 	if st.refs.Add(-1) == 0 {
-		st.keepOnly(nil, false)
+		st.drop(nil, false) // nothing else can reach it
 	}
 }
 
@@ -43,6 +43,10 @@ func (st *storage) release() {
 func (st *storage) keepOnly(buffer *gpu.Buffer, host bool) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	st.drop(buffer, host)
+}
+
+func (st *storage) drop(buffer *gpu.Buffer, host bool) {
 	if !host {
 		st.block.Free()
 		st.host, st.block = nil, nil

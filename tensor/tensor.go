@@ -41,7 +41,7 @@ func Failed(err error) *Tensor { return &Tensor{err: err} }
 func (e *engine) newTensor(spec Spec, size int) *Tensor { return new(Tensor).init(e, spec, size) }
 
 func (t *Tensor) init(e *engine, spec Spec, size int) *Tensor {
-	t.spec = Spec{DType: spec.DType, Shape: append(t.dims[:0], spec.Shape...)}
+	t.spec.DType, t.spec.Shape = spec.DType, append(t.dims[:0], spec.Shape...)
 	t.store, t.origin = &t.own, t
 	t.own.engine, t.own.size = e, size
 	t.own.refs.Store(1)

@@ -1,8 +1,6 @@
 package tensor
 
 import (
-	"cmp"
-
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/cpu/vec"
@@ -12,28 +10,24 @@ import (
 // widener lets float32 kernels serve the 16-bit floats, a chunk of eachChunk at a time.
 // For any other type it hands back the arrays' own memory.
 type widener struct {
-	tier     cpu.Tier
-	operands int
-	share    int // of scratch, for each operand of each worker
-	scratch  []float32
+	tier    cpu.Tier
+	share   int // the most elements in a chunk, which when it is widened should stay in the cache; or 0
+	scratch shares[float32]
 }
 
 func newWidener(c *Call, dtype DType, operands int) widener {
-	w := widener{tier: c.tier(), operands: operands}
+	w := widener{tier: c.tier()}
 	if array.IsHalf(dtype) {
 		w.share = min(gatherBlock, c.Out[0].Len())
-		w.scratch = Scratch[float32](c, c.Threads()*operands*w.share)
+		w.scratch = workerScratch[float32](c, operands*w.share)
 	}
 	return w
 }
 
-// limit returns the most elements in a chunk, which when it is widened should stay in the cache.
-func (w widener) limit() int { return cmp.Or(w.share, elementGrain) }
-
 // operand returns a as float32.
 func (w widener) operand(worker, i int, a Array) []float32 {
 	values := w.space(worker, i, a)
-	if w.scratch != nil {
+	if w.share > 0 {
 		vec.Convert(w.tier, viewOf(values), a)
 	}
 	return values
@@ -43,16 +37,16 @@ func (w widener) operand(worker, i int, a Array) []float32 {
 func (w widener) result(worker int, a Array) []float32 { return w.space(worker, 0, a) }
 
 func (w widener) store(a Array, result []float32) {
-	if w.scratch != nil {
+	if w.share > 0 {
 		vec.Convert(w.tier, a, viewOf(result))
 	}
 }
 
 func (w widener) space(worker, i int, a Array) []float32 {
-	if w.scratch == nil {
+	if w.share == 0 {
 		return mem.Cast[float32](a.Data)
 	}
-	return w.scratch[(worker*w.operands+i)*w.share:][:len(a.Data)/2]
+	return w.scratch.of(worker)[i*w.share:][:len(a.Data)/2]
 }
 
 // viewOf returns values as an array with no shape, which takes no allocation.

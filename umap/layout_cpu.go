@@ -54,7 +54,7 @@ func layoutOnCPU(c *tensor.Call) error {
 	call.fillPool(c)
 
 	const stride, marks = blockEdges + forces.Slack, (len(forces.Marks{}) + forces.Slack) &^ (forces.Slack - 1)
-	size := blockEdges + marks + 3*blockRows + e.axes*stride + forces.Space
+	size := cpu.Apart[float32](blockEdges + marks + 3*blockRows + e.axes*stride + forces.Space)
 	space := tensor.Scratch[float32](c, c.Threads()*size)
 	c.ParallelFor(e.n, blockRows, func(worker, start, end int) {
 		free := space[worker*size:]

@@ -87,6 +87,7 @@ def main() -> None:
     if "kiln" in sys.argv:
         import kiln  # only one of the suites installs it
 
+        torch.set_num_threads(1)  # it only loads and compares here, and its others would then spin
         threads = int(os.environ["OMP_NUM_THREADS"])
         names |= {"kiln": kiln, "session": kiln.Session("cpu", threads=threads)}
     print(f"PyTorch {torch.__version__},NumPy {np.__version__}", flush=True)

@@ -28,3 +28,10 @@ func Take[T any](scratch *[]T, n int) []T {
 
 // SizeOf returns the bytes in a T.
 func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// Apart returns how far apart to lay the workers' scratch spaces of n elements. Kernels prefetch past the end of
+// what they work on, and would otherwise keep taking the next worker's cache lines away.
+func Apart[T any](n int) int {
+	const gap, line = 5 << 10, 64
+	return ((n*SizeOf[T]()+gap)&^(line-1) + SizeOf[T]() - 1) / SizeOf[T]()
+}

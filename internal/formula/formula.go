@@ -72,6 +72,18 @@ type Formula struct {
 // Last returns the step that gives the result.
 func (f *Formula) Last() *Step { return &f.Steps[len(f.Steps)-1] }
 
+// dearSteps has about how many more vector instructions a step takes than one.
+var dearSteps = map[Op]int{OpDiv: 8, OpSqrt: 12, OpExp: 20, OpExpNonPositive: 14, OpGaussian: 14, OpLog: 30, OpSin: 24, OpCos: 24, OpPower: 120, OpPoly: 8}
+
+// Cost returns about how many vector instructions the formula takes, beyond the few that waiting for memory hides.
+func (f *Formula) Cost() int {
+	cost := -6
+	for _, step := range f.Steps {
+		cost += 1 + dearSteps[step.Op]
+	}
+	return max(cost, 0)
+}
+
 // Unlisted is the ID of a formula that is not in All.
 const Unlisted = -1
 

@@ -200,7 +200,7 @@ func roundKernel(m laneMachine) {
 		m.store(rounded, 0, 1)
 		m.shiftLeft32(0, 0, 24)
 		m.shiftWordsRight(0, 0, 24)
-		m.storeNarrow(codes, 0, 1, 1)
+		m.storeNarrow(codes, 0, 0, 1, 1)
 		m.addImm(codes, m.lanes())
 		m.addImm(rounded, vectorBytes(m))
 		m.addImm(x, vectorBytes(m))

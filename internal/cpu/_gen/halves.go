@@ -9,6 +9,14 @@ import (
 	"github.com/kiln/kiln/internal/formula"
 )
 
+// The halves unit is short formulas on 16-bit floats.
+var _ = define(unit{dir: "internal/cpu/vec", prefix: "halves_", emit: func(t tier, decls *bytes.Buffer) {
+	if m, ok := lanesOf(t, f32).(x86Lanes); ok {
+		t.register(decls, "halfTiers", "0", fmt.Sprintf("halfTier{\narray.Float16: %s,\narray.BFloat16: %s,\n}",
+			halfMaps(m, decls, t.name, "Float16"), halfMaps(m, decls, t.name, "BFloat16")))
+	}
+}})
+
 // halfFormulas are so short that widening and narrowing in passes of their own would take most of the time.
 var halfFormulas = []*formula.Formula{
 	formula.Add, formula.Sub, formula.Mul, formula.Div, formula.Maximum, formula.Minimum, formula.Neg, formula.Abs,
@@ -16,13 +24,13 @@ var halfFormulas = []*formula.Formula{
 }
 
 // halfMaps emits them for a 16-bit float, and returns their table as Go.
-func halfMaps(m x86Lanes, decls *bytes.Buffer, dtype string) (list string) {
+func halfMaps(m x86Lanes, decls *bytes.Buffer, prefix, dtype string) (list string) {
 	for _, f := range halfFormulas {
 		p := compileFormula(m, f)
 		if dtype == "BFloat16" {
 			p.roundToBF16(value(len(p.values) - 1))
 		}
-		name := "avx2" + dtype + f.Name
+		name := prefix + dtype + f.Name
 		halfMapKernel(m, decls, name, p, dtype == "BFloat16")
 		list += fmt.Sprintf("formula.%s: {%s, []uint32{%s}},\n", f.Name, name, p.table())
 	}
@@ -43,7 +51,7 @@ func halfMapKernel(m x86Lanes, decls *bytes.Buffer, name string, p *program, bfl
 	p.loadConstants(mapTable)
 	loop := func(label string, moving ...gpr) {
 		countDown(m, label, mapCount, 32, func() {
-			for disp := 0; disp < cacheLine; disp += 16 {
+			for disp := 0; disp < cacheLine; disp += 2 * m.lanes() {
 				for _, r := range moving {
 					if x := vec(r - a); bfloat16 {
 						m.c.VPMOVZXWD(m.at(r, disp), m.v(x))
@@ -53,9 +61,7 @@ func halfMapKernel(m x86Lanes, decls *bytes.Buffer, name string, p *program, bfl
 					}
 				}
 				if y := p.emit(mapTable); bfloat16 {
-					m.c.VEXTRACTI128(operand.U8(1), m.v(y), m.xmm(0))
-					m.c.VPACKUSDW(m.xmm(0), m.xmm(y), m.xmm(y))
-					m.c.VMOVDQU(m.xmm(y), m.at(mapDst, disp))
+					m.storeNarrow(mapDst, disp, y, 0, 2)
 				} else {
 					m.c.VCVTPS2PH(operand.U8(0), m.v(y), m.at(mapDst, disp))
 				}

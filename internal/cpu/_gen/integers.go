@@ -19,7 +19,7 @@ var _ = define(unit{dir: "internal/cpu/vec", prefix: "typed_", emit: func(t tier
 	if t.name != "avx2" {
 		return
 	}
-	var maps, clamps, extremes, halves, comparisons, selections strings.Builder
+	var maps, clamps, extremes, comparisons, selections strings.Builder
 	for _, e := range scalarTypes {
 		l := typedLanes{t.avo, decls, e}
 		fmt.Fprintf(&comparisons, "array.%s: {%s},\n", e.name, l.comparisons())
@@ -30,17 +30,14 @@ var _ = define(unit{dir: "internal/cpu/vec", prefix: "typed_", emit: func(t tier
 		fmt.Fprintf(&maps, "array.%s: {%s},\n", e.name, l.maps())
 		fmt.Fprintf(&clamps, "array.%s: %s,\n", e.name, l.clamp())
 	}
-	for _, dtype := range []string{"Float16", "BFloat16"} {
-		fmt.Fprintf(&halves, "array.%s: %s,\n", dtype, halfMaps(lanesOf(t, f32).(x86Lanes), decls, dtype))
-	}
 	for _, size := range []int{1, 2, 4, 8} {
 		fmt.Fprintf(&selections, "%d: %s, ", size, selectKernel(t.avo, decls, size))
 	}
 	t.register(decls, "typedTiers", "0", fmt.Sprintf(
 		"typedTier{\nmaps: [types][steps]pairKernel{\n%s},\nclamps: [types]pairKernel{\n%s},\nsum: %s,\nextremes: [types][steps]extremeKernel{\n%s},\n"+
-			"halves: [types][]halfKernel{\n%s},\ncompare: [types][relations]pairKernel{\n%s},\n"+
+			"compare: [types][relations]pairKernel{\n%s},\n"+
 			"choose: [9]selectKernel{%s},\ncasts: [types][types]castKernel{\n%s},\n}",
-		&maps, &clamps, typedLanes{t.avo, decls, scalarType{name: "Int64", size: 8}}.sum(), &extremes, &halves, &comparisons, &selections, castKernels(t.avo, decls)))
+		&maps, &clamps, typedLanes{t.avo, decls, scalarType{name: "Int64", size: 8}}.sum(), &extremes, &comparisons, &selections, castKernels(t.avo, decls)))
 }})
 
 // scalarType is the type of a lane.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -14,15 +12,11 @@ type laneMachine interface {
 	registers() int
 	jump(label string)
 
-	// beginFold opens a func(a, b *T, n int) T, and endFold returns lane 0.
-	beginFold(name string)
-	endFold(result vec)
-
 	storeLane(base gpr, src vec)
 	// These move a vector of 32-bit lanes from and to unsigned integers of 1 or 2
 	// bytes. storeNarrow takes lanes that fit, and destroys both registers.
 	loadWide(dst vec, base gpr, size int)
-	storeNarrow(base gpr, src, spare vec, size int)
+	storeNarrow(base gpr, disp int, src, spare vec, size int)
 	// shiftLanesDown moves so many bytes down by as many, to the start of dst.
 	shiftLanesDown(dst, src vec, bytes int)
 
@@ -63,16 +57,6 @@ func (x86Lanes) xmm(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r),
 func (m x86Lanes) registers() int    { return m.width / 2 }
 func (m x86Lanes) jump(label string) { m.c.JMP(operand.LabelRef(label)) }
 
-func (m x86Lanes) beginFold(name string) {
-	m.begin(name, "")
-	m.c.SignatureExpr("func" + foldSignature(m.e))
-}
-
-func (m x86Lanes) endFold(result vec) {
-	m.c.Store(m.xmm(result), m.c.ReturnIndex(0))
-	m.end()
-}
-
 func (m x86Lanes) storeLane(base gpr, src vec) {
 	m.typed(m.c.VMOVSS, m.c.VMOVSD, m.xmm(src), m.at(base, 0))
 }
@@ -107,8 +91,8 @@ func (m x86Lanes) loadWide(dst vec, base gpr, size int) {
 	}
 }
 
-func (m x86Lanes) storeNarrow(base gpr, src, spare vec, size int) {
-	switch to := m.at(base, 0); {
+func (m x86Lanes) storeNarrow(base gpr, disp int, src, spare vec, size int) {
+	switch to := m.at(base, disp); {
 	case m.width == 64 && size == 1:
 		m.c.VPMOVDB(m.v(src), to)
 	case m.width == 64:
@@ -217,16 +201,6 @@ func (m neonLanes) scalar() string { return map[element]string{f32: "S", f64: "D
 func (neonLanes) registers() int      { return 32 }
 func (m neonLanes) jump(label string) { m.emit("B %s", label) }
 
-func (m neonLanes) beginFold(name string) {
-	m.args = map[string]string{"a": "a+0(FP)", "b": "b+8(FP)", "n": "n+16(FP)"}
-	fmt.Fprintf(m.text, "\n// func %s%s\nTEXT ·%[1]s(SB), NOSPLIT, $0-%[3]d\n", name, foldSignature(m.e), 24+m.e.size)
-}
-
-func (m neonLanes) endFold(result vec) {
-	m.emit("FMOV%s F%d, ret+24(FP)", m.scalar(), result)
-	m.end()
-}
-
 func (m neonLanes) storeLane(base gpr, src vec) { m.emit("FMOV%s F%d, (R%d)", m.scalar(), src, base) }
 
 func (m neonLanes) loadWide(dst vec, base gpr, size int) {
@@ -239,14 +213,14 @@ func (m neonLanes) loadWide(dst vec, base gpr, size int) {
 	m.emit("VUXTL V%d.H4, V%[1]d.S4", dst)
 }
 
-func (m neonLanes) storeNarrow(base gpr, src, _ vec, size int) {
+func (m neonLanes) storeNarrow(base gpr, disp int, src, _ vec, size int) {
 	m.emit("VUZP1 V%d.H8, V%[1]d.H8, V%[1]d.H8", src)
 	if size == 2 {
-		m.emit("FMOVD F%d, (R%d)", src, base)
+		m.emit("FMOVD F%d, %d(R%d)", src, disp, base)
 		return
 	}
 	m.emit("VUZP1 V%d.B16, V%[1]d.B16, V%[1]d.B16", src)
-	m.emit("FMOVS F%d, (R%d)", src, base)
+	m.emit("FMOVS F%d, %d(R%d)", src, disp, base)
 }
 
 func (m neonLanes) shiftLanesDown(dst, src vec, bytes int) {

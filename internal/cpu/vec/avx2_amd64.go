@@ -8,304 +8,304 @@ import "github.com/kiln/kiln/internal/cpu"
 import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
-func avx2F32Add(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Add(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sub(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Sub(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Mul(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Mul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Div(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Div(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Maximum(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Maximum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Minimum(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Minimum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Pow(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Pow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Clamp(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Clamp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32MulAdd(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32MulAdd(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32IfLess(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32IfLess(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Neg(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Neg(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Abs(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Abs(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sqrt(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Sqrt(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Exp(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Exp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Log(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Log(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32HalfPower(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32HalfPower(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Floor(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Floor(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Ceil(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Ceil(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Round(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Round(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sin(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Sin(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Cos(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Cos(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Tanh(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Tanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ReLU(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32ReLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sigmoid(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Sigmoid(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SiLU(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32SiLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELUTanh(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32GELUTanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32AbsBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32AbsBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32TanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32TanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ErfBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32ErfBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ExpBelow(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32ExpBelow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SubTwice(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32SubTwice(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32AddMask(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32AddMask(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SubMul(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32SubMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SubExpMul(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32SubExpMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Affine(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Affine(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Project(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Project(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32TwoProducts(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32TwoProducts(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32BoxMuller(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32BoxMuller(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Erf(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32Erf(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELU(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32GELU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx2F32GELUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sum(a, b *float32, n int) float32
+func avx2F32Sum(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx2F32Dot(a, b *float32, n int) float32
+func avx2F32Dot(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx2F32Greatest(a, b *float32, n int) float32
+func avx2F32Greatest(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx2F32Least(a, b *float32, n int) float32
+func avx2F32Least(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx2F64Add(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Add(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sub(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Sub(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Mul(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Mul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Div(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Div(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Maximum(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Maximum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Minimum(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Minimum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Pow(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Pow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Clamp(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Clamp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64MulAdd(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64MulAdd(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64IfLess(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64IfLess(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Neg(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Neg(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Abs(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Abs(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sqrt(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Sqrt(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Exp(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Exp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Log(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Log(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64HalfPower(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64HalfPower(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Floor(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Floor(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Ceil(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Ceil(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Round(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Round(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sin(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Sin(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Cos(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Cos(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Tanh(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Tanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ReLU(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64ReLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sigmoid(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Sigmoid(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SiLU(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64SiLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELUTanh(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64GELUTanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64AbsBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64AbsBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64TanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64TanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ErfBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64ErfBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ExpBelow(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64ExpBelow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SubTwice(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64SubTwice(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64AddMask(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64AddMask(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SubMul(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64SubMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SubExpMul(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64SubExpMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Affine(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Affine(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Project(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Project(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64TwoProducts(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64TwoProducts(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64BoxMuller(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64BoxMuller(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Erf(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64Erf(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELU(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64GELU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx2F64GELUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sum(a, b *float64, n int) float64
+func avx2F64Sum(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func avx2F64Dot(a, b *float64, n int) float64
+func avx2F64Dot(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func avx2F64Greatest(a, b *float64, n int) float64
+func avx2F64Greatest(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func avx2F64Least(a, b *float64, n int) float64
+func avx2F64Least(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
 func avx2Fractions(dst, a, b, c *byte, constants []uint32, n int)
@@ -316,8 +316,8 @@ func avx2Philox(dst, state []uint32, n, rounds int)
 func init() {
 	tiers.Add(cpu.AVX2, 0, &tier{
 		f32: Kernels[float32]{
-			lanes:    8,
-			foldStep: 8,
+			lanes:        8,
+			shortestFold: 8,
 			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {avx2F32Add, table[float32]()},
 				formula.Sub:              {avx2F32Sub, table[float32]()},
@@ -372,8 +372,8 @@ func init() {
 			least:    avx2F32Least,
 		},
 		f64: Kernels[float64]{
-			lanes:    4,
-			foldStep: 4,
+			lanes:        4,
+			shortestFold: 4,
 			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {avx2F64Add, table[float64]()},
 				formula.Sub:              {avx2F64Sub, table[float64]()},

@@ -4,19 +4,28 @@
 
 #include "textflag.h"
 
-// func avx2F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Add(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Add(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -54,11 +63,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -90,7 +101,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -122,8 +133,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -145,22 +176,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Sub(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Sub(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -198,11 +258,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -234,7 +296,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -266,8 +328,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -289,22 +371,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Mul(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Mul(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -342,11 +453,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -378,7 +491,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -410,8 +523,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -433,22 +566,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Div(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Div(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -486,11 +648,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -522,7 +686,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -554,8 +718,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -577,22 +761,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Maximum(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Maximum(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -638,11 +851,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -682,7 +897,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -716,8 +931,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -739,22 +974,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Minimum(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Minimum(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -800,11 +1064,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -844,7 +1110,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -878,8 +1144,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -901,12 +1187,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Pow(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Pow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -914,6 +1221,12 @@ TEXT ·avx2F32Pow(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -1103,8 +1416,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -1126,23 +1459,52 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Clamp(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32Clamp(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
 	CMPQ         AX, $+32
@@ -1179,11 +1541,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -1226,7 +1590,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -1266,8 +1630,33 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -1295,23 +1684,56 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32MulAdd(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32MulAdd(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
 	CMPQ         AX, $+32
@@ -1348,11 +1770,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -1395,7 +1819,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -1435,8 +1859,33 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -1464,24 +1913,57 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32IfLess(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32IfLess(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -1531,11 +2013,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Y3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -1585,7 +2069,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -1632,8 +2116,38 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -1667,197 +2181,314 @@ storeSingle:
 	JMP    single
 
 done:
-	VZEROUPPER
-	RET
-
-// func avx2F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, MMX+
-TEXT ·avx2F32Neg(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	VBROADCASTSS (CX), Y15
-	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+32
-	JLT          only1Done
-
-only1:
-	VMOVUPS    (SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, (BX)
-	VMOVUPS    32(SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, 32(BX)
-	VMOVUPS    64(SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, 64(BX)
-	VMOVUPS    96(SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, 96(BX)
-	PREFETCHT0 4096(SI)
-	PREFETCHT0 4160(SI)
-	ADDQ       $+128, SI
-	PREFETCHT0 4096(BX)
-	PREFETCHT0 4160(BX)
-	ADDQ       $+128, BX
-	ADDQ       $-32, AX
-	CMPQ       AX, $+32
-	JGE        only1
-
-only1Done:
-	CMPQ AX, $+1
-	JLT  done
-
-only1Skipped:
-	VBROADCASTSS (SI), Y0
-	CMPQ         AX, $+8
-	JLT          single
-
-vector:
-	TESTQ      $+1, DX
-	JZ         vector0
-	VMOVUPS    (SI), Y0
-	PREFETCHT0 4096(SI)
-	ADDQ       $+32, SI
-
-vector0:
-compute:
-	VXORPS     Y15, Y0, Y1
-	CMPQ       AX, $+8
-	JLT        storeSingle
-	VMOVUPS    Y1, (BX)
-	PREFETCHT0 4096(BX)
-	ADDQ       $+32, BX
-	ADDQ       $-8, AX
-	CMPQ       AX, $+8
-	JGE        vector
-
-single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Y0
-	ADDQ         $+4, SI
-
-single0:
-	JMP compute
-
-storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
-
-done:
-	VZEROUPPER
-	RET
-
-// func avx2F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, MMX+
-TEXT ·avx2F32Abs(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	VBROADCASTSS (CX), Y15
-	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+32
-	JLT          only1Done
-
-only1:
-	VMOVUPS    (SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, (BX)
-	VMOVUPS    32(SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, 32(BX)
-	VMOVUPS    64(SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, 64(BX)
-	VMOVUPS    96(SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, 96(BX)
-	PREFETCHT0 4096(SI)
-	PREFETCHT0 4160(SI)
-	ADDQ       $+128, SI
-	PREFETCHT0 4096(BX)
-	PREFETCHT0 4160(BX)
-	ADDQ       $+128, BX
-	ADDQ       $-32, AX
-	CMPQ       AX, $+32
-	JGE        only1
-
-only1Done:
-	CMPQ AX, $+1
-	JLT  done
-
-only1Skipped:
-	VBROADCASTSS (SI), Y0
-	CMPQ         AX, $+8
-	JLT          single
-
-vector:
-	TESTQ      $+1, DX
-	JZ         vector0
-	VMOVUPS    (SI), Y0
-	PREFETCHT0 4096(SI)
-	ADDQ       $+32, SI
-
-vector0:
-compute:
-	VANDNPS    Y0, Y15, Y1
-	CMPQ       AX, $+8
-	JLT        storeSingle
-	VMOVUPS    Y1, (BX)
-	PREFETCHT0 4096(BX)
-	ADDQ       $+32, BX
-	ADDQ       $-8, AX
-	CMPQ       AX, $+8
-	JGE        vector
-
-single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSS (SI), Y0
-	ADDQ         $+4, SI
-
-single0:
-	JMP compute
-
-storeSingle:
-	VMOVSS X1, (BX)
-	ADDQ   $+4, BX
-	ADDQ   $-1, AX
-	JMP    single
-
-done:
-	VZEROUPPER
-	RET
-
-// func avx2F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
-// Requires: AVX, MMX+
-TEXT ·avx2F32Sqrt(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
 	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ varying+56(FP), DX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Neg(SB), NOSPLIT, $0-112
+row:
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	VBROADCASTSS (CX), Y15
+	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, (BX)
+	VMOVUPS    32(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, 32(BX)
+	VMOVUPS    64(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    96(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, 96(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	ADDQ       $+128, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	ADDQ       $+128, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSS (SI), Y0
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+compute:
+	VXORPS     Y15, Y0, Y1
+	CMPQ       AX, $+8
+	JLT        storeSingle
+	VMOVUPS    Y1, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        vector
+
+single:
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVSS X1, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Abs(SB), NOSPLIT, $0-112
+row:
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	VBROADCASTSS (CX), Y15
+	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, (BX)
+	VMOVUPS    32(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, 32(BX)
+	VMOVUPS    64(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    96(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, 96(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	ADDQ       $+128, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	ADDQ       $+128, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSS (SI), Y0
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+compute:
+	VANDNPS    Y0, Y15, Y1
+	CMPQ       AX, $+8
+	JLT        storeSingle
+	VMOVUPS    Y1, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        vector
+
+single:
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVSS X1, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sqrt(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
 	CMPQ AX, $+32
 	JLT  only1Done
 
@@ -1888,7 +2519,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -1913,8 +2544,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -1930,12 +2576,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Exp(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Exp(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -1950,23 +2613,27 @@ TEXT ·avx2F32Exp(SB), NOSPLIT, $0-64
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+24
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	CMPQ         AX, $+24
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VMOVUPS      64(SI), Y2
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
 	VMINPS       Y0, Y14, Y3
 	VMINPS       Y1, Y14, Y4
 	VMINPS       Y2, Y14, Y5
@@ -2040,13 +2707,17 @@ group:
 	VMOVUPS      Y9, (BX)
 	VMOVUPS      Y5, 32(BX)
 	VMOVUPS      Y3, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
 	ADDQ         $+96, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
 	ADDQ         $+96, BX
 	ADDQ         $-24, AX
 	CMPQ         AX, $+24
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -2059,8 +2730,7 @@ groupDone:
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2108,8 +2778,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2125,12 +2810,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Log(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Log(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2144,20 +2846,26 @@ TEXT ·avx2F32Log(SB), NOSPLIT, $0-64
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	CMPQ         AX, $+16
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VBROADCASTSS 12(CX), Y2
 	VBROADCASTSS 16(CX), Y3
 	VCMPPS       $0x11, Y14, Y0, Y4
@@ -2234,13 +2942,15 @@ group:
 	VBLENDVPS    Y3, Y4, Y7, Y3
 	VMOVUPS      Y2, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -2252,8 +2962,7 @@ groupDone:
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2314,8 +3023,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2331,12 +3055,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32HalfPower(SB), NOSPLIT, $0-64
+TEXT ·avx2F32HalfPower(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2344,12 +3085,20 @@ TEXT ·avx2F32HalfPower(SB), NOSPLIT, $0-64
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+32
-	JLT          only1Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
 
 only1:
 	VMOVUPS    (SI), Y0
@@ -2394,7 +3143,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2423,8 +3172,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2440,21 +3204,46 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Floor(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Floor(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+32
 	JLT  only1Done
 
@@ -2485,7 +3274,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2510,8 +3299,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2527,24 +3331,49 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Ceil(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Ceil(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+32
-	JLT          only1Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
 
 only1:
 	VMOVUPS    (SI), Y0
@@ -2581,7 +3410,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2608,8 +3437,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2625,21 +3469,46 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Round(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F32Round(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+32
 	JLT  only1Done
 
@@ -2670,7 +3539,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2695,8 +3564,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2712,12 +3596,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Sin(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Sin(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2731,20 +3632,26 @@ TEXT ·avx2F32Sin(SB), NOSPLIT, $0-64
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	CMPQ         AX, $+16
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMULPS       Y15, Y0, Y2
 	VMULPS       Y15, Y1, Y3
 	VADDPS       Y14, Y2, Y4
@@ -2804,13 +3711,15 @@ group:
 	VBLENDVPS    Y2, Y3, Y1, Y2
 	VMOVUPS      Y7, (BX)
 	VMOVUPS      Y2, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -2822,8 +3731,7 @@ groupDone:
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -2877,8 +3785,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -2894,12 +3817,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Cos(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Cos(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2913,20 +3853,26 @@ TEXT ·avx2F32Cos(SB), NOSPLIT, $0-64
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	CMPQ         AX, $+16
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMULPS       Y15, Y0, Y2
 	VMULPS       Y15, Y1, Y3
 	VADDPS       Y14, Y2, Y4
@@ -2991,13 +3937,15 @@ group:
 	VBLENDVPS    Y4, Y2, Y1, Y4
 	VMOVUPS      Y7, (BX)
 	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -3009,8 +3957,7 @@ groupDone:
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -3067,8 +4014,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -3084,12 +4046,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Tanh(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Tanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3102,19 +4081,25 @@ TEXT ·avx2F32Tanh(SB), NOSPLIT, $0-64
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	CMPQ         AX, $+16
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VANDNPS      Y0, Y15, Y2
 	VANDNPS      Y1, Y15, Y3
 	VXORPS       Y15, Y2, Y4
@@ -3202,13 +4187,15 @@ group:
 	VDIVPS       Y5, Y2, Y4
 	VMOVUPS      Y3, (BX)
 	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -3219,8 +4206,7 @@ groupDone:
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -3290,8 +4276,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -3307,24 +4308,49 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32ReLU(SB), NOSPLIT, $0-64
+TEXT ·avx2F32ReLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+32
-	JLT          only1Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
 
 only1:
 	VMOVUPS    (SI), Y0
@@ -3353,7 +4379,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -3378,8 +4404,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -3395,12 +4436,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Sigmoid(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Sigmoid(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3416,23 +4474,27 @@ TEXT ·avx2F32Sigmoid(SB), NOSPLIT, $0-64
 	VBROADCASTSS 32(CX), Y7
 	VBROADCASTSS 36(CX), Y6
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+24
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	CMPQ         AX, $+24
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VMOVUPS      64(SI), Y2
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
 	VANDNPS      Y0, Y14, Y3
 	VANDNPS      Y1, Y14, Y4
 	VANDNPS      Y2, Y14, Y5
@@ -3506,13 +4568,17 @@ group:
 	VMOVUPS      Y4, (BX)
 	VMOVUPS      Y6, 32(BX)
 	VMOVUPS      Y5, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
 	ADDQ         $+96, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
 	ADDQ         $+96, BX
 	ADDQ         $-24, AX
 	CMPQ         AX, $+24
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -3526,8 +4592,7 @@ groupDone:
 	VBROADCASTSS 32(CX), Y7
 	VBROADCASTSS 36(CX), Y6
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -3575,8 +4640,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -3592,12 +4672,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32SiLU(SB), NOSPLIT, $0-64
+TEXT ·avx2F32SiLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3613,23 +4710,27 @@ TEXT ·avx2F32SiLU(SB), NOSPLIT, $0-64
 	VBROADCASTSS 32(CX), Y7
 	VBROADCASTSS 36(CX), Y6
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+24
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	CMPQ         AX, $+24
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VMOVUPS      64(SI), Y2
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
 	VANDNPS      Y0, Y14, Y3
 	VANDNPS      Y1, Y14, Y4
 	VANDNPS      Y2, Y14, Y5
@@ -3706,13 +4807,17 @@ group:
 	VMOVUPS      Y3, (BX)
 	VMOVUPS      Y4, 32(BX)
 	VMOVUPS      Y6, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
 	ADDQ         $+96, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
 	ADDQ         $+96, BX
 	ADDQ         $-24, AX
 	CMPQ         AX, $+24
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -3726,8 +4831,7 @@ groupDone:
 	VBROADCASTSS 32(CX), Y7
 	VBROADCASTSS 36(CX), Y6
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -3776,8 +4880,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -3793,12 +4912,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32GELUTanh(SB), NOSPLIT, $0-64
+TEXT ·avx2F32GELUTanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3813,22 +4949,28 @@ TEXT ·avx2F32GELUTanh(SB), NOSPLIT, $0-64
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	VBROADCASTSS 8(CX), Y13
 	VBROADCASTSS 12(CX), Y12
 	CMPQ         AX, $+16
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMULPS       Y0, Y0, Y2
 	VMULPS       Y1, Y1, Y3
 	VFMADD213PS  Y14, Y15, Y2
@@ -3889,13 +5031,15 @@ group:
 	VMULPS       Y2, Y1, Y3
 	VMOVUPS      Y4, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -3908,8 +5052,7 @@ groupDone:
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -3963,8 +5106,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -3980,12 +5138,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32AbsBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32AbsBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3994,12 +5169,20 @@ TEXT ·avx2F32AbsBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+32
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+32
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -4051,11 +5234,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -4103,7 +5288,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4139,8 +5324,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4162,12 +5367,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32ReLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32ReLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4175,12 +5401,20 @@ TEXT ·avx2F32ReLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+32
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+32
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -4220,11 +5454,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -4260,7 +5496,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4293,8 +5529,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4316,12 +5572,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32SigmoidBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32SigmoidBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4329,12 +5606,20 @@ TEXT ·avx2F32SigmoidBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+32
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+32
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -4378,11 +5663,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -4422,7 +5709,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4456,8 +5743,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4479,12 +5786,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32TanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32TanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4492,12 +5820,20 @@ TEXT ·avx2F32TanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+32
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+32
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -4545,11 +5881,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -4593,7 +5931,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4628,8 +5966,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4651,12 +6009,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32ErfBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32ErfBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4672,6 +6051,186 @@ TEXT ·avx2F32ErfBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	CMPQ         AX, $+16
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VMULPS       Y1, Y1, Y4
+	VMULPS       Y3, Y3, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VMAXPS       Y6, Y13, Y5
+	VMAXPS       Y4, Y13, Y6
+	VMOVAPS      Y14, Y4
+	VFMADD231PS  Y12, Y5, Y4
+	VMOVAPS      Y14, Y7
+	VFMADD231PS  Y12, Y6, Y7
+	VSUBPS       Y4, Y14, Y8
+	VSUBPS       Y7, Y14, Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 24(CX), Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y5, Y9, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 32(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 36(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 40(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 44(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VPSLLD       $0x17, Y4, Y5
+	VPSLLD       $0x17, Y7, Y4
+	VMULPS       Y5, Y10, Y6
+	VMULPS       Y4, Y8, Y5
+	VBROADCASTSS 48(CX), Y4
+	VMULPS       Y4, Y6, Y7
+	VMULPS       Y4, Y5, Y6
+	VMULPS       Y7, Y0, Y4
+	VMULPS       Y6, Y2, Y5
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 32(CX), Y7
+
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	CMPQ         AX, $+16
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSS (DI), Y3
+	VMULPS       Y1, Y1, Y4
+	VMULPS       Y3, Y3, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VMAXPS       Y6, Y13, Y5
+	VMAXPS       Y4, Y13, Y6
+	VMOVAPS      Y14, Y4
+	VFMADD231PS  Y12, Y5, Y4
+	VMOVAPS      Y14, Y7
+	VFMADD231PS  Y12, Y6, Y7
+	VSUBPS       Y4, Y14, Y8
+	VSUBPS       Y7, Y14, Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 24(CX), Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y5, Y9, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 32(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 36(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 40(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 44(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VPSLLD       $0x17, Y4, Y5
+	VPSLLD       $0x17, Y7, Y4
+	VMULPS       Y5, Y10, Y6
+	VMULPS       Y4, Y8, Y5
+	VBROADCASTSS 48(CX), Y4
+	VMULPS       Y4, Y6, Y7
+	VMULPS       Y4, Y5, Y6
+	VMULPS       Y7, Y0, Y4
+	VMULPS       Y6, Y2, Y5
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 32(CX), Y7
+
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4724,8 +6283,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4747,12 +6326,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32SiLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32SiLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4767,6 +6367,208 @@ TEXT ·avx2F32SiLUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 24(CX), Y9
 	VBROADCASTSS 28(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	CMPQ         AX, $+16
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VANDNPS      Y1, Y15, Y4
+	VANDNPS      Y3, Y15, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VMAXPS       Y6, Y13, Y5
+	VMAXPS       Y4, Y13, Y6
+	VBROADCASTSS 12(CX), Y4
+	VMOVAPS      Y14, Y7
+	VFMADD231PS  Y4, Y5, Y7
+	VFMADD213PS  Y14, Y6, Y4
+	VSUBPS       Y7, Y14, Y8
+	VSUBPS       Y4, Y14, Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 24(CX), Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y5, Y9, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 32(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 36(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 40(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 44(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VPSLLD       $0x17, Y7, Y5
+	VPSLLD       $0x17, Y4, Y6
+	VMULPS       Y5, Y10, Y4
+	VMULPS       Y6, Y8, Y5
+	VBROADCASTSS 44(CX), Y6
+	VADDPS       Y4, Y6, Y7
+	VADDPS       Y5, Y6, Y8
+	VDIVPS       Y7, Y6, Y9
+	VDIVPS       Y8, Y6, Y7
+	VMULPS       Y9, Y4, Y6
+	VMULPS       Y7, Y5, Y4
+	VMULPS       Y9, Y6, Y5
+	VMULPS       Y7, Y4, Y8
+	VBROADCASTSS 48(CX), Y10
+	VCMPPS       $0x11, Y10, Y1, Y11
+	VBLENDVPS    Y11, Y6, Y9, Y11
+	VCMPPS       $0x11, Y10, Y3, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y6
+	VFMADD231PS  Y5, Y1, Y11
+	VFMADD231PS  Y8, Y3, Y6
+	VMULPS       Y11, Y0, Y4
+	VMULPS       Y6, Y2, Y5
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+	VBROADCASTSS 28(CX), Y8
+
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	CMPQ         AX, $+16
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSS (DI), Y3
+	VANDNPS      Y1, Y15, Y4
+	VANDNPS      Y3, Y15, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VMAXPS       Y6, Y13, Y5
+	VMAXPS       Y4, Y13, Y6
+	VBROADCASTSS 12(CX), Y4
+	VMOVAPS      Y14, Y7
+	VFMADD231PS  Y4, Y5, Y7
+	VFMADD213PS  Y14, Y6, Y4
+	VSUBPS       Y7, Y14, Y8
+	VSUBPS       Y4, Y14, Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y10, Y8, Y5
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 24(CX), Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y5, Y9, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 32(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 36(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VBROADCASTSS 40(CX), Y9
+	VFMADD213PS  Y9, Y5, Y10
+	VFMADD231PS  Y6, Y8, Y9
+	VBROADCASTSS 44(CX), Y8
+	VFMADD213PS  Y8, Y5, Y10
+	VFMADD231PS  Y6, Y9, Y8
+	VPSLLD       $0x17, Y7, Y5
+	VPSLLD       $0x17, Y4, Y6
+	VMULPS       Y5, Y10, Y4
+	VMULPS       Y6, Y8, Y5
+	VBROADCASTSS 44(CX), Y6
+	VADDPS       Y4, Y6, Y7
+	VADDPS       Y5, Y6, Y8
+	VDIVPS       Y7, Y6, Y9
+	VDIVPS       Y8, Y6, Y7
+	VMULPS       Y9, Y4, Y6
+	VMULPS       Y7, Y5, Y4
+	VMULPS       Y9, Y6, Y5
+	VMULPS       Y7, Y4, Y8
+	VBROADCASTSS 48(CX), Y10
+	VCMPPS       $0x11, Y10, Y1, Y11
+	VBLENDVPS    Y11, Y6, Y9, Y11
+	VCMPPS       $0x11, Y10, Y3, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y6
+	VFMADD231PS  Y5, Y1, Y11
+	VFMADD231PS  Y8, Y3, Y6
+	VMULPS       Y11, Y0, Y4
+	VMULPS       Y6, Y2, Y5
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+	VBROADCASTSS 28(CX), Y8
+
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4827,8 +6629,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4850,12 +6672,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32GELUTanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32GELUTanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4868,6 +6711,12 @@ TEXT ·avx2F32GELUTanhBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 16(CX), Y11
 	VBROADCASTSS 20(CX), Y10
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -4942,8 +6791,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -4965,12 +6834,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32ExpNonPositive(SB), NOSPLIT, $0-64
+TEXT ·avx2F32ExpNonPositive(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4986,6 +6876,12 @@ TEXT ·avx2F32ExpNonPositive(SB), NOSPLIT, $0-64
 	VBROADCASTSS 32(CX), Y7
 	VBROADCASTSS 36(CX), Y6
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -5024,8 +6920,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5041,12 +6952,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32ExpBelow(SB), NOSPLIT, $0-64
+TEXT ·avx2F32ExpBelow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5062,6 +6990,170 @@ TEXT ·avx2F32ExpBelow(SB), NOSPLIT, $0-64
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	CMPQ         AX, $+16
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VSUBPS       Y1, Y0, Y4
+	VSUBPS       Y3, Y2, Y5
+	VMAXPS       Y4, Y14, Y6
+	VMAXPS       Y5, Y14, Y4
+	VMOVAPS      Y15, Y5
+	VFMADD231PS  Y13, Y6, Y5
+	VMOVAPS      Y15, Y7
+	VFMADD231PS  Y13, Y4, Y7
+	VSUBPS       Y5, Y15, Y8
+	VSUBPS       Y7, Y15, Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y4
+	VFMADD231PS  Y12, Y8, Y6
+	VFMADD231PS  Y12, Y9, Y4
+	VBROADCASTSS 24(CX), Y8
+	VBROADCASTSS 20(CX), Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y6, Y9, Y10
+	VFMADD231PS  Y4, Y9, Y8
+	VBROADCASTSS 28(CX), Y9
+	VFMADD213PS  Y9, Y6, Y10
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS 32(CX), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD231PS  Y4, Y9, Y8
+	VBROADCASTSS 36(CX), Y9
+	VFMADD213PS  Y9, Y6, Y10
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS 40(CX), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD231PS  Y4, Y9, Y8
+	VPSLLD       $0x17, Y5, Y4
+	VPSLLD       $0x17, Y7, Y5
+	VMULPS       Y4, Y10, Y6
+	VMULPS       Y5, Y8, Y4
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 32(CX), Y7
+
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	CMPQ         AX, $+16
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSS (DI), Y3
+	VSUBPS       Y1, Y0, Y4
+	VSUBPS       Y3, Y2, Y5
+	VMAXPS       Y4, Y14, Y6
+	VMAXPS       Y5, Y14, Y4
+	VMOVAPS      Y15, Y5
+	VFMADD231PS  Y13, Y6, Y5
+	VMOVAPS      Y15, Y7
+	VFMADD231PS  Y13, Y4, Y7
+	VSUBPS       Y5, Y15, Y8
+	VSUBPS       Y7, Y15, Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y4
+	VFMADD231PS  Y12, Y8, Y6
+	VFMADD231PS  Y12, Y9, Y4
+	VBROADCASTSS 24(CX), Y8
+	VBROADCASTSS 20(CX), Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y6, Y9, Y10
+	VFMADD231PS  Y4, Y9, Y8
+	VBROADCASTSS 28(CX), Y9
+	VFMADD213PS  Y9, Y6, Y10
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS 32(CX), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD231PS  Y4, Y9, Y8
+	VBROADCASTSS 36(CX), Y9
+	VFMADD213PS  Y9, Y6, Y10
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS 40(CX), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD231PS  Y4, Y9, Y8
+	VPSLLD       $0x17, Y5, Y4
+	VPSLLD       $0x17, Y7, Y5
+	VMULPS       Y4, Y10, Y6
+	VMULPS       Y5, Y8, Y4
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+	VBROADCASTSS 28(CX), Y8
+	VBROADCASTSS 32(CX), Y7
+
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -5109,8 +7201,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5132,23 +7244,52 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32SubTwice(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32SubTwice(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
 	CMPQ         AX, $+32
@@ -5185,11 +7326,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -5232,7 +7375,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -5272,8 +7415,33 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5301,12 +7469,37 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32AddMask(SB), NOSPLIT, $0-64
+TEXT ·avx2F32AddMask(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5314,12 +7507,20 @@ TEXT ·avx2F32AddMask(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+32
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+32
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -5363,11 +7564,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -5407,7 +7610,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -5441,8 +7644,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5464,23 +7687,52 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32SubMul(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32SubMul(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
 	CMPQ         AX, $+32
@@ -5517,11 +7769,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -5564,7 +7818,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -5604,8 +7858,33 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5633,12 +7912,37 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32SubExpMul(SB), NOSPLIT, $0-64
+TEXT ·avx2F32SubExpMul(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5653,6 +7957,202 @@ TEXT ·avx2F32SubExpMul(SB), NOSPLIT, $0-64
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         AX, $+16
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VBROADCASTSS (R8), Y2
+	VMOVUPS      32(SI), Y3
+	VBROADCASTSS (DI), Y4
+	VBROADCASTSS (R8), Y5
+	VMINPS       Y1, Y14, Y6
+	VMINPS       Y4, Y14, Y7
+	VBROADCASTSS 8(CX), Y8
+	VBROADCASTSS 12(CX), Y9
+	VCMPPS       $0x11, Y1, Y15, Y10
+	VBLENDVPS    Y10, Y8, Y9, Y10
+	VCMPPS       $0x11, Y4, Y15, Y11
+	VBLENDVPS    Y11, Y8, Y9, Y11
+	VBROADCASTSS 16(CX), Y8
+	VMAXPS       Y6, Y8, Y9
+	VMAXPS       Y7, Y8, Y6
+	VBROADCASTSS 20(CX), Y7
+	VMOVAPS      Y10, Y8
+	VFMADD231PS  Y7, Y9, Y8
+	VFMADD213PS  Y11, Y6, Y7
+	VSUBPS       Y8, Y10, Y12
+	VSUBPS       Y7, Y11, Y10
+	VBROADCASTSS 28(CX), Y11
+	VFMADD231PS  Y11, Y12, Y9
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 24(CX), Y11
+	VFMADD231PS  Y11, Y12, Y9
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 36(CX), Y10
+	VBROADCASTSS 32(CX), Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	VFMADD231PS  Y6, Y11, Y10
+	VBROADCASTSS 40(CX), Y11
+	VFMADD213PS  Y11, Y9, Y12
+	VFMADD231PS  Y6, Y10, Y11
+	VBROADCASTSS 44(CX), Y10
+	VFMADD213PS  Y10, Y9, Y12
+	VFMADD231PS  Y6, Y11, Y10
+	VBROADCASTSS 48(CX), Y11
+	VFMADD213PS  Y11, Y9, Y12
+	VFMADD231PS  Y6, Y10, Y11
+	VBROADCASTSS 52(CX), Y10
+	VFMADD213PS  Y10, Y9, Y12
+	VFMADD231PS  Y6, Y11, Y10
+	VPSLLD       $0x17, Y8, Y6
+	VPSLLD       $0x17, Y7, Y8
+	VMULPS       Y6, Y12, Y7
+	VMULPS       Y8, Y10, Y6
+	VADDPS       Y7, Y7, Y8
+	VADDPS       Y6, Y6, Y9
+	VCMPPS       $0x11, Y1, Y15, Y10
+	VBLENDVPS    Y10, Y8, Y7, Y10
+	VCMPPS       $0x11, Y4, Y15, Y7
+	VBLENDVPS    Y7, Y9, Y6, Y7
+	VMULPS       Y2, Y10, Y6
+	VMULPS       Y5, Y7, Y8
+	VSUBPS       Y6, Y0, Y7
+	VSUBPS       Y8, Y3, Y6
+	VMOVUPS      Y7, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+
+not1:
+	CMPQ         AX, $+16
+	JLT          not5
+	CMPQ         DX, $+5
+	JLT          not5
+	CMPQ         DX, $+6
+	JGE          not5
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	CMPQ         AX, $+16
+	JLT          only5Done
+
+only5:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(SI), Y3
+	VBROADCASTSS (DI), Y4
+	VMOVUPS      32(R8), Y5
+	VMINPS       Y1, Y14, Y6
+	VMINPS       Y4, Y14, Y7
+	VBROADCASTSS 8(CX), Y8
+	VBROADCASTSS 12(CX), Y9
+	VCMPPS       $0x11, Y1, Y15, Y10
+	VBLENDVPS    Y10, Y8, Y9, Y10
+	VCMPPS       $0x11, Y4, Y15, Y11
+	VBLENDVPS    Y11, Y8, Y9, Y11
+	VBROADCASTSS 16(CX), Y8
+	VMAXPS       Y6, Y8, Y9
+	VMAXPS       Y7, Y8, Y6
+	VBROADCASTSS 20(CX), Y7
+	VMOVAPS      Y10, Y8
+	VFMADD231PS  Y7, Y9, Y8
+	VFMADD213PS  Y11, Y6, Y7
+	VSUBPS       Y8, Y10, Y12
+	VSUBPS       Y7, Y11, Y10
+	VBROADCASTSS 28(CX), Y11
+	VFMADD231PS  Y11, Y12, Y9
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 24(CX), Y11
+	VFMADD231PS  Y11, Y12, Y9
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 36(CX), Y10
+	VBROADCASTSS 32(CX), Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	VFMADD231PS  Y6, Y11, Y10
+	VBROADCASTSS 40(CX), Y11
+	VFMADD213PS  Y11, Y9, Y12
+	VFMADD231PS  Y6, Y10, Y11
+	VBROADCASTSS 44(CX), Y10
+	VFMADD213PS  Y10, Y9, Y12
+	VFMADD231PS  Y6, Y11, Y10
+	VBROADCASTSS 48(CX), Y11
+	VFMADD213PS  Y11, Y9, Y12
+	VFMADD231PS  Y6, Y10, Y11
+	VBROADCASTSS 52(CX), Y10
+	VFMADD213PS  Y10, Y9, Y12
+	VFMADD231PS  Y6, Y11, Y10
+	VPSLLD       $0x17, Y8, Y6
+	VPSLLD       $0x17, Y7, Y8
+	VMULPS       Y6, Y12, Y7
+	VMULPS       Y8, Y10, Y6
+	VADDPS       Y7, Y7, Y8
+	VADDPS       Y6, Y6, Y9
+	VCMPPS       $0x11, Y1, Y15, Y10
+	VBLENDVPS    Y10, Y8, Y7, Y10
+	VCMPPS       $0x11, Y4, Y15, Y7
+	VBLENDVPS    Y7, Y9, Y6, Y7
+	VMULPS       Y2, Y10, Y6
+	VMULPS       Y5, Y7, Y8
+	VSUBPS       Y6, Y0, Y7
+	VSUBPS       Y8, Y3, Y6
+	VMOVUPS      Y7, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(R8)
+	ADDQ         $+64, R8
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only5
+
+only5Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+
+not5:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -5718,8 +8218,33 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5747,24 +8272,57 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32Affine(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32Affine(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -5814,11 +8372,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Y3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -5868,7 +8428,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -5915,8 +8475,38 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -5950,24 +8540,61 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F32Project(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32Project(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -6021,11 +8648,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Y3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -6079,7 +8708,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -6127,8 +8756,38 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -6162,24 +8821,61 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32TwoProducts(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F32TwoProducts(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -6229,11 +8925,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Y3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -6283,7 +8981,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -6330,8 +9028,38 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -6365,12 +9093,41 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32BoxMuller(SB), NOSPLIT, $0-64
+TEXT ·avx2F32BoxMuller(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6384,6 +9141,310 @@ TEXT ·avx2F32BoxMuller(SB), NOSPLIT, $0-64
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSS 4(CX), Y4
+	VBROADCASTSS 12(CX), Y5
+	VBROADCASTSS 16(CX), Y6
+	VCMPPS       $0x11, Y4, Y0, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VBLENDVPS    Y8, Y5, Y6, Y8
+	VMULPS       Y7, Y0, Y4
+	VMULPS       Y8, Y2, Y5
+	VBROADCASTSS 20(CX), Y6
+	VPSUBD       Y6, Y4, Y7
+	VPSUBD       Y6, Y5, Y8
+	VPSRAD       $0x17, Y7, Y6
+	VPSRAD       $0x17, Y8, Y7
+	VPSLLD       $0x17, Y6, Y8
+	VPSLLD       $0x17, Y7, Y9
+	VPSUBD       Y8, Y4, Y10
+	VPSUBD       Y9, Y5, Y4
+	VBROADCASTSS 16(CX), Y5
+	VSUBPS       Y5, Y10, Y8
+	VSUBPS       Y5, Y4, Y9
+	VCVTDQ2PS    Y6, Y4
+	VCVTDQ2PS    Y7, Y5
+	VBROADCASTSS 4(CX), Y6
+	VBROADCASTSS 24(CX), Y7
+	VBROADCASTSS (CX), Y10
+	VCMPPS       $0x11, Y6, Y0, Y11
+	VBLENDVPS    Y11, Y7, Y10, Y11
+	VCMPPS       $0x11, Y6, Y2, Y12
+	VBLENDVPS    Y12, Y7, Y10, Y12
+	VSUBPS       Y11, Y4, Y6
+	VSUBPS       Y12, Y5, Y4
+	VBROADCASTSS 28(CX), Y5
+	VADDPS       Y5, Y8, Y7
+	VADDPS       Y5, Y9, Y10
+	VDIVPS       Y7, Y8, Y5
+	VDIVPS       Y10, Y9, Y7
+	VMULPS       Y5, Y5, Y10
+	VMULPS       Y7, Y7, Y11
+	VBROADCASTSS 36(CX), Y12
+	VBROADCASTSS 32(CX), Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PS  Y10, Y13, Y14
+	VFMADD231PS  Y11, Y13, Y12
+	VBROADCASTSS 40(CX), Y13
+	VFMADD213PS  Y13, Y10, Y14
+	VFMADD231PS  Y11, Y12, Y13
+	VBROADCASTSS 44(CX), Y12
+	VFMADD213PS  Y12, Y10, Y14
+	VFMADD231PS  Y11, Y13, Y12
+	VMULPS       Y14, Y10, Y13
+	VMULPS       Y12, Y11, Y10
+	VSUBPS       Y8, Y13, Y11
+	VSUBPS       Y9, Y10, Y12
+	VFMADD231PS  Y11, Y5, Y8
+	VFMADD231PS  Y12, Y7, Y9
+	VBROADCASTSS 52(CX), Y5
+	VFMADD231PS  Y5, Y6, Y8
+	VFMADD231PS  Y5, Y4, Y9
+	VBROADCASTSS 48(CX), Y5
+	VFMADD231PS  Y5, Y6, Y8
+	VFMADD231PS  Y5, Y4, Y9
+	VBROADCASTSS 8(CX), Y4
+	VCMPPS       $0x11, Y4, Y0, Y5
+	VBLENDVPS    Y5, Y8, Y0, Y5
+	VCMPPS       $0x11, Y4, Y2, Y6
+	VBLENDVPS    Y6, Y9, Y2, Y6
+	VBROADCASTSS (CX), Y4
+	VBROADCASTSS 56(CX), Y7
+	VBROADCASTSS 60(CX), Y8
+	VCMPPS       $0x00, Y4, Y0, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPS       $0x00, Y4, Y2, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VCMPPS       $0x11, Y0, Y4, Y7
+	VBLENDVPS    Y7, Y5, Y9, Y7
+	VCMPPS       $0x11, Y2, Y4, Y5
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VBROADCASTSS 64(CX), Y4
+	VMULPS       Y4, Y7, Y6
+	VMULPS       Y4, Y5, Y7
+	VSQRTPS      Y6, Y4
+	VSQRTPS      Y7, Y5
+	VBROADCASTSS 68(CX), Y6
+	VMULPS       Y6, Y1, Y7
+	VMULPS       Y6, Y3, Y8
+	VMULPS       Y7, Y7, Y6
+	VMULPS       Y8, Y8, Y9
+	VBROADCASTSS 76(CX), Y10
+	VBROADCASTSS 72(CX), Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y6, Y11, Y12
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 80(CX), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD231PS  Y9, Y10, Y11
+	VBROADCASTSS 84(CX), Y10
+	VFMADD213PS  Y10, Y6, Y12
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 88(CX), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD231PS  Y9, Y10, Y11
+	VBROADCASTSS 92(CX), Y10
+	VFMADD213PS  Y10, Y6, Y12
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 16(CX), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD231PS  Y9, Y10, Y11
+	VMULPS       Y12, Y7, Y6
+	VMULPS       Y11, Y8, Y7
+	VMULPS       Y6, Y4, Y8
+	VMULPS       Y7, Y5, Y4
+	VMOVUPS      Y8, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+
+not3:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSS (DI), Y3
+	VBROADCASTSS 4(CX), Y4
+	VBROADCASTSS 12(CX), Y5
+	VBROADCASTSS 16(CX), Y6
+	VCMPPS       $0x11, Y4, Y0, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VBLENDVPS    Y8, Y5, Y6, Y8
+	VMULPS       Y7, Y0, Y4
+	VMULPS       Y8, Y2, Y5
+	VBROADCASTSS 20(CX), Y6
+	VPSUBD       Y6, Y4, Y7
+	VPSUBD       Y6, Y5, Y8
+	VPSRAD       $0x17, Y7, Y6
+	VPSRAD       $0x17, Y8, Y7
+	VPSLLD       $0x17, Y6, Y8
+	VPSLLD       $0x17, Y7, Y9
+	VPSUBD       Y8, Y4, Y10
+	VPSUBD       Y9, Y5, Y4
+	VBROADCASTSS 16(CX), Y5
+	VSUBPS       Y5, Y10, Y8
+	VSUBPS       Y5, Y4, Y9
+	VCVTDQ2PS    Y6, Y4
+	VCVTDQ2PS    Y7, Y5
+	VBROADCASTSS 4(CX), Y6
+	VBROADCASTSS 24(CX), Y7
+	VBROADCASTSS (CX), Y10
+	VCMPPS       $0x11, Y6, Y0, Y11
+	VBLENDVPS    Y11, Y7, Y10, Y11
+	VCMPPS       $0x11, Y6, Y2, Y12
+	VBLENDVPS    Y12, Y7, Y10, Y12
+	VSUBPS       Y11, Y4, Y6
+	VSUBPS       Y12, Y5, Y4
+	VBROADCASTSS 28(CX), Y5
+	VADDPS       Y5, Y8, Y7
+	VADDPS       Y5, Y9, Y10
+	VDIVPS       Y7, Y8, Y5
+	VDIVPS       Y10, Y9, Y7
+	VMULPS       Y5, Y5, Y10
+	VMULPS       Y7, Y7, Y11
+	VBROADCASTSS 36(CX), Y12
+	VBROADCASTSS 32(CX), Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PS  Y10, Y13, Y14
+	VFMADD231PS  Y11, Y13, Y12
+	VBROADCASTSS 40(CX), Y13
+	VFMADD213PS  Y13, Y10, Y14
+	VFMADD231PS  Y11, Y12, Y13
+	VBROADCASTSS 44(CX), Y12
+	VFMADD213PS  Y12, Y10, Y14
+	VFMADD231PS  Y11, Y13, Y12
+	VMULPS       Y14, Y10, Y13
+	VMULPS       Y12, Y11, Y10
+	VSUBPS       Y8, Y13, Y11
+	VSUBPS       Y9, Y10, Y12
+	VFMADD231PS  Y11, Y5, Y8
+	VFMADD231PS  Y12, Y7, Y9
+	VBROADCASTSS 52(CX), Y5
+	VFMADD231PS  Y5, Y6, Y8
+	VFMADD231PS  Y5, Y4, Y9
+	VBROADCASTSS 48(CX), Y5
+	VFMADD231PS  Y5, Y6, Y8
+	VFMADD231PS  Y5, Y4, Y9
+	VBROADCASTSS 8(CX), Y4
+	VCMPPS       $0x11, Y4, Y0, Y5
+	VBLENDVPS    Y5, Y8, Y0, Y5
+	VCMPPS       $0x11, Y4, Y2, Y6
+	VBLENDVPS    Y6, Y9, Y2, Y6
+	VBROADCASTSS (CX), Y4
+	VBROADCASTSS 56(CX), Y7
+	VBROADCASTSS 60(CX), Y8
+	VCMPPS       $0x00, Y4, Y0, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPS       $0x00, Y4, Y2, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VCMPPS       $0x11, Y0, Y4, Y7
+	VBLENDVPS    Y7, Y5, Y9, Y7
+	VCMPPS       $0x11, Y2, Y4, Y5
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VBROADCASTSS 64(CX), Y4
+	VMULPS       Y4, Y7, Y6
+	VMULPS       Y4, Y5, Y7
+	VSQRTPS      Y6, Y4
+	VSQRTPS      Y7, Y5
+	VBROADCASTSS 68(CX), Y6
+	VMULPS       Y6, Y1, Y7
+	VMULPS       Y6, Y3, Y8
+	VMULPS       Y7, Y7, Y6
+	VMULPS       Y8, Y8, Y9
+	VBROADCASTSS 76(CX), Y10
+	VBROADCASTSS 72(CX), Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y6, Y11, Y12
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 80(CX), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD231PS  Y9, Y10, Y11
+	VBROADCASTSS 84(CX), Y10
+	VFMADD213PS  Y10, Y6, Y12
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 88(CX), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD231PS  Y9, Y10, Y11
+	VBROADCASTSS 92(CX), Y10
+	VFMADD213PS  Y10, Y6, Y12
+	VFMADD231PS  Y9, Y11, Y10
+	VBROADCASTSS 16(CX), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD231PS  Y9, Y10, Y11
+	VMULPS       Y12, Y7, Y6
+	VMULPS       Y11, Y8, Y7
+	VMULPS       Y6, Y4, Y8
+	VMULPS       Y7, Y5, Y4
+	VMOVUPS      Y8, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -6472,8 +9533,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -6495,12 +9576,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Erf(SB), NOSPLIT, $0-64
+TEXT ·avx2F32Erf(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6513,18 +9615,24 @@ TEXT ·avx2F32Erf(SB), NOSPLIT, $0-64
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
-	CMPQ         AX, $+16
-	JLT          groupDone
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
 
-group:
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
+
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VBROADCASTSS (CX), Y2
 	VANDNPS      Y0, Y2, Y3
 	VANDNPS      Y1, Y2, Y4
@@ -6656,13 +9764,15 @@ group:
 	VBLENDVPS    Y2, Y5, Y7, Y2
 	VMOVUPS      Y9, (BX)
 	VMOVUPS      Y2, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -6673,8 +9783,7 @@ groupDone:
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -6771,8 +9880,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -6788,12 +9912,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32GELU(SB), NOSPLIT, $0-64
+TEXT ·avx2F32GELU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6808,22 +9949,28 @@ TEXT ·avx2F32GELU(SB), NOSPLIT, $0-64
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+16
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
 	VBROADCASTSS 8(CX), Y13
 	VBROADCASTSS 12(CX), Y12
 	CMPQ         AX, $+16
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VANDNPS      Y0, Y13, Y2
 	VANDNPS      Y1, Y13, Y3
 	VADDPS       Y14, Y2, Y4
@@ -6912,13 +10059,15 @@ group:
 	VMULPS       Y4, Y1, Y3
 	VMOVUPS      Y2, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-16, AX
 	CMPQ         AX, $+16
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Y15
@@ -6931,8 +10080,7 @@ groupDone:
 	VBROADCASTSS 28(CX), Y8
 	VBROADCASTSS 32(CX), Y7
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Y0
 	CMPQ         AX, $+8
 	JLT          single
@@ -7004,8 +10152,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -7021,12 +10184,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx2F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32GELUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F32GELUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -7040,6 +10220,276 @@ TEXT ·avx2F32GELUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 20(CX), Y10
 	VBROADCASTSS 24(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y1, Y5
+	VMULPS       Y4, Y3, Y6
+	VMULPS       Y1, Y1, Y4
+	VMULPS       Y3, Y3, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y4, Y8, Y9
+	VMINPS       Y7, Y8, Y4
+	VBROADCASTSS 12(CX), Y7
+	VBROADCASTSS 8(CX), Y8
+	VMOVAPS      Y7, Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VFMADD213PS  Y7, Y4, Y8
+	VSUBPS       Y10, Y7, Y11
+	VSUBPS       Y8, Y7, Y12
+	VBROADCASTSS 8(CX), Y7
+	VFMADD231PS  Y7, Y9, Y11
+	VFMADD231PS  Y7, Y4, Y12
+	VBROADCASTSS 20(CX), Y4
+	VBROADCASTSS 16(CX), Y7
+	VMOVAPS      Y4, Y9
+	VFMADD231PS  Y11, Y7, Y9
+	VFMADD231PS  Y12, Y7, Y4
+	VBROADCASTSS 24(CX), Y7
+	VFMADD213PS  Y7, Y11, Y9
+	VFMADD231PS  Y12, Y4, Y7
+	VBROADCASTSS 28(CX), Y4
+	VFMADD213PS  Y4, Y11, Y9
+	VFMADD231PS  Y12, Y7, Y4
+	VBROADCASTSS 32(CX), Y7
+	VFMADD213PS  Y7, Y11, Y9
+	VFMADD231PS  Y12, Y4, Y7
+	VBROADCASTSS 36(CX), Y4
+	VFMADD213PS  Y4, Y11, Y9
+	VFMADD231PS  Y12, Y7, Y4
+	VPSLLD       $0x17, Y10, Y7
+	VPSLLD       $0x17, Y8, Y10
+	VMULPS       Y7, Y9, Y8
+	VMULPS       Y10, Y4, Y7
+	VBROADCASTSS 48(CX), Y4
+	VANDNPS      Y1, Y4, Y9
+	VANDNPS      Y3, Y4, Y10
+	VBROADCASTSS 44(CX), Y4
+	VADDPS       Y4, Y9, Y11
+	VADDPS       Y4, Y10, Y9
+	VDIVPS       Y11, Y4, Y10
+	VDIVPS       Y9, Y4, Y11
+	VBROADCASTSS 52(CX), Y4
+	VSUBPS       Y4, Y10, Y9
+	VSUBPS       Y4, Y11, Y12
+	VBROADCASTSS 60(CX), Y4
+	VBROADCASTSS 56(CX), Y13
+	VMOVAPS      Y4, Y14
+	VFMADD231PS  Y9, Y13, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 64(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 68(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 72(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 76(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 80(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 84(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 88(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 92(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VMULPS       Y10, Y14, Y9
+	VMULPS       Y11, Y4, Y10
+	VMULPS       Y8, Y9, Y4
+	VMULPS       Y7, Y10, Y9
+	VBROADCASTSS 36(CX), Y10
+	VSUBPS       Y4, Y10, Y11
+	VSUBPS       Y9, Y10, Y12
+	VBROADCASTSS 40(CX), Y10
+	VCMPPS       $0x11, Y10, Y1, Y13
+	VBLENDVPS    Y13, Y4, Y11, Y13
+	VCMPPS       $0x11, Y10, Y3, Y4
+	VBLENDVPS    Y4, Y9, Y12, Y4
+	VFMADD231PS  Y8, Y5, Y13
+	VFMADD231PS  Y7, Y6, Y4
+	VMULPS       Y13, Y0, Y5
+	VMULPS       Y4, Y2, Y6
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+
+not3:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSS (DI), Y3
+	VBROADCASTSS (CX), Y4
+	VMULPS       Y4, Y1, Y5
+	VMULPS       Y4, Y3, Y6
+	VMULPS       Y1, Y1, Y4
+	VMULPS       Y3, Y3, Y7
+	VBROADCASTSS 4(CX), Y8
+	VMINPS       Y4, Y8, Y9
+	VMINPS       Y7, Y8, Y4
+	VBROADCASTSS 12(CX), Y7
+	VBROADCASTSS 8(CX), Y8
+	VMOVAPS      Y7, Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VFMADD213PS  Y7, Y4, Y8
+	VSUBPS       Y10, Y7, Y11
+	VSUBPS       Y8, Y7, Y12
+	VBROADCASTSS 8(CX), Y7
+	VFMADD231PS  Y7, Y9, Y11
+	VFMADD231PS  Y7, Y4, Y12
+	VBROADCASTSS 20(CX), Y4
+	VBROADCASTSS 16(CX), Y7
+	VMOVAPS      Y4, Y9
+	VFMADD231PS  Y11, Y7, Y9
+	VFMADD231PS  Y12, Y7, Y4
+	VBROADCASTSS 24(CX), Y7
+	VFMADD213PS  Y7, Y11, Y9
+	VFMADD231PS  Y12, Y4, Y7
+	VBROADCASTSS 28(CX), Y4
+	VFMADD213PS  Y4, Y11, Y9
+	VFMADD231PS  Y12, Y7, Y4
+	VBROADCASTSS 32(CX), Y7
+	VFMADD213PS  Y7, Y11, Y9
+	VFMADD231PS  Y12, Y4, Y7
+	VBROADCASTSS 36(CX), Y4
+	VFMADD213PS  Y4, Y11, Y9
+	VFMADD231PS  Y12, Y7, Y4
+	VPSLLD       $0x17, Y10, Y7
+	VPSLLD       $0x17, Y8, Y10
+	VMULPS       Y7, Y9, Y8
+	VMULPS       Y10, Y4, Y7
+	VBROADCASTSS 48(CX), Y4
+	VANDNPS      Y1, Y4, Y9
+	VANDNPS      Y3, Y4, Y10
+	VBROADCASTSS 44(CX), Y4
+	VADDPS       Y4, Y9, Y11
+	VADDPS       Y4, Y10, Y9
+	VDIVPS       Y11, Y4, Y10
+	VDIVPS       Y9, Y4, Y11
+	VBROADCASTSS 52(CX), Y4
+	VSUBPS       Y4, Y10, Y9
+	VSUBPS       Y4, Y11, Y12
+	VBROADCASTSS 60(CX), Y4
+	VBROADCASTSS 56(CX), Y13
+	VMOVAPS      Y4, Y14
+	VFMADD231PS  Y9, Y13, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 64(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 68(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 72(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 76(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 80(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 84(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VBROADCASTSS 88(CX), Y13
+	VFMADD213PS  Y13, Y9, Y14
+	VFMADD231PS  Y12, Y4, Y13
+	VBROADCASTSS 92(CX), Y4
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD231PS  Y12, Y13, Y4
+	VMULPS       Y10, Y14, Y9
+	VMULPS       Y11, Y4, Y10
+	VMULPS       Y8, Y9, Y4
+	VMULPS       Y7, Y10, Y9
+	VBROADCASTSS 36(CX), Y10
+	VSUBPS       Y4, Y10, Y11
+	VSUBPS       Y9, Y10, Y12
+	VBROADCASTSS 40(CX), Y10
+	VCMPPS       $0x11, Y10, Y1, Y13
+	VBLENDVPS    Y13, Y4, Y11, Y13
+	VCMPPS       $0x11, Y10, Y3, Y4
+	VBLENDVPS    Y4, Y9, Y12, Y4
+	VFMADD231PS  Y8, Y5, Y13
+	VFMADD231PS  Y7, Y6, Y4
+	VMULPS       Y13, Y0, Y5
+	VMULPS       Y4, Y2, Y6
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Y15
+	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 20(CX), Y10
+	VBROADCASTSS 24(CX), Y9
+
+not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -7123,8 +10573,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSS (SI), Y0
@@ -7146,15 +10616,39 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sum(a *float32, b *float32, n int) float32
-// Requires: AVX, MMX+, SSE
-TEXT ·avx2F32Sum(SB), NOSPLIT, $0-28
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx2F32Sum(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Sum(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Y7, Y7, Y7
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -7192,6 +10686,20 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $+4, DI
+	IMULQ   DI, AX
+	ADDQ    AX, BX
+	MOVQ    BX, DI
+	ADDQ    $-32, DI
+	VMOVUPS (DI), Y4
+	MOVQ    keep+24(FP), DI
+	VMOVUPS (DI), Y6
+	VANDPS  Y6, Y4, Y4
+	VADDPS  Y4, Y3, Y3
+
+whole:
 	VADDPS     Y1, Y0, Y0
 	VADDPS     Y3, Y2, Y2
 	VADDPS     Y2, Y0, Y0
@@ -7201,16 +10709,24 @@ by1Done:
 	VADDPS     Y4, Y0, Y0
 	VPERMILPS  $0x09, Y0, Y4
 	VADDPS     Y4, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F32Dot(a *float32, b *float32, n int) float32
-// Requires: AVX, FMA3, SSE
-TEXT ·avx2F32Dot(SB), NOSPLIT, $0-28
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx2F32Dot(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, FMA3
+TEXT ·avx2F32Dot(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Y7, Y7, Y7
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -7253,6 +10769,27 @@ by1:
 	JGE         by1
 
 by1Done:
+	CMPQ        AX, $+1
+	JLT         whole
+	MOVQ        $+4, DI
+	IMULQ       DI, AX
+	ADDQ        AX, BX
+	MOVQ        BX, DI
+	ADDQ        $-32, DI
+	VMOVUPS     (DI), Y4
+	MOVQ        keep+24(FP), DI
+	VMOVUPS     (DI), Y6
+	VANDPS      Y6, Y4, Y4
+	ADDQ        AX, CX
+	MOVQ        CX, DI
+	ADDQ        $-32, DI
+	VMOVUPS     (DI), Y5
+	MOVQ        keep+24(FP), DI
+	VMOVUPS     (DI), Y6
+	VANDPS      Y6, Y5, Y5
+	VFMADD231PS Y5, Y4, Y3
+
+whole:
 	VADDPS     Y1, Y0, Y0
 	VADDPS     Y3, Y2, Y2
 	VADDPS     Y2, Y0, Y0
@@ -7262,16 +10799,24 @@ by1Done:
 	VADDPS     Y4, Y0, Y0
 	VPERMILPS  $0x09, Y0, Y4
 	VADDPS     Y4, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F32Greatest(a *float32, b *float32, n int) float32
-// Requires: AVX, MMX+, SSE
-TEXT ·avx2F32Greatest(SB), NOSPLIT, $0-28
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx2F32Greatest(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Greatest(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSS (BX), Y0
 	VBROADCASTSS (BX), Y1
@@ -7319,6 +10864,19 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $+4, DI
+	IMULQ   DI, AX
+	ADDQ    AX, BX
+	MOVQ    BX, DI
+	ADDQ    $-32, DI
+	VMOVUPS (DI), Y4
+	VCMPPS  $0x03, Y4, Y4, Y6
+	VORPS   Y6, Y7, Y7
+	VMAXPS  Y3, Y4, Y3
+
+whole:
 	VCMPPS     $0x03, Y1, Y1, Y6
 	VORPS      Y6, Y7, Y7
 	VMAXPS     Y0, Y1, Y0
@@ -7347,16 +10905,24 @@ by1Done:
 	VORPS      Y6, Y7, Y7
 	VMAXPS     Y0, Y4, Y0
 	VORPS      Y7, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F32Least(a *float32, b *float32, n int) float32
-// Requires: AVX, MMX+, SSE
-TEXT ·avx2F32Least(SB), NOSPLIT, $0-28
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx2F32Least(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Least(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSS (BX), Y0
 	VBROADCASTSS (BX), Y1
@@ -7404,6 +10970,19 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $+4, DI
+	IMULQ   DI, AX
+	ADDQ    AX, BX
+	MOVQ    BX, DI
+	ADDQ    $-32, DI
+	VMOVUPS (DI), Y4
+	VCMPPS  $0x03, Y4, Y4, Y6
+	VORPS   Y6, Y7, Y7
+	VMINPS  Y3, Y4, Y3
+
+whole:
 	VCMPPS     $0x03, Y1, Y1, Y6
 	VORPS      Y6, Y7, Y7
 	VMINPS     Y0, Y1, Y0
@@ -7432,23 +11011,36 @@ by1Done:
 	VORPS      Y6, Y7, Y7
 	VMINPS     Y0, Y4, Y0
 	VORPS      Y7, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Add(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Add(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+16
 	JLT  only3Done
 
@@ -7486,11 +11078,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -7522,7 +11116,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -7554,8 +11148,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -7577,22 +11191,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Sub(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Sub(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+16
 	JLT  only3Done
 
@@ -7630,11 +11273,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -7666,7 +11311,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -7698,8 +11343,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -7721,22 +11386,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Mul(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Mul(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+16
 	JLT  only3Done
 
@@ -7774,11 +11468,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -7810,7 +11506,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -7842,8 +11538,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -7865,22 +11581,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Div(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Div(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+16
 	JLT  only3Done
 
@@ -7918,11 +11663,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -7954,7 +11701,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -7986,8 +11733,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -8009,22 +11776,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Maximum(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Maximum(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+16
 	JLT  only3Done
 
@@ -8070,11 +11866,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -8114,7 +11912,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -8148,8 +11946,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -8171,22 +11989,51 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Minimum(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ b+16(FP), DI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Minimum(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+16
 	JLT  only3Done
 
@@ -8232,11 +12079,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -8276,7 +12125,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -8310,8 +12159,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -8333,12 +12202,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Pow(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Pow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -8346,6 +12236,12 @@ TEXT ·avx2F64Pow(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -8559,8 +12455,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -8582,23 +12498,52 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Clamp(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64Clamp(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
 	CMPQ         AX, $+16
@@ -8635,11 +12580,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+16
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only5Done
@@ -8682,7 +12629,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -8722,8 +12669,33 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -8751,23 +12723,56 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64MulAdd(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64MulAdd(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
 	CMPQ         AX, $+16
@@ -8804,11 +12809,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+16
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only5Done
@@ -8851,7 +12858,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -8891,8 +12898,33 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -8920,24 +12952,57 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64IfLess(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64IfLess(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only13Done
@@ -8987,11 +13052,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+16
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Y3
 	CMPQ         AX, $+16
 	JLT          only7Done
@@ -9041,7 +13108,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -9088,8 +13155,38 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -9123,197 +13220,314 @@ storeSingle:
 	JMP    single
 
 done:
-	VZEROUPPER
-	RET
-
-// func avx2F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, MMX+
-TEXT ·avx2F64Neg(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	VBROADCASTSD (CX), Y15
-	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS    (SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, (BX)
-	VMOVUPS    32(SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, 32(BX)
-	VMOVUPS    64(SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, 64(BX)
-	VMOVUPS    96(SI), Y0
-	VXORPS     Y15, Y0, Y1
-	VMOVUPS    Y1, 96(BX)
-	PREFETCHT0 4096(SI)
-	PREFETCHT0 4160(SI)
-	ADDQ       $+128, SI
-	PREFETCHT0 4096(BX)
-	PREFETCHT0 4160(BX)
-	ADDQ       $+128, BX
-	ADDQ       $-16, AX
-	CMPQ       AX, $+16
-	JGE        only1
-
-only1Done:
-	CMPQ AX, $+1
-	JLT  done
-
-only1Skipped:
-	VBROADCASTSD (SI), Y0
-	CMPQ         AX, $+4
-	JLT          single
-
-vector:
-	TESTQ      $+1, DX
-	JZ         vector0
-	VMOVUPS    (SI), Y0
-	PREFETCHT0 4096(SI)
-	ADDQ       $+32, SI
-
-vector0:
-compute:
-	VXORPS     Y15, Y0, Y1
-	CMPQ       AX, $+4
-	JLT        storeSingle
-	VMOVUPS    Y1, (BX)
-	PREFETCHT0 4096(BX)
-	ADDQ       $+32, BX
-	ADDQ       $-4, AX
-	CMPQ       AX, $+4
-	JGE        vector
-
-single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Y0
-	ADDQ         $+8, SI
-
-single0:
-	JMP compute
-
-storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
-
-done:
-	VZEROUPPER
-	RET
-
-// func avx2F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, MMX+
-TEXT ·avx2F64Abs(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	VBROADCASTSD (CX), Y15
-	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS    (SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, (BX)
-	VMOVUPS    32(SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, 32(BX)
-	VMOVUPS    64(SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, 64(BX)
-	VMOVUPS    96(SI), Y0
-	VANDNPS    Y0, Y15, Y1
-	VMOVUPS    Y1, 96(BX)
-	PREFETCHT0 4096(SI)
-	PREFETCHT0 4160(SI)
-	ADDQ       $+128, SI
-	PREFETCHT0 4096(BX)
-	PREFETCHT0 4160(BX)
-	ADDQ       $+128, BX
-	ADDQ       $-16, AX
-	CMPQ       AX, $+16
-	JGE        only1
-
-only1Done:
-	CMPQ AX, $+1
-	JLT  done
-
-only1Skipped:
-	VBROADCASTSD (SI), Y0
-	CMPQ         AX, $+4
-	JLT          single
-
-vector:
-	TESTQ      $+1, DX
-	JZ         vector0
-	VMOVUPS    (SI), Y0
-	PREFETCHT0 4096(SI)
-	ADDQ       $+32, SI
-
-vector0:
-compute:
-	VANDNPS    Y0, Y15, Y1
-	CMPQ       AX, $+4
-	JLT        storeSingle
-	VMOVUPS    Y1, (BX)
-	PREFETCHT0 4096(BX)
-	ADDQ       $+32, BX
-	ADDQ       $-4, AX
-	CMPQ       AX, $+4
-	JGE        vector
-
-single:
-	CMPQ         AX, $+1
-	JLT          done
-	TESTQ        $+1, DX
-	JZ           single0
-	VBROADCASTSD (SI), Y0
-	ADDQ         $+8, SI
-
-single0:
-	JMP compute
-
-storeSingle:
-	VMOVSD X1, (BX)
-	ADDQ   $+8, BX
-	ADDQ   $-1, AX
-	JMP    single
-
-done:
-	VZEROUPPER
-	RET
-
-// func avx2F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
-// Requires: AVX, MMX+
-TEXT ·avx2F64Sqrt(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
 	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ varying+56(FP), DX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Neg(SB), NOSPLIT, $0-112
+row:
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	VBROADCASTSD (CX), Y15
+	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, (BX)
+	VMOVUPS    32(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, 32(BX)
+	VMOVUPS    64(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    96(SI), Y0
+	VXORPS     Y15, Y0, Y1
+	VMOVUPS    Y1, 96(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	ADDQ       $+128, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	ADDQ       $+128, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSD (SI), Y0
+	CMPQ         AX, $+4
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+compute:
+	VXORPS     Y15, Y0, Y1
+	CMPQ       AX, $+4
+	JLT        storeSingle
+	VMOVUPS    Y1, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-4, AX
+	CMPQ       AX, $+4
+	JGE        vector
+
+single:
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Y0
+	ADDQ         $+8, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVSD X1, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Abs(SB), NOSPLIT, $0-112
+row:
+	MOVQ         n+48(FP), AX
+	MOVQ         dst+0(FP), BX
+	MOVQ         constants+40(FP), CX
+	MOVQ         a+8(FP), SI
+	VBROADCASTSD (CX), Y15
+	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, (BX)
+	VMOVUPS    32(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, 32(BX)
+	VMOVUPS    64(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    96(SI), Y0
+	VANDNPS    Y0, Y15, Y1
+	VMOVUPS    Y1, 96(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	ADDQ       $+128, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	ADDQ       $+128, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSD (SI), Y0
+	CMPQ         AX, $+4
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+compute:
+	VANDNPS    Y0, Y15, Y1
+	CMPQ       AX, $+4
+	JLT        storeSingle
+	VMOVUPS    Y1, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-4, AX
+	CMPQ       AX, $+4
+	JGE        vector
+
+single:
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Y0
+	ADDQ         $+8, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVSD X1, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sqrt(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
 	CMPQ AX, $+16
 	JLT  only1Done
 
@@ -9344,7 +13558,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -9369,8 +13583,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -9386,12 +13615,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Exp(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Exp(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -9405,22 +13651,28 @@ TEXT ·avx2F64Exp(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	VBROADCASTSD 16(CX), Y13
 	VBROADCASTSD 24(CX), Y12
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMAXPD       Y0, Y14, Y2
 	VMAXPD       Y1, Y14, Y3
 	VMINPD       Y2, Y15, Y4
@@ -9497,13 +13749,15 @@ group:
 	VMULPD       Y4, Y5, Y3
 	VMOVUPS      Y2, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -9515,8 +13769,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -9583,8 +13836,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -9600,12 +13868,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Log(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Log(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -9619,20 +13904,26 @@ TEXT ·avx2F64Log(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VBROADCASTSD 16(CX), Y2
 	VCMPPD       $0x11, Y15, Y0, Y3
 	VBLENDVPS    Y3, Y14, Y2, Y3
@@ -9738,13 +14029,15 @@ group:
 	VBLENDVPS    Y3, Y4, Y8, Y3
 	VMOVUPS      Y5, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -9756,8 +14049,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -9836,8 +14128,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -9853,12 +14160,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64HalfPower(SB), NOSPLIT, $0-64
+TEXT ·avx2F64HalfPower(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -9866,12 +14190,20 @@ TEXT ·avx2F64HalfPower(SB), NOSPLIT, $0-64
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+16
-	JLT          only1Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
 
 only1:
 	VMOVUPS    (SI), Y0
@@ -9916,7 +14248,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -9945,8 +14277,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -9962,21 +14309,46 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Floor(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Floor(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+16
 	JLT  only1Done
 
@@ -10007,7 +14379,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -10032,8 +14404,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -10049,24 +14436,49 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Ceil(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Ceil(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+16
-	JLT          only1Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
 
 only1:
 	VMOVUPS    (SI), Y0
@@ -10103,7 +14515,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -10130,8 +14542,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -10147,21 +14574,46 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Round(SB), NOSPLIT, $0-64
-	MOVQ n+48(FP), AX
-	MOVQ dst+0(FP), BX
-	MOVQ constants+40(FP), CX
-	MOVQ a+8(FP), SI
-	MOVQ varying+56(FP), DX
+TEXT ·avx2F64Round(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+16
 	JLT  only1Done
 
@@ -10192,7 +14644,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -10217,8 +14669,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -10234,12 +14701,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Sin(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Sin(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10253,20 +14737,26 @@ TEXT ·avx2F64Sin(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMULPD       Y15, Y0, Y2
 	VMULPD       Y15, Y1, Y3
 	VADDPD       Y14, Y2, Y4
@@ -10338,13 +14828,15 @@ group:
 	VBLENDVPS    Y2, Y3, Y1, Y2
 	VMOVUPS      Y7, (BX)
 	VMOVUPS      Y2, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -10356,8 +14848,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -10419,8 +14910,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -10436,12 +14942,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Cos(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Cos(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10455,20 +14978,26 @@ TEXT ·avx2F64Cos(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMULPD       Y15, Y0, Y2
 	VMULPD       Y15, Y1, Y3
 	VADDPD       Y14, Y2, Y4
@@ -10545,13 +15074,15 @@ group:
 	VBLENDVPS    Y4, Y2, Y1, Y4
 	VMOVUPS      Y7, (BX)
 	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -10563,8 +15094,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -10629,8 +15159,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -10646,12 +15191,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Tanh(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Tanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10664,19 +15226,25 @@ TEXT ·avx2F64Tanh(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VANDNPS      Y0, Y15, Y2
 	VANDNPS      Y1, Y15, Y3
 	VXORPS       Y15, Y2, Y4
@@ -10818,13 +15386,15 @@ group:
 	VDIVPD       Y6, Y2, Y4
 	VMOVUPS      Y3, (BX)
 	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -10835,8 +15405,7 @@ groupDone:
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -10938,8 +15507,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -10955,24 +15539,49 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64ReLU(SB), NOSPLIT, $0-64
+TEXT ·avx2F64ReLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+1
-	JLT          only1Skipped
-	CMPQ         DX, $+2
-	JGE          only1Skipped
-	CMPQ         AX, $+16
-	JLT          only1Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
 
 only1:
 	VMOVUPS    (SI), Y0
@@ -11001,7 +15610,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -11026,8 +15635,23 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -11043,12 +15667,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Sigmoid(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Sigmoid(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11062,22 +15703,28 @@ TEXT ·avx2F64Sigmoid(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	VBROADCASTSD 16(CX), Y13
 	VBROADCASTSD 24(CX), Y12
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VANDNPS      Y0, Y14, Y2
 	VANDNPS      Y1, Y14, Y3
 	VXORPS       Y14, Y2, Y4
@@ -11168,13 +15815,15 @@ group:
 	VDIVPD       Y3, Y6, Y4
 	VMOVUPS      Y2, (BX)
 	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -11186,8 +15835,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -11261,8 +15909,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -11278,12 +15941,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64SiLU(SB), NOSPLIT, $0-64
+TEXT ·avx2F64SiLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11297,22 +15977,28 @@ TEXT ·avx2F64SiLU(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	VBROADCASTSD 16(CX), Y13
 	VBROADCASTSD 24(CX), Y12
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VANDNPS      Y0, Y14, Y2
 	VANDNPS      Y1, Y14, Y3
 	VXORPS       Y14, Y2, Y4
@@ -11405,13 +16091,15 @@ group:
 	VMULPD       Y4, Y1, Y2
 	VMOVUPS      Y3, (BX)
 	VMOVUPS      Y2, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -11423,8 +16111,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -11499,8 +16186,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -11516,12 +16218,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64GELUTanh(SB), NOSPLIT, $0-64
+TEXT ·avx2F64GELUTanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11534,20 +16253,26 @@ TEXT ·avx2F64GELUTanh(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMULPD       Y0, Y0, Y2
 	VMULPD       Y1, Y1, Y3
 	VFMADD213PD  Y14, Y15, Y2
@@ -11652,13 +16377,15 @@ group:
 	VMULPD       Y2, Y1, Y3
 	VMOVUPS      Y4, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -11669,8 +16396,7 @@ groupDone:
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -11750,8 +16476,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -11767,12 +16508,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64AbsBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64AbsBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11781,12 +16539,20 @@ TEXT ·avx2F64AbsBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+16
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -11838,11 +16604,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -11890,7 +16658,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -11926,8 +16694,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -11949,12 +16737,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64ReLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64ReLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11962,12 +16771,20 @@ TEXT ·avx2F64ReLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+16
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -12007,11 +16824,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -12047,7 +16866,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -12080,8 +16899,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -12103,12 +16942,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64SigmoidBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64SigmoidBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12116,12 +16976,20 @@ TEXT ·avx2F64SigmoidBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+16
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -12165,11 +17033,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -12209,7 +17079,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -12243,8 +17113,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -12266,12 +17156,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64TanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64TanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12279,12 +17190,20 @@ TEXT ·avx2F64TanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+16
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -12332,11 +17251,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -12380,7 +17301,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -12415,8 +17336,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -12438,12 +17379,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64ErfBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64ErfBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12457,6 +17419,264 @@ TEXT ·avx2F64ErfBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+8
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	CMPQ         AX, $+8
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y3, Y3, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VBROADCASTSD 16(CX), Y5
+	VMAXPD       Y6, Y5, Y7
+	VMAXPD       Y4, Y5, Y6
+	VMINPD       Y7, Y14, Y4
+	VMINPD       Y6, Y14, Y5
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 40(CX), Y8
+	VCMPPD       $0x11, Y4, Y6, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPD       $0x11, Y5, Y6, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VBROADCASTSD 48(CX), Y6
+	VMOVAPS      Y9, Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VFMADD213PD  Y10, Y5, Y6
+	VSUBPD       Y7, Y9, Y8
+	VSUBPD       Y6, Y10, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMOVAPS      Y4, Y11
+	VFMADD231PD  Y10, Y8, Y11
+	VFMADD213PD  Y5, Y9, Y10
+	VBROADCASTSD 56(CX), Y12
+	VFMADD231PD  Y12, Y8, Y11
+	VFMADD231PD  Y12, Y9, Y10
+	VBROADCASTSD 80(CX), Y8
+	VBROADCASTSD 72(CX), Y9
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 88(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 96(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 104(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 112(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 120(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 128(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 136(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 144(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 152(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 160(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 168(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD213PD  Y9, Y10, Y8
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y6, Y7
+	VMULPD       Y8, Y12, Y6
+	VMULPD       Y7, Y9, Y8
+	VBROADCASTSD 24(CX), Y7
+	VBROADCASTSD 176(CX), Y9
+	VBROADCASTSD 184(CX), Y10
+	VCMPPD       $0x11, Y4, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VCMPPD       $0x11, Y5, Y7, Y4
+	VBLENDVPS    Y4, Y9, Y10, Y4
+	VMULPD       Y11, Y6, Y5
+	VMULPD       Y4, Y8, Y6
+	VBROADCASTSD 192(CX), Y4
+	VMULPD       Y4, Y5, Y7
+	VMULPD       Y4, Y6, Y5
+	VMULPD       Y7, Y0, Y4
+	VMULPD       Y5, Y2, Y6
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not3:
+	CMPQ         AX, $+8
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	CMPQ         AX, $+8
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSD (DI), Y3
+	VMULPD       Y1, Y1, Y4
+	VMULPD       Y3, Y3, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VBROADCASTSD 16(CX), Y5
+	VMAXPD       Y6, Y5, Y7
+	VMAXPD       Y4, Y5, Y6
+	VMINPD       Y7, Y14, Y4
+	VMINPD       Y6, Y14, Y5
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 40(CX), Y8
+	VCMPPD       $0x11, Y4, Y6, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPD       $0x11, Y5, Y6, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VBROADCASTSD 48(CX), Y6
+	VMOVAPS      Y9, Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VFMADD213PD  Y10, Y5, Y6
+	VSUBPD       Y7, Y9, Y8
+	VSUBPD       Y6, Y10, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMOVAPS      Y4, Y11
+	VFMADD231PD  Y10, Y8, Y11
+	VFMADD213PD  Y5, Y9, Y10
+	VBROADCASTSD 56(CX), Y12
+	VFMADD231PD  Y12, Y8, Y11
+	VFMADD231PD  Y12, Y9, Y10
+	VBROADCASTSD 80(CX), Y8
+	VBROADCASTSD 72(CX), Y9
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 88(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 96(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 104(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 112(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 120(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 128(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 136(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 144(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 152(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 160(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 168(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD213PD  Y9, Y10, Y8
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y6, Y7
+	VMULPD       Y8, Y12, Y6
+	VMULPD       Y7, Y9, Y8
+	VBROADCASTSD 24(CX), Y7
+	VBROADCASTSD 176(CX), Y9
+	VBROADCASTSD 184(CX), Y10
+	VCMPPD       $0x11, Y4, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VCMPPD       $0x11, Y5, Y7, Y4
+	VBLENDVPS    Y4, Y9, Y10, Y4
+	VMULPD       Y11, Y6, Y5
+	VMULPD       Y4, Y8, Y6
+	VBROADCASTSD 192(CX), Y4
+	VMULPD       Y4, Y5, Y7
+	VMULPD       Y4, Y6, Y5
+	VMULPD       Y7, Y0, Y4
+	VMULPD       Y5, Y2, Y6
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -12536,8 +17756,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -12559,12 +17799,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64SiLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64SiLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12578,6 +17839,290 @@ TEXT ·avx2F64SiLUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+8
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	CMPQ         AX, $+8
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VANDNPS      Y1, Y15, Y4
+	VANDNPS      Y3, Y15, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VBROADCASTSD 16(CX), Y5
+	VMAXPD       Y6, Y5, Y7
+	VMAXPD       Y4, Y5, Y6
+	VMINPD       Y7, Y14, Y4
+	VMINPD       Y6, Y14, Y5
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 40(CX), Y8
+	VCMPPD       $0x11, Y4, Y6, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPD       $0x11, Y5, Y6, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VBROADCASTSD 48(CX), Y6
+	VMOVAPS      Y9, Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VFMADD213PD  Y10, Y5, Y6
+	VSUBPD       Y7, Y9, Y8
+	VSUBPD       Y6, Y10, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMOVAPS      Y4, Y11
+	VFMADD231PD  Y10, Y8, Y11
+	VFMADD213PD  Y5, Y9, Y10
+	VBROADCASTSD 56(CX), Y12
+	VFMADD231PD  Y12, Y8, Y11
+	VFMADD231PD  Y12, Y9, Y10
+	VBROADCASTSD 80(CX), Y8
+	VBROADCASTSD 72(CX), Y9
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 88(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 96(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 104(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 112(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 120(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 128(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 136(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 144(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 152(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 160(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 168(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD213PD  Y9, Y10, Y8
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y6, Y7
+	VMULPD       Y8, Y12, Y6
+	VMULPD       Y7, Y9, Y8
+	VBROADCASTSD 24(CX), Y7
+	VBROADCASTSD 176(CX), Y9
+	VBROADCASTSD 184(CX), Y10
+	VCMPPD       $0x11, Y4, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VCMPPD       $0x11, Y5, Y7, Y4
+	VBLENDVPS    Y4, Y9, Y10, Y4
+	VMULPD       Y11, Y6, Y5
+	VMULPD       Y4, Y8, Y6
+	VBROADCASTSD 168(CX), Y4
+	VADDPD       Y5, Y4, Y7
+	VADDPD       Y6, Y4, Y8
+	VDIVPD       Y7, Y4, Y9
+	VDIVPD       Y8, Y4, Y7
+	VMULPD       Y9, Y5, Y4
+	VMULPD       Y7, Y6, Y5
+	VMULPD       Y9, Y4, Y6
+	VMULPD       Y7, Y5, Y8
+	VBROADCASTSD 24(CX), Y10
+	VCMPPD       $0x11, Y10, Y1, Y11
+	VBLENDVPS    Y11, Y4, Y9, Y11
+	VCMPPD       $0x11, Y10, Y3, Y4
+	VBLENDVPS    Y4, Y5, Y7, Y4
+	VFMADD231PD  Y6, Y1, Y11
+	VFMADD231PD  Y8, Y3, Y4
+	VMULPD       Y11, Y0, Y5
+	VMULPD       Y4, Y2, Y6
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not3:
+	CMPQ         AX, $+8
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	CMPQ         AX, $+8
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSD (DI), Y3
+	VANDNPS      Y1, Y15, Y4
+	VANDNPS      Y3, Y15, Y5
+	VXORPS       Y15, Y4, Y6
+	VXORPS       Y15, Y5, Y4
+	VBROADCASTSD 16(CX), Y5
+	VMAXPD       Y6, Y5, Y7
+	VMAXPD       Y4, Y5, Y6
+	VMINPD       Y7, Y14, Y4
+	VMINPD       Y6, Y14, Y5
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 40(CX), Y8
+	VCMPPD       $0x11, Y4, Y6, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPD       $0x11, Y5, Y6, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VBROADCASTSD 48(CX), Y6
+	VMOVAPS      Y9, Y7
+	VFMADD231PD  Y6, Y4, Y7
+	VFMADD213PD  Y10, Y5, Y6
+	VSUBPD       Y7, Y9, Y8
+	VSUBPD       Y6, Y10, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMOVAPS      Y4, Y11
+	VFMADD231PD  Y10, Y8, Y11
+	VFMADD213PD  Y5, Y9, Y10
+	VBROADCASTSD 56(CX), Y12
+	VFMADD231PD  Y12, Y8, Y11
+	VFMADD231PD  Y12, Y9, Y10
+	VBROADCASTSD 80(CX), Y8
+	VBROADCASTSD 72(CX), Y9
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 88(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 96(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 104(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 112(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 120(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 128(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 136(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 144(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 152(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 160(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 168(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD213PD  Y9, Y10, Y8
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y6, Y7
+	VMULPD       Y8, Y12, Y6
+	VMULPD       Y7, Y9, Y8
+	VBROADCASTSD 24(CX), Y7
+	VBROADCASTSD 176(CX), Y9
+	VBROADCASTSD 184(CX), Y10
+	VCMPPD       $0x11, Y4, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VCMPPD       $0x11, Y5, Y7, Y4
+	VBLENDVPS    Y4, Y9, Y10, Y4
+	VMULPD       Y11, Y6, Y5
+	VMULPD       Y4, Y8, Y6
+	VBROADCASTSD 168(CX), Y4
+	VADDPD       Y5, Y4, Y7
+	VADDPD       Y6, Y4, Y8
+	VDIVPD       Y7, Y4, Y9
+	VDIVPD       Y8, Y4, Y7
+	VMULPD       Y9, Y5, Y4
+	VMULPD       Y7, Y6, Y5
+	VMULPD       Y9, Y4, Y6
+	VMULPD       Y7, Y5, Y8
+	VBROADCASTSD 24(CX), Y10
+	VCMPPD       $0x11, Y10, Y1, Y11
+	VBLENDVPS    Y11, Y4, Y9, Y11
+	VCMPPD       $0x11, Y10, Y3, Y4
+	VBLENDVPS    Y4, Y5, Y7, Y4
+	VFMADD231PD  Y6, Y1, Y11
+	VFMADD231PD  Y8, Y3, Y4
+	VMULPD       Y11, Y0, Y5
+	VMULPD       Y4, Y2, Y6
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y6, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -12663,8 +18208,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -12686,12 +18251,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64GELUTanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64GELUTanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12703,6 +18289,12 @@ TEXT ·avx2F64GELUTanhBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 24(CX), Y12
 	VBROADCASTSD 32(CX), Y11
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -12805,8 +18397,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -12828,12 +18440,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64ExpNonPositive(SB), NOSPLIT, $0-64
+TEXT ·avx2F64ExpNonPositive(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12847,22 +18480,28 @@ TEXT ·avx2F64ExpNonPositive(SB), NOSPLIT, $0-64
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	VBROADCASTSD 16(CX), Y13
 	VBROADCASTSD 24(CX), Y12
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VMAXPD       Y0, Y14, Y2
 	VMAXPD       Y1, Y14, Y3
 	VMINPD       Y2, Y15, Y4
@@ -12939,13 +18578,15 @@ group:
 	VMULPD       Y4, Y5, Y3
 	VMOVUPS      Y2, (BX)
 	VMOVUPS      Y3, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -12957,8 +18598,7 @@ groupDone:
 	VBROADCASTSD 48(CX), Y9
 	VBROADCASTSD 56(CX), Y8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -13025,8 +18665,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13042,12 +18697,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64ExpBelow(SB), NOSPLIT, $0-64
+TEXT ·avx2F64ExpBelow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -13061,6 +18733,248 @@ TEXT ·avx2F64ExpBelow(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ         AX, $+8
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	CMPQ         AX, $+8
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VSUBPD       Y1, Y0, Y4
+	VSUBPD       Y3, Y2, Y5
+	VMAXPD       Y4, Y14, Y6
+	VMAXPD       Y5, Y14, Y4
+	VMINPD       Y6, Y15, Y5
+	VMINPD       Y4, Y15, Y6
+	VBROADCASTSD 16(CX), Y4
+	VBROADCASTSD 24(CX), Y7
+	VBROADCASTSD 32(CX), Y8
+	VCMPPD       $0x11, Y5, Y4, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPD       $0x11, Y6, Y4, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VBROADCASTSD 40(CX), Y4
+	VMOVAPS      Y9, Y7
+	VFMADD231PD  Y4, Y5, Y7
+	VFMADD213PD  Y10, Y6, Y4
+	VSUBPD       Y7, Y9, Y8
+	VSUBPD       Y4, Y10, Y9
+	VBROADCASTSD 56(CX), Y10
+	VMOVAPS      Y5, Y11
+	VFMADD231PD  Y10, Y8, Y11
+	VFMADD213PD  Y6, Y9, Y10
+	VBROADCASTSD 48(CX), Y12
+	VFMADD231PD  Y12, Y8, Y11
+	VFMADD231PD  Y12, Y9, Y10
+	VBROADCASTSD 72(CX), Y8
+	VBROADCASTSD 64(CX), Y9
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 80(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 88(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 96(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 104(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 112(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 120(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 128(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 136(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 144(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 152(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 160(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD213PD  Y9, Y10, Y8
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y4, Y7
+	VMULPD       Y8, Y12, Y4
+	VMULPD       Y7, Y9, Y8
+	VBROADCASTSD 16(CX), Y7
+	VBROADCASTSD 168(CX), Y9
+	VBROADCASTSD 176(CX), Y10
+	VCMPPD       $0x11, Y5, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VCMPPD       $0x11, Y6, Y7, Y5
+	VBLENDVPS    Y5, Y9, Y10, Y5
+	VMULPD       Y11, Y4, Y6
+	VMULPD       Y5, Y8, Y4
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not3:
+	CMPQ         AX, $+8
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	CMPQ         AX, $+8
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSD (DI), Y3
+	VSUBPD       Y1, Y0, Y4
+	VSUBPD       Y3, Y2, Y5
+	VMAXPD       Y4, Y14, Y6
+	VMAXPD       Y5, Y14, Y4
+	VMINPD       Y6, Y15, Y5
+	VMINPD       Y4, Y15, Y6
+	VBROADCASTSD 16(CX), Y4
+	VBROADCASTSD 24(CX), Y7
+	VBROADCASTSD 32(CX), Y8
+	VCMPPD       $0x11, Y5, Y4, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y9
+	VCMPPD       $0x11, Y6, Y4, Y10
+	VBLENDVPS    Y10, Y7, Y8, Y10
+	VBROADCASTSD 40(CX), Y4
+	VMOVAPS      Y9, Y7
+	VFMADD231PD  Y4, Y5, Y7
+	VFMADD213PD  Y10, Y6, Y4
+	VSUBPD       Y7, Y9, Y8
+	VSUBPD       Y4, Y10, Y9
+	VBROADCASTSD 56(CX), Y10
+	VMOVAPS      Y5, Y11
+	VFMADD231PD  Y10, Y8, Y11
+	VFMADD213PD  Y6, Y9, Y10
+	VBROADCASTSD 48(CX), Y12
+	VFMADD231PD  Y12, Y8, Y11
+	VFMADD231PD  Y12, Y9, Y10
+	VBROADCASTSD 72(CX), Y8
+	VBROADCASTSD 64(CX), Y9
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y11, Y9, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 80(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 88(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 96(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 104(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 112(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 120(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 128(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 136(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 144(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VBROADCASTSD 152(CX), Y8
+	VFMADD213PD  Y8, Y11, Y12
+	VFMADD231PD  Y10, Y9, Y8
+	VBROADCASTSD 160(CX), Y9
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD213PD  Y9, Y10, Y8
+	VFMADD213PD  Y9, Y11, Y12
+	VFMADD231PD  Y10, Y8, Y9
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y4, Y7
+	VMULPD       Y8, Y12, Y4
+	VMULPD       Y7, Y9, Y8
+	VBROADCASTSD 16(CX), Y7
+	VBROADCASTSD 168(CX), Y9
+	VBROADCASTSD 176(CX), Y10
+	VCMPPD       $0x11, Y5, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y11
+	VCMPPD       $0x11, Y6, Y7, Y5
+	VBLENDVPS    Y5, Y9, Y10, Y5
+	VMULPD       Y11, Y4, Y6
+	VMULPD       Y5, Y8, Y4
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -13135,8 +19049,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13158,23 +19092,52 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64SubTwice(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64SubTwice(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
 	CMPQ         AX, $+16
@@ -13211,11 +19174,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+16
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only5Done
@@ -13258,7 +19223,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -13298,8 +19263,33 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13327,12 +19317,37 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64AddMask(SB), NOSPLIT, $0-64
+TEXT ·avx2F64AddMask(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -13340,12 +19355,20 @@ TEXT ·avx2F64AddMask(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Y15
 	MOVQ         varying+56(FP), DX
-	CMPQ         DX, $+3
-	JLT          only3Skipped
-	CMPQ         DX, $+4
-	JGE          only3Skipped
-	CMPQ         AX, $+16
-	JLT          only3Done
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+16
+	JLT  only3Done
 
 only3:
 	VMOVUPS    (SI), Y0
@@ -13389,11 +19412,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only1Done
@@ -13433,7 +19458,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -13467,8 +19492,28 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13490,23 +19535,52 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64SubMul(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64SubMul(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
 	CMPQ         AX, $+16
@@ -13543,11 +19617,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+16
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only5Done
@@ -13590,7 +19666,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -13630,8 +19706,33 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13659,12 +19760,37 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64SubExpMul(SB), NOSPLIT, $0-64
+TEXT ·avx2F64SubExpMul(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -13678,6 +19804,254 @@ TEXT ·avx2F64SubExpMul(SB), NOSPLIT, $0-64
 	VBROADCASTSD 32(CX), Y11
 	VBROADCASTSD 40(CX), Y10
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+8
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+8
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VBROADCASTSD (R8), Y2
+	VMOVUPS      32(SI), Y3
+	VBROADCASTSD (DI), Y4
+	VBROADCASTSD (R8), Y5
+	VBROADCASTSD 8(CX), Y6
+	VMAXPD       Y1, Y6, Y7
+	VMAXPD       Y4, Y6, Y8
+	VBROADCASTSD (CX), Y6
+	VMINPD       Y7, Y6, Y9
+	VMINPD       Y8, Y6, Y7
+	VBROADCASTSD 16(CX), Y6
+	VBROADCASTSD 24(CX), Y8
+	VBROADCASTSD 32(CX), Y10
+	VCMPPD       $0x11, Y9, Y6, Y11
+	VBLENDVPS    Y11, Y8, Y10, Y11
+	VCMPPD       $0x11, Y7, Y6, Y12
+	VBLENDVPS    Y12, Y8, Y10, Y12
+	VBROADCASTSD 40(CX), Y6
+	VMOVAPS      Y11, Y8
+	VFMADD231PD  Y6, Y9, Y8
+	VFMADD213PD  Y12, Y7, Y6
+	VSUBPD       Y8, Y11, Y10
+	VSUBPD       Y6, Y12, Y11
+	VBROADCASTSD 56(CX), Y12
+	VMOVAPS      Y9, Y13
+	VFMADD231PD  Y12, Y10, Y13
+	VFMADD213PD  Y7, Y11, Y12
+	VBROADCASTSD 48(CX), Y14
+	VFMADD231PD  Y14, Y10, Y13
+	VFMADD231PD  Y14, Y11, Y12
+	VBROADCASTSD 72(CX), Y10
+	VBROADCASTSD 64(CX), Y11
+	VMOVAPS      Y10, Y14
+	VFMADD231PD  Y13, Y11, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 80(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 88(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 96(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 104(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 112(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 120(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 128(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 136(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 144(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 152(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 160(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD213PD  Y11, Y12, Y10
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VPSLLQ       $0x34, Y8, Y10
+	VPSLLQ       $0x34, Y6, Y8
+	VMULPD       Y10, Y14, Y6
+	VMULPD       Y8, Y11, Y10
+	VBROADCASTSD 16(CX), Y8
+	VBROADCASTSD 168(CX), Y11
+	VBROADCASTSD 176(CX), Y12
+	VCMPPD       $0x11, Y9, Y8, Y13
+	VBLENDVPS    Y13, Y11, Y12, Y13
+	VCMPPD       $0x11, Y7, Y8, Y9
+	VBLENDVPS    Y9, Y11, Y12, Y9
+	VMULPD       Y13, Y6, Y7
+	VMULPD       Y9, Y10, Y6
+	VMULPD       Y2, Y7, Y8
+	VMULPD       Y5, Y6, Y7
+	VSUBPD       Y8, Y0, Y6
+	VSUBPD       Y7, Y3, Y8
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y8, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+
+not1:
+	CMPQ AX, $+8
+	JLT  not5
+	CMPQ DX, $+5
+	JLT  not5
+	CMPQ DX, $+6
+	JGE  not5
+	CMPQ AX, $+8
+	JLT  only5Done
+
+only5:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(SI), Y3
+	VBROADCASTSD (DI), Y4
+	VMOVUPS      32(R8), Y5
+	VBROADCASTSD 8(CX), Y6
+	VMAXPD       Y1, Y6, Y7
+	VMAXPD       Y4, Y6, Y8
+	VBROADCASTSD (CX), Y6
+	VMINPD       Y7, Y6, Y9
+	VMINPD       Y8, Y6, Y7
+	VBROADCASTSD 16(CX), Y6
+	VBROADCASTSD 24(CX), Y8
+	VBROADCASTSD 32(CX), Y10
+	VCMPPD       $0x11, Y9, Y6, Y11
+	VBLENDVPS    Y11, Y8, Y10, Y11
+	VCMPPD       $0x11, Y7, Y6, Y12
+	VBLENDVPS    Y12, Y8, Y10, Y12
+	VBROADCASTSD 40(CX), Y6
+	VMOVAPS      Y11, Y8
+	VFMADD231PD  Y6, Y9, Y8
+	VFMADD213PD  Y12, Y7, Y6
+	VSUBPD       Y8, Y11, Y10
+	VSUBPD       Y6, Y12, Y11
+	VBROADCASTSD 56(CX), Y12
+	VMOVAPS      Y9, Y13
+	VFMADD231PD  Y12, Y10, Y13
+	VFMADD213PD  Y7, Y11, Y12
+	VBROADCASTSD 48(CX), Y14
+	VFMADD231PD  Y14, Y10, Y13
+	VFMADD231PD  Y14, Y11, Y12
+	VBROADCASTSD 72(CX), Y10
+	VBROADCASTSD 64(CX), Y11
+	VMOVAPS      Y10, Y14
+	VFMADD231PD  Y13, Y11, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 80(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 88(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 96(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 104(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 112(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 120(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 128(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 136(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 144(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 152(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 160(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD213PD  Y11, Y12, Y10
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VPSLLQ       $0x34, Y8, Y10
+	VPSLLQ       $0x34, Y6, Y8
+	VMULPD       Y10, Y14, Y6
+	VMULPD       Y8, Y11, Y10
+	VBROADCASTSD 16(CX), Y8
+	VBROADCASTSD 168(CX), Y11
+	VBROADCASTSD 176(CX), Y12
+	VCMPPD       $0x11, Y9, Y8, Y13
+	VBLENDVPS    Y13, Y11, Y12, Y13
+	VCMPPD       $0x11, Y7, Y8, Y9
+	VBLENDVPS    Y9, Y11, Y12, Y9
+	VMULPD       Y13, Y6, Y7
+	VMULPD       Y9, Y10, Y6
+	VMULPD       Y2, Y7, Y8
+	VMULPD       Y5, Y6, Y7
+	VSUBPD       Y8, Y0, Y6
+	VSUBPD       Y7, Y3, Y8
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y8, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(R8)
+	ADDQ         $+64, R8
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only5
+
+only5Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+
+not5:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -13761,8 +20135,33 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13790,24 +20189,57 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64Affine(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64Affine(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only13Done
@@ -13857,11 +20289,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+16
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Y3
 	CMPQ         AX, $+16
 	JLT          only7Done
@@ -13911,7 +20345,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -13958,8 +20392,38 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -13993,24 +20457,61 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
-TEXT ·avx2F64Project(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64Project(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only13Done
@@ -14064,11 +20565,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+16
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Y3
 	CMPQ         AX, $+16
 	JLT          only7Done
@@ -14122,7 +20625,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -14170,8 +20673,38 @@ compute:
 	JGE        vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -14205,24 +20738,61 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64TwoProducts(SB), NOSPLIT, $0-64
-	MOVQ         n+48(FP), AX
-	MOVQ         dst+0(FP), BX
-	MOVQ         constants+40(FP), CX
-	MOVQ         a+8(FP), SI
-	MOVQ         b+16(FP), DI
-	MOVQ         c+24(FP), R8
-	MOVQ         d+32(FP), R9
-	MOVQ         varying+56(FP), DX
+TEXT ·avx2F64TwoProducts(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  b+16(FP), DI
+	MOVQ  c+24(FP), R8
+	MOVQ  d+32(FP), R9
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ         AX, $+16
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+16
 	JLT          only13Done
@@ -14272,11 +20842,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+16
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Y3
 	CMPQ         AX, $+16
 	JLT          only7Done
@@ -14326,7 +20898,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -14373,8 +20945,38 @@ compute:
 	JGE         vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	TESTQ $+4, DX
+	JZ    back2
+	ADDQ  R10, R8
+
+back2:
+	TESTQ $+8, DX
+	JZ    back3
+	ADDQ  R10, R9
+
+back3:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -14408,12 +21010,41 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64BoxMuller(SB), NOSPLIT, $0-64
+TEXT ·avx2F64BoxMuller(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14427,6 +21058,392 @@ TEXT ·avx2F64BoxMuller(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+8
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+8
+	JLT  only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSD (CX), Y4
+	VBROADCASTSD 8(CX), Y5
+	VBROADCASTSD 16(CX), Y6
+	VCMPPD       $0x11, Y4, Y0, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y7
+	VCMPPD       $0x11, Y4, Y2, Y8
+	VBLENDVPS    Y8, Y5, Y6, Y8
+	VMULPD       Y7, Y0, Y4
+	VMULPD       Y8, Y2, Y5
+	VBROADCASTSD 24(CX), Y6
+	VPSUBD       Y6, Y4, Y7
+	VPSUBD       Y6, Y5, Y8
+	VBROADCASTSD 16(CX), Y6
+	VPADDD       Y6, Y7, Y9
+	VPADDD       Y6, Y8, Y7
+	VPSRLQ       $0x34, Y9, Y6
+	VPSRLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y6, Y7
+	VPSLLQ       $0x34, Y8, Y9
+	VPSUBD       Y7, Y4, Y10
+	VPSUBD       Y9, Y5, Y4
+	VBROADCASTSD 16(CX), Y5
+	VPADDD       Y5, Y10, Y7
+	VPADDD       Y5, Y4, Y9
+	VBROADCASTSD (CX), Y4
+	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 40(CX), Y10
+	VCMPPD       $0x11, Y4, Y0, Y11
+	VBLENDVPS    Y11, Y5, Y10, Y11
+	VCMPPD       $0x11, Y4, Y2, Y12
+	VBLENDVPS    Y12, Y5, Y10, Y12
+	VBROADCASTSD 8(CX), Y4
+	VORPS        Y4, Y6, Y5
+	VORPS        Y4, Y8, Y6
+	VSUBPD       Y11, Y5, Y4
+	VSUBPD       Y12, Y6, Y5
+	VBROADCASTSD 16(CX), Y6
+	VSUBPD       Y6, Y7, Y8
+	VSUBPD       Y6, Y9, Y7
+	VBROADCASTSD 48(CX), Y6
+	VADDPD       Y6, Y8, Y9
+	VADDPD       Y6, Y7, Y10
+	VDIVPD       Y9, Y8, Y6
+	VDIVPD       Y10, Y7, Y9
+	VMULPD       Y6, Y6, Y10
+	VMULPD       Y9, Y9, Y11
+	VBROADCASTSD 64(CX), Y12
+	VBROADCASTSD 56(CX), Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PD  Y10, Y13, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 72(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 80(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 88(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 96(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 104(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 112(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 120(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 128(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 136(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VMULPD       Y14, Y10, Y12
+	VMULPD       Y13, Y11, Y10
+	VSUBPD       Y8, Y12, Y11
+	VSUBPD       Y7, Y10, Y12
+	VFMADD231PD  Y11, Y6, Y8
+	VFMADD231PD  Y12, Y9, Y7
+	VBROADCASTSD 152(CX), Y6
+	VFMADD231PD  Y6, Y4, Y8
+	VFMADD231PD  Y6, Y5, Y7
+	VBROADCASTSD 144(CX), Y6
+	VFMADD231PD  Y6, Y4, Y8
+	VFMADD231PD  Y6, Y5, Y7
+	VBROADCASTSD 160(CX), Y4
+	VBROADCASTSD 168(CX), Y5
+	VBROADCASTSD 176(CX), Y6
+	VCMPPD       $0x00, Y4, Y0, Y9
+	VBLENDVPS    Y9, Y5, Y6, Y9
+	VCMPPD       $0x00, Y4, Y2, Y10
+	VBLENDVPS    Y10, Y5, Y6, Y10
+	VBROADCASTSD 184(CX), Y4
+	VCMPPD       $0x11, Y4, Y0, Y5
+	VBLENDVPS    Y5, Y8, Y0, Y5
+	VCMPPD       $0x11, Y4, Y2, Y6
+	VBLENDVPS    Y6, Y7, Y2, Y6
+	VBROADCASTSD 160(CX), Y4
+	VCMPPD       $0x11, Y0, Y4, Y7
+	VBLENDVPS    Y7, Y5, Y9, Y7
+	VCMPPD       $0x11, Y2, Y4, Y5
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VBROADCASTSD 192(CX), Y4
+	VMULPD       Y4, Y7, Y6
+	VMULPD       Y4, Y5, Y7
+	VSQRTPD      Y6, Y4
+	VSQRTPD      Y7, Y5
+	VBROADCASTSD 200(CX), Y6
+	VMULPD       Y6, Y1, Y7
+	VMULPD       Y6, Y3, Y8
+	VMULPD       Y7, Y7, Y6
+	VMULPD       Y8, Y8, Y9
+	VBROADCASTSD 216(CX), Y10
+	VBROADCASTSD 208(CX), Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y6, Y11, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 224(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 232(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 240(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 248(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 256(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 264(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 272(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 280(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 16(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VMULPD       Y12, Y7, Y6
+	VMULPD       Y11, Y8, Y7
+	VMULPD       Y6, Y4, Y8
+	VMULPD       Y7, Y5, Y4
+	VMOVUPS      Y8, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not3:
+	CMPQ AX, $+8
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+8
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSD (DI), Y3
+	VBROADCASTSD (CX), Y4
+	VBROADCASTSD 8(CX), Y5
+	VBROADCASTSD 16(CX), Y6
+	VCMPPD       $0x11, Y4, Y0, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y7
+	VCMPPD       $0x11, Y4, Y2, Y8
+	VBLENDVPS    Y8, Y5, Y6, Y8
+	VMULPD       Y7, Y0, Y4
+	VMULPD       Y8, Y2, Y5
+	VBROADCASTSD 24(CX), Y6
+	VPSUBD       Y6, Y4, Y7
+	VPSUBD       Y6, Y5, Y8
+	VBROADCASTSD 16(CX), Y6
+	VPADDD       Y6, Y7, Y9
+	VPADDD       Y6, Y8, Y7
+	VPSRLQ       $0x34, Y9, Y6
+	VPSRLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y6, Y7
+	VPSLLQ       $0x34, Y8, Y9
+	VPSUBD       Y7, Y4, Y10
+	VPSUBD       Y9, Y5, Y4
+	VBROADCASTSD 16(CX), Y5
+	VPADDD       Y5, Y10, Y7
+	VPADDD       Y5, Y4, Y9
+	VBROADCASTSD (CX), Y4
+	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 40(CX), Y10
+	VCMPPD       $0x11, Y4, Y0, Y11
+	VBLENDVPS    Y11, Y5, Y10, Y11
+	VCMPPD       $0x11, Y4, Y2, Y12
+	VBLENDVPS    Y12, Y5, Y10, Y12
+	VBROADCASTSD 8(CX), Y4
+	VORPS        Y4, Y6, Y5
+	VORPS        Y4, Y8, Y6
+	VSUBPD       Y11, Y5, Y4
+	VSUBPD       Y12, Y6, Y5
+	VBROADCASTSD 16(CX), Y6
+	VSUBPD       Y6, Y7, Y8
+	VSUBPD       Y6, Y9, Y7
+	VBROADCASTSD 48(CX), Y6
+	VADDPD       Y6, Y8, Y9
+	VADDPD       Y6, Y7, Y10
+	VDIVPD       Y9, Y8, Y6
+	VDIVPD       Y10, Y7, Y9
+	VMULPD       Y6, Y6, Y10
+	VMULPD       Y9, Y9, Y11
+	VBROADCASTSD 64(CX), Y12
+	VBROADCASTSD 56(CX), Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PD  Y10, Y13, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 72(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 80(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 88(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 96(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 104(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 112(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 120(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VBROADCASTSD 128(CX), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD 136(CX), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VMULPD       Y14, Y10, Y12
+	VMULPD       Y13, Y11, Y10
+	VSUBPD       Y8, Y12, Y11
+	VSUBPD       Y7, Y10, Y12
+	VFMADD231PD  Y11, Y6, Y8
+	VFMADD231PD  Y12, Y9, Y7
+	VBROADCASTSD 152(CX), Y6
+	VFMADD231PD  Y6, Y4, Y8
+	VFMADD231PD  Y6, Y5, Y7
+	VBROADCASTSD 144(CX), Y6
+	VFMADD231PD  Y6, Y4, Y8
+	VFMADD231PD  Y6, Y5, Y7
+	VBROADCASTSD 160(CX), Y4
+	VBROADCASTSD 168(CX), Y5
+	VBROADCASTSD 176(CX), Y6
+	VCMPPD       $0x00, Y4, Y0, Y9
+	VBLENDVPS    Y9, Y5, Y6, Y9
+	VCMPPD       $0x00, Y4, Y2, Y10
+	VBLENDVPS    Y10, Y5, Y6, Y10
+	VBROADCASTSD 184(CX), Y4
+	VCMPPD       $0x11, Y4, Y0, Y5
+	VBLENDVPS    Y5, Y8, Y0, Y5
+	VCMPPD       $0x11, Y4, Y2, Y6
+	VBLENDVPS    Y6, Y7, Y2, Y6
+	VBROADCASTSD 160(CX), Y4
+	VCMPPD       $0x11, Y0, Y4, Y7
+	VBLENDVPS    Y7, Y5, Y9, Y7
+	VCMPPD       $0x11, Y2, Y4, Y5
+	VBLENDVPS    Y5, Y6, Y10, Y5
+	VBROADCASTSD 192(CX), Y4
+	VMULPD       Y4, Y7, Y6
+	VMULPD       Y4, Y5, Y7
+	VSQRTPD      Y6, Y4
+	VSQRTPD      Y7, Y5
+	VBROADCASTSD 200(CX), Y6
+	VMULPD       Y6, Y1, Y7
+	VMULPD       Y6, Y3, Y8
+	VMULPD       Y7, Y7, Y6
+	VMULPD       Y8, Y8, Y9
+	VBROADCASTSD 216(CX), Y10
+	VBROADCASTSD 208(CX), Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y6, Y11, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 224(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 232(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 240(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 248(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 256(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 264(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 272(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VBROADCASTSD 280(CX), Y10
+	VFMADD213PD  Y10, Y6, Y12
+	VFMADD231PD  Y9, Y11, Y10
+	VBROADCASTSD 16(CX), Y11
+	VFMADD213PD  Y11, Y6, Y12
+	VFMADD231PD  Y9, Y10, Y11
+	VMULPD       Y12, Y7, Y6
+	VMULPD       Y11, Y8, Y7
+	VMULPD       Y6, Y4, Y8
+	VMULPD       Y7, Y5, Y4
+	VMOVUPS      Y8, (BX)
+	VMOVUPS      Y4, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+	VBROADCASTSD 48(CX), Y9
+
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -14541,8 +21558,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -14564,12 +21601,33 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Erf(SB), NOSPLIT, $0-64
+TEXT ·avx2F64Erf(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14580,190 +21638,12 @@ TEXT ·avx2F64Erf(SB), NOSPLIT, $0-64
 	VBROADCASTSD 24(CX), Y12
 	VBROADCASTSD 32(CX), Y11
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+4
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	CMPQ         AX, $+4
-	JLT          groupDone
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
 
-group:
-	VMOVUPS      (SI), Y0
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	VANDNPS      Y0, Y15, Y1
-	VMULPD       Y0, Y0, Y2
-	VMOVAPS      Y12, Y3
-	VFMADD231PD  Y2, Y13, Y3
-	VFMADD213PD  Y11, Y2, Y3
-	VBROADCASTSD 40(CX), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD 48(CX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD 56(CX), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD 64(CX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD 72(CX), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD 80(CX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD 88(CX), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD 96(CX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD 104(CX), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD 112(CX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD 120(CX), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD 128(CX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VMULPD       Y3, Y0, Y2
-	VBROADCASTSD 144(CX), Y3
-	VMULPD       Y3, Y1, Y4
-	VANDNPS      Y4, Y15, Y3
-	VBROADCASTSD 136(CX), Y5
-	VADDPD       Y5, Y3, Y6
-	VDIVPD       Y6, Y5, Y3
-	VBROADCASTSD 152(CX), Y5
-	VSUBPD       Y5, Y3, Y6
-	VBROADCASTSD 168(CX), Y5
-	VBROADCASTSD 160(CX), Y7
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 176(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 184(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 192(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 200(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 208(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 216(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 224(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 232(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 240(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 248(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 256(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 264(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 272(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 280(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 288(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 296(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 304(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 312(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 320(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 328(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 336(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 344(CX), Y5
-	VFMADD231PD  Y6, Y7, Y5
-	VBROADCASTSD 352(CX), Y7
-	VFMADD231PD  Y6, Y5, Y7
-	VMULPD       Y3, Y7, Y5
-	VBROADCASTSD 360(CX), Y3
-	VMULPD       Y3, Y4, Y6
-	VMULPD       Y4, Y6, Y3
-	VBROADCASTSD 376(CX), Y4
-	VMAXPD       Y3, Y4, Y6
-	VBROADCASTSD 368(CX), Y3
-	VMINPD       Y6, Y3, Y4
-	VBROADCASTSD 384(CX), Y3
-	VBROADCASTSD 392(CX), Y6
-	VBROADCASTSD 400(CX), Y7
-	VCMPPD       $0x11, Y4, Y3, Y8
-	VBLENDVPS    Y8, Y6, Y7, Y8
-	VBROADCASTSD 408(CX), Y3
-	VFMADD213PD  Y8, Y4, Y3
-	VSUBPD       Y3, Y8, Y6
-	VBROADCASTSD 424(CX), Y7
-	VFMADD213PD  Y4, Y6, Y7
-	VBROADCASTSD 416(CX), Y8
-	VFMADD231PD  Y8, Y6, Y7
-	VBROADCASTSD 440(CX), Y6
-	VBROADCASTSD 432(CX), Y8
-	VFMADD231PD  Y7, Y8, Y6
-	VBROADCASTSD 448(CX), Y8
-	VFMADD231PD  Y7, Y6, Y8
-	VBROADCASTSD 456(CX), Y6
-	VFMADD231PD  Y7, Y8, Y6
-	VBROADCASTSD 464(CX), Y8
-	VFMADD231PD  Y7, Y6, Y8
-	VBROADCASTSD 472(CX), Y6
-	VFMADD231PD  Y7, Y8, Y6
-	VBROADCASTSD 480(CX), Y8
-	VFMADD231PD  Y7, Y6, Y8
-	VBROADCASTSD 488(CX), Y6
-	VFMADD231PD  Y7, Y8, Y6
-	VBROADCASTSD 496(CX), Y8
-	VFMADD231PD  Y7, Y6, Y8
-	VBROADCASTSD 504(CX), Y6
-	VFMADD231PD  Y7, Y8, Y6
-	VBROADCASTSD 512(CX), Y8
-	VFMADD231PD  Y7, Y6, Y8
-	VBROADCASTSD 152(CX), Y6
-	VFMADD231PD  Y7, Y8, Y6
-	VBROADCASTSD 520(CX), Y8
-	VFMADD213PD  Y8, Y7, Y6
-	VFMADD231PD  Y7, Y6, Y8
-	VPSLLQ       $0x34, Y3, Y6
-	VMULPD       Y6, Y8, Y3
-	VBROADCASTSD 384(CX), Y6
-	VBROADCASTSD 528(CX), Y7
-	VBROADCASTSD 536(CX), Y8
-	VCMPPD       $0x11, Y4, Y6, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VMULPD       Y9, Y3, Y4
-	VMULPD       Y4, Y5, Y3
-	VBROADCASTSD 520(CX), Y4
-	VBROADCASTSD 544(CX), Y5
-	VFMADD231PD  Y5, Y3, Y4
-	VANDNPS      Y4, Y15, Y3
-	VANDPS       Y15, Y0, Y4
-	VORPS        Y4, Y3, Y5
-	VCMPPD       $0x11, Y14, Y1, Y3
-	VBLENDVPS    Y3, Y2, Y5, Y3
-	VMOVUPS      Y3, (BX)
-	ADDQ         $+32, SI
-	ADDQ         $+32, BX
-	ADDQ         $-4, AX
-	CMPQ         AX, $+4
-	JGE          group
-
-groupDone:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-
-grouped:
-rest:
+bare:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -14937,8 +21817,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -14954,12 +21849,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64GELU(SB), NOSPLIT, $0-64
+TEXT ·avx2F64GELU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14972,20 +21884,26 @@ TEXT ·avx2F64GELU(SB), NOSPLIT, $0-64
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
 	CMPQ         AX, $+8
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Y15
 	VBROADCASTSD 8(CX), Y14
 	CMPQ         AX, $+8
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
 	VBROADCASTSD 16(CX), Y2
 	VANDNPS      Y0, Y2, Y3
 	VANDNPS      Y1, Y2, Y4
@@ -15167,13 +22085,15 @@ group:
 	VMULPD       Y4, Y1, Y2
 	VMOVUPS      Y3, (BX)
 	VMOVUPS      Y2, 32(BX)
+	PREFETCHT0   4096(SI)
 	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
 	ADDQ         $+64, BX
 	ADDQ         $-8, AX
 	CMPQ         AX, $+8
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Y15
@@ -15184,8 +22104,7 @@ groupDone:
 	VBROADCASTSD 40(CX), Y10
 	VBROADCASTSD 48(CX), Y9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Y0
 	CMPQ         AX, $+4
 	JLT          single
@@ -15317,8 +22236,23 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -15334,12 +22268,29 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx2F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64GELUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx2F64GELUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -15352,6 +22303,460 @@ TEXT ·avx2F64GELUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 32(CX), Y11
 	VBROADCASTSD 40(CX), Y10
 	MOVQ         varying+56(FP), DX
+	MOVQ         DX, R10
+	TESTQ        $+16, R10
+	JZ           bare
+	ADDQ         $-16, DX
+
+bare:
+	CMPQ AX, $+8
+	JLT  not3
+	CMPQ DX, $+3
+	JLT  not3
+	CMPQ DX, $+4
+	JGE  not3
+	CMPQ AX, $+8
+	JLT  only3Done
+
+only3:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y1, Y5
+	VMULPD       Y4, Y3, Y6
+	VBROADCASTSD 8(CX), Y4
+	VMULPD       Y4, Y1, Y7
+	VMULPD       Y4, Y3, Y8
+	VMULPD       Y1, Y7, Y4
+	VMULPD       Y3, Y8, Y7
+	VBROADCASTSD 24(CX), Y8
+	VMAXPD       Y4, Y8, Y9
+	VMAXPD       Y7, Y8, Y4
+	VBROADCASTSD 16(CX), Y7
+	VMINPD       Y9, Y7, Y8
+	VMINPD       Y4, Y7, Y9
+	VBROADCASTSD 32(CX), Y4
+	VBROADCASTSD 40(CX), Y7
+	VBROADCASTSD 48(CX), Y10
+	VCMPPD       $0x11, Y8, Y4, Y11
+	VBLENDVPS    Y11, Y7, Y10, Y11
+	VCMPPD       $0x11, Y9, Y4, Y12
+	VBLENDVPS    Y12, Y7, Y10, Y12
+	VBROADCASTSD 56(CX), Y4
+	VMOVAPS      Y11, Y7
+	VFMADD231PD  Y4, Y8, Y7
+	VFMADD213PD  Y12, Y9, Y4
+	VSUBPD       Y7, Y11, Y10
+	VSUBPD       Y4, Y12, Y11
+	VBROADCASTSD 72(CX), Y12
+	VMOVAPS      Y8, Y13
+	VFMADD231PD  Y12, Y10, Y13
+	VFMADD213PD  Y9, Y11, Y12
+	VBROADCASTSD 64(CX), Y14
+	VFMADD231PD  Y14, Y10, Y13
+	VFMADD231PD  Y14, Y11, Y12
+	VBROADCASTSD 88(CX), Y10
+	VBROADCASTSD 80(CX), Y11
+	VMOVAPS      Y10, Y14
+	VFMADD231PD  Y13, Y11, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 96(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 104(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 112(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 120(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 128(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 136(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 144(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 152(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 160(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 168(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 176(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD213PD  Y11, Y12, Y10
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VPSLLQ       $0x34, Y7, Y10
+	VPSLLQ       $0x34, Y4, Y7
+	VMULPD       Y10, Y14, Y4
+	VMULPD       Y7, Y11, Y10
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 184(CX), Y11
+	VBROADCASTSD 192(CX), Y12
+	VCMPPD       $0x11, Y8, Y7, Y13
+	VBLENDVPS    Y13, Y11, Y12, Y13
+	VCMPPD       $0x11, Y9, Y7, Y8
+	VBLENDVPS    Y8, Y11, Y12, Y8
+	VMULPD       Y13, Y4, Y7
+	VMULPD       Y8, Y10, Y4
+	VBROADCASTSD 208(CX), Y8
+	VANDNPS      Y1, Y8, Y9
+	VANDNPS      Y3, Y8, Y10
+	VBROADCASTSD 200(CX), Y8
+	VADDPD       Y8, Y9, Y11
+	VADDPD       Y8, Y10, Y9
+	VDIVPD       Y11, Y8, Y10
+	VDIVPD       Y9, Y8, Y11
+	VBROADCASTSD 168(CX), Y8
+	VSUBPD       Y8, Y10, Y9
+	VSUBPD       Y8, Y11, Y12
+	VBROADCASTSD 224(CX), Y8
+	VBROADCASTSD 216(CX), Y13
+	VMOVAPS      Y8, Y14
+	VFMADD231PD  Y9, Y13, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 232(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 240(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 248(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 256(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 264(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 272(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 280(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 288(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 296(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 304(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 312(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 320(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 328(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 336(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 344(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 352(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 360(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 368(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 376(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 384(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 392(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 400(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 408(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VMULPD       Y10, Y14, Y8
+	VMULPD       Y11, Y13, Y9
+	VMULPD       Y7, Y8, Y10
+	VMULPD       Y4, Y9, Y8
+	VBROADCASTSD 176(CX), Y9
+	VSUBPD       Y10, Y9, Y11
+	VSUBPD       Y8, Y9, Y12
+	VBROADCASTSD 32(CX), Y9
+	VCMPPD       $0x11, Y9, Y1, Y13
+	VBLENDVPS    Y13, Y10, Y11, Y13
+	VCMPPD       $0x11, Y9, Y3, Y10
+	VBLENDVPS    Y10, Y8, Y12, Y10
+	VFMADD231PD  Y7, Y5, Y13
+	VFMADD231PD  Y4, Y6, Y10
+	VMULPD       Y13, Y0, Y4
+	VMULPD       Y10, Y2, Y5
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(DI)
+	ADDQ         $+64, DI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+
+not3:
+	CMPQ AX, $+8
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+8
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      32(SI), Y2
+	VBROADCASTSD (DI), Y3
+	VBROADCASTSD (CX), Y4
+	VMULPD       Y4, Y1, Y5
+	VMULPD       Y4, Y3, Y6
+	VBROADCASTSD 8(CX), Y4
+	VMULPD       Y4, Y1, Y7
+	VMULPD       Y4, Y3, Y8
+	VMULPD       Y1, Y7, Y4
+	VMULPD       Y3, Y8, Y7
+	VBROADCASTSD 24(CX), Y8
+	VMAXPD       Y4, Y8, Y9
+	VMAXPD       Y7, Y8, Y4
+	VBROADCASTSD 16(CX), Y7
+	VMINPD       Y9, Y7, Y8
+	VMINPD       Y4, Y7, Y9
+	VBROADCASTSD 32(CX), Y4
+	VBROADCASTSD 40(CX), Y7
+	VBROADCASTSD 48(CX), Y10
+	VCMPPD       $0x11, Y8, Y4, Y11
+	VBLENDVPS    Y11, Y7, Y10, Y11
+	VCMPPD       $0x11, Y9, Y4, Y12
+	VBLENDVPS    Y12, Y7, Y10, Y12
+	VBROADCASTSD 56(CX), Y4
+	VMOVAPS      Y11, Y7
+	VFMADD231PD  Y4, Y8, Y7
+	VFMADD213PD  Y12, Y9, Y4
+	VSUBPD       Y7, Y11, Y10
+	VSUBPD       Y4, Y12, Y11
+	VBROADCASTSD 72(CX), Y12
+	VMOVAPS      Y8, Y13
+	VFMADD231PD  Y12, Y10, Y13
+	VFMADD213PD  Y9, Y11, Y12
+	VBROADCASTSD 64(CX), Y14
+	VFMADD231PD  Y14, Y10, Y13
+	VFMADD231PD  Y14, Y11, Y12
+	VBROADCASTSD 88(CX), Y10
+	VBROADCASTSD 80(CX), Y11
+	VMOVAPS      Y10, Y14
+	VFMADD231PD  Y13, Y11, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 96(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 104(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 112(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 120(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 128(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 136(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 144(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 152(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 160(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VBROADCASTSD 168(CX), Y10
+	VFMADD213PD  Y10, Y13, Y14
+	VFMADD231PD  Y12, Y11, Y10
+	VBROADCASTSD 176(CX), Y11
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD213PD  Y11, Y12, Y10
+	VFMADD213PD  Y11, Y13, Y14
+	VFMADD231PD  Y12, Y10, Y11
+	VPSLLQ       $0x34, Y7, Y10
+	VPSLLQ       $0x34, Y4, Y7
+	VMULPD       Y10, Y14, Y4
+	VMULPD       Y7, Y11, Y10
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 184(CX), Y11
+	VBROADCASTSD 192(CX), Y12
+	VCMPPD       $0x11, Y8, Y7, Y13
+	VBLENDVPS    Y13, Y11, Y12, Y13
+	VCMPPD       $0x11, Y9, Y7, Y8
+	VBLENDVPS    Y8, Y11, Y12, Y8
+	VMULPD       Y13, Y4, Y7
+	VMULPD       Y8, Y10, Y4
+	VBROADCASTSD 208(CX), Y8
+	VANDNPS      Y1, Y8, Y9
+	VANDNPS      Y3, Y8, Y10
+	VBROADCASTSD 200(CX), Y8
+	VADDPD       Y8, Y9, Y11
+	VADDPD       Y8, Y10, Y9
+	VDIVPD       Y11, Y8, Y10
+	VDIVPD       Y9, Y8, Y11
+	VBROADCASTSD 168(CX), Y8
+	VSUBPD       Y8, Y10, Y9
+	VSUBPD       Y8, Y11, Y12
+	VBROADCASTSD 224(CX), Y8
+	VBROADCASTSD 216(CX), Y13
+	VMOVAPS      Y8, Y14
+	VFMADD231PD  Y9, Y13, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 232(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 240(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 248(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 256(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 264(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 272(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 280(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 288(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 296(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 304(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 312(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 320(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 328(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 336(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 344(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 352(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 360(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 368(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 376(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 384(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 392(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VBROADCASTSD 400(CX), Y8
+	VFMADD213PD  Y8, Y9, Y14
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD 408(CX), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD231PD  Y12, Y8, Y13
+	VMULPD       Y10, Y14, Y8
+	VMULPD       Y11, Y13, Y9
+	VMULPD       Y7, Y8, Y10
+	VMULPD       Y4, Y9, Y8
+	VBROADCASTSD 176(CX), Y9
+	VSUBPD       Y10, Y9, Y11
+	VSUBPD       Y8, Y9, Y12
+	VBROADCASTSD 32(CX), Y9
+	VCMPPD       $0x11, Y9, Y1, Y13
+	VBLENDVPS    Y13, Y10, Y11, Y13
+	VCMPPD       $0x11, Y9, Y3, Y10
+	VBLENDVPS    Y10, Y8, Y12, Y10
+	VFMADD231PD  Y7, Y5, Y13
+	VFMADD231PD  Y4, Y6, Y10
+	VMULPD       Y13, Y0, Y4
+	VMULPD       Y10, Y2, Y5
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	PREFETCHT0   4096(SI)
+	ADDQ         $+64, SI
+	PREFETCHT0   4096(BX)
+	ADDQ         $+64, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Y15
+	VBROADCASTSD 8(CX), Y14
+	VBROADCASTSD 16(CX), Y13
+	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 40(CX), Y10
+
+not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -15494,8 +22899,28 @@ compute:
 	JGE          vector
 
 single:
-	CMPQ         AX, $+1
-	JLT          done
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	TESTQ $+2, DX
+	JZ    back1
+	ADDQ  R10, DI
+
+back1:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
 	TESTQ        $+1, DX
 	JZ           single0
 	VBROADCASTSD (SI), Y0
@@ -15517,15 +22942,39 @@ storeSingle:
 	JMP    single
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sum(a *float64, b *float64, n int) float64
-// Requires: AVX, MMX+, SSE2
-TEXT ·avx2F64Sum(SB), NOSPLIT, $0-32
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx2F64Sum(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Sum(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Y7, Y7, Y7
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -15563,6 +23012,20 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $+8, DI
+	IMULQ   DI, AX
+	ADDQ    AX, BX
+	MOVQ    BX, DI
+	ADDQ    $-32, DI
+	VMOVUPS (DI), Y4
+	MOVQ    keep+24(FP), DI
+	VMOVUPS (DI), Y6
+	VANDPS  Y6, Y4, Y4
+	VADDPD  Y4, Y3, Y3
+
+whole:
 	VADDPD     Y1, Y0, Y0
 	VADDPD     Y3, Y2, Y2
 	VADDPD     Y2, Y0, Y0
@@ -15570,16 +23033,24 @@ by1Done:
 	VADDPD     Y4, Y0, Y0
 	VPERMILPS  $0x0e, Y0, Y4
 	VADDPD     Y4, Y0, Y0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F64Dot(a *float64, b *float64, n int) float64
-// Requires: AVX, FMA3, SSE2
-TEXT ·avx2F64Dot(SB), NOSPLIT, $0-32
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx2F64Dot(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, FMA3
+TEXT ·avx2F64Dot(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Y7, Y7, Y7
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -15622,6 +23093,27 @@ by1:
 	JGE         by1
 
 by1Done:
+	CMPQ        AX, $+1
+	JLT         whole
+	MOVQ        $+8, DI
+	IMULQ       DI, AX
+	ADDQ        AX, BX
+	MOVQ        BX, DI
+	ADDQ        $-32, DI
+	VMOVUPS     (DI), Y4
+	MOVQ        keep+24(FP), DI
+	VMOVUPS     (DI), Y6
+	VANDPS      Y6, Y4, Y4
+	ADDQ        AX, CX
+	MOVQ        CX, DI
+	ADDQ        $-32, DI
+	VMOVUPS     (DI), Y5
+	MOVQ        keep+24(FP), DI
+	VMOVUPS     (DI), Y6
+	VANDPS      Y6, Y5, Y5
+	VFMADD231PD Y5, Y4, Y3
+
+whole:
 	VADDPD     Y1, Y0, Y0
 	VADDPD     Y3, Y2, Y2
 	VADDPD     Y2, Y0, Y0
@@ -15629,16 +23121,24 @@ by1Done:
 	VADDPD     Y4, Y0, Y0
 	VPERMILPS  $0x0e, Y0, Y4
 	VADDPD     Y4, Y0, Y0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F64Greatest(a *float64, b *float64, n int) float64
-// Requires: AVX, MMX+, SSE2
-TEXT ·avx2F64Greatest(SB), NOSPLIT, $0-32
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx2F64Greatest(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Greatest(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSD (BX), Y0
 	VBROADCASTSD (BX), Y1
@@ -15686,6 +23186,19 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $+8, DI
+	IMULQ   DI, AX
+	ADDQ    AX, BX
+	MOVQ    BX, DI
+	ADDQ    $-32, DI
+	VMOVUPS (DI), Y4
+	VCMPPD  $0x03, Y4, Y4, Y6
+	VORPS   Y6, Y7, Y7
+	VMAXPD  Y3, Y4, Y3
+
+whole:
 	VCMPPD     $0x03, Y1, Y1, Y6
 	VORPS      Y6, Y7, Y7
 	VMAXPD     Y0, Y1, Y0
@@ -15708,16 +23221,24 @@ by1Done:
 	VORPS      Y6, Y7, Y7
 	VMAXPD     Y0, Y4, Y0
 	VORPS      Y7, Y0, Y0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx2F64Least(a *float64, b *float64, n int) float64
-// Requires: AVX, MMX+, SSE2
-TEXT ·avx2F64Least(SB), NOSPLIT, $0-32
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx2F64Least(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Least(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSD (BX), Y0
 	VBROADCASTSD (BX), Y1
@@ -15765,6 +23286,19 @@ by1:
 	JGE     by1
 
 by1Done:
+	CMPQ    AX, $+1
+	JLT     whole
+	MOVQ    $+8, DI
+	IMULQ   DI, AX
+	ADDQ    AX, BX
+	MOVQ    BX, DI
+	ADDQ    $-32, DI
+	VMOVUPS (DI), Y4
+	VCMPPD  $0x03, Y4, Y4, Y6
+	VORPS   Y6, Y7, Y7
+	VMINPD  Y3, Y4, Y3
+
+whole:
 	VCMPPD     $0x03, Y1, Y1, Y6
 	VORPS      Y6, Y7, Y7
 	VMINPD     Y0, Y1, Y0
@@ -15787,7 +23321,11 @@ by1Done:
 	VORPS      Y6, Y7, Y7
 	VMINPD     Y0, Y4, Y0
 	VORPS      Y7, Y0, Y0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 

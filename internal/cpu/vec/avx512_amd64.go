@@ -8,304 +8,304 @@ import "github.com/kiln/kiln/internal/cpu"
 import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
-func avx512F32Add(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Add(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Sub(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Sub(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Mul(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Mul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Div(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Div(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Maximum(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Maximum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Minimum(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Minimum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Pow(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Pow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Clamp(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Clamp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32MulAdd(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32MulAdd(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32IfLess(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32IfLess(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Neg(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Neg(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Abs(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Abs(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Sqrt(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Sqrt(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Exp(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Exp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Log(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Log(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32HalfPower(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32HalfPower(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Floor(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Floor(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Ceil(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Ceil(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Round(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Round(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Sin(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Sin(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Cos(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Cos(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Tanh(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Tanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32ReLU(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32ReLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Sigmoid(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Sigmoid(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32SiLU(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32SiLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32GELUTanh(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32GELUTanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32AbsBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32AbsBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32TanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32TanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32ErfBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32ErfBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32ExpBelow(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32ExpBelow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32SubTwice(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32SubTwice(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32AddMask(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32AddMask(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32SubMul(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32SubMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32SubExpMul(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32SubExpMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Affine(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Affine(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Project(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Project(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32TwoProducts(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32TwoProducts(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32BoxMuller(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32BoxMuller(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Erf(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32Erf(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32GELU(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32GELU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32GELUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func avx512F32GELUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F32Sum(a, b *float32, n int) float32
+func avx512F32Sum(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx512F32Dot(a, b *float32, n int) float32
+func avx512F32Dot(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx512F32Greatest(a, b *float32, n int) float32
+func avx512F32Greatest(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx512F32Least(a, b *float32, n int) float32
+func avx512F32Least(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx512F64Add(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Add(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Sub(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Sub(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Mul(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Mul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Div(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Div(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Maximum(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Maximum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Minimum(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Minimum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Pow(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Pow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Clamp(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Clamp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64MulAdd(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64MulAdd(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64IfLess(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64IfLess(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Neg(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Neg(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Abs(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Abs(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Sqrt(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Sqrt(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Exp(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Exp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Log(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Log(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64HalfPower(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64HalfPower(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Floor(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Floor(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Ceil(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Ceil(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Round(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Round(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Sin(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Sin(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Cos(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Cos(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Tanh(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Tanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64ReLU(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64ReLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Sigmoid(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Sigmoid(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64SiLU(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64SiLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64GELUTanh(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64GELUTanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64AbsBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64AbsBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64TanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64TanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64ErfBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64ErfBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64ExpBelow(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64ExpBelow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64SubTwice(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64SubTwice(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64AddMask(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64AddMask(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64SubMul(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64SubMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64SubExpMul(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64SubExpMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Affine(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Affine(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Project(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Project(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64TwoProducts(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64TwoProducts(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64BoxMuller(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64BoxMuller(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Erf(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64Erf(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64GELU(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64GELU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64GELUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func avx512F64GELUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx512F64Sum(a, b *float64, n int) float64
+func avx512F64Sum(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func avx512F64Dot(a, b *float64, n int) float64
+func avx512F64Dot(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func avx512F64Greatest(a, b *float64, n int) float64
+func avx512F64Greatest(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func avx512F64Least(a, b *float64, n int) float64
+func avx512F64Least(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
 func avx512Fractions(dst, a, b, c *byte, constants []uint32, n int)
@@ -316,8 +316,8 @@ func avx512Philox(dst, state []uint32, n, rounds int)
 func init() {
 	tiers.Add(cpu.AVX512, 0, &tier{
 		f32: Kernels[float32]{
-			lanes:    16,
-			foldStep: 1,
+			lanes:        16,
+			shortestFold: 1,
 			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {avx512F32Add, table[float32]()},
 				formula.Sub:              {avx512F32Sub, table[float32]()},
@@ -372,8 +372,8 @@ func init() {
 			least:    avx512F32Least,
 		},
 		f64: Kernels[float64]{
-			lanes:    8,
-			foldStep: 1,
+			lanes:        8,
+			shortestFold: 1,
 			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {avx512F64Add, table[float64]()},
 				formula.Sub:              {avx512F64Sub, table[float64]()},

@@ -4,19 +4,22 @@
 
 #include "textflag.h"
 
-// func avx512F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Add(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Add(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+64
 	JLT  only3Done
 
@@ -60,11 +63,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -100,7 +105,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -155,22 +160,45 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Sub(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Sub(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+64
 	JLT  only3Done
 
@@ -214,11 +242,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -254,7 +284,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -309,22 +339,45 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Mul(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Mul(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+64
 	JLT  only3Done
 
@@ -368,11 +421,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -408,7 +463,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -463,22 +518,45 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Div(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Div(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+64
 	JLT  only3Done
 
@@ -522,11 +600,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -562,7 +642,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -617,22 +697,45 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Maximum(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Maximum(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+64
 	JLT  only3Done
 
@@ -684,11 +787,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -732,7 +837,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -789,22 +894,45 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Minimum(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Minimum(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+64
 	JLT  only3Done
 
@@ -856,11 +984,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -904,7 +1034,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -961,12 +1091,33 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Pow(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Pow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -990,6 +1141,615 @@ TEXT ·avx512F32Pow(SB), NOSPLIT, $0-64
 	VBROADCASTSS 60(CX), Z16
 	VBROADCASTSS 64(CX), Z15
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	CMPQ         AX, $+32
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z2, Z2, Z5
+	VRNDSCALEPS  $0x09, Z1, Z6
+	VRNDSCALEPS  $0x09, Z3, Z7
+	VMULPS       Z30, Z1, Z8
+	VMULPS       Z30, Z3, Z9
+	VRNDSCALEPS  $0x09, Z8, Z10
+	VRNDSCALEPS  $0x09, Z9, Z11
+	VBROADCASTSS 16(CX), Z12
+	VANDNPS      Z0, Z12, Z13
+	VANDNPS      Z2, Z12, Z14
+	VBROADCASTSS 20(CX), Z12
+	VBROADCASTSS 24(CX), Z15
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z15, Z28, K1, Z16
+	VCMPPS       $0x11, Z12, Z14, K1
+	VBLENDMPS    Z15, Z28, K1, Z17
+	VMULPS       Z16, Z13, Z12
+	VMULPS       Z17, Z14, Z15
+	VBROADCASTSS 28(CX), Z16
+	VPSUBD       Z16, Z12, Z17
+	VPSUBD       Z16, Z15, Z18
+	VPADDD       Z28, Z17, Z16
+	VPADDD       Z28, Z18, Z17
+	VPSRLD       $0x17, Z16, Z18
+	VPSRLD       $0x17, Z17, Z16
+	VPSLLD       $0x17, Z18, Z17
+	VPSLLD       $0x17, Z16, Z19
+	VPSUBD       Z17, Z12, Z20
+	VPSUBD       Z19, Z15, Z12
+	VPADDD       Z28, Z20, Z15
+	VPADDD       Z28, Z12, Z17
+	VBROADCASTSS 20(CX), Z12
+	VBROADCASTSS 32(CX), Z19
+	VBROADCASTSS 36(CX), Z20
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z19, Z20, K1, Z21
+	VCMPPS       $0x11, Z12, Z14, K1
+	VBLENDMPS    Z19, Z20, K1, Z22
+	VBROADCASTSS 24(CX), Z12
+	VORPS        Z12, Z18, Z19
+	VORPS        Z12, Z16, Z18
+	VSUBPS       Z21, Z19, Z12
+	VSUBPS       Z22, Z18, Z16
+	VSUBPS       Z28, Z15, Z18
+	VSUBPS       Z28, Z17, Z15
+	VADDPS       Z31, Z18, Z17
+	VADDPS       Z31, Z15, Z19
+	VDIVPS       Z17, Z28, Z20
+	VDIVPS       Z19, Z28, Z17
+	VMULPS       Z20, Z18, Z19
+	VMULPS       Z17, Z15, Z21
+	VBROADCASTSS 16(CX), Z22
+	VXORPS       Z22, Z19, Z23
+	VXORPS       Z22, Z21, Z24
+	VBROADCASTSS 40(CX), Z22
+	VMOVAPS      Z18, Z25
+	VFMADD231PS  Z22, Z19, Z25
+	VFMADD213PS  Z15, Z21, Z22
+	VFMADD231PS  Z18, Z23, Z25
+	VFMADD231PS  Z15, Z24, Z22
+	VMOVAPS      Z28, Z15
+	VFMADD231PS  Z19, Z19, Z15
+	VMOVAPS      Z28, Z18
+	VFMADD231PS  Z21, Z21, Z18
+	VMULPS       Z15, Z25, Z23
+	VMULPS       Z18, Z22, Z15
+	VADDPS       Z20, Z20, Z18
+	VADDPS       Z17, Z17, Z20
+	VMULPS       Z19, Z19, Z17
+	VMULPS       Z21, Z21, Z22
+	VBROADCASTSS 48(CX), Z24
+	VBROADCASTSS 44(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PS  Z17, Z25, Z26
+	VFMADD231PS  Z22, Z25, Z24
+	VBROADCASTSS 52(CX), Z25
+	VFMADD213PS  Z25, Z17, Z26
+	VFMADD231PS  Z22, Z24, Z25
+	VBROADCASTSS 56(CX), Z24
+	VFMADD213PS  Z24, Z17, Z26
+	VFMADD231PS  Z22, Z25, Z24
+	VBROADCASTSS 60(CX), Z25
+	VFMADD213PS  Z25, Z17, Z26
+	VFMADD231PS  Z22, Z24, Z25
+	VMULPS       Z26, Z17, Z24
+	VMULPS       Z25, Z22, Z17
+	VMULPS       Z24, Z19, Z22
+	VMULPS       Z17, Z21, Z24
+	VFMADD231PS  Z18, Z23, Z22
+	VFMADD231PS  Z20, Z15, Z24
+	VBROADCASTSS 64(CX), Z15
+	VFMADD231PS  Z15, Z12, Z22
+	VFMADD231PS  Z15, Z16, Z24
+	VBROADCASTSS 68(CX), Z15
+	VMULPS       Z15, Z12, Z17
+	VMULPS       Z15, Z16, Z12
+	VADDPS       Z19, Z19, Z15
+	VADDPS       Z21, Z21, Z16
+	VADDPS       Z15, Z17, Z18
+	VADDPS       Z16, Z12, Z19
+	VSUBPS       Z18, Z17, Z20
+	VSUBPS       Z19, Z12, Z17
+	VADDPS       Z15, Z20, Z12
+	VADDPS       Z16, Z17, Z15
+	VADDPS       Z12, Z22, Z16
+	VADDPS       Z15, Z24, Z12
+	VADDPS       Z16, Z18, Z15
+	VADDPS       Z12, Z19, Z17
+	VSUBPS       Z15, Z18, Z20
+	VSUBPS       Z17, Z19, Z18
+	VADDPS       Z16, Z20, Z19
+	VADDPS       Z12, Z18, Z16
+	VBROADCASTSS 72(CX), Z12
+	VBROADCASTSS 76(CX), Z18
+	VCMPPS       $0x00, Z29, Z13, K1
+	VBLENDMPS    Z12, Z18, K1, Z20
+	VCMPPS       $0x00, Z29, Z14, K1
+	VBLENDMPS    Z12, Z18, K1, Z21
+	VBROADCASTSS 80(CX), Z12
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z15, Z13, K1, Z18
+	VCMPPS       $0x11, Z12, Z14, K1
+	VBLENDMPS    Z17, Z14, K1, Z22
+	VCMPPS       $0x11, Z13, Z29, K1
+	VBLENDMPS    Z18, Z20, K1, Z12
+	VCMPPS       $0x11, Z14, Z29, K1
+	VBLENDMPS    Z22, Z21, K1, Z18
+	VMULPS       Z12, Z1, Z20
+	VMULPS       Z18, Z3, Z12
+	VBROADCASTSS 16(CX), Z18
+	VXORPS       Z18, Z20, Z21
+	VXORPS       Z18, Z12, Z22
+	VFMADD231PS  Z15, Z1, Z21
+	VFMADD231PS  Z17, Z3, Z22
+	VFMADD231PS  Z19, Z1, Z21
+	VFMADD231PS  Z16, Z3, Z22
+	VBROADCASTSS 16(CX), Z15
+	VANDNPS      Z20, Z15, Z16
+	VANDNPS      Z12, Z15, Z17
+	VBROADCASTSS 84(CX), Z15
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z21, Z29, K1, Z18
+	VCMPPS       $0x11, Z15, Z17, K1
+	VBLENDMPS    Z22, Z29, K1, Z16
+	VBROADCASTSS 92(CX), Z15
+	VMAXPS       Z20, Z15, Z17
+	VMAXPS       Z12, Z15, Z19
+	VBROADCASTSS 88(CX), Z12
+	VMINPS       Z17, Z12, Z15
+	VMINPS       Z19, Z12, Z17
+	VBROADCASTSS 96(CX), Z12
+	VBROADCASTSS 100(CX), Z19
+	VCMPPS       $0x11, Z15, Z29, K1
+	VBLENDMPS    Z12, Z19, K1, Z20
+	VCMPPS       $0x11, Z17, Z29, K1
+	VBLENDMPS    Z12, Z19, K1, Z21
+	VBROADCASTSS 104(CX), Z12
+	VMOVAPS      Z20, Z19
+	VFMADD231PS  Z12, Z15, Z19
+	VFMADD213PS  Z21, Z17, Z12
+	VSUBPS       Z19, Z20, Z22
+	VSUBPS       Z12, Z21, Z20
+	VBROADCASTSS 68(CX), Z21
+	VMOVAPS      Z15, Z23
+	VFMADD231PS  Z21, Z22, Z23
+	VFMADD213PS  Z17, Z20, Z21
+	VBROADCASTSS 64(CX), Z24
+	VFMADD231PS  Z24, Z22, Z23
+	VFMADD231PS  Z24, Z20, Z21
+	VADDPS       Z18, Z23, Z20
+	VADDPS       Z16, Z21, Z18
+	VBROADCASTSS 112(CX), Z16
+	VBROADCASTSS 108(CX), Z21
+	VMOVAPS      Z16, Z22
+	VFMADD231PS  Z20, Z21, Z22
+	VFMADD231PS  Z18, Z21, Z16
+	VBROADCASTSS 116(CX), Z21
+	VFMADD213PS  Z21, Z20, Z22
+	VFMADD231PS  Z18, Z16, Z21
+	VBROADCASTSS 120(CX), Z16
+	VFMADD213PS  Z16, Z20, Z22
+	VFMADD231PS  Z18, Z21, Z16
+	VBROADCASTSS 124(CX), Z21
+	VFMADD213PS  Z21, Z20, Z22
+	VFMADD231PS  Z18, Z16, Z21
+	VFMADD213PS  Z30, Z20, Z22
+	VFMADD213PS  Z30, Z18, Z21
+	VFMADD213PS  Z28, Z20, Z22
+	VFMADD213PS  Z28, Z18, Z21
+	VFMADD213PS  Z28, Z20, Z22
+	VFMADD213PS  Z28, Z18, Z21
+	VPSLLD       $0x17, Z19, Z16
+	VPSLLD       $0x17, Z12, Z18
+	VMULPS       Z16, Z22, Z12
+	VMULPS       Z18, Z21, Z16
+	VBROADCASTSS 128(CX), Z18
+	VCMPPS       $0x11, Z15, Z29, K1
+	VBLENDMPS    Z31, Z18, K1, Z19
+	VCMPPS       $0x11, Z17, Z29, K1
+	VBLENDMPS    Z31, Z18, K1, Z15
+	VMULPS       Z19, Z12, Z17
+	VMULPS       Z15, Z16, Z12
+	VCMPPS       $0x00, Z28, Z13, K1
+	VBLENDMPS    Z28, Z17, K1, Z15
+	VCMPPS       $0x00, Z28, Z14, K1
+	VBLENDMPS    Z28, Z12, K1, Z13
+	VCMPPS       $0x00, Z29, Z1, K1
+	VBLENDMPS    Z28, Z15, K1, Z12
+	VCMPPS       $0x00, Z29, Z3, K1
+	VBLENDMPS    Z28, Z13, K1, Z14
+	VBROADCASTSS 16(CX), Z13
+	VANDNPS      Z12, Z13, Z15
+	VANDNPS      Z14, Z13, Z16
+	VANDPS       Z13, Z0, Z17
+	VANDPS       Z13, Z2, Z18
+	VORPS        Z17, Z15, Z13
+	VORPS        Z18, Z16, Z15
+	VCMPPS       $0x00, Z8, Z10, K1
+	VBLENDMPS    Z12, Z13, K1, Z16
+	VCMPPS       $0x00, Z9, Z11, K1
+	VBLENDMPS    Z14, Z15, K1, Z8
+	VBROADCASTSS 16(CX), Z9
+	VXORPS       Z9, Z0, Z10
+	VXORPS       Z9, Z2, Z11
+	VSQRTPS      Z0, Z9
+	VSQRTPS      Z2, Z13
+	VBROADCASTSS 16(CX), Z15
+	VANDNPS      Z9, Z15, Z17
+	VANDNPS      Z13, Z15, Z9
+	VBROADCASTSS 72(CX), Z13
+	VCMPPS       $0x00, Z13, Z0, K1
+	VBLENDMPS    Z10, Z17, K1, Z15
+	VCMPPS       $0x00, Z13, Z2, K1
+	VBLENDMPS    Z11, Z9, K1, Z10
+	VCMPPS       $0x00, Z15, Z15, K1
+	VBLENDMPS    Z12, Z15, K1, Z9
+	VCMPPS       $0x00, Z10, Z10, K1
+	VBLENDMPS    Z14, Z10, K1, Z11
+	VCMPPS       $0x00, Z30, Z1, K1
+	VBLENDMPS    Z15, Z9, K1, Z12
+	VCMPPS       $0x00, Z30, Z3, K1
+	VBLENDMPS    Z10, Z11, K1, Z9
+	VCMPPS       $0x00, Z1, Z6, K1
+	VBLENDMPS    Z16, Z12, K1, Z10
+	VCMPPS       $0x00, Z3, Z7, K1
+	VBLENDMPS    Z8, Z9, K1, Z6
+	VCMPPS       $0x00, Z31, Z1, K1
+	VBLENDMPS    Z4, Z10, K1, Z7
+	VCMPPS       $0x00, Z31, Z3, K1
+	VBLENDMPS    Z5, Z6, K1, Z4
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z4, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	ADDQ         $+128, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	ADDQ         $+128, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	CMPQ         AX, $+32
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z2, Z2, Z5
+	VRNDSCALEPS  $0x09, Z1, Z6
+	VRNDSCALEPS  $0x09, Z3, Z7
+	VMULPS       Z30, Z1, Z8
+	VMULPS       Z30, Z3, Z9
+	VRNDSCALEPS  $0x09, Z8, Z10
+	VRNDSCALEPS  $0x09, Z9, Z11
+	VBROADCASTSS 16(CX), Z12
+	VANDNPS      Z0, Z12, Z13
+	VANDNPS      Z2, Z12, Z14
+	VBROADCASTSS 20(CX), Z12
+	VBROADCASTSS 24(CX), Z15
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z15, Z28, K1, Z16
+	VCMPPS       $0x11, Z12, Z14, K1
+	VBLENDMPS    Z15, Z28, K1, Z17
+	VMULPS       Z16, Z13, Z12
+	VMULPS       Z17, Z14, Z15
+	VBROADCASTSS 28(CX), Z16
+	VPSUBD       Z16, Z12, Z17
+	VPSUBD       Z16, Z15, Z18
+	VPADDD       Z28, Z17, Z16
+	VPADDD       Z28, Z18, Z17
+	VPSRLD       $0x17, Z16, Z18
+	VPSRLD       $0x17, Z17, Z16
+	VPSLLD       $0x17, Z18, Z17
+	VPSLLD       $0x17, Z16, Z19
+	VPSUBD       Z17, Z12, Z20
+	VPSUBD       Z19, Z15, Z12
+	VPADDD       Z28, Z20, Z15
+	VPADDD       Z28, Z12, Z17
+	VBROADCASTSS 20(CX), Z12
+	VBROADCASTSS 32(CX), Z19
+	VBROADCASTSS 36(CX), Z20
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z19, Z20, K1, Z21
+	VCMPPS       $0x11, Z12, Z14, K1
+	VBLENDMPS    Z19, Z20, K1, Z22
+	VBROADCASTSS 24(CX), Z12
+	VORPS        Z12, Z18, Z19
+	VORPS        Z12, Z16, Z18
+	VSUBPS       Z21, Z19, Z12
+	VSUBPS       Z22, Z18, Z16
+	VSUBPS       Z28, Z15, Z18
+	VSUBPS       Z28, Z17, Z15
+	VADDPS       Z31, Z18, Z17
+	VADDPS       Z31, Z15, Z19
+	VDIVPS       Z17, Z28, Z20
+	VDIVPS       Z19, Z28, Z17
+	VMULPS       Z20, Z18, Z19
+	VMULPS       Z17, Z15, Z21
+	VBROADCASTSS 16(CX), Z22
+	VXORPS       Z22, Z19, Z23
+	VXORPS       Z22, Z21, Z24
+	VBROADCASTSS 40(CX), Z22
+	VMOVAPS      Z18, Z25
+	VFMADD231PS  Z22, Z19, Z25
+	VFMADD213PS  Z15, Z21, Z22
+	VFMADD231PS  Z18, Z23, Z25
+	VFMADD231PS  Z15, Z24, Z22
+	VMOVAPS      Z28, Z15
+	VFMADD231PS  Z19, Z19, Z15
+	VMOVAPS      Z28, Z18
+	VFMADD231PS  Z21, Z21, Z18
+	VMULPS       Z15, Z25, Z23
+	VMULPS       Z18, Z22, Z15
+	VADDPS       Z20, Z20, Z18
+	VADDPS       Z17, Z17, Z20
+	VMULPS       Z19, Z19, Z17
+	VMULPS       Z21, Z21, Z22
+	VBROADCASTSS 48(CX), Z24
+	VBROADCASTSS 44(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PS  Z17, Z25, Z26
+	VFMADD231PS  Z22, Z25, Z24
+	VBROADCASTSS 52(CX), Z25
+	VFMADD213PS  Z25, Z17, Z26
+	VFMADD231PS  Z22, Z24, Z25
+	VBROADCASTSS 56(CX), Z24
+	VFMADD213PS  Z24, Z17, Z26
+	VFMADD231PS  Z22, Z25, Z24
+	VBROADCASTSS 60(CX), Z25
+	VFMADD213PS  Z25, Z17, Z26
+	VFMADD231PS  Z22, Z24, Z25
+	VMULPS       Z26, Z17, Z24
+	VMULPS       Z25, Z22, Z17
+	VMULPS       Z24, Z19, Z22
+	VMULPS       Z17, Z21, Z24
+	VFMADD231PS  Z18, Z23, Z22
+	VFMADD231PS  Z20, Z15, Z24
+	VBROADCASTSS 64(CX), Z15
+	VFMADD231PS  Z15, Z12, Z22
+	VFMADD231PS  Z15, Z16, Z24
+	VBROADCASTSS 68(CX), Z15
+	VMULPS       Z15, Z12, Z17
+	VMULPS       Z15, Z16, Z12
+	VADDPS       Z19, Z19, Z15
+	VADDPS       Z21, Z21, Z16
+	VADDPS       Z15, Z17, Z18
+	VADDPS       Z16, Z12, Z19
+	VSUBPS       Z18, Z17, Z20
+	VSUBPS       Z19, Z12, Z17
+	VADDPS       Z15, Z20, Z12
+	VADDPS       Z16, Z17, Z15
+	VADDPS       Z12, Z22, Z16
+	VADDPS       Z15, Z24, Z12
+	VADDPS       Z16, Z18, Z15
+	VADDPS       Z12, Z19, Z17
+	VSUBPS       Z15, Z18, Z20
+	VSUBPS       Z17, Z19, Z18
+	VADDPS       Z16, Z20, Z19
+	VADDPS       Z12, Z18, Z16
+	VBROADCASTSS 72(CX), Z12
+	VBROADCASTSS 76(CX), Z18
+	VCMPPS       $0x00, Z29, Z13, K1
+	VBLENDMPS    Z12, Z18, K1, Z20
+	VCMPPS       $0x00, Z29, Z14, K1
+	VBLENDMPS    Z12, Z18, K1, Z21
+	VBROADCASTSS 80(CX), Z12
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z15, Z13, K1, Z18
+	VCMPPS       $0x11, Z12, Z14, K1
+	VBLENDMPS    Z17, Z14, K1, Z22
+	VCMPPS       $0x11, Z13, Z29, K1
+	VBLENDMPS    Z18, Z20, K1, Z12
+	VCMPPS       $0x11, Z14, Z29, K1
+	VBLENDMPS    Z22, Z21, K1, Z18
+	VMULPS       Z12, Z1, Z20
+	VMULPS       Z18, Z3, Z12
+	VBROADCASTSS 16(CX), Z18
+	VXORPS       Z18, Z20, Z21
+	VXORPS       Z18, Z12, Z22
+	VFMADD231PS  Z15, Z1, Z21
+	VFMADD231PS  Z17, Z3, Z22
+	VFMADD231PS  Z19, Z1, Z21
+	VFMADD231PS  Z16, Z3, Z22
+	VBROADCASTSS 16(CX), Z15
+	VANDNPS      Z20, Z15, Z16
+	VANDNPS      Z12, Z15, Z17
+	VBROADCASTSS 84(CX), Z15
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z21, Z29, K1, Z18
+	VCMPPS       $0x11, Z15, Z17, K1
+	VBLENDMPS    Z22, Z29, K1, Z16
+	VBROADCASTSS 92(CX), Z15
+	VMAXPS       Z20, Z15, Z17
+	VMAXPS       Z12, Z15, Z19
+	VBROADCASTSS 88(CX), Z12
+	VMINPS       Z17, Z12, Z15
+	VMINPS       Z19, Z12, Z17
+	VBROADCASTSS 96(CX), Z12
+	VBROADCASTSS 100(CX), Z19
+	VCMPPS       $0x11, Z15, Z29, K1
+	VBLENDMPS    Z12, Z19, K1, Z20
+	VCMPPS       $0x11, Z17, Z29, K1
+	VBLENDMPS    Z12, Z19, K1, Z21
+	VBROADCASTSS 104(CX), Z12
+	VMOVAPS      Z20, Z19
+	VFMADD231PS  Z12, Z15, Z19
+	VFMADD213PS  Z21, Z17, Z12
+	VSUBPS       Z19, Z20, Z22
+	VSUBPS       Z12, Z21, Z20
+	VBROADCASTSS 68(CX), Z21
+	VMOVAPS      Z15, Z23
+	VFMADD231PS  Z21, Z22, Z23
+	VFMADD213PS  Z17, Z20, Z21
+	VBROADCASTSS 64(CX), Z24
+	VFMADD231PS  Z24, Z22, Z23
+	VFMADD231PS  Z24, Z20, Z21
+	VADDPS       Z18, Z23, Z20
+	VADDPS       Z16, Z21, Z18
+	VBROADCASTSS 112(CX), Z16
+	VBROADCASTSS 108(CX), Z21
+	VMOVAPS      Z16, Z22
+	VFMADD231PS  Z20, Z21, Z22
+	VFMADD231PS  Z18, Z21, Z16
+	VBROADCASTSS 116(CX), Z21
+	VFMADD213PS  Z21, Z20, Z22
+	VFMADD231PS  Z18, Z16, Z21
+	VBROADCASTSS 120(CX), Z16
+	VFMADD213PS  Z16, Z20, Z22
+	VFMADD231PS  Z18, Z21, Z16
+	VBROADCASTSS 124(CX), Z21
+	VFMADD213PS  Z21, Z20, Z22
+	VFMADD231PS  Z18, Z16, Z21
+	VFMADD213PS  Z30, Z20, Z22
+	VFMADD213PS  Z30, Z18, Z21
+	VFMADD213PS  Z28, Z20, Z22
+	VFMADD213PS  Z28, Z18, Z21
+	VFMADD213PS  Z28, Z20, Z22
+	VFMADD213PS  Z28, Z18, Z21
+	VPSLLD       $0x17, Z19, Z16
+	VPSLLD       $0x17, Z12, Z18
+	VMULPS       Z16, Z22, Z12
+	VMULPS       Z18, Z21, Z16
+	VBROADCASTSS 128(CX), Z18
+	VCMPPS       $0x11, Z15, Z29, K1
+	VBLENDMPS    Z31, Z18, K1, Z19
+	VCMPPS       $0x11, Z17, Z29, K1
+	VBLENDMPS    Z31, Z18, K1, Z15
+	VMULPS       Z19, Z12, Z17
+	VMULPS       Z15, Z16, Z12
+	VCMPPS       $0x00, Z28, Z13, K1
+	VBLENDMPS    Z28, Z17, K1, Z15
+	VCMPPS       $0x00, Z28, Z14, K1
+	VBLENDMPS    Z28, Z12, K1, Z13
+	VCMPPS       $0x00, Z29, Z1, K1
+	VBLENDMPS    Z28, Z15, K1, Z12
+	VCMPPS       $0x00, Z29, Z3, K1
+	VBLENDMPS    Z28, Z13, K1, Z14
+	VBROADCASTSS 16(CX), Z13
+	VANDNPS      Z12, Z13, Z15
+	VANDNPS      Z14, Z13, Z16
+	VANDPS       Z13, Z0, Z17
+	VANDPS       Z13, Z2, Z18
+	VORPS        Z17, Z15, Z13
+	VORPS        Z18, Z16, Z15
+	VCMPPS       $0x00, Z8, Z10, K1
+	VBLENDMPS    Z12, Z13, K1, Z16
+	VCMPPS       $0x00, Z9, Z11, K1
+	VBLENDMPS    Z14, Z15, K1, Z8
+	VBROADCASTSS 16(CX), Z9
+	VXORPS       Z9, Z0, Z10
+	VXORPS       Z9, Z2, Z11
+	VSQRTPS      Z0, Z9
+	VSQRTPS      Z2, Z13
+	VBROADCASTSS 16(CX), Z15
+	VANDNPS      Z9, Z15, Z17
+	VANDNPS      Z13, Z15, Z9
+	VBROADCASTSS 72(CX), Z13
+	VCMPPS       $0x00, Z13, Z0, K1
+	VBLENDMPS    Z10, Z17, K1, Z15
+	VCMPPS       $0x00, Z13, Z2, K1
+	VBLENDMPS    Z11, Z9, K1, Z10
+	VCMPPS       $0x00, Z15, Z15, K1
+	VBLENDMPS    Z12, Z15, K1, Z9
+	VCMPPS       $0x00, Z10, Z10, K1
+	VBLENDMPS    Z14, Z10, K1, Z11
+	VCMPPS       $0x00, Z30, Z1, K1
+	VBLENDMPS    Z15, Z9, K1, Z12
+	VCMPPS       $0x00, Z30, Z3, K1
+	VBLENDMPS    Z10, Z11, K1, Z9
+	VCMPPS       $0x00, Z1, Z6, K1
+	VBLENDMPS    Z16, Z12, K1, Z10
+	VCMPPS       $0x00, Z3, Z7, K1
+	VBLENDMPS    Z8, Z9, K1, Z6
+	VCMPPS       $0x00, Z31, Z1, K1
+	VBLENDMPS    Z4, Z10, K1, Z7
+	VCMPPS       $0x00, Z31, Z3, K1
+	VBLENDMPS    Z5, Z6, K1, Z4
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z4, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	ADDQ         $+128, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	ADDQ         $+128, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -1166,12 +1926,33 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Clamp(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Clamp(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -1179,10 +1960,12 @@ TEXT ·avx512F32Clamp(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
 	CMPQ         AX, $+64
@@ -1223,11 +2006,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+64
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only5Done
@@ -1276,7 +2061,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -1345,12 +2130,37 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32MulAdd(SB), NOSPLIT, $0-64
+TEXT ·avx512F32MulAdd(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -1358,10 +2168,12 @@ TEXT ·avx512F32MulAdd(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
 	CMPQ         AX, $+64
@@ -1402,11 +2214,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+64
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only5Done
@@ -1455,7 +2269,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -1524,12 +2338,37 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32IfLess(SB), NOSPLIT, $0-64
+TEXT ·avx512F32IfLess(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -1538,10 +2377,12 @@ TEXT ·avx512F32IfLess(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only13Done
@@ -1599,11 +2440,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+64
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Z3
 	CMPQ         AX, $+64
 	JLT          only7Done
@@ -1661,7 +2504,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -1743,22 +2586,53 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Neg(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Neg(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+64
 	JLT          only1Done
 
@@ -1793,7 +2667,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -1835,22 +2709,41 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Abs(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Abs(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+64
 	JLT          only1Done
 
@@ -1885,7 +2778,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -1927,21 +2820,40 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Sqrt(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Sqrt(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+64
 	JLT  only1Done
 
@@ -1976,7 +2888,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -2018,12 +2930,29 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Exp(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Exp(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2044,15 +2973,17 @@ TEXT ·avx512F32Exp(SB), NOSPLIT, $0-64
 	VBROADCASTSS 52(CX), Z18
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+112
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	CMPQ         AX, $+112
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
@@ -2060,20 +2991,6 @@ group:
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
 	VMOVUPS      384(SI), Z6
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
-	PREFETCHT0   4480(SI)
-	PREFETCHT0   4480(BX)
 	VMINPS       Z0, Z30, Z7
 	VMINPS       Z1, Z30, Z8
 	VMINPS       Z2, Z30, Z9
@@ -2231,13 +3148,27 @@ group:
 	VMOVUPS      Z9, 256(BX)
 	VMOVUPS      Z10, 320(BX)
 	VMOVUPS      Z11, 384(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
 	ADDQ         $+448, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
 	ADDQ         $+448, BX
 	ADDQ         $-112, AX
 	CMPQ         AX, $+112
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -2255,8 +3186,7 @@ groupDone:
 	VBROADCASTSS 48(CX), Z19
 	VBROADCASTSS 52(CX), Z18
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -2317,12 +3247,29 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Log(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Log(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2345,28 +3292,20 @@ TEXT ·avx512F32Log(SB), NOSPLIT, $0-64
 	VBROADCASTSS 60(CX), Z16
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+80
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+80
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSS 4(CX), Z5
 	VBROADCASTSS 12(CX), Z6
 	VBROADCASTSS 16(CX), Z7
@@ -2540,13 +3479,23 @@ group:
 	VMOVUPS      Z10, 128(BX)
 	VMOVUPS      Z11, 192(BX)
 	VMOVUPS      Z5, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-80, AX
 	CMPQ         AX, $+80
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -2566,8 +3515,7 @@ groupDone:
 	VBROADCASTSS 56(CX), Z17
 	VBROADCASTSS 60(CX), Z16
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -2638,12 +3586,29 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32HalfPower(SB), NOSPLIT, $0-64
+TEXT ·avx512F32HalfPower(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -2651,10 +3616,12 @@ TEXT ·avx512F32HalfPower(SB), NOSPLIT, $0-64
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+64
 	JLT          only1Done
 
@@ -2705,7 +3672,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -2751,21 +3718,40 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Floor(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Floor(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+64
 	JLT  only1Done
 
@@ -2800,7 +3786,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -2842,22 +3828,41 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Ceil(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Ceil(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+64
 	JLT          only1Done
 
@@ -2900,7 +3905,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -2944,21 +3949,40 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Round(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Round(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+64
 	JLT  only1Done
 
@@ -2993,7 +4017,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -3035,12 +4059,29 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Sin(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Sin(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3062,28 +4103,20 @@ TEXT ·avx512F32Sin(SB), NOSPLIT, $0-64
 	VBROADCASTSS 56(CX), Z17
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+80
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+80
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSS (CX), Z5
 	VMULPS       Z5, Z0, Z6
 	VMULPS       Z5, Z1, Z7
@@ -3217,13 +4250,23 @@ group:
 	VMOVUPS      Z5, 128(BX)
 	VMOVUPS      Z10, 192(BX)
 	VMOVUPS      Z6, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-80, AX
 	CMPQ         AX, $+80
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -3242,8 +4285,7 @@ groupDone:
 	VBROADCASTSS 52(CX), Z18
 	VBROADCASTSS 56(CX), Z17
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -3307,12 +4349,29 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Cos(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Cos(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3335,28 +4394,20 @@ TEXT ·avx512F32Cos(SB), NOSPLIT, $0-64
 	VBROADCASTSS 60(CX), Z16
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+80
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+80
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSS (CX), Z5
 	VMULPS       Z5, Z0, Z6
 	VMULPS       Z5, Z1, Z7
@@ -3502,13 +4553,23 @@ group:
 	VMOVUPS      Z5, 128(BX)
 	VMOVUPS      Z9, 192(BX)
 	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-80, AX
 	CMPQ         AX, $+80
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -3528,8 +4589,7 @@ groupDone:
 	VBROADCASTSS 56(CX), Z17
 	VBROADCASTSS 60(CX), Z16
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -3595,12 +4655,29 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Tanh(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Tanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -3625,30 +4702,24 @@ TEXT ·avx512F32Tanh(SB), NOSPLIT, $0-64
 	VBROADCASTSS 68(CX), Z14
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+64
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	VBROADCASTSS 8(CX), Z29
 	VBROADCASTSS 12(CX), Z28
 	VBROADCASTSS 16(CX), Z27
 	CMPQ         AX, $+64
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
 	VANDNPS      Z0, Z31, Z4
 	VANDNPS      Z1, Z31, Z5
 	VANDNPS      Z2, Z31, Z6
@@ -3803,13 +4874,21 @@ group:
 	VMOVUPS      Z9, 64(BX)
 	VMOVUPS      Z4, 128(BX)
 	VMOVUPS      Z5, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
 	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
 	ADDQ         $+256, BX
 	ADDQ         $-64, AX
 	CMPQ         AX, $+64
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -3831,8 +4910,7 @@ groupDone:
 	VBROADCASTSS 64(CX), Z15
 	VBROADCASTSS 68(CX), Z14
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -3907,22 +4985,41 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32ReLU(SB), NOSPLIT, $0-64
+TEXT ·avx512F32ReLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+64
 	JLT          only1Done
 
@@ -3957,7 +5054,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -3999,12 +5096,29 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Sigmoid(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Sigmoid(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4024,15 +5138,17 @@ TEXT ·avx512F32Sigmoid(SB), NOSPLIT, $0-64
 	VBROADCASTSS 48(CX), Z19
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+112
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	CMPQ         AX, $+112
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
@@ -4040,20 +5156,6 @@ group:
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
 	VMOVUPS      384(SI), Z6
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
-	PREFETCHT0   4480(SI)
-	PREFETCHT0   4480(BX)
 	VANDNPS      Z0, Z30, Z7
 	VANDNPS      Z1, Z30, Z8
 	VANDNPS      Z2, Z30, Z9
@@ -4211,13 +5313,27 @@ group:
 	VMOVUPS      Z8, 256(BX)
 	VMOVUPS      Z9, 320(BX)
 	VMOVUPS      Z10, 384(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
 	ADDQ         $+448, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
 	ADDQ         $+448, BX
 	ADDQ         $-112, AX
 	CMPQ         AX, $+112
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -4234,8 +5350,7 @@ groupDone:
 	VBROADCASTSS 44(CX), Z20
 	VBROADCASTSS 48(CX), Z19
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -4296,12 +5411,29 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32SiLU(SB), NOSPLIT, $0-64
+TEXT ·avx512F32SiLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4321,15 +5453,17 @@ TEXT ·avx512F32SiLU(SB), NOSPLIT, $0-64
 	VBROADCASTSS 48(CX), Z19
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+112
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	CMPQ         AX, $+112
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
@@ -4337,20 +5471,6 @@ group:
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
 	VMOVUPS      384(SI), Z6
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
-	PREFETCHT0   4480(SI)
-	PREFETCHT0   4480(BX)
 	VANDNPS      Z0, Z30, Z7
 	VANDNPS      Z1, Z30, Z8
 	VANDNPS      Z2, Z30, Z9
@@ -4515,13 +5635,27 @@ group:
 	VMOVUPS      Z7, 256(BX)
 	VMOVUPS      Z8, 320(BX)
 	VMOVUPS      Z9, 384(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
 	ADDQ         $+448, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
 	ADDQ         $+448, BX
 	ADDQ         $-112, AX
 	CMPQ         AX, $+112
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -4538,8 +5672,7 @@ groupDone:
 	VBROADCASTSS 44(CX), Z20
 	VBROADCASTSS 48(CX), Z19
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -4601,12 +5734,29 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32GELUTanh(SB), NOSPLIT, $0-64
+TEXT ·avx512F32GELUTanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4628,31 +5778,21 @@ TEXT ·avx512F32GELUTanh(SB), NOSPLIT, $0-64
 	VBROADCASTSS 56(CX), Z17
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+96
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+96
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
 	VMULPS       Z0, Z0, Z6
 	VMULPS       Z1, Z1, Z7
 	VMULPS       Z2, Z2, Z8
@@ -4817,13 +5957,25 @@ group:
 	VMOVUPS      Z11, 192(BX)
 	VMOVUPS      Z6, 256(BX)
 	VMOVUPS      Z7, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
 	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
 	ADDQ         $+384, BX
 	ADDQ         $-96, AX
 	CMPQ         AX, $+96
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -4842,8 +5994,7 @@ groupDone:
 	VBROADCASTSS 52(CX), Z18
 	VBROADCASTSS 56(CX), Z17
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -4908,12 +6059,29 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32AbsBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32AbsBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -4922,10 +6090,12 @@ TEXT ·avx512F32AbsBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+64
 	JLT          only3Done
 
@@ -4985,11 +6155,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -5041,7 +6213,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5100,12 +6272,33 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32ReLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32ReLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5113,10 +6306,12 @@ TEXT ·avx512F32ReLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+64
 	JLT          only3Done
 
@@ -5164,11 +6359,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -5208,7 +6405,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5264,12 +6461,33 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32SigmoidBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32SigmoidBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5277,10 +6495,12 @@ TEXT ·avx512F32SigmoidBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+64
 	JLT          only3Done
 
@@ -5332,11 +6552,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -5380,7 +6602,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5437,12 +6659,33 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32TanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32TanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5450,10 +6693,12 @@ TEXT ·avx512F32TanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+64
 	JLT          only3Done
 
@@ -5509,11 +6754,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -5561,7 +6808,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5619,12 +6866,33 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32ErfBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32ErfBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5644,6 +6912,379 @@ TEXT ·avx512F32ErfBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 44(CX), Z20
 	VBROADCASTSS 48(CX), Z19
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+96
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	CMPQ         AX, $+96
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      256(DI), Z9
+	VMOVUPS      320(SI), Z10
+	VMOVUPS      320(DI), Z11
+	VMULPS       Z1, Z1, Z12
+	VMULPS       Z3, Z3, Z13
+	VMULPS       Z5, Z5, Z14
+	VMULPS       Z7, Z7, Z15
+	VMULPS       Z9, Z9, Z16
+	VMULPS       Z11, Z11, Z17
+	VBROADCASTSS (CX), Z18
+	VXORPS       Z18, Z12, Z19
+	VXORPS       Z18, Z13, Z12
+	VXORPS       Z18, Z14, Z13
+	VXORPS       Z18, Z15, Z14
+	VXORPS       Z18, Z16, Z15
+	VXORPS       Z18, Z17, Z16
+	VBROADCASTSS 8(CX), Z17
+	VMAXPS       Z19, Z17, Z18
+	VMAXPS       Z12, Z17, Z19
+	VMAXPS       Z13, Z17, Z12
+	VMAXPS       Z14, Z17, Z13
+	VMAXPS       Z15, Z17, Z14
+	VMAXPS       Z16, Z17, Z15
+	VBROADCASTSS 4(CX), Z16
+	VBROADCASTSS 12(CX), Z17
+	VMOVAPS      Z16, Z20
+	VFMADD231PS  Z17, Z18, Z20
+	VMOVAPS      Z16, Z21
+	VFMADD231PS  Z17, Z19, Z21
+	VMOVAPS      Z16, Z22
+	VFMADD231PS  Z17, Z12, Z22
+	VMOVAPS      Z16, Z23
+	VFMADD231PS  Z17, Z13, Z23
+	VMOVAPS      Z16, Z24
+	VFMADD231PS  Z17, Z14, Z24
+	VFMADD213PS  Z16, Z15, Z17
+	VSUBPS       Z20, Z16, Z25
+	VSUBPS       Z21, Z16, Z26
+	VSUBPS       Z22, Z16, Z27
+	VSUBPS       Z23, Z16, Z28
+	VSUBPS       Z24, Z16, Z29
+	VSUBPS       Z17, Z16, Z30
+	VBROADCASTSS 20(CX), Z16
+	VFMADD231PS  Z16, Z25, Z18
+	VFMADD231PS  Z16, Z26, Z19
+	VFMADD231PS  Z16, Z27, Z12
+	VFMADD231PS  Z16, Z28, Z13
+	VFMADD231PS  Z16, Z29, Z14
+	VFMADD231PS  Z16, Z30, Z15
+	VBROADCASTSS 16(CX), Z16
+	VFMADD231PS  Z16, Z25, Z18
+	VFMADD231PS  Z16, Z26, Z19
+	VFMADD231PS  Z16, Z27, Z12
+	VFMADD231PS  Z16, Z28, Z13
+	VFMADD231PS  Z16, Z29, Z14
+	VFMADD231PS  Z16, Z30, Z15
+	VBROADCASTSS 28(CX), Z16
+	VBROADCASTSS 24(CX), Z25
+	VMOVAPS      Z16, Z26
+	VFMADD231PS  Z18, Z25, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PS  Z19, Z25, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PS  Z12, Z25, Z28
+	VMOVAPS      Z16, Z29
+	VFMADD231PS  Z13, Z25, Z29
+	VMOVAPS      Z16, Z30
+	VFMADD231PS  Z14, Z25, Z30
+	VFMADD231PS  Z15, Z25, Z16
+	VBROADCASTSS 32(CX), Z25
+	VFMADD213PS  Z25, Z18, Z26
+	VFMADD213PS  Z25, Z19, Z27
+	VFMADD213PS  Z25, Z12, Z28
+	VFMADD213PS  Z25, Z13, Z29
+	VFMADD213PS  Z25, Z14, Z30
+	VFMADD231PS  Z15, Z16, Z25
+	VBROADCASTSS 36(CX), Z16
+	VFMADD213PS  Z16, Z18, Z26
+	VFMADD213PS  Z16, Z19, Z27
+	VFMADD213PS  Z16, Z12, Z28
+	VFMADD213PS  Z16, Z13, Z29
+	VFMADD213PS  Z16, Z14, Z30
+	VFMADD231PS  Z15, Z25, Z16
+	VBROADCASTSS 40(CX), Z25
+	VFMADD213PS  Z25, Z18, Z26
+	VFMADD213PS  Z25, Z19, Z27
+	VFMADD213PS  Z25, Z12, Z28
+	VFMADD213PS  Z25, Z13, Z29
+	VFMADD213PS  Z25, Z14, Z30
+	VFMADD231PS  Z15, Z16, Z25
+	VBROADCASTSS 44(CX), Z16
+	VFMADD213PS  Z16, Z18, Z26
+	VFMADD213PS  Z16, Z19, Z27
+	VFMADD213PS  Z16, Z12, Z28
+	VFMADD213PS  Z16, Z13, Z29
+	VFMADD213PS  Z16, Z14, Z30
+	VFMADD231PS  Z15, Z25, Z16
+	VPSLLD       $0x17, Z20, Z12
+	VPSLLD       $0x17, Z21, Z13
+	VPSLLD       $0x17, Z22, Z14
+	VPSLLD       $0x17, Z23, Z15
+	VPSLLD       $0x17, Z24, Z18
+	VPSLLD       $0x17, Z17, Z19
+	VMULPS       Z12, Z26, Z17
+	VMULPS       Z13, Z27, Z12
+	VMULPS       Z14, Z28, Z13
+	VMULPS       Z15, Z29, Z14
+	VMULPS       Z18, Z30, Z15
+	VMULPS       Z19, Z16, Z18
+	VBROADCASTSS 48(CX), Z16
+	VMULPS       Z16, Z17, Z19
+	VMULPS       Z16, Z12, Z17
+	VMULPS       Z16, Z13, Z12
+	VMULPS       Z16, Z14, Z13
+	VMULPS       Z16, Z15, Z14
+	VMULPS       Z16, Z18, Z15
+	VMULPS       Z19, Z0, Z16
+	VMULPS       Z17, Z2, Z18
+	VMULPS       Z12, Z4, Z17
+	VMULPS       Z13, Z6, Z12
+	VMULPS       Z14, Z8, Z13
+	VMULPS       Z15, Z10, Z14
+	VMOVUPS      Z16, (BX)
+	VMOVUPS      Z18, 64(BX)
+	VMOVUPS      Z17, 128(BX)
+	VMOVUPS      Z12, 192(BX)
+	VMOVUPS      Z13, 256(BX)
+	VMOVUPS      Z14, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	ADDQ         $+384, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	PREFETCHT0   4416(DI)
+	ADDQ         $+384, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	ADDQ         $+384, BX
+	ADDQ         $-96, AX
+	CMPQ         AX, $+96
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+
+not3:
+	CMPQ AX, $+96
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+96
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSS (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VMOVUPS      256(SI), Z8
+	VBROADCASTSS (DI), Z9
+	VMOVUPS      320(SI), Z10
+	VBROADCASTSS (DI), Z11
+	VMULPS       Z1, Z1, Z12
+	VMULPS       Z3, Z3, Z13
+	VMULPS       Z5, Z5, Z14
+	VMULPS       Z7, Z7, Z15
+	VMULPS       Z9, Z9, Z16
+	VMULPS       Z11, Z11, Z17
+	VBROADCASTSS (CX), Z18
+	VXORPS       Z18, Z12, Z19
+	VXORPS       Z18, Z13, Z12
+	VXORPS       Z18, Z14, Z13
+	VXORPS       Z18, Z15, Z14
+	VXORPS       Z18, Z16, Z15
+	VXORPS       Z18, Z17, Z16
+	VBROADCASTSS 8(CX), Z17
+	VMAXPS       Z19, Z17, Z18
+	VMAXPS       Z12, Z17, Z19
+	VMAXPS       Z13, Z17, Z12
+	VMAXPS       Z14, Z17, Z13
+	VMAXPS       Z15, Z17, Z14
+	VMAXPS       Z16, Z17, Z15
+	VBROADCASTSS 4(CX), Z16
+	VBROADCASTSS 12(CX), Z17
+	VMOVAPS      Z16, Z20
+	VFMADD231PS  Z17, Z18, Z20
+	VMOVAPS      Z16, Z21
+	VFMADD231PS  Z17, Z19, Z21
+	VMOVAPS      Z16, Z22
+	VFMADD231PS  Z17, Z12, Z22
+	VMOVAPS      Z16, Z23
+	VFMADD231PS  Z17, Z13, Z23
+	VMOVAPS      Z16, Z24
+	VFMADD231PS  Z17, Z14, Z24
+	VFMADD213PS  Z16, Z15, Z17
+	VSUBPS       Z20, Z16, Z25
+	VSUBPS       Z21, Z16, Z26
+	VSUBPS       Z22, Z16, Z27
+	VSUBPS       Z23, Z16, Z28
+	VSUBPS       Z24, Z16, Z29
+	VSUBPS       Z17, Z16, Z30
+	VBROADCASTSS 20(CX), Z16
+	VFMADD231PS  Z16, Z25, Z18
+	VFMADD231PS  Z16, Z26, Z19
+	VFMADD231PS  Z16, Z27, Z12
+	VFMADD231PS  Z16, Z28, Z13
+	VFMADD231PS  Z16, Z29, Z14
+	VFMADD231PS  Z16, Z30, Z15
+	VBROADCASTSS 16(CX), Z16
+	VFMADD231PS  Z16, Z25, Z18
+	VFMADD231PS  Z16, Z26, Z19
+	VFMADD231PS  Z16, Z27, Z12
+	VFMADD231PS  Z16, Z28, Z13
+	VFMADD231PS  Z16, Z29, Z14
+	VFMADD231PS  Z16, Z30, Z15
+	VBROADCASTSS 28(CX), Z16
+	VBROADCASTSS 24(CX), Z25
+	VMOVAPS      Z16, Z26
+	VFMADD231PS  Z18, Z25, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PS  Z19, Z25, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PS  Z12, Z25, Z28
+	VMOVAPS      Z16, Z29
+	VFMADD231PS  Z13, Z25, Z29
+	VMOVAPS      Z16, Z30
+	VFMADD231PS  Z14, Z25, Z30
+	VFMADD231PS  Z15, Z25, Z16
+	VBROADCASTSS 32(CX), Z25
+	VFMADD213PS  Z25, Z18, Z26
+	VFMADD213PS  Z25, Z19, Z27
+	VFMADD213PS  Z25, Z12, Z28
+	VFMADD213PS  Z25, Z13, Z29
+	VFMADD213PS  Z25, Z14, Z30
+	VFMADD231PS  Z15, Z16, Z25
+	VBROADCASTSS 36(CX), Z16
+	VFMADD213PS  Z16, Z18, Z26
+	VFMADD213PS  Z16, Z19, Z27
+	VFMADD213PS  Z16, Z12, Z28
+	VFMADD213PS  Z16, Z13, Z29
+	VFMADD213PS  Z16, Z14, Z30
+	VFMADD231PS  Z15, Z25, Z16
+	VBROADCASTSS 40(CX), Z25
+	VFMADD213PS  Z25, Z18, Z26
+	VFMADD213PS  Z25, Z19, Z27
+	VFMADD213PS  Z25, Z12, Z28
+	VFMADD213PS  Z25, Z13, Z29
+	VFMADD213PS  Z25, Z14, Z30
+	VFMADD231PS  Z15, Z16, Z25
+	VBROADCASTSS 44(CX), Z16
+	VFMADD213PS  Z16, Z18, Z26
+	VFMADD213PS  Z16, Z19, Z27
+	VFMADD213PS  Z16, Z12, Z28
+	VFMADD213PS  Z16, Z13, Z29
+	VFMADD213PS  Z16, Z14, Z30
+	VFMADD231PS  Z15, Z25, Z16
+	VPSLLD       $0x17, Z20, Z12
+	VPSLLD       $0x17, Z21, Z13
+	VPSLLD       $0x17, Z22, Z14
+	VPSLLD       $0x17, Z23, Z15
+	VPSLLD       $0x17, Z24, Z18
+	VPSLLD       $0x17, Z17, Z19
+	VMULPS       Z12, Z26, Z17
+	VMULPS       Z13, Z27, Z12
+	VMULPS       Z14, Z28, Z13
+	VMULPS       Z15, Z29, Z14
+	VMULPS       Z18, Z30, Z15
+	VMULPS       Z19, Z16, Z18
+	VBROADCASTSS 48(CX), Z16
+	VMULPS       Z16, Z17, Z19
+	VMULPS       Z16, Z12, Z17
+	VMULPS       Z16, Z13, Z12
+	VMULPS       Z16, Z14, Z13
+	VMULPS       Z16, Z15, Z14
+	VMULPS       Z16, Z18, Z15
+	VMULPS       Z19, Z0, Z16
+	VMULPS       Z17, Z2, Z18
+	VMULPS       Z12, Z4, Z17
+	VMULPS       Z13, Z6, Z12
+	VMULPS       Z14, Z8, Z13
+	VMULPS       Z15, Z10, Z14
+	VMOVUPS      Z16, (BX)
+	VMOVUPS      Z18, 64(BX)
+	VMOVUPS      Z17, 128(BX)
+	VMOVUPS      Z12, 192(BX)
+	VMOVUPS      Z13, 256(BX)
+	VMOVUPS      Z14, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	ADDQ         $+384, BX
+	ADDQ         $-96, AX
+	CMPQ         AX, $+96
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5715,12 +7356,33 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32SiLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32SiLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5740,6 +7402,396 @@ TEXT ·avx512F32SiLUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 44(CX), Z20
 	VBROADCASTSS 48(CX), Z19
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+80
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	CMPQ         AX, $+80
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      256(DI), Z9
+	VANDNPS      Z1, Z31, Z10
+	VANDNPS      Z3, Z31, Z11
+	VANDNPS      Z5, Z31, Z12
+	VANDNPS      Z7, Z31, Z13
+	VANDNPS      Z9, Z31, Z14
+	VXORPS       Z31, Z10, Z15
+	VXORPS       Z31, Z11, Z10
+	VXORPS       Z31, Z12, Z11
+	VXORPS       Z31, Z13, Z12
+	VXORPS       Z31, Z14, Z13
+	VMAXPS       Z15, Z29, Z14
+	VMAXPS       Z10, Z29, Z15
+	VMAXPS       Z11, Z29, Z10
+	VMAXPS       Z12, Z29, Z11
+	VMAXPS       Z13, Z29, Z12
+	VMOVAPS      Z30, Z13
+	VFMADD231PS  Z28, Z14, Z13
+	VMOVAPS      Z30, Z16
+	VFMADD231PS  Z28, Z15, Z16
+	VMOVAPS      Z30, Z17
+	VFMADD231PS  Z28, Z10, Z17
+	VMOVAPS      Z30, Z18
+	VFMADD231PS  Z28, Z11, Z18
+	VMOVAPS      Z30, Z19
+	VFMADD231PS  Z28, Z12, Z19
+	VSUBPS       Z13, Z30, Z20
+	VSUBPS       Z16, Z30, Z21
+	VSUBPS       Z17, Z30, Z22
+	VSUBPS       Z18, Z30, Z23
+	VSUBPS       Z19, Z30, Z24
+	VBROADCASTSS 20(CX), Z25
+	VFMADD231PS  Z25, Z20, Z14
+	VFMADD231PS  Z25, Z21, Z15
+	VFMADD231PS  Z25, Z22, Z10
+	VFMADD231PS  Z25, Z23, Z11
+	VFMADD231PS  Z25, Z24, Z12
+	VBROADCASTSS 16(CX), Z25
+	VFMADD231PS  Z25, Z20, Z14
+	VFMADD231PS  Z25, Z21, Z15
+	VFMADD231PS  Z25, Z22, Z10
+	VFMADD231PS  Z25, Z23, Z11
+	VFMADD231PS  Z25, Z24, Z12
+	VBROADCASTSS 28(CX), Z20
+	VBROADCASTSS 24(CX), Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PS  Z14, Z21, Z22
+	VMOVAPS      Z20, Z23
+	VFMADD231PS  Z15, Z21, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PS  Z10, Z21, Z24
+	VMOVAPS      Z20, Z25
+	VFMADD231PS  Z11, Z21, Z25
+	VFMADD231PS  Z12, Z21, Z20
+	VBROADCASTSS 32(CX), Z21
+	VFMADD213PS  Z21, Z14, Z22
+	VFMADD213PS  Z21, Z15, Z23
+	VFMADD213PS  Z21, Z10, Z24
+	VFMADD213PS  Z21, Z11, Z25
+	VFMADD231PS  Z12, Z20, Z21
+	VBROADCASTSS 36(CX), Z20
+	VFMADD213PS  Z20, Z14, Z22
+	VFMADD213PS  Z20, Z15, Z23
+	VFMADD213PS  Z20, Z10, Z24
+	VFMADD213PS  Z20, Z11, Z25
+	VFMADD231PS  Z12, Z21, Z20
+	VBROADCASTSS 40(CX), Z21
+	VFMADD213PS  Z21, Z14, Z22
+	VFMADD213PS  Z21, Z15, Z23
+	VFMADD213PS  Z21, Z10, Z24
+	VFMADD213PS  Z21, Z11, Z25
+	VFMADD231PS  Z12, Z20, Z21
+	VBROADCASTSS 44(CX), Z20
+	VFMADD213PS  Z20, Z14, Z22
+	VFMADD213PS  Z20, Z15, Z23
+	VFMADD213PS  Z20, Z10, Z24
+	VFMADD213PS  Z20, Z11, Z25
+	VFMADD231PS  Z12, Z21, Z20
+	VPSLLD       $0x17, Z13, Z10
+	VPSLLD       $0x17, Z16, Z11
+	VPSLLD       $0x17, Z17, Z12
+	VPSLLD       $0x17, Z18, Z13
+	VPSLLD       $0x17, Z19, Z14
+	VMULPS       Z10, Z22, Z15
+	VMULPS       Z11, Z23, Z10
+	VMULPS       Z12, Z24, Z11
+	VMULPS       Z13, Z25, Z12
+	VMULPS       Z14, Z20, Z13
+	VBROADCASTSS 44(CX), Z14
+	VADDPS       Z15, Z14, Z16
+	VADDPS       Z10, Z14, Z17
+	VADDPS       Z11, Z14, Z18
+	VADDPS       Z12, Z14, Z19
+	VADDPS       Z13, Z14, Z20
+	VDIVPS       Z16, Z14, Z21
+	VDIVPS       Z17, Z14, Z16
+	VDIVPS       Z18, Z14, Z17
+	VDIVPS       Z19, Z14, Z18
+	VDIVPS       Z20, Z14, Z19
+	VMULPS       Z21, Z15, Z14
+	VMULPS       Z16, Z10, Z15
+	VMULPS       Z17, Z11, Z10
+	VMULPS       Z18, Z12, Z11
+	VMULPS       Z19, Z13, Z12
+	VMULPS       Z21, Z14, Z13
+	VMULPS       Z16, Z15, Z20
+	VMULPS       Z17, Z10, Z22
+	VMULPS       Z18, Z11, Z23
+	VMULPS       Z19, Z12, Z24
+	VBROADCASTSS 48(CX), Z25
+	VCMPPS       $0x11, Z25, Z1, K1
+	VBLENDMPS    Z14, Z21, K1, Z26
+	VCMPPS       $0x11, Z25, Z3, K1
+	VBLENDMPS    Z15, Z16, K1, Z14
+	VCMPPS       $0x11, Z25, Z5, K1
+	VBLENDMPS    Z10, Z17, K1, Z15
+	VCMPPS       $0x11, Z25, Z7, K1
+	VBLENDMPS    Z11, Z18, K1, Z10
+	VCMPPS       $0x11, Z25, Z9, K1
+	VBLENDMPS    Z12, Z19, K1, Z11
+	VFMADD231PS  Z13, Z1, Z26
+	VFMADD231PS  Z20, Z3, Z14
+	VFMADD231PS  Z22, Z5, Z15
+	VFMADD231PS  Z23, Z7, Z10
+	VFMADD231PS  Z24, Z9, Z11
+	VMULPS       Z26, Z0, Z12
+	VMULPS       Z14, Z2, Z13
+	VMULPS       Z15, Z4, Z14
+	VMULPS       Z10, Z6, Z15
+	VMULPS       Z11, Z8, Z10
+	VMOVUPS      Z12, (BX)
+	VMOVUPS      Z13, 64(BX)
+	VMOVUPS      Z14, 128(BX)
+	VMOVUPS      Z15, 192(BX)
+	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	ADDQ         $+320, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-80, AX
+	CMPQ         AX, $+80
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+
+not3:
+	CMPQ         AX, $+80
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	CMPQ         AX, $+80
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSS (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VMOVUPS      256(SI), Z8
+	VBROADCASTSS (DI), Z9
+	VANDNPS      Z1, Z31, Z10
+	VANDNPS      Z3, Z31, Z11
+	VANDNPS      Z5, Z31, Z12
+	VANDNPS      Z7, Z31, Z13
+	VANDNPS      Z9, Z31, Z14
+	VXORPS       Z31, Z10, Z15
+	VXORPS       Z31, Z11, Z10
+	VXORPS       Z31, Z12, Z11
+	VXORPS       Z31, Z13, Z12
+	VXORPS       Z31, Z14, Z13
+	VMAXPS       Z15, Z29, Z14
+	VMAXPS       Z10, Z29, Z15
+	VMAXPS       Z11, Z29, Z10
+	VMAXPS       Z12, Z29, Z11
+	VMAXPS       Z13, Z29, Z12
+	VMOVAPS      Z30, Z13
+	VFMADD231PS  Z28, Z14, Z13
+	VMOVAPS      Z30, Z16
+	VFMADD231PS  Z28, Z15, Z16
+	VMOVAPS      Z30, Z17
+	VFMADD231PS  Z28, Z10, Z17
+	VMOVAPS      Z30, Z18
+	VFMADD231PS  Z28, Z11, Z18
+	VMOVAPS      Z30, Z19
+	VFMADD231PS  Z28, Z12, Z19
+	VSUBPS       Z13, Z30, Z20
+	VSUBPS       Z16, Z30, Z21
+	VSUBPS       Z17, Z30, Z22
+	VSUBPS       Z18, Z30, Z23
+	VSUBPS       Z19, Z30, Z24
+	VBROADCASTSS 20(CX), Z25
+	VFMADD231PS  Z25, Z20, Z14
+	VFMADD231PS  Z25, Z21, Z15
+	VFMADD231PS  Z25, Z22, Z10
+	VFMADD231PS  Z25, Z23, Z11
+	VFMADD231PS  Z25, Z24, Z12
+	VBROADCASTSS 16(CX), Z25
+	VFMADD231PS  Z25, Z20, Z14
+	VFMADD231PS  Z25, Z21, Z15
+	VFMADD231PS  Z25, Z22, Z10
+	VFMADD231PS  Z25, Z23, Z11
+	VFMADD231PS  Z25, Z24, Z12
+	VBROADCASTSS 28(CX), Z20
+	VBROADCASTSS 24(CX), Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PS  Z14, Z21, Z22
+	VMOVAPS      Z20, Z23
+	VFMADD231PS  Z15, Z21, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PS  Z10, Z21, Z24
+	VMOVAPS      Z20, Z25
+	VFMADD231PS  Z11, Z21, Z25
+	VFMADD231PS  Z12, Z21, Z20
+	VBROADCASTSS 32(CX), Z21
+	VFMADD213PS  Z21, Z14, Z22
+	VFMADD213PS  Z21, Z15, Z23
+	VFMADD213PS  Z21, Z10, Z24
+	VFMADD213PS  Z21, Z11, Z25
+	VFMADD231PS  Z12, Z20, Z21
+	VBROADCASTSS 36(CX), Z20
+	VFMADD213PS  Z20, Z14, Z22
+	VFMADD213PS  Z20, Z15, Z23
+	VFMADD213PS  Z20, Z10, Z24
+	VFMADD213PS  Z20, Z11, Z25
+	VFMADD231PS  Z12, Z21, Z20
+	VBROADCASTSS 40(CX), Z21
+	VFMADD213PS  Z21, Z14, Z22
+	VFMADD213PS  Z21, Z15, Z23
+	VFMADD213PS  Z21, Z10, Z24
+	VFMADD213PS  Z21, Z11, Z25
+	VFMADD231PS  Z12, Z20, Z21
+	VBROADCASTSS 44(CX), Z20
+	VFMADD213PS  Z20, Z14, Z22
+	VFMADD213PS  Z20, Z15, Z23
+	VFMADD213PS  Z20, Z10, Z24
+	VFMADD213PS  Z20, Z11, Z25
+	VFMADD231PS  Z12, Z21, Z20
+	VPSLLD       $0x17, Z13, Z10
+	VPSLLD       $0x17, Z16, Z11
+	VPSLLD       $0x17, Z17, Z12
+	VPSLLD       $0x17, Z18, Z13
+	VPSLLD       $0x17, Z19, Z14
+	VMULPS       Z10, Z22, Z15
+	VMULPS       Z11, Z23, Z10
+	VMULPS       Z12, Z24, Z11
+	VMULPS       Z13, Z25, Z12
+	VMULPS       Z14, Z20, Z13
+	VBROADCASTSS 44(CX), Z14
+	VADDPS       Z15, Z14, Z16
+	VADDPS       Z10, Z14, Z17
+	VADDPS       Z11, Z14, Z18
+	VADDPS       Z12, Z14, Z19
+	VADDPS       Z13, Z14, Z20
+	VDIVPS       Z16, Z14, Z21
+	VDIVPS       Z17, Z14, Z16
+	VDIVPS       Z18, Z14, Z17
+	VDIVPS       Z19, Z14, Z18
+	VDIVPS       Z20, Z14, Z19
+	VMULPS       Z21, Z15, Z14
+	VMULPS       Z16, Z10, Z15
+	VMULPS       Z17, Z11, Z10
+	VMULPS       Z18, Z12, Z11
+	VMULPS       Z19, Z13, Z12
+	VMULPS       Z21, Z14, Z13
+	VMULPS       Z16, Z15, Z20
+	VMULPS       Z17, Z10, Z22
+	VMULPS       Z18, Z11, Z23
+	VMULPS       Z19, Z12, Z24
+	VBROADCASTSS 48(CX), Z25
+	VCMPPS       $0x11, Z25, Z1, K1
+	VBLENDMPS    Z14, Z21, K1, Z26
+	VCMPPS       $0x11, Z25, Z3, K1
+	VBLENDMPS    Z15, Z16, K1, Z14
+	VCMPPS       $0x11, Z25, Z5, K1
+	VBLENDMPS    Z10, Z17, K1, Z15
+	VCMPPS       $0x11, Z25, Z7, K1
+	VBLENDMPS    Z11, Z18, K1, Z10
+	VCMPPS       $0x11, Z25, Z9, K1
+	VBLENDMPS    Z12, Z19, K1, Z11
+	VFMADD231PS  Z13, Z1, Z26
+	VFMADD231PS  Z20, Z3, Z14
+	VFMADD231PS  Z22, Z5, Z15
+	VFMADD231PS  Z23, Z7, Z10
+	VFMADD231PS  Z24, Z9, Z11
+	VMULPS       Z26, Z0, Z12
+	VMULPS       Z14, Z2, Z13
+	VMULPS       Z15, Z4, Z14
+	VMULPS       Z10, Z6, Z15
+	VMULPS       Z11, Z8, Z10
+	VMOVUPS      Z12, (BX)
+	VMOVUPS      Z13, 64(BX)
+	VMOVUPS      Z14, 128(BX)
+	VMOVUPS      Z15, 192(BX)
+	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-80, AX
+	CMPQ         AX, $+80
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5817,12 +7869,33 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32GELUTanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32GELUTanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -5847,6 +7920,429 @@ TEXT ·avx512F32GELUTanhBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 64(CX), Z15
 	VBROADCASTSS 68(CX), Z14
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Z31
+	CMPQ         AX, $+64
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VBROADCASTSS 4(CX), Z8
+	VMINPS       Z1, Z8, Z9
+	VMINPS       Z3, Z8, Z10
+	VMINPS       Z5, Z8, Z11
+	VMINPS       Z7, Z8, Z12
+	VCMPPS       $0x11, Z31, Z1, K1
+	VBLENDMPS    Z31, Z9, K1, Z8
+	VCMPPS       $0x11, Z31, Z3, K1
+	VBLENDMPS    Z31, Z10, K1, Z9
+	VCMPPS       $0x11, Z31, Z5, K1
+	VBLENDMPS    Z31, Z11, K1, Z10
+	VCMPPS       $0x11, Z31, Z7, K1
+	VBLENDMPS    Z31, Z12, K1, Z11
+	VMULPS       Z8, Z8, Z12
+	VMULPS       Z9, Z9, Z13
+	VMULPS       Z10, Z10, Z14
+	VMULPS       Z11, Z11, Z15
+	VBROADCASTSS 12(CX), Z16
+	VBROADCASTSS 8(CX), Z17
+	VFMADD213PS  Z16, Z17, Z12
+	VFMADD213PS  Z16, Z17, Z13
+	VFMADD213PS  Z16, Z17, Z14
+	VFMADD231PS  Z17, Z15, Z16
+	VMULPS       Z12, Z8, Z15
+	VMULPS       Z13, Z9, Z12
+	VMULPS       Z14, Z10, Z13
+	VMULPS       Z16, Z11, Z14
+	VMULPS       Z8, Z8, Z16
+	VMULPS       Z9, Z9, Z17
+	VMULPS       Z10, Z10, Z18
+	VMULPS       Z11, Z11, Z19
+	VBROADCASTSS 12(CX), Z20
+	VBROADCASTSS 16(CX), Z21
+	VFMADD213PS  Z20, Z21, Z16
+	VFMADD213PS  Z20, Z21, Z17
+	VFMADD213PS  Z20, Z21, Z18
+	VFMADD231PS  Z21, Z19, Z20
+	VMULPS       Z16, Z8, Z19
+	VMULPS       Z17, Z9, Z8
+	VMULPS       Z18, Z10, Z9
+	VMULPS       Z20, Z11, Z10
+	VBROADCASTSS 20(CX), Z11
+	VANDNPS      Z19, Z11, Z16
+	VANDNPS      Z8, Z11, Z17
+	VANDNPS      Z9, Z11, Z18
+	VANDNPS      Z10, Z11, Z20
+	VXORPS       Z11, Z16, Z21
+	VXORPS       Z11, Z17, Z16
+	VXORPS       Z11, Z18, Z17
+	VXORPS       Z11, Z20, Z18
+	VBROADCASTSS 28(CX), Z11
+	VMAXPS       Z21, Z11, Z20
+	VMAXPS       Z16, Z11, Z21
+	VMAXPS       Z17, Z11, Z16
+	VMAXPS       Z18, Z11, Z17
+	VBROADCASTSS 24(CX), Z11
+	VBROADCASTSS 32(CX), Z18
+	VMOVAPS      Z11, Z22
+	VFMADD231PS  Z18, Z20, Z22
+	VMOVAPS      Z11, Z23
+	VFMADD231PS  Z18, Z21, Z23
+	VMOVAPS      Z11, Z24
+	VFMADD231PS  Z18, Z16, Z24
+	VFMADD213PS  Z11, Z17, Z18
+	VSUBPS       Z22, Z11, Z25
+	VSUBPS       Z23, Z11, Z26
+	VSUBPS       Z24, Z11, Z27
+	VSUBPS       Z18, Z11, Z28
+	VBROADCASTSS 40(CX), Z11
+	VFMADD231PS  Z11, Z25, Z20
+	VFMADD231PS  Z11, Z26, Z21
+	VFMADD231PS  Z11, Z27, Z16
+	VFMADD231PS  Z11, Z28, Z17
+	VBROADCASTSS 36(CX), Z11
+	VFMADD231PS  Z11, Z25, Z20
+	VFMADD231PS  Z11, Z26, Z21
+	VFMADD231PS  Z11, Z27, Z16
+	VFMADD231PS  Z11, Z28, Z17
+	VBROADCASTSS 48(CX), Z11
+	VBROADCASTSS 44(CX), Z25
+	VMOVAPS      Z11, Z26
+	VFMADD231PS  Z20, Z25, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z21, Z25, Z27
+	VMOVAPS      Z11, Z28
+	VFMADD231PS  Z16, Z25, Z28
+	VFMADD231PS  Z17, Z25, Z11
+	VBROADCASTSS 52(CX), Z25
+	VFMADD213PS  Z25, Z20, Z26
+	VFMADD213PS  Z25, Z21, Z27
+	VFMADD213PS  Z25, Z16, Z28
+	VFMADD231PS  Z17, Z11, Z25
+	VBROADCASTSS 56(CX), Z11
+	VFMADD213PS  Z11, Z20, Z26
+	VFMADD213PS  Z11, Z21, Z27
+	VFMADD213PS  Z11, Z16, Z28
+	VFMADD231PS  Z17, Z25, Z11
+	VBROADCASTSS 60(CX), Z25
+	VFMADD213PS  Z25, Z20, Z26
+	VFMADD213PS  Z25, Z21, Z27
+	VFMADD213PS  Z25, Z16, Z28
+	VFMADD231PS  Z17, Z11, Z25
+	VBROADCASTSS 64(CX), Z11
+	VFMADD213PS  Z11, Z20, Z26
+	VFMADD213PS  Z11, Z21, Z27
+	VFMADD213PS  Z11, Z16, Z28
+	VFMADD231PS  Z17, Z25, Z11
+	VPSLLD       $0x17, Z22, Z16
+	VPSLLD       $0x17, Z23, Z17
+	VPSLLD       $0x17, Z24, Z20
+	VPSLLD       $0x17, Z18, Z21
+	VMULPS       Z16, Z26, Z18
+	VMULPS       Z17, Z27, Z16
+	VMULPS       Z20, Z28, Z17
+	VMULPS       Z21, Z11, Z20
+	VBROADCASTSS 64(CX), Z11
+	VADDPS       Z18, Z11, Z21
+	VADDPS       Z16, Z11, Z22
+	VADDPS       Z17, Z11, Z23
+	VADDPS       Z20, Z11, Z24
+	VDIVPS       Z21, Z11, Z25
+	VDIVPS       Z22, Z11, Z21
+	VDIVPS       Z23, Z11, Z22
+	VDIVPS       Z24, Z11, Z23
+	VMULPS       Z25, Z18, Z11
+	VMULPS       Z21, Z16, Z18
+	VMULPS       Z22, Z17, Z16
+	VMULPS       Z23, Z20, Z17
+	VMULPS       Z25, Z11, Z20
+	VMULPS       Z21, Z18, Z24
+	VMULPS       Z22, Z16, Z26
+	VMULPS       Z23, Z17, Z27
+	VBROADCASTSS 68(CX), Z28
+	VCMPPS       $0x11, Z28, Z19, K1
+	VBLENDMPS    Z11, Z25, K1, Z29
+	VCMPPS       $0x11, Z28, Z8, K1
+	VBLENDMPS    Z18, Z21, K1, Z11
+	VCMPPS       $0x11, Z28, Z9, K1
+	VBLENDMPS    Z16, Z22, K1, Z8
+	VCMPPS       $0x11, Z28, Z10, K1
+	VBLENDMPS    Z17, Z23, K1, Z9
+	VFMADD231PS  Z20, Z15, Z29
+	VFMADD231PS  Z24, Z12, Z11
+	VFMADD231PS  Z26, Z13, Z8
+	VFMADD231PS  Z27, Z14, Z9
+	VMULPS       Z29, Z0, Z10
+	VMULPS       Z11, Z2, Z12
+	VMULPS       Z8, Z4, Z11
+	VMULPS       Z9, Z6, Z8
+	VMOVUPS      Z10, (BX)
+	VMOVUPS      Z12, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z8, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	ADDQ         $+256, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Z31
+	CMPQ         AX, $+64
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSS (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 4(CX), Z8
+	VMINPS       Z1, Z8, Z9
+	VMINPS       Z3, Z8, Z10
+	VMINPS       Z5, Z8, Z11
+	VMINPS       Z7, Z8, Z12
+	VCMPPS       $0x11, Z31, Z1, K1
+	VBLENDMPS    Z31, Z9, K1, Z8
+	VCMPPS       $0x11, Z31, Z3, K1
+	VBLENDMPS    Z31, Z10, K1, Z9
+	VCMPPS       $0x11, Z31, Z5, K1
+	VBLENDMPS    Z31, Z11, K1, Z10
+	VCMPPS       $0x11, Z31, Z7, K1
+	VBLENDMPS    Z31, Z12, K1, Z11
+	VMULPS       Z8, Z8, Z12
+	VMULPS       Z9, Z9, Z13
+	VMULPS       Z10, Z10, Z14
+	VMULPS       Z11, Z11, Z15
+	VBROADCASTSS 12(CX), Z16
+	VBROADCASTSS 8(CX), Z17
+	VFMADD213PS  Z16, Z17, Z12
+	VFMADD213PS  Z16, Z17, Z13
+	VFMADD213PS  Z16, Z17, Z14
+	VFMADD231PS  Z17, Z15, Z16
+	VMULPS       Z12, Z8, Z15
+	VMULPS       Z13, Z9, Z12
+	VMULPS       Z14, Z10, Z13
+	VMULPS       Z16, Z11, Z14
+	VMULPS       Z8, Z8, Z16
+	VMULPS       Z9, Z9, Z17
+	VMULPS       Z10, Z10, Z18
+	VMULPS       Z11, Z11, Z19
+	VBROADCASTSS 12(CX), Z20
+	VBROADCASTSS 16(CX), Z21
+	VFMADD213PS  Z20, Z21, Z16
+	VFMADD213PS  Z20, Z21, Z17
+	VFMADD213PS  Z20, Z21, Z18
+	VFMADD231PS  Z21, Z19, Z20
+	VMULPS       Z16, Z8, Z19
+	VMULPS       Z17, Z9, Z8
+	VMULPS       Z18, Z10, Z9
+	VMULPS       Z20, Z11, Z10
+	VBROADCASTSS 20(CX), Z11
+	VANDNPS      Z19, Z11, Z16
+	VANDNPS      Z8, Z11, Z17
+	VANDNPS      Z9, Z11, Z18
+	VANDNPS      Z10, Z11, Z20
+	VXORPS       Z11, Z16, Z21
+	VXORPS       Z11, Z17, Z16
+	VXORPS       Z11, Z18, Z17
+	VXORPS       Z11, Z20, Z18
+	VBROADCASTSS 28(CX), Z11
+	VMAXPS       Z21, Z11, Z20
+	VMAXPS       Z16, Z11, Z21
+	VMAXPS       Z17, Z11, Z16
+	VMAXPS       Z18, Z11, Z17
+	VBROADCASTSS 24(CX), Z11
+	VBROADCASTSS 32(CX), Z18
+	VMOVAPS      Z11, Z22
+	VFMADD231PS  Z18, Z20, Z22
+	VMOVAPS      Z11, Z23
+	VFMADD231PS  Z18, Z21, Z23
+	VMOVAPS      Z11, Z24
+	VFMADD231PS  Z18, Z16, Z24
+	VFMADD213PS  Z11, Z17, Z18
+	VSUBPS       Z22, Z11, Z25
+	VSUBPS       Z23, Z11, Z26
+	VSUBPS       Z24, Z11, Z27
+	VSUBPS       Z18, Z11, Z28
+	VBROADCASTSS 40(CX), Z11
+	VFMADD231PS  Z11, Z25, Z20
+	VFMADD231PS  Z11, Z26, Z21
+	VFMADD231PS  Z11, Z27, Z16
+	VFMADD231PS  Z11, Z28, Z17
+	VBROADCASTSS 36(CX), Z11
+	VFMADD231PS  Z11, Z25, Z20
+	VFMADD231PS  Z11, Z26, Z21
+	VFMADD231PS  Z11, Z27, Z16
+	VFMADD231PS  Z11, Z28, Z17
+	VBROADCASTSS 48(CX), Z11
+	VBROADCASTSS 44(CX), Z25
+	VMOVAPS      Z11, Z26
+	VFMADD231PS  Z20, Z25, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z21, Z25, Z27
+	VMOVAPS      Z11, Z28
+	VFMADD231PS  Z16, Z25, Z28
+	VFMADD231PS  Z17, Z25, Z11
+	VBROADCASTSS 52(CX), Z25
+	VFMADD213PS  Z25, Z20, Z26
+	VFMADD213PS  Z25, Z21, Z27
+	VFMADD213PS  Z25, Z16, Z28
+	VFMADD231PS  Z17, Z11, Z25
+	VBROADCASTSS 56(CX), Z11
+	VFMADD213PS  Z11, Z20, Z26
+	VFMADD213PS  Z11, Z21, Z27
+	VFMADD213PS  Z11, Z16, Z28
+	VFMADD231PS  Z17, Z25, Z11
+	VBROADCASTSS 60(CX), Z25
+	VFMADD213PS  Z25, Z20, Z26
+	VFMADD213PS  Z25, Z21, Z27
+	VFMADD213PS  Z25, Z16, Z28
+	VFMADD231PS  Z17, Z11, Z25
+	VBROADCASTSS 64(CX), Z11
+	VFMADD213PS  Z11, Z20, Z26
+	VFMADD213PS  Z11, Z21, Z27
+	VFMADD213PS  Z11, Z16, Z28
+	VFMADD231PS  Z17, Z25, Z11
+	VPSLLD       $0x17, Z22, Z16
+	VPSLLD       $0x17, Z23, Z17
+	VPSLLD       $0x17, Z24, Z20
+	VPSLLD       $0x17, Z18, Z21
+	VMULPS       Z16, Z26, Z18
+	VMULPS       Z17, Z27, Z16
+	VMULPS       Z20, Z28, Z17
+	VMULPS       Z21, Z11, Z20
+	VBROADCASTSS 64(CX), Z11
+	VADDPS       Z18, Z11, Z21
+	VADDPS       Z16, Z11, Z22
+	VADDPS       Z17, Z11, Z23
+	VADDPS       Z20, Z11, Z24
+	VDIVPS       Z21, Z11, Z25
+	VDIVPS       Z22, Z11, Z21
+	VDIVPS       Z23, Z11, Z22
+	VDIVPS       Z24, Z11, Z23
+	VMULPS       Z25, Z18, Z11
+	VMULPS       Z21, Z16, Z18
+	VMULPS       Z22, Z17, Z16
+	VMULPS       Z23, Z20, Z17
+	VMULPS       Z25, Z11, Z20
+	VMULPS       Z21, Z18, Z24
+	VMULPS       Z22, Z16, Z26
+	VMULPS       Z23, Z17, Z27
+	VBROADCASTSS 68(CX), Z28
+	VCMPPS       $0x11, Z28, Z19, K1
+	VBLENDMPS    Z11, Z25, K1, Z29
+	VCMPPS       $0x11, Z28, Z8, K1
+	VBLENDMPS    Z18, Z21, K1, Z11
+	VCMPPS       $0x11, Z28, Z9, K1
+	VBLENDMPS    Z16, Z22, K1, Z8
+	VCMPPS       $0x11, Z28, Z10, K1
+	VBLENDMPS    Z17, Z23, K1, Z9
+	VFMADD231PS  Z20, Z15, Z29
+	VFMADD231PS  Z24, Z12, Z11
+	VFMADD231PS  Z26, Z13, Z8
+	VFMADD231PS  Z27, Z14, Z9
+	VMULPS       Z29, Z0, Z10
+	VMULPS       Z11, Z2, Z12
+	VMULPS       Z8, Z4, Z11
+	VMULPS       Z9, Z6, Z8
+	VMOVUPS      Z10, (BX)
+	VMOVUPS      Z12, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z8, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -5933,12 +8429,33 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32ExpNonPositive(SB), NOSPLIT, $0-64
+TEXT ·avx512F32ExpNonPositive(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6009,12 +8526,29 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32ExpBelow(SB), NOSPLIT, $0-64
+TEXT ·avx512F32ExpBelow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6032,6 +8566,335 @@ TEXT ·avx512F32ExpBelow(SB), NOSPLIT, $0-64
 	VBROADCASTSS 36(CX), Z22
 	VBROADCASTSS 40(CX), Z21
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+96
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	CMPQ         AX, $+96
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      256(DI), Z9
+	VMOVUPS      320(SI), Z10
+	VMOVUPS      320(DI), Z11
+	VSUBPS       Z1, Z0, Z12
+	VSUBPS       Z3, Z2, Z13
+	VSUBPS       Z5, Z4, Z14
+	VSUBPS       Z7, Z6, Z15
+	VSUBPS       Z9, Z8, Z16
+	VSUBPS       Z11, Z10, Z17
+	VBROADCASTSS 4(CX), Z18
+	VMAXPS       Z12, Z18, Z19
+	VMAXPS       Z13, Z18, Z12
+	VMAXPS       Z14, Z18, Z13
+	VMAXPS       Z15, Z18, Z14
+	VMAXPS       Z16, Z18, Z15
+	VMAXPS       Z17, Z18, Z16
+	VBROADCASTSS (CX), Z17
+	VBROADCASTSS 8(CX), Z18
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z18, Z19, Z20
+	VMOVAPS      Z17, Z21
+	VFMADD231PS  Z18, Z12, Z21
+	VMOVAPS      Z17, Z22
+	VFMADD231PS  Z18, Z13, Z22
+	VMOVAPS      Z17, Z23
+	VFMADD231PS  Z18, Z14, Z23
+	VMOVAPS      Z17, Z24
+	VFMADD231PS  Z18, Z15, Z24
+	VFMADD213PS  Z17, Z16, Z18
+	VSUBPS       Z20, Z17, Z25
+	VSUBPS       Z21, Z17, Z26
+	VSUBPS       Z22, Z17, Z27
+	VSUBPS       Z23, Z17, Z28
+	VSUBPS       Z24, Z17, Z29
+	VSUBPS       Z18, Z17, Z30
+	VBROADCASTSS 16(CX), Z17
+	VFMADD231PS  Z17, Z25, Z19
+	VFMADD231PS  Z17, Z26, Z12
+	VFMADD231PS  Z17, Z27, Z13
+	VFMADD231PS  Z17, Z28, Z14
+	VFMADD231PS  Z17, Z29, Z15
+	VFMADD231PS  Z17, Z30, Z16
+	VBROADCASTSS 12(CX), Z17
+	VFMADD231PS  Z17, Z25, Z19
+	VFMADD231PS  Z17, Z26, Z12
+	VFMADD231PS  Z17, Z27, Z13
+	VFMADD231PS  Z17, Z28, Z14
+	VFMADD231PS  Z17, Z29, Z15
+	VFMADD231PS  Z17, Z30, Z16
+	VBROADCASTSS 24(CX), Z17
+	VBROADCASTSS 20(CX), Z25
+	VMOVAPS      Z17, Z26
+	VFMADD231PS  Z19, Z25, Z26
+	VMOVAPS      Z17, Z27
+	VFMADD231PS  Z12, Z25, Z27
+	VMOVAPS      Z17, Z28
+	VFMADD231PS  Z13, Z25, Z28
+	VMOVAPS      Z17, Z29
+	VFMADD231PS  Z14, Z25, Z29
+	VMOVAPS      Z17, Z30
+	VFMADD231PS  Z15, Z25, Z30
+	VFMADD231PS  Z16, Z25, Z17
+	VBROADCASTSS 28(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z12, Z27
+	VFMADD213PS  Z25, Z13, Z28
+	VFMADD213PS  Z25, Z14, Z29
+	VFMADD213PS  Z25, Z15, Z30
+	VFMADD231PS  Z16, Z17, Z25
+	VBROADCASTSS 32(CX), Z17
+	VFMADD213PS  Z17, Z19, Z26
+	VFMADD213PS  Z17, Z12, Z27
+	VFMADD213PS  Z17, Z13, Z28
+	VFMADD213PS  Z17, Z14, Z29
+	VFMADD213PS  Z17, Z15, Z30
+	VFMADD231PS  Z16, Z25, Z17
+	VBROADCASTSS 36(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z12, Z27
+	VFMADD213PS  Z25, Z13, Z28
+	VFMADD213PS  Z25, Z14, Z29
+	VFMADD213PS  Z25, Z15, Z30
+	VFMADD231PS  Z16, Z17, Z25
+	VBROADCASTSS 40(CX), Z17
+	VFMADD213PS  Z17, Z19, Z26
+	VFMADD213PS  Z17, Z12, Z27
+	VFMADD213PS  Z17, Z13, Z28
+	VFMADD213PS  Z17, Z14, Z29
+	VFMADD213PS  Z17, Z15, Z30
+	VFMADD231PS  Z16, Z25, Z17
+	VPSLLD       $0x17, Z20, Z12
+	VPSLLD       $0x17, Z21, Z13
+	VPSLLD       $0x17, Z22, Z14
+	VPSLLD       $0x17, Z23, Z15
+	VPSLLD       $0x17, Z24, Z16
+	VPSLLD       $0x17, Z18, Z19
+	VMULPS       Z12, Z26, Z18
+	VMULPS       Z13, Z27, Z12
+	VMULPS       Z14, Z28, Z13
+	VMULPS       Z15, Z29, Z14
+	VMULPS       Z16, Z30, Z15
+	VMULPS       Z19, Z17, Z16
+	VMOVUPS      Z18, (BX)
+	VMOVUPS      Z12, 64(BX)
+	VMOVUPS      Z13, 128(BX)
+	VMOVUPS      Z14, 192(BX)
+	VMOVUPS      Z15, 256(BX)
+	VMOVUPS      Z16, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	ADDQ         $+384, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	PREFETCHT0   4416(DI)
+	ADDQ         $+384, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	ADDQ         $+384, BX
+	ADDQ         $-96, AX
+	CMPQ         AX, $+96
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+
+not3:
+	CMPQ AX, $+96
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+96
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSS (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VMOVUPS      256(SI), Z8
+	VBROADCASTSS (DI), Z9
+	VMOVUPS      320(SI), Z10
+	VBROADCASTSS (DI), Z11
+	VSUBPS       Z1, Z0, Z12
+	VSUBPS       Z3, Z2, Z13
+	VSUBPS       Z5, Z4, Z14
+	VSUBPS       Z7, Z6, Z15
+	VSUBPS       Z9, Z8, Z16
+	VSUBPS       Z11, Z10, Z17
+	VBROADCASTSS 4(CX), Z18
+	VMAXPS       Z12, Z18, Z19
+	VMAXPS       Z13, Z18, Z12
+	VMAXPS       Z14, Z18, Z13
+	VMAXPS       Z15, Z18, Z14
+	VMAXPS       Z16, Z18, Z15
+	VMAXPS       Z17, Z18, Z16
+	VBROADCASTSS (CX), Z17
+	VBROADCASTSS 8(CX), Z18
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z18, Z19, Z20
+	VMOVAPS      Z17, Z21
+	VFMADD231PS  Z18, Z12, Z21
+	VMOVAPS      Z17, Z22
+	VFMADD231PS  Z18, Z13, Z22
+	VMOVAPS      Z17, Z23
+	VFMADD231PS  Z18, Z14, Z23
+	VMOVAPS      Z17, Z24
+	VFMADD231PS  Z18, Z15, Z24
+	VFMADD213PS  Z17, Z16, Z18
+	VSUBPS       Z20, Z17, Z25
+	VSUBPS       Z21, Z17, Z26
+	VSUBPS       Z22, Z17, Z27
+	VSUBPS       Z23, Z17, Z28
+	VSUBPS       Z24, Z17, Z29
+	VSUBPS       Z18, Z17, Z30
+	VBROADCASTSS 16(CX), Z17
+	VFMADD231PS  Z17, Z25, Z19
+	VFMADD231PS  Z17, Z26, Z12
+	VFMADD231PS  Z17, Z27, Z13
+	VFMADD231PS  Z17, Z28, Z14
+	VFMADD231PS  Z17, Z29, Z15
+	VFMADD231PS  Z17, Z30, Z16
+	VBROADCASTSS 12(CX), Z17
+	VFMADD231PS  Z17, Z25, Z19
+	VFMADD231PS  Z17, Z26, Z12
+	VFMADD231PS  Z17, Z27, Z13
+	VFMADD231PS  Z17, Z28, Z14
+	VFMADD231PS  Z17, Z29, Z15
+	VFMADD231PS  Z17, Z30, Z16
+	VBROADCASTSS 24(CX), Z17
+	VBROADCASTSS 20(CX), Z25
+	VMOVAPS      Z17, Z26
+	VFMADD231PS  Z19, Z25, Z26
+	VMOVAPS      Z17, Z27
+	VFMADD231PS  Z12, Z25, Z27
+	VMOVAPS      Z17, Z28
+	VFMADD231PS  Z13, Z25, Z28
+	VMOVAPS      Z17, Z29
+	VFMADD231PS  Z14, Z25, Z29
+	VMOVAPS      Z17, Z30
+	VFMADD231PS  Z15, Z25, Z30
+	VFMADD231PS  Z16, Z25, Z17
+	VBROADCASTSS 28(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z12, Z27
+	VFMADD213PS  Z25, Z13, Z28
+	VFMADD213PS  Z25, Z14, Z29
+	VFMADD213PS  Z25, Z15, Z30
+	VFMADD231PS  Z16, Z17, Z25
+	VBROADCASTSS 32(CX), Z17
+	VFMADD213PS  Z17, Z19, Z26
+	VFMADD213PS  Z17, Z12, Z27
+	VFMADD213PS  Z17, Z13, Z28
+	VFMADD213PS  Z17, Z14, Z29
+	VFMADD213PS  Z17, Z15, Z30
+	VFMADD231PS  Z16, Z25, Z17
+	VBROADCASTSS 36(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z12, Z27
+	VFMADD213PS  Z25, Z13, Z28
+	VFMADD213PS  Z25, Z14, Z29
+	VFMADD213PS  Z25, Z15, Z30
+	VFMADD231PS  Z16, Z17, Z25
+	VBROADCASTSS 40(CX), Z17
+	VFMADD213PS  Z17, Z19, Z26
+	VFMADD213PS  Z17, Z12, Z27
+	VFMADD213PS  Z17, Z13, Z28
+	VFMADD213PS  Z17, Z14, Z29
+	VFMADD213PS  Z17, Z15, Z30
+	VFMADD231PS  Z16, Z25, Z17
+	VPSLLD       $0x17, Z20, Z12
+	VPSLLD       $0x17, Z21, Z13
+	VPSLLD       $0x17, Z22, Z14
+	VPSLLD       $0x17, Z23, Z15
+	VPSLLD       $0x17, Z24, Z16
+	VPSLLD       $0x17, Z18, Z19
+	VMULPS       Z12, Z26, Z18
+	VMULPS       Z13, Z27, Z12
+	VMULPS       Z14, Z28, Z13
+	VMULPS       Z15, Z29, Z14
+	VMULPS       Z16, Z30, Z15
+	VMULPS       Z19, Z17, Z16
+	VMOVUPS      Z18, (BX)
+	VMOVUPS      Z12, 64(BX)
+	VMOVUPS      Z13, 128(BX)
+	VMOVUPS      Z14, 192(BX)
+	VMOVUPS      Z15, 256(BX)
+	VMOVUPS      Z16, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	ADDQ         $+384, BX
+	ADDQ         $-96, AX
+	CMPQ         AX, $+96
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -6100,12 +8963,33 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32SubTwice(SB), NOSPLIT, $0-64
+TEXT ·avx512F32SubTwice(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6113,10 +8997,12 @@ TEXT ·avx512F32SubTwice(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
 	CMPQ         AX, $+64
@@ -6157,11 +9043,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+64
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only5Done
@@ -6210,7 +9098,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -6279,12 +9167,37 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32AddMask(SB), NOSPLIT, $0-64
+TEXT ·avx512F32AddMask(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6292,10 +9205,12 @@ TEXT ·avx512F32AddMask(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSS (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+64
 	JLT          only3Done
 
@@ -6347,11 +9262,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only1Done
@@ -6395,7 +9312,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -6452,12 +9369,33 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32SubMul(SB), NOSPLIT, $0-64
+TEXT ·avx512F32SubMul(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6465,10 +9403,12 @@ TEXT ·avx512F32SubMul(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
 	CMPQ         AX, $+64
@@ -6509,11 +9449,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+64
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only5Done
@@ -6562,7 +9504,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -6631,12 +9573,37 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32SubExpMul(SB), NOSPLIT, $0-64
+TEXT ·avx512F32SubExpMul(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6658,6 +9625,388 @@ TEXT ·avx512F32SubExpMul(SB), NOSPLIT, $0-64
 	VBROADCASTSS 48(CX), Z19
 	VBROADCASTSS 52(CX), Z18
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+80
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	CMPQ         AX, $+80
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VBROADCASTSS (R8), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI), Z4
+	VBROADCASTSS (R8), Z5
+	VMOVUPS      128(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS (R8), Z8
+	VMOVUPS      192(SI), Z9
+	VBROADCASTSS (DI), Z10
+	VBROADCASTSS (R8), Z11
+	VMOVUPS      256(SI), Z12
+	VBROADCASTSS (DI), Z13
+	VBROADCASTSS (R8), Z14
+	VBROADCASTSS 4(CX), Z15
+	VMINPS       Z1, Z15, Z16
+	VMINPS       Z4, Z15, Z17
+	VMINPS       Z7, Z15, Z18
+	VMINPS       Z10, Z15, Z19
+	VMINPS       Z13, Z15, Z20
+	VBROADCASTSS (CX), Z15
+	VBROADCASTSS 8(CX), Z21
+	VBROADCASTSS 12(CX), Z22
+	VCMPPS       $0x11, Z1, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z23
+	VCMPPS       $0x11, Z4, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z24
+	VCMPPS       $0x11, Z7, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z25
+	VCMPPS       $0x11, Z10, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z26
+	VCMPPS       $0x11, Z13, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z27
+	VBROADCASTSS 16(CX), Z15
+	VMAXPS       Z16, Z15, Z21
+	VMAXPS       Z17, Z15, Z16
+	VMAXPS       Z18, Z15, Z17
+	VMAXPS       Z19, Z15, Z18
+	VMAXPS       Z20, Z15, Z19
+	VBROADCASTSS 20(CX), Z15
+	VMOVAPS      Z23, Z20
+	VFMADD231PS  Z15, Z21, Z20
+	VMOVAPS      Z24, Z22
+	VFMADD231PS  Z15, Z16, Z22
+	VMOVAPS      Z25, Z28
+	VFMADD231PS  Z15, Z17, Z28
+	VMOVAPS      Z26, Z29
+	VFMADD231PS  Z15, Z18, Z29
+	VFMADD213PS  Z27, Z19, Z15
+	VSUBPS       Z20, Z23, Z30
+	VSUBPS       Z22, Z24, Z23
+	VSUBPS       Z28, Z25, Z24
+	VSUBPS       Z29, Z26, Z25
+	VSUBPS       Z15, Z27, Z26
+	VBROADCASTSS 28(CX), Z27
+	VFMADD231PS  Z27, Z30, Z21
+	VFMADD231PS  Z27, Z23, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VFMADD231PS  Z27, Z25, Z18
+	VFMADD231PS  Z27, Z26, Z19
+	VBROADCASTSS 24(CX), Z27
+	VFMADD231PS  Z27, Z30, Z21
+	VFMADD231PS  Z27, Z23, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VFMADD231PS  Z27, Z25, Z18
+	VFMADD231PS  Z27, Z26, Z19
+	VBROADCASTSS 36(CX), Z23
+	VBROADCASTSS 32(CX), Z24
+	VMOVAPS      Z23, Z25
+	VFMADD231PS  Z21, Z24, Z25
+	VMOVAPS      Z23, Z26
+	VFMADD231PS  Z16, Z24, Z26
+	VMOVAPS      Z23, Z27
+	VFMADD231PS  Z17, Z24, Z27
+	VMOVAPS      Z23, Z30
+	VFMADD231PS  Z18, Z24, Z30
+	VFMADD231PS  Z19, Z24, Z23
+	VBROADCASTSS 40(CX), Z24
+	VFMADD213PS  Z24, Z21, Z25
+	VFMADD213PS  Z24, Z16, Z26
+	VFMADD213PS  Z24, Z17, Z27
+	VFMADD213PS  Z24, Z18, Z30
+	VFMADD231PS  Z19, Z23, Z24
+	VBROADCASTSS 44(CX), Z23
+	VFMADD213PS  Z23, Z21, Z25
+	VFMADD213PS  Z23, Z16, Z26
+	VFMADD213PS  Z23, Z17, Z27
+	VFMADD213PS  Z23, Z18, Z30
+	VFMADD231PS  Z19, Z24, Z23
+	VBROADCASTSS 48(CX), Z24
+	VFMADD213PS  Z24, Z21, Z25
+	VFMADD213PS  Z24, Z16, Z26
+	VFMADD213PS  Z24, Z17, Z27
+	VFMADD213PS  Z24, Z18, Z30
+	VFMADD231PS  Z19, Z23, Z24
+	VBROADCASTSS 52(CX), Z23
+	VFMADD213PS  Z23, Z21, Z25
+	VFMADD213PS  Z23, Z16, Z26
+	VFMADD213PS  Z23, Z17, Z27
+	VFMADD213PS  Z23, Z18, Z30
+	VFMADD231PS  Z19, Z24, Z23
+	VPSLLD       $0x17, Z20, Z16
+	VPSLLD       $0x17, Z22, Z17
+	VPSLLD       $0x17, Z28, Z18
+	VPSLLD       $0x17, Z29, Z19
+	VPSLLD       $0x17, Z15, Z20
+	VMULPS       Z16, Z25, Z15
+	VMULPS       Z17, Z26, Z16
+	VMULPS       Z18, Z27, Z17
+	VMULPS       Z19, Z30, Z18
+	VMULPS       Z20, Z23, Z19
+	VADDPS       Z15, Z15, Z20
+	VADDPS       Z16, Z16, Z21
+	VADDPS       Z17, Z17, Z22
+	VADDPS       Z18, Z18, Z23
+	VADDPS       Z19, Z19, Z24
+	VBROADCASTSS (CX), Z25
+	VCMPPS       $0x11, Z1, Z25, K1
+	VBLENDMPS    Z20, Z15, K1, Z26
+	VCMPPS       $0x11, Z4, Z25, K1
+	VBLENDMPS    Z21, Z16, K1, Z15
+	VCMPPS       $0x11, Z7, Z25, K1
+	VBLENDMPS    Z22, Z17, K1, Z16
+	VCMPPS       $0x11, Z10, Z25, K1
+	VBLENDMPS    Z23, Z18, K1, Z17
+	VCMPPS       $0x11, Z13, Z25, K1
+	VBLENDMPS    Z24, Z19, K1, Z18
+	VMULPS       Z2, Z26, Z19
+	VMULPS       Z5, Z15, Z20
+	VMULPS       Z8, Z16, Z15
+	VMULPS       Z11, Z17, Z16
+	VMULPS       Z14, Z18, Z17
+	VSUBPS       Z19, Z0, Z18
+	VSUBPS       Z20, Z3, Z19
+	VSUBPS       Z15, Z6, Z20
+	VSUBPS       Z16, Z9, Z15
+	VSUBPS       Z17, Z12, Z16
+	VMOVUPS      Z18, (BX)
+	VMOVUPS      Z19, 64(BX)
+	VMOVUPS      Z20, 128(BX)
+	VMOVUPS      Z15, 192(BX)
+	VMOVUPS      Z16, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-80, AX
+	CMPQ         AX, $+80
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+
+not1:
+	CMPQ AX, $+80
+	JLT  not5
+	CMPQ DX, $+5
+	JLT  not5
+	CMPQ DX, $+6
+	JGE  not5
+	CMPQ AX, $+80
+	JLT  only5Done
+
+only5:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI), Z4
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      128(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VMOVUPS      128(R8), Z8
+	VMOVUPS      192(SI), Z9
+	VBROADCASTSS (DI), Z10
+	VMOVUPS      192(R8), Z11
+	VMOVUPS      256(SI), Z12
+	VBROADCASTSS (DI), Z13
+	VMOVUPS      256(R8), Z14
+	VBROADCASTSS 4(CX), Z15
+	VMINPS       Z1, Z15, Z16
+	VMINPS       Z4, Z15, Z17
+	VMINPS       Z7, Z15, Z18
+	VMINPS       Z10, Z15, Z19
+	VMINPS       Z13, Z15, Z20
+	VBROADCASTSS (CX), Z15
+	VBROADCASTSS 8(CX), Z21
+	VBROADCASTSS 12(CX), Z22
+	VCMPPS       $0x11, Z1, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z23
+	VCMPPS       $0x11, Z4, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z24
+	VCMPPS       $0x11, Z7, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z25
+	VCMPPS       $0x11, Z10, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z26
+	VCMPPS       $0x11, Z13, Z15, K1
+	VBLENDMPS    Z21, Z22, K1, Z27
+	VBROADCASTSS 16(CX), Z15
+	VMAXPS       Z16, Z15, Z21
+	VMAXPS       Z17, Z15, Z16
+	VMAXPS       Z18, Z15, Z17
+	VMAXPS       Z19, Z15, Z18
+	VMAXPS       Z20, Z15, Z19
+	VBROADCASTSS 20(CX), Z15
+	VMOVAPS      Z23, Z20
+	VFMADD231PS  Z15, Z21, Z20
+	VMOVAPS      Z24, Z22
+	VFMADD231PS  Z15, Z16, Z22
+	VMOVAPS      Z25, Z28
+	VFMADD231PS  Z15, Z17, Z28
+	VMOVAPS      Z26, Z29
+	VFMADD231PS  Z15, Z18, Z29
+	VFMADD213PS  Z27, Z19, Z15
+	VSUBPS       Z20, Z23, Z30
+	VSUBPS       Z22, Z24, Z23
+	VSUBPS       Z28, Z25, Z24
+	VSUBPS       Z29, Z26, Z25
+	VSUBPS       Z15, Z27, Z26
+	VBROADCASTSS 28(CX), Z27
+	VFMADD231PS  Z27, Z30, Z21
+	VFMADD231PS  Z27, Z23, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VFMADD231PS  Z27, Z25, Z18
+	VFMADD231PS  Z27, Z26, Z19
+	VBROADCASTSS 24(CX), Z27
+	VFMADD231PS  Z27, Z30, Z21
+	VFMADD231PS  Z27, Z23, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VFMADD231PS  Z27, Z25, Z18
+	VFMADD231PS  Z27, Z26, Z19
+	VBROADCASTSS 36(CX), Z23
+	VBROADCASTSS 32(CX), Z24
+	VMOVAPS      Z23, Z25
+	VFMADD231PS  Z21, Z24, Z25
+	VMOVAPS      Z23, Z26
+	VFMADD231PS  Z16, Z24, Z26
+	VMOVAPS      Z23, Z27
+	VFMADD231PS  Z17, Z24, Z27
+	VMOVAPS      Z23, Z30
+	VFMADD231PS  Z18, Z24, Z30
+	VFMADD231PS  Z19, Z24, Z23
+	VBROADCASTSS 40(CX), Z24
+	VFMADD213PS  Z24, Z21, Z25
+	VFMADD213PS  Z24, Z16, Z26
+	VFMADD213PS  Z24, Z17, Z27
+	VFMADD213PS  Z24, Z18, Z30
+	VFMADD231PS  Z19, Z23, Z24
+	VBROADCASTSS 44(CX), Z23
+	VFMADD213PS  Z23, Z21, Z25
+	VFMADD213PS  Z23, Z16, Z26
+	VFMADD213PS  Z23, Z17, Z27
+	VFMADD213PS  Z23, Z18, Z30
+	VFMADD231PS  Z19, Z24, Z23
+	VBROADCASTSS 48(CX), Z24
+	VFMADD213PS  Z24, Z21, Z25
+	VFMADD213PS  Z24, Z16, Z26
+	VFMADD213PS  Z24, Z17, Z27
+	VFMADD213PS  Z24, Z18, Z30
+	VFMADD231PS  Z19, Z23, Z24
+	VBROADCASTSS 52(CX), Z23
+	VFMADD213PS  Z23, Z21, Z25
+	VFMADD213PS  Z23, Z16, Z26
+	VFMADD213PS  Z23, Z17, Z27
+	VFMADD213PS  Z23, Z18, Z30
+	VFMADD231PS  Z19, Z24, Z23
+	VPSLLD       $0x17, Z20, Z16
+	VPSLLD       $0x17, Z22, Z17
+	VPSLLD       $0x17, Z28, Z18
+	VPSLLD       $0x17, Z29, Z19
+	VPSLLD       $0x17, Z15, Z20
+	VMULPS       Z16, Z25, Z15
+	VMULPS       Z17, Z26, Z16
+	VMULPS       Z18, Z27, Z17
+	VMULPS       Z19, Z30, Z18
+	VMULPS       Z20, Z23, Z19
+	VADDPS       Z15, Z15, Z20
+	VADDPS       Z16, Z16, Z21
+	VADDPS       Z17, Z17, Z22
+	VADDPS       Z18, Z18, Z23
+	VADDPS       Z19, Z19, Z24
+	VBROADCASTSS (CX), Z25
+	VCMPPS       $0x11, Z1, Z25, K1
+	VBLENDMPS    Z20, Z15, K1, Z26
+	VCMPPS       $0x11, Z4, Z25, K1
+	VBLENDMPS    Z21, Z16, K1, Z15
+	VCMPPS       $0x11, Z7, Z25, K1
+	VBLENDMPS    Z22, Z17, K1, Z16
+	VCMPPS       $0x11, Z10, Z25, K1
+	VBLENDMPS    Z23, Z18, K1, Z17
+	VCMPPS       $0x11, Z13, Z25, K1
+	VBLENDMPS    Z24, Z19, K1, Z18
+	VMULPS       Z2, Z26, Z19
+	VMULPS       Z5, Z15, Z20
+	VMULPS       Z8, Z16, Z15
+	VMULPS       Z11, Z17, Z16
+	VMULPS       Z14, Z18, Z17
+	VSUBPS       Z19, Z0, Z18
+	VSUBPS       Z20, Z3, Z19
+	VSUBPS       Z15, Z6, Z20
+	VSUBPS       Z16, Z9, Z15
+	VSUBPS       Z17, Z12, Z16
+	VMOVUPS      Z18, (BX)
+	VMOVUPS      Z19, 64(BX)
+	VMOVUPS      Z20, 128(BX)
+	VMOVUPS      Z15, 192(BX)
+	VMOVUPS      Z16, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(R8)
+	PREFETCHT0   4160(R8)
+	PREFETCHT0   4224(R8)
+	PREFETCHT0   4288(R8)
+	PREFETCHT0   4352(R8)
+	ADDQ         $+320, R8
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-80, AX
+	CMPQ         AX, $+80
+	JGE          only5
+
+only5Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+
+not5:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -6746,12 +10095,37 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Affine(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Affine(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6760,10 +10134,12 @@ TEXT ·avx512F32Affine(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only13Done
@@ -6821,11 +10197,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+64
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Z3
 	CMPQ         AX, $+64
 	JLT          only7Done
@@ -6883,7 +10261,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -6965,12 +10343,41 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Project(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Project(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -6979,10 +10386,12 @@ TEXT ·avx512F32Project(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only13Done
@@ -7044,11 +10453,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+64
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Z3
 	CMPQ         AX, $+64
 	JLT          only7Done
@@ -7110,7 +10521,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -7193,12 +10604,41 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32TwoProducts(SB), NOSPLIT, $0-64
+TEXT ·avx512F32TwoProducts(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -7207,10 +10647,12 @@ TEXT ·avx512F32TwoProducts(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+64
 	JLT          only13Done
@@ -7268,11 +10710,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+64
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSS (R9), Z3
 	CMPQ         AX, $+64
 	JLT          only7Done
@@ -7330,7 +10774,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -7412,12 +10856,41 @@ storeSingle:
 	VMOVUPS Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F32BoxMuller(SB), NOSPLIT, $0-64
+TEXT ·avx512F32BoxMuller(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -7447,6 +10920,531 @@ TEXT ·avx512F32BoxMuller(SB), NOSPLIT, $0-64
 	VBROADCASTSS 84(CX), Z10
 	VBROADCASTSS 88(CX), Z9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	CMPQ         AX, $+64
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VBROADCASTSS 12(CX), Z8
+	VBROADCASTSS 16(CX), Z9
+	VCMPPS       $0x11, Z30, Z0, K1
+	VBLENDMPS    Z8, Z9, K1, Z10
+	VCMPPS       $0x11, Z30, Z2, K1
+	VBLENDMPS    Z8, Z9, K1, Z11
+	VCMPPS       $0x11, Z30, Z4, K1
+	VBLENDMPS    Z8, Z9, K1, Z12
+	VCMPPS       $0x11, Z30, Z6, K1
+	VBLENDMPS    Z8, Z9, K1, Z13
+	VMULPS       Z10, Z0, Z8
+	VMULPS       Z11, Z2, Z9
+	VMULPS       Z12, Z4, Z10
+	VMULPS       Z13, Z6, Z11
+	VBROADCASTSS 20(CX), Z12
+	VPSUBD       Z12, Z8, Z13
+	VPSUBD       Z12, Z9, Z14
+	VPSUBD       Z12, Z10, Z15
+	VPSUBD       Z12, Z11, Z16
+	VPSRAD       $0x17, Z13, Z12
+	VPSRAD       $0x17, Z14, Z13
+	VPSRAD       $0x17, Z15, Z14
+	VPSRAD       $0x17, Z16, Z15
+	VPSLLD       $0x17, Z12, Z16
+	VPSLLD       $0x17, Z13, Z17
+	VPSLLD       $0x17, Z14, Z18
+	VPSLLD       $0x17, Z15, Z19
+	VPSUBD       Z16, Z8, Z20
+	VPSUBD       Z17, Z9, Z8
+	VPSUBD       Z18, Z10, Z9
+	VPSUBD       Z19, Z11, Z10
+	VBROADCASTSS 16(CX), Z11
+	VSUBPS       Z11, Z20, Z16
+	VSUBPS       Z11, Z8, Z17
+	VSUBPS       Z11, Z9, Z8
+	VSUBPS       Z11, Z10, Z9
+	VCVTDQ2PS    Z12, Z10
+	VCVTDQ2PS    Z13, Z11
+	VCVTDQ2PS    Z14, Z12
+	VCVTDQ2PS    Z15, Z13
+	VBROADCASTSS 24(CX), Z14
+	VCMPPS       $0x11, Z30, Z0, K1
+	VBLENDMPS    Z14, Z31, K1, Z15
+	VCMPPS       $0x11, Z30, Z2, K1
+	VBLENDMPS    Z14, Z31, K1, Z18
+	VCMPPS       $0x11, Z30, Z4, K1
+	VBLENDMPS    Z14, Z31, K1, Z19
+	VCMPPS       $0x11, Z30, Z6, K1
+	VBLENDMPS    Z14, Z31, K1, Z20
+	VSUBPS       Z15, Z10, Z14
+	VSUBPS       Z18, Z11, Z10
+	VSUBPS       Z19, Z12, Z11
+	VSUBPS       Z20, Z13, Z12
+	VBROADCASTSS 28(CX), Z13
+	VADDPS       Z13, Z16, Z15
+	VADDPS       Z13, Z17, Z18
+	VADDPS       Z13, Z8, Z19
+	VADDPS       Z13, Z9, Z20
+	VDIVPS       Z15, Z16, Z13
+	VDIVPS       Z18, Z17, Z15
+	VDIVPS       Z19, Z8, Z18
+	VDIVPS       Z20, Z9, Z19
+	VMULPS       Z13, Z13, Z20
+	VMULPS       Z15, Z15, Z21
+	VMULPS       Z18, Z18, Z22
+	VMULPS       Z19, Z19, Z23
+	VBROADCASTSS 36(CX), Z24
+	VBROADCASTSS 32(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PS  Z20, Z25, Z26
+	VMOVAPS      Z24, Z27
+	VFMADD231PS  Z21, Z25, Z27
+	VMOVAPS      Z24, Z28
+	VFMADD231PS  Z22, Z25, Z28
+	VFMADD231PS  Z23, Z25, Z24
+	VBROADCASTSS 40(CX), Z25
+	VFMADD213PS  Z25, Z20, Z26
+	VFMADD213PS  Z25, Z21, Z27
+	VFMADD213PS  Z25, Z22, Z28
+	VFMADD231PS  Z23, Z24, Z25
+	VBROADCASTSS 44(CX), Z24
+	VFMADD213PS  Z24, Z20, Z26
+	VFMADD213PS  Z24, Z21, Z27
+	VFMADD213PS  Z24, Z22, Z28
+	VFMADD231PS  Z23, Z25, Z24
+	VMULPS       Z26, Z20, Z25
+	VMULPS       Z27, Z21, Z20
+	VMULPS       Z28, Z22, Z21
+	VMULPS       Z24, Z23, Z22
+	VSUBPS       Z16, Z25, Z23
+	VSUBPS       Z17, Z20, Z24
+	VSUBPS       Z8, Z21, Z20
+	VSUBPS       Z9, Z22, Z21
+	VFMADD231PS  Z23, Z13, Z16
+	VFMADD231PS  Z24, Z15, Z17
+	VFMADD231PS  Z20, Z18, Z8
+	VFMADD231PS  Z21, Z19, Z9
+	VBROADCASTSS 52(CX), Z13
+	VFMADD231PS  Z13, Z14, Z16
+	VFMADD231PS  Z13, Z10, Z17
+	VFMADD231PS  Z13, Z11, Z8
+	VFMADD231PS  Z13, Z12, Z9
+	VBROADCASTSS 48(CX), Z13
+	VFMADD231PS  Z13, Z14, Z16
+	VFMADD231PS  Z13, Z10, Z17
+	VFMADD231PS  Z13, Z11, Z8
+	VFMADD231PS  Z13, Z12, Z9
+	VBROADCASTSS 8(CX), Z10
+	VCMPPS       $0x11, Z10, Z0, K1
+	VBLENDMPS    Z16, Z0, K1, Z11
+	VCMPPS       $0x11, Z10, Z2, K1
+	VBLENDMPS    Z17, Z2, K1, Z12
+	VCMPPS       $0x11, Z10, Z4, K1
+	VBLENDMPS    Z8, Z4, K1, Z13
+	VCMPPS       $0x11, Z10, Z6, K1
+	VBLENDMPS    Z9, Z6, K1, Z8
+	VBROADCASTSS 56(CX), Z9
+	VBROADCASTSS 60(CX), Z10
+	VCMPPS       $0x00, Z31, Z0, K1
+	VBLENDMPS    Z9, Z10, K1, Z14
+	VCMPPS       $0x00, Z31, Z2, K1
+	VBLENDMPS    Z9, Z10, K1, Z15
+	VCMPPS       $0x00, Z31, Z4, K1
+	VBLENDMPS    Z9, Z10, K1, Z16
+	VCMPPS       $0x00, Z31, Z6, K1
+	VBLENDMPS    Z9, Z10, K1, Z17
+	VCMPPS       $0x11, Z0, Z31, K1
+	VBLENDMPS    Z11, Z14, K1, Z9
+	VCMPPS       $0x11, Z2, Z31, K1
+	VBLENDMPS    Z12, Z15, K1, Z10
+	VCMPPS       $0x11, Z4, Z31, K1
+	VBLENDMPS    Z13, Z16, K1, Z11
+	VCMPPS       $0x11, Z6, Z31, K1
+	VBLENDMPS    Z8, Z17, K1, Z12
+	VBROADCASTSS 64(CX), Z8
+	VMULPS       Z8, Z9, Z13
+	VMULPS       Z8, Z10, Z9
+	VMULPS       Z8, Z11, Z10
+	VMULPS       Z8, Z12, Z11
+	VSQRTPS      Z13, Z8
+	VSQRTPS      Z9, Z12
+	VSQRTPS      Z10, Z9
+	VSQRTPS      Z11, Z10
+	VBROADCASTSS 68(CX), Z11
+	VMULPS       Z11, Z1, Z13
+	VMULPS       Z11, Z3, Z14
+	VMULPS       Z11, Z5, Z15
+	VMULPS       Z11, Z7, Z16
+	VMULPS       Z13, Z13, Z11
+	VMULPS       Z14, Z14, Z17
+	VMULPS       Z15, Z15, Z18
+	VMULPS       Z16, Z16, Z19
+	VBROADCASTSS 76(CX), Z20
+	VBROADCASTSS 72(CX), Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PS  Z11, Z21, Z22
+	VMOVAPS      Z20, Z23
+	VFMADD231PS  Z17, Z21, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PS  Z18, Z21, Z24
+	VFMADD231PS  Z19, Z21, Z20
+	VBROADCASTSS 80(CX), Z21
+	VFMADD213PS  Z21, Z11, Z22
+	VFMADD213PS  Z21, Z17, Z23
+	VFMADD213PS  Z21, Z18, Z24
+	VFMADD231PS  Z19, Z20, Z21
+	VBROADCASTSS 84(CX), Z20
+	VFMADD213PS  Z20, Z11, Z22
+	VFMADD213PS  Z20, Z17, Z23
+	VFMADD213PS  Z20, Z18, Z24
+	VFMADD231PS  Z19, Z21, Z20
+	VBROADCASTSS 88(CX), Z21
+	VFMADD213PS  Z21, Z11, Z22
+	VFMADD213PS  Z21, Z17, Z23
+	VFMADD213PS  Z21, Z18, Z24
+	VFMADD231PS  Z19, Z20, Z21
+	VBROADCASTSS 92(CX), Z20
+	VFMADD213PS  Z20, Z11, Z22
+	VFMADD213PS  Z20, Z17, Z23
+	VFMADD213PS  Z20, Z18, Z24
+	VFMADD231PS  Z19, Z21, Z20
+	VBROADCASTSS 16(CX), Z21
+	VFMADD213PS  Z21, Z11, Z22
+	VFMADD213PS  Z21, Z17, Z23
+	VFMADD213PS  Z21, Z18, Z24
+	VFMADD231PS  Z19, Z20, Z21
+	VMULPS       Z22, Z13, Z11
+	VMULPS       Z23, Z14, Z13
+	VMULPS       Z24, Z15, Z14
+	VMULPS       Z21, Z16, Z15
+	VMULPS       Z11, Z8, Z16
+	VMULPS       Z13, Z12, Z8
+	VMULPS       Z14, Z9, Z11
+	VMULPS       Z15, Z10, Z9
+	VMOVUPS      Z16, (BX)
+	VMOVUPS      Z8, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z9, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	ADDQ         $+256, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+	VBROADCASTSS 72(CX), Z13
+	VBROADCASTSS 76(CX), Z12
+	VBROADCASTSS 80(CX), Z11
+	VBROADCASTSS 84(CX), Z10
+	VBROADCASTSS 88(CX), Z9
+
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	CMPQ         AX, $+64
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSS (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VBROADCASTSS 12(CX), Z8
+	VBROADCASTSS 16(CX), Z9
+	VCMPPS       $0x11, Z30, Z0, K1
+	VBLENDMPS    Z8, Z9, K1, Z10
+	VCMPPS       $0x11, Z30, Z2, K1
+	VBLENDMPS    Z8, Z9, K1, Z11
+	VCMPPS       $0x11, Z30, Z4, K1
+	VBLENDMPS    Z8, Z9, K1, Z12
+	VCMPPS       $0x11, Z30, Z6, K1
+	VBLENDMPS    Z8, Z9, K1, Z13
+	VMULPS       Z10, Z0, Z8
+	VMULPS       Z11, Z2, Z9
+	VMULPS       Z12, Z4, Z10
+	VMULPS       Z13, Z6, Z11
+	VBROADCASTSS 20(CX), Z12
+	VPSUBD       Z12, Z8, Z13
+	VPSUBD       Z12, Z9, Z14
+	VPSUBD       Z12, Z10, Z15
+	VPSUBD       Z12, Z11, Z16
+	VPSRAD       $0x17, Z13, Z12
+	VPSRAD       $0x17, Z14, Z13
+	VPSRAD       $0x17, Z15, Z14
+	VPSRAD       $0x17, Z16, Z15
+	VPSLLD       $0x17, Z12, Z16
+	VPSLLD       $0x17, Z13, Z17
+	VPSLLD       $0x17, Z14, Z18
+	VPSLLD       $0x17, Z15, Z19
+	VPSUBD       Z16, Z8, Z20
+	VPSUBD       Z17, Z9, Z8
+	VPSUBD       Z18, Z10, Z9
+	VPSUBD       Z19, Z11, Z10
+	VBROADCASTSS 16(CX), Z11
+	VSUBPS       Z11, Z20, Z16
+	VSUBPS       Z11, Z8, Z17
+	VSUBPS       Z11, Z9, Z8
+	VSUBPS       Z11, Z10, Z9
+	VCVTDQ2PS    Z12, Z10
+	VCVTDQ2PS    Z13, Z11
+	VCVTDQ2PS    Z14, Z12
+	VCVTDQ2PS    Z15, Z13
+	VBROADCASTSS 24(CX), Z14
+	VCMPPS       $0x11, Z30, Z0, K1
+	VBLENDMPS    Z14, Z31, K1, Z15
+	VCMPPS       $0x11, Z30, Z2, K1
+	VBLENDMPS    Z14, Z31, K1, Z18
+	VCMPPS       $0x11, Z30, Z4, K1
+	VBLENDMPS    Z14, Z31, K1, Z19
+	VCMPPS       $0x11, Z30, Z6, K1
+	VBLENDMPS    Z14, Z31, K1, Z20
+	VSUBPS       Z15, Z10, Z14
+	VSUBPS       Z18, Z11, Z10
+	VSUBPS       Z19, Z12, Z11
+	VSUBPS       Z20, Z13, Z12
+	VBROADCASTSS 28(CX), Z13
+	VADDPS       Z13, Z16, Z15
+	VADDPS       Z13, Z17, Z18
+	VADDPS       Z13, Z8, Z19
+	VADDPS       Z13, Z9, Z20
+	VDIVPS       Z15, Z16, Z13
+	VDIVPS       Z18, Z17, Z15
+	VDIVPS       Z19, Z8, Z18
+	VDIVPS       Z20, Z9, Z19
+	VMULPS       Z13, Z13, Z20
+	VMULPS       Z15, Z15, Z21
+	VMULPS       Z18, Z18, Z22
+	VMULPS       Z19, Z19, Z23
+	VBROADCASTSS 36(CX), Z24
+	VBROADCASTSS 32(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PS  Z20, Z25, Z26
+	VMOVAPS      Z24, Z27
+	VFMADD231PS  Z21, Z25, Z27
+	VMOVAPS      Z24, Z28
+	VFMADD231PS  Z22, Z25, Z28
+	VFMADD231PS  Z23, Z25, Z24
+	VBROADCASTSS 40(CX), Z25
+	VFMADD213PS  Z25, Z20, Z26
+	VFMADD213PS  Z25, Z21, Z27
+	VFMADD213PS  Z25, Z22, Z28
+	VFMADD231PS  Z23, Z24, Z25
+	VBROADCASTSS 44(CX), Z24
+	VFMADD213PS  Z24, Z20, Z26
+	VFMADD213PS  Z24, Z21, Z27
+	VFMADD213PS  Z24, Z22, Z28
+	VFMADD231PS  Z23, Z25, Z24
+	VMULPS       Z26, Z20, Z25
+	VMULPS       Z27, Z21, Z20
+	VMULPS       Z28, Z22, Z21
+	VMULPS       Z24, Z23, Z22
+	VSUBPS       Z16, Z25, Z23
+	VSUBPS       Z17, Z20, Z24
+	VSUBPS       Z8, Z21, Z20
+	VSUBPS       Z9, Z22, Z21
+	VFMADD231PS  Z23, Z13, Z16
+	VFMADD231PS  Z24, Z15, Z17
+	VFMADD231PS  Z20, Z18, Z8
+	VFMADD231PS  Z21, Z19, Z9
+	VBROADCASTSS 52(CX), Z13
+	VFMADD231PS  Z13, Z14, Z16
+	VFMADD231PS  Z13, Z10, Z17
+	VFMADD231PS  Z13, Z11, Z8
+	VFMADD231PS  Z13, Z12, Z9
+	VBROADCASTSS 48(CX), Z13
+	VFMADD231PS  Z13, Z14, Z16
+	VFMADD231PS  Z13, Z10, Z17
+	VFMADD231PS  Z13, Z11, Z8
+	VFMADD231PS  Z13, Z12, Z9
+	VBROADCASTSS 8(CX), Z10
+	VCMPPS       $0x11, Z10, Z0, K1
+	VBLENDMPS    Z16, Z0, K1, Z11
+	VCMPPS       $0x11, Z10, Z2, K1
+	VBLENDMPS    Z17, Z2, K1, Z12
+	VCMPPS       $0x11, Z10, Z4, K1
+	VBLENDMPS    Z8, Z4, K1, Z13
+	VCMPPS       $0x11, Z10, Z6, K1
+	VBLENDMPS    Z9, Z6, K1, Z8
+	VBROADCASTSS 56(CX), Z9
+	VBROADCASTSS 60(CX), Z10
+	VCMPPS       $0x00, Z31, Z0, K1
+	VBLENDMPS    Z9, Z10, K1, Z14
+	VCMPPS       $0x00, Z31, Z2, K1
+	VBLENDMPS    Z9, Z10, K1, Z15
+	VCMPPS       $0x00, Z31, Z4, K1
+	VBLENDMPS    Z9, Z10, K1, Z16
+	VCMPPS       $0x00, Z31, Z6, K1
+	VBLENDMPS    Z9, Z10, K1, Z17
+	VCMPPS       $0x11, Z0, Z31, K1
+	VBLENDMPS    Z11, Z14, K1, Z9
+	VCMPPS       $0x11, Z2, Z31, K1
+	VBLENDMPS    Z12, Z15, K1, Z10
+	VCMPPS       $0x11, Z4, Z31, K1
+	VBLENDMPS    Z13, Z16, K1, Z11
+	VCMPPS       $0x11, Z6, Z31, K1
+	VBLENDMPS    Z8, Z17, K1, Z12
+	VBROADCASTSS 64(CX), Z8
+	VMULPS       Z8, Z9, Z13
+	VMULPS       Z8, Z10, Z9
+	VMULPS       Z8, Z11, Z10
+	VMULPS       Z8, Z12, Z11
+	VSQRTPS      Z13, Z8
+	VSQRTPS      Z9, Z12
+	VSQRTPS      Z10, Z9
+	VSQRTPS      Z11, Z10
+	VBROADCASTSS 68(CX), Z11
+	VMULPS       Z11, Z1, Z13
+	VMULPS       Z11, Z3, Z14
+	VMULPS       Z11, Z5, Z15
+	VMULPS       Z11, Z7, Z16
+	VMULPS       Z13, Z13, Z11
+	VMULPS       Z14, Z14, Z17
+	VMULPS       Z15, Z15, Z18
+	VMULPS       Z16, Z16, Z19
+	VBROADCASTSS 76(CX), Z20
+	VBROADCASTSS 72(CX), Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PS  Z11, Z21, Z22
+	VMOVAPS      Z20, Z23
+	VFMADD231PS  Z17, Z21, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PS  Z18, Z21, Z24
+	VFMADD231PS  Z19, Z21, Z20
+	VBROADCASTSS 80(CX), Z21
+	VFMADD213PS  Z21, Z11, Z22
+	VFMADD213PS  Z21, Z17, Z23
+	VFMADD213PS  Z21, Z18, Z24
+	VFMADD231PS  Z19, Z20, Z21
+	VBROADCASTSS 84(CX), Z20
+	VFMADD213PS  Z20, Z11, Z22
+	VFMADD213PS  Z20, Z17, Z23
+	VFMADD213PS  Z20, Z18, Z24
+	VFMADD231PS  Z19, Z21, Z20
+	VBROADCASTSS 88(CX), Z21
+	VFMADD213PS  Z21, Z11, Z22
+	VFMADD213PS  Z21, Z17, Z23
+	VFMADD213PS  Z21, Z18, Z24
+	VFMADD231PS  Z19, Z20, Z21
+	VBROADCASTSS 92(CX), Z20
+	VFMADD213PS  Z20, Z11, Z22
+	VFMADD213PS  Z20, Z17, Z23
+	VFMADD213PS  Z20, Z18, Z24
+	VFMADD231PS  Z19, Z21, Z20
+	VBROADCASTSS 16(CX), Z21
+	VFMADD213PS  Z21, Z11, Z22
+	VFMADD213PS  Z21, Z17, Z23
+	VFMADD213PS  Z21, Z18, Z24
+	VFMADD231PS  Z19, Z20, Z21
+	VMULPS       Z22, Z13, Z11
+	VMULPS       Z23, Z14, Z13
+	VMULPS       Z24, Z15, Z14
+	VMULPS       Z21, Z16, Z15
+	VMULPS       Z11, Z8, Z16
+	VMULPS       Z13, Z12, Z8
+	VMULPS       Z14, Z9, Z11
+	VMULPS       Z15, Z10, Z9
+	VMOVUPS      Z16, (BX)
+	VMOVUPS      Z8, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z9, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+	VBROADCASTSS 72(CX), Z13
+	VBROADCASTSS 76(CX), Z12
+	VBROADCASTSS 80(CX), Z11
+	VBROADCASTSS 84(CX), Z10
+	VBROADCASTSS 88(CX), Z9
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -7544,12 +11542,33 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32Erf(SB), NOSPLIT, $0-64
+TEXT ·avx512F32Erf(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -7579,27 +11598,21 @@ TEXT ·avx512F32Erf(SB), NOSPLIT, $0-64
 	VBROADCASTSS 88(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+64
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSS (CX), Z31
 	VBROADCASTSS 4(CX), Z30
 	CMPQ         AX, $+64
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
 	VANDNPS      Z0, Z31, Z4
 	VANDNPS      Z1, Z31, Z5
 	VANDNPS      Z2, Z31, Z6
@@ -7825,13 +11838,21 @@ group:
 	VMOVUPS      Z4, 64(BX)
 	VMOVUPS      Z5, 128(BX)
 	VMOVUPS      Z6, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
 	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
 	ADDQ         $+256, BX
 	ADDQ         $-64, AX
 	CMPQ         AX, $+64
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -7858,8 +11879,7 @@ groupDone:
 	VBROADCASTSS 84(CX), Z10
 	VBROADCASTSS 88(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -7958,12 +11978,29 @@ storeSingle:
 	VMOVUPS Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32GELU(SB), NOSPLIT, $0-64
+TEXT ·avx512F32GELU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -7993,31 +12030,21 @@ TEXT ·avx512F32GELU(SB), NOSPLIT, $0-64
 	VBROADCASTSS 88(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+96
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+96
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
 	VBROADCASTSS 8(CX), Z6
 	VANDNPS      Z0, Z6, Z7
 	VANDNPS      Z1, Z6, Z8
@@ -8250,13 +12277,25 @@ group:
 	VMOVUPS      Z11, 192(BX)
 	VMOVUPS      Z10, 256(BX)
 	VMOVUPS      Z12, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
 	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
 	ADDQ         $+384, BX
 	ADDQ         $-96, AX
 	CMPQ         AX, $+96
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSS (CX), Z31
@@ -8283,8 +12322,7 @@ groupDone:
 	VBROADCASTSS 84(CX), Z10
 	VBROADCASTSS 88(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSS (SI), Z0
 	CMPQ         AX, $+16
 	JLT          single
@@ -8359,12 +12397,29 @@ storeSingle:
 	VMOVUPS Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int)
+// func avx512F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F32GELUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F32GELUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -8394,6 +12449,473 @@ TEXT ·avx512F32GELUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSS 84(CX), Z10
 	VBROADCASTSS 88(CX), Z9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+64
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	CMPQ         AX, $+64
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMULPS       Z31, Z1, Z8
+	VMULPS       Z31, Z3, Z9
+	VMULPS       Z31, Z5, Z10
+	VMULPS       Z31, Z7, Z11
+	VMULPS       Z1, Z1, Z12
+	VMULPS       Z3, Z3, Z13
+	VMULPS       Z5, Z5, Z14
+	VMULPS       Z7, Z7, Z15
+	VMINPS       Z12, Z30, Z16
+	VMINPS       Z13, Z30, Z12
+	VMINPS       Z14, Z30, Z13
+	VMINPS       Z15, Z30, Z14
+	VBROADCASTSS 12(CX), Z15
+	VBROADCASTSS 8(CX), Z17
+	VMOVAPS      Z15, Z18
+	VFMADD231PS  Z17, Z16, Z18
+	VMOVAPS      Z15, Z19
+	VFMADD231PS  Z17, Z12, Z19
+	VMOVAPS      Z15, Z20
+	VFMADD231PS  Z17, Z13, Z20
+	VFMADD213PS  Z15, Z14, Z17
+	VSUBPS       Z18, Z15, Z21
+	VSUBPS       Z19, Z15, Z22
+	VSUBPS       Z20, Z15, Z23
+	VSUBPS       Z17, Z15, Z24
+	VBROADCASTSS 8(CX), Z15
+	VFMADD231PS  Z15, Z16, Z21
+	VFMADD231PS  Z15, Z12, Z22
+	VFMADD231PS  Z15, Z13, Z23
+	VFMADD231PS  Z15, Z14, Z24
+	VBROADCASTSS 20(CX), Z12
+	VBROADCASTSS 16(CX), Z13
+	VMOVAPS      Z12, Z14
+	VFMADD231PS  Z21, Z13, Z14
+	VMOVAPS      Z12, Z15
+	VFMADD231PS  Z22, Z13, Z15
+	VMOVAPS      Z12, Z16
+	VFMADD231PS  Z23, Z13, Z16
+	VFMADD231PS  Z24, Z13, Z12
+	VBROADCASTSS 24(CX), Z13
+	VFMADD213PS  Z13, Z21, Z14
+	VFMADD213PS  Z13, Z22, Z15
+	VFMADD213PS  Z13, Z23, Z16
+	VFMADD231PS  Z24, Z12, Z13
+	VBROADCASTSS 28(CX), Z12
+	VFMADD213PS  Z12, Z21, Z14
+	VFMADD213PS  Z12, Z22, Z15
+	VFMADD213PS  Z12, Z23, Z16
+	VFMADD231PS  Z24, Z13, Z12
+	VBROADCASTSS 32(CX), Z13
+	VFMADD213PS  Z13, Z21, Z14
+	VFMADD213PS  Z13, Z22, Z15
+	VFMADD213PS  Z13, Z23, Z16
+	VFMADD231PS  Z24, Z12, Z13
+	VBROADCASTSS 36(CX), Z12
+	VFMADD213PS  Z12, Z21, Z14
+	VFMADD213PS  Z12, Z22, Z15
+	VFMADD213PS  Z12, Z23, Z16
+	VFMADD231PS  Z24, Z13, Z12
+	VPSLLD       $0x17, Z18, Z13
+	VPSLLD       $0x17, Z19, Z18
+	VPSLLD       $0x17, Z20, Z19
+	VPSLLD       $0x17, Z17, Z20
+	VMULPS       Z13, Z14, Z17
+	VMULPS       Z18, Z15, Z13
+	VMULPS       Z19, Z16, Z14
+	VMULPS       Z20, Z12, Z15
+	VBROADCASTSS 48(CX), Z12
+	VANDNPS      Z1, Z12, Z16
+	VANDNPS      Z3, Z12, Z18
+	VANDNPS      Z5, Z12, Z19
+	VANDNPS      Z7, Z12, Z20
+	VBROADCASTSS 44(CX), Z12
+	VADDPS       Z12, Z16, Z21
+	VADDPS       Z12, Z18, Z16
+	VADDPS       Z12, Z19, Z18
+	VADDPS       Z12, Z20, Z19
+	VDIVPS       Z21, Z12, Z20
+	VDIVPS       Z16, Z12, Z21
+	VDIVPS       Z18, Z12, Z16
+	VDIVPS       Z19, Z12, Z18
+	VBROADCASTSS 52(CX), Z12
+	VSUBPS       Z12, Z20, Z19
+	VSUBPS       Z12, Z21, Z22
+	VSUBPS       Z12, Z16, Z23
+	VSUBPS       Z12, Z18, Z24
+	VBROADCASTSS 60(CX), Z12
+	VBROADCASTSS 56(CX), Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z19, Z25, Z26
+	VMOVAPS      Z12, Z27
+	VFMADD231PS  Z22, Z25, Z27
+	VMOVAPS      Z12, Z28
+	VFMADD231PS  Z23, Z25, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 64(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 68(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 72(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 76(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 80(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 84(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 88(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 92(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VMULPS       Z20, Z26, Z19
+	VMULPS       Z21, Z27, Z20
+	VMULPS       Z16, Z28, Z21
+	VMULPS       Z18, Z12, Z16
+	VMULPS       Z17, Z19, Z12
+	VMULPS       Z13, Z20, Z18
+	VMULPS       Z14, Z21, Z19
+	VMULPS       Z15, Z16, Z20
+	VBROADCASTSS 36(CX), Z16
+	VSUBPS       Z12, Z16, Z21
+	VSUBPS       Z18, Z16, Z22
+	VSUBPS       Z19, Z16, Z23
+	VSUBPS       Z20, Z16, Z24
+	VBROADCASTSS 40(CX), Z16
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBLENDMPS    Z12, Z21, K1, Z25
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBLENDMPS    Z18, Z22, K1, Z12
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBLENDMPS    Z19, Z23, K1, Z18
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBLENDMPS    Z20, Z24, K1, Z19
+	VFMADD231PS  Z17, Z8, Z25
+	VFMADD231PS  Z13, Z9, Z12
+	VFMADD231PS  Z14, Z10, Z18
+	VFMADD231PS  Z15, Z11, Z19
+	VMULPS       Z25, Z0, Z8
+	VMULPS       Z12, Z2, Z9
+	VMULPS       Z18, Z4, Z10
+	VMULPS       Z19, Z6, Z11
+	VMOVUPS      Z8, (BX)
+	VMOVUPS      Z9, 64(BX)
+	VMOVUPS      Z10, 128(BX)
+	VMOVUPS      Z11, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	ADDQ         $+256, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+	VBROADCASTSS 72(CX), Z13
+	VBROADCASTSS 76(CX), Z12
+	VBROADCASTSS 80(CX), Z11
+	VBROADCASTSS 84(CX), Z10
+	VBROADCASTSS 88(CX), Z9
+
+not3:
+	CMPQ         AX, $+64
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	CMPQ         AX, $+64
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSS (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSS (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS (DI), Z7
+	VMULPS       Z31, Z1, Z8
+	VMULPS       Z31, Z3, Z9
+	VMULPS       Z31, Z5, Z10
+	VMULPS       Z31, Z7, Z11
+	VMULPS       Z1, Z1, Z12
+	VMULPS       Z3, Z3, Z13
+	VMULPS       Z5, Z5, Z14
+	VMULPS       Z7, Z7, Z15
+	VMINPS       Z12, Z30, Z16
+	VMINPS       Z13, Z30, Z12
+	VMINPS       Z14, Z30, Z13
+	VMINPS       Z15, Z30, Z14
+	VBROADCASTSS 12(CX), Z15
+	VBROADCASTSS 8(CX), Z17
+	VMOVAPS      Z15, Z18
+	VFMADD231PS  Z17, Z16, Z18
+	VMOVAPS      Z15, Z19
+	VFMADD231PS  Z17, Z12, Z19
+	VMOVAPS      Z15, Z20
+	VFMADD231PS  Z17, Z13, Z20
+	VFMADD213PS  Z15, Z14, Z17
+	VSUBPS       Z18, Z15, Z21
+	VSUBPS       Z19, Z15, Z22
+	VSUBPS       Z20, Z15, Z23
+	VSUBPS       Z17, Z15, Z24
+	VBROADCASTSS 8(CX), Z15
+	VFMADD231PS  Z15, Z16, Z21
+	VFMADD231PS  Z15, Z12, Z22
+	VFMADD231PS  Z15, Z13, Z23
+	VFMADD231PS  Z15, Z14, Z24
+	VBROADCASTSS 20(CX), Z12
+	VBROADCASTSS 16(CX), Z13
+	VMOVAPS      Z12, Z14
+	VFMADD231PS  Z21, Z13, Z14
+	VMOVAPS      Z12, Z15
+	VFMADD231PS  Z22, Z13, Z15
+	VMOVAPS      Z12, Z16
+	VFMADD231PS  Z23, Z13, Z16
+	VFMADD231PS  Z24, Z13, Z12
+	VBROADCASTSS 24(CX), Z13
+	VFMADD213PS  Z13, Z21, Z14
+	VFMADD213PS  Z13, Z22, Z15
+	VFMADD213PS  Z13, Z23, Z16
+	VFMADD231PS  Z24, Z12, Z13
+	VBROADCASTSS 28(CX), Z12
+	VFMADD213PS  Z12, Z21, Z14
+	VFMADD213PS  Z12, Z22, Z15
+	VFMADD213PS  Z12, Z23, Z16
+	VFMADD231PS  Z24, Z13, Z12
+	VBROADCASTSS 32(CX), Z13
+	VFMADD213PS  Z13, Z21, Z14
+	VFMADD213PS  Z13, Z22, Z15
+	VFMADD213PS  Z13, Z23, Z16
+	VFMADD231PS  Z24, Z12, Z13
+	VBROADCASTSS 36(CX), Z12
+	VFMADD213PS  Z12, Z21, Z14
+	VFMADD213PS  Z12, Z22, Z15
+	VFMADD213PS  Z12, Z23, Z16
+	VFMADD231PS  Z24, Z13, Z12
+	VPSLLD       $0x17, Z18, Z13
+	VPSLLD       $0x17, Z19, Z18
+	VPSLLD       $0x17, Z20, Z19
+	VPSLLD       $0x17, Z17, Z20
+	VMULPS       Z13, Z14, Z17
+	VMULPS       Z18, Z15, Z13
+	VMULPS       Z19, Z16, Z14
+	VMULPS       Z20, Z12, Z15
+	VBROADCASTSS 48(CX), Z12
+	VANDNPS      Z1, Z12, Z16
+	VANDNPS      Z3, Z12, Z18
+	VANDNPS      Z5, Z12, Z19
+	VANDNPS      Z7, Z12, Z20
+	VBROADCASTSS 44(CX), Z12
+	VADDPS       Z12, Z16, Z21
+	VADDPS       Z12, Z18, Z16
+	VADDPS       Z12, Z19, Z18
+	VADDPS       Z12, Z20, Z19
+	VDIVPS       Z21, Z12, Z20
+	VDIVPS       Z16, Z12, Z21
+	VDIVPS       Z18, Z12, Z16
+	VDIVPS       Z19, Z12, Z18
+	VBROADCASTSS 52(CX), Z12
+	VSUBPS       Z12, Z20, Z19
+	VSUBPS       Z12, Z21, Z22
+	VSUBPS       Z12, Z16, Z23
+	VSUBPS       Z12, Z18, Z24
+	VBROADCASTSS 60(CX), Z12
+	VBROADCASTSS 56(CX), Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z19, Z25, Z26
+	VMOVAPS      Z12, Z27
+	VFMADD231PS  Z22, Z25, Z27
+	VMOVAPS      Z12, Z28
+	VFMADD231PS  Z23, Z25, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 64(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 68(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 72(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 76(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 80(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 84(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VBROADCASTSS 88(CX), Z25
+	VFMADD213PS  Z25, Z19, Z26
+	VFMADD213PS  Z25, Z22, Z27
+	VFMADD213PS  Z25, Z23, Z28
+	VFMADD231PS  Z24, Z12, Z25
+	VBROADCASTSS 92(CX), Z12
+	VFMADD213PS  Z12, Z19, Z26
+	VFMADD213PS  Z12, Z22, Z27
+	VFMADD213PS  Z12, Z23, Z28
+	VFMADD231PS  Z24, Z25, Z12
+	VMULPS       Z20, Z26, Z19
+	VMULPS       Z21, Z27, Z20
+	VMULPS       Z16, Z28, Z21
+	VMULPS       Z18, Z12, Z16
+	VMULPS       Z17, Z19, Z12
+	VMULPS       Z13, Z20, Z18
+	VMULPS       Z14, Z21, Z19
+	VMULPS       Z15, Z16, Z20
+	VBROADCASTSS 36(CX), Z16
+	VSUBPS       Z12, Z16, Z21
+	VSUBPS       Z18, Z16, Z22
+	VSUBPS       Z19, Z16, Z23
+	VSUBPS       Z20, Z16, Z24
+	VBROADCASTSS 40(CX), Z16
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBLENDMPS    Z12, Z21, K1, Z25
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBLENDMPS    Z18, Z22, K1, Z12
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBLENDMPS    Z19, Z23, K1, Z18
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBLENDMPS    Z20, Z24, K1, Z19
+	VFMADD231PS  Z17, Z8, Z25
+	VFMADD231PS  Z13, Z9, Z12
+	VFMADD231PS  Z14, Z10, Z18
+	VFMADD231PS  Z15, Z11, Z19
+	VMULPS       Z25, Z0, Z8
+	VMULPS       Z12, Z2, Z9
+	VMULPS       Z18, Z4, Z10
+	VMULPS       Z19, Z6, Z11
+	VMOVUPS      Z8, (BX)
+	VMOVUPS      Z9, 64(BX)
+	VMOVUPS      Z10, 128(BX)
+	VMOVUPS      Z11, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSS (CX), Z31
+	VBROADCASTSS 4(CX), Z30
+	VBROADCASTSS 8(CX), Z29
+	VBROADCASTSS 12(CX), Z28
+	VBROADCASTSS 16(CX), Z27
+	VBROADCASTSS 20(CX), Z26
+	VBROADCASTSS 24(CX), Z25
+	VBROADCASTSS 28(CX), Z24
+	VBROADCASTSS 32(CX), Z23
+	VBROADCASTSS 36(CX), Z22
+	VBROADCASTSS 40(CX), Z21
+	VBROADCASTSS 44(CX), Z20
+	VBROADCASTSS 48(CX), Z19
+	VBROADCASTSS 52(CX), Z18
+	VBROADCASTSS 56(CX), Z17
+	VBROADCASTSS 60(CX), Z16
+	VBROADCASTSS 64(CX), Z15
+	VBROADCASTSS 68(CX), Z14
+	VBROADCASTSS 72(CX), Z13
+	VBROADCASTSS 76(CX), Z12
+	VBROADCASTSS 80(CX), Z11
+	VBROADCASTSS 84(CX), Z10
+	VBROADCASTSS 88(CX), Z9
+
+not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -8484,15 +13006,39 @@ storeSingle:
 	VMOVUPS Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sum(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE
-TEXT ·avx512F32Sum(SB), NOSPLIT, $0-28
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx512F32Sum(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512F32Sum(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Z7, Z7, Z7
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8534,11 +13080,14 @@ by1:
 by1Done:
 	CMPQ    AX, $+1
 	JLT     whole
-	MOVQ    $-1, DX
-	BZHIQ   AX, DX, DX
-	KMOVW   DX, K7
+	MOVQ    $-1, DI
+	BZHIQ   AX, DI, DI
+	KMOVW   DI, K7
+	MOVQ    $+4, DI
+	IMULQ   DI, AX
 	VXORPS  Z4, Z4, Z4
 	VMOVUPS (BX), K7, Z4
+	ADDQ    AX, BX
 	VADDPS  Z4, Z3, Z3
 
 whole:
@@ -8553,16 +13102,24 @@ whole:
 	VADDPS     Z4, Z0, Z0
 	VPERMILPS  $0x09, Z0, Z4
 	VADDPS     Z4, Z0, Z0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F32Dot(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, SSE
-TEXT ·avx512F32Dot(SB), NOSPLIT, $0-28
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx512F32Dot(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512F32Dot(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Z7, Z7, Z7
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8607,13 +13164,17 @@ by1:
 by1Done:
 	CMPQ        AX, $+1
 	JLT         whole
-	MOVQ        $-1, DX
-	BZHIQ       AX, DX, DX
-	KMOVW       DX, K7
+	MOVQ        $-1, DI
+	BZHIQ       AX, DI, DI
+	KMOVW       DI, K7
+	MOVQ        $+4, DI
+	IMULQ       DI, AX
 	VXORPS      Z4, Z4, Z4
 	VMOVUPS     (BX), K7, Z4
+	ADDQ        AX, BX
 	VXORPS      Z5, Z5, Z5
 	VMOVUPS     (CX), K7, Z5
+	ADDQ        AX, CX
 	VFMADD231PS Z5, Z4, Z3
 
 whole:
@@ -8628,16 +13189,24 @@ whole:
 	VADDPS     Z4, Z0, Z0
 	VPERMILPS  $0x09, Z0, Z4
 	VADDPS     Z4, Z0, Z0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F32Greatest(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE
-TEXT ·avx512F32Greatest(SB), NOSPLIT, $0-28
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx512F32Greatest(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512F32Greatest(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS (BX), Z0
 	VBROADCASTSS (BX), Z1
@@ -8694,11 +13263,14 @@ by1:
 by1Done:
 	CMPQ      AX, $+1
 	JLT       whole
-	MOVQ      $-1, DX
-	BZHIQ     AX, DX, DX
-	KMOVW     DX, K7
+	MOVQ      $-1, DI
+	BZHIQ     AX, DI, DI
+	KMOVW     DI, K7
+	MOVQ      $+4, DI
+	IMULQ     DI, AX
 	VMOVAPS   Z3, Z4
 	VMOVUPS   (BX), K7, Z4
+	ADDQ      AX, BX
 	VMAXPS    Z3, Z4, Z6
 	VCMPPS    $0x00, Z4, Z4, K1
 	VBLENDMPS Z6, Z4, K1, Z7
@@ -8737,16 +13309,24 @@ whole:
 	VCMPPS     $0x00, Z4, Z4, K1
 	VBLENDMPS  Z6, Z4, K1, Z7
 	VMOVAPS    Z7, Z0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F32Least(a *float32, b *float32, n int) float32
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE
-TEXT ·avx512F32Least(SB), NOSPLIT, $0-28
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx512F32Least(dst *float32, a *float32, b *float32, keep *float32, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512F32Least(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS (BX), Z0
 	VBROADCASTSS (BX), Z1
@@ -8803,11 +13383,14 @@ by1:
 by1Done:
 	CMPQ      AX, $+1
 	JLT       whole
-	MOVQ      $-1, DX
-	BZHIQ     AX, DX, DX
-	KMOVW     DX, K7
+	MOVQ      $-1, DI
+	BZHIQ     AX, DI, DI
+	KMOVW     DI, K7
+	MOVQ      $+4, DI
+	IMULQ     DI, AX
 	VMOVAPS   Z3, Z4
 	VMOVUPS   (BX), K7, Z4
+	ADDQ      AX, BX
 	VMINPS    Z3, Z4, Z6
 	VCMPPS    $0x00, Z4, Z4, K1
 	VBLENDMPS Z6, Z4, K1, Z7
@@ -8846,23 +13429,30 @@ whole:
 	VCMPPS     $0x00, Z4, Z4, K1
 	VBLENDMPS  Z6, Z4, K1, Z7
 	VMOVAPS    Z7, Z0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, (DX)
+	ADDQ       $+4, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Add(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Add(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -8906,11 +13496,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -8946,7 +13538,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -9001,22 +13593,45 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Sub(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Sub(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -9060,11 +13675,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -9100,7 +13717,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -9155,22 +13772,45 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Mul(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Mul(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -9214,11 +13854,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -9254,7 +13896,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -9309,22 +13951,45 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Div(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Div(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -9368,11 +14033,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -9408,7 +14075,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -9463,22 +14130,45 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Maximum(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Maximum(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -9530,11 +14220,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -9578,7 +14270,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -9635,22 +14327,45 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Minimum(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Minimum(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ b+16(FP), DI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not3
 	CMPQ DX, $+3
-	JLT  only3Skipped
+	JLT  not3
 	CMPQ DX, $+4
-	JGE  only3Skipped
+	JGE  not3
 	CMPQ AX, $+32
 	JLT  only3Done
 
@@ -9702,11 +14417,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -9750,7 +14467,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -9807,12 +14524,33 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Pow(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Pow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -9836,6 +14574,687 @@ TEXT ·avx512F64Pow(SB), NOSPLIT, $0-64
 	VBROADCASTSD 120(CX), Z16
 	VBROADCASTSD 128(CX), Z15
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+16
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	CMPQ         AX, $+16
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMULPD       Z0, Z0, Z4
+	VMULPD       Z2, Z2, Z5
+	VRNDSCALEPD  $0x09, Z1, Z6
+	VRNDSCALEPD  $0x09, Z3, Z7
+	VMULPD       Z30, Z1, Z8
+	VMULPD       Z30, Z3, Z9
+	VRNDSCALEPD  $0x09, Z8, Z10
+	VRNDSCALEPD  $0x09, Z9, Z11
+	VBROADCASTSD 32(CX), Z12
+	VANDNPS      Z0, Z12, Z13
+	VANDNPS      Z2, Z12, Z14
+	VBROADCASTSD 40(CX), Z12
+	VBROADCASTSD 48(CX), Z15
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z15, Z28, K1, Z16
+	VCMPPD       $0x11, Z12, Z14, K1
+	VBLENDMPD    Z15, Z28, K1, Z17
+	VMULPD       Z16, Z13, Z12
+	VMULPD       Z17, Z14, Z15
+	VBROADCASTSD 56(CX), Z16
+	VPSUBD       Z16, Z12, Z17
+	VPSUBD       Z16, Z15, Z18
+	VPADDD       Z28, Z17, Z16
+	VPADDD       Z28, Z18, Z17
+	VPSRLQ       $0x34, Z16, Z18
+	VPSRLQ       $0x34, Z17, Z16
+	VPSLLQ       $0x34, Z18, Z17
+	VPSLLQ       $0x34, Z16, Z19
+	VPSUBD       Z17, Z12, Z20
+	VPSUBD       Z19, Z15, Z12
+	VPADDD       Z28, Z20, Z15
+	VPADDD       Z28, Z12, Z17
+	VBROADCASTSD 40(CX), Z12
+	VBROADCASTSD 64(CX), Z19
+	VBROADCASTSD 72(CX), Z20
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z19, Z20, K1, Z21
+	VCMPPD       $0x11, Z12, Z14, K1
+	VBLENDMPD    Z19, Z20, K1, Z22
+	VBROADCASTSD 48(CX), Z12
+	VORPS        Z12, Z18, Z19
+	VORPS        Z12, Z16, Z18
+	VSUBPD       Z21, Z19, Z12
+	VSUBPD       Z22, Z18, Z16
+	VSUBPD       Z28, Z15, Z18
+	VSUBPD       Z28, Z17, Z15
+	VADDPD       Z31, Z18, Z17
+	VADDPD       Z31, Z15, Z19
+	VDIVPD       Z17, Z28, Z20
+	VDIVPD       Z19, Z28, Z17
+	VMULPD       Z20, Z18, Z19
+	VMULPD       Z17, Z15, Z21
+	VBROADCASTSD 32(CX), Z22
+	VXORPS       Z22, Z19, Z23
+	VXORPS       Z22, Z21, Z24
+	VBROADCASTSD 80(CX), Z22
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z22, Z19, Z25
+	VFMADD213PD  Z15, Z21, Z22
+	VFMADD231PD  Z18, Z23, Z25
+	VFMADD231PD  Z15, Z24, Z22
+	VMOVAPS      Z28, Z15
+	VFMADD231PD  Z19, Z19, Z15
+	VMOVAPS      Z28, Z18
+	VFMADD231PD  Z21, Z21, Z18
+	VMULPD       Z15, Z25, Z23
+	VMULPD       Z18, Z22, Z15
+	VADDPD       Z20, Z20, Z18
+	VADDPD       Z17, Z17, Z20
+	VMULPD       Z19, Z19, Z17
+	VMULPD       Z21, Z21, Z22
+	VBROADCASTSD 96(CX), Z24
+	VBROADCASTSD 88(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PD  Z17, Z25, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 104(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 112(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 120(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 128(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 136(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 144(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 152(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 160(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 168(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VMULPD       Z26, Z17, Z24
+	VMULPD       Z25, Z22, Z17
+	VMULPD       Z24, Z19, Z22
+	VMULPD       Z17, Z21, Z24
+	VFMADD231PD  Z18, Z23, Z22
+	VFMADD231PD  Z20, Z15, Z24
+	VBROADCASTSD 176(CX), Z15
+	VFMADD231PD  Z15, Z12, Z22
+	VFMADD231PD  Z15, Z16, Z24
+	VBROADCASTSD 184(CX), Z15
+	VMULPD       Z15, Z12, Z17
+	VMULPD       Z15, Z16, Z12
+	VADDPD       Z19, Z19, Z15
+	VADDPD       Z21, Z21, Z16
+	VADDPD       Z15, Z17, Z18
+	VADDPD       Z16, Z12, Z19
+	VSUBPD       Z18, Z17, Z20
+	VSUBPD       Z19, Z12, Z17
+	VADDPD       Z15, Z20, Z12
+	VADDPD       Z16, Z17, Z15
+	VADDPD       Z12, Z22, Z16
+	VADDPD       Z15, Z24, Z12
+	VADDPD       Z16, Z18, Z15
+	VADDPD       Z12, Z19, Z17
+	VSUBPD       Z15, Z18, Z20
+	VSUBPD       Z17, Z19, Z18
+	VADDPD       Z16, Z20, Z19
+	VADDPD       Z12, Z18, Z16
+	VBROADCASTSD 192(CX), Z12
+	VBROADCASTSD 200(CX), Z18
+	VCMPPD       $0x00, Z29, Z13, K1
+	VBLENDMPD    Z12, Z18, K1, Z20
+	VCMPPD       $0x00, Z29, Z14, K1
+	VBLENDMPD    Z12, Z18, K1, Z21
+	VBROADCASTSD 208(CX), Z12
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z15, Z13, K1, Z18
+	VCMPPD       $0x11, Z12, Z14, K1
+	VBLENDMPD    Z17, Z14, K1, Z22
+	VCMPPD       $0x11, Z13, Z29, K1
+	VBLENDMPD    Z18, Z20, K1, Z12
+	VCMPPD       $0x11, Z14, Z29, K1
+	VBLENDMPD    Z22, Z21, K1, Z18
+	VMULPD       Z12, Z1, Z20
+	VMULPD       Z18, Z3, Z12
+	VBROADCASTSD 32(CX), Z18
+	VXORPS       Z18, Z20, Z21
+	VXORPS       Z18, Z12, Z22
+	VFMADD231PD  Z15, Z1, Z21
+	VFMADD231PD  Z17, Z3, Z22
+	VFMADD231PD  Z19, Z1, Z21
+	VFMADD231PD  Z16, Z3, Z22
+	VBROADCASTSD 32(CX), Z15
+	VANDNPS      Z20, Z15, Z16
+	VANDNPS      Z12, Z15, Z17
+	VBROADCASTSD 216(CX), Z15
+	VCMPPD       $0x11, Z15, Z16, K1
+	VBLENDMPD    Z21, Z29, K1, Z18
+	VCMPPD       $0x11, Z15, Z17, K1
+	VBLENDMPD    Z22, Z29, K1, Z16
+	VBROADCASTSD 232(CX), Z15
+	VMAXPD       Z20, Z15, Z17
+	VMAXPD       Z12, Z15, Z19
+	VBROADCASTSD 224(CX), Z12
+	VMINPD       Z17, Z12, Z15
+	VMINPD       Z19, Z12, Z17
+	VBROADCASTSD 240(CX), Z12
+	VBROADCASTSD 248(CX), Z19
+	VCMPPD       $0x11, Z15, Z29, K1
+	VBLENDMPD    Z12, Z19, K1, Z20
+	VCMPPD       $0x11, Z17, Z29, K1
+	VBLENDMPD    Z12, Z19, K1, Z21
+	VBROADCASTSD 256(CX), Z12
+	VMOVAPS      Z20, Z19
+	VFMADD231PD  Z12, Z15, Z19
+	VFMADD213PD  Z21, Z17, Z12
+	VSUBPD       Z19, Z20, Z22
+	VSUBPD       Z12, Z21, Z20
+	VBROADCASTSD 184(CX), Z21
+	VMOVAPS      Z15, Z23
+	VFMADD231PD  Z21, Z22, Z23
+	VFMADD213PD  Z17, Z20, Z21
+	VBROADCASTSD 176(CX), Z24
+	VFMADD231PD  Z24, Z22, Z23
+	VFMADD231PD  Z24, Z20, Z21
+	VADDPD       Z18, Z23, Z20
+	VADDPD       Z16, Z21, Z18
+	VBROADCASTSD 272(CX), Z16
+	VBROADCASTSD 264(CX), Z21
+	VMOVAPS      Z16, Z22
+	VFMADD231PD  Z20, Z21, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 280(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 288(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 296(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 304(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 312(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 320(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 328(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 336(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 344(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VFMADD213PD  Z30, Z20, Z22
+	VFMADD213PD  Z30, Z18, Z21
+	VFMADD213PD  Z28, Z20, Z22
+	VFMADD213PD  Z28, Z18, Z21
+	VFMADD213PD  Z28, Z20, Z22
+	VFMADD213PD  Z28, Z18, Z21
+	VPSLLQ       $0x34, Z19, Z16
+	VPSLLQ       $0x34, Z12, Z18
+	VMULPD       Z16, Z22, Z12
+	VMULPD       Z18, Z21, Z16
+	VBROADCASTSD 352(CX), Z18
+	VCMPPD       $0x11, Z15, Z29, K1
+	VBLENDMPD    Z31, Z18, K1, Z19
+	VCMPPD       $0x11, Z17, Z29, K1
+	VBLENDMPD    Z31, Z18, K1, Z15
+	VMULPD       Z19, Z12, Z17
+	VMULPD       Z15, Z16, Z12
+	VCMPPD       $0x00, Z28, Z13, K1
+	VBLENDMPD    Z28, Z17, K1, Z15
+	VCMPPD       $0x00, Z28, Z14, K1
+	VBLENDMPD    Z28, Z12, K1, Z13
+	VCMPPD       $0x00, Z29, Z1, K1
+	VBLENDMPD    Z28, Z15, K1, Z12
+	VCMPPD       $0x00, Z29, Z3, K1
+	VBLENDMPD    Z28, Z13, K1, Z14
+	VBROADCASTSD 32(CX), Z13
+	VANDNPS      Z12, Z13, Z15
+	VANDNPS      Z14, Z13, Z16
+	VANDPS       Z13, Z0, Z17
+	VANDPS       Z13, Z2, Z18
+	VORPS        Z17, Z15, Z13
+	VORPS        Z18, Z16, Z15
+	VCMPPD       $0x00, Z8, Z10, K1
+	VBLENDMPD    Z12, Z13, K1, Z16
+	VCMPPD       $0x00, Z9, Z11, K1
+	VBLENDMPD    Z14, Z15, K1, Z8
+	VBROADCASTSD 32(CX), Z9
+	VXORPS       Z9, Z0, Z10
+	VXORPS       Z9, Z2, Z11
+	VSQRTPD      Z0, Z9
+	VSQRTPD      Z2, Z13
+	VBROADCASTSD 32(CX), Z15
+	VANDNPS      Z9, Z15, Z17
+	VANDNPS      Z13, Z15, Z9
+	VBROADCASTSD 192(CX), Z13
+	VCMPPD       $0x00, Z13, Z0, K1
+	VBLENDMPD    Z10, Z17, K1, Z15
+	VCMPPD       $0x00, Z13, Z2, K1
+	VBLENDMPD    Z11, Z9, K1, Z10
+	VCMPPD       $0x00, Z15, Z15, K1
+	VBLENDMPD    Z12, Z15, K1, Z9
+	VCMPPD       $0x00, Z10, Z10, K1
+	VBLENDMPD    Z14, Z10, K1, Z11
+	VCMPPD       $0x00, Z30, Z1, K1
+	VBLENDMPD    Z15, Z9, K1, Z12
+	VCMPPD       $0x00, Z30, Z3, K1
+	VBLENDMPD    Z10, Z11, K1, Z9
+	VCMPPD       $0x00, Z1, Z6, K1
+	VBLENDMPD    Z16, Z12, K1, Z10
+	VCMPPD       $0x00, Z3, Z7, K1
+	VBLENDMPD    Z8, Z9, K1, Z6
+	VCMPPD       $0x00, Z31, Z1, K1
+	VBLENDMPD    Z4, Z10, K1, Z7
+	VCMPPD       $0x00, Z31, Z3, K1
+	VBLENDMPD    Z5, Z6, K1, Z4
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z4, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	ADDQ         $+128, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	ADDQ         $+128, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	ADDQ         $+128, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+
+not3:
+	CMPQ         AX, $+16
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	CMPQ         AX, $+16
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMULPD       Z0, Z0, Z4
+	VMULPD       Z2, Z2, Z5
+	VRNDSCALEPD  $0x09, Z1, Z6
+	VRNDSCALEPD  $0x09, Z3, Z7
+	VMULPD       Z30, Z1, Z8
+	VMULPD       Z30, Z3, Z9
+	VRNDSCALEPD  $0x09, Z8, Z10
+	VRNDSCALEPD  $0x09, Z9, Z11
+	VBROADCASTSD 32(CX), Z12
+	VANDNPS      Z0, Z12, Z13
+	VANDNPS      Z2, Z12, Z14
+	VBROADCASTSD 40(CX), Z12
+	VBROADCASTSD 48(CX), Z15
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z15, Z28, K1, Z16
+	VCMPPD       $0x11, Z12, Z14, K1
+	VBLENDMPD    Z15, Z28, K1, Z17
+	VMULPD       Z16, Z13, Z12
+	VMULPD       Z17, Z14, Z15
+	VBROADCASTSD 56(CX), Z16
+	VPSUBD       Z16, Z12, Z17
+	VPSUBD       Z16, Z15, Z18
+	VPADDD       Z28, Z17, Z16
+	VPADDD       Z28, Z18, Z17
+	VPSRLQ       $0x34, Z16, Z18
+	VPSRLQ       $0x34, Z17, Z16
+	VPSLLQ       $0x34, Z18, Z17
+	VPSLLQ       $0x34, Z16, Z19
+	VPSUBD       Z17, Z12, Z20
+	VPSUBD       Z19, Z15, Z12
+	VPADDD       Z28, Z20, Z15
+	VPADDD       Z28, Z12, Z17
+	VBROADCASTSD 40(CX), Z12
+	VBROADCASTSD 64(CX), Z19
+	VBROADCASTSD 72(CX), Z20
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z19, Z20, K1, Z21
+	VCMPPD       $0x11, Z12, Z14, K1
+	VBLENDMPD    Z19, Z20, K1, Z22
+	VBROADCASTSD 48(CX), Z12
+	VORPS        Z12, Z18, Z19
+	VORPS        Z12, Z16, Z18
+	VSUBPD       Z21, Z19, Z12
+	VSUBPD       Z22, Z18, Z16
+	VSUBPD       Z28, Z15, Z18
+	VSUBPD       Z28, Z17, Z15
+	VADDPD       Z31, Z18, Z17
+	VADDPD       Z31, Z15, Z19
+	VDIVPD       Z17, Z28, Z20
+	VDIVPD       Z19, Z28, Z17
+	VMULPD       Z20, Z18, Z19
+	VMULPD       Z17, Z15, Z21
+	VBROADCASTSD 32(CX), Z22
+	VXORPS       Z22, Z19, Z23
+	VXORPS       Z22, Z21, Z24
+	VBROADCASTSD 80(CX), Z22
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z22, Z19, Z25
+	VFMADD213PD  Z15, Z21, Z22
+	VFMADD231PD  Z18, Z23, Z25
+	VFMADD231PD  Z15, Z24, Z22
+	VMOVAPS      Z28, Z15
+	VFMADD231PD  Z19, Z19, Z15
+	VMOVAPS      Z28, Z18
+	VFMADD231PD  Z21, Z21, Z18
+	VMULPD       Z15, Z25, Z23
+	VMULPD       Z18, Z22, Z15
+	VADDPD       Z20, Z20, Z18
+	VADDPD       Z17, Z17, Z20
+	VMULPD       Z19, Z19, Z17
+	VMULPD       Z21, Z21, Z22
+	VBROADCASTSD 96(CX), Z24
+	VBROADCASTSD 88(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PD  Z17, Z25, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 104(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 112(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 120(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 128(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 136(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 144(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 152(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VBROADCASTSD 160(CX), Z24
+	VFMADD213PD  Z24, Z17, Z26
+	VFMADD231PD  Z22, Z25, Z24
+	VBROADCASTSD 168(CX), Z25
+	VFMADD213PD  Z25, Z17, Z26
+	VFMADD231PD  Z22, Z24, Z25
+	VMULPD       Z26, Z17, Z24
+	VMULPD       Z25, Z22, Z17
+	VMULPD       Z24, Z19, Z22
+	VMULPD       Z17, Z21, Z24
+	VFMADD231PD  Z18, Z23, Z22
+	VFMADD231PD  Z20, Z15, Z24
+	VBROADCASTSD 176(CX), Z15
+	VFMADD231PD  Z15, Z12, Z22
+	VFMADD231PD  Z15, Z16, Z24
+	VBROADCASTSD 184(CX), Z15
+	VMULPD       Z15, Z12, Z17
+	VMULPD       Z15, Z16, Z12
+	VADDPD       Z19, Z19, Z15
+	VADDPD       Z21, Z21, Z16
+	VADDPD       Z15, Z17, Z18
+	VADDPD       Z16, Z12, Z19
+	VSUBPD       Z18, Z17, Z20
+	VSUBPD       Z19, Z12, Z17
+	VADDPD       Z15, Z20, Z12
+	VADDPD       Z16, Z17, Z15
+	VADDPD       Z12, Z22, Z16
+	VADDPD       Z15, Z24, Z12
+	VADDPD       Z16, Z18, Z15
+	VADDPD       Z12, Z19, Z17
+	VSUBPD       Z15, Z18, Z20
+	VSUBPD       Z17, Z19, Z18
+	VADDPD       Z16, Z20, Z19
+	VADDPD       Z12, Z18, Z16
+	VBROADCASTSD 192(CX), Z12
+	VBROADCASTSD 200(CX), Z18
+	VCMPPD       $0x00, Z29, Z13, K1
+	VBLENDMPD    Z12, Z18, K1, Z20
+	VCMPPD       $0x00, Z29, Z14, K1
+	VBLENDMPD    Z12, Z18, K1, Z21
+	VBROADCASTSD 208(CX), Z12
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z15, Z13, K1, Z18
+	VCMPPD       $0x11, Z12, Z14, K1
+	VBLENDMPD    Z17, Z14, K1, Z22
+	VCMPPD       $0x11, Z13, Z29, K1
+	VBLENDMPD    Z18, Z20, K1, Z12
+	VCMPPD       $0x11, Z14, Z29, K1
+	VBLENDMPD    Z22, Z21, K1, Z18
+	VMULPD       Z12, Z1, Z20
+	VMULPD       Z18, Z3, Z12
+	VBROADCASTSD 32(CX), Z18
+	VXORPS       Z18, Z20, Z21
+	VXORPS       Z18, Z12, Z22
+	VFMADD231PD  Z15, Z1, Z21
+	VFMADD231PD  Z17, Z3, Z22
+	VFMADD231PD  Z19, Z1, Z21
+	VFMADD231PD  Z16, Z3, Z22
+	VBROADCASTSD 32(CX), Z15
+	VANDNPS      Z20, Z15, Z16
+	VANDNPS      Z12, Z15, Z17
+	VBROADCASTSD 216(CX), Z15
+	VCMPPD       $0x11, Z15, Z16, K1
+	VBLENDMPD    Z21, Z29, K1, Z18
+	VCMPPD       $0x11, Z15, Z17, K1
+	VBLENDMPD    Z22, Z29, K1, Z16
+	VBROADCASTSD 232(CX), Z15
+	VMAXPD       Z20, Z15, Z17
+	VMAXPD       Z12, Z15, Z19
+	VBROADCASTSD 224(CX), Z12
+	VMINPD       Z17, Z12, Z15
+	VMINPD       Z19, Z12, Z17
+	VBROADCASTSD 240(CX), Z12
+	VBROADCASTSD 248(CX), Z19
+	VCMPPD       $0x11, Z15, Z29, K1
+	VBLENDMPD    Z12, Z19, K1, Z20
+	VCMPPD       $0x11, Z17, Z29, K1
+	VBLENDMPD    Z12, Z19, K1, Z21
+	VBROADCASTSD 256(CX), Z12
+	VMOVAPS      Z20, Z19
+	VFMADD231PD  Z12, Z15, Z19
+	VFMADD213PD  Z21, Z17, Z12
+	VSUBPD       Z19, Z20, Z22
+	VSUBPD       Z12, Z21, Z20
+	VBROADCASTSD 184(CX), Z21
+	VMOVAPS      Z15, Z23
+	VFMADD231PD  Z21, Z22, Z23
+	VFMADD213PD  Z17, Z20, Z21
+	VBROADCASTSD 176(CX), Z24
+	VFMADD231PD  Z24, Z22, Z23
+	VFMADD231PD  Z24, Z20, Z21
+	VADDPD       Z18, Z23, Z20
+	VADDPD       Z16, Z21, Z18
+	VBROADCASTSD 272(CX), Z16
+	VBROADCASTSD 264(CX), Z21
+	VMOVAPS      Z16, Z22
+	VFMADD231PD  Z20, Z21, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 280(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 288(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 296(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 304(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 312(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 320(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 328(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VBROADCASTSD 336(CX), Z16
+	VFMADD213PD  Z16, Z20, Z22
+	VFMADD231PD  Z18, Z21, Z16
+	VBROADCASTSD 344(CX), Z21
+	VFMADD213PD  Z21, Z20, Z22
+	VFMADD231PD  Z18, Z16, Z21
+	VFMADD213PD  Z30, Z20, Z22
+	VFMADD213PD  Z30, Z18, Z21
+	VFMADD213PD  Z28, Z20, Z22
+	VFMADD213PD  Z28, Z18, Z21
+	VFMADD213PD  Z28, Z20, Z22
+	VFMADD213PD  Z28, Z18, Z21
+	VPSLLQ       $0x34, Z19, Z16
+	VPSLLQ       $0x34, Z12, Z18
+	VMULPD       Z16, Z22, Z12
+	VMULPD       Z18, Z21, Z16
+	VBROADCASTSD 352(CX), Z18
+	VCMPPD       $0x11, Z15, Z29, K1
+	VBLENDMPD    Z31, Z18, K1, Z19
+	VCMPPD       $0x11, Z17, Z29, K1
+	VBLENDMPD    Z31, Z18, K1, Z15
+	VMULPD       Z19, Z12, Z17
+	VMULPD       Z15, Z16, Z12
+	VCMPPD       $0x00, Z28, Z13, K1
+	VBLENDMPD    Z28, Z17, K1, Z15
+	VCMPPD       $0x00, Z28, Z14, K1
+	VBLENDMPD    Z28, Z12, K1, Z13
+	VCMPPD       $0x00, Z29, Z1, K1
+	VBLENDMPD    Z28, Z15, K1, Z12
+	VCMPPD       $0x00, Z29, Z3, K1
+	VBLENDMPD    Z28, Z13, K1, Z14
+	VBROADCASTSD 32(CX), Z13
+	VANDNPS      Z12, Z13, Z15
+	VANDNPS      Z14, Z13, Z16
+	VANDPS       Z13, Z0, Z17
+	VANDPS       Z13, Z2, Z18
+	VORPS        Z17, Z15, Z13
+	VORPS        Z18, Z16, Z15
+	VCMPPD       $0x00, Z8, Z10, K1
+	VBLENDMPD    Z12, Z13, K1, Z16
+	VCMPPD       $0x00, Z9, Z11, K1
+	VBLENDMPD    Z14, Z15, K1, Z8
+	VBROADCASTSD 32(CX), Z9
+	VXORPS       Z9, Z0, Z10
+	VXORPS       Z9, Z2, Z11
+	VSQRTPD      Z0, Z9
+	VSQRTPD      Z2, Z13
+	VBROADCASTSD 32(CX), Z15
+	VANDNPS      Z9, Z15, Z17
+	VANDNPS      Z13, Z15, Z9
+	VBROADCASTSD 192(CX), Z13
+	VCMPPD       $0x00, Z13, Z0, K1
+	VBLENDMPD    Z10, Z17, K1, Z15
+	VCMPPD       $0x00, Z13, Z2, K1
+	VBLENDMPD    Z11, Z9, K1, Z10
+	VCMPPD       $0x00, Z15, Z15, K1
+	VBLENDMPD    Z12, Z15, K1, Z9
+	VCMPPD       $0x00, Z10, Z10, K1
+	VBLENDMPD    Z14, Z10, K1, Z11
+	VCMPPD       $0x00, Z30, Z1, K1
+	VBLENDMPD    Z15, Z9, K1, Z12
+	VCMPPD       $0x00, Z30, Z3, K1
+	VBLENDMPD    Z10, Z11, K1, Z9
+	VCMPPD       $0x00, Z1, Z6, K1
+	VBLENDMPD    Z16, Z12, K1, Z10
+	VCMPPD       $0x00, Z3, Z7, K1
+	VBLENDMPD    Z8, Z9, K1, Z6
+	VCMPPD       $0x00, Z31, Z1, K1
+	VBLENDMPD    Z4, Z10, K1, Z7
+	VCMPPD       $0x00, Z31, Z3, K1
+	VBLENDMPD    Z5, Z6, K1, Z4
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z4, 64(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	ADDQ         $+128, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	ADDQ         $+128, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -10037,12 +15456,33 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Clamp(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Clamp(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10050,10 +15490,12 @@ TEXT ·avx512F64Clamp(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
 	CMPQ         AX, $+32
@@ -10094,11 +15536,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -10147,7 +15591,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -10216,12 +15660,37 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64MulAdd(SB), NOSPLIT, $0-64
+TEXT ·avx512F64MulAdd(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10229,10 +15698,12 @@ TEXT ·avx512F64MulAdd(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
 	CMPQ         AX, $+32
@@ -10273,11 +15744,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -10326,7 +15799,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -10395,12 +15868,37 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64IfLess(SB), NOSPLIT, $0-64
+TEXT ·avx512F64IfLess(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10409,10 +15907,12 @@ TEXT ·avx512F64IfLess(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -10470,11 +15970,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Z3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -10532,7 +16034,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -10614,22 +16116,53 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Neg(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Neg(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+32
 	JLT          only1Done
 
@@ -10664,7 +16197,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -10706,22 +16239,41 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Abs(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Abs(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+32
 	JLT          only1Done
 
@@ -10756,7 +16308,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -10798,21 +16350,40 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Sqrt(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Sqrt(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+32
 	JLT  only1Done
 
@@ -10847,7 +16418,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -10889,12 +16460,29 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Exp(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Exp(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -10924,31 +16512,21 @@ TEXT ·avx512F64Exp(SB), NOSPLIT, $0-64
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+48
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+48
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
 	VBROADCASTSD 8(CX), Z6
 	VMAXPD       Z0, Z6, Z7
 	VMAXPD       Z1, Z6, Z8
@@ -11150,13 +16728,25 @@ group:
 	VMOVUPS      Z7, 192(BX)
 	VMOVUPS      Z8, 256(BX)
 	VMOVUPS      Z9, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
 	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
 	ADDQ         $+384, BX
 	ADDQ         $-48, AX
 	CMPQ         AX, $+48
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -11183,8 +16773,7 @@ groupDone:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -11254,12 +16843,29 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Log(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Log(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11290,28 +16896,20 @@ TEXT ·avx512F64Log(SB), NOSPLIT, $0-64
 	VBROADCASTSD 184(CX), Z8
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+40
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+40
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSD (CX), Z5
 	VBROADCASTSD 8(CX), Z6
 	VBROADCASTSD 16(CX), Z7
@@ -11541,13 +17139,23 @@ group:
 	VMOVUPS      Z9, 128(BX)
 	VMOVUPS      Z10, 192(BX)
 	VMOVUPS      Z11, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-40, AX
 	CMPQ         AX, $+40
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -11575,8 +17183,7 @@ groupDone:
 	VBROADCASTSD 176(CX), Z9
 	VBROADCASTSD 184(CX), Z8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -11656,12 +17263,29 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64HalfPower(SB), NOSPLIT, $0-64
+TEXT ·avx512F64HalfPower(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -11669,10 +17293,12 @@ TEXT ·avx512F64HalfPower(SB), NOSPLIT, $0-64
 	VBROADCASTSD (CX), Z31
 	VBROADCASTSD 8(CX), Z30
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+32
 	JLT          only1Done
 
@@ -11723,7 +17349,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -11769,21 +17395,40 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Floor(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Floor(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+32
 	JLT  only1Done
 
@@ -11818,7 +17463,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -11860,22 +17505,41 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Ceil(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Ceil(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+32
 	JLT          only1Done
 
@@ -11918,7 +17582,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -11962,21 +17626,40 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Round(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Round(SB), NOSPLIT, $0-112
+row:
 	MOVQ n+48(FP), AX
 	MOVQ dst+0(FP), BX
 	MOVQ constants+40(FP), CX
 	MOVQ a+8(FP), SI
 	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not1
 	CMPQ DX, $+1
-	JLT  only1Skipped
+	JLT  not1
 	CMPQ DX, $+2
-	JGE  only1Skipped
+	JGE  not1
 	CMPQ AX, $+32
 	JLT  only1Done
 
@@ -12011,7 +17694,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -12053,12 +17736,29 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Sin(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Sin(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12084,28 +17784,20 @@ TEXT ·avx512F64Sin(SB), NOSPLIT, $0-64
 	VBROADCASTSD 144(CX), Z13
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+40
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+40
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSD (CX), Z5
 	VMULPD       Z5, Z0, Z6
 	VMULPD       Z5, Z1, Z7
@@ -12263,13 +17955,23 @@ group:
 	VMOVUPS      Z5, 128(BX)
 	VMOVUPS      Z10, 192(BX)
 	VMOVUPS      Z6, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-40, AX
 	CMPQ         AX, $+40
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -12292,8 +17994,7 @@ groupDone:
 	VBROADCASTSD 136(CX), Z14
 	VBROADCASTSD 144(CX), Z13
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -12361,12 +18062,29 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Cos(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Cos(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12393,28 +18111,20 @@ TEXT ·avx512F64Cos(SB), NOSPLIT, $0-64
 	VBROADCASTSD 152(CX), Z12
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+40
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+40
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSD (CX), Z5
 	VMULPD       Z5, Z0, Z6
 	VMULPD       Z5, Z1, Z7
@@ -12584,13 +18294,23 @@ group:
 	VMOVUPS      Z5, 128(BX)
 	VMOVUPS      Z9, 192(BX)
 	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-40, AX
 	CMPQ         AX, $+40
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -12614,8 +18334,7 @@ groupDone:
 	VBROADCASTSD 144(CX), Z13
 	VBROADCASTSD 152(CX), Z12
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -12685,12 +18404,29 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Tanh(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Tanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -12720,30 +18456,24 @@ TEXT ·avx512F64Tanh(SB), NOSPLIT, $0-64
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+32
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Z31
 	VBROADCASTSD 8(CX), Z30
 	VBROADCASTSD 16(CX), Z29
 	VBROADCASTSD 24(CX), Z28
 	VBROADCASTSD 32(CX), Z27
 	CMPQ         AX, $+32
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
 	VANDNPS      Z0, Z31, Z4
 	VANDNPS      Z1, Z31, Z5
 	VANDNPS      Z2, Z31, Z6
@@ -12987,13 +18717,21 @@ group:
 	VMOVUPS      Z8, 64(BX)
 	VMOVUPS      Z4, 128(BX)
 	VMOVUPS      Z5, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
 	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
 	ADDQ         $+256, BX
 	ADDQ         $-32, AX
 	CMPQ         AX, $+32
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -13020,8 +18758,7 @@ groupDone:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -13118,22 +18855,41 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64ReLU(SB), NOSPLIT, $0-64
+TEXT ·avx512F64ReLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
 	MOVQ         a+8(FP), SI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	CMPQ         AX, $+32
 	JLT          only1Done
 
@@ -13168,7 +18924,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -13210,12 +18966,29 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Sigmoid(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Sigmoid(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -13246,31 +19019,21 @@ TEXT ·avx512F64Sigmoid(SB), NOSPLIT, $0-64
 	VBROADCASTSD 184(CX), Z8
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+48
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+48
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
 	VBROADCASTSD 8(CX), Z6
 	VANDNPS      Z0, Z6, Z7
 	VANDNPS      Z1, Z6, Z8
@@ -13511,13 +19274,25 @@ group:
 	VMOVUPS      Z6, 192(BX)
 	VMOVUPS      Z11, 256(BX)
 	VMOVUPS      Z10, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
 	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
 	ADDQ         $+384, BX
 	ADDQ         $-48, AX
 	CMPQ         AX, $+48
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -13545,8 +19320,7 @@ groupDone:
 	VBROADCASTSD 176(CX), Z9
 	VBROADCASTSD 184(CX), Z8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -13622,12 +19396,29 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64SiLU(SB), NOSPLIT, $0-64
+TEXT ·avx512F64SiLU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -13658,31 +19449,21 @@ TEXT ·avx512F64SiLU(SB), NOSPLIT, $0-64
 	VBROADCASTSD 184(CX), Z8
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+48
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+48
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
 	VBROADCASTSD 8(CX), Z6
 	VANDNPS      Z0, Z6, Z7
 	VANDNPS      Z1, Z6, Z8
@@ -13929,13 +19710,25 @@ group:
 	VMOVUPS      Z9, 192(BX)
 	VMOVUPS      Z6, 256(BX)
 	VMOVUPS      Z11, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
 	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
 	ADDQ         $+384, BX
 	ADDQ         $-48, AX
 	CMPQ         AX, $+48
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -13963,8 +19756,7 @@ groupDone:
 	VBROADCASTSD 176(CX), Z9
 	VBROADCASTSD 184(CX), Z8
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -14041,12 +19833,29 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64GELUTanh(SB), NOSPLIT, $0-64
+TEXT ·avx512F64GELUTanh(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14076,28 +19885,20 @@ TEXT ·avx512F64GELUTanh(SB), NOSPLIT, $0-64
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+40
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+40
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VMULPD       Z0, Z0, Z5
 	VMULPD       Z1, Z1, Z6
 	VMULPD       Z2, Z2, Z7
@@ -14324,13 +20125,23 @@ group:
 	VMOVUPS      Z8, 128(BX)
 	VMOVUPS      Z9, 192(BX)
 	VMOVUPS      Z5, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-40, AX
 	CMPQ         AX, $+40
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -14357,8 +20168,7 @@ groupDone:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -14442,12 +20252,29 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64AbsBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64AbsBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14456,10 +20283,12 @@ TEXT ·avx512F64AbsBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD (CX), Z31
 	VBROADCASTSD 8(CX), Z30
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+32
 	JLT          only3Done
 
@@ -14519,11 +20348,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -14575,7 +20406,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -14634,12 +20465,33 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64ReLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64ReLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14647,10 +20499,12 @@ TEXT ·avx512F64ReLUBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+32
 	JLT          only3Done
 
@@ -14698,11 +20552,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -14742,7 +20598,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -14798,12 +20654,33 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64SigmoidBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64SigmoidBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14811,10 +20688,12 @@ TEXT ·avx512F64SigmoidBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+32
 	JLT          only3Done
 
@@ -14866,11 +20745,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -14914,7 +20795,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -14971,12 +20852,33 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64TanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64TanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -14984,10 +20886,12 @@ TEXT ·avx512F64TanhBackward(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+32
 	JLT          only3Done
 
@@ -15043,11 +20947,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -15095,7 +21001,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -15153,12 +21059,33 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64ErfBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64ErfBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -15188,6 +21115,526 @@ TEXT ·avx512F64ErfBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+40
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	CMPQ         AX, $+40
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      256(DI), Z9
+	VMULPD       Z1, Z1, Z10
+	VMULPD       Z3, Z3, Z11
+	VMULPD       Z5, Z5, Z12
+	VMULPD       Z7, Z7, Z13
+	VMULPD       Z9, Z9, Z14
+	VBROADCASTSD (CX), Z15
+	VXORPS       Z15, Z10, Z16
+	VXORPS       Z15, Z11, Z10
+	VXORPS       Z15, Z12, Z11
+	VXORPS       Z15, Z13, Z12
+	VXORPS       Z15, Z14, Z13
+	VBROADCASTSD 16(CX), Z14
+	VMAXPD       Z16, Z14, Z15
+	VMAXPD       Z10, Z14, Z16
+	VMAXPD       Z11, Z14, Z10
+	VMAXPD       Z12, Z14, Z11
+	VMAXPD       Z13, Z14, Z12
+	VBROADCASTSD 8(CX), Z13
+	VMINPD       Z15, Z13, Z14
+	VMINPD       Z16, Z13, Z15
+	VMINPD       Z10, Z13, Z16
+	VMINPD       Z11, Z13, Z10
+	VMINPD       Z12, Z13, Z11
+	VBROADCASTSD 24(CX), Z12
+	VBROADCASTSD 32(CX), Z13
+	VBROADCASTSD 40(CX), Z17
+	VCMPPD       $0x11, Z14, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z18
+	VCMPPD       $0x11, Z15, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z19
+	VCMPPD       $0x11, Z16, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z20
+	VCMPPD       $0x11, Z10, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z21
+	VCMPPD       $0x11, Z11, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z22
+	VBROADCASTSD 48(CX), Z12
+	VMOVAPS      Z18, Z13
+	VFMADD231PD  Z12, Z14, Z13
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z12, Z15, Z17
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z12, Z16, Z23
+	VMOVAPS      Z21, Z24
+	VFMADD231PD  Z12, Z10, Z24
+	VFMADD213PD  Z22, Z11, Z12
+	VSUBPD       Z13, Z18, Z25
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z23, Z20, Z19
+	VSUBPD       Z24, Z21, Z20
+	VSUBPD       Z12, Z22, Z21
+	VBROADCASTSD 64(CX), Z22
+	VMOVAPS      Z14, Z26
+	VFMADD231PD  Z22, Z25, Z26
+	VMOVAPS      Z15, Z27
+	VFMADD231PD  Z22, Z18, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PD  Z22, Z19, Z28
+	VMOVAPS      Z10, Z29
+	VFMADD231PD  Z22, Z20, Z29
+	VFMADD213PD  Z11, Z21, Z22
+	VBROADCASTSD 56(CX), Z30
+	VFMADD231PD  Z30, Z25, Z26
+	VFMADD231PD  Z30, Z18, Z27
+	VFMADD231PD  Z30, Z19, Z28
+	VFMADD231PD  Z30, Z20, Z29
+	VFMADD231PD  Z30, Z21, Z22
+	VBROADCASTSD 80(CX), Z18
+	VBROADCASTSD 72(CX), Z19
+	VMOVAPS      Z18, Z20
+	VFMADD231PD  Z26, Z19, Z20
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z27, Z19, Z21
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z28, Z19, Z25
+	VMOVAPS      Z18, Z30
+	VFMADD231PD  Z29, Z19, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 88(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 96(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 112(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 128(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 144(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 160(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 168(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD213PD  Z19, Z22, Z18
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VPSLLQ       $0x34, Z13, Z18
+	VPSLLQ       $0x34, Z17, Z13
+	VPSLLQ       $0x34, Z23, Z17
+	VPSLLQ       $0x34, Z24, Z22
+	VPSLLQ       $0x34, Z12, Z23
+	VMULPD       Z18, Z20, Z12
+	VMULPD       Z13, Z21, Z18
+	VMULPD       Z17, Z25, Z13
+	VMULPD       Z22, Z30, Z17
+	VMULPD       Z23, Z19, Z20
+	VBROADCASTSD 24(CX), Z19
+	VBROADCASTSD 176(CX), Z21
+	VBROADCASTSD 184(CX), Z22
+	VCMPPD       $0x11, Z14, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z15, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z14
+	VCMPPD       $0x11, Z16, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z10, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z11, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z10
+	VMULPD       Z23, Z12, Z11
+	VMULPD       Z14, Z18, Z12
+	VMULPD       Z15, Z13, Z14
+	VMULPD       Z16, Z17, Z13
+	VMULPD       Z10, Z20, Z15
+	VBROADCASTSD 192(CX), Z10
+	VMULPD       Z10, Z11, Z16
+	VMULPD       Z10, Z12, Z11
+	VMULPD       Z10, Z14, Z12
+	VMULPD       Z10, Z13, Z14
+	VMULPD       Z10, Z15, Z13
+	VMULPD       Z16, Z0, Z10
+	VMULPD       Z11, Z2, Z15
+	VMULPD       Z12, Z4, Z11
+	VMULPD       Z14, Z6, Z12
+	VMULPD       Z13, Z8, Z14
+	VMOVUPS      Z10, (BX)
+	VMOVUPS      Z15, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z12, 192(BX)
+	VMOVUPS      Z14, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	ADDQ         $+320, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-40, AX
+	CMPQ         AX, $+40
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not3:
+	CMPQ AX, $+40
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+40
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSD (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VMOVUPS      256(SI), Z8
+	VBROADCASTSD (DI), Z9
+	VMULPD       Z1, Z1, Z10
+	VMULPD       Z3, Z3, Z11
+	VMULPD       Z5, Z5, Z12
+	VMULPD       Z7, Z7, Z13
+	VMULPD       Z9, Z9, Z14
+	VBROADCASTSD (CX), Z15
+	VXORPS       Z15, Z10, Z16
+	VXORPS       Z15, Z11, Z10
+	VXORPS       Z15, Z12, Z11
+	VXORPS       Z15, Z13, Z12
+	VXORPS       Z15, Z14, Z13
+	VBROADCASTSD 16(CX), Z14
+	VMAXPD       Z16, Z14, Z15
+	VMAXPD       Z10, Z14, Z16
+	VMAXPD       Z11, Z14, Z10
+	VMAXPD       Z12, Z14, Z11
+	VMAXPD       Z13, Z14, Z12
+	VBROADCASTSD 8(CX), Z13
+	VMINPD       Z15, Z13, Z14
+	VMINPD       Z16, Z13, Z15
+	VMINPD       Z10, Z13, Z16
+	VMINPD       Z11, Z13, Z10
+	VMINPD       Z12, Z13, Z11
+	VBROADCASTSD 24(CX), Z12
+	VBROADCASTSD 32(CX), Z13
+	VBROADCASTSD 40(CX), Z17
+	VCMPPD       $0x11, Z14, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z18
+	VCMPPD       $0x11, Z15, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z19
+	VCMPPD       $0x11, Z16, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z20
+	VCMPPD       $0x11, Z10, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z21
+	VCMPPD       $0x11, Z11, Z12, K1
+	VBLENDMPD    Z13, Z17, K1, Z22
+	VBROADCASTSD 48(CX), Z12
+	VMOVAPS      Z18, Z13
+	VFMADD231PD  Z12, Z14, Z13
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z12, Z15, Z17
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z12, Z16, Z23
+	VMOVAPS      Z21, Z24
+	VFMADD231PD  Z12, Z10, Z24
+	VFMADD213PD  Z22, Z11, Z12
+	VSUBPD       Z13, Z18, Z25
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z23, Z20, Z19
+	VSUBPD       Z24, Z21, Z20
+	VSUBPD       Z12, Z22, Z21
+	VBROADCASTSD 64(CX), Z22
+	VMOVAPS      Z14, Z26
+	VFMADD231PD  Z22, Z25, Z26
+	VMOVAPS      Z15, Z27
+	VFMADD231PD  Z22, Z18, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PD  Z22, Z19, Z28
+	VMOVAPS      Z10, Z29
+	VFMADD231PD  Z22, Z20, Z29
+	VFMADD213PD  Z11, Z21, Z22
+	VBROADCASTSD 56(CX), Z30
+	VFMADD231PD  Z30, Z25, Z26
+	VFMADD231PD  Z30, Z18, Z27
+	VFMADD231PD  Z30, Z19, Z28
+	VFMADD231PD  Z30, Z20, Z29
+	VFMADD231PD  Z30, Z21, Z22
+	VBROADCASTSD 80(CX), Z18
+	VBROADCASTSD 72(CX), Z19
+	VMOVAPS      Z18, Z20
+	VFMADD231PD  Z26, Z19, Z20
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z27, Z19, Z21
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z28, Z19, Z25
+	VMOVAPS      Z18, Z30
+	VFMADD231PD  Z29, Z19, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 88(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 96(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 112(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 128(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 144(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 160(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 168(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD213PD  Z19, Z22, Z18
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VPSLLQ       $0x34, Z13, Z18
+	VPSLLQ       $0x34, Z17, Z13
+	VPSLLQ       $0x34, Z23, Z17
+	VPSLLQ       $0x34, Z24, Z22
+	VPSLLQ       $0x34, Z12, Z23
+	VMULPD       Z18, Z20, Z12
+	VMULPD       Z13, Z21, Z18
+	VMULPD       Z17, Z25, Z13
+	VMULPD       Z22, Z30, Z17
+	VMULPD       Z23, Z19, Z20
+	VBROADCASTSD 24(CX), Z19
+	VBROADCASTSD 176(CX), Z21
+	VBROADCASTSD 184(CX), Z22
+	VCMPPD       $0x11, Z14, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z15, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z14
+	VCMPPD       $0x11, Z16, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z10, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z11, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z10
+	VMULPD       Z23, Z12, Z11
+	VMULPD       Z14, Z18, Z12
+	VMULPD       Z15, Z13, Z14
+	VMULPD       Z16, Z17, Z13
+	VMULPD       Z10, Z20, Z15
+	VBROADCASTSD 192(CX), Z10
+	VMULPD       Z10, Z11, Z16
+	VMULPD       Z10, Z12, Z11
+	VMULPD       Z10, Z14, Z12
+	VMULPD       Z10, Z13, Z14
+	VMULPD       Z10, Z15, Z13
+	VMULPD       Z16, Z0, Z10
+	VMULPD       Z11, Z2, Z15
+	VMULPD       Z12, Z4, Z11
+	VMULPD       Z14, Z6, Z12
+	VMULPD       Z13, Z8, Z14
+	VMOVUPS      Z10, (BX)
+	VMOVUPS      Z15, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z12, 192(BX)
+	VMOVUPS      Z14, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-40, AX
+	CMPQ         AX, $+40
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -15276,12 +21723,33 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64SiLUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64SiLUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -15311,6 +21779,588 @@ TEXT ·avx512F64SiLUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+40
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	CMPQ         AX, $+40
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      256(DI), Z9
+	VBROADCASTSD (CX), Z10
+	VANDNPS      Z1, Z10, Z11
+	VANDNPS      Z3, Z10, Z12
+	VANDNPS      Z5, Z10, Z13
+	VANDNPS      Z7, Z10, Z14
+	VANDNPS      Z9, Z10, Z15
+	VXORPS       Z10, Z11, Z16
+	VXORPS       Z10, Z12, Z11
+	VXORPS       Z10, Z13, Z12
+	VXORPS       Z10, Z14, Z13
+	VXORPS       Z10, Z15, Z14
+	VBROADCASTSD 16(CX), Z10
+	VMAXPD       Z16, Z10, Z15
+	VMAXPD       Z11, Z10, Z16
+	VMAXPD       Z12, Z10, Z11
+	VMAXPD       Z13, Z10, Z12
+	VMAXPD       Z14, Z10, Z13
+	VBROADCASTSD 8(CX), Z10
+	VMINPD       Z15, Z10, Z14
+	VMINPD       Z16, Z10, Z15
+	VMINPD       Z11, Z10, Z16
+	VMINPD       Z12, Z10, Z11
+	VMINPD       Z13, Z10, Z12
+	VBROADCASTSD 24(CX), Z10
+	VBROADCASTSD 32(CX), Z13
+	VBROADCASTSD 40(CX), Z17
+	VCMPPD       $0x11, Z14, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z18
+	VCMPPD       $0x11, Z15, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z19
+	VCMPPD       $0x11, Z16, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z20
+	VCMPPD       $0x11, Z11, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z21
+	VCMPPD       $0x11, Z12, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z22
+	VBROADCASTSD 48(CX), Z10
+	VMOVAPS      Z18, Z13
+	VFMADD231PD  Z10, Z14, Z13
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z10, Z15, Z17
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z10, Z16, Z23
+	VMOVAPS      Z21, Z24
+	VFMADD231PD  Z10, Z11, Z24
+	VFMADD213PD  Z22, Z12, Z10
+	VSUBPD       Z13, Z18, Z25
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z23, Z20, Z19
+	VSUBPD       Z24, Z21, Z20
+	VSUBPD       Z10, Z22, Z21
+	VBROADCASTSD 64(CX), Z22
+	VMOVAPS      Z14, Z26
+	VFMADD231PD  Z22, Z25, Z26
+	VMOVAPS      Z15, Z27
+	VFMADD231PD  Z22, Z18, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PD  Z22, Z19, Z28
+	VMOVAPS      Z11, Z29
+	VFMADD231PD  Z22, Z20, Z29
+	VFMADD213PD  Z12, Z21, Z22
+	VBROADCASTSD 56(CX), Z30
+	VFMADD231PD  Z30, Z25, Z26
+	VFMADD231PD  Z30, Z18, Z27
+	VFMADD231PD  Z30, Z19, Z28
+	VFMADD231PD  Z30, Z20, Z29
+	VFMADD231PD  Z30, Z21, Z22
+	VBROADCASTSD 80(CX), Z18
+	VBROADCASTSD 72(CX), Z19
+	VMOVAPS      Z18, Z20
+	VFMADD231PD  Z26, Z19, Z20
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z27, Z19, Z21
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z28, Z19, Z25
+	VMOVAPS      Z18, Z30
+	VFMADD231PD  Z29, Z19, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 88(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 96(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 112(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 128(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 144(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 160(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 168(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD213PD  Z19, Z22, Z18
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VPSLLQ       $0x34, Z13, Z18
+	VPSLLQ       $0x34, Z17, Z13
+	VPSLLQ       $0x34, Z23, Z17
+	VPSLLQ       $0x34, Z24, Z22
+	VPSLLQ       $0x34, Z10, Z23
+	VMULPD       Z18, Z20, Z10
+	VMULPD       Z13, Z21, Z18
+	VMULPD       Z17, Z25, Z13
+	VMULPD       Z22, Z30, Z17
+	VMULPD       Z23, Z19, Z20
+	VBROADCASTSD 24(CX), Z19
+	VBROADCASTSD 176(CX), Z21
+	VBROADCASTSD 184(CX), Z22
+	VCMPPD       $0x11, Z14, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z15, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z14
+	VCMPPD       $0x11, Z16, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z11, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z12, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z11
+	VMULPD       Z23, Z10, Z12
+	VMULPD       Z14, Z18, Z10
+	VMULPD       Z15, Z13, Z14
+	VMULPD       Z16, Z17, Z13
+	VMULPD       Z11, Z20, Z15
+	VBROADCASTSD 168(CX), Z11
+	VADDPD       Z12, Z11, Z16
+	VADDPD       Z10, Z11, Z17
+	VADDPD       Z14, Z11, Z18
+	VADDPD       Z13, Z11, Z19
+	VADDPD       Z15, Z11, Z20
+	VDIVPD       Z16, Z11, Z21
+	VDIVPD       Z17, Z11, Z16
+	VDIVPD       Z18, Z11, Z17
+	VDIVPD       Z19, Z11, Z18
+	VDIVPD       Z20, Z11, Z19
+	VMULPD       Z21, Z12, Z11
+	VMULPD       Z16, Z10, Z12
+	VMULPD       Z17, Z14, Z10
+	VMULPD       Z18, Z13, Z14
+	VMULPD       Z19, Z15, Z13
+	VMULPD       Z21, Z11, Z15
+	VMULPD       Z16, Z12, Z20
+	VMULPD       Z17, Z10, Z22
+	VMULPD       Z18, Z14, Z23
+	VMULPD       Z19, Z13, Z24
+	VBROADCASTSD 24(CX), Z25
+	VCMPPD       $0x11, Z25, Z1, K1
+	VBLENDMPD    Z11, Z21, K1, Z26
+	VCMPPD       $0x11, Z25, Z3, K1
+	VBLENDMPD    Z12, Z16, K1, Z11
+	VCMPPD       $0x11, Z25, Z5, K1
+	VBLENDMPD    Z10, Z17, K1, Z12
+	VCMPPD       $0x11, Z25, Z7, K1
+	VBLENDMPD    Z14, Z18, K1, Z10
+	VCMPPD       $0x11, Z25, Z9, K1
+	VBLENDMPD    Z13, Z19, K1, Z14
+	VFMADD231PD  Z15, Z1, Z26
+	VFMADD231PD  Z20, Z3, Z11
+	VFMADD231PD  Z22, Z5, Z12
+	VFMADD231PD  Z23, Z7, Z10
+	VFMADD231PD  Z24, Z9, Z14
+	VMULPD       Z26, Z0, Z13
+	VMULPD       Z11, Z2, Z15
+	VMULPD       Z12, Z4, Z11
+	VMULPD       Z10, Z6, Z12
+	VMULPD       Z14, Z8, Z10
+	VMOVUPS      Z13, (BX)
+	VMOVUPS      Z15, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z12, 192(BX)
+	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	ADDQ         $+320, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-40, AX
+	CMPQ         AX, $+40
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not3:
+	CMPQ AX, $+40
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+40
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSD (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VMOVUPS      256(SI), Z8
+	VBROADCASTSD (DI), Z9
+	VBROADCASTSD (CX), Z10
+	VANDNPS      Z1, Z10, Z11
+	VANDNPS      Z3, Z10, Z12
+	VANDNPS      Z5, Z10, Z13
+	VANDNPS      Z7, Z10, Z14
+	VANDNPS      Z9, Z10, Z15
+	VXORPS       Z10, Z11, Z16
+	VXORPS       Z10, Z12, Z11
+	VXORPS       Z10, Z13, Z12
+	VXORPS       Z10, Z14, Z13
+	VXORPS       Z10, Z15, Z14
+	VBROADCASTSD 16(CX), Z10
+	VMAXPD       Z16, Z10, Z15
+	VMAXPD       Z11, Z10, Z16
+	VMAXPD       Z12, Z10, Z11
+	VMAXPD       Z13, Z10, Z12
+	VMAXPD       Z14, Z10, Z13
+	VBROADCASTSD 8(CX), Z10
+	VMINPD       Z15, Z10, Z14
+	VMINPD       Z16, Z10, Z15
+	VMINPD       Z11, Z10, Z16
+	VMINPD       Z12, Z10, Z11
+	VMINPD       Z13, Z10, Z12
+	VBROADCASTSD 24(CX), Z10
+	VBROADCASTSD 32(CX), Z13
+	VBROADCASTSD 40(CX), Z17
+	VCMPPD       $0x11, Z14, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z18
+	VCMPPD       $0x11, Z15, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z19
+	VCMPPD       $0x11, Z16, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z20
+	VCMPPD       $0x11, Z11, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z21
+	VCMPPD       $0x11, Z12, Z10, K1
+	VBLENDMPD    Z13, Z17, K1, Z22
+	VBROADCASTSD 48(CX), Z10
+	VMOVAPS      Z18, Z13
+	VFMADD231PD  Z10, Z14, Z13
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z10, Z15, Z17
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z10, Z16, Z23
+	VMOVAPS      Z21, Z24
+	VFMADD231PD  Z10, Z11, Z24
+	VFMADD213PD  Z22, Z12, Z10
+	VSUBPD       Z13, Z18, Z25
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z23, Z20, Z19
+	VSUBPD       Z24, Z21, Z20
+	VSUBPD       Z10, Z22, Z21
+	VBROADCASTSD 64(CX), Z22
+	VMOVAPS      Z14, Z26
+	VFMADD231PD  Z22, Z25, Z26
+	VMOVAPS      Z15, Z27
+	VFMADD231PD  Z22, Z18, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PD  Z22, Z19, Z28
+	VMOVAPS      Z11, Z29
+	VFMADD231PD  Z22, Z20, Z29
+	VFMADD213PD  Z12, Z21, Z22
+	VBROADCASTSD 56(CX), Z30
+	VFMADD231PD  Z30, Z25, Z26
+	VFMADD231PD  Z30, Z18, Z27
+	VFMADD231PD  Z30, Z19, Z28
+	VFMADD231PD  Z30, Z20, Z29
+	VFMADD231PD  Z30, Z21, Z22
+	VBROADCASTSD 80(CX), Z18
+	VBROADCASTSD 72(CX), Z19
+	VMOVAPS      Z18, Z20
+	VFMADD231PD  Z26, Z19, Z20
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z27, Z19, Z21
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z28, Z19, Z25
+	VMOVAPS      Z18, Z30
+	VFMADD231PD  Z29, Z19, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 88(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 96(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 112(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 128(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 144(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 160(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 168(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD213PD  Z19, Z22, Z18
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VPSLLQ       $0x34, Z13, Z18
+	VPSLLQ       $0x34, Z17, Z13
+	VPSLLQ       $0x34, Z23, Z17
+	VPSLLQ       $0x34, Z24, Z22
+	VPSLLQ       $0x34, Z10, Z23
+	VMULPD       Z18, Z20, Z10
+	VMULPD       Z13, Z21, Z18
+	VMULPD       Z17, Z25, Z13
+	VMULPD       Z22, Z30, Z17
+	VMULPD       Z23, Z19, Z20
+	VBROADCASTSD 24(CX), Z19
+	VBROADCASTSD 176(CX), Z21
+	VBROADCASTSD 184(CX), Z22
+	VCMPPD       $0x11, Z14, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z15, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z14
+	VCMPPD       $0x11, Z16, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z11, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z12, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z11
+	VMULPD       Z23, Z10, Z12
+	VMULPD       Z14, Z18, Z10
+	VMULPD       Z15, Z13, Z14
+	VMULPD       Z16, Z17, Z13
+	VMULPD       Z11, Z20, Z15
+	VBROADCASTSD 168(CX), Z11
+	VADDPD       Z12, Z11, Z16
+	VADDPD       Z10, Z11, Z17
+	VADDPD       Z14, Z11, Z18
+	VADDPD       Z13, Z11, Z19
+	VADDPD       Z15, Z11, Z20
+	VDIVPD       Z16, Z11, Z21
+	VDIVPD       Z17, Z11, Z16
+	VDIVPD       Z18, Z11, Z17
+	VDIVPD       Z19, Z11, Z18
+	VDIVPD       Z20, Z11, Z19
+	VMULPD       Z21, Z12, Z11
+	VMULPD       Z16, Z10, Z12
+	VMULPD       Z17, Z14, Z10
+	VMULPD       Z18, Z13, Z14
+	VMULPD       Z19, Z15, Z13
+	VMULPD       Z21, Z11, Z15
+	VMULPD       Z16, Z12, Z20
+	VMULPD       Z17, Z10, Z22
+	VMULPD       Z18, Z14, Z23
+	VMULPD       Z19, Z13, Z24
+	VBROADCASTSD 24(CX), Z25
+	VCMPPD       $0x11, Z25, Z1, K1
+	VBLENDMPD    Z11, Z21, K1, Z26
+	VCMPPD       $0x11, Z25, Z3, K1
+	VBLENDMPD    Z12, Z16, K1, Z11
+	VCMPPD       $0x11, Z25, Z5, K1
+	VBLENDMPD    Z10, Z17, K1, Z12
+	VCMPPD       $0x11, Z25, Z7, K1
+	VBLENDMPD    Z14, Z18, K1, Z10
+	VCMPPD       $0x11, Z25, Z9, K1
+	VBLENDMPD    Z13, Z19, K1, Z14
+	VFMADD231PD  Z15, Z1, Z26
+	VFMADD231PD  Z20, Z3, Z11
+	VFMADD231PD  Z22, Z5, Z12
+	VFMADD231PD  Z23, Z7, Z10
+	VFMADD231PD  Z24, Z9, Z14
+	VMULPD       Z26, Z0, Z13
+	VMULPD       Z11, Z2, Z15
+	VMULPD       Z12, Z4, Z11
+	VMULPD       Z10, Z6, Z12
+	VMULPD       Z14, Z8, Z10
+	VMOVUPS      Z13, (BX)
+	VMOVUPS      Z15, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z12, 192(BX)
+	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-40, AX
+	CMPQ         AX, $+40
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -15404,12 +22454,33 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64GELUTanhBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64GELUTanhBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -15437,6 +22508,470 @@ TEXT ·avx512F64GELUTanhBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 152(CX), Z12
 	VBROADCASTSD 160(CX), Z11
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+24
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	CMPQ         AX, $+24
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMINPD       Z1, Z30, Z6
+	VMINPD       Z3, Z30, Z7
+	VMINPD       Z5, Z30, Z8
+	VCMPPD       $0x11, Z31, Z1, K1
+	VBLENDMPD    Z31, Z6, K1, Z9
+	VCMPPD       $0x11, Z31, Z3, K1
+	VBLENDMPD    Z31, Z7, K1, Z6
+	VCMPPD       $0x11, Z31, Z5, K1
+	VBLENDMPD    Z31, Z8, K1, Z7
+	VMULPD       Z9, Z9, Z8
+	VMULPD       Z6, Z6, Z10
+	VMULPD       Z7, Z7, Z11
+	VFMADD213PD  Z28, Z29, Z8
+	VFMADD213PD  Z28, Z29, Z10
+	VFMADD213PD  Z28, Z29, Z11
+	VMULPD       Z8, Z9, Z12
+	VMULPD       Z10, Z6, Z8
+	VMULPD       Z11, Z7, Z10
+	VMULPD       Z9, Z9, Z11
+	VMULPD       Z6, Z6, Z13
+	VMULPD       Z7, Z7, Z14
+	VFMADD213PD  Z28, Z27, Z11
+	VFMADD213PD  Z28, Z27, Z13
+	VFMADD213PD  Z28, Z27, Z14
+	VMULPD       Z11, Z9, Z15
+	VMULPD       Z13, Z6, Z9
+	VMULPD       Z14, Z7, Z6
+	VANDNPS      Z15, Z26, Z7
+	VANDNPS      Z9, Z26, Z11
+	VANDNPS      Z6, Z26, Z13
+	VXORPS       Z26, Z7, Z14
+	VXORPS       Z26, Z11, Z7
+	VXORPS       Z26, Z13, Z11
+	VBROADCASTSD 56(CX), Z13
+	VMAXPD       Z14, Z13, Z16
+	VMAXPD       Z7, Z13, Z14
+	VMAXPD       Z11, Z13, Z7
+	VBROADCASTSD 48(CX), Z11
+	VMINPD       Z16, Z11, Z13
+	VMINPD       Z14, Z11, Z16
+	VMINPD       Z7, Z11, Z14
+	VBROADCASTSD 64(CX), Z7
+	VBROADCASTSD 72(CX), Z11
+	VBROADCASTSD 80(CX), Z17
+	VCMPPD       $0x11, Z13, Z7, K1
+	VBLENDMPD    Z11, Z17, K1, Z18
+	VCMPPD       $0x11, Z16, Z7, K1
+	VBLENDMPD    Z11, Z17, K1, Z19
+	VCMPPD       $0x11, Z14, Z7, K1
+	VBLENDMPD    Z11, Z17, K1, Z20
+	VBROADCASTSD 88(CX), Z7
+	VMOVAPS      Z18, Z11
+	VFMADD231PD  Z7, Z13, Z11
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z7, Z16, Z17
+	VFMADD213PD  Z20, Z14, Z7
+	VSUBPD       Z11, Z18, Z21
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z7, Z20, Z19
+	VBROADCASTSD 104(CX), Z20
+	VMOVAPS      Z13, Z22
+	VFMADD231PD  Z20, Z21, Z22
+	VMOVAPS      Z16, Z23
+	VFMADD231PD  Z20, Z18, Z23
+	VFMADD213PD  Z14, Z19, Z20
+	VBROADCASTSD 96(CX), Z24
+	VFMADD231PD  Z24, Z21, Z22
+	VFMADD231PD  Z24, Z18, Z23
+	VFMADD231PD  Z24, Z19, Z20
+	VBROADCASTSD 120(CX), Z18
+	VBROADCASTSD 112(CX), Z19
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z22, Z19, Z21
+	VMOVAPS      Z18, Z24
+	VFMADD231PD  Z23, Z19, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 128(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 136(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 144(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 152(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 160(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 168(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 176(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 184(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 192(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 200(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 208(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD213PD  Z19, Z20, Z18
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VPSLLQ       $0x34, Z11, Z18
+	VPSLLQ       $0x34, Z17, Z11
+	VPSLLQ       $0x34, Z7, Z17
+	VMULPD       Z18, Z21, Z7
+	VMULPD       Z11, Z24, Z18
+	VMULPD       Z17, Z19, Z11
+	VBROADCASTSD 64(CX), Z17
+	VBROADCASTSD 216(CX), Z19
+	VBROADCASTSD 224(CX), Z20
+	VCMPPD       $0x11, Z13, Z17, K1
+	VBLENDMPD    Z19, Z20, K1, Z21
+	VCMPPD       $0x11, Z16, Z17, K1
+	VBLENDMPD    Z19, Z20, K1, Z13
+	VCMPPD       $0x11, Z14, Z17, K1
+	VBLENDMPD    Z19, Z20, K1, Z16
+	VMULPD       Z21, Z7, Z14
+	VMULPD       Z13, Z18, Z7
+	VMULPD       Z16, Z11, Z13
+	VBROADCASTSD 208(CX), Z11
+	VADDPD       Z14, Z11, Z16
+	VADDPD       Z7, Z11, Z17
+	VADDPD       Z13, Z11, Z18
+	VDIVPD       Z16, Z11, Z19
+	VDIVPD       Z17, Z11, Z16
+	VDIVPD       Z18, Z11, Z17
+	VMULPD       Z19, Z14, Z11
+	VMULPD       Z16, Z7, Z14
+	VMULPD       Z17, Z13, Z7
+	VMULPD       Z19, Z11, Z13
+	VMULPD       Z16, Z14, Z18
+	VMULPD       Z17, Z7, Z20
+	VBROADCASTSD 64(CX), Z21
+	VCMPPD       $0x11, Z21, Z15, K1
+	VBLENDMPD    Z11, Z19, K1, Z22
+	VCMPPD       $0x11, Z21, Z9, K1
+	VBLENDMPD    Z14, Z16, K1, Z11
+	VCMPPD       $0x11, Z21, Z6, K1
+	VBLENDMPD    Z7, Z17, K1, Z9
+	VFMADD231PD  Z13, Z12, Z22
+	VFMADD231PD  Z18, Z8, Z11
+	VFMADD231PD  Z20, Z10, Z9
+	VMULPD       Z22, Z0, Z6
+	VMULPD       Z11, Z2, Z7
+	VMULPD       Z9, Z4, Z8
+	VMOVUPS      Z6, (BX)
+	VMOVUPS      Z7, 64(BX)
+	VMOVUPS      Z8, 128(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	ADDQ         $+192, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	ADDQ         $+192, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	ADDQ         $+192, BX
+	ADDQ         $-24, AX
+	CMPQ         AX, $+24
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+
+not3:
+	CMPQ         AX, $+24
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	CMPQ         AX, $+24
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSD (DI), Z5
+	VMINPD       Z1, Z30, Z6
+	VMINPD       Z3, Z30, Z7
+	VMINPD       Z5, Z30, Z8
+	VCMPPD       $0x11, Z31, Z1, K1
+	VBLENDMPD    Z31, Z6, K1, Z9
+	VCMPPD       $0x11, Z31, Z3, K1
+	VBLENDMPD    Z31, Z7, K1, Z6
+	VCMPPD       $0x11, Z31, Z5, K1
+	VBLENDMPD    Z31, Z8, K1, Z7
+	VMULPD       Z9, Z9, Z8
+	VMULPD       Z6, Z6, Z10
+	VMULPD       Z7, Z7, Z11
+	VFMADD213PD  Z28, Z29, Z8
+	VFMADD213PD  Z28, Z29, Z10
+	VFMADD213PD  Z28, Z29, Z11
+	VMULPD       Z8, Z9, Z12
+	VMULPD       Z10, Z6, Z8
+	VMULPD       Z11, Z7, Z10
+	VMULPD       Z9, Z9, Z11
+	VMULPD       Z6, Z6, Z13
+	VMULPD       Z7, Z7, Z14
+	VFMADD213PD  Z28, Z27, Z11
+	VFMADD213PD  Z28, Z27, Z13
+	VFMADD213PD  Z28, Z27, Z14
+	VMULPD       Z11, Z9, Z15
+	VMULPD       Z13, Z6, Z9
+	VMULPD       Z14, Z7, Z6
+	VANDNPS      Z15, Z26, Z7
+	VANDNPS      Z9, Z26, Z11
+	VANDNPS      Z6, Z26, Z13
+	VXORPS       Z26, Z7, Z14
+	VXORPS       Z26, Z11, Z7
+	VXORPS       Z26, Z13, Z11
+	VBROADCASTSD 56(CX), Z13
+	VMAXPD       Z14, Z13, Z16
+	VMAXPD       Z7, Z13, Z14
+	VMAXPD       Z11, Z13, Z7
+	VBROADCASTSD 48(CX), Z11
+	VMINPD       Z16, Z11, Z13
+	VMINPD       Z14, Z11, Z16
+	VMINPD       Z7, Z11, Z14
+	VBROADCASTSD 64(CX), Z7
+	VBROADCASTSD 72(CX), Z11
+	VBROADCASTSD 80(CX), Z17
+	VCMPPD       $0x11, Z13, Z7, K1
+	VBLENDMPD    Z11, Z17, K1, Z18
+	VCMPPD       $0x11, Z16, Z7, K1
+	VBLENDMPD    Z11, Z17, K1, Z19
+	VCMPPD       $0x11, Z14, Z7, K1
+	VBLENDMPD    Z11, Z17, K1, Z20
+	VBROADCASTSD 88(CX), Z7
+	VMOVAPS      Z18, Z11
+	VFMADD231PD  Z7, Z13, Z11
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z7, Z16, Z17
+	VFMADD213PD  Z20, Z14, Z7
+	VSUBPD       Z11, Z18, Z21
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z7, Z20, Z19
+	VBROADCASTSD 104(CX), Z20
+	VMOVAPS      Z13, Z22
+	VFMADD231PD  Z20, Z21, Z22
+	VMOVAPS      Z16, Z23
+	VFMADD231PD  Z20, Z18, Z23
+	VFMADD213PD  Z14, Z19, Z20
+	VBROADCASTSD 96(CX), Z24
+	VFMADD231PD  Z24, Z21, Z22
+	VFMADD231PD  Z24, Z18, Z23
+	VFMADD231PD  Z24, Z19, Z20
+	VBROADCASTSD 120(CX), Z18
+	VBROADCASTSD 112(CX), Z19
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z22, Z19, Z21
+	VMOVAPS      Z18, Z24
+	VFMADD231PD  Z23, Z19, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 128(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 136(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 144(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 152(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 160(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 168(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 176(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 184(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 192(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VBROADCASTSD 200(CX), Z18
+	VFMADD213PD  Z18, Z22, Z21
+	VFMADD213PD  Z18, Z23, Z24
+	VFMADD231PD  Z20, Z19, Z18
+	VBROADCASTSD 208(CX), Z19
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD213PD  Z19, Z20, Z18
+	VFMADD213PD  Z19, Z22, Z21
+	VFMADD213PD  Z19, Z23, Z24
+	VFMADD231PD  Z20, Z18, Z19
+	VPSLLQ       $0x34, Z11, Z18
+	VPSLLQ       $0x34, Z17, Z11
+	VPSLLQ       $0x34, Z7, Z17
+	VMULPD       Z18, Z21, Z7
+	VMULPD       Z11, Z24, Z18
+	VMULPD       Z17, Z19, Z11
+	VBROADCASTSD 64(CX), Z17
+	VBROADCASTSD 216(CX), Z19
+	VBROADCASTSD 224(CX), Z20
+	VCMPPD       $0x11, Z13, Z17, K1
+	VBLENDMPD    Z19, Z20, K1, Z21
+	VCMPPD       $0x11, Z16, Z17, K1
+	VBLENDMPD    Z19, Z20, K1, Z13
+	VCMPPD       $0x11, Z14, Z17, K1
+	VBLENDMPD    Z19, Z20, K1, Z16
+	VMULPD       Z21, Z7, Z14
+	VMULPD       Z13, Z18, Z7
+	VMULPD       Z16, Z11, Z13
+	VBROADCASTSD 208(CX), Z11
+	VADDPD       Z14, Z11, Z16
+	VADDPD       Z7, Z11, Z17
+	VADDPD       Z13, Z11, Z18
+	VDIVPD       Z16, Z11, Z19
+	VDIVPD       Z17, Z11, Z16
+	VDIVPD       Z18, Z11, Z17
+	VMULPD       Z19, Z14, Z11
+	VMULPD       Z16, Z7, Z14
+	VMULPD       Z17, Z13, Z7
+	VMULPD       Z19, Z11, Z13
+	VMULPD       Z16, Z14, Z18
+	VMULPD       Z17, Z7, Z20
+	VBROADCASTSD 64(CX), Z21
+	VCMPPD       $0x11, Z21, Z15, K1
+	VBLENDMPD    Z11, Z19, K1, Z22
+	VCMPPD       $0x11, Z21, Z9, K1
+	VBLENDMPD    Z14, Z16, K1, Z11
+	VCMPPD       $0x11, Z21, Z6, K1
+	VBLENDMPD    Z7, Z17, K1, Z9
+	VFMADD231PD  Z13, Z12, Z22
+	VFMADD231PD  Z18, Z8, Z11
+	VFMADD231PD  Z20, Z10, Z9
+	VMULPD       Z22, Z0, Z6
+	VMULPD       Z11, Z2, Z7
+	VMULPD       Z9, Z4, Z8
+	VMOVUPS      Z6, (BX)
+	VMOVUPS      Z7, 64(BX)
+	VMOVUPS      Z8, 128(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	ADDQ         $+192, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	ADDQ         $+192, BX
+	ADDQ         $-24, AX
+	CMPQ         AX, $+24
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -15547,12 +23082,33 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64ExpNonPositive(SB), NOSPLIT, $0-64
+TEXT ·avx512F64ExpNonPositive(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -15582,31 +23138,21 @@ TEXT ·avx512F64ExpNonPositive(SB), NOSPLIT, $0-64
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+48
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+48
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
 	VMOVUPS      320(SI), Z5
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4416(BX)
 	VBROADCASTSD 8(CX), Z6
 	VMAXPD       Z0, Z6, Z7
 	VMAXPD       Z1, Z6, Z8
@@ -15808,13 +23354,25 @@ group:
 	VMOVUPS      Z7, 192(BX)
 	VMOVUPS      Z8, 256(BX)
 	VMOVUPS      Z9, 320(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
 	ADDQ         $+384, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
 	ADDQ         $+384, BX
 	ADDQ         $-48, AX
 	CMPQ         AX, $+48
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -15841,8 +23399,7 @@ groupDone:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -15912,12 +23469,29 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64ExpBelow(SB), NOSPLIT, $0-64
+TEXT ·avx512F64ExpBelow(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -15947,6 +23521,492 @@ TEXT ·avx512F64ExpBelow(SB), NOSPLIT, $0-64
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+40
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	CMPQ         AX, $+40
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      256(DI), Z9
+	VSUBPD       Z1, Z0, Z10
+	VSUBPD       Z3, Z2, Z11
+	VSUBPD       Z5, Z4, Z12
+	VSUBPD       Z7, Z6, Z13
+	VSUBPD       Z9, Z8, Z14
+	VBROADCASTSD 8(CX), Z15
+	VMAXPD       Z10, Z15, Z16
+	VMAXPD       Z11, Z15, Z10
+	VMAXPD       Z12, Z15, Z11
+	VMAXPD       Z13, Z15, Z12
+	VMAXPD       Z14, Z15, Z13
+	VBROADCASTSD (CX), Z14
+	VMINPD       Z16, Z14, Z15
+	VMINPD       Z10, Z14, Z16
+	VMINPD       Z11, Z14, Z10
+	VMINPD       Z12, Z14, Z11
+	VMINPD       Z13, Z14, Z12
+	VBROADCASTSD 16(CX), Z13
+	VBROADCASTSD 24(CX), Z14
+	VBROADCASTSD 32(CX), Z17
+	VCMPPD       $0x11, Z15, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z18
+	VCMPPD       $0x11, Z16, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z19
+	VCMPPD       $0x11, Z10, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z20
+	VCMPPD       $0x11, Z11, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z21
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z22
+	VBROADCASTSD 40(CX), Z13
+	VMOVAPS      Z18, Z14
+	VFMADD231PD  Z13, Z15, Z14
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z13, Z16, Z17
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z13, Z10, Z23
+	VMOVAPS      Z21, Z24
+	VFMADD231PD  Z13, Z11, Z24
+	VFMADD213PD  Z22, Z12, Z13
+	VSUBPD       Z14, Z18, Z25
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z23, Z20, Z19
+	VSUBPD       Z24, Z21, Z20
+	VSUBPD       Z13, Z22, Z21
+	VBROADCASTSD 56(CX), Z22
+	VMOVAPS      Z15, Z26
+	VFMADD231PD  Z22, Z25, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PD  Z22, Z18, Z27
+	VMOVAPS      Z10, Z28
+	VFMADD231PD  Z22, Z19, Z28
+	VMOVAPS      Z11, Z29
+	VFMADD231PD  Z22, Z20, Z29
+	VFMADD213PD  Z12, Z21, Z22
+	VBROADCASTSD 48(CX), Z30
+	VFMADD231PD  Z30, Z25, Z26
+	VFMADD231PD  Z30, Z18, Z27
+	VFMADD231PD  Z30, Z19, Z28
+	VFMADD231PD  Z30, Z20, Z29
+	VFMADD231PD  Z30, Z21, Z22
+	VBROADCASTSD 72(CX), Z18
+	VBROADCASTSD 64(CX), Z19
+	VMOVAPS      Z18, Z20
+	VFMADD231PD  Z26, Z19, Z20
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z27, Z19, Z21
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z28, Z19, Z25
+	VMOVAPS      Z18, Z30
+	VFMADD231PD  Z29, Z19, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 80(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 88(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 96(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 104(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 112(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 120(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 128(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 136(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 144(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 152(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 160(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD213PD  Z19, Z22, Z18
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VPSLLQ       $0x34, Z14, Z18
+	VPSLLQ       $0x34, Z17, Z14
+	VPSLLQ       $0x34, Z23, Z17
+	VPSLLQ       $0x34, Z24, Z22
+	VPSLLQ       $0x34, Z13, Z23
+	VMULPD       Z18, Z20, Z13
+	VMULPD       Z14, Z21, Z18
+	VMULPD       Z17, Z25, Z14
+	VMULPD       Z22, Z30, Z17
+	VMULPD       Z23, Z19, Z20
+	VBROADCASTSD 16(CX), Z19
+	VBROADCASTSD 168(CX), Z21
+	VBROADCASTSD 176(CX), Z22
+	VCMPPD       $0x11, Z15, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z16, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z10, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z11, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z10
+	VCMPPD       $0x11, Z12, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z11
+	VMULPD       Z23, Z13, Z12
+	VMULPD       Z15, Z18, Z13
+	VMULPD       Z16, Z14, Z15
+	VMULPD       Z10, Z17, Z14
+	VMULPD       Z11, Z20, Z10
+	VMOVUPS      Z12, (BX)
+	VMOVUPS      Z13, 64(BX)
+	VMOVUPS      Z15, 128(BX)
+	VMOVUPS      Z14, 192(BX)
+	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	ADDQ         $+320, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-40, AX
+	CMPQ         AX, $+40
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not3:
+	CMPQ AX, $+40
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+40
+	JLT  only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSD (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VMOVUPS      256(SI), Z8
+	VBROADCASTSD (DI), Z9
+	VSUBPD       Z1, Z0, Z10
+	VSUBPD       Z3, Z2, Z11
+	VSUBPD       Z5, Z4, Z12
+	VSUBPD       Z7, Z6, Z13
+	VSUBPD       Z9, Z8, Z14
+	VBROADCASTSD 8(CX), Z15
+	VMAXPD       Z10, Z15, Z16
+	VMAXPD       Z11, Z15, Z10
+	VMAXPD       Z12, Z15, Z11
+	VMAXPD       Z13, Z15, Z12
+	VMAXPD       Z14, Z15, Z13
+	VBROADCASTSD (CX), Z14
+	VMINPD       Z16, Z14, Z15
+	VMINPD       Z10, Z14, Z16
+	VMINPD       Z11, Z14, Z10
+	VMINPD       Z12, Z14, Z11
+	VMINPD       Z13, Z14, Z12
+	VBROADCASTSD 16(CX), Z13
+	VBROADCASTSD 24(CX), Z14
+	VBROADCASTSD 32(CX), Z17
+	VCMPPD       $0x11, Z15, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z18
+	VCMPPD       $0x11, Z16, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z19
+	VCMPPD       $0x11, Z10, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z20
+	VCMPPD       $0x11, Z11, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z21
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z14, Z17, K1, Z22
+	VBROADCASTSD 40(CX), Z13
+	VMOVAPS      Z18, Z14
+	VFMADD231PD  Z13, Z15, Z14
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z13, Z16, Z17
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z13, Z10, Z23
+	VMOVAPS      Z21, Z24
+	VFMADD231PD  Z13, Z11, Z24
+	VFMADD213PD  Z22, Z12, Z13
+	VSUBPD       Z14, Z18, Z25
+	VSUBPD       Z17, Z19, Z18
+	VSUBPD       Z23, Z20, Z19
+	VSUBPD       Z24, Z21, Z20
+	VSUBPD       Z13, Z22, Z21
+	VBROADCASTSD 56(CX), Z22
+	VMOVAPS      Z15, Z26
+	VFMADD231PD  Z22, Z25, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PD  Z22, Z18, Z27
+	VMOVAPS      Z10, Z28
+	VFMADD231PD  Z22, Z19, Z28
+	VMOVAPS      Z11, Z29
+	VFMADD231PD  Z22, Z20, Z29
+	VFMADD213PD  Z12, Z21, Z22
+	VBROADCASTSD 48(CX), Z30
+	VFMADD231PD  Z30, Z25, Z26
+	VFMADD231PD  Z30, Z18, Z27
+	VFMADD231PD  Z30, Z19, Z28
+	VFMADD231PD  Z30, Z20, Z29
+	VFMADD231PD  Z30, Z21, Z22
+	VBROADCASTSD 72(CX), Z18
+	VBROADCASTSD 64(CX), Z19
+	VMOVAPS      Z18, Z20
+	VFMADD231PD  Z26, Z19, Z20
+	VMOVAPS      Z18, Z21
+	VFMADD231PD  Z27, Z19, Z21
+	VMOVAPS      Z18, Z25
+	VFMADD231PD  Z28, Z19, Z25
+	VMOVAPS      Z18, Z30
+	VFMADD231PD  Z29, Z19, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 80(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 88(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 96(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 104(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 112(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 120(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 128(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 136(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 144(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VBROADCASTSD 152(CX), Z18
+	VFMADD213PD  Z18, Z26, Z20
+	VFMADD213PD  Z18, Z27, Z21
+	VFMADD213PD  Z18, Z28, Z25
+	VFMADD213PD  Z18, Z29, Z30
+	VFMADD231PD  Z22, Z19, Z18
+	VBROADCASTSD 160(CX), Z19
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD213PD  Z19, Z22, Z18
+	VFMADD213PD  Z19, Z26, Z20
+	VFMADD213PD  Z19, Z27, Z21
+	VFMADD213PD  Z19, Z28, Z25
+	VFMADD213PD  Z19, Z29, Z30
+	VFMADD231PD  Z22, Z18, Z19
+	VPSLLQ       $0x34, Z14, Z18
+	VPSLLQ       $0x34, Z17, Z14
+	VPSLLQ       $0x34, Z23, Z17
+	VPSLLQ       $0x34, Z24, Z22
+	VPSLLQ       $0x34, Z13, Z23
+	VMULPD       Z18, Z20, Z13
+	VMULPD       Z14, Z21, Z18
+	VMULPD       Z17, Z25, Z14
+	VMULPD       Z22, Z30, Z17
+	VMULPD       Z23, Z19, Z20
+	VBROADCASTSD 16(CX), Z19
+	VBROADCASTSD 168(CX), Z21
+	VBROADCASTSD 176(CX), Z22
+	VCMPPD       $0x11, Z15, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z16, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z10, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z11, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z10
+	VCMPPD       $0x11, Z12, Z19, K1
+	VBLENDMPD    Z21, Z22, K1, Z11
+	VMULPD       Z23, Z13, Z12
+	VMULPD       Z15, Z18, Z13
+	VMULPD       Z16, Z14, Z15
+	VMULPD       Z10, Z17, Z14
+	VMULPD       Z11, Z20, Z10
+	VMOVUPS      Z12, (BX)
+	VMOVUPS      Z13, 64(BX)
+	VMOVUPS      Z15, 128(BX)
+	VMOVUPS      Z14, 192(BX)
+	VMOVUPS      Z10, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	ADDQ         $+320, BX
+	ADDQ         $-40, AX
+	CMPQ         AX, $+40
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -16030,12 +24090,33 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64SubTwice(SB), NOSPLIT, $0-64
+TEXT ·avx512F64SubTwice(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -16043,10 +24124,12 @@ TEXT ·avx512F64SubTwice(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
 	CMPQ         AX, $+32
@@ -16087,11 +24170,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -16140,7 +24225,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -16209,12 +24294,37 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64AddMask(SB), NOSPLIT, $0-64
+TEXT ·avx512F64AddMask(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -16222,10 +24332,12 @@ TEXT ·avx512F64AddMask(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	VBROADCASTSD (CX), Z31
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
 	CMPQ         DX, $+3
-	JLT          only3Skipped
+	JLT          not3
 	CMPQ         DX, $+4
-	JGE          only3Skipped
+	JGE          not3
 	CMPQ         AX, $+32
 	JLT          only3Done
 
@@ -16277,11 +24389,13 @@ only3Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only3Skipped:
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only1Done
@@ -16325,7 +24439,7 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -16382,12 +24496,33 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64SubMul(SB), NOSPLIT, $0-64
+TEXT ·avx512F64SubMul(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -16395,10 +24530,12 @@ TEXT ·avx512F64SubMul(SB), NOSPLIT, $0-64
 	MOVQ         b+16(FP), DI
 	MOVQ         c+24(FP), R8
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
 	CMPQ         DX, $+1
-	JLT          only1Skipped
+	JLT          not1
 	CMPQ         DX, $+2
-	JGE          only1Skipped
+	JGE          not1
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
 	CMPQ         AX, $+32
@@ -16439,11 +24576,13 @@ only1Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only1Skipped:
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
 	CMPQ         DX, $+5
-	JLT          only5Skipped
+	JLT          not5
 	CMPQ         DX, $+6
-	JGE          only5Skipped
+	JGE          not5
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only5Done
@@ -16492,7 +24631,7 @@ only5Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only5Skipped:
+not5:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -16561,12 +24700,37 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64SubExpMul(SB), NOSPLIT, $0-64
+TEXT ·avx512F64SubExpMul(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -16596,6 +24760,435 @@ TEXT ·avx512F64SubExpMul(SB), NOSPLIT, $0-64
 	VBROADCASTSD 160(CX), Z11
 	VBROADCASTSD 168(CX), Z10
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	CMPQ         AX, $+32
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VBROADCASTSD (R8), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSD (DI), Z4
+	VBROADCASTSD (R8), Z5
+	VMOVUPS      128(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VBROADCASTSD (R8), Z8
+	VMOVUPS      192(SI), Z9
+	VBROADCASTSD (DI), Z10
+	VBROADCASTSD (R8), Z11
+	VMAXPD       Z1, Z30, Z12
+	VMAXPD       Z4, Z30, Z13
+	VMAXPD       Z7, Z30, Z14
+	VMAXPD       Z10, Z30, Z15
+	VMINPD       Z12, Z31, Z16
+	VMINPD       Z13, Z31, Z12
+	VMINPD       Z14, Z31, Z13
+	VMINPD       Z15, Z31, Z14
+	VBROADCASTSD 16(CX), Z15
+	VBROADCASTSD 24(CX), Z17
+	VBROADCASTSD 32(CX), Z18
+	VCMPPD       $0x11, Z16, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z19
+	VCMPPD       $0x11, Z12, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z20
+	VCMPPD       $0x11, Z13, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z21
+	VCMPPD       $0x11, Z14, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z22
+	VBROADCASTSD 40(CX), Z15
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z15, Z16, Z17
+	VMOVAPS      Z20, Z18
+	VFMADD231PD  Z15, Z12, Z18
+	VMOVAPS      Z21, Z23
+	VFMADD231PD  Z15, Z13, Z23
+	VFMADD213PD  Z22, Z14, Z15
+	VSUBPD       Z17, Z19, Z24
+	VSUBPD       Z18, Z20, Z19
+	VSUBPD       Z23, Z21, Z20
+	VSUBPD       Z15, Z22, Z21
+	VBROADCASTSD 56(CX), Z22
+	VMOVAPS      Z16, Z25
+	VFMADD231PD  Z22, Z24, Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PD  Z22, Z19, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PD  Z22, Z20, Z27
+	VFMADD213PD  Z14, Z21, Z22
+	VBROADCASTSD 48(CX), Z28
+	VFMADD231PD  Z28, Z24, Z25
+	VFMADD231PD  Z28, Z19, Z26
+	VFMADD231PD  Z28, Z20, Z27
+	VFMADD231PD  Z28, Z21, Z22
+	VBROADCASTSD 72(CX), Z19
+	VBROADCASTSD 64(CX), Z20
+	VMOVAPS      Z19, Z21
+	VFMADD231PD  Z25, Z20, Z21
+	VMOVAPS      Z19, Z24
+	VFMADD231PD  Z26, Z20, Z24
+	VMOVAPS      Z19, Z28
+	VFMADD231PD  Z27, Z20, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 80(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 88(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 96(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 112(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 128(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 144(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 160(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD213PD  Z20, Z22, Z19
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VPSLLQ       $0x34, Z17, Z19
+	VPSLLQ       $0x34, Z18, Z17
+	VPSLLQ       $0x34, Z23, Z18
+	VPSLLQ       $0x34, Z15, Z22
+	VMULPD       Z19, Z21, Z15
+	VMULPD       Z17, Z24, Z19
+	VMULPD       Z18, Z28, Z17
+	VMULPD       Z22, Z20, Z18
+	VBROADCASTSD 16(CX), Z20
+	VBROADCASTSD 168(CX), Z21
+	VBROADCASTSD 176(CX), Z22
+	VCMPPD       $0x11, Z16, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z12, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z13, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z12
+	VCMPPD       $0x11, Z14, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z13
+	VMULPD       Z23, Z15, Z14
+	VMULPD       Z16, Z19, Z15
+	VMULPD       Z12, Z17, Z16
+	VMULPD       Z13, Z18, Z12
+	VMULPD       Z2, Z14, Z13
+	VMULPD       Z5, Z15, Z14
+	VMULPD       Z8, Z16, Z15
+	VMULPD       Z11, Z12, Z16
+	VSUBPD       Z13, Z0, Z12
+	VSUBPD       Z14, Z3, Z13
+	VSUBPD       Z15, Z6, Z14
+	VSUBPD       Z16, Z9, Z15
+	VMOVUPS      Z12, (BX)
+	VMOVUPS      Z13, 64(BX)
+	VMOVUPS      Z14, 128(BX)
+	VMOVUPS      Z15, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+
+not1:
+	CMPQ         AX, $+32
+	JLT          not5
+	CMPQ         DX, $+5
+	JLT          not5
+	CMPQ         DX, $+6
+	JGE          not5
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	CMPQ         AX, $+32
+	JLT          only5Done
+
+only5:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSD (DI), Z4
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      128(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VMOVUPS      128(R8), Z8
+	VMOVUPS      192(SI), Z9
+	VBROADCASTSD (DI), Z10
+	VMOVUPS      192(R8), Z11
+	VMAXPD       Z1, Z30, Z12
+	VMAXPD       Z4, Z30, Z13
+	VMAXPD       Z7, Z30, Z14
+	VMAXPD       Z10, Z30, Z15
+	VMINPD       Z12, Z31, Z16
+	VMINPD       Z13, Z31, Z12
+	VMINPD       Z14, Z31, Z13
+	VMINPD       Z15, Z31, Z14
+	VBROADCASTSD 16(CX), Z15
+	VBROADCASTSD 24(CX), Z17
+	VBROADCASTSD 32(CX), Z18
+	VCMPPD       $0x11, Z16, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z19
+	VCMPPD       $0x11, Z12, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z20
+	VCMPPD       $0x11, Z13, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z21
+	VCMPPD       $0x11, Z14, Z15, K1
+	VBLENDMPD    Z17, Z18, K1, Z22
+	VBROADCASTSD 40(CX), Z15
+	VMOVAPS      Z19, Z17
+	VFMADD231PD  Z15, Z16, Z17
+	VMOVAPS      Z20, Z18
+	VFMADD231PD  Z15, Z12, Z18
+	VMOVAPS      Z21, Z23
+	VFMADD231PD  Z15, Z13, Z23
+	VFMADD213PD  Z22, Z14, Z15
+	VSUBPD       Z17, Z19, Z24
+	VSUBPD       Z18, Z20, Z19
+	VSUBPD       Z23, Z21, Z20
+	VSUBPD       Z15, Z22, Z21
+	VBROADCASTSD 56(CX), Z22
+	VMOVAPS      Z16, Z25
+	VFMADD231PD  Z22, Z24, Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PD  Z22, Z19, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PD  Z22, Z20, Z27
+	VFMADD213PD  Z14, Z21, Z22
+	VBROADCASTSD 48(CX), Z28
+	VFMADD231PD  Z28, Z24, Z25
+	VFMADD231PD  Z28, Z19, Z26
+	VFMADD231PD  Z28, Z20, Z27
+	VFMADD231PD  Z28, Z21, Z22
+	VBROADCASTSD 72(CX), Z19
+	VBROADCASTSD 64(CX), Z20
+	VMOVAPS      Z19, Z21
+	VFMADD231PD  Z25, Z20, Z21
+	VMOVAPS      Z19, Z24
+	VFMADD231PD  Z26, Z20, Z24
+	VMOVAPS      Z19, Z28
+	VFMADD231PD  Z27, Z20, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 80(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 88(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 96(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 112(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 128(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 144(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 160(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD213PD  Z20, Z22, Z19
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VPSLLQ       $0x34, Z17, Z19
+	VPSLLQ       $0x34, Z18, Z17
+	VPSLLQ       $0x34, Z23, Z18
+	VPSLLQ       $0x34, Z15, Z22
+	VMULPD       Z19, Z21, Z15
+	VMULPD       Z17, Z24, Z19
+	VMULPD       Z18, Z28, Z17
+	VMULPD       Z22, Z20, Z18
+	VBROADCASTSD 16(CX), Z20
+	VBROADCASTSD 168(CX), Z21
+	VBROADCASTSD 176(CX), Z22
+	VCMPPD       $0x11, Z16, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z12, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VCMPPD       $0x11, Z13, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z12
+	VCMPPD       $0x11, Z14, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z13
+	VMULPD       Z23, Z15, Z14
+	VMULPD       Z16, Z19, Z15
+	VMULPD       Z12, Z17, Z16
+	VMULPD       Z13, Z18, Z12
+	VMULPD       Z2, Z14, Z13
+	VMULPD       Z5, Z15, Z14
+	VMULPD       Z8, Z16, Z15
+	VMULPD       Z11, Z12, Z16
+	VSUBPD       Z13, Z0, Z12
+	VSUBPD       Z14, Z3, Z13
+	VSUBPD       Z15, Z6, Z14
+	VSUBPD       Z16, Z9, Z15
+	VMOVUPS      Z12, (BX)
+	VMOVUPS      Z13, 64(BX)
+	VMOVUPS      Z14, 128(BX)
+	VMOVUPS      Z15, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(R8)
+	PREFETCHT0   4160(R8)
+	PREFETCHT0   4224(R8)
+	PREFETCHT0   4288(R8)
+	ADDQ         $+256, R8
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only5
+
+only5Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+
+not5:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -16694,12 +25287,37 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Affine(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Affine(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -16708,10 +25326,12 @@ TEXT ·avx512F64Affine(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -16769,11 +25389,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Z3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -16831,7 +25453,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -16913,12 +25535,41 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Project(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Project(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -16927,10 +25578,12 @@ TEXT ·avx512F64Project(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -16992,11 +25645,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Z3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -17058,7 +25713,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -17141,12 +25796,41 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·avx512F64TwoProducts(SB), NOSPLIT, $0-64
+TEXT ·avx512F64TwoProducts(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -17155,10 +25839,12 @@ TEXT ·avx512F64TwoProducts(SB), NOSPLIT, $0-64
 	MOVQ         c+24(FP), R8
 	MOVQ         d+32(FP), R9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not13
 	CMPQ         DX, $+13
-	JLT          only13Skipped
+	JLT          not13
 	CMPQ         DX, $+14
-	JGE          only13Skipped
+	JGE          not13
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+32
 	JLT          only13Done
@@ -17216,11 +25902,13 @@ only13Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only13Skipped:
+not13:
+	CMPQ         AX, $+32
+	JLT          not7
 	CMPQ         DX, $+7
-	JLT          only7Skipped
+	JLT          not7
 	CMPQ         DX, $+8
-	JGE          only7Skipped
+	JGE          not7
 	VBROADCASTSD (R9), Z3
 	CMPQ         AX, $+32
 	JLT          only7Done
@@ -17278,7 +25966,7 @@ only7Done:
 	CMPQ AX, $+1
 	JLT  done
 
-only7Skipped:
+not7:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -17360,12 +26048,41 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	MOVQ c+24(FP), BX
+	MOVQ cStep+96(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, c+24(FP)
+	MOVQ d+32(FP), BX
+	MOVQ dStep+104(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, d+32(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64BoxMuller(SB), NOSPLIT, $0-64
+TEXT ·avx512F64BoxMuller(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -17395,6 +26112,665 @@ TEXT ·avx512F64BoxMuller(SB), NOSPLIT, $0-64
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	CMPQ         AX, $+32
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VBROADCASTSD 16(CX), Z8
+	VCMPPD       $0x11, Z31, Z0, K1
+	VBLENDMPD    Z30, Z8, K1, Z9
+	VCMPPD       $0x11, Z31, Z2, K1
+	VBLENDMPD    Z30, Z8, K1, Z10
+	VCMPPD       $0x11, Z31, Z4, K1
+	VBLENDMPD    Z30, Z8, K1, Z11
+	VCMPPD       $0x11, Z31, Z6, K1
+	VBLENDMPD    Z30, Z8, K1, Z12
+	VMULPD       Z9, Z0, Z8
+	VMULPD       Z10, Z2, Z9
+	VMULPD       Z11, Z4, Z10
+	VMULPD       Z12, Z6, Z11
+	VBROADCASTSD 24(CX), Z12
+	VPSUBD       Z12, Z8, Z13
+	VPSUBD       Z12, Z9, Z14
+	VPSUBD       Z12, Z10, Z15
+	VPSUBD       Z12, Z11, Z16
+	VBROADCASTSD 16(CX), Z12
+	VPADDD       Z12, Z13, Z17
+	VPADDD       Z12, Z14, Z13
+	VPADDD       Z12, Z15, Z14
+	VPADDD       Z12, Z16, Z15
+	VPSRLQ       $0x34, Z17, Z12
+	VPSRLQ       $0x34, Z13, Z16
+	VPSRLQ       $0x34, Z14, Z13
+	VPSRLQ       $0x34, Z15, Z14
+	VPSLLQ       $0x34, Z12, Z15
+	VPSLLQ       $0x34, Z16, Z17
+	VPSLLQ       $0x34, Z13, Z18
+	VPSLLQ       $0x34, Z14, Z19
+	VPSUBD       Z15, Z8, Z20
+	VPSUBD       Z17, Z9, Z8
+	VPSUBD       Z18, Z10, Z9
+	VPSUBD       Z19, Z11, Z10
+	VBROADCASTSD 16(CX), Z11
+	VPADDD       Z11, Z20, Z15
+	VPADDD       Z11, Z8, Z17
+	VPADDD       Z11, Z9, Z8
+	VPADDD       Z11, Z10, Z9
+	VBROADCASTSD 32(CX), Z10
+	VBROADCASTSD 40(CX), Z11
+	VCMPPD       $0x11, Z31, Z0, K1
+	VBLENDMPD    Z10, Z11, K1, Z18
+	VCMPPD       $0x11, Z31, Z2, K1
+	VBLENDMPD    Z10, Z11, K1, Z19
+	VCMPPD       $0x11, Z31, Z4, K1
+	VBLENDMPD    Z10, Z11, K1, Z20
+	VCMPPD       $0x11, Z31, Z6, K1
+	VBLENDMPD    Z10, Z11, K1, Z21
+	VORPS        Z30, Z12, Z10
+	VORPS        Z30, Z16, Z11
+	VORPS        Z30, Z13, Z12
+	VORPS        Z30, Z14, Z13
+	VSUBPD       Z18, Z10, Z14
+	VSUBPD       Z19, Z11, Z10
+	VSUBPD       Z20, Z12, Z11
+	VSUBPD       Z21, Z13, Z12
+	VBROADCASTSD 16(CX), Z13
+	VSUBPD       Z13, Z15, Z16
+	VSUBPD       Z13, Z17, Z15
+	VSUBPD       Z13, Z8, Z17
+	VSUBPD       Z13, Z9, Z8
+	VBROADCASTSD 48(CX), Z9
+	VADDPD       Z9, Z16, Z13
+	VADDPD       Z9, Z15, Z18
+	VADDPD       Z9, Z17, Z19
+	VADDPD       Z9, Z8, Z20
+	VDIVPD       Z13, Z16, Z9
+	VDIVPD       Z18, Z15, Z13
+	VDIVPD       Z19, Z17, Z18
+	VDIVPD       Z20, Z8, Z19
+	VMULPD       Z9, Z9, Z20
+	VMULPD       Z13, Z13, Z21
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z19, Z19, Z23
+	VBROADCASTSD 64(CX), Z24
+	VBROADCASTSD 56(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PD  Z20, Z25, Z26
+	VMOVAPS      Z24, Z27
+	VFMADD231PD  Z21, Z25, Z27
+	VMOVAPS      Z24, Z28
+	VFMADD231PD  Z22, Z25, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 72(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 80(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 88(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 96(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 104(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 112(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 120(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 128(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 136(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VMULPD       Z26, Z20, Z24
+	VMULPD       Z27, Z21, Z20
+	VMULPD       Z28, Z22, Z21
+	VMULPD       Z25, Z23, Z22
+	VSUBPD       Z16, Z24, Z23
+	VSUBPD       Z15, Z20, Z24
+	VSUBPD       Z17, Z21, Z20
+	VSUBPD       Z8, Z22, Z21
+	VFMADD231PD  Z23, Z9, Z16
+	VFMADD231PD  Z24, Z13, Z15
+	VFMADD231PD  Z20, Z18, Z17
+	VFMADD231PD  Z21, Z19, Z8
+	VBROADCASTSD 152(CX), Z9
+	VFMADD231PD  Z9, Z14, Z16
+	VFMADD231PD  Z9, Z10, Z15
+	VFMADD231PD  Z9, Z11, Z17
+	VFMADD231PD  Z9, Z12, Z8
+	VBROADCASTSD 144(CX), Z9
+	VFMADD231PD  Z9, Z14, Z16
+	VFMADD231PD  Z9, Z10, Z15
+	VFMADD231PD  Z9, Z11, Z17
+	VFMADD231PD  Z9, Z12, Z8
+	VBROADCASTSD 160(CX), Z9
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z11
+	VCMPPD       $0x00, Z9, Z0, K1
+	VBLENDMPD    Z10, Z11, K1, Z12
+	VCMPPD       $0x00, Z9, Z2, K1
+	VBLENDMPD    Z10, Z11, K1, Z13
+	VCMPPD       $0x00, Z9, Z4, K1
+	VBLENDMPD    Z10, Z11, K1, Z14
+	VCMPPD       $0x00, Z9, Z6, K1
+	VBLENDMPD    Z10, Z11, K1, Z18
+	VBROADCASTSD 184(CX), Z9
+	VCMPPD       $0x11, Z9, Z0, K1
+	VBLENDMPD    Z16, Z0, K1, Z10
+	VCMPPD       $0x11, Z9, Z2, K1
+	VBLENDMPD    Z15, Z2, K1, Z11
+	VCMPPD       $0x11, Z9, Z4, K1
+	VBLENDMPD    Z17, Z4, K1, Z15
+	VCMPPD       $0x11, Z9, Z6, K1
+	VBLENDMPD    Z8, Z6, K1, Z16
+	VBROADCASTSD 160(CX), Z8
+	VCMPPD       $0x11, Z0, Z8, K1
+	VBLENDMPD    Z10, Z12, K1, Z9
+	VCMPPD       $0x11, Z2, Z8, K1
+	VBLENDMPD    Z11, Z13, K1, Z10
+	VCMPPD       $0x11, Z4, Z8, K1
+	VBLENDMPD    Z15, Z14, K1, Z11
+	VCMPPD       $0x11, Z6, Z8, K1
+	VBLENDMPD    Z16, Z18, K1, Z12
+	VBROADCASTSD 192(CX), Z8
+	VMULPD       Z8, Z9, Z13
+	VMULPD       Z8, Z10, Z9
+	VMULPD       Z8, Z11, Z10
+	VMULPD       Z8, Z12, Z11
+	VSQRTPD      Z13, Z8
+	VSQRTPD      Z9, Z12
+	VSQRTPD      Z10, Z9
+	VSQRTPD      Z11, Z10
+	VBROADCASTSD 200(CX), Z11
+	VMULPD       Z11, Z1, Z13
+	VMULPD       Z11, Z3, Z14
+	VMULPD       Z11, Z5, Z15
+	VMULPD       Z11, Z7, Z16
+	VMULPD       Z13, Z13, Z11
+	VMULPD       Z14, Z14, Z17
+	VMULPD       Z15, Z15, Z18
+	VMULPD       Z16, Z16, Z19
+	VBROADCASTSD 216(CX), Z20
+	VBROADCASTSD 208(CX), Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PD  Z11, Z21, Z22
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z17, Z21, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PD  Z18, Z21, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 224(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 232(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 240(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 248(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 256(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 264(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 272(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 280(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 16(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VMULPD       Z22, Z13, Z11
+	VMULPD       Z23, Z14, Z13
+	VMULPD       Z24, Z15, Z14
+	VMULPD       Z21, Z16, Z15
+	VMULPD       Z11, Z8, Z16
+	VMULPD       Z13, Z12, Z8
+	VMULPD       Z14, Z9, Z11
+	VMULPD       Z15, Z10, Z9
+	VMOVUPS      Z16, (BX)
+	VMOVUPS      Z8, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z9, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	ADDQ         $+256, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	CMPQ         AX, $+32
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSD (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VBROADCASTSD 16(CX), Z8
+	VCMPPD       $0x11, Z31, Z0, K1
+	VBLENDMPD    Z30, Z8, K1, Z9
+	VCMPPD       $0x11, Z31, Z2, K1
+	VBLENDMPD    Z30, Z8, K1, Z10
+	VCMPPD       $0x11, Z31, Z4, K1
+	VBLENDMPD    Z30, Z8, K1, Z11
+	VCMPPD       $0x11, Z31, Z6, K1
+	VBLENDMPD    Z30, Z8, K1, Z12
+	VMULPD       Z9, Z0, Z8
+	VMULPD       Z10, Z2, Z9
+	VMULPD       Z11, Z4, Z10
+	VMULPD       Z12, Z6, Z11
+	VBROADCASTSD 24(CX), Z12
+	VPSUBD       Z12, Z8, Z13
+	VPSUBD       Z12, Z9, Z14
+	VPSUBD       Z12, Z10, Z15
+	VPSUBD       Z12, Z11, Z16
+	VBROADCASTSD 16(CX), Z12
+	VPADDD       Z12, Z13, Z17
+	VPADDD       Z12, Z14, Z13
+	VPADDD       Z12, Z15, Z14
+	VPADDD       Z12, Z16, Z15
+	VPSRLQ       $0x34, Z17, Z12
+	VPSRLQ       $0x34, Z13, Z16
+	VPSRLQ       $0x34, Z14, Z13
+	VPSRLQ       $0x34, Z15, Z14
+	VPSLLQ       $0x34, Z12, Z15
+	VPSLLQ       $0x34, Z16, Z17
+	VPSLLQ       $0x34, Z13, Z18
+	VPSLLQ       $0x34, Z14, Z19
+	VPSUBD       Z15, Z8, Z20
+	VPSUBD       Z17, Z9, Z8
+	VPSUBD       Z18, Z10, Z9
+	VPSUBD       Z19, Z11, Z10
+	VBROADCASTSD 16(CX), Z11
+	VPADDD       Z11, Z20, Z15
+	VPADDD       Z11, Z8, Z17
+	VPADDD       Z11, Z9, Z8
+	VPADDD       Z11, Z10, Z9
+	VBROADCASTSD 32(CX), Z10
+	VBROADCASTSD 40(CX), Z11
+	VCMPPD       $0x11, Z31, Z0, K1
+	VBLENDMPD    Z10, Z11, K1, Z18
+	VCMPPD       $0x11, Z31, Z2, K1
+	VBLENDMPD    Z10, Z11, K1, Z19
+	VCMPPD       $0x11, Z31, Z4, K1
+	VBLENDMPD    Z10, Z11, K1, Z20
+	VCMPPD       $0x11, Z31, Z6, K1
+	VBLENDMPD    Z10, Z11, K1, Z21
+	VORPS        Z30, Z12, Z10
+	VORPS        Z30, Z16, Z11
+	VORPS        Z30, Z13, Z12
+	VORPS        Z30, Z14, Z13
+	VSUBPD       Z18, Z10, Z14
+	VSUBPD       Z19, Z11, Z10
+	VSUBPD       Z20, Z12, Z11
+	VSUBPD       Z21, Z13, Z12
+	VBROADCASTSD 16(CX), Z13
+	VSUBPD       Z13, Z15, Z16
+	VSUBPD       Z13, Z17, Z15
+	VSUBPD       Z13, Z8, Z17
+	VSUBPD       Z13, Z9, Z8
+	VBROADCASTSD 48(CX), Z9
+	VADDPD       Z9, Z16, Z13
+	VADDPD       Z9, Z15, Z18
+	VADDPD       Z9, Z17, Z19
+	VADDPD       Z9, Z8, Z20
+	VDIVPD       Z13, Z16, Z9
+	VDIVPD       Z18, Z15, Z13
+	VDIVPD       Z19, Z17, Z18
+	VDIVPD       Z20, Z8, Z19
+	VMULPD       Z9, Z9, Z20
+	VMULPD       Z13, Z13, Z21
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z19, Z19, Z23
+	VBROADCASTSD 64(CX), Z24
+	VBROADCASTSD 56(CX), Z25
+	VMOVAPS      Z24, Z26
+	VFMADD231PD  Z20, Z25, Z26
+	VMOVAPS      Z24, Z27
+	VFMADD231PD  Z21, Z25, Z27
+	VMOVAPS      Z24, Z28
+	VFMADD231PD  Z22, Z25, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 72(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 80(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 88(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 96(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 104(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 112(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 120(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VBROADCASTSD 128(CX), Z24
+	VFMADD213PD  Z24, Z20, Z26
+	VFMADD213PD  Z24, Z21, Z27
+	VFMADD213PD  Z24, Z22, Z28
+	VFMADD231PD  Z23, Z25, Z24
+	VBROADCASTSD 136(CX), Z25
+	VFMADD213PD  Z25, Z20, Z26
+	VFMADD213PD  Z25, Z21, Z27
+	VFMADD213PD  Z25, Z22, Z28
+	VFMADD231PD  Z23, Z24, Z25
+	VMULPD       Z26, Z20, Z24
+	VMULPD       Z27, Z21, Z20
+	VMULPD       Z28, Z22, Z21
+	VMULPD       Z25, Z23, Z22
+	VSUBPD       Z16, Z24, Z23
+	VSUBPD       Z15, Z20, Z24
+	VSUBPD       Z17, Z21, Z20
+	VSUBPD       Z8, Z22, Z21
+	VFMADD231PD  Z23, Z9, Z16
+	VFMADD231PD  Z24, Z13, Z15
+	VFMADD231PD  Z20, Z18, Z17
+	VFMADD231PD  Z21, Z19, Z8
+	VBROADCASTSD 152(CX), Z9
+	VFMADD231PD  Z9, Z14, Z16
+	VFMADD231PD  Z9, Z10, Z15
+	VFMADD231PD  Z9, Z11, Z17
+	VFMADD231PD  Z9, Z12, Z8
+	VBROADCASTSD 144(CX), Z9
+	VFMADD231PD  Z9, Z14, Z16
+	VFMADD231PD  Z9, Z10, Z15
+	VFMADD231PD  Z9, Z11, Z17
+	VFMADD231PD  Z9, Z12, Z8
+	VBROADCASTSD 160(CX), Z9
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z11
+	VCMPPD       $0x00, Z9, Z0, K1
+	VBLENDMPD    Z10, Z11, K1, Z12
+	VCMPPD       $0x00, Z9, Z2, K1
+	VBLENDMPD    Z10, Z11, K1, Z13
+	VCMPPD       $0x00, Z9, Z4, K1
+	VBLENDMPD    Z10, Z11, K1, Z14
+	VCMPPD       $0x00, Z9, Z6, K1
+	VBLENDMPD    Z10, Z11, K1, Z18
+	VBROADCASTSD 184(CX), Z9
+	VCMPPD       $0x11, Z9, Z0, K1
+	VBLENDMPD    Z16, Z0, K1, Z10
+	VCMPPD       $0x11, Z9, Z2, K1
+	VBLENDMPD    Z15, Z2, K1, Z11
+	VCMPPD       $0x11, Z9, Z4, K1
+	VBLENDMPD    Z17, Z4, K1, Z15
+	VCMPPD       $0x11, Z9, Z6, K1
+	VBLENDMPD    Z8, Z6, K1, Z16
+	VBROADCASTSD 160(CX), Z8
+	VCMPPD       $0x11, Z0, Z8, K1
+	VBLENDMPD    Z10, Z12, K1, Z9
+	VCMPPD       $0x11, Z2, Z8, K1
+	VBLENDMPD    Z11, Z13, K1, Z10
+	VCMPPD       $0x11, Z4, Z8, K1
+	VBLENDMPD    Z15, Z14, K1, Z11
+	VCMPPD       $0x11, Z6, Z8, K1
+	VBLENDMPD    Z16, Z18, K1, Z12
+	VBROADCASTSD 192(CX), Z8
+	VMULPD       Z8, Z9, Z13
+	VMULPD       Z8, Z10, Z9
+	VMULPD       Z8, Z11, Z10
+	VMULPD       Z8, Z12, Z11
+	VSQRTPD      Z13, Z8
+	VSQRTPD      Z9, Z12
+	VSQRTPD      Z10, Z9
+	VSQRTPD      Z11, Z10
+	VBROADCASTSD 200(CX), Z11
+	VMULPD       Z11, Z1, Z13
+	VMULPD       Z11, Z3, Z14
+	VMULPD       Z11, Z5, Z15
+	VMULPD       Z11, Z7, Z16
+	VMULPD       Z13, Z13, Z11
+	VMULPD       Z14, Z14, Z17
+	VMULPD       Z15, Z15, Z18
+	VMULPD       Z16, Z16, Z19
+	VBROADCASTSD 216(CX), Z20
+	VBROADCASTSD 208(CX), Z21
+	VMOVAPS      Z20, Z22
+	VFMADD231PD  Z11, Z21, Z22
+	VMOVAPS      Z20, Z23
+	VFMADD231PD  Z17, Z21, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PD  Z18, Z21, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 224(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 232(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 240(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 248(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 256(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 264(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 272(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VBROADCASTSD 280(CX), Z20
+	VFMADD213PD  Z20, Z11, Z22
+	VFMADD213PD  Z20, Z17, Z23
+	VFMADD213PD  Z20, Z18, Z24
+	VFMADD231PD  Z19, Z21, Z20
+	VBROADCASTSD 16(CX), Z21
+	VFMADD213PD  Z21, Z11, Z22
+	VFMADD213PD  Z21, Z17, Z23
+	VFMADD213PD  Z21, Z18, Z24
+	VFMADD231PD  Z19, Z20, Z21
+	VMULPD       Z22, Z13, Z11
+	VMULPD       Z23, Z14, Z13
+	VMULPD       Z24, Z15, Z14
+	VMULPD       Z21, Z16, Z15
+	VMULPD       Z11, Z8, Z16
+	VMULPD       Z13, Z12, Z8
+	VMULPD       Z14, Z9, Z11
+	VMULPD       Z15, Z10, Z9
+	VMOVUPS      Z16, (BX)
+	VMOVUPS      Z8, 64(BX)
+	VMOVUPS      Z11, 128(BX)
+	VMOVUPS      Z9, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+	VBROADCASTSD 176(CX), Z9
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -17516,12 +26892,33 @@ storeSingle:
 	VMOVUPD Z4, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64Erf(SB), NOSPLIT, $0-64
+TEXT ·avx512F64Erf(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -17549,9 +26946,11 @@ TEXT ·avx512F64Erf(SB), NOSPLIT, $0-64
 	VBROADCASTSD 160(CX), Z11
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+24
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	VBROADCASTSD (CX), Z31
 	VBROADCASTSD 8(CX), Z30
 	VBROADCASTSD 16(CX), Z29
@@ -17559,18 +26958,12 @@ TEXT ·avx512F64Erf(SB), NOSPLIT, $0-64
 	VBROADCASTSD 32(CX), Z27
 	VBROADCASTSD 40(CX), Z26
 	CMPQ         AX, $+24
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
 	VANDNPS      Z0, Z31, Z3
 	VANDNPS      Z1, Z31, Z4
 	VANDNPS      Z2, Z31, Z5
@@ -17897,13 +27290,19 @@ group:
 	VMOVUPS      Z9, (BX)
 	VMOVUPS      Z3, 64(BX)
 	VMOVUPS      Z4, 128(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
 	ADDQ         $+192, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
 	ADDQ         $+192, BX
 	ADDQ         $-24, AX
 	CMPQ         AX, $+24
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -17928,8 +27327,7 @@ groupDone:
 	VBROADCASTSD 152(CX), Z12
 	VBROADCASTSD 160(CX), Z11
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -18103,12 +27501,29 @@ storeSingle:
 	VMOVUPD Z3, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64GELU(SB), NOSPLIT, $0-64
+TEXT ·avx512F64GELU(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -18138,28 +27553,20 @@ TEXT ·avx512F64GELU(SB), NOSPLIT, $0-64
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
 	CMPQ         AX, $+40
-	JLT          rest
-	TESTQ        $+1, DX
-	JZ           grouped
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
 	CMPQ         AX, $+40
-	JLT          groupDone
+	JLT          only1Done
 
-group:
+only1:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VMOVUPS      128(SI), Z2
 	VMOVUPS      192(SI), Z3
 	VMOVUPS      256(SI), Z4
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4352(BX)
 	VBROADCASTSD 16(CX), Z5
 	VANDNPS      Z0, Z5, Z6
 	VANDNPS      Z1, Z5, Z7
@@ -18546,13 +27953,23 @@ group:
 	VMOVUPS      Z8, 128(BX)
 	VMOVUPS      Z5, 192(BX)
 	VMOVUPS      Z9, 256(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
 	ADDQ         $+320, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
 	ADDQ         $+320, BX
 	ADDQ         $-40, AX
 	CMPQ         AX, $+40
-	JGE          group
+	JGE          only1
 
-groupDone:
+only1Done:
 	CMPQ         AX, $+1
 	JLT          done
 	VBROADCASTSD (CX), Z31
@@ -18579,8 +27996,7 @@ groupDone:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 
-grouped:
-rest:
+not1:
 	VBROADCASTSD (SI), Z0
 	CMPQ         AX, $+8
 	JLT          single
@@ -18713,12 +28129,29 @@ storeSingle:
 	VMOVUPD Z1, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int)
+// func avx512F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512F64GELUBackward(SB), NOSPLIT, $0-64
+TEXT ·avx512F64GELUBackward(SB), NOSPLIT, $0-112
+row:
 	MOVQ         n+48(FP), AX
 	MOVQ         dst+0(FP), BX
 	MOVQ         constants+40(FP), CX
@@ -18747,6 +28180,785 @@ TEXT ·avx512F64GELUBackward(SB), NOSPLIT, $0-64
 	VBROADCASTSD 160(CX), Z11
 	VBROADCASTSD 168(CX), Z10
 	MOVQ         varying+56(FP), DX
+	CMPQ         AX, $+32
+	JLT          not3
+	CMPQ         DX, $+3
+	JLT          not3
+	CMPQ         DX, $+4
+	JGE          not3
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	CMPQ         AX, $+32
+	JLT          only3Done
+
+only3:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VMOVUPS      64(DI), Z3
+	VMOVUPS      128(SI), Z4
+	VMOVUPS      128(DI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      192(DI), Z7
+	VMULPD       Z31, Z1, Z8
+	VMULPD       Z31, Z3, Z9
+	VMULPD       Z31, Z5, Z10
+	VMULPD       Z31, Z7, Z11
+	VMULPD       Z30, Z1, Z12
+	VMULPD       Z30, Z3, Z13
+	VMULPD       Z30, Z5, Z14
+	VMULPD       Z30, Z7, Z15
+	VMULPD       Z1, Z12, Z16
+	VMULPD       Z3, Z13, Z12
+	VMULPD       Z5, Z14, Z13
+	VMULPD       Z7, Z15, Z14
+	VBROADCASTSD 24(CX), Z15
+	VMAXPD       Z16, Z15, Z17
+	VMAXPD       Z12, Z15, Z16
+	VMAXPD       Z13, Z15, Z12
+	VMAXPD       Z14, Z15, Z13
+	VBROADCASTSD 16(CX), Z14
+	VMINPD       Z17, Z14, Z15
+	VMINPD       Z16, Z14, Z17
+	VMINPD       Z12, Z14, Z16
+	VMINPD       Z13, Z14, Z12
+	VBROADCASTSD 32(CX), Z13
+	VBROADCASTSD 40(CX), Z14
+	VBROADCASTSD 48(CX), Z18
+	VCMPPD       $0x11, Z15, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z19
+	VCMPPD       $0x11, Z17, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z20
+	VCMPPD       $0x11, Z16, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z21
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z22
+	VBROADCASTSD 56(CX), Z13
+	VMOVAPS      Z19, Z14
+	VFMADD231PD  Z13, Z15, Z14
+	VMOVAPS      Z20, Z18
+	VFMADD231PD  Z13, Z17, Z18
+	VMOVAPS      Z21, Z23
+	VFMADD231PD  Z13, Z16, Z23
+	VFMADD213PD  Z22, Z12, Z13
+	VSUBPD       Z14, Z19, Z24
+	VSUBPD       Z18, Z20, Z19
+	VSUBPD       Z23, Z21, Z20
+	VSUBPD       Z13, Z22, Z21
+	VBROADCASTSD 72(CX), Z22
+	VMOVAPS      Z15, Z25
+	VFMADD231PD  Z22, Z24, Z25
+	VMOVAPS      Z17, Z26
+	VFMADD231PD  Z22, Z19, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PD  Z22, Z20, Z27
+	VFMADD213PD  Z12, Z21, Z22
+	VBROADCASTSD 64(CX), Z28
+	VFMADD231PD  Z28, Z24, Z25
+	VFMADD231PD  Z28, Z19, Z26
+	VFMADD231PD  Z28, Z20, Z27
+	VFMADD231PD  Z28, Z21, Z22
+	VBROADCASTSD 88(CX), Z19
+	VBROADCASTSD 80(CX), Z20
+	VMOVAPS      Z19, Z21
+	VFMADD231PD  Z25, Z20, Z21
+	VMOVAPS      Z19, Z24
+	VFMADD231PD  Z26, Z20, Z24
+	VMOVAPS      Z19, Z28
+	VFMADD231PD  Z27, Z20, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 96(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 112(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 128(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 144(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 160(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 168(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 176(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD213PD  Z20, Z22, Z19
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VPSLLQ       $0x34, Z14, Z19
+	VPSLLQ       $0x34, Z18, Z14
+	VPSLLQ       $0x34, Z23, Z18
+	VPSLLQ       $0x34, Z13, Z22
+	VMULPD       Z19, Z21, Z13
+	VMULPD       Z14, Z24, Z19
+	VMULPD       Z18, Z28, Z14
+	VMULPD       Z22, Z20, Z18
+	VBROADCASTSD 32(CX), Z20
+	VBROADCASTSD 184(CX), Z21
+	VBROADCASTSD 192(CX), Z22
+	VCMPPD       $0x11, Z15, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z17, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z16, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z17
+	VCMPPD       $0x11, Z12, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VMULPD       Z23, Z13, Z12
+	VMULPD       Z15, Z19, Z13
+	VMULPD       Z17, Z14, Z15
+	VMULPD       Z16, Z18, Z14
+	VBROADCASTSD 208(CX), Z16
+	VANDNPS      Z1, Z16, Z17
+	VANDNPS      Z3, Z16, Z18
+	VANDNPS      Z5, Z16, Z19
+	VANDNPS      Z7, Z16, Z20
+	VBROADCASTSD 200(CX), Z16
+	VADDPD       Z16, Z17, Z21
+	VADDPD       Z16, Z18, Z17
+	VADDPD       Z16, Z19, Z18
+	VADDPD       Z16, Z20, Z19
+	VDIVPD       Z21, Z16, Z20
+	VDIVPD       Z17, Z16, Z21
+	VDIVPD       Z18, Z16, Z17
+	VDIVPD       Z19, Z16, Z18
+	VBROADCASTSD 168(CX), Z16
+	VSUBPD       Z16, Z20, Z19
+	VSUBPD       Z16, Z21, Z22
+	VSUBPD       Z16, Z17, Z23
+	VSUBPD       Z16, Z18, Z24
+	VBROADCASTSD 224(CX), Z16
+	VBROADCASTSD 216(CX), Z25
+	VMOVAPS      Z16, Z26
+	VFMADD231PD  Z19, Z25, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PD  Z22, Z25, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PD  Z23, Z25, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 232(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 240(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 248(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 256(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 264(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 272(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 280(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 288(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 296(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 304(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 312(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 320(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 328(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 336(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 344(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 352(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 360(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 368(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 376(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 384(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 392(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 400(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 408(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VMULPD       Z20, Z26, Z16
+	VMULPD       Z21, Z27, Z19
+	VMULPD       Z17, Z28, Z20
+	VMULPD       Z18, Z25, Z17
+	VMULPD       Z12, Z16, Z18
+	VMULPD       Z13, Z19, Z16
+	VMULPD       Z15, Z20, Z19
+	VMULPD       Z14, Z17, Z20
+	VBROADCASTSD 176(CX), Z17
+	VSUBPD       Z18, Z17, Z21
+	VSUBPD       Z16, Z17, Z22
+	VSUBPD       Z19, Z17, Z23
+	VSUBPD       Z20, Z17, Z24
+	VBROADCASTSD 32(CX), Z17
+	VCMPPD       $0x11, Z17, Z1, K1
+	VBLENDMPD    Z18, Z21, K1, Z25
+	VCMPPD       $0x11, Z17, Z3, K1
+	VBLENDMPD    Z16, Z22, K1, Z18
+	VCMPPD       $0x11, Z17, Z5, K1
+	VBLENDMPD    Z19, Z23, K1, Z16
+	VCMPPD       $0x11, Z17, Z7, K1
+	VBLENDMPD    Z20, Z24, K1, Z19
+	VFMADD231PD  Z12, Z8, Z25
+	VFMADD231PD  Z13, Z9, Z18
+	VFMADD231PD  Z15, Z10, Z16
+	VFMADD231PD  Z14, Z11, Z19
+	VMULPD       Z25, Z0, Z8
+	VMULPD       Z18, Z2, Z9
+	VMULPD       Z16, Z4, Z10
+	VMULPD       Z19, Z6, Z11
+	VMOVUPS      Z8, (BX)
+	VMOVUPS      Z9, 64(BX)
+	VMOVUPS      Z10, 128(BX)
+	VMOVUPS      Z11, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	ADDQ         $+256, DI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only3
+
+only3Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+
+not3:
+	CMPQ         AX, $+32
+	JLT          not1
+	CMPQ         DX, $+1
+	JLT          not1
+	CMPQ         DX, $+2
+	JGE          not1
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	CMPQ         AX, $+32
+	JLT          only1Done
+
+only1:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      64(SI), Z2
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      128(SI), Z4
+	VBROADCASTSD (DI), Z5
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSD (DI), Z7
+	VMULPD       Z31, Z1, Z8
+	VMULPD       Z31, Z3, Z9
+	VMULPD       Z31, Z5, Z10
+	VMULPD       Z31, Z7, Z11
+	VMULPD       Z30, Z1, Z12
+	VMULPD       Z30, Z3, Z13
+	VMULPD       Z30, Z5, Z14
+	VMULPD       Z30, Z7, Z15
+	VMULPD       Z1, Z12, Z16
+	VMULPD       Z3, Z13, Z12
+	VMULPD       Z5, Z14, Z13
+	VMULPD       Z7, Z15, Z14
+	VBROADCASTSD 24(CX), Z15
+	VMAXPD       Z16, Z15, Z17
+	VMAXPD       Z12, Z15, Z16
+	VMAXPD       Z13, Z15, Z12
+	VMAXPD       Z14, Z15, Z13
+	VBROADCASTSD 16(CX), Z14
+	VMINPD       Z17, Z14, Z15
+	VMINPD       Z16, Z14, Z17
+	VMINPD       Z12, Z14, Z16
+	VMINPD       Z13, Z14, Z12
+	VBROADCASTSD 32(CX), Z13
+	VBROADCASTSD 40(CX), Z14
+	VBROADCASTSD 48(CX), Z18
+	VCMPPD       $0x11, Z15, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z19
+	VCMPPD       $0x11, Z17, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z20
+	VCMPPD       $0x11, Z16, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z21
+	VCMPPD       $0x11, Z12, Z13, K1
+	VBLENDMPD    Z14, Z18, K1, Z22
+	VBROADCASTSD 56(CX), Z13
+	VMOVAPS      Z19, Z14
+	VFMADD231PD  Z13, Z15, Z14
+	VMOVAPS      Z20, Z18
+	VFMADD231PD  Z13, Z17, Z18
+	VMOVAPS      Z21, Z23
+	VFMADD231PD  Z13, Z16, Z23
+	VFMADD213PD  Z22, Z12, Z13
+	VSUBPD       Z14, Z19, Z24
+	VSUBPD       Z18, Z20, Z19
+	VSUBPD       Z23, Z21, Z20
+	VSUBPD       Z13, Z22, Z21
+	VBROADCASTSD 72(CX), Z22
+	VMOVAPS      Z15, Z25
+	VFMADD231PD  Z22, Z24, Z25
+	VMOVAPS      Z17, Z26
+	VFMADD231PD  Z22, Z19, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PD  Z22, Z20, Z27
+	VFMADD213PD  Z12, Z21, Z22
+	VBROADCASTSD 64(CX), Z28
+	VFMADD231PD  Z28, Z24, Z25
+	VFMADD231PD  Z28, Z19, Z26
+	VFMADD231PD  Z28, Z20, Z27
+	VFMADD231PD  Z28, Z21, Z22
+	VBROADCASTSD 88(CX), Z19
+	VBROADCASTSD 80(CX), Z20
+	VMOVAPS      Z19, Z21
+	VFMADD231PD  Z25, Z20, Z21
+	VMOVAPS      Z19, Z24
+	VFMADD231PD  Z26, Z20, Z24
+	VMOVAPS      Z19, Z28
+	VFMADD231PD  Z27, Z20, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 96(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 104(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 112(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 120(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 128(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 136(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 144(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 152(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 160(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VBROADCASTSD 168(CX), Z19
+	VFMADD213PD  Z19, Z25, Z21
+	VFMADD213PD  Z19, Z26, Z24
+	VFMADD213PD  Z19, Z27, Z28
+	VFMADD231PD  Z22, Z20, Z19
+	VBROADCASTSD 176(CX), Z20
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD213PD  Z20, Z22, Z19
+	VFMADD213PD  Z20, Z25, Z21
+	VFMADD213PD  Z20, Z26, Z24
+	VFMADD213PD  Z20, Z27, Z28
+	VFMADD231PD  Z22, Z19, Z20
+	VPSLLQ       $0x34, Z14, Z19
+	VPSLLQ       $0x34, Z18, Z14
+	VPSLLQ       $0x34, Z23, Z18
+	VPSLLQ       $0x34, Z13, Z22
+	VMULPD       Z19, Z21, Z13
+	VMULPD       Z14, Z24, Z19
+	VMULPD       Z18, Z28, Z14
+	VMULPD       Z22, Z20, Z18
+	VBROADCASTSD 32(CX), Z20
+	VBROADCASTSD 184(CX), Z21
+	VBROADCASTSD 192(CX), Z22
+	VCMPPD       $0x11, Z15, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z23
+	VCMPPD       $0x11, Z17, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z15
+	VCMPPD       $0x11, Z16, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z17
+	VCMPPD       $0x11, Z12, Z20, K1
+	VBLENDMPD    Z21, Z22, K1, Z16
+	VMULPD       Z23, Z13, Z12
+	VMULPD       Z15, Z19, Z13
+	VMULPD       Z17, Z14, Z15
+	VMULPD       Z16, Z18, Z14
+	VBROADCASTSD 208(CX), Z16
+	VANDNPS      Z1, Z16, Z17
+	VANDNPS      Z3, Z16, Z18
+	VANDNPS      Z5, Z16, Z19
+	VANDNPS      Z7, Z16, Z20
+	VBROADCASTSD 200(CX), Z16
+	VADDPD       Z16, Z17, Z21
+	VADDPD       Z16, Z18, Z17
+	VADDPD       Z16, Z19, Z18
+	VADDPD       Z16, Z20, Z19
+	VDIVPD       Z21, Z16, Z20
+	VDIVPD       Z17, Z16, Z21
+	VDIVPD       Z18, Z16, Z17
+	VDIVPD       Z19, Z16, Z18
+	VBROADCASTSD 168(CX), Z16
+	VSUBPD       Z16, Z20, Z19
+	VSUBPD       Z16, Z21, Z22
+	VSUBPD       Z16, Z17, Z23
+	VSUBPD       Z16, Z18, Z24
+	VBROADCASTSD 224(CX), Z16
+	VBROADCASTSD 216(CX), Z25
+	VMOVAPS      Z16, Z26
+	VFMADD231PD  Z19, Z25, Z26
+	VMOVAPS      Z16, Z27
+	VFMADD231PD  Z22, Z25, Z27
+	VMOVAPS      Z16, Z28
+	VFMADD231PD  Z23, Z25, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 232(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 240(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 248(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 256(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 264(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 272(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 280(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 288(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 296(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 304(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 312(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 320(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 328(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 336(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 344(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 352(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 360(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 368(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 376(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 384(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 392(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VBROADCASTSD 400(CX), Z16
+	VFMADD213PD  Z16, Z19, Z26
+	VFMADD213PD  Z16, Z22, Z27
+	VFMADD213PD  Z16, Z23, Z28
+	VFMADD231PD  Z24, Z25, Z16
+	VBROADCASTSD 408(CX), Z25
+	VFMADD213PD  Z25, Z19, Z26
+	VFMADD213PD  Z25, Z22, Z27
+	VFMADD213PD  Z25, Z23, Z28
+	VFMADD231PD  Z24, Z16, Z25
+	VMULPD       Z20, Z26, Z16
+	VMULPD       Z21, Z27, Z19
+	VMULPD       Z17, Z28, Z20
+	VMULPD       Z18, Z25, Z17
+	VMULPD       Z12, Z16, Z18
+	VMULPD       Z13, Z19, Z16
+	VMULPD       Z15, Z20, Z19
+	VMULPD       Z14, Z17, Z20
+	VBROADCASTSD 176(CX), Z17
+	VSUBPD       Z18, Z17, Z21
+	VSUBPD       Z16, Z17, Z22
+	VSUBPD       Z19, Z17, Z23
+	VSUBPD       Z20, Z17, Z24
+	VBROADCASTSD 32(CX), Z17
+	VCMPPD       $0x11, Z17, Z1, K1
+	VBLENDMPD    Z18, Z21, K1, Z25
+	VCMPPD       $0x11, Z17, Z3, K1
+	VBLENDMPD    Z16, Z22, K1, Z18
+	VCMPPD       $0x11, Z17, Z5, K1
+	VBLENDMPD    Z19, Z23, K1, Z16
+	VCMPPD       $0x11, Z17, Z7, K1
+	VBLENDMPD    Z20, Z24, K1, Z19
+	VFMADD231PD  Z12, Z8, Z25
+	VFMADD231PD  Z13, Z9, Z18
+	VFMADD231PD  Z15, Z10, Z16
+	VFMADD231PD  Z14, Z11, Z19
+	VMULPD       Z25, Z0, Z8
+	VMULPD       Z18, Z2, Z9
+	VMULPD       Z16, Z4, Z10
+	VMULPD       Z19, Z6, Z11
+	VMOVUPS      Z8, (BX)
+	VMOVUPS      Z9, 64(BX)
+	VMOVUPS      Z10, 128(BX)
+	VMOVUPS      Z11, 192(BX)
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	ADDQ         $+256, SI
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	ADDQ         $+256, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          only1
+
+only1Done:
+	CMPQ         AX, $+1
+	JLT          done
+	VBROADCASTSD (CX), Z31
+	VBROADCASTSD 8(CX), Z30
+	VBROADCASTSD 16(CX), Z29
+	VBROADCASTSD 24(CX), Z28
+	VBROADCASTSD 32(CX), Z27
+	VBROADCASTSD 40(CX), Z26
+	VBROADCASTSD 48(CX), Z25
+	VBROADCASTSD 56(CX), Z24
+	VBROADCASTSD 64(CX), Z23
+	VBROADCASTSD 72(CX), Z22
+	VBROADCASTSD 80(CX), Z21
+	VBROADCASTSD 88(CX), Z20
+	VBROADCASTSD 96(CX), Z19
+	VBROADCASTSD 104(CX), Z18
+	VBROADCASTSD 112(CX), Z17
+	VBROADCASTSD 120(CX), Z16
+	VBROADCASTSD 128(CX), Z15
+	VBROADCASTSD 136(CX), Z14
+	VBROADCASTSD 144(CX), Z13
+	VBROADCASTSD 152(CX), Z12
+	VBROADCASTSD 160(CX), Z11
+	VBROADCASTSD 168(CX), Z10
+
+not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -18898,15 +29110,39 @@ storeSingle:
 	VMOVUPD Z2, K7, (BX)
 
 done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	MOVQ b+16(FP), BX
+	MOVQ bStep+88(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sum(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE2
-TEXT ·avx512F64Sum(SB), NOSPLIT, $0-32
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx512F64Sum(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512F64Sum(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Z7, Z7, Z7
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -18948,11 +29184,14 @@ by1:
 by1Done:
 	CMPQ    AX, $+1
 	JLT     whole
-	MOVQ    $-1, DX
-	BZHIQ   AX, DX, DX
-	KMOVW   DX, K7
+	MOVQ    $-1, DI
+	BZHIQ   AX, DI, DI
+	KMOVW   DI, K7
+	MOVQ    $+8, DI
+	IMULQ   DI, AX
 	VXORPS  Z4, Z4, Z4
 	VMOVUPD (BX), K7, Z4
+	ADDQ    AX, BX
 	VADDPD  Z4, Z3, Z3
 
 whole:
@@ -18965,16 +29204,24 @@ whole:
 	VADDPD     Z4, Z0, Z0
 	VPERMILPS  $0x0e, Z0, Z4
 	VADDPD     Z4, Z0, Z0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F64Dot(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, SSE2
-TEXT ·avx512F64Dot(SB), NOSPLIT, $0-32
-	MOVQ   n+16(FP), AX
-	MOVQ   a+0(FP), BX
-	MOVQ   b+8(FP), CX
+// func avx512F64Dot(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512F64Dot(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ   n+32(FP), AX
 	VXORPS Z7, Z7, Z7
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -19019,13 +29266,17 @@ by1:
 by1Done:
 	CMPQ        AX, $+1
 	JLT         whole
-	MOVQ        $-1, DX
-	BZHIQ       AX, DX, DX
-	KMOVW       DX, K7
+	MOVQ        $-1, DI
+	BZHIQ       AX, DI, DI
+	KMOVW       DI, K7
+	MOVQ        $+8, DI
+	IMULQ       DI, AX
 	VXORPS      Z4, Z4, Z4
 	VMOVUPD     (BX), K7, Z4
+	ADDQ        AX, BX
 	VXORPS      Z5, Z5, Z5
 	VMOVUPD     (CX), K7, Z5
+	ADDQ        AX, CX
 	VFMADD231PD Z5, Z4, Z3
 
 whole:
@@ -19038,16 +29289,24 @@ whole:
 	VADDPD     Z4, Z0, Z0
 	VPERMILPS  $0x0e, Z0, Z4
 	VADDPD     Z4, Z0, Z0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F64Greatest(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE2
-TEXT ·avx512F64Greatest(SB), NOSPLIT, $0-32
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx512F64Greatest(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512F64Greatest(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD (BX), Z0
 	VBROADCASTSD (BX), Z1
@@ -19104,11 +29363,14 @@ by1:
 by1Done:
 	CMPQ      AX, $+1
 	JLT       whole
-	MOVQ      $-1, DX
-	BZHIQ     AX, DX, DX
-	KMOVW     DX, K7
+	MOVQ      $-1, DI
+	BZHIQ     AX, DI, DI
+	KMOVW     DI, K7
+	MOVQ      $+8, DI
+	IMULQ     DI, AX
 	VMOVAPS   Z3, Z4
 	VMOVUPD   (BX), K7, Z4
+	ADDQ      AX, BX
 	VMAXPD    Z3, Z4, Z6
 	VCMPPD    $0x00, Z4, Z4, K1
 	VBLENDMPD Z6, Z4, K1, Z7
@@ -19142,16 +29404,24 @@ whole:
 	VCMPPD     $0x00, Z4, Z4, K1
 	VBLENDMPD  Z6, Z4, K1, Z7
 	VMOVAPS    Z7, Z0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 
-// func avx512F64Least(a *float64, b *float64, n int) float64
-// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+, SSE2
-TEXT ·avx512F64Least(SB), NOSPLIT, $0-32
-	MOVQ         n+16(FP), AX
-	MOVQ         a+0(FP), BX
-	MOVQ         b+8(FP), CX
+// func avx512F64Least(dst *float64, a *float64, b *float64, keep *float64, n int, rows int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512F64Least(SB), NOSPLIT, $0-48
+	MOVQ a+8(FP), BX
+	MOVQ b+16(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ rows+40(FP), SI
+
+row:
+	MOVQ         n+32(FP), AX
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD (BX), Z0
 	VBROADCASTSD (BX), Z1
@@ -19208,11 +29478,14 @@ by1:
 by1Done:
 	CMPQ      AX, $+1
 	JLT       whole
-	MOVQ      $-1, DX
-	BZHIQ     AX, DX, DX
-	KMOVW     DX, K7
+	MOVQ      $-1, DI
+	BZHIQ     AX, DI, DI
+	KMOVW     DI, K7
+	MOVQ      $+8, DI
+	IMULQ     DI, AX
 	VMOVAPS   Z3, Z4
 	VMOVUPD   (BX), K7, Z4
+	ADDQ      AX, BX
 	VMINPD    Z3, Z4, Z6
 	VCMPPD    $0x00, Z4, Z4, K1
 	VBLENDMPD Z6, Z4, K1, Z7
@@ -19246,7 +29519,11 @@ whole:
 	VCMPPD     $0x00, Z4, Z4, K1
 	VBLENDMPD  Z6, Z4, K1, Z7
 	VMOVAPS    Z7, Z0
-	MOVSD      X0, ret+24(FP)
+	VMOVSD     X0, (DX)
+	ADDQ       $+8, DX
+	ADDQ       $-1, SI
+	CMPQ       SI, $+1
+	JGE        row
 	VZEROUPPER
 	RET
 

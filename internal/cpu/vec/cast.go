@@ -2,6 +2,7 @@ package vec
 
 import (
 	"math"
+	"math/bits"
 	"sync"
 
 	"github.com/kiln/kiln/internal/array"
@@ -46,7 +47,7 @@ func view(d array.DType, data []byte) array.Array {
 	return array.Array{Spec: array.Spec{DType: d}, Data: data}
 }
 
-func lengthOf(a array.Array) int { return len(a.Data) / a.DType.Size() }
+func lengthOf(a array.Array) int { return len(a.Data) >> bits.TrailingZeros(uint(a.DType.Size())) }
 
 var castSpace = sync.Pool{New: func() any { return new([castBlock]uint32) }}
 

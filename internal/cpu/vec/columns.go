@@ -22,17 +22,25 @@ func (k *Kernels[T]) Columns(n, lines int, space []T) Columns[T] {
 }
 
 func (c Columns[T]) fold(f *formula.Formula, dst []T, x cpu.Matrix[T]) {
-	copy(dst, x.Row(0, c.lines))
-	for i := 1; i < c.n; i++ {
-		c.k.Map(f, dst, dst, x.Row(i, c.lines))
+	c.k.FoldColumns(f, dst, x, c.n)
+}
+
+// FoldColumns sets dst to the fold, by a formula of two operands, of so many rows of x in order.
+func (k *Kernels[T]) FoldColumns(f *formula.Formula, dst []T, x cpu.Matrix[T], rows int) {
+	if rows == 1 {
+		copy(dst, x.Data)
+		return
+	}
+	k.Map(f, dst, x.Row(0, len(dst)), x.Row(1, len(dst)))
+	if rows > 2 {
+		k.MapRows(f, rows-2, len(dst), cpu.View(dst, 0), Operand[T]{Data: dst}, Operand[T]{Data: x.Data[2*x.Stride:], Stride: x.Stride})
 	}
 }
 
-// each sets each row of y to f of that of x and some other operands.
+// each sets each row of y to f of that of x and one or two other operands.
 func (c Columns[T]) each(f *formula.Formula, y, x cpu.Matrix[T], second, third []T) {
-	for i := range c.n {
-		c.k.Map(f, y.Row(i, c.lines), x.Row(i, c.lines), second, third)
-	}
+	operands := [3]Operand[T]{{Data: x.Data, Stride: x.Stride}, {Data: second}, {Data: third}}
+	c.k.MapRows(f, c.n, c.lines, y, operands[:f.Operands]...)
 }
 
 // Softmax sets y, which is not x, to the softmax of each line, or to its logarithm.

@@ -15,7 +15,7 @@ import (
 
 func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	const most = 4*16 + 2*16 // past the longest unrolled loop, a vector and a tail
-	fence.Watch(t, tiers, typedTiers)
+	fence.Watch(t, tiers, typedTiers, halfTiers)
 	fence.Sweep(t, "float32", cpu.Tiers(), most, true, func(a *fence.Arena, name cpu.Tier, n int) { fencedFloats(a, For[float32](name), n, 0x1p-126) })
 	fence.Sweep(t, "float64", cpu.Tiers(), most/2, true, func(a *fence.Arena, name cpu.Tier, n int) { fencedFloats(a, For[float64](name), n, 0x1p-1022) })
 	fence.Sweep(t, "types", cpu.Tiers(), 4*group+3, false, fencedTypes)
@@ -45,6 +45,17 @@ func fencedFloats[T cpu.Float](a *fence.Arena, k *Kernels[T], n int, leastNormal
 	x := vectors[0]
 	fence.Near(a, "sums", []T{k.Sum(x), k.Dot(x, vectors[1])}, 0, leastNormal)
 	fence.Near(a, "extremes", []T{k.Max(x), k.Min(x)}, 0, 0)
+
+	const rows = 3
+	matrix, byRow, results := fence.Floats[T](a, rows*n), fence.Floats[T](a, rows), fence.Make[T](a, rows*n)
+	k.MapRows(formula.MulAdd, rows, n, cpu.View(results, n), Operand[T]{matrix, n, false}, Operand[T]{byRow, 1, true}, Operand[T]{Data: x})
+	fence.Near(a, "rows", results, 1e-4, 8*leastNormal)
+	k.SumRows(byRow, matrix, n)
+	fence.Near(a, "sums of rows", byRow, 0, leastNormal)
+	k.dotRows(byRow, matrix, matrix, n)
+	fence.Near(a, "squares of rows", byRow, 0, leastNormal)
+	k.maxRows(byRow, matrix, n)
+	fence.Near(a, "maxima of rows", byRow, 0, 0)
 }
 
 func fencedWords(a *fence.Arena, name cpu.Tier, n int) {

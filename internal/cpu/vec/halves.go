@@ -14,12 +14,17 @@ type halfKernel struct {
 	constants []uint32
 }
 
+// halfTier is one tier's kernels, by type and the formula's ID.
+type halfTier [types][]halfKernel
+
+var halfTiers = cpu.NewTable(&halfTier{})
+
 // HalfMap is a formula that widens, computes and rounds in one pass, with the bits that three would give.
 type HalfMap struct{ kernel *halfKernel }
 
 // HalfMapOf returns the tier's loop for a formula on a 16-bit float, if it has one.
 func HalfMapOf(name cpu.Tier, f *formula.Formula, dtype array.DType) (m HalfMap, ok bool) {
-	kernels := typedTiers.For(name).halves[dtype]
+	kernels := halfTiers.For(name)[dtype]
 	if kernels == nil || f.ID == formula.Unlisted || kernels[f.ID].run == nil {
 		return m, false
 	}

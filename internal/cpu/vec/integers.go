@@ -16,10 +16,10 @@ type Integer interface {
 // MapIntegers is Map for a formula of one step of arithmetic, on arrays of one type.
 // Results wrap, and division truncates; no divisor may be 0.
 func MapIntegers(name cpu.Tier, f *formula.Formula, y, a, b array.Array) {
-	dtype, n := numeric(y.DType), len(y.Data)/y.DType.Size()
+	dtype, n := numeric(y.DType), lengthOf(y)
 	t, op := typedTiers.For(name), f.Last().Op
 	switch {
-	case t.maps[dtype][op].run(y.Data, a, b, n):
+	case t.maps[dtype][op].run(y.Data, dtype.Size(), &a, &b, n):
 	case op == formula.OpAbs && !array.IsSigned(dtype) && len(a.Data) == len(y.Data):
 		copy(y.Data, a.Data)
 	default:

@@ -11,7 +11,7 @@ func address[T any](s []T) *byte { return &mem.Cast[byte](s)[0] }
 
 // Compare sets y[i] to 1 if a[i] and b[i], of one type, are in a relation, and otherwise to 0.
 func Compare(name cpu.Tier, r formula.Relation, y []byte, a, b array.Array) {
-	if !typedTiers.For(name).compare[numeric(a.DType)][r].run(y, a, b, len(y)) {
+	if !typedTiers.For(name).compare[numeric(a.DType)][r].run(y, 1, &a, &b, len(y)) {
 		comparisons[numeric(a.DType)](name, r, y, a, b)
 	}
 }
@@ -60,8 +60,8 @@ func Select(name cpu.Tier, y array.Array, cond []byte, a, b array.Array) {
 	size, done := y.DType.Size(), 0
 	if k := typedTiers.For(name).choose[size]; k != nil && len(cond) >= group {
 		var spaces [2]groupSpace
-		left, leftStep := inGroups(&spaces[0], a, len(cond))
-		right, rightStep := inGroups(&spaces[1], b, len(cond))
+		left, leftStep := inGroups(&spaces[0], &a, len(cond))
+		right, rightStep := inGroups(&spaces[1], &b, len(cond))
 		k(&y.Data[: len(cond)*size : len(y.Data)][0], &cond[0], left, right, len(cond)/group, leftStep, rightStep)
 		done = len(cond) &^ (group - 1)
 	}

@@ -8,304 +8,304 @@ import "github.com/kiln/kiln/internal/cpu"
 import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
-func neonF32Add(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Add(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sub(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Sub(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Mul(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Mul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Div(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Div(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Maximum(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Maximum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Minimum(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Minimum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Pow(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Pow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Clamp(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Clamp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32MulAdd(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32MulAdd(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32IfLess(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32IfLess(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Neg(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Neg(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Abs(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Abs(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sqrt(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Sqrt(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Exp(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Exp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Log(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Log(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32HalfPower(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32HalfPower(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Floor(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Floor(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Ceil(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Ceil(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Round(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Round(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sin(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Sin(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Cos(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Cos(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Tanh(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Tanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ReLU(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32ReLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sigmoid(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Sigmoid(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SiLU(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32SiLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELUTanh(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32GELUTanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32AbsBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32AbsBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32TanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32TanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ErfBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32ErfBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ExpBelow(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32ExpBelow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SubTwice(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32SubTwice(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32AddMask(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32AddMask(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SubMul(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32SubMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SubExpMul(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32SubExpMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Affine(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Affine(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Project(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Project(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32TwoProducts(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32TwoProducts(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32BoxMuller(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32BoxMuller(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Erf(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32Erf(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELU(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32GELU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELUBackward(dst, a, b, c, d, constants *float32, n, varying int)
+func neonF32GELUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sum(a, b *float32, n int) float32
+func neonF32Sum(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func neonF32Dot(a, b *float32, n int) float32
+func neonF32Dot(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func neonF32Greatest(a, b *float32, n int) float32
+func neonF32Greatest(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func neonF32Least(a, b *float32, n int) float32
+func neonF32Least(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func neonF64Add(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Add(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sub(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Sub(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Mul(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Mul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Div(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Div(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Maximum(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Maximum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Minimum(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Minimum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Pow(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Pow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Clamp(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Clamp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64MulAdd(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64MulAdd(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64IfLess(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64IfLess(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Neg(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Neg(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Abs(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Abs(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sqrt(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Sqrt(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Exp(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Exp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Log(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Log(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64HalfPower(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64HalfPower(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Floor(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Floor(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Ceil(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Ceil(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Round(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Round(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sin(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Sin(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Cos(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Cos(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Tanh(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Tanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ReLU(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64ReLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sigmoid(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Sigmoid(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SiLU(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64SiLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELUTanh(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64GELUTanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64AbsBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64AbsBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64TanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64TanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ErfBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64ErfBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ExpBelow(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64ExpBelow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SubTwice(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64SubTwice(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64AddMask(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64AddMask(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SubMul(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64SubMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SubExpMul(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64SubExpMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Affine(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Affine(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Project(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Project(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64TwoProducts(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64TwoProducts(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64BoxMuller(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64BoxMuller(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Erf(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64Erf(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELU(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64GELU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELUBackward(dst, a, b, c, d, constants *float64, n, varying int)
+func neonF64GELUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sum(a, b *float64, n int) float64
+func neonF64Sum(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func neonF64Dot(a, b *float64, n int) float64
+func neonF64Dot(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func neonF64Greatest(a, b *float64, n int) float64
+func neonF64Greatest(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
-func neonF64Least(a, b *float64, n int) float64
+func neonF64Least(dst, a, b, keep *float64, n, rows int)
 
 //go:noescape
 func neonEqual(dst, a, b, c *byte, constants []uint32, n int)
@@ -331,8 +331,8 @@ func neonPhilox(dst, state []uint32, n, rounds int)
 func init() {
 	tiers.Add(cpu.NEON, 0, &tier{
 		f32: Kernels[float32]{
-			lanes:    4,
-			foldStep: 4,
+			lanes:        4,
+			shortestFold: 4,
 			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
 				formula.Add:              {neonF32Add, table[float32]()},
 				formula.Sub:              {neonF32Sub, table[float32]()},
@@ -387,8 +387,8 @@ func init() {
 			least:    neonF32Least,
 		},
 		f64: Kernels[float64]{
-			lanes:    2,
-			foldStep: 2,
+			lanes:        2,
+			shortestFold: 2,
 			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
 				formula.Add:              {neonF64Add, table[float64]()},
 				formula.Sub:              {neonF64Sub, table[float64]()},

@@ -4,18 +4,27 @@
 
 #include "textflag.h"
 
-// func neonF32Add(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Add(SB), NOSPLIT, $0-64
+// func neonF32Add(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Add(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -50,11 +59,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -85,7 +96,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -120,6 +131,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -141,20 +169,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Sub(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Sub(SB), NOSPLIT, $0-64
+// func neonF32Sub(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Sub(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -189,11 +246,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -224,7 +283,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -259,6 +318,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -280,20 +356,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Mul(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Mul(SB), NOSPLIT, $0-64
+// func neonF32Mul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Mul(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -328,11 +433,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -363,7 +470,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -398,6 +505,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -419,20 +543,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Div(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Div(SB), NOSPLIT, $0-64
+// func neonF32Div(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Div(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -467,11 +620,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -502,7 +657,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -537,6 +692,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -558,20 +730,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Maximum(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Maximum(SB), NOSPLIT, $0-64
+// func neonF32Maximum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Maximum(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -618,11 +819,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -665,7 +868,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -703,6 +906,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -724,20 +944,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Minimum(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Minimum(SB), NOSPLIT, $0-64
+// func neonF32Minimum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Minimum(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -784,11 +1033,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -831,7 +1082,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -869,6 +1120,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -890,10 +1158,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Pow(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Pow(SB), NOSPLIT, $0-64
+// func neonF32Pow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Pow(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -934,6 +1224,793 @@ TEXT ·neonF32Pow(SB), NOSPLIT, $0-64
 	ADD $64, R2, R14
 	VLD1R (R14), [V15.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	WORD $0x6e20dc04 // FMUL V4 = V0, V0
+	WORD $0x6e22dc45 // FMUL V5 = V2, V2
+	WORD $0x4e219826 // FRINTM V6 = V1
+	WORD $0x4e219867 // FRINTM V7 = V3
+	WORD $0x6e3edc28 // FMUL V8 = V1, V30
+	WORD $0x6e3edc69 // FMUL V9 = V3, V30
+	WORD $0x4e21990a // FRINTM V10 = V8
+	WORD $0x4e21992b // FRINTM V11 = V9
+	ADD $16, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e6c1c0d // BIC V13 = V0, V12
+	WORD $0x4e6c1c4e // BIC V14 = V2, V12
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6eade591 // FCMGT V17 = V12, V13
+	WORD $0x6e701df1 // BSL V17 = V15, V16
+	WORD $0x6eaee592 // FCMGT V18 = V12, V14
+	WORD $0x6e701df2 // BSL V18 = V15, V16
+	WORD $0x6e31ddac // FMUL V12 = V13, V17
+	WORD $0x6e32ddcf // FMUL V15 = V14, V18
+	ADD $28, R2, R14
+	VLD1R (R14), [V16.S4]
+	VSUB V16.S4, V12.S4, V17.S4
+	VSUB V16.S4, V15.S4, V18.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	VADD V16.S4, V17.S4, V19.S4
+	VADD V16.S4, V18.S4, V17.S4
+	VUSHR $23, V19.S4, V16.S4
+	VUSHR $23, V17.S4, V18.S4
+	VSHL $23, V16.S4, V17.S4
+	VSHL $23, V18.S4, V19.S4
+	VSUB V17.S4, V12.S4, V20.S4
+	VSUB V19.S4, V15.S4, V12.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V15.S4]
+	VADD V15.S4, V20.S4, V17.S4
+	VADD V15.S4, V12.S4, V19.S4
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V20.S4]
+	WORD $0x6eade595 // FCMGT V21 = V12, V13
+	WORD $0x6e741df5 // BSL V21 = V15, V20
+	WORD $0x6eaee596 // FCMGT V22 = V12, V14
+	WORD $0x6e741df6 // BSL V22 = V15, V20
+	ADD $24, R2, R14
+	VLD1R (R14), [V12.S4]
+	VORR V12.B16, V16.B16, V15.B16
+	VORR V12.B16, V18.B16, V16.B16
+	WORD $0x4eb5d5ec // FSUB V12 = V15, V21
+	WORD $0x4eb6d60f // FSUB V15 = V16, V22
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x4eb0d632 // FSUB V18 = V17, V16
+	WORD $0x4eb0d671 // FSUB V17 = V19, V16
+	WORD $0x4e3fd650 // FADD V16 = V18, V31
+	WORD $0x4e3fd633 // FADD V19 = V17, V31
+	ADD $12, R2, R14
+	VLD1R (R14), [V20.S4]
+	WORD $0x6e30fe95 // FDIV V21 = V20, V16
+	WORD $0x6e33fe90 // FDIV V16 = V20, V19
+	WORD $0x6e35de53 // FMUL V19 = V18, V21
+	WORD $0x6e30de34 // FMUL V20 = V17, V16
+	ADD $16, R2, R14
+	VLD1R (R14), [V22.S4]
+	VEOR V22.B16, V19.B16, V23.B16
+	VEOR V22.B16, V20.B16, V24.B16
+	ADD $40, R2, R14
+	VLD1R (R14), [V22.S4]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.S4, V19.S4, V25.S4
+	VMOV V17.B16, V26.B16
+	VFMLA V22.S4, V20.S4, V26.S4
+	VFMLA V18.S4, V23.S4, V25.S4
+	VFMLA V17.S4, V24.S4, V26.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V17.S4]
+	VMOV V17.B16, V18.B16
+	VFMLA V19.S4, V19.S4, V18.S4
+	VFMLA V20.S4, V20.S4, V17.S4
+	WORD $0x6e32df36 // FMUL V22 = V25, V18
+	WORD $0x6e31df52 // FMUL V18 = V26, V17
+	WORD $0x4e35d6b1 // FADD V17 = V21, V21
+	WORD $0x4e30d615 // FADD V21 = V16, V16
+	WORD $0x6e33de70 // FMUL V16 = V19, V19
+	WORD $0x6e34de97 // FMUL V23 = V20, V20
+	ADD $48, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.S4, V25.S4, V26.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.S4, V26.S4, V27.S4
+	VFMLA V23.S4, V24.S4, V25.S4
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.S4]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.S4, V27.S4, V26.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	ADD $60, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.S4, V26.S4, V27.S4
+	VFMLA V23.S4, V24.S4, V25.S4
+	WORD $0x6e3bde18 // FMUL V24 = V16, V27
+	WORD $0x6e39def0 // FMUL V16 = V23, V25
+	WORD $0x6e38de77 // FMUL V23 = V19, V24
+	WORD $0x6e30de98 // FMUL V24 = V20, V16
+	VFMLA V17.S4, V22.S4, V23.S4
+	VFMLA V21.S4, V18.S4, V24.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V16.S4]
+	VFMLA V16.S4, V12.S4, V23.S4
+	VFMLA V16.S4, V15.S4, V24.S4
+	ADD $68, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6e30dd91 // FMUL V17 = V12, V16
+	WORD $0x6e30ddec // FMUL V12 = V15, V16
+	WORD $0x4e33d66f // FADD V15 = V19, V19
+	WORD $0x4e34d690 // FADD V16 = V20, V20
+	WORD $0x4e2fd632 // FADD V18 = V17, V15
+	WORD $0x4e30d593 // FADD V19 = V12, V16
+	WORD $0x4eb2d634 // FSUB V20 = V17, V18
+	WORD $0x4eb3d591 // FSUB V17 = V12, V19
+	WORD $0x4e2fd68c // FADD V12 = V20, V15
+	WORD $0x4e30d62f // FADD V15 = V17, V16
+	WORD $0x4e2cd6f0 // FADD V16 = V23, V12
+	WORD $0x4e2fd70c // FADD V12 = V24, V15
+	WORD $0x4e30d64f // FADD V15 = V18, V16
+	WORD $0x4e2cd671 // FADD V17 = V19, V12
+	WORD $0x4eafd654 // FSUB V20 = V18, V15
+	WORD $0x4eb1d672 // FSUB V18 = V19, V17
+	WORD $0x4e30d693 // FADD V19 = V20, V16
+	WORD $0x4e2cd650 // FADD V16 = V18, V12
+	ADD $72, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V18.S4]
+	WORD $0x4e3de5b4 // FCMEQ V20 = V13, V29
+	WORD $0x6e721d94 // BSL V20 = V12, V18
+	WORD $0x4e3de5d5 // FCMEQ V21 = V14, V29
+	WORD $0x6e721d95 // BSL V21 = V12, V18
+	ADD $80, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x6eade592 // FCMGT V18 = V12, V13
+	WORD $0x6e6d1df2 // BSL V18 = V15, V13
+	WORD $0x6eaee596 // FCMGT V22 = V12, V14
+	WORD $0x6e6e1e36 // BSL V22 = V17, V14
+	WORD $0x6ebde5ac // FCMGT V12 = V13, V29
+	WORD $0x6e741e4c // BSL V12 = V18, V20
+	WORD $0x6ebde5d2 // FCMGT V18 = V14, V29
+	WORD $0x6e751ed2 // BSL V18 = V22, V21
+	WORD $0x6e2cdc34 // FMUL V20 = V1, V12
+	WORD $0x6e32dc6c // FMUL V12 = V3, V18
+	ADD $16, R2, R14
+	VLD1R (R14), [V18.S4]
+	VEOR V18.B16, V20.B16, V21.B16
+	VEOR V18.B16, V12.B16, V22.B16
+	VFMLA V15.S4, V1.S4, V21.S4
+	VFMLA V17.S4, V3.S4, V22.S4
+	VFMLA V19.S4, V1.S4, V21.S4
+	VFMLA V16.S4, V3.S4, V22.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x4e6f1e90 // BIC V16 = V20, V15
+	WORD $0x4e6f1d91 // BIC V17 = V12, V15
+	ADD $84, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x6eb0e5f2 // FCMGT V18 = V15, V16
+	WORD $0x6e7d1eb2 // BSL V18 = V21, V29
+	WORD $0x6eb1e5f0 // FCMGT V16 = V15, V17
+	WORD $0x6e7d1ed0 // BSL V16 = V22, V29
+	ADD $92, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x4e34f5f1 // FMAX V17 = V15, V20
+	WORD $0x4e2cf5f3 // FMAX V19 = V15, V12
+	ADD $88, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4eb1f58f // FMIN V15 = V12, V17
+	WORD $0x4eb3f591 // FMIN V17 = V12, V19
+	ADD $96, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $100, R2, R14
+	VLD1R (R14), [V19.S4]
+	WORD $0x6ebde5f4 // FCMGT V20 = V15, V29
+	WORD $0x6e731d94 // BSL V20 = V12, V19
+	WORD $0x6ebde635 // FCMGT V21 = V17, V29
+	WORD $0x6e731d95 // BSL V21 = V12, V19
+	ADD $104, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V20.B16, V19.B16
+	VFMLA V12.S4, V15.S4, V19.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V12.S4, V17.S4, V22.S4
+	WORD $0x4eb3d68c // FSUB V12 = V20, V19
+	WORD $0x4eb6d6b4 // FSUB V20 = V21, V22
+	ADD $68, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V15.B16, V23.B16
+	VFMLA V21.S4, V12.S4, V23.S4
+	VMOV V17.B16, V24.B16
+	VFMLA V21.S4, V20.S4, V24.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V21.S4]
+	VFMLA V21.S4, V12.S4, V23.S4
+	VFMLA V21.S4, V20.S4, V24.S4
+	WORD $0x4e32d6ec // FADD V12 = V23, V18
+	WORD $0x4e30d712 // FADD V18 = V24, V16
+	ADD $112, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $108, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.S4, V20.S4, V21.S4
+	VFMLA V18.S4, V20.S4, V16.S4
+	ADD $116, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V21.S4, V23.S4
+	VFMLA V18.S4, V16.S4, V20.S4
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.S4, V23.S4, V21.S4
+	VFMLA V18.S4, V20.S4, V16.S4
+	ADD $124, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V21.S4, V23.S4
+	VFMLA V18.S4, V16.S4, V20.S4
+	VMOV V30.B16, V16.B16
+	VFMLA V12.S4, V23.S4, V16.S4
+	VMOV V30.B16, V21.B16
+	VFMLA V18.S4, V20.S4, V21.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V16.S4, V23.S4
+	VMOV V20.B16, V16.B16
+	VFMLA V18.S4, V21.S4, V16.S4
+	VMOV V20.B16, V21.B16
+	VFMLA V12.S4, V23.S4, V21.S4
+	VFMLA V18.S4, V16.S4, V20.S4
+	VSHL $23, V19.S4, V12.S4
+	VSHL $23, V22.S4, V16.S4
+	WORD $0x6e2cdeb2 // FMUL V18 = V21, V12
+	WORD $0x6e30de8c // FMUL V12 = V20, V16
+	ADD $128, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6ebde5f3 // FCMGT V19 = V15, V29
+	WORD $0x6e701ff3 // BSL V19 = V31, V16
+	WORD $0x6ebde62f // FCMGT V15 = V17, V29
+	WORD $0x6e701fef // BSL V15 = V31, V16
+	WORD $0x6e33de50 // FMUL V16 = V18, V19
+	WORD $0x6e2fdd91 // FMUL V17 = V12, V15
+	ADD $12, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e2ce5af // FCMEQ V15 = V13, V12
+	WORD $0x6e701d8f // BSL V15 = V12, V16
+	WORD $0x4e2ce5cd // FCMEQ V13 = V14, V12
+	WORD $0x6e711d8d // BSL V13 = V12, V17
+	WORD $0x4e3de42e // FCMEQ V14 = V1, V29
+	WORD $0x6e6f1d8e // BSL V14 = V12, V15
+	WORD $0x4e3de46f // FCMEQ V15 = V3, V29
+	WORD $0x6e6d1d8f // BSL V15 = V12, V13
+	ADD $16, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e6c1dcd // BIC V13 = V14, V12
+	WORD $0x4e6c1df0 // BIC V16 = V15, V12
+	VAND V12.B16, V0.B16, V17.B16
+	VAND V12.B16, V2.B16, V18.B16
+	VORR V17.B16, V13.B16, V12.B16
+	VORR V18.B16, V16.B16, V13.B16
+	WORD $0x4e28e550 // FCMEQ V16 = V10, V8
+	WORD $0x6e6c1dd0 // BSL V16 = V14, V12
+	WORD $0x4e29e568 // FCMEQ V8 = V11, V9
+	WORD $0x6e6d1de8 // BSL V8 = V15, V13
+	ADD $16, R2, R14
+	VLD1R (R14), [V9.S4]
+	VEOR V9.B16, V0.B16, V10.B16
+	VEOR V9.B16, V2.B16, V11.B16
+	WORD $0x6ea1f809 // FSQRT V9 = V0
+	WORD $0x6ea1f84c // FSQRT V12 = V2
+	ADD $16, R2, R14
+	VLD1R (R14), [V13.S4]
+	WORD $0x4e6d1d31 // BIC V17 = V9, V13
+	WORD $0x4e6d1d89 // BIC V9 = V12, V13
+	ADD $72, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e2ce40d // FCMEQ V13 = V0, V12
+	WORD $0x6e711d4d // BSL V13 = V10, V17
+	WORD $0x4e2ce44a // FCMEQ V10 = V2, V12
+	WORD $0x6e691d6a // BSL V10 = V11, V9
+	WORD $0x4e2de5a9 // FCMEQ V9 = V13, V13
+	WORD $0x6e6d1dc9 // BSL V9 = V14, V13
+	WORD $0x4e2ae54b // FCMEQ V11 = V10, V10
+	WORD $0x6e6a1deb // BSL V11 = V15, V10
+	WORD $0x4e3ee42c // FCMEQ V12 = V1, V30
+	WORD $0x6e691dac // BSL V12 = V13, V9
+	WORD $0x4e3ee469 // FCMEQ V9 = V3, V30
+	WORD $0x6e6b1d49 // BSL V9 = V10, V11
+	WORD $0x4e21e4ca // FCMEQ V10 = V6, V1
+	WORD $0x6e6c1e0a // BSL V10 = V16, V12
+	WORD $0x4e23e4e6 // FCMEQ V6 = V7, V3
+	WORD $0x6e691d06 // BSL V6 = V8, V9
+	WORD $0x4e3fe427 // FCMEQ V7 = V1, V31
+	WORD $0x6e6a1c87 // BSL V7 = V4, V10
+	WORD $0x4e3fe464 // FCMEQ V4 = V3, V31
+	WORD $0x6e661ca4 // BSL V4 = V5, V6
+	FMOVQ F7, 0(R1)
+	FMOVQ F4, 16(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $32, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $32, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $32, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+
+not3:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	WORD $0x6e20dc04 // FMUL V4 = V0, V0
+	WORD $0x6e22dc45 // FMUL V5 = V2, V2
+	WORD $0x4e219826 // FRINTM V6 = V1
+	WORD $0x4e219867 // FRINTM V7 = V3
+	WORD $0x6e3edc28 // FMUL V8 = V1, V30
+	WORD $0x6e3edc69 // FMUL V9 = V3, V30
+	WORD $0x4e21990a // FRINTM V10 = V8
+	WORD $0x4e21992b // FRINTM V11 = V9
+	ADD $16, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e6c1c0d // BIC V13 = V0, V12
+	WORD $0x4e6c1c4e // BIC V14 = V2, V12
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6eade591 // FCMGT V17 = V12, V13
+	WORD $0x6e701df1 // BSL V17 = V15, V16
+	WORD $0x6eaee592 // FCMGT V18 = V12, V14
+	WORD $0x6e701df2 // BSL V18 = V15, V16
+	WORD $0x6e31ddac // FMUL V12 = V13, V17
+	WORD $0x6e32ddcf // FMUL V15 = V14, V18
+	ADD $28, R2, R14
+	VLD1R (R14), [V16.S4]
+	VSUB V16.S4, V12.S4, V17.S4
+	VSUB V16.S4, V15.S4, V18.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	VADD V16.S4, V17.S4, V19.S4
+	VADD V16.S4, V18.S4, V17.S4
+	VUSHR $23, V19.S4, V16.S4
+	VUSHR $23, V17.S4, V18.S4
+	VSHL $23, V16.S4, V17.S4
+	VSHL $23, V18.S4, V19.S4
+	VSUB V17.S4, V12.S4, V20.S4
+	VSUB V19.S4, V15.S4, V12.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V15.S4]
+	VADD V15.S4, V20.S4, V17.S4
+	VADD V15.S4, V12.S4, V19.S4
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V20.S4]
+	WORD $0x6eade595 // FCMGT V21 = V12, V13
+	WORD $0x6e741df5 // BSL V21 = V15, V20
+	WORD $0x6eaee596 // FCMGT V22 = V12, V14
+	WORD $0x6e741df6 // BSL V22 = V15, V20
+	ADD $24, R2, R14
+	VLD1R (R14), [V12.S4]
+	VORR V12.B16, V16.B16, V15.B16
+	VORR V12.B16, V18.B16, V16.B16
+	WORD $0x4eb5d5ec // FSUB V12 = V15, V21
+	WORD $0x4eb6d60f // FSUB V15 = V16, V22
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x4eb0d632 // FSUB V18 = V17, V16
+	WORD $0x4eb0d671 // FSUB V17 = V19, V16
+	WORD $0x4e3fd650 // FADD V16 = V18, V31
+	WORD $0x4e3fd633 // FADD V19 = V17, V31
+	ADD $12, R2, R14
+	VLD1R (R14), [V20.S4]
+	WORD $0x6e30fe95 // FDIV V21 = V20, V16
+	WORD $0x6e33fe90 // FDIV V16 = V20, V19
+	WORD $0x6e35de53 // FMUL V19 = V18, V21
+	WORD $0x6e30de34 // FMUL V20 = V17, V16
+	ADD $16, R2, R14
+	VLD1R (R14), [V22.S4]
+	VEOR V22.B16, V19.B16, V23.B16
+	VEOR V22.B16, V20.B16, V24.B16
+	ADD $40, R2, R14
+	VLD1R (R14), [V22.S4]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.S4, V19.S4, V25.S4
+	VMOV V17.B16, V26.B16
+	VFMLA V22.S4, V20.S4, V26.S4
+	VFMLA V18.S4, V23.S4, V25.S4
+	VFMLA V17.S4, V24.S4, V26.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V17.S4]
+	VMOV V17.B16, V18.B16
+	VFMLA V19.S4, V19.S4, V18.S4
+	VFMLA V20.S4, V20.S4, V17.S4
+	WORD $0x6e32df36 // FMUL V22 = V25, V18
+	WORD $0x6e31df52 // FMUL V18 = V26, V17
+	WORD $0x4e35d6b1 // FADD V17 = V21, V21
+	WORD $0x4e30d615 // FADD V21 = V16, V16
+	WORD $0x6e33de70 // FMUL V16 = V19, V19
+	WORD $0x6e34de97 // FMUL V23 = V20, V20
+	ADD $48, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.S4, V25.S4, V26.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.S4, V26.S4, V27.S4
+	VFMLA V23.S4, V24.S4, V25.S4
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.S4]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.S4, V27.S4, V26.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	ADD $60, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.S4, V26.S4, V27.S4
+	VFMLA V23.S4, V24.S4, V25.S4
+	WORD $0x6e3bde18 // FMUL V24 = V16, V27
+	WORD $0x6e39def0 // FMUL V16 = V23, V25
+	WORD $0x6e38de77 // FMUL V23 = V19, V24
+	WORD $0x6e30de98 // FMUL V24 = V20, V16
+	VFMLA V17.S4, V22.S4, V23.S4
+	VFMLA V21.S4, V18.S4, V24.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V16.S4]
+	VFMLA V16.S4, V12.S4, V23.S4
+	VFMLA V16.S4, V15.S4, V24.S4
+	ADD $68, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6e30dd91 // FMUL V17 = V12, V16
+	WORD $0x6e30ddec // FMUL V12 = V15, V16
+	WORD $0x4e33d66f // FADD V15 = V19, V19
+	WORD $0x4e34d690 // FADD V16 = V20, V20
+	WORD $0x4e2fd632 // FADD V18 = V17, V15
+	WORD $0x4e30d593 // FADD V19 = V12, V16
+	WORD $0x4eb2d634 // FSUB V20 = V17, V18
+	WORD $0x4eb3d591 // FSUB V17 = V12, V19
+	WORD $0x4e2fd68c // FADD V12 = V20, V15
+	WORD $0x4e30d62f // FADD V15 = V17, V16
+	WORD $0x4e2cd6f0 // FADD V16 = V23, V12
+	WORD $0x4e2fd70c // FADD V12 = V24, V15
+	WORD $0x4e30d64f // FADD V15 = V18, V16
+	WORD $0x4e2cd671 // FADD V17 = V19, V12
+	WORD $0x4eafd654 // FSUB V20 = V18, V15
+	WORD $0x4eb1d672 // FSUB V18 = V19, V17
+	WORD $0x4e30d693 // FADD V19 = V20, V16
+	WORD $0x4e2cd650 // FADD V16 = V18, V12
+	ADD $72, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V18.S4]
+	WORD $0x4e3de5b4 // FCMEQ V20 = V13, V29
+	WORD $0x6e721d94 // BSL V20 = V12, V18
+	WORD $0x4e3de5d5 // FCMEQ V21 = V14, V29
+	WORD $0x6e721d95 // BSL V21 = V12, V18
+	ADD $80, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x6eade592 // FCMGT V18 = V12, V13
+	WORD $0x6e6d1df2 // BSL V18 = V15, V13
+	WORD $0x6eaee596 // FCMGT V22 = V12, V14
+	WORD $0x6e6e1e36 // BSL V22 = V17, V14
+	WORD $0x6ebde5ac // FCMGT V12 = V13, V29
+	WORD $0x6e741e4c // BSL V12 = V18, V20
+	WORD $0x6ebde5d2 // FCMGT V18 = V14, V29
+	WORD $0x6e751ed2 // BSL V18 = V22, V21
+	WORD $0x6e2cdc34 // FMUL V20 = V1, V12
+	WORD $0x6e32dc6c // FMUL V12 = V3, V18
+	ADD $16, R2, R14
+	VLD1R (R14), [V18.S4]
+	VEOR V18.B16, V20.B16, V21.B16
+	VEOR V18.B16, V12.B16, V22.B16
+	VFMLA V15.S4, V1.S4, V21.S4
+	VFMLA V17.S4, V3.S4, V22.S4
+	VFMLA V19.S4, V1.S4, V21.S4
+	VFMLA V16.S4, V3.S4, V22.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x4e6f1e90 // BIC V16 = V20, V15
+	WORD $0x4e6f1d91 // BIC V17 = V12, V15
+	ADD $84, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x6eb0e5f2 // FCMGT V18 = V15, V16
+	WORD $0x6e7d1eb2 // BSL V18 = V21, V29
+	WORD $0x6eb1e5f0 // FCMGT V16 = V15, V17
+	WORD $0x6e7d1ed0 // BSL V16 = V22, V29
+	ADD $92, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x4e34f5f1 // FMAX V17 = V15, V20
+	WORD $0x4e2cf5f3 // FMAX V19 = V15, V12
+	ADD $88, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4eb1f58f // FMIN V15 = V12, V17
+	WORD $0x4eb3f591 // FMIN V17 = V12, V19
+	ADD $96, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $100, R2, R14
+	VLD1R (R14), [V19.S4]
+	WORD $0x6ebde5f4 // FCMGT V20 = V15, V29
+	WORD $0x6e731d94 // BSL V20 = V12, V19
+	WORD $0x6ebde635 // FCMGT V21 = V17, V29
+	WORD $0x6e731d95 // BSL V21 = V12, V19
+	ADD $104, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V20.B16, V19.B16
+	VFMLA V12.S4, V15.S4, V19.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V12.S4, V17.S4, V22.S4
+	WORD $0x4eb3d68c // FSUB V12 = V20, V19
+	WORD $0x4eb6d6b4 // FSUB V20 = V21, V22
+	ADD $68, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V15.B16, V23.B16
+	VFMLA V21.S4, V12.S4, V23.S4
+	VMOV V17.B16, V24.B16
+	VFMLA V21.S4, V20.S4, V24.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V21.S4]
+	VFMLA V21.S4, V12.S4, V23.S4
+	VFMLA V21.S4, V20.S4, V24.S4
+	WORD $0x4e32d6ec // FADD V12 = V23, V18
+	WORD $0x4e30d712 // FADD V18 = V24, V16
+	ADD $112, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $108, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.S4, V20.S4, V21.S4
+	VFMLA V18.S4, V20.S4, V16.S4
+	ADD $116, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V21.S4, V23.S4
+	VFMLA V18.S4, V16.S4, V20.S4
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.S4, V23.S4, V21.S4
+	VFMLA V18.S4, V20.S4, V16.S4
+	ADD $124, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V21.S4, V23.S4
+	VFMLA V18.S4, V16.S4, V20.S4
+	VMOV V30.B16, V16.B16
+	VFMLA V12.S4, V23.S4, V16.S4
+	VMOV V30.B16, V21.B16
+	VFMLA V18.S4, V20.S4, V21.S4
+	ADD $12, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V16.S4, V23.S4
+	VMOV V20.B16, V16.B16
+	VFMLA V18.S4, V21.S4, V16.S4
+	VMOV V20.B16, V21.B16
+	VFMLA V12.S4, V23.S4, V21.S4
+	VFMLA V18.S4, V16.S4, V20.S4
+	VSHL $23, V19.S4, V12.S4
+	VSHL $23, V22.S4, V16.S4
+	WORD $0x6e2cdeb2 // FMUL V18 = V21, V12
+	WORD $0x6e30de8c // FMUL V12 = V20, V16
+	ADD $128, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6ebde5f3 // FCMGT V19 = V15, V29
+	WORD $0x6e701ff3 // BSL V19 = V31, V16
+	WORD $0x6ebde62f // FCMGT V15 = V17, V29
+	WORD $0x6e701fef // BSL V15 = V31, V16
+	WORD $0x6e33de50 // FMUL V16 = V18, V19
+	WORD $0x6e2fdd91 // FMUL V17 = V12, V15
+	ADD $12, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e2ce5af // FCMEQ V15 = V13, V12
+	WORD $0x6e701d8f // BSL V15 = V12, V16
+	WORD $0x4e2ce5cd // FCMEQ V13 = V14, V12
+	WORD $0x6e711d8d // BSL V13 = V12, V17
+	WORD $0x4e3de42e // FCMEQ V14 = V1, V29
+	WORD $0x6e6f1d8e // BSL V14 = V12, V15
+	WORD $0x4e3de46f // FCMEQ V15 = V3, V29
+	WORD $0x6e6d1d8f // BSL V15 = V12, V13
+	ADD $16, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e6c1dcd // BIC V13 = V14, V12
+	WORD $0x4e6c1df0 // BIC V16 = V15, V12
+	VAND V12.B16, V0.B16, V17.B16
+	VAND V12.B16, V2.B16, V18.B16
+	VORR V17.B16, V13.B16, V12.B16
+	VORR V18.B16, V16.B16, V13.B16
+	WORD $0x4e28e550 // FCMEQ V16 = V10, V8
+	WORD $0x6e6c1dd0 // BSL V16 = V14, V12
+	WORD $0x4e29e568 // FCMEQ V8 = V11, V9
+	WORD $0x6e6d1de8 // BSL V8 = V15, V13
+	ADD $16, R2, R14
+	VLD1R (R14), [V9.S4]
+	VEOR V9.B16, V0.B16, V10.B16
+	VEOR V9.B16, V2.B16, V11.B16
+	WORD $0x6ea1f809 // FSQRT V9 = V0
+	WORD $0x6ea1f84c // FSQRT V12 = V2
+	ADD $16, R2, R14
+	VLD1R (R14), [V13.S4]
+	WORD $0x4e6d1d31 // BIC V17 = V9, V13
+	WORD $0x4e6d1d89 // BIC V9 = V12, V13
+	ADD $72, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e2ce40d // FCMEQ V13 = V0, V12
+	WORD $0x6e711d4d // BSL V13 = V10, V17
+	WORD $0x4e2ce44a // FCMEQ V10 = V2, V12
+	WORD $0x6e691d6a // BSL V10 = V11, V9
+	WORD $0x4e2de5a9 // FCMEQ V9 = V13, V13
+	WORD $0x6e6d1dc9 // BSL V9 = V14, V13
+	WORD $0x4e2ae54b // FCMEQ V11 = V10, V10
+	WORD $0x6e6a1deb // BSL V11 = V15, V10
+	WORD $0x4e3ee42c // FCMEQ V12 = V1, V30
+	WORD $0x6e691dac // BSL V12 = V13, V9
+	WORD $0x4e3ee469 // FCMEQ V9 = V3, V30
+	WORD $0x6e6b1d49 // BSL V9 = V10, V11
+	WORD $0x4e21e4ca // FCMEQ V10 = V6, V1
+	WORD $0x6e6c1e0a // BSL V10 = V16, V12
+	WORD $0x4e23e4e6 // FCMEQ V6 = V7, V3
+	WORD $0x6e691d06 // BSL V6 = V8, V9
+	WORD $0x4e3fe427 // FCMEQ V7 = V1, V31
+	WORD $0x6e6a1c87 // BSL V7 = V4, V10
+	WORD $0x4e3fe464 // FCMEQ V4 = V3, V31
+	WORD $0x6e661ca4 // BSL V4 = V5, V6
+	FMOVQ F7, 0(R1)
+	FMOVQ F4, 16(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $32, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $32, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -1116,6 +2193,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1137,10 +2231,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Clamp(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Clamp(SB), NOSPLIT, $0-64
+// func neonF32Clamp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Clamp(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -1148,10 +2264,17 @@ TEXT ·neonF32Clamp(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	ADD $0, R6, R14
@@ -1196,11 +2319,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $16, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -1249,7 +2374,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -1294,6 +2419,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1321,10 +2467,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32MulAdd(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32MulAdd(SB), NOSPLIT, $0-64
+// func neonF32MulAdd(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32MulAdd(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -1332,10 +2504,17 @@ TEXT ·neonF32MulAdd(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	ADD $0, R6, R14
@@ -1372,11 +2551,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $16, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -1417,7 +2598,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -1460,6 +2641,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1487,10 +2689,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32IfLess(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32IfLess(SB), NOSPLIT, $0-64
+// func neonF32IfLess(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32IfLess(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -1499,10 +2727,17 @@ TEXT ·neonF32IfLess(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -1549,11 +2784,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $16, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.S4]
 	CMP $16, R0
@@ -1600,7 +2837,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -1650,6 +2887,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1683,10 +2945,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Neg(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Neg(SB), NOSPLIT, $0-64
+// func neonF32Neg(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Neg(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -1694,10 +2986,17 @@ TEXT ·neonF32Neg(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -1726,7 +3025,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -1754,6 +3053,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1769,10 +3081,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Abs(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Abs(SB), NOSPLIT, $0-64
+// func neonF32Abs(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Abs(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -1780,10 +3110,17 @@ TEXT ·neonF32Abs(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -1812,7 +3149,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -1840,6 +3177,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1855,19 +3205,44 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Sqrt(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Sqrt(SB), NOSPLIT, $0-64
+// func neonF32Sqrt(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Sqrt(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -1896,7 +3271,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -1924,6 +3299,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -1939,10 +3327,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Exp(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Exp(SB), NOSPLIT, $0-64
+// func neonF32Exp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Exp(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -1976,15 +3382,23 @@ TEXT ·neonF32Exp(SB), NOSPLIT, $0-64
 	ADD $52, R2, R14
 	VLD1R (R14), [V18.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $28, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	CMP $28, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
@@ -1992,10 +3406,6 @@ group:
 	FMOVQ 64(R4), F4
 	FMOVQ 80(R4), F5
 	FMOVQ 96(R4), F6
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	ADD $4, R2, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4ea0f4e8 // FMIN V8 = V7, V0
@@ -2192,13 +3602,17 @@ group:
 	FMOVQ F8, 64(R1)
 	FMOVQ F9, 80(R1)
 	FMOVQ F10, 96(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $112, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $112, R1
 	SUB $28, R0
 	CMP $28, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -2230,9 +3644,7 @@ groupDone:
 	ADD $52, R2, R14
 	VLD1R (R14), [V18.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -2283,6 +3695,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -2298,10 +3723,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Log(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Log(SB), NOSPLIT, $0-64
+// func neonF32Log(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Log(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -2339,9 +3782,17 @@ TEXT ·neonF32Log(SB), NOSPLIT, $0-64
 	ADD $60, R2, R14
 	VLD1R (R14), [V16.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $16, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R2, R14
@@ -2353,15 +3804,13 @@ TEXT ·neonF32Log(SB), NOSPLIT, $0-64
 	ADD $16, R2, R14
 	VLD1R (R14), [V27.S4]
 	CMP $16, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6ea0e7c4 // FCMGT V4 = V30, V0
 	WORD $0x6e7b1f84 // BSL V4 = V28, V27
 	WORD $0x6ea1e7c5 // FCMGT V5 = V30, V1
@@ -2513,13 +3962,15 @@ group:
 	FMOVQ F5, 16(R1)
 	FMOVQ F6, 32(R1)
 	FMOVQ F7, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $16, R0
 	CMP $16, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -2555,9 +4006,7 @@ groupDone:
 	ADD $60, R2, R14
 	VLD1R (R14), [V16.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -2616,6 +4065,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -2631,10 +4093,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32HalfPower(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32HalfPower(SB), NOSPLIT, $0-64
+// func neonF32HalfPower(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32HalfPower(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -2644,10 +4124,17 @@ TEXT ·neonF32HalfPower(SB), NOSPLIT, $0-64
 	ADD $4, R2, R14
 	VLD1R (R14), [V30.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -2692,7 +4179,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -2724,6 +4211,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -2739,19 +4239,44 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Floor(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Floor(SB), NOSPLIT, $0-64
+// func neonF32Floor(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Floor(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -2780,7 +4305,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -2808,6 +4333,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -2823,10 +4361,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Ceil(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Ceil(SB), NOSPLIT, $0-64
+// func neonF32Ceil(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Ceil(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -2834,10 +4390,17 @@ TEXT ·neonF32Ceil(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -2874,7 +4437,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -2904,6 +4467,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -2919,19 +4495,44 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Round(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Round(SB), NOSPLIT, $0-64
+// func neonF32Round(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Round(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -2960,7 +4561,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -2988,6 +4589,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -3003,10 +4617,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Sin(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Sin(SB), NOSPLIT, $0-64
+// func neonF32Sin(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Sin(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -3042,9 +4674,17 @@ TEXT ·neonF32Sin(SB), NOSPLIT, $0-64
 	ADD $56, R2, R14
 	VLD1R (R14), [V17.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $16, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R2, R14
@@ -3056,15 +4696,13 @@ TEXT ·neonF32Sin(SB), NOSPLIT, $0-64
 	ADD $16, R2, R14
 	VLD1R (R14), [V27.S4]
 	CMP $16, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6e3fdc04 // FMUL V4 = V0, V31
 	WORD $0x6e3fdc25 // FMUL V5 = V1, V31
 	WORD $0x6e3fdc46 // FMUL V6 = V2, V31
@@ -3192,13 +4830,15 @@ group:
 	FMOVQ F6, 16(R1)
 	FMOVQ F7, 32(R1)
 	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $16, R0
 	CMP $16, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -3232,9 +4872,7 @@ groupDone:
 	ADD $56, R2, R14
 	VLD1R (R14), [V17.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -3288,6 +4926,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -3303,10 +4954,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Cos(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Cos(SB), NOSPLIT, $0-64
+// func neonF32Cos(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Cos(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -3344,9 +5013,17 @@ TEXT ·neonF32Cos(SB), NOSPLIT, $0-64
 	ADD $60, R2, R14
 	VLD1R (R14), [V16.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $16, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R2, R14
@@ -3358,15 +5035,13 @@ TEXT ·neonF32Cos(SB), NOSPLIT, $0-64
 	ADD $16, R2, R14
 	VLD1R (R14), [V27.S4]
 	CMP $16, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6e3fdc04 // FMUL V4 = V0, V31
 	WORD $0x6e3fdc25 // FMUL V5 = V1, V31
 	WORD $0x6e3fdc46 // FMUL V6 = V2, V31
@@ -3504,13 +5179,15 @@ group:
 	FMOVQ F5, 16(R1)
 	FMOVQ F6, 32(R1)
 	FMOVQ F7, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $16, R0
 	CMP $16, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -3546,9 +5223,7 @@ groupDone:
 	ADD $60, R2, R14
 	VLD1R (R14), [V16.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -3604,6 +5279,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -3619,10 +5307,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Tanh(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Tanh(SB), NOSPLIT, $0-64
+// func neonF32Tanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Tanh(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -3664,9 +5370,17 @@ TEXT ·neonF32Tanh(SB), NOSPLIT, $0-64
 	ADD $68, R2, R14
 	VLD1R (R14), [V14.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $16, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R2, R14
@@ -3678,15 +5392,13 @@ TEXT ·neonF32Tanh(SB), NOSPLIT, $0-64
 	ADD $16, R2, R14
 	VLD1R (R14), [V27.S4]
 	CMP $16, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x4e7f1c04 // BIC V4 = V0, V31
 	WORD $0x4e7f1c25 // BIC V5 = V1, V31
 	WORD $0x4e7f1c46 // BIC V6 = V2, V31
@@ -3878,13 +5590,15 @@ group:
 	FMOVQ F8, 16(R1)
 	FMOVQ F4, 32(R1)
 	FMOVQ F5, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $16, R0
 	CMP $16, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -3924,9 +5638,7 @@ groupDone:
 	ADD $68, R2, R14
 	VLD1R (R14), [V14.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -3994,6 +5706,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -4009,10 +5734,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32ReLU(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32ReLU(SB), NOSPLIT, $0-64
+// func neonF32ReLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32ReLU(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -4020,10 +5763,17 @@ TEXT ·neonF32ReLU(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $16, R0
 	BLT only1Done
 
@@ -4056,7 +5806,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -4085,6 +5835,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -4100,10 +5863,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Sigmoid(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Sigmoid(SB), NOSPLIT, $0-64
+// func neonF32Sigmoid(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Sigmoid(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -4135,15 +5916,23 @@ TEXT ·neonF32Sigmoid(SB), NOSPLIT, $0-64
 	ADD $48, R2, R14
 	VLD1R (R14), [V19.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $28, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	CMP $28, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
@@ -4151,10 +5940,6 @@ group:
 	FMOVQ 64(R4), F4
 	FMOVQ 80(R4), F5
 	FMOVQ 96(R4), F6
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	ADD $4, R2, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4e671c08 // BIC V8 = V0, V7
@@ -4351,13 +6136,17 @@ group:
 	FMOVQ F12, 64(R1)
 	FMOVQ F13, 80(R1)
 	FMOVQ F8, 96(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $112, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $112, R1
 	SUB $28, R0
 	CMP $28, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -4387,9 +6176,7 @@ groupDone:
 	ADD $48, R2, R14
 	VLD1R (R14), [V19.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -4440,6 +6227,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -4455,10 +6255,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32SiLU(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32SiLU(SB), NOSPLIT, $0-64
+// func neonF32SiLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32SiLU(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -4490,15 +6308,23 @@ TEXT ·neonF32SiLU(SB), NOSPLIT, $0-64
 	ADD $48, R2, R14
 	VLD1R (R14), [V19.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $28, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	CMP $28, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
@@ -4506,10 +6332,6 @@ group:
 	FMOVQ 64(R4), F4
 	FMOVQ 80(R4), F5
 	FMOVQ 96(R4), F6
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	ADD $4, R2, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4e671c08 // BIC V8 = V0, V7
@@ -4713,13 +6535,17 @@ group:
 	FMOVQ F11, 64(R1)
 	FMOVQ F12, 80(R1)
 	FMOVQ F13, 96(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $112, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $112, R1
 	SUB $28, R0
 	CMP $28, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -4749,9 +6575,7 @@ groupDone:
 	ADD $48, R2, R14
 	VLD1R (R14), [V19.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -4803,6 +6627,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -4818,10 +6655,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32GELUTanh(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32GELUTanh(SB), NOSPLIT, $0-64
+// func neonF32GELUTanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32GELUTanh(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -4857,9 +6712,17 @@ TEXT ·neonF32GELUTanh(SB), NOSPLIT, $0-64
 	ADD $56, R2, R14
 	VLD1R (R14), [V17.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $20, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R2, R14
@@ -4869,18 +6732,14 @@ TEXT ·neonF32GELUTanh(SB), NOSPLIT, $0-64
 	ADD $12, R2, R14
 	VLD1R (R14), [V28.S4]
 	CMP $20, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 64(R4), F4
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	WORD $0x6e20dc05 // FMUL V5 = V0, V0
 	WORD $0x6e21dc26 // FMUL V6 = V1, V1
 	WORD $0x6e22dc47 // FMUL V7 = V2, V2
@@ -5050,13 +6909,17 @@ group:
 	FMOVQ F7, 32(R1)
 	FMOVQ F9, 48(R1)
 	FMOVQ F10, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $80, R1
 	SUB $20, R0
 	CMP $20, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -5090,9 +6953,7 @@ groupDone:
 	ADD $56, R2, R14
 	VLD1R (R14), [V17.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -5148,6 +7009,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -5163,10 +7037,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32AbsBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32AbsBackward(SB), NOSPLIT, $0-64
+// func neonF32AbsBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32AbsBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -5177,10 +7069,17 @@ TEXT ·neonF32AbsBackward(SB), NOSPLIT, $0-64
 	ADD $4, R2, R14
 	VLD1R (R14), [V30.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -5231,11 +7130,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -5282,7 +7183,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -5321,6 +7222,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -5342,10 +7260,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32ReLUBackward(SB), NOSPLIT, $0-64
+// func neonF32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32ReLUBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -5354,10 +7294,17 @@ TEXT ·neonF32ReLUBackward(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -5396,11 +7343,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -5435,7 +7384,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -5471,6 +7420,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -5492,10 +7458,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32SigmoidBackward(SB), NOSPLIT, $0-64
+// func neonF32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32SigmoidBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -5504,10 +7492,17 @@ TEXT ·neonF32SigmoidBackward(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -5550,11 +7545,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -5593,7 +7590,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -5630,6 +7627,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -5651,10 +7665,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32TanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32TanhBackward(SB), NOSPLIT, $0-64
+// func neonF32TanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32TanhBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -5663,10 +7699,17 @@ TEXT ·neonF32TanhBackward(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -5713,11 +7756,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -5760,7 +7805,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -5798,6 +7843,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -5819,10 +7881,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32ErfBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32ErfBackward(SB), NOSPLIT, $0-64
+// func neonF32ErfBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32ErfBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -5855,6 +7939,413 @@ TEXT ·neonF32ErfBackward(SB), NOSPLIT, $0-64
 	ADD $48, R2, R14
 	VLD1R (R14), [V19.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $20, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	CMP $20, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	FMOVQ 64(R4), F8
+	FMOVQ 64(R5), F9
+	WORD $0x6e21dc2a // FMUL V10 = V1, V1
+	WORD $0x6e23dc6b // FMUL V11 = V3, V3
+	WORD $0x6e25dcac // FMUL V12 = V5, V5
+	WORD $0x6e27dced // FMUL V13 = V7, V7
+	WORD $0x6e29dd2e // FMUL V14 = V9, V9
+	VEOR V31.B16, V10.B16, V15.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	VEOR V31.B16, V12.B16, V11.B16
+	VEOR V31.B16, V13.B16, V12.B16
+	VEOR V31.B16, V14.B16, V13.B16
+	WORD $0x4e2ff7ae // FMAX V14 = V29, V15
+	WORD $0x4e2af7af // FMAX V15 = V29, V10
+	WORD $0x4e2bf7aa // FMAX V10 = V29, V11
+	WORD $0x4e2cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e2df7ac // FMAX V12 = V29, V13
+	VMOV V30.B16, V13.B16
+	VFMLA V28.S4, V14.S4, V13.S4
+	VMOV V30.B16, V16.B16
+	VFMLA V28.S4, V15.S4, V16.S4
+	VMOV V30.B16, V17.B16
+	VFMLA V28.S4, V10.S4, V17.S4
+	VMOV V30.B16, V18.B16
+	VFMLA V28.S4, V11.S4, V18.S4
+	VMOV V30.B16, V19.B16
+	VFMLA V28.S4, V12.S4, V19.S4
+	WORD $0x4eadd7d4 // FSUB V20 = V30, V13
+	WORD $0x4eb0d7d5 // FSUB V21 = V30, V16
+	WORD $0x4eb1d7d6 // FSUB V22 = V30, V17
+	WORD $0x4eb2d7d7 // FSUB V23 = V30, V18
+	WORD $0x4eb3d7d8 // FSUB V24 = V30, V19
+	ADD $20, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V14.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V15.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V10.S4, V21.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V11.S4, V21.S4, V25.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V26.B16
+	VFMLA V14.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V15.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V10.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V11.S4, V25.S4, V24.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VFMLA V14.S4, V26.S4, V25.S4
+	VMOV V20.B16, V26.B16
+	VFMLA V15.S4, V22.S4, V26.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V10.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V24.B16
+	VFMLA V14.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V15.S4, V26.S4, V25.S4
+	VMOV V21.B16, V26.B16
+	VFMLA V10.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V14.S4, V24.S4, V23.S4
+	VMOV V20.B16, V14.B16
+	VFMLA V15.S4, V25.S4, V14.S4
+	VMOV V20.B16, V15.B16
+	VFMLA V10.S4, V26.S4, V15.S4
+	VMOV V20.B16, V10.B16
+	VFMLA V11.S4, V22.S4, V10.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	VSHL $23, V13.S4, V11.S4
+	VSHL $23, V16.S4, V12.S4
+	VSHL $23, V17.S4, V13.S4
+	VSHL $23, V18.S4, V16.S4
+	VSHL $23, V19.S4, V17.S4
+	WORD $0x6e2bdef2 // FMUL V18 = V23, V11
+	WORD $0x6e2cddcb // FMUL V11 = V14, V12
+	WORD $0x6e2dddec // FMUL V12 = V15, V13
+	WORD $0x6e30dd4d // FMUL V13 = V10, V16
+	WORD $0x6e31de8a // FMUL V10 = V20, V17
+	ADD $48, R2, R14
+	VLD1R (R14), [V14.S4]
+	WORD $0x6e2ede4f // FMUL V15 = V18, V14
+	WORD $0x6e2edd70 // FMUL V16 = V11, V14
+	WORD $0x6e2edd8b // FMUL V11 = V12, V14
+	WORD $0x6e2eddac // FMUL V12 = V13, V14
+	WORD $0x6e2edd4d // FMUL V13 = V10, V14
+	WORD $0x6e2fdc0a // FMUL V10 = V0, V15
+	WORD $0x6e30dc4e // FMUL V14 = V2, V16
+	WORD $0x6e2bdc8f // FMUL V15 = V4, V11
+	WORD $0x6e2cdccb // FMUL V11 = V6, V12
+	WORD $0x6e2ddd0c // FMUL V12 = V8, V13
+	FMOVQ F10, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F11, 48(R1)
+	FMOVQ F12, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
+	ADD $80, R4
+	PRFM 4096(R5), PLDL1KEEP
+	PRFM 4160(R5), PLDL1KEEP
+	ADD $80, R5
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
+	ADD $80, R1
+	SUB $20, R0
+	CMP $20, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+
+not3:
+	CMP $20, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	CMP $20, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	FMOVQ 64(R4), F8
+	ADD $0, R5, R14
+	VLD1R (R14), [V9.S4]
+	WORD $0x6e21dc2a // FMUL V10 = V1, V1
+	WORD $0x6e23dc6b // FMUL V11 = V3, V3
+	WORD $0x6e25dcac // FMUL V12 = V5, V5
+	WORD $0x6e27dced // FMUL V13 = V7, V7
+	WORD $0x6e29dd2e // FMUL V14 = V9, V9
+	VEOR V31.B16, V10.B16, V15.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	VEOR V31.B16, V12.B16, V11.B16
+	VEOR V31.B16, V13.B16, V12.B16
+	VEOR V31.B16, V14.B16, V13.B16
+	WORD $0x4e2ff7ae // FMAX V14 = V29, V15
+	WORD $0x4e2af7af // FMAX V15 = V29, V10
+	WORD $0x4e2bf7aa // FMAX V10 = V29, V11
+	WORD $0x4e2cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e2df7ac // FMAX V12 = V29, V13
+	VMOV V30.B16, V13.B16
+	VFMLA V28.S4, V14.S4, V13.S4
+	VMOV V30.B16, V16.B16
+	VFMLA V28.S4, V15.S4, V16.S4
+	VMOV V30.B16, V17.B16
+	VFMLA V28.S4, V10.S4, V17.S4
+	VMOV V30.B16, V18.B16
+	VFMLA V28.S4, V11.S4, V18.S4
+	VMOV V30.B16, V19.B16
+	VFMLA V28.S4, V12.S4, V19.S4
+	WORD $0x4eadd7d4 // FSUB V20 = V30, V13
+	WORD $0x4eb0d7d5 // FSUB V21 = V30, V16
+	WORD $0x4eb1d7d6 // FSUB V22 = V30, V17
+	WORD $0x4eb2d7d7 // FSUB V23 = V30, V18
+	WORD $0x4eb3d7d8 // FSUB V24 = V30, V19
+	ADD $20, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V14.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V15.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V10.S4, V21.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V11.S4, V21.S4, V25.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V26.B16
+	VFMLA V14.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V15.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V10.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V11.S4, V25.S4, V24.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VFMLA V14.S4, V26.S4, V25.S4
+	VMOV V20.B16, V26.B16
+	VFMLA V15.S4, V22.S4, V26.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V10.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V24.B16
+	VFMLA V14.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V15.S4, V26.S4, V25.S4
+	VMOV V21.B16, V26.B16
+	VFMLA V10.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V14.S4, V24.S4, V23.S4
+	VMOV V20.B16, V14.B16
+	VFMLA V15.S4, V25.S4, V14.S4
+	VMOV V20.B16, V15.B16
+	VFMLA V10.S4, V26.S4, V15.S4
+	VMOV V20.B16, V10.B16
+	VFMLA V11.S4, V22.S4, V10.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	VSHL $23, V13.S4, V11.S4
+	VSHL $23, V16.S4, V12.S4
+	VSHL $23, V17.S4, V13.S4
+	VSHL $23, V18.S4, V16.S4
+	VSHL $23, V19.S4, V17.S4
+	WORD $0x6e2bdef2 // FMUL V18 = V23, V11
+	WORD $0x6e2cddcb // FMUL V11 = V14, V12
+	WORD $0x6e2dddec // FMUL V12 = V15, V13
+	WORD $0x6e30dd4d // FMUL V13 = V10, V16
+	WORD $0x6e31de8a // FMUL V10 = V20, V17
+	ADD $48, R2, R14
+	VLD1R (R14), [V14.S4]
+	WORD $0x6e2ede4f // FMUL V15 = V18, V14
+	WORD $0x6e2edd70 // FMUL V16 = V11, V14
+	WORD $0x6e2edd8b // FMUL V11 = V12, V14
+	WORD $0x6e2eddac // FMUL V12 = V13, V14
+	WORD $0x6e2edd4d // FMUL V13 = V10, V14
+	WORD $0x6e2fdc0a // FMUL V10 = V0, V15
+	WORD $0x6e30dc4e // FMUL V14 = V2, V16
+	WORD $0x6e2bdc8f // FMUL V15 = V4, V11
+	WORD $0x6e2cdccb // FMUL V11 = V6, V12
+	WORD $0x6e2ddd0c // FMUL V12 = V8, V13
+	FMOVQ F10, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F11, 48(R1)
+	FMOVQ F12, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
+	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
+	ADD $80, R1
+	SUB $20, R0
+	CMP $20, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -5910,6 +8401,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -5931,10 +8439,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32SiLUBackward(SB), NOSPLIT, $0-64
+// func neonF32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32SiLUBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -5967,6 +8497,477 @@ TEXT ·neonF32SiLUBackward(SB), NOSPLIT, $0-64
 	ADD $48, R2, R14
 	VLD1R (R14), [V19.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $20, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	CMP $20, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	FMOVQ 64(R4), F8
+	FMOVQ 64(R5), F9
+	WORD $0x4e7f1c2a // BIC V10 = V1, V31
+	WORD $0x4e7f1c6b // BIC V11 = V3, V31
+	WORD $0x4e7f1cac // BIC V12 = V5, V31
+	WORD $0x4e7f1ced // BIC V13 = V7, V31
+	WORD $0x4e7f1d2e // BIC V14 = V9, V31
+	VEOR V31.B16, V10.B16, V15.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	VEOR V31.B16, V12.B16, V11.B16
+	VEOR V31.B16, V13.B16, V12.B16
+	VEOR V31.B16, V14.B16, V13.B16
+	WORD $0x4e2ff7ae // FMAX V14 = V29, V15
+	WORD $0x4e2af7af // FMAX V15 = V29, V10
+	WORD $0x4e2bf7aa // FMAX V10 = V29, V11
+	WORD $0x4e2cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e2df7ac // FMAX V12 = V29, V13
+	VMOV V30.B16, V13.B16
+	VFMLA V28.S4, V14.S4, V13.S4
+	VMOV V30.B16, V16.B16
+	VFMLA V28.S4, V15.S4, V16.S4
+	VMOV V30.B16, V17.B16
+	VFMLA V28.S4, V10.S4, V17.S4
+	VMOV V30.B16, V18.B16
+	VFMLA V28.S4, V11.S4, V18.S4
+	VMOV V30.B16, V19.B16
+	VFMLA V28.S4, V12.S4, V19.S4
+	WORD $0x4eadd7d4 // FSUB V20 = V30, V13
+	WORD $0x4eb0d7d5 // FSUB V21 = V30, V16
+	WORD $0x4eb1d7d6 // FSUB V22 = V30, V17
+	WORD $0x4eb2d7d7 // FSUB V23 = V30, V18
+	WORD $0x4eb3d7d8 // FSUB V24 = V30, V19
+	ADD $20, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V14.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V15.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V10.S4, V21.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V11.S4, V21.S4, V25.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V26.B16
+	VFMLA V14.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V15.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V10.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V11.S4, V25.S4, V24.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VFMLA V14.S4, V26.S4, V25.S4
+	VMOV V20.B16, V26.B16
+	VFMLA V15.S4, V22.S4, V26.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V10.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V24.B16
+	VFMLA V14.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V15.S4, V26.S4, V25.S4
+	VMOV V21.B16, V26.B16
+	VFMLA V10.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V14.S4, V24.S4, V23.S4
+	VMOV V20.B16, V14.B16
+	VFMLA V15.S4, V25.S4, V14.S4
+	VMOV V20.B16, V15.B16
+	VFMLA V10.S4, V26.S4, V15.S4
+	VMOV V20.B16, V10.B16
+	VFMLA V11.S4, V22.S4, V10.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	VSHL $23, V13.S4, V11.S4
+	VSHL $23, V16.S4, V12.S4
+	VSHL $23, V17.S4, V13.S4
+	VSHL $23, V18.S4, V16.S4
+	VSHL $23, V19.S4, V17.S4
+	WORD $0x6e2bdef2 // FMUL V18 = V23, V11
+	WORD $0x6e2cddcb // FMUL V11 = V14, V12
+	WORD $0x6e2dddec // FMUL V12 = V15, V13
+	WORD $0x6e30dd4d // FMUL V13 = V10, V16
+	WORD $0x6e31de8a // FMUL V10 = V20, V17
+	ADD $44, R2, R14
+	VLD1R (R14), [V14.S4]
+	WORD $0x4e32d5cf // FADD V15 = V14, V18
+	WORD $0x4e2bd5d0 // FADD V16 = V14, V11
+	WORD $0x4e2cd5d1 // FADD V17 = V14, V12
+	WORD $0x4e2dd5d3 // FADD V19 = V14, V13
+	WORD $0x4e2ad5d4 // FADD V20 = V14, V10
+	WORD $0x6e2ffdd5 // FDIV V21 = V14, V15
+	WORD $0x6e30fdcf // FDIV V15 = V14, V16
+	WORD $0x6e31fdd0 // FDIV V16 = V14, V17
+	WORD $0x6e33fdd1 // FDIV V17 = V14, V19
+	WORD $0x6e34fdd3 // FDIV V19 = V14, V20
+	WORD $0x6e35de4e // FMUL V14 = V18, V21
+	WORD $0x6e2fdd72 // FMUL V18 = V11, V15
+	WORD $0x6e30dd8b // FMUL V11 = V12, V16
+	WORD $0x6e31ddac // FMUL V12 = V13, V17
+	WORD $0x6e33dd4d // FMUL V13 = V10, V19
+	WORD $0x6e35ddca // FMUL V10 = V14, V21
+	WORD $0x6e2fde54 // FMUL V20 = V18, V15
+	WORD $0x6e30dd76 // FMUL V22 = V11, V16
+	WORD $0x6e31dd97 // FMUL V23 = V12, V17
+	WORD $0x6e33ddb8 // FMUL V24 = V13, V19
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.S4]
+	WORD $0x6ea1e73a // FCMGT V26 = V25, V1
+	WORD $0x6e751dda // BSL V26 = V14, V21
+	WORD $0x6ea3e72e // FCMGT V14 = V25, V3
+	WORD $0x6e6f1e4e // BSL V14 = V18, V15
+	WORD $0x6ea5e72f // FCMGT V15 = V25, V5
+	WORD $0x6e701d6f // BSL V15 = V11, V16
+	WORD $0x6ea7e72b // FCMGT V11 = V25, V7
+	WORD $0x6e711d8b // BSL V11 = V12, V17
+	WORD $0x6ea9e72c // FCMGT V12 = V25, V9
+	WORD $0x6e731dac // BSL V12 = V13, V19
+	VFMLA V10.S4, V1.S4, V26.S4
+	VFMLA V20.S4, V3.S4, V14.S4
+	VFMLA V22.S4, V5.S4, V15.S4
+	VFMLA V23.S4, V7.S4, V11.S4
+	VFMLA V24.S4, V9.S4, V12.S4
+	WORD $0x6e3adc0a // FMUL V10 = V0, V26
+	WORD $0x6e2edc4d // FMUL V13 = V2, V14
+	WORD $0x6e2fdc8e // FMUL V14 = V4, V15
+	WORD $0x6e2bdccf // FMUL V15 = V6, V11
+	WORD $0x6e2cdd0b // FMUL V11 = V8, V12
+	FMOVQ F10, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	FMOVQ F11, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
+	ADD $80, R4
+	PRFM 4096(R5), PLDL1KEEP
+	PRFM 4160(R5), PLDL1KEEP
+	ADD $80, R5
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
+	ADD $80, R1
+	SUB $20, R0
+	CMP $20, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+
+not3:
+	CMP $20, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	CMP $20, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	FMOVQ 64(R4), F8
+	ADD $0, R5, R14
+	VLD1R (R14), [V9.S4]
+	WORD $0x4e7f1c2a // BIC V10 = V1, V31
+	WORD $0x4e7f1c6b // BIC V11 = V3, V31
+	WORD $0x4e7f1cac // BIC V12 = V5, V31
+	WORD $0x4e7f1ced // BIC V13 = V7, V31
+	WORD $0x4e7f1d2e // BIC V14 = V9, V31
+	VEOR V31.B16, V10.B16, V15.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	VEOR V31.B16, V12.B16, V11.B16
+	VEOR V31.B16, V13.B16, V12.B16
+	VEOR V31.B16, V14.B16, V13.B16
+	WORD $0x4e2ff7ae // FMAX V14 = V29, V15
+	WORD $0x4e2af7af // FMAX V15 = V29, V10
+	WORD $0x4e2bf7aa // FMAX V10 = V29, V11
+	WORD $0x4e2cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e2df7ac // FMAX V12 = V29, V13
+	VMOV V30.B16, V13.B16
+	VFMLA V28.S4, V14.S4, V13.S4
+	VMOV V30.B16, V16.B16
+	VFMLA V28.S4, V15.S4, V16.S4
+	VMOV V30.B16, V17.B16
+	VFMLA V28.S4, V10.S4, V17.S4
+	VMOV V30.B16, V18.B16
+	VFMLA V28.S4, V11.S4, V18.S4
+	VMOV V30.B16, V19.B16
+	VFMLA V28.S4, V12.S4, V19.S4
+	WORD $0x4eadd7d4 // FSUB V20 = V30, V13
+	WORD $0x4eb0d7d5 // FSUB V21 = V30, V16
+	WORD $0x4eb1d7d6 // FSUB V22 = V30, V17
+	WORD $0x4eb2d7d7 // FSUB V23 = V30, V18
+	WORD $0x4eb3d7d8 // FSUB V24 = V30, V19
+	ADD $20, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V14.S4
+	VFMLA V25.S4, V21.S4, V15.S4
+	VFMLA V25.S4, V22.S4, V10.S4
+	VFMLA V25.S4, V23.S4, V11.S4
+	VFMLA V25.S4, V24.S4, V12.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V14.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V15.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V10.S4, V21.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V11.S4, V21.S4, V25.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V26.B16
+	VFMLA V14.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V15.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V10.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V11.S4, V25.S4, V24.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VFMLA V14.S4, V26.S4, V25.S4
+	VMOV V20.B16, V26.B16
+	VFMLA V15.S4, V22.S4, V26.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V10.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V24.B16
+	VFMLA V14.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V15.S4, V26.S4, V25.S4
+	VMOV V21.B16, V26.B16
+	VFMLA V10.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VFMLA V12.S4, V20.S4, V21.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V14.S4, V24.S4, V23.S4
+	VMOV V20.B16, V14.B16
+	VFMLA V15.S4, V25.S4, V14.S4
+	VMOV V20.B16, V15.B16
+	VFMLA V10.S4, V26.S4, V15.S4
+	VMOV V20.B16, V10.B16
+	VFMLA V11.S4, V22.S4, V10.S4
+	VFMLA V12.S4, V21.S4, V20.S4
+	VSHL $23, V13.S4, V11.S4
+	VSHL $23, V16.S4, V12.S4
+	VSHL $23, V17.S4, V13.S4
+	VSHL $23, V18.S4, V16.S4
+	VSHL $23, V19.S4, V17.S4
+	WORD $0x6e2bdef2 // FMUL V18 = V23, V11
+	WORD $0x6e2cddcb // FMUL V11 = V14, V12
+	WORD $0x6e2dddec // FMUL V12 = V15, V13
+	WORD $0x6e30dd4d // FMUL V13 = V10, V16
+	WORD $0x6e31de8a // FMUL V10 = V20, V17
+	ADD $44, R2, R14
+	VLD1R (R14), [V14.S4]
+	WORD $0x4e32d5cf // FADD V15 = V14, V18
+	WORD $0x4e2bd5d0 // FADD V16 = V14, V11
+	WORD $0x4e2cd5d1 // FADD V17 = V14, V12
+	WORD $0x4e2dd5d3 // FADD V19 = V14, V13
+	WORD $0x4e2ad5d4 // FADD V20 = V14, V10
+	WORD $0x6e2ffdd5 // FDIV V21 = V14, V15
+	WORD $0x6e30fdcf // FDIV V15 = V14, V16
+	WORD $0x6e31fdd0 // FDIV V16 = V14, V17
+	WORD $0x6e33fdd1 // FDIV V17 = V14, V19
+	WORD $0x6e34fdd3 // FDIV V19 = V14, V20
+	WORD $0x6e35de4e // FMUL V14 = V18, V21
+	WORD $0x6e2fdd72 // FMUL V18 = V11, V15
+	WORD $0x6e30dd8b // FMUL V11 = V12, V16
+	WORD $0x6e31ddac // FMUL V12 = V13, V17
+	WORD $0x6e33dd4d // FMUL V13 = V10, V19
+	WORD $0x6e35ddca // FMUL V10 = V14, V21
+	WORD $0x6e2fde54 // FMUL V20 = V18, V15
+	WORD $0x6e30dd76 // FMUL V22 = V11, V16
+	WORD $0x6e31dd97 // FMUL V23 = V12, V17
+	WORD $0x6e33ddb8 // FMUL V24 = V13, V19
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.S4]
+	WORD $0x6ea1e73a // FCMGT V26 = V25, V1
+	WORD $0x6e751dda // BSL V26 = V14, V21
+	WORD $0x6ea3e72e // FCMGT V14 = V25, V3
+	WORD $0x6e6f1e4e // BSL V14 = V18, V15
+	WORD $0x6ea5e72f // FCMGT V15 = V25, V5
+	WORD $0x6e701d6f // BSL V15 = V11, V16
+	WORD $0x6ea7e72b // FCMGT V11 = V25, V7
+	WORD $0x6e711d8b // BSL V11 = V12, V17
+	WORD $0x6ea9e72c // FCMGT V12 = V25, V9
+	WORD $0x6e731dac // BSL V12 = V13, V19
+	VFMLA V10.S4, V1.S4, V26.S4
+	VFMLA V20.S4, V3.S4, V14.S4
+	VFMLA V22.S4, V5.S4, V15.S4
+	VFMLA V23.S4, V7.S4, V11.S4
+	VFMLA V24.S4, V9.S4, V12.S4
+	WORD $0x6e3adc0a // FMUL V10 = V0, V26
+	WORD $0x6e2edc4d // FMUL V13 = V2, V14
+	WORD $0x6e2fdc8e // FMUL V14 = V4, V15
+	WORD $0x6e2bdccf // FMUL V15 = V6, V11
+	WORD $0x6e2cdd0b // FMUL V11 = V8, V12
+	FMOVQ F10, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	FMOVQ F11, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
+	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
+	ADD $80, R1
+	SUB $20, R0
+	CMP $20, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6028,6 +9029,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6049,10 +9067,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32GELUTanhBackward(SB), NOSPLIT, $0-64
+// func neonF32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32GELUTanhBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6095,6 +9135,549 @@ TEXT ·neonF32GELUTanhBackward(SB), NOSPLIT, $0-64
 	ADD $68, R2, R14
 	VLD1R (R14), [V14.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	CMP $16, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	ADD $4, R2, R14
+	VLD1R (R14), [V8.S4]
+	WORD $0x6ea8e429 // FCMGT V9 = V1, V8
+	WORD $0x6e611d09 // BSL V9 = V8, V1
+	WORD $0x6ea8e46a // FCMGT V10 = V3, V8
+	WORD $0x6e631d0a // BSL V10 = V8, V3
+	WORD $0x6ea8e4ab // FCMGT V11 = V5, V8
+	WORD $0x6e651d0b // BSL V11 = V8, V5
+	ADD $4, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x6ea8e4ed // FCMGT V13 = V7, V8
+	WORD $0x6e671d8d // BSL V13 = V12, V7
+	WORD $0x6ea1e7e8 // FCMGT V8 = V31, V1
+	WORD $0x6e691fe8 // BSL V8 = V31, V9
+	WORD $0x6ea3e7e9 // FCMGT V9 = V31, V3
+	WORD $0x6e6a1fe9 // BSL V9 = V31, V10
+	WORD $0x6ea5e7ea // FCMGT V10 = V31, V5
+	WORD $0x6e6b1fea // BSL V10 = V31, V11
+	WORD $0x6ea7e7eb // FCMGT V11 = V31, V7
+	WORD $0x6e6d1feb // BSL V11 = V31, V13
+	WORD $0x6e28dd0c // FMUL V12 = V8, V8
+	WORD $0x6e29dd2d // FMUL V13 = V9, V9
+	WORD $0x6e2add4e // FMUL V14 = V10, V10
+	WORD $0x6e2bdd6f // FMUL V15 = V11, V11
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V17.S4]
+	VMOV V16.B16, V18.B16
+	VFMLA V17.S4, V12.S4, V18.S4
+	VMOV V16.B16, V12.B16
+	VFMLA V17.S4, V13.S4, V12.S4
+	VMOV V16.B16, V13.B16
+	VFMLA V17.S4, V14.S4, V13.S4
+	VFMLA V17.S4, V15.S4, V16.S4
+	WORD $0x6e32dd0e // FMUL V14 = V8, V18
+	WORD $0x6e2cdd2f // FMUL V15 = V9, V12
+	WORD $0x6e2ddd4c // FMUL V12 = V10, V13
+	WORD $0x6e30dd6d // FMUL V13 = V11, V16
+	WORD $0x6e28dd10 // FMUL V16 = V8, V8
+	WORD $0x6e29dd31 // FMUL V17 = V9, V9
+	WORD $0x6e2add52 // FMUL V18 = V10, V10
+	WORD $0x6e2bdd73 // FMUL V19 = V11, V11
+	ADD $12, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V21.S4, V16.S4, V22.S4
+	VMOV V20.B16, V16.B16
+	VFMLA V21.S4, V17.S4, V16.S4
+	VMOV V20.B16, V17.B16
+	VFMLA V21.S4, V18.S4, V17.S4
+	VFMLA V21.S4, V19.S4, V20.S4
+	WORD $0x6e36dd12 // FMUL V18 = V8, V22
+	WORD $0x6e30dd28 // FMUL V8 = V9, V16
+	WORD $0x6e31dd49 // FMUL V9 = V10, V17
+	WORD $0x6e34dd6a // FMUL V10 = V11, V20
+	ADD $20, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4e6b1e50 // BIC V16 = V18, V11
+	WORD $0x4e6b1d11 // BIC V17 = V8, V11
+	WORD $0x4e6b1d33 // BIC V19 = V9, V11
+	WORD $0x4e6b1d54 // BIC V20 = V10, V11
+	VEOR V11.B16, V16.B16, V21.B16
+	VEOR V11.B16, V17.B16, V16.B16
+	VEOR V11.B16, V19.B16, V17.B16
+	VEOR V11.B16, V20.B16, V19.B16
+	ADD $28, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4e35f574 // FMAX V20 = V11, V21
+	WORD $0x4e30f575 // FMAX V21 = V11, V16
+	WORD $0x4e31f570 // FMAX V16 = V11, V17
+	WORD $0x4e33f571 // FMAX V17 = V11, V19
+	ADD $24, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V11.B16, V22.B16
+	VFMLA V19.S4, V20.S4, V22.S4
+	VMOV V11.B16, V23.B16
+	VFMLA V19.S4, V21.S4, V23.S4
+	VMOV V11.B16, V24.B16
+	VFMLA V19.S4, V16.S4, V24.S4
+	VMOV V11.B16, V25.B16
+	VFMLA V19.S4, V17.S4, V25.S4
+	WORD $0x4eb6d573 // FSUB V19 = V11, V22
+	WORD $0x4eb7d57a // FSUB V26 = V11, V23
+	WORD $0x4eb8d57b // FSUB V27 = V11, V24
+	WORD $0x4eb9d57c // FSUB V28 = V11, V25
+	ADD $40, R2, R14
+	VLD1R (R14), [V11.S4]
+	VFMLA V11.S4, V19.S4, V20.S4
+	VFMLA V11.S4, V26.S4, V21.S4
+	VFMLA V11.S4, V27.S4, V16.S4
+	VFMLA V11.S4, V28.S4, V17.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V11.S4]
+	VFMLA V11.S4, V19.S4, V20.S4
+	VFMLA V11.S4, V26.S4, V21.S4
+	VFMLA V11.S4, V27.S4, V16.S4
+	VFMLA V11.S4, V28.S4, V17.S4
+	ADD $48, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V11.B16, V26.B16
+	VFMLA V20.S4, V19.S4, V26.S4
+	VMOV V11.B16, V27.B16
+	VFMLA V21.S4, V19.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VFMLA V16.S4, V19.S4, V28.S4
+	VFMLA V17.S4, V19.S4, V11.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V19.B16, V29.B16
+	VFMLA V20.S4, V26.S4, V29.S4
+	VMOV V19.B16, V26.B16
+	VFMLA V21.S4, V27.S4, V26.S4
+	VMOV V19.B16, V27.B16
+	VFMLA V16.S4, V28.S4, V27.S4
+	VFMLA V17.S4, V11.S4, V19.S4
+	ADD $56, R2, R14
+	VLD1R (R14), [V11.S4]
+	VMOV V11.B16, V28.B16
+	VFMLA V20.S4, V29.S4, V28.S4
+	VMOV V11.B16, V29.B16
+	VFMLA V21.S4, V26.S4, V29.S4
+	VMOV V11.B16, V26.B16
+	VFMLA V16.S4, V27.S4, V26.S4
+	VFMLA V17.S4, V19.S4, V11.S4
+	ADD $60, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V19.B16, V27.B16
+	VFMLA V20.S4, V28.S4, V27.S4
+	VMOV V19.B16, V28.B16
+	VFMLA V21.S4, V29.S4, V28.S4
+	VMOV V19.B16, V29.B16
+	VFMLA V16.S4, V26.S4, V29.S4
+	VFMLA V17.S4, V11.S4, V19.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V11.S4]
+	VMOV V11.B16, V26.B16
+	VFMLA V20.S4, V27.S4, V26.S4
+	VMOV V11.B16, V20.B16
+	VFMLA V21.S4, V28.S4, V20.S4
+	VMOV V11.B16, V21.B16
+	VFMLA V16.S4, V29.S4, V21.S4
+	VFMLA V17.S4, V19.S4, V11.S4
+	VSHL $23, V22.S4, V16.S4
+	VSHL $23, V23.S4, V17.S4
+	VSHL $23, V24.S4, V19.S4
+	VSHL $23, V25.S4, V22.S4
+	WORD $0x6e30df57 // FMUL V23 = V26, V16
+	WORD $0x6e31de90 // FMUL V16 = V20, V17
+	WORD $0x6e33deb1 // FMUL V17 = V21, V19
+	WORD $0x6e36dd73 // FMUL V19 = V11, V22
+	ADD $64, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4e37d574 // FADD V20 = V11, V23
+	WORD $0x4e30d575 // FADD V21 = V11, V16
+	WORD $0x4e31d576 // FADD V22 = V11, V17
+	WORD $0x4e33d578 // FADD V24 = V11, V19
+	WORD $0x6e34fd79 // FDIV V25 = V11, V20
+	WORD $0x6e35fd74 // FDIV V20 = V11, V21
+	WORD $0x6e36fd75 // FDIV V21 = V11, V22
+	WORD $0x6e38fd76 // FDIV V22 = V11, V24
+	WORD $0x6e39deeb // FMUL V11 = V23, V25
+	WORD $0x6e34de17 // FMUL V23 = V16, V20
+	WORD $0x6e35de30 // FMUL V16 = V17, V21
+	WORD $0x6e36de71 // FMUL V17 = V19, V22
+	WORD $0x6e39dd73 // FMUL V19 = V11, V25
+	WORD $0x6e34def8 // FMUL V24 = V23, V20
+	WORD $0x6e35de1a // FMUL V26 = V16, V21
+	WORD $0x6e36de3b // FMUL V27 = V17, V22
+	ADD $68, R2, R14
+	VLD1R (R14), [V28.S4]
+	WORD $0x6eb2e79d // FCMGT V29 = V28, V18
+	WORD $0x6e791d7d // BSL V29 = V11, V25
+	WORD $0x6ea8e78b // FCMGT V11 = V28, V8
+	WORD $0x6e741eeb // BSL V11 = V23, V20
+	WORD $0x6ea9e788 // FCMGT V8 = V28, V9
+	WORD $0x6e751e08 // BSL V8 = V16, V21
+	WORD $0x6eaae789 // FCMGT V9 = V28, V10
+	WORD $0x6e761e29 // BSL V9 = V17, V22
+	VFMLA V19.S4, V14.S4, V29.S4
+	VFMLA V24.S4, V15.S4, V11.S4
+	VFMLA V26.S4, V12.S4, V8.S4
+	VFMLA V27.S4, V13.S4, V9.S4
+	WORD $0x6e3ddc0a // FMUL V10 = V0, V29
+	WORD $0x6e2bdc4c // FMUL V12 = V2, V11
+	WORD $0x6e28dc8b // FMUL V11 = V4, V8
+	WORD $0x6e29dcc8 // FMUL V8 = V6, V9
+	FMOVQ F10, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+
+not3:
+	CMP $16, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	CMP $16, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V8.S4]
+	WORD $0x6ea8e429 // FCMGT V9 = V1, V8
+	WORD $0x6e611d09 // BSL V9 = V8, V1
+	WORD $0x6ea8e46a // FCMGT V10 = V3, V8
+	WORD $0x6e631d0a // BSL V10 = V8, V3
+	WORD $0x6ea8e4ab // FCMGT V11 = V5, V8
+	WORD $0x6e651d0b // BSL V11 = V8, V5
+	ADD $4, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x6ea8e4ed // FCMGT V13 = V7, V8
+	WORD $0x6e671d8d // BSL V13 = V12, V7
+	WORD $0x6ea1e7e8 // FCMGT V8 = V31, V1
+	WORD $0x6e691fe8 // BSL V8 = V31, V9
+	WORD $0x6ea3e7e9 // FCMGT V9 = V31, V3
+	WORD $0x6e6a1fe9 // BSL V9 = V31, V10
+	WORD $0x6ea5e7ea // FCMGT V10 = V31, V5
+	WORD $0x6e6b1fea // BSL V10 = V31, V11
+	WORD $0x6ea7e7eb // FCMGT V11 = V31, V7
+	WORD $0x6e6d1feb // BSL V11 = V31, V13
+	WORD $0x6e28dd0c // FMUL V12 = V8, V8
+	WORD $0x6e29dd2d // FMUL V13 = V9, V9
+	WORD $0x6e2add4e // FMUL V14 = V10, V10
+	WORD $0x6e2bdd6f // FMUL V15 = V11, V11
+	ADD $12, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V17.S4]
+	VMOV V16.B16, V18.B16
+	VFMLA V17.S4, V12.S4, V18.S4
+	VMOV V16.B16, V12.B16
+	VFMLA V17.S4, V13.S4, V12.S4
+	VMOV V16.B16, V13.B16
+	VFMLA V17.S4, V14.S4, V13.S4
+	VFMLA V17.S4, V15.S4, V16.S4
+	WORD $0x6e32dd0e // FMUL V14 = V8, V18
+	WORD $0x6e2cdd2f // FMUL V15 = V9, V12
+	WORD $0x6e2ddd4c // FMUL V12 = V10, V13
+	WORD $0x6e30dd6d // FMUL V13 = V11, V16
+	WORD $0x6e28dd10 // FMUL V16 = V8, V8
+	WORD $0x6e29dd31 // FMUL V17 = V9, V9
+	WORD $0x6e2add52 // FMUL V18 = V10, V10
+	WORD $0x6e2bdd73 // FMUL V19 = V11, V11
+	ADD $12, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V21.S4, V16.S4, V22.S4
+	VMOV V20.B16, V16.B16
+	VFMLA V21.S4, V17.S4, V16.S4
+	VMOV V20.B16, V17.B16
+	VFMLA V21.S4, V18.S4, V17.S4
+	VFMLA V21.S4, V19.S4, V20.S4
+	WORD $0x6e36dd12 // FMUL V18 = V8, V22
+	WORD $0x6e30dd28 // FMUL V8 = V9, V16
+	WORD $0x6e31dd49 // FMUL V9 = V10, V17
+	WORD $0x6e34dd6a // FMUL V10 = V11, V20
+	ADD $20, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4e6b1e50 // BIC V16 = V18, V11
+	WORD $0x4e6b1d11 // BIC V17 = V8, V11
+	WORD $0x4e6b1d33 // BIC V19 = V9, V11
+	WORD $0x4e6b1d54 // BIC V20 = V10, V11
+	VEOR V11.B16, V16.B16, V21.B16
+	VEOR V11.B16, V17.B16, V16.B16
+	VEOR V11.B16, V19.B16, V17.B16
+	VEOR V11.B16, V20.B16, V19.B16
+	ADD $28, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4e35f574 // FMAX V20 = V11, V21
+	WORD $0x4e30f575 // FMAX V21 = V11, V16
+	WORD $0x4e31f570 // FMAX V16 = V11, V17
+	WORD $0x4e33f571 // FMAX V17 = V11, V19
+	ADD $24, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V11.B16, V22.B16
+	VFMLA V19.S4, V20.S4, V22.S4
+	VMOV V11.B16, V23.B16
+	VFMLA V19.S4, V21.S4, V23.S4
+	VMOV V11.B16, V24.B16
+	VFMLA V19.S4, V16.S4, V24.S4
+	VMOV V11.B16, V25.B16
+	VFMLA V19.S4, V17.S4, V25.S4
+	WORD $0x4eb6d573 // FSUB V19 = V11, V22
+	WORD $0x4eb7d57a // FSUB V26 = V11, V23
+	WORD $0x4eb8d57b // FSUB V27 = V11, V24
+	WORD $0x4eb9d57c // FSUB V28 = V11, V25
+	ADD $40, R2, R14
+	VLD1R (R14), [V11.S4]
+	VFMLA V11.S4, V19.S4, V20.S4
+	VFMLA V11.S4, V26.S4, V21.S4
+	VFMLA V11.S4, V27.S4, V16.S4
+	VFMLA V11.S4, V28.S4, V17.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V11.S4]
+	VFMLA V11.S4, V19.S4, V20.S4
+	VFMLA V11.S4, V26.S4, V21.S4
+	VFMLA V11.S4, V27.S4, V16.S4
+	VFMLA V11.S4, V28.S4, V17.S4
+	ADD $48, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V11.B16, V26.B16
+	VFMLA V20.S4, V19.S4, V26.S4
+	VMOV V11.B16, V27.B16
+	VFMLA V21.S4, V19.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VFMLA V16.S4, V19.S4, V28.S4
+	VFMLA V17.S4, V19.S4, V11.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V19.B16, V29.B16
+	VFMLA V20.S4, V26.S4, V29.S4
+	VMOV V19.B16, V26.B16
+	VFMLA V21.S4, V27.S4, V26.S4
+	VMOV V19.B16, V27.B16
+	VFMLA V16.S4, V28.S4, V27.S4
+	VFMLA V17.S4, V11.S4, V19.S4
+	ADD $56, R2, R14
+	VLD1R (R14), [V11.S4]
+	VMOV V11.B16, V28.B16
+	VFMLA V20.S4, V29.S4, V28.S4
+	VMOV V11.B16, V29.B16
+	VFMLA V21.S4, V26.S4, V29.S4
+	VMOV V11.B16, V26.B16
+	VFMLA V16.S4, V27.S4, V26.S4
+	VFMLA V17.S4, V19.S4, V11.S4
+	ADD $60, R2, R14
+	VLD1R (R14), [V19.S4]
+	VMOV V19.B16, V27.B16
+	VFMLA V20.S4, V28.S4, V27.S4
+	VMOV V19.B16, V28.B16
+	VFMLA V21.S4, V29.S4, V28.S4
+	VMOV V19.B16, V29.B16
+	VFMLA V16.S4, V26.S4, V29.S4
+	VFMLA V17.S4, V11.S4, V19.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V11.S4]
+	VMOV V11.B16, V26.B16
+	VFMLA V20.S4, V27.S4, V26.S4
+	VMOV V11.B16, V20.B16
+	VFMLA V21.S4, V28.S4, V20.S4
+	VMOV V11.B16, V21.B16
+	VFMLA V16.S4, V29.S4, V21.S4
+	VFMLA V17.S4, V19.S4, V11.S4
+	VSHL $23, V22.S4, V16.S4
+	VSHL $23, V23.S4, V17.S4
+	VSHL $23, V24.S4, V19.S4
+	VSHL $23, V25.S4, V22.S4
+	WORD $0x6e30df57 // FMUL V23 = V26, V16
+	WORD $0x6e31de90 // FMUL V16 = V20, V17
+	WORD $0x6e33deb1 // FMUL V17 = V21, V19
+	WORD $0x6e36dd73 // FMUL V19 = V11, V22
+	ADD $64, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4e37d574 // FADD V20 = V11, V23
+	WORD $0x4e30d575 // FADD V21 = V11, V16
+	WORD $0x4e31d576 // FADD V22 = V11, V17
+	WORD $0x4e33d578 // FADD V24 = V11, V19
+	WORD $0x6e34fd79 // FDIV V25 = V11, V20
+	WORD $0x6e35fd74 // FDIV V20 = V11, V21
+	WORD $0x6e36fd75 // FDIV V21 = V11, V22
+	WORD $0x6e38fd76 // FDIV V22 = V11, V24
+	WORD $0x6e39deeb // FMUL V11 = V23, V25
+	WORD $0x6e34de17 // FMUL V23 = V16, V20
+	WORD $0x6e35de30 // FMUL V16 = V17, V21
+	WORD $0x6e36de71 // FMUL V17 = V19, V22
+	WORD $0x6e39dd73 // FMUL V19 = V11, V25
+	WORD $0x6e34def8 // FMUL V24 = V23, V20
+	WORD $0x6e35de1a // FMUL V26 = V16, V21
+	WORD $0x6e36de3b // FMUL V27 = V17, V22
+	ADD $68, R2, R14
+	VLD1R (R14), [V28.S4]
+	WORD $0x6eb2e79d // FCMGT V29 = V28, V18
+	WORD $0x6e791d7d // BSL V29 = V11, V25
+	WORD $0x6ea8e78b // FCMGT V11 = V28, V8
+	WORD $0x6e741eeb // BSL V11 = V23, V20
+	WORD $0x6ea9e788 // FCMGT V8 = V28, V9
+	WORD $0x6e751e08 // BSL V8 = V16, V21
+	WORD $0x6eaae789 // FCMGT V9 = V28, V10
+	WORD $0x6e761e29 // BSL V9 = V17, V22
+	VFMLA V19.S4, V14.S4, V29.S4
+	VFMLA V24.S4, V15.S4, V11.S4
+	VFMLA V26.S4, V12.S4, V8.S4
+	VFMLA V27.S4, V13.S4, V9.S4
+	WORD $0x6e3ddc0a // FMUL V10 = V0, V29
+	WORD $0x6e2bdc4c // FMUL V12 = V2, V11
+	WORD $0x6e28dc8b // FMUL V11 = V4, V8
+	WORD $0x6e29dcc8 // FMUL V8 = V6, V9
+	FMOVQ F10, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6168,6 +9751,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6189,10 +9789,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32ExpNonPositive(SB), NOSPLIT, $0-64
+// func neonF32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32ExpNonPositive(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6220,6 +9842,11 @@ TEXT ·neonF32ExpNonPositive(SB), NOSPLIT, $0-64
 	ADD $40, R2, R14
 	VLD1R (R14), [V21.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -6264,6 +9891,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6279,10 +9919,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32ExpBelow(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32ExpBelow(SB), NOSPLIT, $0-64
+// func neonF32ExpBelow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32ExpBelow(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6311,6 +9969,367 @@ TEXT ·neonF32ExpBelow(SB), NOSPLIT, $0-64
 	ADD $40, R2, R14
 	VLD1R (R14), [V21.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $20, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	CMP $20, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	FMOVQ 64(R4), F8
+	FMOVQ 64(R5), F9
+	WORD $0x4ea1d40a // FSUB V10 = V0, V1
+	WORD $0x4ea3d44b // FSUB V11 = V2, V3
+	WORD $0x4ea5d48c // FSUB V12 = V4, V5
+	WORD $0x4ea7d4cd // FSUB V13 = V6, V7
+	WORD $0x4ea9d50e // FSUB V14 = V8, V9
+	WORD $0x4e2af7cf // FMAX V15 = V30, V10
+	WORD $0x4e2bf7ca // FMAX V10 = V30, V11
+	WORD $0x4e2cf7cb // FMAX V11 = V30, V12
+	WORD $0x4e2df7cc // FMAX V12 = V30, V13
+	WORD $0x4e2ef7cd // FMAX V13 = V30, V14
+	VMOV V31.B16, V14.B16
+	VFMLA V29.S4, V15.S4, V14.S4
+	VMOV V31.B16, V16.B16
+	VFMLA V29.S4, V10.S4, V16.S4
+	VMOV V31.B16, V17.B16
+	VFMLA V29.S4, V11.S4, V17.S4
+	VMOV V31.B16, V18.B16
+	VFMLA V29.S4, V12.S4, V18.S4
+	VMOV V31.B16, V19.B16
+	VFMLA V29.S4, V13.S4, V19.S4
+	WORD $0x4eaed7f4 // FSUB V20 = V31, V14
+	WORD $0x4eb0d7f5 // FSUB V21 = V31, V16
+	WORD $0x4eb1d7f6 // FSUB V22 = V31, V17
+	WORD $0x4eb2d7f7 // FSUB V23 = V31, V18
+	WORD $0x4eb3d7f8 // FSUB V24 = V31, V19
+	ADD $16, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V15.S4
+	VFMLA V25.S4, V21.S4, V10.S4
+	VFMLA V25.S4, V22.S4, V11.S4
+	VFMLA V25.S4, V23.S4, V12.S4
+	VFMLA V25.S4, V24.S4, V13.S4
+	VFMLA V28.S4, V20.S4, V15.S4
+	VFMLA V28.S4, V21.S4, V10.S4
+	VFMLA V28.S4, V22.S4, V11.S4
+	VFMLA V28.S4, V23.S4, V12.S4
+	VFMLA V28.S4, V24.S4, V13.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V15.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V10.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V11.S4, V21.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V12.S4, V21.S4, V25.S4
+	VFMLA V13.S4, V21.S4, V20.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V26.B16
+	VFMLA V15.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V10.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V12.S4, V25.S4, V24.S4
+	VFMLA V13.S4, V20.S4, V21.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VFMLA V15.S4, V26.S4, V25.S4
+	VMOV V20.B16, V26.B16
+	VFMLA V10.S4, V22.S4, V26.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V24.S4, V23.S4
+	VFMLA V13.S4, V21.S4, V20.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V24.B16
+	VFMLA V15.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V10.S4, V26.S4, V25.S4
+	VMOV V21.B16, V26.B16
+	VFMLA V11.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V12.S4, V23.S4, V22.S4
+	VFMLA V13.S4, V20.S4, V21.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V15.S4, V24.S4, V23.S4
+	VMOV V20.B16, V15.B16
+	VFMLA V10.S4, V25.S4, V15.S4
+	VMOV V20.B16, V10.B16
+	VFMLA V11.S4, V26.S4, V10.S4
+	VMOV V20.B16, V11.B16
+	VFMLA V12.S4, V22.S4, V11.S4
+	VFMLA V13.S4, V21.S4, V20.S4
+	VSHL $23, V14.S4, V12.S4
+	VSHL $23, V16.S4, V13.S4
+	VSHL $23, V17.S4, V14.S4
+	VSHL $23, V18.S4, V16.S4
+	VSHL $23, V19.S4, V17.S4
+	WORD $0x6e2cdef2 // FMUL V18 = V23, V12
+	WORD $0x6e2dddec // FMUL V12 = V15, V13
+	WORD $0x6e2edd4d // FMUL V13 = V10, V14
+	WORD $0x6e30dd6a // FMUL V10 = V11, V16
+	WORD $0x6e31de8b // FMUL V11 = V20, V17
+	FMOVQ F18, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F10, 48(R1)
+	FMOVQ F11, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
+	ADD $80, R4
+	PRFM 4096(R5), PLDL1KEEP
+	PRFM 4160(R5), PLDL1KEEP
+	ADD $80, R5
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
+	ADD $80, R1
+	SUB $20, R0
+	CMP $20, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+
+not3:
+	CMP $20, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	CMP $20, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	FMOVQ 64(R4), F8
+	ADD $0, R5, R14
+	VLD1R (R14), [V9.S4]
+	WORD $0x4ea1d40a // FSUB V10 = V0, V1
+	WORD $0x4ea3d44b // FSUB V11 = V2, V3
+	WORD $0x4ea5d48c // FSUB V12 = V4, V5
+	WORD $0x4ea7d4cd // FSUB V13 = V6, V7
+	WORD $0x4ea9d50e // FSUB V14 = V8, V9
+	WORD $0x4e2af7cf // FMAX V15 = V30, V10
+	WORD $0x4e2bf7ca // FMAX V10 = V30, V11
+	WORD $0x4e2cf7cb // FMAX V11 = V30, V12
+	WORD $0x4e2df7cc // FMAX V12 = V30, V13
+	WORD $0x4e2ef7cd // FMAX V13 = V30, V14
+	VMOV V31.B16, V14.B16
+	VFMLA V29.S4, V15.S4, V14.S4
+	VMOV V31.B16, V16.B16
+	VFMLA V29.S4, V10.S4, V16.S4
+	VMOV V31.B16, V17.B16
+	VFMLA V29.S4, V11.S4, V17.S4
+	VMOV V31.B16, V18.B16
+	VFMLA V29.S4, V12.S4, V18.S4
+	VMOV V31.B16, V19.B16
+	VFMLA V29.S4, V13.S4, V19.S4
+	WORD $0x4eaed7f4 // FSUB V20 = V31, V14
+	WORD $0x4eb0d7f5 // FSUB V21 = V31, V16
+	WORD $0x4eb1d7f6 // FSUB V22 = V31, V17
+	WORD $0x4eb2d7f7 // FSUB V23 = V31, V18
+	WORD $0x4eb3d7f8 // FSUB V24 = V31, V19
+	ADD $16, R2, R14
+	VLD1R (R14), [V25.S4]
+	VFMLA V25.S4, V20.S4, V15.S4
+	VFMLA V25.S4, V21.S4, V10.S4
+	VFMLA V25.S4, V22.S4, V11.S4
+	VFMLA V25.S4, V23.S4, V12.S4
+	VFMLA V25.S4, V24.S4, V13.S4
+	VFMLA V28.S4, V20.S4, V15.S4
+	VFMLA V28.S4, V21.S4, V10.S4
+	VFMLA V28.S4, V22.S4, V11.S4
+	VFMLA V28.S4, V23.S4, V12.S4
+	VFMLA V28.S4, V24.S4, V13.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V15.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V10.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V11.S4, V21.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V12.S4, V21.S4, V25.S4
+	VFMLA V13.S4, V21.S4, V20.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V26.B16
+	VFMLA V15.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V10.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V12.S4, V25.S4, V24.S4
+	VFMLA V13.S4, V20.S4, V21.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V25.B16
+	VFMLA V15.S4, V26.S4, V25.S4
+	VMOV V20.B16, V26.B16
+	VFMLA V10.S4, V22.S4, V26.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V12.S4, V24.S4, V23.S4
+	VFMLA V13.S4, V21.S4, V20.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V24.B16
+	VFMLA V15.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V10.S4, V26.S4, V25.S4
+	VMOV V21.B16, V26.B16
+	VFMLA V11.S4, V22.S4, V26.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V12.S4, V23.S4, V22.S4
+	VFMLA V13.S4, V20.S4, V21.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V23.B16
+	VFMLA V15.S4, V24.S4, V23.S4
+	VMOV V20.B16, V15.B16
+	VFMLA V10.S4, V25.S4, V15.S4
+	VMOV V20.B16, V10.B16
+	VFMLA V11.S4, V26.S4, V10.S4
+	VMOV V20.B16, V11.B16
+	VFMLA V12.S4, V22.S4, V11.S4
+	VFMLA V13.S4, V21.S4, V20.S4
+	VSHL $23, V14.S4, V12.S4
+	VSHL $23, V16.S4, V13.S4
+	VSHL $23, V17.S4, V14.S4
+	VSHL $23, V18.S4, V16.S4
+	VSHL $23, V19.S4, V17.S4
+	WORD $0x6e2cdef2 // FMUL V18 = V23, V12
+	WORD $0x6e2dddec // FMUL V12 = V15, V13
+	WORD $0x6e2edd4d // FMUL V13 = V10, V14
+	WORD $0x6e30dd6a // FMUL V10 = V11, V16
+	WORD $0x6e31de8b // FMUL V11 = V20, V17
+	FMOVQ F18, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F10, 48(R1)
+	FMOVQ F11, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
+	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
+	ADD $80, R1
+	SUB $20, R0
+	CMP $20, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6363,6 +10382,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6384,10 +10420,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32SubTwice(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32SubTwice(SB), NOSPLIT, $0-64
+// func neonF32SubTwice(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32SubTwice(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6395,10 +10453,17 @@ TEXT ·neonF32SubTwice(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	ADD $0, R6, R14
@@ -6435,11 +10500,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $16, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -6480,7 +10547,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6523,6 +10590,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6550,10 +10638,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32AddMask(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32AddMask(SB), NOSPLIT, $0-64
+// func neonF32AddMask(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32AddMask(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6562,10 +10676,17 @@ TEXT ·neonF32AddMask(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $16, R0
 	BLT only3Done
 
@@ -6608,11 +10729,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -6651,7 +10774,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6688,6 +10811,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6709,10 +10849,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32SubMul(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32SubMul(SB), NOSPLIT, $0-64
+// func neonF32SubMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32SubMul(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6720,10 +10882,17 @@ TEXT ·neonF32SubMul(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	ADD $0, R6, R14
@@ -6760,11 +10929,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $16, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -6805,7 +10976,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6848,6 +11019,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -6875,10 +11067,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32SubExpMul(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32SubExpMul(SB), NOSPLIT, $0-64
+// func neonF32SubExpMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32SubExpMul(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -6914,6 +11132,413 @@ TEXT ·neonF32SubExpMul(SB), NOSPLIT, $0-64
 	ADD $52, R2, R14
 	VLD1R (R14), [V18.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	CMP $16, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.S4]
+	FMOVQ 16(R4), F3
+	ADD $0, R5, R14
+	VLD1R (R14), [V4.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 32(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V8.S4]
+	FMOVQ 48(R4), F9
+	ADD $0, R5, R14
+	VLD1R (R14), [V10.S4]
+	ADD $0, R6, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4ea1f7cc // FMIN V12 = V30, V1
+	WORD $0x4ea4f7cd // FMIN V13 = V30, V4
+	WORD $0x4ea7f7ce // FMIN V14 = V30, V7
+	WORD $0x4eaaf7cf // FMIN V15 = V30, V10
+	WORD $0x6ebfe430 // FCMGT V16 = V1, V31
+	WORD $0x6e7c1fb0 // BSL V16 = V29, V28
+	WORD $0x6ebfe491 // FCMGT V17 = V4, V31
+	WORD $0x6e7c1fb1 // BSL V17 = V29, V28
+	WORD $0x6ebfe4f2 // FCMGT V18 = V7, V31
+	WORD $0x6e7c1fb2 // BSL V18 = V29, V28
+	WORD $0x6ebfe553 // FCMGT V19 = V10, V31
+	WORD $0x6e7c1fb3 // BSL V19 = V29, V28
+	WORD $0x4e2cf774 // FMAX V20 = V27, V12
+	WORD $0x4e2df76c // FMAX V12 = V27, V13
+	WORD $0x4e2ef76d // FMAX V13 = V27, V14
+	WORD $0x4e2ff76e // FMAX V14 = V27, V15
+	ADD $20, R2, R14
+	VLD1R (R14), [V15.S4]
+	VMOV V16.B16, V21.B16
+	VFMLA V15.S4, V20.S4, V21.S4
+	VMOV V17.B16, V22.B16
+	VFMLA V15.S4, V12.S4, V22.S4
+	VMOV V18.B16, V23.B16
+	VFMLA V15.S4, V13.S4, V23.S4
+	VMOV V19.B16, V24.B16
+	VFMLA V15.S4, V14.S4, V24.S4
+	WORD $0x4eb5d60f // FSUB V15 = V16, V21
+	WORD $0x4eb6d630 // FSUB V16 = V17, V22
+	WORD $0x4eb7d651 // FSUB V17 = V18, V23
+	WORD $0x4eb8d672 // FSUB V18 = V19, V24
+	ADD $28, R2, R14
+	VLD1R (R14), [V19.S4]
+	VFMLA V19.S4, V15.S4, V20.S4
+	VFMLA V19.S4, V16.S4, V12.S4
+	VFMLA V19.S4, V17.S4, V13.S4
+	VFMLA V19.S4, V18.S4, V14.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V19.S4]
+	VFMLA V19.S4, V15.S4, V20.S4
+	VFMLA V19.S4, V16.S4, V12.S4
+	VFMLA V19.S4, V17.S4, V13.S4
+	VFMLA V19.S4, V18.S4, V14.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V15.B16, V17.B16
+	VFMLA V20.S4, V16.S4, V17.S4
+	VMOV V15.B16, V18.B16
+	VFMLA V12.S4, V16.S4, V18.S4
+	VMOV V15.B16, V19.B16
+	VFMLA V13.S4, V16.S4, V19.S4
+	VFMLA V14.S4, V16.S4, V15.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V16.B16, V25.B16
+	VFMLA V20.S4, V17.S4, V25.S4
+	VMOV V16.B16, V17.B16
+	VFMLA V12.S4, V18.S4, V17.S4
+	VMOV V16.B16, V18.B16
+	VFMLA V13.S4, V19.S4, V18.S4
+	VFMLA V14.S4, V15.S4, V16.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V15.S4]
+	VMOV V15.B16, V19.B16
+	VFMLA V20.S4, V25.S4, V19.S4
+	VMOV V15.B16, V25.B16
+	VFMLA V12.S4, V17.S4, V25.S4
+	VMOV V15.B16, V17.B16
+	VFMLA V13.S4, V18.S4, V17.S4
+	VFMLA V14.S4, V16.S4, V15.S4
+	ADD $48, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V16.B16, V18.B16
+	VFMLA V20.S4, V19.S4, V18.S4
+	VMOV V16.B16, V19.B16
+	VFMLA V12.S4, V25.S4, V19.S4
+	VMOV V16.B16, V25.B16
+	VFMLA V13.S4, V17.S4, V25.S4
+	VFMLA V14.S4, V15.S4, V16.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V15.S4]
+	VMOV V15.B16, V17.B16
+	VFMLA V20.S4, V18.S4, V17.S4
+	VMOV V15.B16, V18.B16
+	VFMLA V12.S4, V19.S4, V18.S4
+	VMOV V15.B16, V12.B16
+	VFMLA V13.S4, V25.S4, V12.S4
+	VFMLA V14.S4, V16.S4, V15.S4
+	VSHL $23, V21.S4, V13.S4
+	VSHL $23, V22.S4, V14.S4
+	VSHL $23, V23.S4, V16.S4
+	VSHL $23, V24.S4, V19.S4
+	WORD $0x6e2dde34 // FMUL V20 = V17, V13
+	WORD $0x6e2ede4d // FMUL V13 = V18, V14
+	WORD $0x6e30dd8e // FMUL V14 = V12, V16
+	WORD $0x6e33ddec // FMUL V12 = V15, V19
+	WORD $0x4e34d68f // FADD V15 = V20, V20
+	WORD $0x4e2dd5b0 // FADD V16 = V13, V13
+	WORD $0x4e2ed5d1 // FADD V17 = V14, V14
+	WORD $0x4e2cd592 // FADD V18 = V12, V12
+	WORD $0x6ebfe433 // FCMGT V19 = V1, V31
+	WORD $0x6e741df3 // BSL V19 = V15, V20
+	WORD $0x6ebfe48f // FCMGT V15 = V4, V31
+	WORD $0x6e6d1e0f // BSL V15 = V16, V13
+	WORD $0x6ebfe4ed // FCMGT V13 = V7, V31
+	WORD $0x6e6e1e2d // BSL V13 = V17, V14
+	WORD $0x6ebfe54e // FCMGT V14 = V10, V31
+	WORD $0x6e6c1e4e // BSL V14 = V18, V12
+	WORD $0x6e22de6c // FMUL V12 = V19, V2
+	WORD $0x6e25ddf0 // FMUL V16 = V15, V5
+	WORD $0x6e28ddaf // FMUL V15 = V13, V8
+	WORD $0x6e2bddcd // FMUL V13 = V14, V11
+	WORD $0x4eacd40e // FSUB V14 = V0, V12
+	WORD $0x4eb0d46c // FSUB V12 = V3, V16
+	WORD $0x4eafd4d0 // FSUB V16 = V6, V15
+	WORD $0x4eadd52f // FSUB V15 = V9, V13
+	FMOVQ F14, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F15, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+
+not1:
+	CMP $16, R0
+	BLT not5
+	CMP $5, R3
+	BLT not5
+	CMP $6, R3
+	BGE not5
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	CMP $16, R0
+	BLT only5Done
+
+only5:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 0(R6), F2
+	FMOVQ 16(R4), F3
+	ADD $0, R5, R14
+	VLD1R (R14), [V4.S4]
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	FMOVQ 32(R6), F8
+	FMOVQ 48(R4), F9
+	ADD $0, R5, R14
+	VLD1R (R14), [V10.S4]
+	FMOVQ 48(R6), F11
+	WORD $0x4ea1f7cc // FMIN V12 = V30, V1
+	WORD $0x4ea4f7cd // FMIN V13 = V30, V4
+	WORD $0x4ea7f7ce // FMIN V14 = V30, V7
+	WORD $0x4eaaf7cf // FMIN V15 = V30, V10
+	WORD $0x6ebfe430 // FCMGT V16 = V1, V31
+	WORD $0x6e7c1fb0 // BSL V16 = V29, V28
+	WORD $0x6ebfe491 // FCMGT V17 = V4, V31
+	WORD $0x6e7c1fb1 // BSL V17 = V29, V28
+	WORD $0x6ebfe4f2 // FCMGT V18 = V7, V31
+	WORD $0x6e7c1fb2 // BSL V18 = V29, V28
+	WORD $0x6ebfe553 // FCMGT V19 = V10, V31
+	WORD $0x6e7c1fb3 // BSL V19 = V29, V28
+	WORD $0x4e2cf774 // FMAX V20 = V27, V12
+	WORD $0x4e2df76c // FMAX V12 = V27, V13
+	WORD $0x4e2ef76d // FMAX V13 = V27, V14
+	WORD $0x4e2ff76e // FMAX V14 = V27, V15
+	ADD $20, R2, R14
+	VLD1R (R14), [V15.S4]
+	VMOV V16.B16, V21.B16
+	VFMLA V15.S4, V20.S4, V21.S4
+	VMOV V17.B16, V22.B16
+	VFMLA V15.S4, V12.S4, V22.S4
+	VMOV V18.B16, V23.B16
+	VFMLA V15.S4, V13.S4, V23.S4
+	VMOV V19.B16, V24.B16
+	VFMLA V15.S4, V14.S4, V24.S4
+	WORD $0x4eb5d60f // FSUB V15 = V16, V21
+	WORD $0x4eb6d630 // FSUB V16 = V17, V22
+	WORD $0x4eb7d651 // FSUB V17 = V18, V23
+	WORD $0x4eb8d672 // FSUB V18 = V19, V24
+	ADD $28, R2, R14
+	VLD1R (R14), [V19.S4]
+	VFMLA V19.S4, V15.S4, V20.S4
+	VFMLA V19.S4, V16.S4, V12.S4
+	VFMLA V19.S4, V17.S4, V13.S4
+	VFMLA V19.S4, V18.S4, V14.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V19.S4]
+	VFMLA V19.S4, V15.S4, V20.S4
+	VFMLA V19.S4, V16.S4, V12.S4
+	VFMLA V19.S4, V17.S4, V13.S4
+	VFMLA V19.S4, V18.S4, V14.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V15.B16, V17.B16
+	VFMLA V20.S4, V16.S4, V17.S4
+	VMOV V15.B16, V18.B16
+	VFMLA V12.S4, V16.S4, V18.S4
+	VMOV V15.B16, V19.B16
+	VFMLA V13.S4, V16.S4, V19.S4
+	VFMLA V14.S4, V16.S4, V15.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V16.B16, V25.B16
+	VFMLA V20.S4, V17.S4, V25.S4
+	VMOV V16.B16, V17.B16
+	VFMLA V12.S4, V18.S4, V17.S4
+	VMOV V16.B16, V18.B16
+	VFMLA V13.S4, V19.S4, V18.S4
+	VFMLA V14.S4, V15.S4, V16.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V15.S4]
+	VMOV V15.B16, V19.B16
+	VFMLA V20.S4, V25.S4, V19.S4
+	VMOV V15.B16, V25.B16
+	VFMLA V12.S4, V17.S4, V25.S4
+	VMOV V15.B16, V17.B16
+	VFMLA V13.S4, V18.S4, V17.S4
+	VFMLA V14.S4, V16.S4, V15.S4
+	ADD $48, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V16.B16, V18.B16
+	VFMLA V20.S4, V19.S4, V18.S4
+	VMOV V16.B16, V19.B16
+	VFMLA V12.S4, V25.S4, V19.S4
+	VMOV V16.B16, V25.B16
+	VFMLA V13.S4, V17.S4, V25.S4
+	VFMLA V14.S4, V15.S4, V16.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V15.S4]
+	VMOV V15.B16, V17.B16
+	VFMLA V20.S4, V18.S4, V17.S4
+	VMOV V15.B16, V18.B16
+	VFMLA V12.S4, V19.S4, V18.S4
+	VMOV V15.B16, V12.B16
+	VFMLA V13.S4, V25.S4, V12.S4
+	VFMLA V14.S4, V16.S4, V15.S4
+	VSHL $23, V21.S4, V13.S4
+	VSHL $23, V22.S4, V14.S4
+	VSHL $23, V23.S4, V16.S4
+	VSHL $23, V24.S4, V19.S4
+	WORD $0x6e2dde34 // FMUL V20 = V17, V13
+	WORD $0x6e2ede4d // FMUL V13 = V18, V14
+	WORD $0x6e30dd8e // FMUL V14 = V12, V16
+	WORD $0x6e33ddec // FMUL V12 = V15, V19
+	WORD $0x4e34d68f // FADD V15 = V20, V20
+	WORD $0x4e2dd5b0 // FADD V16 = V13, V13
+	WORD $0x4e2ed5d1 // FADD V17 = V14, V14
+	WORD $0x4e2cd592 // FADD V18 = V12, V12
+	WORD $0x6ebfe433 // FCMGT V19 = V1, V31
+	WORD $0x6e741df3 // BSL V19 = V15, V20
+	WORD $0x6ebfe48f // FCMGT V15 = V4, V31
+	WORD $0x6e6d1e0f // BSL V15 = V16, V13
+	WORD $0x6ebfe4ed // FCMGT V13 = V7, V31
+	WORD $0x6e6e1e2d // BSL V13 = V17, V14
+	WORD $0x6ebfe54e // FCMGT V14 = V10, V31
+	WORD $0x6e6c1e4e // BSL V14 = V18, V12
+	WORD $0x6e22de6c // FMUL V12 = V19, V2
+	WORD $0x6e25ddf0 // FMUL V16 = V15, V5
+	WORD $0x6e28ddaf // FMUL V15 = V13, V8
+	WORD $0x6e2bddcd // FMUL V13 = V14, V11
+	WORD $0x4eacd40e // FSUB V14 = V0, V12
+	WORD $0x4eb0d46c // FSUB V12 = V3, V16
+	WORD $0x4eafd4d0 // FSUB V16 = V6, V15
+	WORD $0x4eadd52f // FSUB V15 = V9, V13
+	FMOVQ F14, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F15, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R6), PLDL1KEEP
+	ADD $64, R6
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only5
+
+only5Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -6980,6 +11605,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -7007,10 +11653,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Affine(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Affine(SB), NOSPLIT, $0-64
+// func neonF32Affine(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Affine(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -7019,10 +11691,17 @@ TEXT ·neonF32Affine(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -7073,11 +11752,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $16, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.S4]
 	CMP $16, R0
@@ -7128,7 +11809,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -7179,6 +11860,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -7212,10 +11918,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Project(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Project(SB), NOSPLIT, $0-64
+// func neonF32Project(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Project(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -7224,10 +11960,17 @@ TEXT ·neonF32Project(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -7278,11 +12021,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $16, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.S4]
 	CMP $16, R0
@@ -7333,7 +12078,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -7384,6 +12129,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -7417,10 +12187,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32TwoProducts(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32TwoProducts(SB), NOSPLIT, $0-64
+// func neonF32TwoProducts(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32TwoProducts(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -7429,10 +12229,17 @@ TEXT ·neonF32TwoProducts(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.S4]
 	CMP $16, R0
@@ -7479,11 +12286,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $16, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.S4]
 	CMP $16, R0
@@ -7530,7 +12339,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -7580,6 +12389,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -7613,10 +12447,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32BoxMuller(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32BoxMuller(SB), NOSPLIT, $0-64
+// func neonF32BoxMuller(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32BoxMuller(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -7669,6 +12533,669 @@ TEXT ·neonF32BoxMuller(SB), NOSPLIT, $0-64
 	ADD $88, R2, R14
 	VLD1R (R14), [V9.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	CMP $16, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	ADD $4, R2, R14
+	VLD1R (R14), [V8.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V9.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V10.S4]
+	WORD $0x6ea0e50b // FCMGT V11 = V8, V0
+	WORD $0x6e6a1d2b // BSL V11 = V9, V10
+	WORD $0x6ea2e50c // FCMGT V12 = V8, V2
+	WORD $0x6e6a1d2c // BSL V12 = V9, V10
+	WORD $0x6ea4e50d // FCMGT V13 = V8, V4
+	WORD $0x6e6a1d2d // BSL V13 = V9, V10
+	WORD $0x6ea6e50e // FCMGT V14 = V8, V6
+	WORD $0x6e6a1d2e // BSL V14 = V9, V10
+	WORD $0x6e2bdc08 // FMUL V8 = V0, V11
+	WORD $0x6e2cdc49 // FMUL V9 = V2, V12
+	WORD $0x6e2ddc8a // FMUL V10 = V4, V13
+	WORD $0x6e2edccb // FMUL V11 = V6, V14
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	VSUB V12.S4, V8.S4, V13.S4
+	VSUB V12.S4, V9.S4, V14.S4
+	VSUB V12.S4, V10.S4, V15.S4
+	VSUB V12.S4, V11.S4, V16.S4
+	WORD $0x4f2905ac // SSHR V12 = V13, 23
+	WORD $0x4f2905cd // SSHR V13 = V14, 23
+	WORD $0x4f2905ee // SSHR V14 = V15, 23
+	WORD $0x4f29060f // SSHR V15 = V16, 23
+	VSHL $23, V12.S4, V16.S4
+	VSHL $23, V13.S4, V17.S4
+	VSHL $23, V14.S4, V18.S4
+	VSHL $23, V15.S4, V19.S4
+	VSUB V16.S4, V8.S4, V20.S4
+	VSUB V17.S4, V9.S4, V8.S4
+	VSUB V18.S4, V10.S4, V9.S4
+	VSUB V19.S4, V11.S4, V10.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4eabd690 // FSUB V16 = V20, V11
+	WORD $0x4eabd511 // FSUB V17 = V8, V11
+	WORD $0x4eabd528 // FSUB V8 = V9, V11
+	WORD $0x4eabd549 // FSUB V9 = V10, V11
+	WORD $0x4e21d98a // SCVTF V10 = V12
+	WORD $0x4e21d9ab // SCVTF V11 = V13
+	WORD $0x4e21d9cc // SCVTF V12 = V14
+	WORD $0x4e21d9ed // SCVTF V13 = V15
+	ADD $4, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x6ea0e5d2 // FCMGT V18 = V14, V0
+	WORD $0x6e7f1df2 // BSL V18 = V15, V31
+	WORD $0x6ea2e5d3 // FCMGT V19 = V14, V2
+	WORD $0x6e7f1df3 // BSL V19 = V15, V31
+	WORD $0x6ea4e5d4 // FCMGT V20 = V14, V4
+	WORD $0x6e7f1df4 // BSL V20 = V15, V31
+	WORD $0x6ea6e5d5 // FCMGT V21 = V14, V6
+	WORD $0x6e7f1df5 // BSL V21 = V15, V31
+	WORD $0x4eb2d54e // FSUB V14 = V10, V18
+	WORD $0x4eb3d56a // FSUB V10 = V11, V19
+	WORD $0x4eb4d58b // FSUB V11 = V12, V20
+	WORD $0x4eb5d5ac // FSUB V12 = V13, V21
+	ADD $28, R2, R14
+	VLD1R (R14), [V13.S4]
+	WORD $0x4e2dd60f // FADD V15 = V16, V13
+	WORD $0x4e2dd632 // FADD V18 = V17, V13
+	WORD $0x4e2dd513 // FADD V19 = V8, V13
+	WORD $0x4e2dd534 // FADD V20 = V9, V13
+	WORD $0x6e2ffe0d // FDIV V13 = V16, V15
+	WORD $0x6e32fe2f // FDIV V15 = V17, V18
+	WORD $0x6e33fd12 // FDIV V18 = V8, V19
+	WORD $0x6e34fd33 // FDIV V19 = V9, V20
+	WORD $0x6e2dddb4 // FMUL V20 = V13, V13
+	WORD $0x6e2fddf5 // FMUL V21 = V15, V15
+	WORD $0x6e32de56 // FMUL V22 = V18, V18
+	WORD $0x6e33de77 // FMUL V23 = V19, V19
+	ADD $36, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.S4, V25.S4, V26.S4
+	VMOV V24.B16, V27.B16
+	VFMLA V21.S4, V25.S4, V27.S4
+	VMOV V24.B16, V28.B16
+	VFMLA V22.S4, V25.S4, V28.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.S4, V26.S4, V29.S4
+	VMOV V25.B16, V26.B16
+	VFMLA V21.S4, V27.S4, V26.S4
+	VMOV V25.B16, V27.B16
+	VFMLA V22.S4, V28.S4, V27.S4
+	VFMLA V23.S4, V24.S4, V25.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V24.S4]
+	VMOV V24.B16, V28.B16
+	VFMLA V20.S4, V29.S4, V28.S4
+	VMOV V24.B16, V29.B16
+	VFMLA V21.S4, V26.S4, V29.S4
+	VMOV V24.B16, V26.B16
+	VFMLA V22.S4, V27.S4, V26.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	WORD $0x6e3cde99 // FMUL V25 = V20, V28
+	WORD $0x6e3ddeb4 // FMUL V20 = V21, V29
+	WORD $0x6e3aded5 // FMUL V21 = V22, V26
+	WORD $0x6e38def6 // FMUL V22 = V23, V24
+	WORD $0x4eb0d737 // FSUB V23 = V25, V16
+	WORD $0x4eb1d698 // FSUB V24 = V20, V17
+	WORD $0x4ea8d6b4 // FSUB V20 = V21, V8
+	WORD $0x4ea9d6d5 // FSUB V21 = V22, V9
+	VFMLA V23.S4, V13.S4, V16.S4
+	VFMLA V24.S4, V15.S4, V17.S4
+	VFMLA V20.S4, V18.S4, V8.S4
+	VFMLA V21.S4, V19.S4, V9.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V13.S4]
+	VFMLA V13.S4, V14.S4, V16.S4
+	VFMLA V13.S4, V10.S4, V17.S4
+	VFMLA V13.S4, V11.S4, V8.S4
+	VFMLA V13.S4, V12.S4, V9.S4
+	ADD $48, R2, R14
+	VLD1R (R14), [V13.S4]
+	VFMLA V13.S4, V14.S4, V16.S4
+	VFMLA V13.S4, V10.S4, V17.S4
+	VFMLA V13.S4, V11.S4, V8.S4
+	VFMLA V13.S4, V12.S4, V9.S4
+	ADD $8, R2, R14
+	VLD1R (R14), [V10.S4]
+	WORD $0x6ea0e54b // FCMGT V11 = V10, V0
+	WORD $0x6e601e0b // BSL V11 = V16, V0
+	WORD $0x6ea2e54c // FCMGT V12 = V10, V2
+	WORD $0x6e621e2c // BSL V12 = V17, V2
+	WORD $0x6ea4e54d // FCMGT V13 = V10, V4
+	WORD $0x6e641d0d // BSL V13 = V8, V4
+	WORD $0x6ea6e548 // FCMGT V8 = V10, V6
+	WORD $0x6e661d28 // BSL V8 = V9, V6
+	ADD $56, R2, R14
+	VLD1R (R14), [V9.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V10.S4]
+	WORD $0x4e3fe40e // FCMEQ V14 = V0, V31
+	WORD $0x6e6a1d2e // BSL V14 = V9, V10
+	WORD $0x4e3fe44f // FCMEQ V15 = V2, V31
+	WORD $0x6e6a1d2f // BSL V15 = V9, V10
+	WORD $0x4e3fe490 // FCMEQ V16 = V4, V31
+	WORD $0x6e6a1d30 // BSL V16 = V9, V10
+	WORD $0x4e3fe4d1 // FCMEQ V17 = V6, V31
+	WORD $0x6e6a1d31 // BSL V17 = V9, V10
+	WORD $0x6ebfe409 // FCMGT V9 = V0, V31
+	WORD $0x6e6e1d69 // BSL V9 = V11, V14
+	WORD $0x6ebfe44a // FCMGT V10 = V2, V31
+	WORD $0x6e6f1d8a // BSL V10 = V12, V15
+	WORD $0x6ebfe48b // FCMGT V11 = V4, V31
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6ebfe4cc // FCMGT V12 = V6, V31
+	WORD $0x6e711d0c // BSL V12 = V8, V17
+	ADD $64, R2, R14
+	VLD1R (R14), [V8.S4]
+	WORD $0x6e28dd2d // FMUL V13 = V9, V8
+	WORD $0x6e28dd49 // FMUL V9 = V10, V8
+	WORD $0x6e28dd6a // FMUL V10 = V11, V8
+	WORD $0x6e28dd8b // FMUL V11 = V12, V8
+	WORD $0x6ea1f9a8 // FSQRT V8 = V13
+	WORD $0x6ea1f92c // FSQRT V12 = V9
+	WORD $0x6ea1f949 // FSQRT V9 = V10
+	WORD $0x6ea1f96a // FSQRT V10 = V11
+	ADD $68, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x6e2bdc2d // FMUL V13 = V1, V11
+	WORD $0x6e2bdc6e // FMUL V14 = V3, V11
+	WORD $0x6e2bdcaf // FMUL V15 = V5, V11
+	WORD $0x6e2bdcf0 // FMUL V16 = V7, V11
+	WORD $0x6e2dddab // FMUL V11 = V13, V13
+	WORD $0x6e2eddd1 // FMUL V17 = V14, V14
+	WORD $0x6e2fddf2 // FMUL V18 = V15, V15
+	WORD $0x6e30de13 // FMUL V19 = V16, V16
+	ADD $76, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V17.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V18.S4, V21.S4, V24.S4
+	VFMLA V19.S4, V21.S4, V20.S4
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.S4, V22.S4, V25.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V17.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V18.S4, V24.S4, V23.S4
+	VFMLA V19.S4, V20.S4, V21.S4
+	ADD $84, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V24.B16
+	VFMLA V11.S4, V25.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V17.S4, V22.S4, V25.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V18.S4, V23.S4, V22.S4
+	VFMLA V19.S4, V21.S4, V20.S4
+	ADD $88, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V17.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V18.S4, V22.S4, V25.S4
+	VFMLA V19.S4, V20.S4, V21.S4
+	ADD $92, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V17.S4, V24.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V18.S4, V25.S4, V24.S4
+	VFMLA V19.S4, V21.S4, V20.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.S4, V22.S4, V25.S4
+	VMOV V21.B16, V11.B16
+	VFMLA V17.S4, V23.S4, V11.S4
+	VMOV V21.B16, V17.B16
+	VFMLA V18.S4, V24.S4, V17.S4
+	VFMLA V19.S4, V20.S4, V21.S4
+	WORD $0x6e39ddb2 // FMUL V18 = V13, V25
+	WORD $0x6e2bddcd // FMUL V13 = V14, V11
+	WORD $0x6e31ddeb // FMUL V11 = V15, V17
+	WORD $0x6e35de0e // FMUL V14 = V16, V21
+	WORD $0x6e32dd0f // FMUL V15 = V8, V18
+	WORD $0x6e2ddd88 // FMUL V8 = V12, V13
+	WORD $0x6e2bdd2c // FMUL V12 = V9, V11
+	WORD $0x6e2edd49 // FMUL V9 = V10, V14
+	FMOVQ F15, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F9, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $80, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $84, R2, R14
+	VLD1R (R14), [V10.S4]
+	ADD $88, R2, R14
+	VLD1R (R14), [V9.S4]
+
+not3:
+	CMP $16, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	CMP $16, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V8.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V9.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V10.S4]
+	WORD $0x6ea0e50b // FCMGT V11 = V8, V0
+	WORD $0x6e6a1d2b // BSL V11 = V9, V10
+	WORD $0x6ea2e50c // FCMGT V12 = V8, V2
+	WORD $0x6e6a1d2c // BSL V12 = V9, V10
+	WORD $0x6ea4e50d // FCMGT V13 = V8, V4
+	WORD $0x6e6a1d2d // BSL V13 = V9, V10
+	WORD $0x6ea6e50e // FCMGT V14 = V8, V6
+	WORD $0x6e6a1d2e // BSL V14 = V9, V10
+	WORD $0x6e2bdc08 // FMUL V8 = V0, V11
+	WORD $0x6e2cdc49 // FMUL V9 = V2, V12
+	WORD $0x6e2ddc8a // FMUL V10 = V4, V13
+	WORD $0x6e2edccb // FMUL V11 = V6, V14
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	VSUB V12.S4, V8.S4, V13.S4
+	VSUB V12.S4, V9.S4, V14.S4
+	VSUB V12.S4, V10.S4, V15.S4
+	VSUB V12.S4, V11.S4, V16.S4
+	WORD $0x4f2905ac // SSHR V12 = V13, 23
+	WORD $0x4f2905cd // SSHR V13 = V14, 23
+	WORD $0x4f2905ee // SSHR V14 = V15, 23
+	WORD $0x4f29060f // SSHR V15 = V16, 23
+	VSHL $23, V12.S4, V16.S4
+	VSHL $23, V13.S4, V17.S4
+	VSHL $23, V14.S4, V18.S4
+	VSHL $23, V15.S4, V19.S4
+	VSUB V16.S4, V8.S4, V20.S4
+	VSUB V17.S4, V9.S4, V8.S4
+	VSUB V18.S4, V10.S4, V9.S4
+	VSUB V19.S4, V11.S4, V10.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x4eabd690 // FSUB V16 = V20, V11
+	WORD $0x4eabd511 // FSUB V17 = V8, V11
+	WORD $0x4eabd528 // FSUB V8 = V9, V11
+	WORD $0x4eabd549 // FSUB V9 = V10, V11
+	WORD $0x4e21d98a // SCVTF V10 = V12
+	WORD $0x4e21d9ab // SCVTF V11 = V13
+	WORD $0x4e21d9cc // SCVTF V12 = V14
+	WORD $0x4e21d9ed // SCVTF V13 = V15
+	ADD $4, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V15.S4]
+	WORD $0x6ea0e5d2 // FCMGT V18 = V14, V0
+	WORD $0x6e7f1df2 // BSL V18 = V15, V31
+	WORD $0x6ea2e5d3 // FCMGT V19 = V14, V2
+	WORD $0x6e7f1df3 // BSL V19 = V15, V31
+	WORD $0x6ea4e5d4 // FCMGT V20 = V14, V4
+	WORD $0x6e7f1df4 // BSL V20 = V15, V31
+	WORD $0x6ea6e5d5 // FCMGT V21 = V14, V6
+	WORD $0x6e7f1df5 // BSL V21 = V15, V31
+	WORD $0x4eb2d54e // FSUB V14 = V10, V18
+	WORD $0x4eb3d56a // FSUB V10 = V11, V19
+	WORD $0x4eb4d58b // FSUB V11 = V12, V20
+	WORD $0x4eb5d5ac // FSUB V12 = V13, V21
+	ADD $28, R2, R14
+	VLD1R (R14), [V13.S4]
+	WORD $0x4e2dd60f // FADD V15 = V16, V13
+	WORD $0x4e2dd632 // FADD V18 = V17, V13
+	WORD $0x4e2dd513 // FADD V19 = V8, V13
+	WORD $0x4e2dd534 // FADD V20 = V9, V13
+	WORD $0x6e2ffe0d // FDIV V13 = V16, V15
+	WORD $0x6e32fe2f // FDIV V15 = V17, V18
+	WORD $0x6e33fd12 // FDIV V18 = V8, V19
+	WORD $0x6e34fd33 // FDIV V19 = V9, V20
+	WORD $0x6e2dddb4 // FMUL V20 = V13, V13
+	WORD $0x6e2fddf5 // FMUL V21 = V15, V15
+	WORD $0x6e32de56 // FMUL V22 = V18, V18
+	WORD $0x6e33de77 // FMUL V23 = V19, V19
+	ADD $36, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.S4, V25.S4, V26.S4
+	VMOV V24.B16, V27.B16
+	VFMLA V21.S4, V25.S4, V27.S4
+	VMOV V24.B16, V28.B16
+	VFMLA V22.S4, V25.S4, V28.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.S4, V26.S4, V29.S4
+	VMOV V25.B16, V26.B16
+	VFMLA V21.S4, V27.S4, V26.S4
+	VMOV V25.B16, V27.B16
+	VFMLA V22.S4, V28.S4, V27.S4
+	VFMLA V23.S4, V24.S4, V25.S4
+	ADD $44, R2, R14
+	VLD1R (R14), [V24.S4]
+	VMOV V24.B16, V28.B16
+	VFMLA V20.S4, V29.S4, V28.S4
+	VMOV V24.B16, V29.B16
+	VFMLA V21.S4, V26.S4, V29.S4
+	VMOV V24.B16, V26.B16
+	VFMLA V22.S4, V27.S4, V26.S4
+	VFMLA V23.S4, V25.S4, V24.S4
+	WORD $0x6e3cde99 // FMUL V25 = V20, V28
+	WORD $0x6e3ddeb4 // FMUL V20 = V21, V29
+	WORD $0x6e3aded5 // FMUL V21 = V22, V26
+	WORD $0x6e38def6 // FMUL V22 = V23, V24
+	WORD $0x4eb0d737 // FSUB V23 = V25, V16
+	WORD $0x4eb1d698 // FSUB V24 = V20, V17
+	WORD $0x4ea8d6b4 // FSUB V20 = V21, V8
+	WORD $0x4ea9d6d5 // FSUB V21 = V22, V9
+	VFMLA V23.S4, V13.S4, V16.S4
+	VFMLA V24.S4, V15.S4, V17.S4
+	VFMLA V20.S4, V18.S4, V8.S4
+	VFMLA V21.S4, V19.S4, V9.S4
+	ADD $52, R2, R14
+	VLD1R (R14), [V13.S4]
+	VFMLA V13.S4, V14.S4, V16.S4
+	VFMLA V13.S4, V10.S4, V17.S4
+	VFMLA V13.S4, V11.S4, V8.S4
+	VFMLA V13.S4, V12.S4, V9.S4
+	ADD $48, R2, R14
+	VLD1R (R14), [V13.S4]
+	VFMLA V13.S4, V14.S4, V16.S4
+	VFMLA V13.S4, V10.S4, V17.S4
+	VFMLA V13.S4, V11.S4, V8.S4
+	VFMLA V13.S4, V12.S4, V9.S4
+	ADD $8, R2, R14
+	VLD1R (R14), [V10.S4]
+	WORD $0x6ea0e54b // FCMGT V11 = V10, V0
+	WORD $0x6e601e0b // BSL V11 = V16, V0
+	WORD $0x6ea2e54c // FCMGT V12 = V10, V2
+	WORD $0x6e621e2c // BSL V12 = V17, V2
+	WORD $0x6ea4e54d // FCMGT V13 = V10, V4
+	WORD $0x6e641d0d // BSL V13 = V8, V4
+	WORD $0x6ea6e548 // FCMGT V8 = V10, V6
+	WORD $0x6e661d28 // BSL V8 = V9, V6
+	ADD $56, R2, R14
+	VLD1R (R14), [V9.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V10.S4]
+	WORD $0x4e3fe40e // FCMEQ V14 = V0, V31
+	WORD $0x6e6a1d2e // BSL V14 = V9, V10
+	WORD $0x4e3fe44f // FCMEQ V15 = V2, V31
+	WORD $0x6e6a1d2f // BSL V15 = V9, V10
+	WORD $0x4e3fe490 // FCMEQ V16 = V4, V31
+	WORD $0x6e6a1d30 // BSL V16 = V9, V10
+	WORD $0x4e3fe4d1 // FCMEQ V17 = V6, V31
+	WORD $0x6e6a1d31 // BSL V17 = V9, V10
+	WORD $0x6ebfe409 // FCMGT V9 = V0, V31
+	WORD $0x6e6e1d69 // BSL V9 = V11, V14
+	WORD $0x6ebfe44a // FCMGT V10 = V2, V31
+	WORD $0x6e6f1d8a // BSL V10 = V12, V15
+	WORD $0x6ebfe48b // FCMGT V11 = V4, V31
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6ebfe4cc // FCMGT V12 = V6, V31
+	WORD $0x6e711d0c // BSL V12 = V8, V17
+	ADD $64, R2, R14
+	VLD1R (R14), [V8.S4]
+	WORD $0x6e28dd2d // FMUL V13 = V9, V8
+	WORD $0x6e28dd49 // FMUL V9 = V10, V8
+	WORD $0x6e28dd6a // FMUL V10 = V11, V8
+	WORD $0x6e28dd8b // FMUL V11 = V12, V8
+	WORD $0x6ea1f9a8 // FSQRT V8 = V13
+	WORD $0x6ea1f92c // FSQRT V12 = V9
+	WORD $0x6ea1f949 // FSQRT V9 = V10
+	WORD $0x6ea1f96a // FSQRT V10 = V11
+	ADD $68, R2, R14
+	VLD1R (R14), [V11.S4]
+	WORD $0x6e2bdc2d // FMUL V13 = V1, V11
+	WORD $0x6e2bdc6e // FMUL V14 = V3, V11
+	WORD $0x6e2bdcaf // FMUL V15 = V5, V11
+	WORD $0x6e2bdcf0 // FMUL V16 = V7, V11
+	WORD $0x6e2dddab // FMUL V11 = V13, V13
+	WORD $0x6e2eddd1 // FMUL V17 = V14, V14
+	WORD $0x6e2fddf2 // FMUL V18 = V15, V15
+	WORD $0x6e30de13 // FMUL V19 = V16, V16
+	ADD $76, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.S4, V21.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V17.S4, V21.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V18.S4, V21.S4, V24.S4
+	VFMLA V19.S4, V21.S4, V20.S4
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.S4, V22.S4, V25.S4
+	VMOV V21.B16, V22.B16
+	VFMLA V17.S4, V23.S4, V22.S4
+	VMOV V21.B16, V23.B16
+	VFMLA V18.S4, V24.S4, V23.S4
+	VFMLA V19.S4, V20.S4, V21.S4
+	ADD $84, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V24.B16
+	VFMLA V11.S4, V25.S4, V24.S4
+	VMOV V20.B16, V25.B16
+	VFMLA V17.S4, V22.S4, V25.S4
+	VMOV V20.B16, V22.B16
+	VFMLA V18.S4, V23.S4, V22.S4
+	VFMLA V19.S4, V21.S4, V20.S4
+	ADD $88, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V23.B16
+	VFMLA V11.S4, V24.S4, V23.S4
+	VMOV V21.B16, V24.B16
+	VFMLA V17.S4, V25.S4, V24.S4
+	VMOV V21.B16, V25.B16
+	VFMLA V18.S4, V22.S4, V25.S4
+	VFMLA V19.S4, V20.S4, V21.S4
+	ADD $92, R2, R14
+	VLD1R (R14), [V20.S4]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.S4, V23.S4, V22.S4
+	VMOV V20.B16, V23.B16
+	VFMLA V17.S4, V24.S4, V23.S4
+	VMOV V20.B16, V24.B16
+	VFMLA V18.S4, V25.S4, V24.S4
+	VFMLA V19.S4, V21.S4, V20.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V21.S4]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.S4, V22.S4, V25.S4
+	VMOV V21.B16, V11.B16
+	VFMLA V17.S4, V23.S4, V11.S4
+	VMOV V21.B16, V17.B16
+	VFMLA V18.S4, V24.S4, V17.S4
+	VFMLA V19.S4, V20.S4, V21.S4
+	WORD $0x6e39ddb2 // FMUL V18 = V13, V25
+	WORD $0x6e2bddcd // FMUL V13 = V14, V11
+	WORD $0x6e31ddeb // FMUL V11 = V15, V17
+	WORD $0x6e35de0e // FMUL V14 = V16, V21
+	WORD $0x6e32dd0f // FMUL V15 = V8, V18
+	WORD $0x6e2ddd88 // FMUL V8 = V12, V13
+	WORD $0x6e2bdd2c // FMUL V12 = V9, V11
+	WORD $0x6e2edd49 // FMUL V9 = V10, V14
+	FMOVQ F15, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F9, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $80, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $84, R2, R14
+	VLD1R (R14), [V10.S4]
+	ADD $88, R2, R14
+	VLD1R (R14), [V9.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -7753,6 +13280,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -7774,10 +13318,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Erf(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32Erf(SB), NOSPLIT, $0-64
+// func neonF32Erf(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Erf(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -7829,21 +13395,27 @@ TEXT ·neonF32Erf(SB), NOSPLIT, $0-64
 	ADD $88, R2, R14
 	VLD1R (R14), [V9.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $16, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	CMP $16, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x4e7f1c04 // BIC V4 = V0, V31
 	WORD $0x4e7f1c25 // BIC V5 = V1, V31
 	WORD $0x4e7f1c46 // BIC V6 = V2, V31
@@ -8162,13 +13734,15 @@ group:
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F6, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $16, R0
 	CMP $16, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -8218,9 +13792,7 @@ groupDone:
 	ADD $88, R2, R14
 	VLD1R (R14), [V9.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -8332,6 +13904,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -8347,10 +13932,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32GELU(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32GELU(SB), NOSPLIT, $0-64
+// func neonF32GELU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32GELU(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -8402,9 +14005,17 @@ TEXT ·neonF32GELU(SB), NOSPLIT, $0-64
 	ADD $88, R2, R14
 	VLD1R (R14), [V9.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $20, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.S4]
 	ADD $4, R2, R14
@@ -8414,18 +14025,14 @@ TEXT ·neonF32GELU(SB), NOSPLIT, $0-64
 	ADD $12, R2, R14
 	VLD1R (R14), [V28.S4]
 	CMP $20, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 64(R4), F4
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	WORD $0x4e7d1c05 // BIC V5 = V0, V29
 	WORD $0x4e7d1c26 // BIC V6 = V1, V29
 	WORD $0x4e7d1c47 // BIC V7 = V2, V29
@@ -8689,13 +14296,17 @@ group:
 	FMOVQ F7, 32(R1)
 	FMOVQ F10, 48(R1)
 	FMOVQ F9, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $80, R1
 	SUB $20, R0
 	CMP $20, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -8745,9 +14356,7 @@ groupDone:
 	ADD $88, R2, R14
 	VLD1R (R14), [V9.S4]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	CMP $4, R0
@@ -8820,6 +14429,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -8835,10 +14457,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32GELUBackward(dst, a, b, c, d, constants *float32, n, varying int)
-TEXT ·neonF32GELUBackward(SB), NOSPLIT, $0-64
+// func neonF32GELUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32GELUBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -8891,6 +14531,639 @@ TEXT ·neonF32GELUBackward(SB), NOSPLIT, $0-64
 	ADD $88, R2, R14
 	VLD1R (R14), [V9.S4]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	CMP $16, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x6e3fdc28 // FMUL V8 = V1, V31
+	WORD $0x6e3fdc69 // FMUL V9 = V3, V31
+	WORD $0x6e3fdcaa // FMUL V10 = V5, V31
+	WORD $0x6e3fdceb // FMUL V11 = V7, V31
+	WORD $0x6e21dc2c // FMUL V12 = V1, V1
+	WORD $0x6e23dc6d // FMUL V13 = V3, V3
+	WORD $0x6e25dcae // FMUL V14 = V5, V5
+	WORD $0x6e27dcef // FMUL V15 = V7, V7
+	ADD $4, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x4eacf611 // FMIN V17 = V16, V12
+	WORD $0x4eadf60c // FMIN V12 = V16, V13
+	WORD $0x4eaef60d // FMIN V13 = V16, V14
+	WORD $0x4eaff60e // FMIN V14 = V16, V15
+	ADD $12, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V15.B16, V18.B16
+	VFMLA V16.S4, V17.S4, V18.S4
+	VMOV V15.B16, V19.B16
+	VFMLA V16.S4, V12.S4, V19.S4
+	VMOV V15.B16, V20.B16
+	VFMLA V16.S4, V13.S4, V20.S4
+	VMOV V15.B16, V21.B16
+	VFMLA V16.S4, V14.S4, V21.S4
+	WORD $0x4eb2d5f0 // FSUB V16 = V15, V18
+	WORD $0x4eb3d5f6 // FSUB V22 = V15, V19
+	WORD $0x4eb4d5f7 // FSUB V23 = V15, V20
+	WORD $0x4eb5d5f8 // FSUB V24 = V15, V21
+	ADD $8, R2, R14
+	VLD1R (R14), [V15.S4]
+	VFMLA V15.S4, V17.S4, V16.S4
+	VFMLA V15.S4, V12.S4, V22.S4
+	VFMLA V15.S4, V13.S4, V23.S4
+	VFMLA V15.S4, V14.S4, V24.S4
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V13.S4]
+	VMOV V12.B16, V14.B16
+	VFMLA V16.S4, V13.S4, V14.S4
+	VMOV V12.B16, V15.B16
+	VFMLA V22.S4, V13.S4, V15.S4
+	VMOV V12.B16, V17.B16
+	VFMLA V23.S4, V13.S4, V17.S4
+	VFMLA V24.S4, V13.S4, V12.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V13.S4]
+	VMOV V13.B16, V25.B16
+	VFMLA V16.S4, V14.S4, V25.S4
+	VMOV V13.B16, V14.B16
+	VFMLA V22.S4, V15.S4, V14.S4
+	VMOV V13.B16, V15.B16
+	VFMLA V23.S4, V17.S4, V15.S4
+	VFMLA V24.S4, V12.S4, V13.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V17.B16
+	VFMLA V16.S4, V25.S4, V17.S4
+	VMOV V12.B16, V25.B16
+	VFMLA V22.S4, V14.S4, V25.S4
+	VMOV V12.B16, V14.B16
+	VFMLA V23.S4, V15.S4, V14.S4
+	VFMLA V24.S4, V13.S4, V12.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V13.S4]
+	VMOV V13.B16, V15.B16
+	VFMLA V16.S4, V17.S4, V15.S4
+	VMOV V13.B16, V17.B16
+	VFMLA V22.S4, V25.S4, V17.S4
+	VMOV V13.B16, V25.B16
+	VFMLA V23.S4, V14.S4, V25.S4
+	VFMLA V24.S4, V12.S4, V13.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V14.B16
+	VFMLA V16.S4, V15.S4, V14.S4
+	VMOV V12.B16, V15.B16
+	VFMLA V22.S4, V17.S4, V15.S4
+	VMOV V12.B16, V16.B16
+	VFMLA V23.S4, V25.S4, V16.S4
+	VFMLA V24.S4, V13.S4, V12.S4
+	VSHL $23, V18.S4, V13.S4
+	VSHL $23, V19.S4, V17.S4
+	VSHL $23, V20.S4, V18.S4
+	VSHL $23, V21.S4, V19.S4
+	WORD $0x6e2dddd4 // FMUL V20 = V14, V13
+	WORD $0x6e31dded // FMUL V13 = V15, V17
+	WORD $0x6e32de0e // FMUL V14 = V16, V18
+	WORD $0x6e33dd8f // FMUL V15 = V12, V19
+	ADD $48, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e6c1c30 // BIC V16 = V1, V12
+	WORD $0x4e6c1c71 // BIC V17 = V3, V12
+	WORD $0x4e6c1cb2 // BIC V18 = V5, V12
+	WORD $0x4e6c1cf3 // BIC V19 = V7, V12
+	ADD $44, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e2cd615 // FADD V21 = V16, V12
+	WORD $0x4e2cd630 // FADD V16 = V17, V12
+	WORD $0x4e2cd651 // FADD V17 = V18, V12
+	WORD $0x4e2cd672 // FADD V18 = V19, V12
+	WORD $0x6e35fd93 // FDIV V19 = V12, V21
+	WORD $0x6e30fd95 // FDIV V21 = V12, V16
+	WORD $0x6e31fd90 // FDIV V16 = V12, V17
+	WORD $0x6e32fd91 // FDIV V17 = V12, V18
+	ADD $52, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4eacd672 // FSUB V18 = V19, V12
+	WORD $0x4eacd6b6 // FSUB V22 = V21, V12
+	WORD $0x4eacd617 // FSUB V23 = V16, V12
+	WORD $0x4eacd638 // FSUB V24 = V17, V12
+	ADD $60, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V25.S4, V26.S4
+	VMOV V12.B16, V27.B16
+	VFMLA V22.S4, V25.S4, V27.S4
+	VMOV V12.B16, V28.B16
+	VFMLA V23.S4, V25.S4, V28.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.S4, V26.S4, V29.S4
+	VMOV V25.B16, V26.B16
+	VFMLA V22.S4, V27.S4, V26.S4
+	VMOV V25.B16, V27.B16
+	VFMLA V23.S4, V28.S4, V27.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $68, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.S4, V29.S4, V28.S4
+	VMOV V12.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V29.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V23.S4, V27.S4, V26.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $72, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.S4, V28.S4, V27.S4
+	VMOV V25.B16, V28.B16
+	VFMLA V22.S4, V29.S4, V28.S4
+	VMOV V25.B16, V29.B16
+	VFMLA V23.S4, V26.S4, V29.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V27.S4, V26.S4
+	VMOV V12.B16, V27.B16
+	VFMLA V22.S4, V28.S4, V27.S4
+	VMOV V12.B16, V28.B16
+	VFMLA V23.S4, V29.S4, V28.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $80, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.S4, V26.S4, V29.S4
+	VMOV V25.B16, V26.B16
+	VFMLA V22.S4, V27.S4, V26.S4
+	VMOV V25.B16, V27.B16
+	VFMLA V23.S4, V28.S4, V27.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $84, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.S4, V29.S4, V28.S4
+	VMOV V12.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V29.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V23.S4, V27.S4, V26.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $88, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.S4, V28.S4, V27.S4
+	VMOV V25.B16, V28.B16
+	VFMLA V22.S4, V29.S4, V28.S4
+	VMOV V25.B16, V29.B16
+	VFMLA V23.S4, V26.S4, V29.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $92, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V27.S4, V26.S4
+	VMOV V12.B16, V18.B16
+	VFMLA V22.S4, V28.S4, V18.S4
+	VMOV V12.B16, V22.B16
+	VFMLA V23.S4, V29.S4, V22.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	WORD $0x6e33df57 // FMUL V23 = V26, V19
+	WORD $0x6e35de53 // FMUL V19 = V18, V21
+	WORD $0x6e30ded2 // FMUL V18 = V22, V16
+	WORD $0x6e31dd90 // FMUL V16 = V12, V17
+	WORD $0x6e34deec // FMUL V12 = V23, V20
+	WORD $0x6e2dde71 // FMUL V17 = V19, V13
+	WORD $0x6e2ede53 // FMUL V19 = V18, V14
+	WORD $0x6e2fde12 // FMUL V18 = V16, V15
+	ADD $36, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x4eacd615 // FSUB V21 = V16, V12
+	WORD $0x4eb1d616 // FSUB V22 = V16, V17
+	WORD $0x4eb3d617 // FSUB V23 = V16, V19
+	WORD $0x4eb2d618 // FSUB V24 = V16, V18
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6ea1e619 // FCMGT V25 = V16, V1
+	WORD $0x6e751d99 // BSL V25 = V12, V21
+	WORD $0x6ea3e60c // FCMGT V12 = V16, V3
+	WORD $0x6e761e2c // BSL V12 = V17, V22
+	WORD $0x6ea5e611 // FCMGT V17 = V16, V5
+	WORD $0x6e771e71 // BSL V17 = V19, V23
+	WORD $0x6ea7e613 // FCMGT V19 = V16, V7
+	WORD $0x6e781e53 // BSL V19 = V18, V24
+	VFMLA V20.S4, V8.S4, V25.S4
+	VFMLA V13.S4, V9.S4, V12.S4
+	VFMLA V14.S4, V10.S4, V17.S4
+	VFMLA V15.S4, V11.S4, V19.S4
+	WORD $0x6e39dc08 // FMUL V8 = V0, V25
+	WORD $0x6e2cdc49 // FMUL V9 = V2, V12
+	WORD $0x6e31dc8a // FMUL V10 = V4, V17
+	WORD $0x6e33dccb // FMUL V11 = V6, V19
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $80, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $84, R2, R14
+	VLD1R (R14), [V10.S4]
+	ADD $88, R2, R14
+	VLD1R (R14), [V9.S4]
+
+not3:
+	CMP $16, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	CMP $16, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.S4]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.S4]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.S4]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.S4]
+	WORD $0x6e3fdc28 // FMUL V8 = V1, V31
+	WORD $0x6e3fdc69 // FMUL V9 = V3, V31
+	WORD $0x6e3fdcaa // FMUL V10 = V5, V31
+	WORD $0x6e3fdceb // FMUL V11 = V7, V31
+	WORD $0x6e21dc2c // FMUL V12 = V1, V1
+	WORD $0x6e23dc6d // FMUL V13 = V3, V3
+	WORD $0x6e25dcae // FMUL V14 = V5, V5
+	WORD $0x6e27dcef // FMUL V15 = V7, V7
+	ADD $4, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x4eacf611 // FMIN V17 = V16, V12
+	WORD $0x4eadf60c // FMIN V12 = V16, V13
+	WORD $0x4eaef60d // FMIN V13 = V16, V14
+	WORD $0x4eaff60e // FMIN V14 = V16, V15
+	ADD $12, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V16.S4]
+	VMOV V15.B16, V18.B16
+	VFMLA V16.S4, V17.S4, V18.S4
+	VMOV V15.B16, V19.B16
+	VFMLA V16.S4, V12.S4, V19.S4
+	VMOV V15.B16, V20.B16
+	VFMLA V16.S4, V13.S4, V20.S4
+	VMOV V15.B16, V21.B16
+	VFMLA V16.S4, V14.S4, V21.S4
+	WORD $0x4eb2d5f0 // FSUB V16 = V15, V18
+	WORD $0x4eb3d5f6 // FSUB V22 = V15, V19
+	WORD $0x4eb4d5f7 // FSUB V23 = V15, V20
+	WORD $0x4eb5d5f8 // FSUB V24 = V15, V21
+	ADD $8, R2, R14
+	VLD1R (R14), [V15.S4]
+	VFMLA V15.S4, V17.S4, V16.S4
+	VFMLA V15.S4, V12.S4, V22.S4
+	VFMLA V15.S4, V13.S4, V23.S4
+	VFMLA V15.S4, V14.S4, V24.S4
+	ADD $20, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V13.S4]
+	VMOV V12.B16, V14.B16
+	VFMLA V16.S4, V13.S4, V14.S4
+	VMOV V12.B16, V15.B16
+	VFMLA V22.S4, V13.S4, V15.S4
+	VMOV V12.B16, V17.B16
+	VFMLA V23.S4, V13.S4, V17.S4
+	VFMLA V24.S4, V13.S4, V12.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V13.S4]
+	VMOV V13.B16, V25.B16
+	VFMLA V16.S4, V14.S4, V25.S4
+	VMOV V13.B16, V14.B16
+	VFMLA V22.S4, V15.S4, V14.S4
+	VMOV V13.B16, V15.B16
+	VFMLA V23.S4, V17.S4, V15.S4
+	VFMLA V24.S4, V12.S4, V13.S4
+	ADD $28, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V17.B16
+	VFMLA V16.S4, V25.S4, V17.S4
+	VMOV V12.B16, V25.B16
+	VFMLA V22.S4, V14.S4, V25.S4
+	VMOV V12.B16, V14.B16
+	VFMLA V23.S4, V15.S4, V14.S4
+	VFMLA V24.S4, V13.S4, V12.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V13.S4]
+	VMOV V13.B16, V15.B16
+	VFMLA V16.S4, V17.S4, V15.S4
+	VMOV V13.B16, V17.B16
+	VFMLA V22.S4, V25.S4, V17.S4
+	VMOV V13.B16, V25.B16
+	VFMLA V23.S4, V14.S4, V25.S4
+	VFMLA V24.S4, V12.S4, V13.S4
+	ADD $36, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V14.B16
+	VFMLA V16.S4, V15.S4, V14.S4
+	VMOV V12.B16, V15.B16
+	VFMLA V22.S4, V17.S4, V15.S4
+	VMOV V12.B16, V16.B16
+	VFMLA V23.S4, V25.S4, V16.S4
+	VFMLA V24.S4, V13.S4, V12.S4
+	VSHL $23, V18.S4, V13.S4
+	VSHL $23, V19.S4, V17.S4
+	VSHL $23, V20.S4, V18.S4
+	VSHL $23, V21.S4, V19.S4
+	WORD $0x6e2dddd4 // FMUL V20 = V14, V13
+	WORD $0x6e31dded // FMUL V13 = V15, V17
+	WORD $0x6e32de0e // FMUL V14 = V16, V18
+	WORD $0x6e33dd8f // FMUL V15 = V12, V19
+	ADD $48, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e6c1c30 // BIC V16 = V1, V12
+	WORD $0x4e6c1c71 // BIC V17 = V3, V12
+	WORD $0x4e6c1cb2 // BIC V18 = V5, V12
+	WORD $0x4e6c1cf3 // BIC V19 = V7, V12
+	ADD $44, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4e2cd615 // FADD V21 = V16, V12
+	WORD $0x4e2cd630 // FADD V16 = V17, V12
+	WORD $0x4e2cd651 // FADD V17 = V18, V12
+	WORD $0x4e2cd672 // FADD V18 = V19, V12
+	WORD $0x6e35fd93 // FDIV V19 = V12, V21
+	WORD $0x6e30fd95 // FDIV V21 = V12, V16
+	WORD $0x6e31fd90 // FDIV V16 = V12, V17
+	WORD $0x6e32fd91 // FDIV V17 = V12, V18
+	ADD $52, R2, R14
+	VLD1R (R14), [V12.S4]
+	WORD $0x4eacd672 // FSUB V18 = V19, V12
+	WORD $0x4eacd6b6 // FSUB V22 = V21, V12
+	WORD $0x4eacd617 // FSUB V23 = V16, V12
+	WORD $0x4eacd638 // FSUB V24 = V17, V12
+	ADD $60, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V25.S4, V26.S4
+	VMOV V12.B16, V27.B16
+	VFMLA V22.S4, V25.S4, V27.S4
+	VMOV V12.B16, V28.B16
+	VFMLA V23.S4, V25.S4, V28.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $64, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.S4, V26.S4, V29.S4
+	VMOV V25.B16, V26.B16
+	VFMLA V22.S4, V27.S4, V26.S4
+	VMOV V25.B16, V27.B16
+	VFMLA V23.S4, V28.S4, V27.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $68, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.S4, V29.S4, V28.S4
+	VMOV V12.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V29.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V23.S4, V27.S4, V26.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $72, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.S4, V28.S4, V27.S4
+	VMOV V25.B16, V28.B16
+	VFMLA V22.S4, V29.S4, V28.S4
+	VMOV V25.B16, V29.B16
+	VFMLA V23.S4, V26.S4, V29.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V27.S4, V26.S4
+	VMOV V12.B16, V27.B16
+	VFMLA V22.S4, V28.S4, V27.S4
+	VMOV V12.B16, V28.B16
+	VFMLA V23.S4, V29.S4, V28.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $80, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.S4, V26.S4, V29.S4
+	VMOV V25.B16, V26.B16
+	VFMLA V22.S4, V27.S4, V26.S4
+	VMOV V25.B16, V27.B16
+	VFMLA V23.S4, V28.S4, V27.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $84, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.S4, V29.S4, V28.S4
+	VMOV V12.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V29.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V23.S4, V27.S4, V26.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	ADD $88, R2, R14
+	VLD1R (R14), [V25.S4]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.S4, V28.S4, V27.S4
+	VMOV V25.B16, V28.B16
+	VFMLA V22.S4, V29.S4, V28.S4
+	VMOV V25.B16, V29.B16
+	VFMLA V23.S4, V26.S4, V29.S4
+	VFMLA V24.S4, V12.S4, V25.S4
+	ADD $92, R2, R14
+	VLD1R (R14), [V12.S4]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V27.S4, V26.S4
+	VMOV V12.B16, V18.B16
+	VFMLA V22.S4, V28.S4, V18.S4
+	VMOV V12.B16, V22.B16
+	VFMLA V23.S4, V29.S4, V22.S4
+	VFMLA V24.S4, V25.S4, V12.S4
+	WORD $0x6e33df57 // FMUL V23 = V26, V19
+	WORD $0x6e35de53 // FMUL V19 = V18, V21
+	WORD $0x6e30ded2 // FMUL V18 = V22, V16
+	WORD $0x6e31dd90 // FMUL V16 = V12, V17
+	WORD $0x6e34deec // FMUL V12 = V23, V20
+	WORD $0x6e2dde71 // FMUL V17 = V19, V13
+	WORD $0x6e2ede53 // FMUL V19 = V18, V14
+	WORD $0x6e2fde12 // FMUL V18 = V16, V15
+	ADD $36, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x4eacd615 // FSUB V21 = V16, V12
+	WORD $0x4eb1d616 // FSUB V22 = V16, V17
+	WORD $0x4eb3d617 // FSUB V23 = V16, V19
+	WORD $0x4eb2d618 // FSUB V24 = V16, V18
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.S4]
+	WORD $0x6ea1e619 // FCMGT V25 = V16, V1
+	WORD $0x6e751d99 // BSL V25 = V12, V21
+	WORD $0x6ea3e60c // FCMGT V12 = V16, V3
+	WORD $0x6e761e2c // BSL V12 = V17, V22
+	WORD $0x6ea5e611 // FCMGT V17 = V16, V5
+	WORD $0x6e771e71 // BSL V17 = V19, V23
+	WORD $0x6ea7e613 // FCMGT V19 = V16, V7
+	WORD $0x6e781e53 // BSL V19 = V18, V24
+	VFMLA V20.S4, V8.S4, V25.S4
+	VFMLA V13.S4, V9.S4, V12.S4
+	VFMLA V14.S4, V10.S4, V17.S4
+	VFMLA V15.S4, V11.S4, V19.S4
+	WORD $0x6e39dc08 // FMUL V8 = V0, V25
+	WORD $0x6e2cdc49 // FMUL V9 = V2, V12
+	WORD $0x6e31dc8a // FMUL V10 = V4, V17
+	WORD $0x6e33dccb // FMUL V11 = V6, V19
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.S4]
+	ADD $4, R2, R14
+	VLD1R (R14), [V30.S4]
+	ADD $8, R2, R14
+	VLD1R (R14), [V29.S4]
+	ADD $12, R2, R14
+	VLD1R (R14), [V28.S4]
+	ADD $16, R2, R14
+	VLD1R (R14), [V27.S4]
+	ADD $20, R2, R14
+	VLD1R (R14), [V26.S4]
+	ADD $24, R2, R14
+	VLD1R (R14), [V25.S4]
+	ADD $28, R2, R14
+	VLD1R (R14), [V24.S4]
+	ADD $32, R2, R14
+	VLD1R (R14), [V23.S4]
+	ADD $36, R2, R14
+	VLD1R (R14), [V22.S4]
+	ADD $40, R2, R14
+	VLD1R (R14), [V21.S4]
+	ADD $44, R2, R14
+	VLD1R (R14), [V20.S4]
+	ADD $48, R2, R14
+	VLD1R (R14), [V19.S4]
+	ADD $52, R2, R14
+	VLD1R (R14), [V18.S4]
+	ADD $56, R2, R14
+	VLD1R (R14), [V17.S4]
+	ADD $60, R2, R14
+	VLD1R (R14), [V16.S4]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.S4]
+	ADD $68, R2, R14
+	VLD1R (R14), [V14.S4]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.S4]
+	ADD $76, R2, R14
+	VLD1R (R14), [V12.S4]
+	ADD $80, R2, R14
+	VLD1R (R14), [V11.S4]
+	ADD $84, R2, R14
+	VLD1R (R14), [V10.S4]
+	ADD $88, R2, R14
+	VLD1R (R14), [V9.S4]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
 	ADD $0, R5, R14
@@ -8973,6 +15246,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $4, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.S4]
@@ -8994,13 +15284,37 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF32Sum(a, b *float32, n int) float32
-TEXT ·neonF32Sum(SB), NOSPLIT, $0-28
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF32Sum(dst, a, b, keep *float32, n, rows int)
+TEXT ·neonF32Sum(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
@@ -9037,6 +15351,20 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $4, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	MOVD keep+24(FP), R5
+	FMOVQ 0(R5), F6
+	VAND V6.B16, V4.B16, V4.B16
+	WORD $0x4e24d463 // FADD V3 = V3, V4
+
+whole:
 	WORD $0x4e21d400 // FADD V0 = V0, V1
 	WORD $0x4e23d442 // FADD V2 = V2, V3
 	WORD $0x4e22d400 // FADD V0 = V0, V2
@@ -9044,14 +15372,22 @@ by1Done:
 	WORD $0x4e24d400 // FADD V0 = V0, V4
 	VEXT $4, V0.B16, V0.B16, V4.B16
 	WORD $0x4e24d400 // FADD V0 = V0, V4
-	FMOVS F0, ret+24(FP)
+	FMOVS F0, (R3)
+	ADD $4, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF32Dot(a, b *float32, n int) float32
-TEXT ·neonF32Dot(SB), NOSPLIT, $0-28
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF32Dot(dst, a, b, keep *float32, n, rows int)
+TEXT ·neonF32Dot(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
@@ -9094,6 +15430,27 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $4, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	MOVD keep+24(FP), R5
+	FMOVQ 0(R5), F6
+	VAND V6.B16, V4.B16, V4.B16
+	ADD R0, R2
+	MOVD R2, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F5
+	MOVD keep+24(FP), R5
+	FMOVQ 0(R5), F6
+	VAND V6.B16, V5.B16, V5.B16
+	VFMLA V5.S4, V4.S4, V3.S4
+
+whole:
 	WORD $0x4e21d400 // FADD V0 = V0, V1
 	WORD $0x4e23d442 // FADD V2 = V2, V3
 	WORD $0x4e22d400 // FADD V0 = V0, V2
@@ -9101,14 +15458,22 @@ by1Done:
 	WORD $0x4e24d400 // FADD V0 = V0, V4
 	VEXT $4, V0.B16, V0.B16, V4.B16
 	WORD $0x4e24d400 // FADD V0 = V0, V4
-	FMOVS F0, ret+24(FP)
+	FMOVS F0, (R3)
+	ADD $4, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF32Greatest(a, b *float32, n int) float32
-TEXT ·neonF32Greatest(SB), NOSPLIT, $0-28
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF32Greatest(dst, a, b, keep *float32, n, rows int)
+TEXT ·neonF32Greatest(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	ADD $0, R1, R14
 	VLD1R (R14), [V0.S4]
@@ -9164,6 +15529,20 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $4, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e23f486 // FMAX V6 = V4, V3
+	WORD $0x4e24e487 // FCMEQ V7 = V4, V4
+	WORD $0x6e641cc7 // BSL V7 = V6, V4
+	VMOV V7.B16, V3.B16
+
+whole:
 	WORD $0x4e20f426 // FMAX V6 = V1, V0
 	WORD $0x4e21e427 // FCMEQ V7 = V1, V1
 	WORD $0x6e611cc7 // BSL V7 = V6, V1
@@ -9186,14 +15565,22 @@ by1Done:
 	WORD $0x4e24e487 // FCMEQ V7 = V4, V4
 	WORD $0x6e641cc7 // BSL V7 = V6, V4
 	VMOV V7.B16, V0.B16
-	FMOVS F0, ret+24(FP)
+	FMOVS F0, (R3)
+	ADD $4, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF32Least(a, b *float32, n int) float32
-TEXT ·neonF32Least(SB), NOSPLIT, $0-28
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF32Least(dst, a, b, keep *float32, n, rows int)
+TEXT ·neonF32Least(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	ADD $0, R1, R14
 	VLD1R (R14), [V0.S4]
@@ -9249,6 +15636,20 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $4, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4ea3f486 // FMIN V6 = V4, V3
+	WORD $0x4e24e487 // FCMEQ V7 = V4, V4
+	WORD $0x6e641cc7 // BSL V7 = V6, V4
+	VMOV V7.B16, V3.B16
+
+whole:
 	WORD $0x4ea0f426 // FMIN V6 = V1, V0
 	WORD $0x4e21e427 // FCMEQ V7 = V1, V1
 	WORD $0x6e611cc7 // BSL V7 = V6, V1
@@ -9271,21 +15672,34 @@ by1Done:
 	WORD $0x4e24e487 // FCMEQ V7 = V4, V4
 	WORD $0x6e641cc7 // BSL V7 = V6, V4
 	VMOV V7.B16, V0.B16
-	FMOVS F0, ret+24(FP)
+	FMOVS F0, (R3)
+	ADD $4, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF64Add(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Add(SB), NOSPLIT, $0-64
+// func neonF64Add(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Add(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -9320,11 +15734,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -9355,7 +15771,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -9390,6 +15806,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -9411,20 +15844,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Sub(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Sub(SB), NOSPLIT, $0-64
+// func neonF64Sub(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Sub(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -9459,11 +15921,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -9494,7 +15958,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -9529,6 +15993,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -9550,20 +16031,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Mul(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Mul(SB), NOSPLIT, $0-64
+// func neonF64Mul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Mul(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -9598,11 +16108,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -9633,7 +16145,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -9668,6 +16180,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -9689,20 +16218,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Div(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Div(SB), NOSPLIT, $0-64
+// func neonF64Div(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Div(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -9737,11 +16295,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -9772,7 +16332,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -9807,6 +16367,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -9828,20 +16405,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Maximum(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Maximum(SB), NOSPLIT, $0-64
+// func neonF64Maximum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Maximum(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -9888,11 +16494,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -9935,7 +16543,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -9973,6 +16581,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -9994,20 +16619,49 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Minimum(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Minimum(SB), NOSPLIT, $0-64
+// func neonF64Minimum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Minimum(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD b+16(FP), R5
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -10054,11 +16708,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -10101,7 +16757,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -10139,6 +16795,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -10160,10 +16833,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Pow(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Pow(SB), NOSPLIT, $0-64
+// func neonF64Pow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Pow(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -10204,6 +16899,913 @@ TEXT ·neonF64Pow(SB), NOSPLIT, $0-64
 	ADD $128, R2, R14
 	VLD1R (R14), [V15.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $4, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	CMP $4, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	WORD $0x6e60dc04 // FMUL V4 = V0, V0
+	WORD $0x6e62dc45 // FMUL V5 = V2, V2
+	WORD $0x4e619826 // FRINTM V6 = V1
+	WORD $0x4e619867 // FRINTM V7 = V3
+	WORD $0x6e7edc28 // FMUL V8 = V1, V30
+	WORD $0x6e7edc69 // FMUL V9 = V3, V30
+	WORD $0x4e61990a // FRINTM V10 = V8
+	WORD $0x4e61992b // FRINTM V11 = V9
+	ADD $32, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6c1c0d // BIC V13 = V0, V12
+	WORD $0x4e6c1c4e // BIC V14 = V2, V12
+	ADD $40, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6eede591 // FCMGT V17 = V12, V13
+	WORD $0x6e701df1 // BSL V17 = V15, V16
+	WORD $0x6eeee592 // FCMGT V18 = V12, V14
+	WORD $0x6e701df2 // BSL V18 = V15, V16
+	WORD $0x6e71ddac // FMUL V12 = V13, V17
+	WORD $0x6e72ddcf // FMUL V15 = V14, V18
+	ADD $56, R2, R14
+	VLD1R (R14), [V16.D2]
+	VSUB V16.S4, V12.S4, V17.S4
+	VSUB V16.S4, V15.S4, V18.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	VADD V16.S4, V17.S4, V19.S4
+	VADD V16.S4, V18.S4, V17.S4
+	VUSHR $52, V19.D2, V16.D2
+	VUSHR $52, V17.D2, V18.D2
+	VSHL $52, V16.D2, V17.D2
+	VSHL $52, V18.D2, V19.D2
+	VSUB V17.S4, V12.S4, V20.S4
+	VSUB V19.S4, V15.S4, V12.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V15.D2]
+	VADD V15.S4, V20.S4, V17.S4
+	VADD V15.S4, V12.S4, V19.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V20.D2]
+	WORD $0x6eede595 // FCMGT V21 = V12, V13
+	WORD $0x6e741df5 // BSL V21 = V15, V20
+	WORD $0x6eeee596 // FCMGT V22 = V12, V14
+	WORD $0x6e741df6 // BSL V22 = V15, V20
+	ADD $48, R2, R14
+	VLD1R (R14), [V12.D2]
+	VORR V12.B16, V16.B16, V15.B16
+	VORR V12.B16, V18.B16, V16.B16
+	WORD $0x4ef5d5ec // FSUB V12 = V15, V21
+	WORD $0x4ef6d60f // FSUB V15 = V16, V22
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x4ef0d632 // FSUB V18 = V17, V16
+	WORD $0x4ef0d671 // FSUB V17 = V19, V16
+	WORD $0x4e7fd650 // FADD V16 = V18, V31
+	WORD $0x4e7fd633 // FADD V19 = V17, V31
+	ADD $24, R2, R14
+	VLD1R (R14), [V20.D2]
+	WORD $0x6e70fe95 // FDIV V21 = V20, V16
+	WORD $0x6e73fe90 // FDIV V16 = V20, V19
+	WORD $0x6e75de53 // FMUL V19 = V18, V21
+	WORD $0x6e70de34 // FMUL V20 = V17, V16
+	ADD $32, R2, R14
+	VLD1R (R14), [V22.D2]
+	VEOR V22.B16, V19.B16, V23.B16
+	VEOR V22.B16, V20.B16, V24.B16
+	ADD $80, R2, R14
+	VLD1R (R14), [V22.D2]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V17.B16, V26.B16
+	VFMLA V22.D2, V20.D2, V26.D2
+	VFMLA V18.D2, V23.D2, V25.D2
+	VFMLA V17.D2, V24.D2, V26.D2
+	ADD $24, R2, R14
+	VLD1R (R14), [V17.D2]
+	VMOV V17.B16, V18.B16
+	VFMLA V19.D2, V19.D2, V18.D2
+	VFMLA V20.D2, V20.D2, V17.D2
+	WORD $0x6e72df36 // FMUL V22 = V25, V18
+	WORD $0x6e71df52 // FMUL V18 = V26, V17
+	WORD $0x4e75d6b1 // FADD V17 = V21, V21
+	WORD $0x4e70d615 // FADD V21 = V16, V16
+	WORD $0x6e73de70 // FMUL V16 = V19, V19
+	WORD $0x6e74de97 // FMUL V23 = V20, V20
+	ADD $96, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V25.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	WORD $0x6e7bde18 // FMUL V24 = V16, V27
+	WORD $0x6e79def0 // FMUL V16 = V23, V25
+	WORD $0x6e78de77 // FMUL V23 = V19, V24
+	WORD $0x6e70de98 // FMUL V24 = V20, V16
+	VFMLA V17.D2, V22.D2, V23.D2
+	VFMLA V21.D2, V18.D2, V24.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V16.D2]
+	VFMLA V16.D2, V12.D2, V23.D2
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $184, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6e70dd91 // FMUL V17 = V12, V16
+	WORD $0x6e70ddec // FMUL V12 = V15, V16
+	WORD $0x4e73d66f // FADD V15 = V19, V19
+	WORD $0x4e74d690 // FADD V16 = V20, V20
+	WORD $0x4e6fd632 // FADD V18 = V17, V15
+	WORD $0x4e70d593 // FADD V19 = V12, V16
+	WORD $0x4ef2d634 // FSUB V20 = V17, V18
+	WORD $0x4ef3d591 // FSUB V17 = V12, V19
+	WORD $0x4e6fd68c // FADD V12 = V20, V15
+	WORD $0x4e70d62f // FADD V15 = V17, V16
+	WORD $0x4e6cd6f0 // FADD V16 = V23, V12
+	WORD $0x4e6fd70c // FADD V12 = V24, V15
+	WORD $0x4e70d64f // FADD V15 = V18, V16
+	WORD $0x4e6cd671 // FADD V17 = V19, V12
+	WORD $0x4eefd654 // FSUB V20 = V18, V15
+	WORD $0x4ef1d672 // FSUB V18 = V19, V17
+	WORD $0x4e70d693 // FADD V19 = V20, V16
+	WORD $0x4e6cd650 // FADD V16 = V18, V12
+	ADD $192, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $200, R2, R14
+	VLD1R (R14), [V18.D2]
+	WORD $0x4e7de5b4 // FCMEQ V20 = V13, V29
+	WORD $0x6e721d94 // BSL V20 = V12, V18
+	WORD $0x4e7de5d5 // FCMEQ V21 = V14, V29
+	WORD $0x6e721d95 // BSL V21 = V12, V18
+	ADD $208, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x6eede592 // FCMGT V18 = V12, V13
+	WORD $0x6e6d1df2 // BSL V18 = V15, V13
+	WORD $0x6eeee596 // FCMGT V22 = V12, V14
+	WORD $0x6e6e1e36 // BSL V22 = V17, V14
+	WORD $0x6efde5ac // FCMGT V12 = V13, V29
+	WORD $0x6e741e4c // BSL V12 = V18, V20
+	WORD $0x6efde5d2 // FCMGT V18 = V14, V29
+	WORD $0x6e751ed2 // BSL V18 = V22, V21
+	WORD $0x6e6cdc34 // FMUL V20 = V1, V12
+	WORD $0x6e72dc6c // FMUL V12 = V3, V18
+	ADD $32, R2, R14
+	VLD1R (R14), [V18.D2]
+	VEOR V18.B16, V20.B16, V21.B16
+	VEOR V18.B16, V12.B16, V22.B16
+	VFMLA V15.D2, V1.D2, V21.D2
+	VFMLA V17.D2, V3.D2, V22.D2
+	VFMLA V19.D2, V1.D2, V21.D2
+	VFMLA V16.D2, V3.D2, V22.D2
+	ADD $32, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x4e6f1e90 // BIC V16 = V20, V15
+	WORD $0x4e6f1d91 // BIC V17 = V12, V15
+	ADD $216, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x6ef0e5f2 // FCMGT V18 = V15, V16
+	WORD $0x6e7d1eb2 // BSL V18 = V21, V29
+	WORD $0x6ef1e5f0 // FCMGT V16 = V15, V17
+	WORD $0x6e7d1ed0 // BSL V16 = V22, V29
+	ADD $232, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x4e74f5f1 // FMAX V17 = V15, V20
+	WORD $0x4e6cf5f3 // FMAX V19 = V15, V12
+	ADD $224, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4ef1f58f // FMIN V15 = V12, V17
+	WORD $0x4ef3f591 // FMIN V17 = V12, V19
+	ADD $240, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $248, R2, R14
+	VLD1R (R14), [V19.D2]
+	WORD $0x6efde5f4 // FCMGT V20 = V15, V29
+	WORD $0x6e731d94 // BSL V20 = V12, V19
+	WORD $0x6efde635 // FCMGT V21 = V17, V29
+	WORD $0x6e731d95 // BSL V21 = V12, V19
+	ADD $256, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V20.B16, V19.B16
+	VFMLA V12.D2, V15.D2, V19.D2
+	VMOV V21.B16, V22.B16
+	VFMLA V12.D2, V17.D2, V22.D2
+	WORD $0x4ef3d68c // FSUB V12 = V20, V19
+	WORD $0x4ef6d6b4 // FSUB V20 = V21, V22
+	ADD $184, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V15.B16, V23.B16
+	VFMLA V21.D2, V12.D2, V23.D2
+	VMOV V17.B16, V24.B16
+	VFMLA V21.D2, V20.D2, V24.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V21.D2]
+	VFMLA V21.D2, V12.D2, V23.D2
+	VFMLA V21.D2, V20.D2, V24.D2
+	WORD $0x4e72d6ec // FADD V12 = V23, V18
+	WORD $0x4e70d712 // FADD V18 = V24, V16
+	ADD $272, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $264, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V20.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $280, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $288, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $296, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $304, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $312, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $320, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $328, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $336, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $344, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	VMOV V30.B16, V16.B16
+	VFMLA V12.D2, V23.D2, V16.D2
+	VMOV V30.B16, V21.B16
+	VFMLA V18.D2, V20.D2, V21.D2
+	ADD $24, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V16.D2, V23.D2
+	VMOV V20.B16, V16.B16
+	VFMLA V18.D2, V21.D2, V16.D2
+	VMOV V20.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	VSHL $52, V19.D2, V12.D2
+	VSHL $52, V22.D2, V16.D2
+	WORD $0x6e6cdeb2 // FMUL V18 = V21, V12
+	WORD $0x6e70de8c // FMUL V12 = V20, V16
+	ADD $352, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efde5f3 // FCMGT V19 = V15, V29
+	WORD $0x6e701ff3 // BSL V19 = V31, V16
+	WORD $0x6efde62f // FCMGT V15 = V17, V29
+	WORD $0x6e701fef // BSL V15 = V31, V16
+	WORD $0x6e73de50 // FMUL V16 = V18, V19
+	WORD $0x6e6fdd91 // FMUL V17 = V12, V15
+	ADD $24, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6ce5af // FCMEQ V15 = V13, V12
+	WORD $0x6e701d8f // BSL V15 = V12, V16
+	WORD $0x4e6ce5cd // FCMEQ V13 = V14, V12
+	WORD $0x6e711d8d // BSL V13 = V12, V17
+	WORD $0x4e7de42e // FCMEQ V14 = V1, V29
+	WORD $0x6e6f1d8e // BSL V14 = V12, V15
+	WORD $0x4e7de46f // FCMEQ V15 = V3, V29
+	WORD $0x6e6d1d8f // BSL V15 = V12, V13
+	ADD $32, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6c1dcd // BIC V13 = V14, V12
+	WORD $0x4e6c1df0 // BIC V16 = V15, V12
+	VAND V12.B16, V0.B16, V17.B16
+	VAND V12.B16, V2.B16, V18.B16
+	VORR V17.B16, V13.B16, V12.B16
+	VORR V18.B16, V16.B16, V13.B16
+	WORD $0x4e68e550 // FCMEQ V16 = V10, V8
+	WORD $0x6e6c1dd0 // BSL V16 = V14, V12
+	WORD $0x4e69e568 // FCMEQ V8 = V11, V9
+	WORD $0x6e6d1de8 // BSL V8 = V15, V13
+	ADD $32, R2, R14
+	VLD1R (R14), [V9.D2]
+	VEOR V9.B16, V0.B16, V10.B16
+	VEOR V9.B16, V2.B16, V11.B16
+	WORD $0x6ee1f809 // FSQRT V9 = V0
+	WORD $0x6ee1f84c // FSQRT V12 = V2
+	ADD $32, R2, R14
+	VLD1R (R14), [V13.D2]
+	WORD $0x4e6d1d31 // BIC V17 = V9, V13
+	WORD $0x4e6d1d89 // BIC V9 = V12, V13
+	ADD $192, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6ce40d // FCMEQ V13 = V0, V12
+	WORD $0x6e711d4d // BSL V13 = V10, V17
+	WORD $0x4e6ce44a // FCMEQ V10 = V2, V12
+	WORD $0x6e691d6a // BSL V10 = V11, V9
+	WORD $0x4e6de5a9 // FCMEQ V9 = V13, V13
+	WORD $0x6e6d1dc9 // BSL V9 = V14, V13
+	WORD $0x4e6ae54b // FCMEQ V11 = V10, V10
+	WORD $0x6e6a1deb // BSL V11 = V15, V10
+	WORD $0x4e7ee42c // FCMEQ V12 = V1, V30
+	WORD $0x6e691dac // BSL V12 = V13, V9
+	WORD $0x4e7ee469 // FCMEQ V9 = V3, V30
+	WORD $0x6e6b1d49 // BSL V9 = V10, V11
+	WORD $0x4e61e4ca // FCMEQ V10 = V6, V1
+	WORD $0x6e6c1e0a // BSL V10 = V16, V12
+	WORD $0x4e63e4e6 // FCMEQ V6 = V7, V3
+	WORD $0x6e691d06 // BSL V6 = V8, V9
+	WORD $0x4e7fe427 // FCMEQ V7 = V1, V31
+	WORD $0x6e6a1c87 // BSL V7 = V4, V10
+	WORD $0x4e7fe464 // FCMEQ V4 = V3, V31
+	WORD $0x6e661ca4 // BSL V4 = V5, V6
+	FMOVQ F7, 0(R1)
+	FMOVQ F4, 16(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $32, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $32, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $32, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+
+not3:
+	CMP $4, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	CMP $4, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	WORD $0x6e60dc04 // FMUL V4 = V0, V0
+	WORD $0x6e62dc45 // FMUL V5 = V2, V2
+	WORD $0x4e619826 // FRINTM V6 = V1
+	WORD $0x4e619867 // FRINTM V7 = V3
+	WORD $0x6e7edc28 // FMUL V8 = V1, V30
+	WORD $0x6e7edc69 // FMUL V9 = V3, V30
+	WORD $0x4e61990a // FRINTM V10 = V8
+	WORD $0x4e61992b // FRINTM V11 = V9
+	ADD $32, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6c1c0d // BIC V13 = V0, V12
+	WORD $0x4e6c1c4e // BIC V14 = V2, V12
+	ADD $40, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6eede591 // FCMGT V17 = V12, V13
+	WORD $0x6e701df1 // BSL V17 = V15, V16
+	WORD $0x6eeee592 // FCMGT V18 = V12, V14
+	WORD $0x6e701df2 // BSL V18 = V15, V16
+	WORD $0x6e71ddac // FMUL V12 = V13, V17
+	WORD $0x6e72ddcf // FMUL V15 = V14, V18
+	ADD $56, R2, R14
+	VLD1R (R14), [V16.D2]
+	VSUB V16.S4, V12.S4, V17.S4
+	VSUB V16.S4, V15.S4, V18.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	VADD V16.S4, V17.S4, V19.S4
+	VADD V16.S4, V18.S4, V17.S4
+	VUSHR $52, V19.D2, V16.D2
+	VUSHR $52, V17.D2, V18.D2
+	VSHL $52, V16.D2, V17.D2
+	VSHL $52, V18.D2, V19.D2
+	VSUB V17.S4, V12.S4, V20.S4
+	VSUB V19.S4, V15.S4, V12.S4
+	ADD $24, R2, R14
+	VLD1R (R14), [V15.D2]
+	VADD V15.S4, V20.S4, V17.S4
+	VADD V15.S4, V12.S4, V19.S4
+	ADD $40, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V20.D2]
+	WORD $0x6eede595 // FCMGT V21 = V12, V13
+	WORD $0x6e741df5 // BSL V21 = V15, V20
+	WORD $0x6eeee596 // FCMGT V22 = V12, V14
+	WORD $0x6e741df6 // BSL V22 = V15, V20
+	ADD $48, R2, R14
+	VLD1R (R14), [V12.D2]
+	VORR V12.B16, V16.B16, V15.B16
+	VORR V12.B16, V18.B16, V16.B16
+	WORD $0x4ef5d5ec // FSUB V12 = V15, V21
+	WORD $0x4ef6d60f // FSUB V15 = V16, V22
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x4ef0d632 // FSUB V18 = V17, V16
+	WORD $0x4ef0d671 // FSUB V17 = V19, V16
+	WORD $0x4e7fd650 // FADD V16 = V18, V31
+	WORD $0x4e7fd633 // FADD V19 = V17, V31
+	ADD $24, R2, R14
+	VLD1R (R14), [V20.D2]
+	WORD $0x6e70fe95 // FDIV V21 = V20, V16
+	WORD $0x6e73fe90 // FDIV V16 = V20, V19
+	WORD $0x6e75de53 // FMUL V19 = V18, V21
+	WORD $0x6e70de34 // FMUL V20 = V17, V16
+	ADD $32, R2, R14
+	VLD1R (R14), [V22.D2]
+	VEOR V22.B16, V19.B16, V23.B16
+	VEOR V22.B16, V20.B16, V24.B16
+	ADD $80, R2, R14
+	VLD1R (R14), [V22.D2]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V17.B16, V26.B16
+	VFMLA V22.D2, V20.D2, V26.D2
+	VFMLA V18.D2, V23.D2, V25.D2
+	VFMLA V17.D2, V24.D2, V26.D2
+	ADD $24, R2, R14
+	VLD1R (R14), [V17.D2]
+	VMOV V17.B16, V18.B16
+	VFMLA V19.D2, V19.D2, V18.D2
+	VFMLA V20.D2, V20.D2, V17.D2
+	WORD $0x6e72df36 // FMUL V22 = V25, V18
+	WORD $0x6e71df52 // FMUL V18 = V26, V17
+	WORD $0x4e75d6b1 // FADD V17 = V21, V21
+	WORD $0x4e70d615 // FADD V21 = V16, V16
+	WORD $0x6e73de70 // FMUL V16 = V19, V19
+	WORD $0x6e74de97 // FMUL V23 = V20, V20
+	ADD $96, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V25.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V16.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V16.D2, V26.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	WORD $0x6e7bde18 // FMUL V24 = V16, V27
+	WORD $0x6e79def0 // FMUL V16 = V23, V25
+	WORD $0x6e78de77 // FMUL V23 = V19, V24
+	WORD $0x6e70de98 // FMUL V24 = V20, V16
+	VFMLA V17.D2, V22.D2, V23.D2
+	VFMLA V21.D2, V18.D2, V24.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V16.D2]
+	VFMLA V16.D2, V12.D2, V23.D2
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $184, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6e70dd91 // FMUL V17 = V12, V16
+	WORD $0x6e70ddec // FMUL V12 = V15, V16
+	WORD $0x4e73d66f // FADD V15 = V19, V19
+	WORD $0x4e74d690 // FADD V16 = V20, V20
+	WORD $0x4e6fd632 // FADD V18 = V17, V15
+	WORD $0x4e70d593 // FADD V19 = V12, V16
+	WORD $0x4ef2d634 // FSUB V20 = V17, V18
+	WORD $0x4ef3d591 // FSUB V17 = V12, V19
+	WORD $0x4e6fd68c // FADD V12 = V20, V15
+	WORD $0x4e70d62f // FADD V15 = V17, V16
+	WORD $0x4e6cd6f0 // FADD V16 = V23, V12
+	WORD $0x4e6fd70c // FADD V12 = V24, V15
+	WORD $0x4e70d64f // FADD V15 = V18, V16
+	WORD $0x4e6cd671 // FADD V17 = V19, V12
+	WORD $0x4eefd654 // FSUB V20 = V18, V15
+	WORD $0x4ef1d672 // FSUB V18 = V19, V17
+	WORD $0x4e70d693 // FADD V19 = V20, V16
+	WORD $0x4e6cd650 // FADD V16 = V18, V12
+	ADD $192, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $200, R2, R14
+	VLD1R (R14), [V18.D2]
+	WORD $0x4e7de5b4 // FCMEQ V20 = V13, V29
+	WORD $0x6e721d94 // BSL V20 = V12, V18
+	WORD $0x4e7de5d5 // FCMEQ V21 = V14, V29
+	WORD $0x6e721d95 // BSL V21 = V12, V18
+	ADD $208, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x6eede592 // FCMGT V18 = V12, V13
+	WORD $0x6e6d1df2 // BSL V18 = V15, V13
+	WORD $0x6eeee596 // FCMGT V22 = V12, V14
+	WORD $0x6e6e1e36 // BSL V22 = V17, V14
+	WORD $0x6efde5ac // FCMGT V12 = V13, V29
+	WORD $0x6e741e4c // BSL V12 = V18, V20
+	WORD $0x6efde5d2 // FCMGT V18 = V14, V29
+	WORD $0x6e751ed2 // BSL V18 = V22, V21
+	WORD $0x6e6cdc34 // FMUL V20 = V1, V12
+	WORD $0x6e72dc6c // FMUL V12 = V3, V18
+	ADD $32, R2, R14
+	VLD1R (R14), [V18.D2]
+	VEOR V18.B16, V20.B16, V21.B16
+	VEOR V18.B16, V12.B16, V22.B16
+	VFMLA V15.D2, V1.D2, V21.D2
+	VFMLA V17.D2, V3.D2, V22.D2
+	VFMLA V19.D2, V1.D2, V21.D2
+	VFMLA V16.D2, V3.D2, V22.D2
+	ADD $32, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x4e6f1e90 // BIC V16 = V20, V15
+	WORD $0x4e6f1d91 // BIC V17 = V12, V15
+	ADD $216, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x6ef0e5f2 // FCMGT V18 = V15, V16
+	WORD $0x6e7d1eb2 // BSL V18 = V21, V29
+	WORD $0x6ef1e5f0 // FCMGT V16 = V15, V17
+	WORD $0x6e7d1ed0 // BSL V16 = V22, V29
+	ADD $232, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x4e74f5f1 // FMAX V17 = V15, V20
+	WORD $0x4e6cf5f3 // FMAX V19 = V15, V12
+	ADD $224, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4ef1f58f // FMIN V15 = V12, V17
+	WORD $0x4ef3f591 // FMIN V17 = V12, V19
+	ADD $240, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $248, R2, R14
+	VLD1R (R14), [V19.D2]
+	WORD $0x6efde5f4 // FCMGT V20 = V15, V29
+	WORD $0x6e731d94 // BSL V20 = V12, V19
+	WORD $0x6efde635 // FCMGT V21 = V17, V29
+	WORD $0x6e731d95 // BSL V21 = V12, V19
+	ADD $256, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V20.B16, V19.B16
+	VFMLA V12.D2, V15.D2, V19.D2
+	VMOV V21.B16, V22.B16
+	VFMLA V12.D2, V17.D2, V22.D2
+	WORD $0x4ef3d68c // FSUB V12 = V20, V19
+	WORD $0x4ef6d6b4 // FSUB V20 = V21, V22
+	ADD $184, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V15.B16, V23.B16
+	VFMLA V21.D2, V12.D2, V23.D2
+	VMOV V17.B16, V24.B16
+	VFMLA V21.D2, V20.D2, V24.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V21.D2]
+	VFMLA V21.D2, V12.D2, V23.D2
+	VFMLA V21.D2, V20.D2, V24.D2
+	WORD $0x4e72d6ec // FADD V12 = V23, V18
+	WORD $0x4e70d712 // FADD V18 = V24, V16
+	ADD $272, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $264, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V20.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $280, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $288, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $296, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $304, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $312, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $320, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $328, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	ADD $336, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V20.D2, V16.D2
+	ADD $344, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V21.D2, V23.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	VMOV V30.B16, V16.B16
+	VFMLA V12.D2, V23.D2, V16.D2
+	VMOV V30.B16, V21.B16
+	VFMLA V18.D2, V20.D2, V21.D2
+	ADD $24, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V23.B16
+	VFMLA V12.D2, V16.D2, V23.D2
+	VMOV V20.B16, V16.B16
+	VFMLA V18.D2, V21.D2, V16.D2
+	VMOV V20.B16, V21.B16
+	VFMLA V12.D2, V23.D2, V21.D2
+	VFMLA V18.D2, V16.D2, V20.D2
+	VSHL $52, V19.D2, V12.D2
+	VSHL $52, V22.D2, V16.D2
+	WORD $0x6e6cdeb2 // FMUL V18 = V21, V12
+	WORD $0x6e70de8c // FMUL V12 = V20, V16
+	ADD $352, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efde5f3 // FCMGT V19 = V15, V29
+	WORD $0x6e701ff3 // BSL V19 = V31, V16
+	WORD $0x6efde62f // FCMGT V15 = V17, V29
+	WORD $0x6e701fef // BSL V15 = V31, V16
+	WORD $0x6e73de50 // FMUL V16 = V18, V19
+	WORD $0x6e6fdd91 // FMUL V17 = V12, V15
+	ADD $24, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6ce5af // FCMEQ V15 = V13, V12
+	WORD $0x6e701d8f // BSL V15 = V12, V16
+	WORD $0x4e6ce5cd // FCMEQ V13 = V14, V12
+	WORD $0x6e711d8d // BSL V13 = V12, V17
+	WORD $0x4e7de42e // FCMEQ V14 = V1, V29
+	WORD $0x6e6f1d8e // BSL V14 = V12, V15
+	WORD $0x4e7de46f // FCMEQ V15 = V3, V29
+	WORD $0x6e6d1d8f // BSL V15 = V12, V13
+	ADD $32, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6c1dcd // BIC V13 = V14, V12
+	WORD $0x4e6c1df0 // BIC V16 = V15, V12
+	VAND V12.B16, V0.B16, V17.B16
+	VAND V12.B16, V2.B16, V18.B16
+	VORR V17.B16, V13.B16, V12.B16
+	VORR V18.B16, V16.B16, V13.B16
+	WORD $0x4e68e550 // FCMEQ V16 = V10, V8
+	WORD $0x6e6c1dd0 // BSL V16 = V14, V12
+	WORD $0x4e69e568 // FCMEQ V8 = V11, V9
+	WORD $0x6e6d1de8 // BSL V8 = V15, V13
+	ADD $32, R2, R14
+	VLD1R (R14), [V9.D2]
+	VEOR V9.B16, V0.B16, V10.B16
+	VEOR V9.B16, V2.B16, V11.B16
+	WORD $0x6ee1f809 // FSQRT V9 = V0
+	WORD $0x6ee1f84c // FSQRT V12 = V2
+	ADD $32, R2, R14
+	VLD1R (R14), [V13.D2]
+	WORD $0x4e6d1d31 // BIC V17 = V9, V13
+	WORD $0x4e6d1d89 // BIC V9 = V12, V13
+	ADD $192, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6ce40d // FCMEQ V13 = V0, V12
+	WORD $0x6e711d4d // BSL V13 = V10, V17
+	WORD $0x4e6ce44a // FCMEQ V10 = V2, V12
+	WORD $0x6e691d6a // BSL V10 = V11, V9
+	WORD $0x4e6de5a9 // FCMEQ V9 = V13, V13
+	WORD $0x6e6d1dc9 // BSL V9 = V14, V13
+	WORD $0x4e6ae54b // FCMEQ V11 = V10, V10
+	WORD $0x6e6a1deb // BSL V11 = V15, V10
+	WORD $0x4e7ee42c // FCMEQ V12 = V1, V30
+	WORD $0x6e691dac // BSL V12 = V13, V9
+	WORD $0x4e7ee469 // FCMEQ V9 = V3, V30
+	WORD $0x6e6b1d49 // BSL V9 = V10, V11
+	WORD $0x4e61e4ca // FCMEQ V10 = V6, V1
+	WORD $0x6e6c1e0a // BSL V10 = V16, V12
+	WORD $0x4e63e4e6 // FCMEQ V6 = V7, V3
+	WORD $0x6e691d06 // BSL V6 = V8, V9
+	WORD $0x4e7fe427 // FCMEQ V7 = V1, V31
+	WORD $0x6e6a1c87 // BSL V7 = V4, V10
+	WORD $0x4e7fe464 // FCMEQ V4 = V3, V31
+	WORD $0x6e661ca4 // BSL V4 = V5, V6
+	FMOVQ F7, 0(R1)
+	FMOVQ F4, 16(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $32, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $32, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -10425,6 +18027,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -10446,10 +18065,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Clamp(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Clamp(SB), NOSPLIT, $0-64
+// func neonF64Clamp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Clamp(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -10457,10 +18098,17 @@ TEXT ·neonF64Clamp(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	ADD $0, R6, R14
@@ -10505,11 +18153,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $8, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -10558,7 +18208,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -10603,6 +18253,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -10630,10 +18301,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64MulAdd(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64MulAdd(SB), NOSPLIT, $0-64
+// func neonF64MulAdd(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64MulAdd(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -10641,10 +18338,17 @@ TEXT ·neonF64MulAdd(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	ADD $0, R6, R14
@@ -10681,11 +18385,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $8, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -10726,7 +18432,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -10769,6 +18475,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -10796,10 +18523,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64IfLess(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64IfLess(SB), NOSPLIT, $0-64
+// func neonF64IfLess(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64IfLess(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -10808,10 +18561,17 @@ TEXT ·neonF64IfLess(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -10858,11 +18618,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $8, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.D2]
 	CMP $8, R0
@@ -10909,7 +18671,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -10959,6 +18721,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -10992,10 +18779,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Neg(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Neg(SB), NOSPLIT, $0-64
+// func neonF64Neg(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Neg(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -11003,10 +18820,17 @@ TEXT ·neonF64Neg(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -11035,7 +18859,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -11063,6 +18887,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -11078,10 +18915,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Abs(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Abs(SB), NOSPLIT, $0-64
+// func neonF64Abs(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Abs(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -11089,10 +18944,17 @@ TEXT ·neonF64Abs(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -11121,7 +18983,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -11149,6 +19011,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -11164,19 +19039,44 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Sqrt(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Sqrt(SB), NOSPLIT, $0-64
+// func neonF64Sqrt(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Sqrt(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -11205,7 +19105,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -11233,6 +19133,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -11248,10 +19161,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Exp(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Exp(SB), NOSPLIT, $0-64
+// func neonF64Exp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Exp(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -11303,9 +19234,17 @@ TEXT ·neonF64Exp(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $10, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -11315,18 +19254,14 @@ TEXT ·neonF64Exp(SB), NOSPLIT, $0-64
 	ADD $24, R2, R14
 	VLD1R (R14), [V28.D2]
 	CMP $10, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 64(R4), F4
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	WORD $0x4e60f7c5 // FMAX V5 = V30, V0
 	WORD $0x4e61f7c6 // FMAX V6 = V30, V1
 	WORD $0x4e62f7c7 // FMAX V7 = V30, V2
@@ -11563,13 +19498,17 @@ group:
 	FMOVQ F9, 32(R1)
 	FMOVQ F5, 48(R1)
 	FMOVQ F6, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $80, R1
 	SUB $10, R0
 	CMP $10, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -11619,9 +19558,7 @@ groupDone:
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -11689,6 +19626,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -11704,10 +19654,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Log(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Log(SB), NOSPLIT, $0-64
+// func neonF64Log(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Log(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -11761,9 +19729,17 @@ TEXT ·neonF64Log(SB), NOSPLIT, $0-64
 	ADD $184, R2, R14
 	VLD1R (R14), [V8.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $8, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -11775,15 +19751,13 @@ TEXT ·neonF64Log(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $8, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6ee0e7e4 // FCMGT V4 = V31, V0
 	WORD $0x6e7d1fc4 // BSL V4 = V30, V29
 	WORD $0x6ee1e7e5 // FCMGT V5 = V31, V1
@@ -12010,13 +19984,15 @@ group:
 	FMOVQ F5, 16(R1)
 	FMOVQ F7, 32(R1)
 	FMOVQ F6, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $8, R0
 	CMP $8, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -12068,9 +20044,7 @@ groupDone:
 	ADD $184, R2, R14
 	VLD1R (R14), [V8.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -12145,6 +20119,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -12160,10 +20147,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64HalfPower(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64HalfPower(SB), NOSPLIT, $0-64
+// func neonF64HalfPower(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64HalfPower(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -12173,10 +20178,17 @@ TEXT ·neonF64HalfPower(SB), NOSPLIT, $0-64
 	ADD $8, R2, R14
 	VLD1R (R14), [V30.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -12221,7 +20233,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -12253,6 +20265,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -12268,19 +20293,44 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Floor(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Floor(SB), NOSPLIT, $0-64
+// func neonF64Floor(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Floor(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -12309,7 +20359,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -12337,6 +20387,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -12352,10 +20415,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Ceil(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Ceil(SB), NOSPLIT, $0-64
+// func neonF64Ceil(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Ceil(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -12363,10 +20444,17 @@ TEXT ·neonF64Ceil(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -12403,7 +20491,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -12433,6 +20521,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -12448,19 +20549,44 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Round(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Round(SB), NOSPLIT, $0-64
+// func neonF64Round(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Round(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
 	MOVD a+8(FP), R4
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -12489,7 +20615,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -12517,6 +20643,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -12532,10 +20671,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Sin(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Sin(SB), NOSPLIT, $0-64
+// func neonF64Sin(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Sin(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -12579,9 +20736,17 @@ TEXT ·neonF64Sin(SB), NOSPLIT, $0-64
 	ADD $144, R2, R14
 	VLD1R (R14), [V13.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $8, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -12593,15 +20758,13 @@ TEXT ·neonF64Sin(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $8, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6e7fdc04 // FMUL V4 = V0, V31
 	WORD $0x6e7fdc25 // FMUL V5 = V1, V31
 	WORD $0x6e7fdc46 // FMUL V6 = V2, V31
@@ -12765,13 +20928,15 @@ group:
 	FMOVQ F6, 16(R1)
 	FMOVQ F7, 32(R1)
 	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $8, R0
 	CMP $8, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -12813,9 +20978,7 @@ groupDone:
 	ADD $144, R2, R14
 	VLD1R (R14), [V13.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -12877,6 +21040,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -12892,10 +21068,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Cos(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Cos(SB), NOSPLIT, $0-64
+// func neonF64Cos(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Cos(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -12941,9 +21135,17 @@ TEXT ·neonF64Cos(SB), NOSPLIT, $0-64
 	ADD $152, R2, R14
 	VLD1R (R14), [V12.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $8, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -12955,15 +21157,13 @@ TEXT ·neonF64Cos(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $8, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6e7fdc04 // FMUL V4 = V0, V31
 	WORD $0x6e7fdc25 // FMUL V5 = V1, V31
 	WORD $0x6e7fdc46 // FMUL V6 = V2, V31
@@ -13137,13 +21337,15 @@ group:
 	FMOVQ F5, 16(R1)
 	FMOVQ F6, 32(R1)
 	FMOVQ F7, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $8, R0
 	CMP $8, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -13187,9 +21389,7 @@ groupDone:
 	ADD $152, R2, R14
 	VLD1R (R14), [V12.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -13253,6 +21453,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -13268,10 +21481,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Tanh(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Tanh(SB), NOSPLIT, $0-64
+// func neonF64Tanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Tanh(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -13323,9 +21554,17 @@ TEXT ·neonF64Tanh(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $8, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -13337,15 +21576,13 @@ TEXT ·neonF64Tanh(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $8, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x4e7f1c04 // BIC V4 = V0, V31
 	WORD $0x4e7f1c25 // BIC V5 = V1, V31
 	WORD $0x4e7f1c46 // BIC V6 = V2, V31
@@ -13680,13 +21917,15 @@ group:
 	FMOVQ F8, 16(R1)
 	FMOVQ F4, 32(R1)
 	FMOVQ F5, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $8, R0
 	CMP $8, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -13736,9 +21975,7 @@ groupDone:
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -13844,6 +22081,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -13859,10 +22109,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64ReLU(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64ReLU(SB), NOSPLIT, $0-64
+// func neonF64ReLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64ReLU(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -13870,10 +22138,17 @@ TEXT ·neonF64ReLU(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	CMP $8, R0
 	BLT only1Done
 
@@ -13906,7 +22181,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -13935,6 +22210,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -13950,10 +22238,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Sigmoid(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Sigmoid(SB), NOSPLIT, $0-64
+// func neonF64Sigmoid(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Sigmoid(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -14007,9 +22313,17 @@ TEXT ·neonF64Sigmoid(SB), NOSPLIT, $0-64
 	ADD $184, R2, R14
 	VLD1R (R14), [V8.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $10, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -14019,18 +22333,14 @@ TEXT ·neonF64Sigmoid(SB), NOSPLIT, $0-64
 	ADD $24, R2, R14
 	VLD1R (R14), [V28.D2]
 	CMP $10, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 64(R4), F4
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	WORD $0x4e7e1c05 // BIC V5 = V0, V30
 	WORD $0x4e7e1c26 // BIC V6 = V1, V30
 	WORD $0x4e7e1c47 // BIC V7 = V2, V30
@@ -14301,13 +22611,17 @@ group:
 	FMOVQ F6, 32(R1)
 	FMOVQ F10, 48(R1)
 	FMOVQ F7, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $80, R1
 	SUB $10, R0
 	CMP $10, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -14359,9 +22673,7 @@ groupDone:
 	ADD $184, R2, R14
 	VLD1R (R14), [V8.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -14435,6 +22747,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -14450,10 +22775,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64SiLU(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64SiLU(SB), NOSPLIT, $0-64
+// func neonF64SiLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64SiLU(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -14507,9 +22850,17 @@ TEXT ·neonF64SiLU(SB), NOSPLIT, $0-64
 	ADD $184, R2, R14
 	VLD1R (R14), [V8.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $10, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -14519,18 +22870,14 @@ TEXT ·neonF64SiLU(SB), NOSPLIT, $0-64
 	ADD $24, R2, R14
 	VLD1R (R14), [V28.D2]
 	CMP $10, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 64(R4), F4
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	WORD $0x4e7e1c05 // BIC V5 = V0, V30
 	WORD $0x4e7e1c26 // BIC V6 = V1, V30
 	WORD $0x4e7e1c47 // BIC V7 = V2, V30
@@ -14806,13 +23153,17 @@ group:
 	FMOVQ F9, 32(R1)
 	FMOVQ F6, 48(R1)
 	FMOVQ F10, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $80, R1
 	SUB $10, R0
 	CMP $10, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -14864,9 +23215,7 @@ groupDone:
 	ADD $184, R2, R14
 	VLD1R (R14), [V8.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -14941,6 +23290,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -14956,10 +23318,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64GELUTanh(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64GELUTanh(SB), NOSPLIT, $0-64
+// func neonF64GELUTanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64GELUTanh(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -15011,9 +23391,17 @@ TEXT ·neonF64GELUTanh(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $8, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -15025,15 +23413,13 @@ TEXT ·neonF64GELUTanh(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $8, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x6e60dc04 // FMUL V4 = V0, V0
 	WORD $0x6e61dc25 // FMUL V5 = V1, V1
 	WORD $0x6e62dc46 // FMUL V6 = V2, V2
@@ -15278,13 +23664,15 @@ group:
 	FMOVQ F8, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F6, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $8, R0
 	CMP $8, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -15334,9 +23722,7 @@ groupDone:
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -15422,6 +23808,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -15437,10 +23836,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64AbsBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64AbsBackward(SB), NOSPLIT, $0-64
+// func neonF64AbsBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64AbsBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -15451,10 +23868,17 @@ TEXT ·neonF64AbsBackward(SB), NOSPLIT, $0-64
 	ADD $8, R2, R14
 	VLD1R (R14), [V30.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -15505,11 +23929,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -15556,7 +23982,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -15595,6 +24021,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -15616,10 +24059,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64ReLUBackward(SB), NOSPLIT, $0-64
+// func neonF64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64ReLUBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -15628,10 +24093,17 @@ TEXT ·neonF64ReLUBackward(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -15670,11 +24142,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -15709,7 +24183,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -15745,6 +24219,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -15766,10 +24257,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64SigmoidBackward(SB), NOSPLIT, $0-64
+// func neonF64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64SigmoidBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -15778,10 +24291,17 @@ TEXT ·neonF64SigmoidBackward(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -15824,11 +24344,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -15867,7 +24389,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -15904,6 +24426,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -15925,10 +24464,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64TanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64TanhBackward(SB), NOSPLIT, $0-64
+// func neonF64TanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64TanhBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -15937,10 +24498,17 @@ TEXT ·neonF64TanhBackward(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -15987,11 +24555,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -16034,7 +24604,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -16072,6 +24642,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -16093,10 +24680,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64ErfBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64ErfBackward(SB), NOSPLIT, $0-64
+// func neonF64ErfBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64ErfBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -16149,6 +24758,615 @@ TEXT ·neonF64ErfBackward(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x6e61dc28 // FMUL V8 = V1, V1
+	WORD $0x6e63dc69 // FMUL V9 = V3, V3
+	WORD $0x6e65dcaa // FMUL V10 = V5, V5
+	WORD $0x6e67dceb // FMUL V11 = V7, V7
+	VEOR V31.B16, V8.B16, V12.B16
+	VEOR V31.B16, V9.B16, V8.B16
+	VEOR V31.B16, V10.B16, V9.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	WORD $0x4e6cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e68f7ac // FMAX V12 = V29, V8
+	WORD $0x4e69f7a8 // FMAX V8 = V29, V9
+	WORD $0x4e6af7a9 // FMAX V9 = V29, V10
+	WORD $0x4eebf7ca // FMIN V10 = V30, V11
+	WORD $0x4eecf7cb // FMIN V11 = V30, V12
+	WORD $0x4ee8f7cc // FMIN V12 = V30, V8
+	WORD $0x4ee9f7c8 // FMIN V8 = V30, V9
+	ADD $40, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6efce54d // FCMGT V13 = V10, V28
+	WORD $0x6e691f6d // BSL V13 = V27, V9
+	WORD $0x6efce56e // FCMGT V14 = V11, V28
+	WORD $0x6e691f6e // BSL V14 = V27, V9
+	WORD $0x6efce58f // FCMGT V15 = V12, V28
+	WORD $0x6e691f6f // BSL V15 = V27, V9
+	WORD $0x6efce510 // FCMGT V16 = V8, V28
+	WORD $0x6e691f70 // BSL V16 = V27, V9
+	ADD $48, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V13.B16, V17.B16
+	VFMLA V9.D2, V10.D2, V17.D2
+	VMOV V14.B16, V18.B16
+	VFMLA V9.D2, V11.D2, V18.D2
+	VMOV V15.B16, V19.B16
+	VFMLA V9.D2, V12.D2, V19.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V9.D2, V8.D2, V20.D2
+	WORD $0x4ef1d5a9 // FSUB V9 = V13, V17
+	WORD $0x4ef2d5cd // FSUB V13 = V14, V18
+	WORD $0x4ef3d5ee // FSUB V14 = V15, V19
+	WORD $0x4ef4d60f // FSUB V15 = V16, V20
+	ADD $64, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V10.B16, V21.B16
+	VFMLA V16.D2, V9.D2, V21.D2
+	VMOV V11.B16, V22.B16
+	VFMLA V16.D2, V13.D2, V22.D2
+	VMOV V12.B16, V23.B16
+	VFMLA V16.D2, V14.D2, V23.D2
+	VMOV V8.B16, V24.B16
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $56, R2, R14
+	VLD1R (R14), [V16.D2]
+	VFMLA V16.D2, V9.D2, V21.D2
+	VFMLA V16.D2, V13.D2, V22.D2
+	VFMLA V16.D2, V14.D2, V23.D2
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V9.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V13.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V13.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V13.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V24.D2, V9.D2, V14.D2
+	VMOV V13.B16, V9.B16
+	VFMLA V21.D2, V15.D2, V9.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V14.D2, V13.D2
+	VSHL $52, V17.D2, V14.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V19.D2, V18.D2
+	VSHL $52, V20.D2, V19.D2
+	WORD $0x6e6edd34 // FMUL V20 = V9, V14
+	WORD $0x6e71dde9 // FMUL V9 = V15, V17
+	WORD $0x6e72de0e // FMUL V14 = V16, V18
+	WORD $0x6e73ddaf // FMUL V15 = V13, V19
+	ADD $176, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $184, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efce551 // FCMGT V17 = V10, V28
+	WORD $0x6e701db1 // BSL V17 = V13, V16
+	WORD $0x6efce56a // FCMGT V10 = V11, V28
+	WORD $0x6e701daa // BSL V10 = V13, V16
+	WORD $0x6efce58b // FCMGT V11 = V12, V28
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6efce50c // FCMGT V12 = V8, V28
+	WORD $0x6e701dac // BSL V12 = V13, V16
+	WORD $0x6e71de88 // FMUL V8 = V20, V17
+	WORD $0x6e6add2d // FMUL V13 = V9, V10
+	WORD $0x6e6bddc9 // FMUL V9 = V14, V11
+	WORD $0x6e6cddea // FMUL V10 = V15, V12
+	ADD $192, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x6e6bdd0c // FMUL V12 = V8, V11
+	WORD $0x6e6bdda8 // FMUL V8 = V13, V11
+	WORD $0x6e6bdd2d // FMUL V13 = V9, V11
+	WORD $0x6e6bdd49 // FMUL V9 = V10, V11
+	WORD $0x6e6cdc0a // FMUL V10 = V0, V12
+	WORD $0x6e68dc4b // FMUL V11 = V2, V8
+	WORD $0x6e6ddc88 // FMUL V8 = V4, V13
+	WORD $0x6e69dccc // FMUL V12 = V6, V9
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	FMOVQ F8, 32(R1)
+	FMOVQ F12, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not3:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.D2]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x6e61dc28 // FMUL V8 = V1, V1
+	WORD $0x6e63dc69 // FMUL V9 = V3, V3
+	WORD $0x6e65dcaa // FMUL V10 = V5, V5
+	WORD $0x6e67dceb // FMUL V11 = V7, V7
+	VEOR V31.B16, V8.B16, V12.B16
+	VEOR V31.B16, V9.B16, V8.B16
+	VEOR V31.B16, V10.B16, V9.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	WORD $0x4e6cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e68f7ac // FMAX V12 = V29, V8
+	WORD $0x4e69f7a8 // FMAX V8 = V29, V9
+	WORD $0x4e6af7a9 // FMAX V9 = V29, V10
+	WORD $0x4eebf7ca // FMIN V10 = V30, V11
+	WORD $0x4eecf7cb // FMIN V11 = V30, V12
+	WORD $0x4ee8f7cc // FMIN V12 = V30, V8
+	WORD $0x4ee9f7c8 // FMIN V8 = V30, V9
+	ADD $40, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6efce54d // FCMGT V13 = V10, V28
+	WORD $0x6e691f6d // BSL V13 = V27, V9
+	WORD $0x6efce56e // FCMGT V14 = V11, V28
+	WORD $0x6e691f6e // BSL V14 = V27, V9
+	WORD $0x6efce58f // FCMGT V15 = V12, V28
+	WORD $0x6e691f6f // BSL V15 = V27, V9
+	WORD $0x6efce510 // FCMGT V16 = V8, V28
+	WORD $0x6e691f70 // BSL V16 = V27, V9
+	ADD $48, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V13.B16, V17.B16
+	VFMLA V9.D2, V10.D2, V17.D2
+	VMOV V14.B16, V18.B16
+	VFMLA V9.D2, V11.D2, V18.D2
+	VMOV V15.B16, V19.B16
+	VFMLA V9.D2, V12.D2, V19.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V9.D2, V8.D2, V20.D2
+	WORD $0x4ef1d5a9 // FSUB V9 = V13, V17
+	WORD $0x4ef2d5cd // FSUB V13 = V14, V18
+	WORD $0x4ef3d5ee // FSUB V14 = V15, V19
+	WORD $0x4ef4d60f // FSUB V15 = V16, V20
+	ADD $64, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V10.B16, V21.B16
+	VFMLA V16.D2, V9.D2, V21.D2
+	VMOV V11.B16, V22.B16
+	VFMLA V16.D2, V13.D2, V22.D2
+	VMOV V12.B16, V23.B16
+	VFMLA V16.D2, V14.D2, V23.D2
+	VMOV V8.B16, V24.B16
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $56, R2, R14
+	VLD1R (R14), [V16.D2]
+	VFMLA V16.D2, V9.D2, V21.D2
+	VFMLA V16.D2, V13.D2, V22.D2
+	VFMLA V16.D2, V14.D2, V23.D2
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V9.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V13.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V13.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V13.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V24.D2, V9.D2, V14.D2
+	VMOV V13.B16, V9.B16
+	VFMLA V21.D2, V15.D2, V9.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V14.D2, V13.D2
+	VSHL $52, V17.D2, V14.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V19.D2, V18.D2
+	VSHL $52, V20.D2, V19.D2
+	WORD $0x6e6edd34 // FMUL V20 = V9, V14
+	WORD $0x6e71dde9 // FMUL V9 = V15, V17
+	WORD $0x6e72de0e // FMUL V14 = V16, V18
+	WORD $0x6e73ddaf // FMUL V15 = V13, V19
+	ADD $176, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $184, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efce551 // FCMGT V17 = V10, V28
+	WORD $0x6e701db1 // BSL V17 = V13, V16
+	WORD $0x6efce56a // FCMGT V10 = V11, V28
+	WORD $0x6e701daa // BSL V10 = V13, V16
+	WORD $0x6efce58b // FCMGT V11 = V12, V28
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6efce50c // FCMGT V12 = V8, V28
+	WORD $0x6e701dac // BSL V12 = V13, V16
+	WORD $0x6e71de88 // FMUL V8 = V20, V17
+	WORD $0x6e6add2d // FMUL V13 = V9, V10
+	WORD $0x6e6bddc9 // FMUL V9 = V14, V11
+	WORD $0x6e6cddea // FMUL V10 = V15, V12
+	ADD $192, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x6e6bdd0c // FMUL V12 = V8, V11
+	WORD $0x6e6bdda8 // FMUL V8 = V13, V11
+	WORD $0x6e6bdd2d // FMUL V13 = V9, V11
+	WORD $0x6e6bdd49 // FMUL V9 = V10, V11
+	WORD $0x6e6cdc0a // FMUL V10 = V0, V12
+	WORD $0x6e68dc4b // FMUL V11 = V2, V8
+	WORD $0x6e6ddc88 // FMUL V8 = V4, V13
+	WORD $0x6e69dccc // FMUL V12 = V6, V9
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	FMOVQ F8, 32(R1)
+	FMOVQ F12, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -16231,6 +25449,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -16252,10 +25487,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64SiLUBackward(SB), NOSPLIT, $0-64
+// func neonF64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64SiLUBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -16308,6 +25565,663 @@ TEXT ·neonF64SiLUBackward(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x4e7f1c28 // BIC V8 = V1, V31
+	WORD $0x4e7f1c69 // BIC V9 = V3, V31
+	WORD $0x4e7f1caa // BIC V10 = V5, V31
+	WORD $0x4e7f1ceb // BIC V11 = V7, V31
+	VEOR V31.B16, V8.B16, V12.B16
+	VEOR V31.B16, V9.B16, V8.B16
+	VEOR V31.B16, V10.B16, V9.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	WORD $0x4e6cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e68f7ac // FMAX V12 = V29, V8
+	WORD $0x4e69f7a8 // FMAX V8 = V29, V9
+	WORD $0x4e6af7a9 // FMAX V9 = V29, V10
+	WORD $0x4eebf7ca // FMIN V10 = V30, V11
+	WORD $0x4eecf7cb // FMIN V11 = V30, V12
+	WORD $0x4ee8f7cc // FMIN V12 = V30, V8
+	WORD $0x4ee9f7c8 // FMIN V8 = V30, V9
+	ADD $40, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6efce54d // FCMGT V13 = V10, V28
+	WORD $0x6e691f6d // BSL V13 = V27, V9
+	WORD $0x6efce56e // FCMGT V14 = V11, V28
+	WORD $0x6e691f6e // BSL V14 = V27, V9
+	WORD $0x6efce58f // FCMGT V15 = V12, V28
+	WORD $0x6e691f6f // BSL V15 = V27, V9
+	WORD $0x6efce510 // FCMGT V16 = V8, V28
+	WORD $0x6e691f70 // BSL V16 = V27, V9
+	ADD $48, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V13.B16, V17.B16
+	VFMLA V9.D2, V10.D2, V17.D2
+	VMOV V14.B16, V18.B16
+	VFMLA V9.D2, V11.D2, V18.D2
+	VMOV V15.B16, V19.B16
+	VFMLA V9.D2, V12.D2, V19.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V9.D2, V8.D2, V20.D2
+	WORD $0x4ef1d5a9 // FSUB V9 = V13, V17
+	WORD $0x4ef2d5cd // FSUB V13 = V14, V18
+	WORD $0x4ef3d5ee // FSUB V14 = V15, V19
+	WORD $0x4ef4d60f // FSUB V15 = V16, V20
+	ADD $64, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V10.B16, V21.B16
+	VFMLA V16.D2, V9.D2, V21.D2
+	VMOV V11.B16, V22.B16
+	VFMLA V16.D2, V13.D2, V22.D2
+	VMOV V12.B16, V23.B16
+	VFMLA V16.D2, V14.D2, V23.D2
+	VMOV V8.B16, V24.B16
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $56, R2, R14
+	VLD1R (R14), [V16.D2]
+	VFMLA V16.D2, V9.D2, V21.D2
+	VFMLA V16.D2, V13.D2, V22.D2
+	VFMLA V16.D2, V14.D2, V23.D2
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V9.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V13.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V13.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V13.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V24.D2, V9.D2, V14.D2
+	VMOV V13.B16, V9.B16
+	VFMLA V21.D2, V15.D2, V9.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V14.D2, V13.D2
+	VSHL $52, V17.D2, V14.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V19.D2, V18.D2
+	VSHL $52, V20.D2, V19.D2
+	WORD $0x6e6edd34 // FMUL V20 = V9, V14
+	WORD $0x6e71dde9 // FMUL V9 = V15, V17
+	WORD $0x6e72de0e // FMUL V14 = V16, V18
+	WORD $0x6e73ddaf // FMUL V15 = V13, V19
+	ADD $176, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $184, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efce551 // FCMGT V17 = V10, V28
+	WORD $0x6e701db1 // BSL V17 = V13, V16
+	WORD $0x6efce56a // FCMGT V10 = V11, V28
+	WORD $0x6e701daa // BSL V10 = V13, V16
+	WORD $0x6efce58b // FCMGT V11 = V12, V28
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6efce50c // FCMGT V12 = V8, V28
+	WORD $0x6e701dac // BSL V12 = V13, V16
+	WORD $0x6e71de88 // FMUL V8 = V20, V17
+	WORD $0x6e6add2d // FMUL V13 = V9, V10
+	WORD $0x6e6bddc9 // FMUL V9 = V14, V11
+	WORD $0x6e6cddea // FMUL V10 = V15, V12
+	ADD $168, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x4e68d56c // FADD V12 = V11, V8
+	WORD $0x4e6dd56e // FADD V14 = V11, V13
+	WORD $0x4e69d56f // FADD V15 = V11, V9
+	WORD $0x4e6ad570 // FADD V16 = V11, V10
+	WORD $0x6e6cfd71 // FDIV V17 = V11, V12
+	WORD $0x6e6efd6c // FDIV V12 = V11, V14
+	WORD $0x6e6ffd6e // FDIV V14 = V11, V15
+	WORD $0x6e70fd6f // FDIV V15 = V11, V16
+	WORD $0x6e71dd0b // FMUL V11 = V8, V17
+	WORD $0x6e6cdda8 // FMUL V8 = V13, V12
+	WORD $0x6e6edd2d // FMUL V13 = V9, V14
+	WORD $0x6e6fdd49 // FMUL V9 = V10, V15
+	WORD $0x6e71dd6a // FMUL V10 = V11, V17
+	WORD $0x6e6cdd10 // FMUL V16 = V8, V12
+	WORD $0x6e6eddb2 // FMUL V18 = V13, V14
+	WORD $0x6e6fdd33 // FMUL V19 = V9, V15
+	WORD $0x6ee1e794 // FCMGT V20 = V28, V1
+	WORD $0x6e711d74 // BSL V20 = V11, V17
+	WORD $0x6ee3e78b // FCMGT V11 = V28, V3
+	WORD $0x6e6c1d0b // BSL V11 = V8, V12
+	WORD $0x6ee5e788 // FCMGT V8 = V28, V5
+	WORD $0x6e6e1da8 // BSL V8 = V13, V14
+	WORD $0x6ee7e78c // FCMGT V12 = V28, V7
+	WORD $0x6e6f1d2c // BSL V12 = V9, V15
+	VFMLA V10.D2, V1.D2, V20.D2
+	VFMLA V16.D2, V3.D2, V11.D2
+	VFMLA V18.D2, V5.D2, V8.D2
+	VFMLA V19.D2, V7.D2, V12.D2
+	WORD $0x6e74dc09 // FMUL V9 = V0, V20
+	WORD $0x6e6bdc4a // FMUL V10 = V2, V11
+	WORD $0x6e68dc8b // FMUL V11 = V4, V8
+	WORD $0x6e6cdcc8 // FMUL V8 = V6, V12
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not3:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.D2]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4e7f1c28 // BIC V8 = V1, V31
+	WORD $0x4e7f1c69 // BIC V9 = V3, V31
+	WORD $0x4e7f1caa // BIC V10 = V5, V31
+	WORD $0x4e7f1ceb // BIC V11 = V7, V31
+	VEOR V31.B16, V8.B16, V12.B16
+	VEOR V31.B16, V9.B16, V8.B16
+	VEOR V31.B16, V10.B16, V9.B16
+	VEOR V31.B16, V11.B16, V10.B16
+	WORD $0x4e6cf7ab // FMAX V11 = V29, V12
+	WORD $0x4e68f7ac // FMAX V12 = V29, V8
+	WORD $0x4e69f7a8 // FMAX V8 = V29, V9
+	WORD $0x4e6af7a9 // FMAX V9 = V29, V10
+	WORD $0x4eebf7ca // FMIN V10 = V30, V11
+	WORD $0x4eecf7cb // FMIN V11 = V30, V12
+	WORD $0x4ee8f7cc // FMIN V12 = V30, V8
+	WORD $0x4ee9f7c8 // FMIN V8 = V30, V9
+	ADD $40, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6efce54d // FCMGT V13 = V10, V28
+	WORD $0x6e691f6d // BSL V13 = V27, V9
+	WORD $0x6efce56e // FCMGT V14 = V11, V28
+	WORD $0x6e691f6e // BSL V14 = V27, V9
+	WORD $0x6efce58f // FCMGT V15 = V12, V28
+	WORD $0x6e691f6f // BSL V15 = V27, V9
+	WORD $0x6efce510 // FCMGT V16 = V8, V28
+	WORD $0x6e691f70 // BSL V16 = V27, V9
+	ADD $48, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V13.B16, V17.B16
+	VFMLA V9.D2, V10.D2, V17.D2
+	VMOV V14.B16, V18.B16
+	VFMLA V9.D2, V11.D2, V18.D2
+	VMOV V15.B16, V19.B16
+	VFMLA V9.D2, V12.D2, V19.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V9.D2, V8.D2, V20.D2
+	WORD $0x4ef1d5a9 // FSUB V9 = V13, V17
+	WORD $0x4ef2d5cd // FSUB V13 = V14, V18
+	WORD $0x4ef3d5ee // FSUB V14 = V15, V19
+	WORD $0x4ef4d60f // FSUB V15 = V16, V20
+	ADD $64, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V10.B16, V21.B16
+	VFMLA V16.D2, V9.D2, V21.D2
+	VMOV V11.B16, V22.B16
+	VFMLA V16.D2, V13.D2, V22.D2
+	VMOV V12.B16, V23.B16
+	VFMLA V16.D2, V14.D2, V23.D2
+	VMOV V8.B16, V24.B16
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $56, R2, R14
+	VLD1R (R14), [V16.D2]
+	VFMLA V16.D2, V9.D2, V21.D2
+	VFMLA V16.D2, V13.D2, V22.D2
+	VFMLA V16.D2, V14.D2, V23.D2
+	VFMLA V16.D2, V15.D2, V24.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V9.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V13.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V13.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V13.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V9.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V9.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V9.D2, V13.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V9.D2]
+	VMOV V9.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V9.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V9.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V9.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V24.D2, V9.D2, V14.D2
+	VMOV V13.B16, V9.B16
+	VFMLA V21.D2, V15.D2, V9.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V14.D2, V13.D2
+	VSHL $52, V17.D2, V14.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V19.D2, V18.D2
+	VSHL $52, V20.D2, V19.D2
+	WORD $0x6e6edd34 // FMUL V20 = V9, V14
+	WORD $0x6e71dde9 // FMUL V9 = V15, V17
+	WORD $0x6e72de0e // FMUL V14 = V16, V18
+	WORD $0x6e73ddaf // FMUL V15 = V13, V19
+	ADD $176, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $184, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efce551 // FCMGT V17 = V10, V28
+	WORD $0x6e701db1 // BSL V17 = V13, V16
+	WORD $0x6efce56a // FCMGT V10 = V11, V28
+	WORD $0x6e701daa // BSL V10 = V13, V16
+	WORD $0x6efce58b // FCMGT V11 = V12, V28
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6efce50c // FCMGT V12 = V8, V28
+	WORD $0x6e701dac // BSL V12 = V13, V16
+	WORD $0x6e71de88 // FMUL V8 = V20, V17
+	WORD $0x6e6add2d // FMUL V13 = V9, V10
+	WORD $0x6e6bddc9 // FMUL V9 = V14, V11
+	WORD $0x6e6cddea // FMUL V10 = V15, V12
+	ADD $168, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x4e68d56c // FADD V12 = V11, V8
+	WORD $0x4e6dd56e // FADD V14 = V11, V13
+	WORD $0x4e69d56f // FADD V15 = V11, V9
+	WORD $0x4e6ad570 // FADD V16 = V11, V10
+	WORD $0x6e6cfd71 // FDIV V17 = V11, V12
+	WORD $0x6e6efd6c // FDIV V12 = V11, V14
+	WORD $0x6e6ffd6e // FDIV V14 = V11, V15
+	WORD $0x6e70fd6f // FDIV V15 = V11, V16
+	WORD $0x6e71dd0b // FMUL V11 = V8, V17
+	WORD $0x6e6cdda8 // FMUL V8 = V13, V12
+	WORD $0x6e6edd2d // FMUL V13 = V9, V14
+	WORD $0x6e6fdd49 // FMUL V9 = V10, V15
+	WORD $0x6e71dd6a // FMUL V10 = V11, V17
+	WORD $0x6e6cdd10 // FMUL V16 = V8, V12
+	WORD $0x6e6eddb2 // FMUL V18 = V13, V14
+	WORD $0x6e6fdd33 // FMUL V19 = V9, V15
+	WORD $0x6ee1e794 // FCMGT V20 = V28, V1
+	WORD $0x6e711d74 // BSL V20 = V11, V17
+	WORD $0x6ee3e78b // FCMGT V11 = V28, V3
+	WORD $0x6e6c1d0b // BSL V11 = V8, V12
+	WORD $0x6ee5e788 // FCMGT V8 = V28, V5
+	WORD $0x6e6e1da8 // BSL V8 = V13, V14
+	WORD $0x6ee7e78c // FCMGT V12 = V28, V7
+	WORD $0x6e6f1d2c // BSL V12 = V9, V15
+	VFMLA V10.D2, V1.D2, V20.D2
+	VFMLA V16.D2, V3.D2, V11.D2
+	VFMLA V18.D2, V5.D2, V8.D2
+	VFMLA V19.D2, V7.D2, V12.D2
+	WORD $0x6e74dc09 // FMUL V9 = V0, V20
+	WORD $0x6e6bdc4a // FMUL V10 = V2, V11
+	WORD $0x6e68dc8b // FMUL V11 = V4, V8
+	WORD $0x6e6cdcc8 // FMUL V8 = V6, V12
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -16394,6 +26308,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -16415,10 +26346,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64GELUTanhBackward(SB), NOSPLIT, $0-64
+// func neonF64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64GELUTanhBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -16467,6 +26420,646 @@ TEXT ·neonF64GELUTanhBackward(SB), NOSPLIT, $0-64
 	ADD $160, R2, R14
 	VLD1R (R14), [V11.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $6, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $6, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	WORD $0x6efee426 // FCMGT V6 = V1, V30
+	WORD $0x6e611fc6 // BSL V6 = V30, V1
+	WORD $0x6efee467 // FCMGT V7 = V3, V30
+	WORD $0x6e631fc7 // BSL V7 = V30, V3
+	WORD $0x6efee4a8 // FCMGT V8 = V5, V30
+	WORD $0x6e651fc8 // BSL V8 = V30, V5
+	WORD $0x6ee1e7e9 // FCMGT V9 = V31, V1
+	WORD $0x6e661fe9 // BSL V9 = V31, V6
+	WORD $0x6ee3e7e6 // FCMGT V6 = V31, V3
+	WORD $0x6e671fe6 // BSL V6 = V31, V7
+	WORD $0x6ee5e7e7 // FCMGT V7 = V31, V5
+	WORD $0x6e681fe7 // BSL V7 = V31, V8
+	WORD $0x6e69dd28 // FMUL V8 = V9, V9
+	WORD $0x6e66dcca // FMUL V10 = V6, V6
+	WORD $0x6e67dceb // FMUL V11 = V7, V7
+	VMOV V28.B16, V12.B16
+	VFMLA V29.D2, V8.D2, V12.D2
+	VMOV V28.B16, V8.B16
+	VFMLA V29.D2, V10.D2, V8.D2
+	VMOV V28.B16, V10.B16
+	VFMLA V29.D2, V11.D2, V10.D2
+	WORD $0x6e6cdd2b // FMUL V11 = V9, V12
+	WORD $0x6e68dccc // FMUL V12 = V6, V8
+	WORD $0x6e6adce8 // FMUL V8 = V7, V10
+	WORD $0x6e69dd2a // FMUL V10 = V9, V9
+	WORD $0x6e66dccd // FMUL V13 = V6, V6
+	WORD $0x6e67dcee // FMUL V14 = V7, V7
+	VMOV V28.B16, V15.B16
+	VFMLA V27.D2, V10.D2, V15.D2
+	VMOV V28.B16, V10.B16
+	VFMLA V27.D2, V13.D2, V10.D2
+	VMOV V28.B16, V13.B16
+	VFMLA V27.D2, V14.D2, V13.D2
+	WORD $0x6e6fdd2e // FMUL V14 = V9, V15
+	WORD $0x6e6adcc9 // FMUL V9 = V6, V10
+	WORD $0x6e6ddce6 // FMUL V6 = V7, V13
+	ADD $40, R2, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4e671dca // BIC V10 = V14, V7
+	WORD $0x4e671d2d // BIC V13 = V9, V7
+	WORD $0x4e671ccf // BIC V15 = V6, V7
+	VEOR V7.B16, V10.B16, V16.B16
+	VEOR V7.B16, V13.B16, V10.B16
+	VEOR V7.B16, V15.B16, V13.B16
+	ADD $56, R2, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4e70f4ef // FMAX V15 = V7, V16
+	WORD $0x4e6af4f0 // FMAX V16 = V7, V10
+	WORD $0x4e6df4ea // FMAX V10 = V7, V13
+	ADD $48, R2, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4eeff4ed // FMIN V13 = V7, V15
+	WORD $0x4ef0f4ef // FMIN V15 = V7, V16
+	WORD $0x4eeaf4f0 // FMIN V16 = V7, V10
+	ADD $64, R2, R14
+	VLD1R (R14), [V7.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V17.D2]
+	WORD $0x6ee7e5b2 // FCMGT V18 = V13, V7
+	WORD $0x6e711d52 // BSL V18 = V10, V17
+	WORD $0x6ee7e5f3 // FCMGT V19 = V15, V7
+	WORD $0x6e711d53 // BSL V19 = V10, V17
+	WORD $0x6ee7e614 // FCMGT V20 = V16, V7
+	WORD $0x6e711d54 // BSL V20 = V10, V17
+	ADD $88, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V18.B16, V10.B16
+	VFMLA V7.D2, V13.D2, V10.D2
+	VMOV V19.B16, V17.B16
+	VFMLA V7.D2, V15.D2, V17.D2
+	VMOV V20.B16, V21.B16
+	VFMLA V7.D2, V16.D2, V21.D2
+	WORD $0x4eead647 // FSUB V7 = V18, V10
+	WORD $0x4ef1d672 // FSUB V18 = V19, V17
+	WORD $0x4ef5d693 // FSUB V19 = V20, V21
+	ADD $104, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V13.B16, V22.B16
+	VFMLA V20.D2, V7.D2, V22.D2
+	VMOV V15.B16, V23.B16
+	VFMLA V20.D2, V18.D2, V23.D2
+	VMOV V16.B16, V24.B16
+	VFMLA V20.D2, V19.D2, V24.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V20.D2]
+	VFMLA V20.D2, V7.D2, V22.D2
+	VFMLA V20.D2, V18.D2, V23.D2
+	VFMLA V20.D2, V19.D2, V24.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V7.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V7.B16, V19.B16
+	VFMLA V22.D2, V18.D2, V19.D2
+	VMOV V7.B16, V20.B16
+	VFMLA V23.D2, V18.D2, V20.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V18.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V7.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V19.B16
+	VFMLA V22.D2, V20.D2, V19.D2
+	VMOV V18.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V7.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V18.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V19.B16
+	VFMLA V22.D2, V20.D2, V19.D2
+	VMOV V7.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V18.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $184, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V7.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $192, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V19.B16
+	VFMLA V22.D2, V20.D2, V19.D2
+	VMOV V18.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $200, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V7.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $208, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V18.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VMOV V18.B16, V19.B16
+	VFMLA V24.D2, V7.D2, V19.D2
+	VMOV V18.B16, V7.B16
+	VFMLA V22.D2, V20.D2, V7.D2
+	VMOV V18.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V19.D2, V18.D2
+	VSHL $52, V10.D2, V19.D2
+	VSHL $52, V17.D2, V10.D2
+	VSHL $52, V21.D2, V17.D2
+	WORD $0x6e73dcf5 // FMUL V21 = V7, V19
+	WORD $0x6e6ade87 // FMUL V7 = V20, V10
+	WORD $0x6e71de4a // FMUL V10 = V18, V17
+	ADD $64, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $216, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $224, R2, R14
+	VLD1R (R14), [V19.D2]
+	WORD $0x6ef1e5b4 // FCMGT V20 = V13, V17
+	WORD $0x6e731e54 // BSL V20 = V18, V19
+	WORD $0x6ef1e5ed // FCMGT V13 = V15, V17
+	WORD $0x6e731e4d // BSL V13 = V18, V19
+	WORD $0x6ef1e60f // FCMGT V15 = V16, V17
+	WORD $0x6e731e4f // BSL V15 = V18, V19
+	WORD $0x6e74deb0 // FMUL V16 = V21, V20
+	WORD $0x6e6ddcf1 // FMUL V17 = V7, V13
+	WORD $0x6e6fdd47 // FMUL V7 = V10, V15
+	ADD $208, R2, R14
+	VLD1R (R14), [V10.D2]
+	WORD $0x4e70d54d // FADD V13 = V10, V16
+	WORD $0x4e71d54f // FADD V15 = V10, V17
+	WORD $0x4e67d552 // FADD V18 = V10, V7
+	WORD $0x6e6dfd53 // FDIV V19 = V10, V13
+	WORD $0x6e6ffd4d // FDIV V13 = V10, V15
+	WORD $0x6e72fd4f // FDIV V15 = V10, V18
+	WORD $0x6e73de0a // FMUL V10 = V16, V19
+	WORD $0x6e6dde30 // FMUL V16 = V17, V13
+	WORD $0x6e6fdcf1 // FMUL V17 = V7, V15
+	WORD $0x6e73dd47 // FMUL V7 = V10, V19
+	WORD $0x6e6dde12 // FMUL V18 = V16, V13
+	WORD $0x6e6fde34 // FMUL V20 = V17, V15
+	ADD $64, R2, R14
+	VLD1R (R14), [V21.D2]
+	WORD $0x6eeee6b6 // FCMGT V22 = V21, V14
+	WORD $0x6e731d56 // BSL V22 = V10, V19
+	WORD $0x6ee9e6aa // FCMGT V10 = V21, V9
+	WORD $0x6e6d1e0a // BSL V10 = V16, V13
+	WORD $0x6ee6e6a9 // FCMGT V9 = V21, V6
+	WORD $0x6e6f1e29 // BSL V9 = V17, V15
+	VFMLA V7.D2, V11.D2, V22.D2
+	VFMLA V18.D2, V12.D2, V10.D2
+	VFMLA V20.D2, V8.D2, V9.D2
+	WORD $0x6e76dc06 // FMUL V6 = V0, V22
+	WORD $0x6e6adc47 // FMUL V7 = V2, V10
+	WORD $0x6e69dc88 // FMUL V8 = V4, V9
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F8, 32(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $48, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $48, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $48, R1
+	SUB $6, R0
+	CMP $6, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+
+not3:
+	CMP $6, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $6, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.D2]
+	WORD $0x6efee426 // FCMGT V6 = V1, V30
+	WORD $0x6e611fc6 // BSL V6 = V30, V1
+	WORD $0x6efee467 // FCMGT V7 = V3, V30
+	WORD $0x6e631fc7 // BSL V7 = V30, V3
+	WORD $0x6efee4a8 // FCMGT V8 = V5, V30
+	WORD $0x6e651fc8 // BSL V8 = V30, V5
+	WORD $0x6ee1e7e9 // FCMGT V9 = V31, V1
+	WORD $0x6e661fe9 // BSL V9 = V31, V6
+	WORD $0x6ee3e7e6 // FCMGT V6 = V31, V3
+	WORD $0x6e671fe6 // BSL V6 = V31, V7
+	WORD $0x6ee5e7e7 // FCMGT V7 = V31, V5
+	WORD $0x6e681fe7 // BSL V7 = V31, V8
+	WORD $0x6e69dd28 // FMUL V8 = V9, V9
+	WORD $0x6e66dcca // FMUL V10 = V6, V6
+	WORD $0x6e67dceb // FMUL V11 = V7, V7
+	VMOV V28.B16, V12.B16
+	VFMLA V29.D2, V8.D2, V12.D2
+	VMOV V28.B16, V8.B16
+	VFMLA V29.D2, V10.D2, V8.D2
+	VMOV V28.B16, V10.B16
+	VFMLA V29.D2, V11.D2, V10.D2
+	WORD $0x6e6cdd2b // FMUL V11 = V9, V12
+	WORD $0x6e68dccc // FMUL V12 = V6, V8
+	WORD $0x6e6adce8 // FMUL V8 = V7, V10
+	WORD $0x6e69dd2a // FMUL V10 = V9, V9
+	WORD $0x6e66dccd // FMUL V13 = V6, V6
+	WORD $0x6e67dcee // FMUL V14 = V7, V7
+	VMOV V28.B16, V15.B16
+	VFMLA V27.D2, V10.D2, V15.D2
+	VMOV V28.B16, V10.B16
+	VFMLA V27.D2, V13.D2, V10.D2
+	VMOV V28.B16, V13.B16
+	VFMLA V27.D2, V14.D2, V13.D2
+	WORD $0x6e6fdd2e // FMUL V14 = V9, V15
+	WORD $0x6e6adcc9 // FMUL V9 = V6, V10
+	WORD $0x6e6ddce6 // FMUL V6 = V7, V13
+	ADD $40, R2, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4e671dca // BIC V10 = V14, V7
+	WORD $0x4e671d2d // BIC V13 = V9, V7
+	WORD $0x4e671ccf // BIC V15 = V6, V7
+	VEOR V7.B16, V10.B16, V16.B16
+	VEOR V7.B16, V13.B16, V10.B16
+	VEOR V7.B16, V15.B16, V13.B16
+	ADD $56, R2, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4e70f4ef // FMAX V15 = V7, V16
+	WORD $0x4e6af4f0 // FMAX V16 = V7, V10
+	WORD $0x4e6df4ea // FMAX V10 = V7, V13
+	ADD $48, R2, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4eeff4ed // FMIN V13 = V7, V15
+	WORD $0x4ef0f4ef // FMIN V15 = V7, V16
+	WORD $0x4eeaf4f0 // FMIN V16 = V7, V10
+	ADD $64, R2, R14
+	VLD1R (R14), [V7.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V17.D2]
+	WORD $0x6ee7e5b2 // FCMGT V18 = V13, V7
+	WORD $0x6e711d52 // BSL V18 = V10, V17
+	WORD $0x6ee7e5f3 // FCMGT V19 = V15, V7
+	WORD $0x6e711d53 // BSL V19 = V10, V17
+	WORD $0x6ee7e614 // FCMGT V20 = V16, V7
+	WORD $0x6e711d54 // BSL V20 = V10, V17
+	ADD $88, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V18.B16, V10.B16
+	VFMLA V7.D2, V13.D2, V10.D2
+	VMOV V19.B16, V17.B16
+	VFMLA V7.D2, V15.D2, V17.D2
+	VMOV V20.B16, V21.B16
+	VFMLA V7.D2, V16.D2, V21.D2
+	WORD $0x4eead647 // FSUB V7 = V18, V10
+	WORD $0x4ef1d672 // FSUB V18 = V19, V17
+	WORD $0x4ef5d693 // FSUB V19 = V20, V21
+	ADD $104, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V13.B16, V22.B16
+	VFMLA V20.D2, V7.D2, V22.D2
+	VMOV V15.B16, V23.B16
+	VFMLA V20.D2, V18.D2, V23.D2
+	VMOV V16.B16, V24.B16
+	VFMLA V20.D2, V19.D2, V24.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V20.D2]
+	VFMLA V20.D2, V7.D2, V22.D2
+	VFMLA V20.D2, V18.D2, V23.D2
+	VFMLA V20.D2, V19.D2, V24.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V7.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V7.B16, V19.B16
+	VFMLA V22.D2, V18.D2, V19.D2
+	VMOV V7.B16, V20.B16
+	VFMLA V23.D2, V18.D2, V20.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V18.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V7.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V19.B16
+	VFMLA V22.D2, V20.D2, V19.D2
+	VMOV V18.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V7.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V18.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V19.B16
+	VFMLA V22.D2, V20.D2, V19.D2
+	VMOV V7.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V18.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $184, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V7.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $192, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V19.B16
+	VFMLA V22.D2, V20.D2, V19.D2
+	VMOV V18.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V7.D2, V18.D2
+	ADD $200, R2, R14
+	VLD1R (R14), [V7.D2]
+	VMOV V7.B16, V25.B16
+	VFMLA V22.D2, V19.D2, V25.D2
+	VMOV V7.B16, V19.B16
+	VFMLA V23.D2, V20.D2, V19.D2
+	VFMLA V24.D2, V18.D2, V7.D2
+	ADD $208, R2, R14
+	VLD1R (R14), [V18.D2]
+	VMOV V18.B16, V20.B16
+	VFMLA V22.D2, V25.D2, V20.D2
+	VMOV V18.B16, V25.B16
+	VFMLA V23.D2, V19.D2, V25.D2
+	VMOV V18.B16, V19.B16
+	VFMLA V24.D2, V7.D2, V19.D2
+	VMOV V18.B16, V7.B16
+	VFMLA V22.D2, V20.D2, V7.D2
+	VMOV V18.B16, V20.B16
+	VFMLA V23.D2, V25.D2, V20.D2
+	VFMLA V24.D2, V19.D2, V18.D2
+	VSHL $52, V10.D2, V19.D2
+	VSHL $52, V17.D2, V10.D2
+	VSHL $52, V21.D2, V17.D2
+	WORD $0x6e73dcf5 // FMUL V21 = V7, V19
+	WORD $0x6e6ade87 // FMUL V7 = V20, V10
+	WORD $0x6e71de4a // FMUL V10 = V18, V17
+	ADD $64, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $216, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $224, R2, R14
+	VLD1R (R14), [V19.D2]
+	WORD $0x6ef1e5b4 // FCMGT V20 = V13, V17
+	WORD $0x6e731e54 // BSL V20 = V18, V19
+	WORD $0x6ef1e5ed // FCMGT V13 = V15, V17
+	WORD $0x6e731e4d // BSL V13 = V18, V19
+	WORD $0x6ef1e60f // FCMGT V15 = V16, V17
+	WORD $0x6e731e4f // BSL V15 = V18, V19
+	WORD $0x6e74deb0 // FMUL V16 = V21, V20
+	WORD $0x6e6ddcf1 // FMUL V17 = V7, V13
+	WORD $0x6e6fdd47 // FMUL V7 = V10, V15
+	ADD $208, R2, R14
+	VLD1R (R14), [V10.D2]
+	WORD $0x4e70d54d // FADD V13 = V10, V16
+	WORD $0x4e71d54f // FADD V15 = V10, V17
+	WORD $0x4e67d552 // FADD V18 = V10, V7
+	WORD $0x6e6dfd53 // FDIV V19 = V10, V13
+	WORD $0x6e6ffd4d // FDIV V13 = V10, V15
+	WORD $0x6e72fd4f // FDIV V15 = V10, V18
+	WORD $0x6e73de0a // FMUL V10 = V16, V19
+	WORD $0x6e6dde30 // FMUL V16 = V17, V13
+	WORD $0x6e6fdcf1 // FMUL V17 = V7, V15
+	WORD $0x6e73dd47 // FMUL V7 = V10, V19
+	WORD $0x6e6dde12 // FMUL V18 = V16, V13
+	WORD $0x6e6fde34 // FMUL V20 = V17, V15
+	ADD $64, R2, R14
+	VLD1R (R14), [V21.D2]
+	WORD $0x6eeee6b6 // FCMGT V22 = V21, V14
+	WORD $0x6e731d56 // BSL V22 = V10, V19
+	WORD $0x6ee9e6aa // FCMGT V10 = V21, V9
+	WORD $0x6e6d1e0a // BSL V10 = V16, V13
+	WORD $0x6ee6e6a9 // FCMGT V9 = V21, V6
+	WORD $0x6e6f1e29 // BSL V9 = V17, V15
+	VFMLA V7.D2, V11.D2, V22.D2
+	VFMLA V18.D2, V12.D2, V10.D2
+	VFMLA V20.D2, V8.D2, V9.D2
+	WORD $0x6e76dc06 // FMUL V6 = V0, V22
+	WORD $0x6e6adc47 // FMUL V7 = V2, V10
+	WORD $0x6e69dc88 // FMUL V8 = V4, V9
+	FMOVQ F6, 0(R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F8, 32(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $48, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $48, R1
+	SUB $6, R0
+	CMP $6, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -16575,6 +27168,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -16596,10 +27206,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64ExpNonPositive(SB), NOSPLIT, $0-64
+// func neonF64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64ExpNonPositive(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -16651,9 +27283,17 @@ TEXT ·neonF64ExpNonPositive(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $10, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -16663,18 +27303,14 @@ TEXT ·neonF64ExpNonPositive(SB), NOSPLIT, $0-64
 	ADD $24, R2, R14
 	VLD1R (R14), [V28.D2]
 	CMP $10, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 64(R4), F4
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
-	PRFM 4160(R4), PLDL1KEEP
-	PRFM 4160(R1), PLDL1KEEP
 	WORD $0x4e60f7c5 // FMAX V5 = V30, V0
 	WORD $0x4e61f7c6 // FMAX V6 = V30, V1
 	WORD $0x4e62f7c7 // FMAX V7 = V30, V2
@@ -16911,13 +27547,17 @@ group:
 	FMOVQ F9, 32(R1)
 	FMOVQ F5, 48(R1)
 	FMOVQ F6, 64(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	PRFM 4160(R4), PLDL1KEEP
 	ADD $80, R4
+	PRFM 4096(R1), PLDL1KEEP
+	PRFM 4160(R1), PLDL1KEEP
 	ADD $80, R1
 	SUB $10, R0
 	CMP $10, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -16967,9 +27607,7 @@ groupDone:
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -17037,6 +27675,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -17052,10 +27703,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64ExpBelow(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64ExpBelow(SB), NOSPLIT, $0-64
+// func neonF64ExpBelow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64ExpBelow(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -17108,6 +27777,583 @@ TEXT ·neonF64ExpBelow(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x4ee1d408 // FSUB V8 = V0, V1
+	WORD $0x4ee3d449 // FSUB V9 = V2, V3
+	WORD $0x4ee5d48a // FSUB V10 = V4, V5
+	WORD $0x4ee7d4cb // FSUB V11 = V6, V7
+	WORD $0x4e68f7cc // FMAX V12 = V30, V8
+	WORD $0x4e69f7c8 // FMAX V8 = V30, V9
+	WORD $0x4e6af7c9 // FMAX V9 = V30, V10
+	WORD $0x4e6bf7ca // FMAX V10 = V30, V11
+	WORD $0x4eecf7eb // FMIN V11 = V31, V12
+	WORD $0x4ee8f7ec // FMIN V12 = V31, V8
+	WORD $0x4ee9f7e8 // FMIN V8 = V31, V9
+	WORD $0x4eeaf7e9 // FMIN V9 = V31, V10
+	WORD $0x6efde56a // FCMGT V10 = V11, V29
+	WORD $0x6e7b1f8a // BSL V10 = V28, V27
+	WORD $0x6efde58d // FCMGT V13 = V12, V29
+	WORD $0x6e7b1f8d // BSL V13 = V28, V27
+	WORD $0x6efde50e // FCMGT V14 = V8, V29
+	WORD $0x6e7b1f8e // BSL V14 = V28, V27
+	WORD $0x6efde52f // FCMGT V15 = V9, V29
+	WORD $0x6e7b1f8f // BSL V15 = V28, V27
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V10.B16, V17.B16
+	VFMLA V16.D2, V11.D2, V17.D2
+	VMOV V13.B16, V18.B16
+	VFMLA V16.D2, V12.D2, V18.D2
+	VMOV V14.B16, V19.B16
+	VFMLA V16.D2, V8.D2, V19.D2
+	VMOV V15.B16, V20.B16
+	VFMLA V16.D2, V9.D2, V20.D2
+	WORD $0x4ef1d550 // FSUB V16 = V10, V17
+	WORD $0x4ef2d5aa // FSUB V10 = V13, V18
+	WORD $0x4ef3d5cd // FSUB V13 = V14, V19
+	WORD $0x4ef4d5ee // FSUB V14 = V15, V20
+	ADD $56, R2, R14
+	VLD1R (R14), [V15.D2]
+	VMOV V11.B16, V21.B16
+	VFMLA V15.D2, V16.D2, V21.D2
+	VMOV V12.B16, V22.B16
+	VFMLA V15.D2, V10.D2, V22.D2
+	VMOV V8.B16, V23.B16
+	VFMLA V15.D2, V13.D2, V23.D2
+	VMOV V9.B16, V24.B16
+	VFMLA V15.D2, V14.D2, V24.D2
+	ADD $48, R2, R14
+	VLD1R (R14), [V15.D2]
+	VFMLA V15.D2, V16.D2, V21.D2
+	VFMLA V15.D2, V10.D2, V22.D2
+	VFMLA V15.D2, V13.D2, V23.D2
+	VFMLA V15.D2, V14.D2, V24.D2
+	ADD $72, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V10.B16, V14.B16
+	VFMLA V21.D2, V13.D2, V14.D2
+	VMOV V10.B16, V15.B16
+	VFMLA V22.D2, V13.D2, V15.D2
+	VMOV V10.B16, V16.B16
+	VFMLA V23.D2, V13.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V10.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V10.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V10.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V10.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V10.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V10.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V10.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V10.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V10.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V10.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V24.D2, V10.D2, V14.D2
+	VMOV V13.B16, V10.B16
+	VFMLA V21.D2, V15.D2, V10.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V14.D2, V13.D2
+	VSHL $52, V17.D2, V14.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V19.D2, V18.D2
+	VSHL $52, V20.D2, V19.D2
+	WORD $0x6e6edd54 // FMUL V20 = V10, V14
+	WORD $0x6e71ddea // FMUL V10 = V15, V17
+	WORD $0x6e72de0e // FMUL V14 = V16, V18
+	WORD $0x6e73ddaf // FMUL V15 = V13, V19
+	ADD $168, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efde571 // FCMGT V17 = V11, V29
+	WORD $0x6e701db1 // BSL V17 = V13, V16
+	WORD $0x6efde58b // FCMGT V11 = V12, V29
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6efde50c // FCMGT V12 = V8, V29
+	WORD $0x6e701dac // BSL V12 = V13, V16
+	WORD $0x6efde528 // FCMGT V8 = V9, V29
+	WORD $0x6e701da8 // BSL V8 = V13, V16
+	WORD $0x6e71de89 // FMUL V9 = V20, V17
+	WORD $0x6e6bdd4d // FMUL V13 = V10, V11
+	WORD $0x6e6cddca // FMUL V10 = V14, V12
+	WORD $0x6e68ddeb // FMUL V11 = V15, V8
+	FMOVQ F9, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not3:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.D2]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x4ee1d408 // FSUB V8 = V0, V1
+	WORD $0x4ee3d449 // FSUB V9 = V2, V3
+	WORD $0x4ee5d48a // FSUB V10 = V4, V5
+	WORD $0x4ee7d4cb // FSUB V11 = V6, V7
+	WORD $0x4e68f7cc // FMAX V12 = V30, V8
+	WORD $0x4e69f7c8 // FMAX V8 = V30, V9
+	WORD $0x4e6af7c9 // FMAX V9 = V30, V10
+	WORD $0x4e6bf7ca // FMAX V10 = V30, V11
+	WORD $0x4eecf7eb // FMIN V11 = V31, V12
+	WORD $0x4ee8f7ec // FMIN V12 = V31, V8
+	WORD $0x4ee9f7e8 // FMIN V8 = V31, V9
+	WORD $0x4eeaf7e9 // FMIN V9 = V31, V10
+	WORD $0x6efde56a // FCMGT V10 = V11, V29
+	WORD $0x6e7b1f8a // BSL V10 = V28, V27
+	WORD $0x6efde58d // FCMGT V13 = V12, V29
+	WORD $0x6e7b1f8d // BSL V13 = V28, V27
+	WORD $0x6efde50e // FCMGT V14 = V8, V29
+	WORD $0x6e7b1f8e // BSL V14 = V28, V27
+	WORD $0x6efde52f // FCMGT V15 = V9, V29
+	WORD $0x6e7b1f8f // BSL V15 = V28, V27
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V10.B16, V17.B16
+	VFMLA V16.D2, V11.D2, V17.D2
+	VMOV V13.B16, V18.B16
+	VFMLA V16.D2, V12.D2, V18.D2
+	VMOV V14.B16, V19.B16
+	VFMLA V16.D2, V8.D2, V19.D2
+	VMOV V15.B16, V20.B16
+	VFMLA V16.D2, V9.D2, V20.D2
+	WORD $0x4ef1d550 // FSUB V16 = V10, V17
+	WORD $0x4ef2d5aa // FSUB V10 = V13, V18
+	WORD $0x4ef3d5cd // FSUB V13 = V14, V19
+	WORD $0x4ef4d5ee // FSUB V14 = V15, V20
+	ADD $56, R2, R14
+	VLD1R (R14), [V15.D2]
+	VMOV V11.B16, V21.B16
+	VFMLA V15.D2, V16.D2, V21.D2
+	VMOV V12.B16, V22.B16
+	VFMLA V15.D2, V10.D2, V22.D2
+	VMOV V8.B16, V23.B16
+	VFMLA V15.D2, V13.D2, V23.D2
+	VMOV V9.B16, V24.B16
+	VFMLA V15.D2, V14.D2, V24.D2
+	ADD $48, R2, R14
+	VLD1R (R14), [V15.D2]
+	VFMLA V15.D2, V16.D2, V21.D2
+	VFMLA V15.D2, V10.D2, V22.D2
+	VFMLA V15.D2, V13.D2, V23.D2
+	VFMLA V15.D2, V14.D2, V24.D2
+	ADD $72, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V10.B16, V14.B16
+	VFMLA V21.D2, V13.D2, V14.D2
+	VMOV V10.B16, V15.B16
+	VFMLA V22.D2, V13.D2, V15.D2
+	VMOV V10.B16, V16.B16
+	VFMLA V23.D2, V13.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V10.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V10.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V10.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V10.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V10.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V10.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V14.B16
+	VFMLA V21.D2, V15.D2, V14.D2
+	VMOV V10.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V10.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V25.B16
+	VFMLA V21.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V22.D2, V15.D2, V14.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V23.D2, V16.D2, V15.D2
+	VFMLA V24.D2, V10.D2, V13.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V10.D2]
+	VMOV V10.B16, V16.B16
+	VFMLA V21.D2, V25.D2, V16.D2
+	VMOV V10.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V10.B16, V14.B16
+	VFMLA V23.D2, V15.D2, V14.D2
+	VFMLA V24.D2, V13.D2, V10.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V13.D2]
+	VMOV V13.B16, V15.B16
+	VFMLA V21.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V22.D2, V25.D2, V16.D2
+	VMOV V13.B16, V25.B16
+	VFMLA V23.D2, V14.D2, V25.D2
+	VMOV V13.B16, V14.B16
+	VFMLA V24.D2, V10.D2, V14.D2
+	VMOV V13.B16, V10.B16
+	VFMLA V21.D2, V15.D2, V10.D2
+	VMOV V13.B16, V15.B16
+	VFMLA V22.D2, V16.D2, V15.D2
+	VMOV V13.B16, V16.B16
+	VFMLA V23.D2, V25.D2, V16.D2
+	VFMLA V24.D2, V14.D2, V13.D2
+	VSHL $52, V17.D2, V14.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V19.D2, V18.D2
+	VSHL $52, V20.D2, V19.D2
+	WORD $0x6e6edd54 // FMUL V20 = V10, V14
+	WORD $0x6e71ddea // FMUL V10 = V15, V17
+	WORD $0x6e72de0e // FMUL V14 = V16, V18
+	WORD $0x6e73ddaf // FMUL V15 = V13, V19
+	ADD $168, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6efde571 // FCMGT V17 = V11, V29
+	WORD $0x6e701db1 // BSL V17 = V13, V16
+	WORD $0x6efde58b // FCMGT V11 = V12, V29
+	WORD $0x6e701dab // BSL V11 = V13, V16
+	WORD $0x6efde50c // FCMGT V12 = V8, V29
+	WORD $0x6e701dac // BSL V12 = V13, V16
+	WORD $0x6efde528 // FCMGT V8 = V9, V29
+	WORD $0x6e701da8 // BSL V8 = V13, V16
+	WORD $0x6e71de89 // FMUL V9 = V20, V17
+	WORD $0x6e6bdd4d // FMUL V13 = V10, V11
+	WORD $0x6e6cddca // FMUL V10 = V14, V12
+	WORD $0x6e68ddeb // FMUL V11 = V15, V8
+	FMOVQ F9, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -17183,6 +28429,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -17204,10 +28467,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64SubTwice(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64SubTwice(SB), NOSPLIT, $0-64
+// func neonF64SubTwice(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64SubTwice(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -17215,10 +28500,17 @@ TEXT ·neonF64SubTwice(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	ADD $0, R6, R14
@@ -17255,11 +28547,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $8, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -17300,7 +28594,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -17343,6 +28637,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -17370,10 +28685,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64AddMask(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64AddMask(SB), NOSPLIT, $0-64
+// func neonF64AddMask(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64AddMask(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -17382,10 +28723,17 @@ TEXT ·neonF64AddMask(SB), NOSPLIT, $0-64
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
 	CMP $3, R3
-	BLT only3Skipped
+	BLT not3
 	CMP $4, R3
-	BGE only3Skipped
+	BGE not3
 	CMP $8, R0
 	BLT only3Done
 
@@ -17428,11 +28776,13 @@ only3Done:
 	CMP $1, R0
 	BLT done
 
-only3Skipped:
+not3:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -17471,7 +28821,7 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -17508,6 +28858,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -17529,10 +28896,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64SubMul(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64SubMul(SB), NOSPLIT, $0-64
+// func neonF64SubMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64SubMul(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -17540,10 +28929,17 @@ TEXT ·neonF64SubMul(SB), NOSPLIT, $0-64
 	MOVD b+16(FP), R5
 	MOVD c+24(FP), R6
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
 	CMP $1, R3
-	BLT only1Skipped
+	BLT not1
 	CMP $2, R3
-	BGE only1Skipped
+	BGE not1
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	ADD $0, R6, R14
@@ -17580,11 +28976,13 @@ only1Done:
 	CMP $1, R0
 	BLT done
 
-only1Skipped:
+not1:
+	CMP $8, R0
+	BLT not5
 	CMP $5, R3
-	BLT only5Skipped
+	BLT not5
 	CMP $6, R3
-	BGE only5Skipped
+	BGE not5
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -17625,7 +29023,7 @@ only5Done:
 	CMP $1, R0
 	BLT done
 
-only5Skipped:
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -17668,6 +29066,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -17695,10 +29114,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64SubExpMul(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64SubExpMul(SB), NOSPLIT, $0-64
+// func neonF64SubExpMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64SubExpMul(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -17750,6 +29195,607 @@ TEXT ·neonF64SubExpMul(SB), NOSPLIT, $0-64
 	ADD $168, R2, R14
 	VLD1R (R14), [V10.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	ADD $0, R6, R14
+	VLD1R (R14), [V2.D2]
+	FMOVQ 16(R4), F3
+	ADD $0, R5, R14
+	VLD1R (R14), [V4.D2]
+	ADD $0, R6, R14
+	VLD1R (R14), [V5.D2]
+	FMOVQ 32(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	ADD $0, R6, R14
+	VLD1R (R14), [V8.D2]
+	FMOVQ 48(R4), F9
+	ADD $0, R5, R14
+	VLD1R (R14), [V10.D2]
+	ADD $0, R6, R14
+	VLD1R (R14), [V11.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e61f58d // FMAX V13 = V12, V1
+	WORD $0x4e64f58e // FMAX V14 = V12, V4
+	WORD $0x4e67f58f // FMAX V15 = V12, V7
+	WORD $0x4e6af590 // FMAX V16 = V12, V10
+	WORD $0x4eedf7ec // FMIN V12 = V31, V13
+	WORD $0x4eeef7ed // FMIN V13 = V31, V14
+	WORD $0x4eeff7ee // FMIN V14 = V31, V15
+	WORD $0x4ef0f7ef // FMIN V15 = V31, V16
+	ADD $16, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V18.D2]
+	WORD $0x6ef0e593 // FCMGT V19 = V12, V16
+	WORD $0x6e721e33 // BSL V19 = V17, V18
+	WORD $0x6ef0e5b4 // FCMGT V20 = V13, V16
+	WORD $0x6e721e34 // BSL V20 = V17, V18
+	WORD $0x6ef0e5d5 // FCMGT V21 = V14, V16
+	WORD $0x6e721e35 // BSL V21 = V17, V18
+	WORD $0x6ef0e5f6 // FCMGT V22 = V15, V16
+	WORD $0x6e721e36 // BSL V22 = V17, V18
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V19.B16, V17.B16
+	VFMLA V16.D2, V12.D2, V17.D2
+	VMOV V20.B16, V18.B16
+	VFMLA V16.D2, V13.D2, V18.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V16.D2, V14.D2, V23.D2
+	VMOV V22.B16, V24.B16
+	VFMLA V16.D2, V15.D2, V24.D2
+	WORD $0x4ef1d670 // FSUB V16 = V19, V17
+	WORD $0x4ef2d693 // FSUB V19 = V20, V18
+	WORD $0x4ef7d6b4 // FSUB V20 = V21, V23
+	WORD $0x4ef8d6d5 // FSUB V21 = V22, V24
+	ADD $56, R2, R14
+	VLD1R (R14), [V22.D2]
+	VMOV V12.B16, V25.B16
+	VFMLA V22.D2, V16.D2, V25.D2
+	VMOV V13.B16, V26.B16
+	VFMLA V22.D2, V19.D2, V26.D2
+	VMOV V14.B16, V27.B16
+	VFMLA V22.D2, V20.D2, V27.D2
+	VMOV V15.B16, V28.B16
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $48, R2, R14
+	VLD1R (R14), [V22.D2]
+	VFMLA V22.D2, V16.D2, V25.D2
+	VFMLA V22.D2, V19.D2, V26.D2
+	VFMLA V22.D2, V20.D2, V27.D2
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $72, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V16.B16, V20.B16
+	VFMLA V25.D2, V19.D2, V20.D2
+	VMOV V16.B16, V21.B16
+	VFMLA V26.D2, V19.D2, V21.D2
+	VMOV V16.B16, V22.B16
+	VFMLA V27.D2, V19.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V16.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V16.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V16.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V16.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V16.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V16.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V16.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V28.D2, V16.D2, V20.D2
+	VMOV V19.B16, V16.B16
+	VFMLA V25.D2, V21.D2, V16.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V20.D2, V19.D2
+	VSHL $52, V17.D2, V20.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V23.D2, V18.D2
+	VSHL $52, V24.D2, V23.D2
+	WORD $0x6e74de18 // FMUL V24 = V16, V20
+	WORD $0x6e71deb0 // FMUL V16 = V21, V17
+	WORD $0x6e72ded1 // FMUL V17 = V22, V18
+	WORD $0x6e77de72 // FMUL V18 = V19, V23
+	ADD $16, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V21.D2]
+	WORD $0x6ef3e596 // FCMGT V22 = V12, V19
+	WORD $0x6e751e96 // BSL V22 = V20, V21
+	WORD $0x6ef3e5ac // FCMGT V12 = V13, V19
+	WORD $0x6e751e8c // BSL V12 = V20, V21
+	WORD $0x6ef3e5cd // FCMGT V13 = V14, V19
+	WORD $0x6e751e8d // BSL V13 = V20, V21
+	WORD $0x6ef3e5ee // FCMGT V14 = V15, V19
+	WORD $0x6e751e8e // BSL V14 = V20, V21
+	WORD $0x6e76df0f // FMUL V15 = V24, V22
+	WORD $0x6e6cde13 // FMUL V19 = V16, V12
+	WORD $0x6e6dde2c // FMUL V12 = V17, V13
+	WORD $0x6e6ede4d // FMUL V13 = V18, V14
+	WORD $0x6e62ddee // FMUL V14 = V15, V2
+	WORD $0x6e65de6f // FMUL V15 = V19, V5
+	WORD $0x6e68dd90 // FMUL V16 = V12, V8
+	WORD $0x6e6bddac // FMUL V12 = V13, V11
+	WORD $0x4eeed40d // FSUB V13 = V0, V14
+	WORD $0x4eefd46e // FSUB V14 = V3, V15
+	WORD $0x4ef0d4cf // FSUB V15 = V6, V16
+	WORD $0x4eecd530 // FSUB V16 = V9, V12
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+
+not1:
+	CMP $8, R0
+	BLT not5
+	CMP $5, R3
+	BLT not5
+	CMP $6, R3
+	BGE not5
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	CMP $8, R0
+	BLT only5Done
+
+only5:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 0(R6), F2
+	FMOVQ 16(R4), F3
+	ADD $0, R5, R14
+	VLD1R (R14), [V4.D2]
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	FMOVQ 32(R6), F8
+	FMOVQ 48(R4), F9
+	ADD $0, R5, R14
+	VLD1R (R14), [V10.D2]
+	FMOVQ 48(R6), F11
+	ADD $8, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e61f58d // FMAX V13 = V12, V1
+	WORD $0x4e64f58e // FMAX V14 = V12, V4
+	WORD $0x4e67f58f // FMAX V15 = V12, V7
+	WORD $0x4e6af590 // FMAX V16 = V12, V10
+	WORD $0x4eedf7ec // FMIN V12 = V31, V13
+	WORD $0x4eeef7ed // FMIN V13 = V31, V14
+	WORD $0x4eeff7ee // FMIN V14 = V31, V15
+	WORD $0x4ef0f7ef // FMIN V15 = V31, V16
+	ADD $16, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V18.D2]
+	WORD $0x6ef0e593 // FCMGT V19 = V12, V16
+	WORD $0x6e721e33 // BSL V19 = V17, V18
+	WORD $0x6ef0e5b4 // FCMGT V20 = V13, V16
+	WORD $0x6e721e34 // BSL V20 = V17, V18
+	WORD $0x6ef0e5d5 // FCMGT V21 = V14, V16
+	WORD $0x6e721e35 // BSL V21 = V17, V18
+	WORD $0x6ef0e5f6 // FCMGT V22 = V15, V16
+	WORD $0x6e721e36 // BSL V22 = V17, V18
+	ADD $40, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V19.B16, V17.B16
+	VFMLA V16.D2, V12.D2, V17.D2
+	VMOV V20.B16, V18.B16
+	VFMLA V16.D2, V13.D2, V18.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V16.D2, V14.D2, V23.D2
+	VMOV V22.B16, V24.B16
+	VFMLA V16.D2, V15.D2, V24.D2
+	WORD $0x4ef1d670 // FSUB V16 = V19, V17
+	WORD $0x4ef2d693 // FSUB V19 = V20, V18
+	WORD $0x4ef7d6b4 // FSUB V20 = V21, V23
+	WORD $0x4ef8d6d5 // FSUB V21 = V22, V24
+	ADD $56, R2, R14
+	VLD1R (R14), [V22.D2]
+	VMOV V12.B16, V25.B16
+	VFMLA V22.D2, V16.D2, V25.D2
+	VMOV V13.B16, V26.B16
+	VFMLA V22.D2, V19.D2, V26.D2
+	VMOV V14.B16, V27.B16
+	VFMLA V22.D2, V20.D2, V27.D2
+	VMOV V15.B16, V28.B16
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $48, R2, R14
+	VLD1R (R14), [V22.D2]
+	VFMLA V22.D2, V16.D2, V25.D2
+	VFMLA V22.D2, V19.D2, V26.D2
+	VFMLA V22.D2, V20.D2, V27.D2
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $72, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V16.B16, V20.B16
+	VFMLA V25.D2, V19.D2, V20.D2
+	VMOV V16.B16, V21.B16
+	VFMLA V26.D2, V19.D2, V21.D2
+	VMOV V16.B16, V22.B16
+	VFMLA V27.D2, V19.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V16.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V16.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V16.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V16.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V16.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V16.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V16.D2, V19.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V16.D2]
+	VMOV V16.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V16.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V16.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V16.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V28.D2, V16.D2, V20.D2
+	VMOV V19.B16, V16.B16
+	VFMLA V25.D2, V21.D2, V16.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V20.D2, V19.D2
+	VSHL $52, V17.D2, V20.D2
+	VSHL $52, V18.D2, V17.D2
+	VSHL $52, V23.D2, V18.D2
+	VSHL $52, V24.D2, V23.D2
+	WORD $0x6e74de18 // FMUL V24 = V16, V20
+	WORD $0x6e71deb0 // FMUL V16 = V21, V17
+	WORD $0x6e72ded1 // FMUL V17 = V22, V18
+	WORD $0x6e77de72 // FMUL V18 = V19, V23
+	ADD $16, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V21.D2]
+	WORD $0x6ef3e596 // FCMGT V22 = V12, V19
+	WORD $0x6e751e96 // BSL V22 = V20, V21
+	WORD $0x6ef3e5ac // FCMGT V12 = V13, V19
+	WORD $0x6e751e8c // BSL V12 = V20, V21
+	WORD $0x6ef3e5cd // FCMGT V13 = V14, V19
+	WORD $0x6e751e8d // BSL V13 = V20, V21
+	WORD $0x6ef3e5ee // FCMGT V14 = V15, V19
+	WORD $0x6e751e8e // BSL V14 = V20, V21
+	WORD $0x6e76df0f // FMUL V15 = V24, V22
+	WORD $0x6e6cde13 // FMUL V19 = V16, V12
+	WORD $0x6e6dde2c // FMUL V12 = V17, V13
+	WORD $0x6e6ede4d // FMUL V13 = V18, V14
+	WORD $0x6e62ddee // FMUL V14 = V15, V2
+	WORD $0x6e65de6f // FMUL V15 = V19, V5
+	WORD $0x6e68dd90 // FMUL V16 = V12, V8
+	WORD $0x6e6bddac // FMUL V12 = V13, V11
+	WORD $0x4eeed40d // FSUB V13 = V0, V14
+	WORD $0x4eefd46e // FSUB V14 = V3, V15
+	WORD $0x4ef0d4cf // FSUB V15 = V6, V16
+	WORD $0x4eecd530 // FSUB V16 = V9, V12
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R6), PLDL1KEEP
+	ADD $64, R6
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only5
+
+only5Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+
+not5:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -17835,6 +29881,27 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -17862,10 +29929,36 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Affine(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Affine(SB), NOSPLIT, $0-64
+// func neonF64Affine(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Affine(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -17874,10 +29967,17 @@ TEXT ·neonF64Affine(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -17928,11 +30028,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $8, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.D2]
 	CMP $8, R0
@@ -17983,7 +30085,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -18034,6 +30136,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -18067,10 +30194,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Project(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Project(SB), NOSPLIT, $0-64
+// func neonF64Project(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Project(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -18079,10 +30236,17 @@ TEXT ·neonF64Project(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -18133,11 +30297,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $8, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.D2]
 	CMP $8, R0
@@ -18188,7 +30354,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -18239,6 +30405,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -18272,10 +30463,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64TwoProducts(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64TwoProducts(SB), NOSPLIT, $0-64
+// func neonF64TwoProducts(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64TwoProducts(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -18284,10 +30505,17 @@ TEXT ·neonF64TwoProducts(SB), NOSPLIT, $0-64
 	MOVD c+24(FP), R6
 	MOVD d+32(FP), R7
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not13
 	CMP $13, R3
-	BLT only13Skipped
+	BLT not13
 	CMP $14, R3
-	BGE only13Skipped
+	BGE not13
 	ADD $0, R5, R14
 	VLD1R (R14), [V1.D2]
 	CMP $8, R0
@@ -18334,11 +30562,13 @@ only13Done:
 	CMP $1, R0
 	BLT done
 
-only13Skipped:
+not13:
+	CMP $8, R0
+	BLT not7
 	CMP $7, R3
-	BLT only7Skipped
+	BLT not7
 	CMP $8, R3
-	BGE only7Skipped
+	BGE not7
 	ADD $0, R7, R14
 	VLD1R (R14), [V3.D2]
 	CMP $8, R0
@@ -18385,7 +30615,7 @@ only7Done:
 	CMP $1, R0
 	BLT done
 
-only7Skipped:
+not7:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -18435,6 +30665,31 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	TBZ $2, R3, back2
+	ADD R8, R6
+
+back2:
+	TBZ $3, R3, back3
+	ADD R8, R7
+
+back3:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -18468,10 +30723,40 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	MOVD c+24(FP), R1
+	MOVD cStep+96(FP), R0
+	ADD R0, R1
+	MOVD R1, c+24(FP)
+	MOVD d+32(FP), R1
+	MOVD dStep+104(FP), R0
+	ADD R0, R1
+	MOVD R1, d+32(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64BoxMuller(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64BoxMuller(SB), NOSPLIT, $0-64
+// func neonF64BoxMuller(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64BoxMuller(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -18524,6 +30809,899 @@ TEXT ·neonF64BoxMuller(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	ADD $8, R2, R14
+	VLD1R (R14), [V8.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6ee0e7ea // FCMGT V10 = V31, V0
+	WORD $0x6e691d0a // BSL V10 = V8, V9
+	WORD $0x6ee2e7eb // FCMGT V11 = V31, V2
+	WORD $0x6e691d0b // BSL V11 = V8, V9
+	WORD $0x6ee4e7ec // FCMGT V12 = V31, V4
+	WORD $0x6e691d0c // BSL V12 = V8, V9
+	WORD $0x6ee6e7ed // FCMGT V13 = V31, V6
+	WORD $0x6e691d0d // BSL V13 = V8, V9
+	WORD $0x6e6adc08 // FMUL V8 = V0, V10
+	WORD $0x6e6bdc49 // FMUL V9 = V2, V11
+	WORD $0x6e6cdc8a // FMUL V10 = V4, V12
+	WORD $0x6e6ddccb // FMUL V11 = V6, V13
+	ADD $24, R2, R14
+	VLD1R (R14), [V12.D2]
+	VSUB V12.S4, V8.S4, V13.S4
+	VSUB V12.S4, V9.S4, V14.S4
+	VSUB V12.S4, V10.S4, V15.S4
+	VSUB V12.S4, V11.S4, V16.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V12.D2]
+	VADD V12.S4, V13.S4, V17.S4
+	VADD V12.S4, V14.S4, V13.S4
+	VADD V12.S4, V15.S4, V14.S4
+	VADD V12.S4, V16.S4, V15.S4
+	VUSHR $52, V17.D2, V12.D2
+	VUSHR $52, V13.D2, V16.D2
+	VUSHR $52, V14.D2, V13.D2
+	VUSHR $52, V15.D2, V14.D2
+	VSHL $52, V12.D2, V15.D2
+	VSHL $52, V16.D2, V17.D2
+	VSHL $52, V13.D2, V18.D2
+	VSHL $52, V14.D2, V19.D2
+	VSUB V15.S4, V8.S4, V20.S4
+	VSUB V17.S4, V9.S4, V8.S4
+	VSUB V18.S4, V10.S4, V9.S4
+	VSUB V19.S4, V11.S4, V10.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V11.D2]
+	VADD V11.S4, V20.S4, V15.S4
+	VADD V11.S4, V8.S4, V17.S4
+	VADD V11.S4, V9.S4, V8.S4
+	VADD V11.S4, V10.S4, V9.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x6ee0e7f2 // FCMGT V18 = V31, V0
+	WORD $0x6e6b1d52 // BSL V18 = V10, V11
+	WORD $0x6ee2e7f3 // FCMGT V19 = V31, V2
+	WORD $0x6e6b1d53 // BSL V19 = V10, V11
+	WORD $0x6ee4e7f4 // FCMGT V20 = V31, V4
+	WORD $0x6e6b1d54 // BSL V20 = V10, V11
+	WORD $0x6ee6e7f5 // FCMGT V21 = V31, V6
+	WORD $0x6e6b1d55 // BSL V21 = V10, V11
+	ADD $8, R2, R14
+	VLD1R (R14), [V10.D2]
+	VORR V10.B16, V12.B16, V11.B16
+	VORR V10.B16, V16.B16, V12.B16
+	VORR V10.B16, V13.B16, V16.B16
+	VORR V10.B16, V14.B16, V13.B16
+	WORD $0x4ef2d56a // FSUB V10 = V11, V18
+	WORD $0x4ef3d58b // FSUB V11 = V12, V19
+	WORD $0x4ef4d60c // FSUB V12 = V16, V20
+	WORD $0x4ef5d5ae // FSUB V14 = V13, V21
+	ADD $16, R2, R14
+	VLD1R (R14), [V13.D2]
+	WORD $0x4eedd5f0 // FSUB V16 = V15, V13
+	WORD $0x4eedd62f // FSUB V15 = V17, V13
+	WORD $0x4eedd511 // FSUB V17 = V8, V13
+	WORD $0x4eedd528 // FSUB V8 = V9, V13
+	ADD $48, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x4e69d60d // FADD V13 = V16, V9
+	WORD $0x4e69d5f2 // FADD V18 = V15, V9
+	WORD $0x4e69d633 // FADD V19 = V17, V9
+	WORD $0x4e69d514 // FADD V20 = V8, V9
+	WORD $0x6e6dfe09 // FDIV V9 = V16, V13
+	WORD $0x6e72fded // FDIV V13 = V15, V18
+	WORD $0x6e73fe32 // FDIV V18 = V17, V19
+	WORD $0x6e74fd13 // FDIV V19 = V8, V20
+	WORD $0x6e69dd34 // FMUL V20 = V9, V9
+	WORD $0x6e6dddb5 // FMUL V21 = V13, V13
+	WORD $0x6e72de56 // FMUL V22 = V18, V18
+	WORD $0x6e73de77 // FMUL V23 = V19, V19
+	ADD $64, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.D2, V25.D2, V26.D2
+	VMOV V24.B16, V27.B16
+	VFMLA V21.D2, V25.D2, V27.D2
+	VMOV V24.B16, V28.B16
+	VFMLA V22.D2, V25.D2, V28.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $72, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V21.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V28.B16
+	VFMLA V20.D2, V29.D2, V28.D2
+	VMOV V24.B16, V29.B16
+	VFMLA V21.D2, V26.D2, V29.D2
+	VMOV V24.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V20.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V21.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.D2, V27.D2, V26.D2
+	VMOV V24.B16, V27.B16
+	VFMLA V21.D2, V28.D2, V27.D2
+	VMOV V24.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V21.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V28.B16
+	VFMLA V20.D2, V29.D2, V28.D2
+	VMOV V24.B16, V29.B16
+	VFMLA V21.D2, V26.D2, V29.D2
+	VMOV V24.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V20.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V21.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.D2, V27.D2, V26.D2
+	VMOV V24.B16, V27.B16
+	VFMLA V21.D2, V28.D2, V27.D2
+	VMOV V24.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V21.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	WORD $0x6e7dde98 // FMUL V24 = V20, V29
+	WORD $0x6e7adeb4 // FMUL V20 = V21, V26
+	WORD $0x6e7bded5 // FMUL V21 = V22, V27
+	WORD $0x6e79def6 // FMUL V22 = V23, V25
+	WORD $0x4ef0d717 // FSUB V23 = V24, V16
+	WORD $0x4eefd698 // FSUB V24 = V20, V15
+	WORD $0x4ef1d6b4 // FSUB V20 = V21, V17
+	WORD $0x4ee8d6d5 // FSUB V21 = V22, V8
+	VFMLA V23.D2, V9.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V15.D2
+	VFMLA V20.D2, V18.D2, V17.D2
+	VFMLA V21.D2, V19.D2, V8.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V9.D2]
+	VFMLA V9.D2, V10.D2, V16.D2
+	VFMLA V9.D2, V11.D2, V15.D2
+	VFMLA V9.D2, V12.D2, V17.D2
+	VFMLA V9.D2, V14.D2, V8.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V9.D2]
+	VFMLA V9.D2, V10.D2, V16.D2
+	VFMLA V9.D2, V11.D2, V15.D2
+	VFMLA V9.D2, V12.D2, V17.D2
+	VFMLA V9.D2, V14.D2, V8.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V9.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x4e69e40c // FCMEQ V12 = V0, V9
+	WORD $0x6e6b1d4c // BSL V12 = V10, V11
+	WORD $0x4e69e44d // FCMEQ V13 = V2, V9
+	WORD $0x6e6b1d4d // BSL V13 = V10, V11
+	WORD $0x4e69e48e // FCMEQ V14 = V4, V9
+	WORD $0x6e6b1d4e // BSL V14 = V10, V11
+	WORD $0x4e69e4d2 // FCMEQ V18 = V6, V9
+	WORD $0x6e6b1d52 // BSL V18 = V10, V11
+	ADD $184, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6ee0e52a // FCMGT V10 = V9, V0
+	WORD $0x6e601e0a // BSL V10 = V16, V0
+	WORD $0x6ee2e52b // FCMGT V11 = V9, V2
+	WORD $0x6e621deb // BSL V11 = V15, V2
+	WORD $0x6ee4e52f // FCMGT V15 = V9, V4
+	WORD $0x6e641e2f // BSL V15 = V17, V4
+	WORD $0x6ee6e530 // FCMGT V16 = V9, V6
+	WORD $0x6e661d10 // BSL V16 = V8, V6
+	ADD $160, R2, R14
+	VLD1R (R14), [V8.D2]
+	WORD $0x6ee8e409 // FCMGT V9 = V0, V8
+	WORD $0x6e6c1d49 // BSL V9 = V10, V12
+	WORD $0x6ee8e44a // FCMGT V10 = V2, V8
+	WORD $0x6e6d1d6a // BSL V10 = V11, V13
+	WORD $0x6ee8e48b // FCMGT V11 = V4, V8
+	WORD $0x6e6e1deb // BSL V11 = V15, V14
+	WORD $0x6ee8e4cc // FCMGT V12 = V6, V8
+	WORD $0x6e721e0c // BSL V12 = V16, V18
+	ADD $192, R2, R14
+	VLD1R (R14), [V8.D2]
+	WORD $0x6e68dd2d // FMUL V13 = V9, V8
+	WORD $0x6e68dd49 // FMUL V9 = V10, V8
+	WORD $0x6e68dd6a // FMUL V10 = V11, V8
+	WORD $0x6e68dd8b // FMUL V11 = V12, V8
+	WORD $0x6ee1f9a8 // FSQRT V8 = V13
+	WORD $0x6ee1f92c // FSQRT V12 = V9
+	WORD $0x6ee1f949 // FSQRT V9 = V10
+	WORD $0x6ee1f96a // FSQRT V10 = V11
+	ADD $200, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x6e6bdc2d // FMUL V13 = V1, V11
+	WORD $0x6e6bdc6e // FMUL V14 = V3, V11
+	WORD $0x6e6bdcaf // FMUL V15 = V5, V11
+	WORD $0x6e6bdcf0 // FMUL V16 = V7, V11
+	WORD $0x6e6dddab // FMUL V11 = V13, V13
+	WORD $0x6e6eddd1 // FMUL V17 = V14, V14
+	WORD $0x6e6fddf2 // FMUL V18 = V15, V15
+	WORD $0x6e70de13 // FMUL V19 = V16, V16
+	ADD $216, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $208, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.D2, V21.D2, V22.D2
+	VMOV V20.B16, V23.B16
+	VFMLA V17.D2, V21.D2, V23.D2
+	VMOV V20.B16, V24.B16
+	VFMLA V18.D2, V21.D2, V24.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $224, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.D2, V22.D2, V25.D2
+	VMOV V21.B16, V22.B16
+	VFMLA V17.D2, V23.D2, V22.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V18.D2, V24.D2, V23.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $232, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V24.B16
+	VFMLA V11.D2, V25.D2, V24.D2
+	VMOV V20.B16, V25.B16
+	VFMLA V17.D2, V22.D2, V25.D2
+	VMOV V20.B16, V22.B16
+	VFMLA V18.D2, V23.D2, V22.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $240, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V23.B16
+	VFMLA V11.D2, V24.D2, V23.D2
+	VMOV V21.B16, V24.B16
+	VFMLA V17.D2, V25.D2, V24.D2
+	VMOV V21.B16, V25.B16
+	VFMLA V18.D2, V22.D2, V25.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $248, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.D2, V23.D2, V22.D2
+	VMOV V20.B16, V23.B16
+	VFMLA V17.D2, V24.D2, V23.D2
+	VMOV V20.B16, V24.B16
+	VFMLA V18.D2, V25.D2, V24.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $256, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.D2, V22.D2, V25.D2
+	VMOV V21.B16, V22.B16
+	VFMLA V17.D2, V23.D2, V22.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V18.D2, V24.D2, V23.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $264, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V24.B16
+	VFMLA V11.D2, V25.D2, V24.D2
+	VMOV V20.B16, V25.B16
+	VFMLA V17.D2, V22.D2, V25.D2
+	VMOV V20.B16, V22.B16
+	VFMLA V18.D2, V23.D2, V22.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $272, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V23.B16
+	VFMLA V11.D2, V24.D2, V23.D2
+	VMOV V21.B16, V24.B16
+	VFMLA V17.D2, V25.D2, V24.D2
+	VMOV V21.B16, V25.B16
+	VFMLA V18.D2, V22.D2, V25.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $280, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.D2, V23.D2, V22.D2
+	VMOV V20.B16, V23.B16
+	VFMLA V17.D2, V24.D2, V23.D2
+	VMOV V20.B16, V24.B16
+	VFMLA V18.D2, V25.D2, V24.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $16, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.D2, V22.D2, V25.D2
+	VMOV V21.B16, V11.B16
+	VFMLA V17.D2, V23.D2, V11.D2
+	VMOV V21.B16, V17.B16
+	VFMLA V18.D2, V24.D2, V17.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	WORD $0x6e79ddb2 // FMUL V18 = V13, V25
+	WORD $0x6e6bddcd // FMUL V13 = V14, V11
+	WORD $0x6e71ddeb // FMUL V11 = V15, V17
+	WORD $0x6e75de0e // FMUL V14 = V16, V21
+	WORD $0x6e72dd0f // FMUL V15 = V8, V18
+	WORD $0x6e6ddd88 // FMUL V8 = V12, V13
+	WORD $0x6e6bdd2c // FMUL V12 = V9, V11
+	WORD $0x6e6edd49 // FMUL V9 = V10, V14
+	FMOVQ F15, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F9, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not3:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.D2]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V8.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6ee0e7ea // FCMGT V10 = V31, V0
+	WORD $0x6e691d0a // BSL V10 = V8, V9
+	WORD $0x6ee2e7eb // FCMGT V11 = V31, V2
+	WORD $0x6e691d0b // BSL V11 = V8, V9
+	WORD $0x6ee4e7ec // FCMGT V12 = V31, V4
+	WORD $0x6e691d0c // BSL V12 = V8, V9
+	WORD $0x6ee6e7ed // FCMGT V13 = V31, V6
+	WORD $0x6e691d0d // BSL V13 = V8, V9
+	WORD $0x6e6adc08 // FMUL V8 = V0, V10
+	WORD $0x6e6bdc49 // FMUL V9 = V2, V11
+	WORD $0x6e6cdc8a // FMUL V10 = V4, V12
+	WORD $0x6e6ddccb // FMUL V11 = V6, V13
+	ADD $24, R2, R14
+	VLD1R (R14), [V12.D2]
+	VSUB V12.S4, V8.S4, V13.S4
+	VSUB V12.S4, V9.S4, V14.S4
+	VSUB V12.S4, V10.S4, V15.S4
+	VSUB V12.S4, V11.S4, V16.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V12.D2]
+	VADD V12.S4, V13.S4, V17.S4
+	VADD V12.S4, V14.S4, V13.S4
+	VADD V12.S4, V15.S4, V14.S4
+	VADD V12.S4, V16.S4, V15.S4
+	VUSHR $52, V17.D2, V12.D2
+	VUSHR $52, V13.D2, V16.D2
+	VUSHR $52, V14.D2, V13.D2
+	VUSHR $52, V15.D2, V14.D2
+	VSHL $52, V12.D2, V15.D2
+	VSHL $52, V16.D2, V17.D2
+	VSHL $52, V13.D2, V18.D2
+	VSHL $52, V14.D2, V19.D2
+	VSUB V15.S4, V8.S4, V20.S4
+	VSUB V17.S4, V9.S4, V8.S4
+	VSUB V18.S4, V10.S4, V9.S4
+	VSUB V19.S4, V11.S4, V10.S4
+	ADD $16, R2, R14
+	VLD1R (R14), [V11.D2]
+	VADD V11.S4, V20.S4, V15.S4
+	VADD V11.S4, V8.S4, V17.S4
+	VADD V11.S4, V9.S4, V8.S4
+	VADD V11.S4, V10.S4, V9.S4
+	ADD $32, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x6ee0e7f2 // FCMGT V18 = V31, V0
+	WORD $0x6e6b1d52 // BSL V18 = V10, V11
+	WORD $0x6ee2e7f3 // FCMGT V19 = V31, V2
+	WORD $0x6e6b1d53 // BSL V19 = V10, V11
+	WORD $0x6ee4e7f4 // FCMGT V20 = V31, V4
+	WORD $0x6e6b1d54 // BSL V20 = V10, V11
+	WORD $0x6ee6e7f5 // FCMGT V21 = V31, V6
+	WORD $0x6e6b1d55 // BSL V21 = V10, V11
+	ADD $8, R2, R14
+	VLD1R (R14), [V10.D2]
+	VORR V10.B16, V12.B16, V11.B16
+	VORR V10.B16, V16.B16, V12.B16
+	VORR V10.B16, V13.B16, V16.B16
+	VORR V10.B16, V14.B16, V13.B16
+	WORD $0x4ef2d56a // FSUB V10 = V11, V18
+	WORD $0x4ef3d58b // FSUB V11 = V12, V19
+	WORD $0x4ef4d60c // FSUB V12 = V16, V20
+	WORD $0x4ef5d5ae // FSUB V14 = V13, V21
+	ADD $16, R2, R14
+	VLD1R (R14), [V13.D2]
+	WORD $0x4eedd5f0 // FSUB V16 = V15, V13
+	WORD $0x4eedd62f // FSUB V15 = V17, V13
+	WORD $0x4eedd511 // FSUB V17 = V8, V13
+	WORD $0x4eedd528 // FSUB V8 = V9, V13
+	ADD $48, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x4e69d60d // FADD V13 = V16, V9
+	WORD $0x4e69d5f2 // FADD V18 = V15, V9
+	WORD $0x4e69d633 // FADD V19 = V17, V9
+	WORD $0x4e69d514 // FADD V20 = V8, V9
+	WORD $0x6e6dfe09 // FDIV V9 = V16, V13
+	WORD $0x6e72fded // FDIV V13 = V15, V18
+	WORD $0x6e73fe32 // FDIV V18 = V17, V19
+	WORD $0x6e74fd13 // FDIV V19 = V8, V20
+	WORD $0x6e69dd34 // FMUL V20 = V9, V9
+	WORD $0x6e6dddb5 // FMUL V21 = V13, V13
+	WORD $0x6e72de56 // FMUL V22 = V18, V18
+	WORD $0x6e73de77 // FMUL V23 = V19, V19
+	ADD $64, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.D2, V25.D2, V26.D2
+	VMOV V24.B16, V27.B16
+	VFMLA V21.D2, V25.D2, V27.D2
+	VMOV V24.B16, V28.B16
+	VFMLA V22.D2, V25.D2, V28.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $72, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V21.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $80, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V28.B16
+	VFMLA V20.D2, V29.D2, V28.D2
+	VMOV V24.B16, V29.B16
+	VFMLA V21.D2, V26.D2, V29.D2
+	VMOV V24.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V20.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V21.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.D2, V27.D2, V26.D2
+	VMOV V24.B16, V27.B16
+	VFMLA V21.D2, V28.D2, V27.D2
+	VMOV V24.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V21.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V28.B16
+	VFMLA V20.D2, V29.D2, V28.D2
+	VMOV V24.B16, V29.B16
+	VFMLA V21.D2, V26.D2, V29.D2
+	VMOV V24.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V20.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V21.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V24.D2]
+	VMOV V24.B16, V26.B16
+	VFMLA V20.D2, V27.D2, V26.D2
+	VMOV V24.B16, V27.B16
+	VFMLA V21.D2, V28.D2, V27.D2
+	VMOV V24.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VFMLA V23.D2, V25.D2, V24.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V20.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V21.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VFMLA V23.D2, V24.D2, V25.D2
+	WORD $0x6e7dde98 // FMUL V24 = V20, V29
+	WORD $0x6e7adeb4 // FMUL V20 = V21, V26
+	WORD $0x6e7bded5 // FMUL V21 = V22, V27
+	WORD $0x6e79def6 // FMUL V22 = V23, V25
+	WORD $0x4ef0d717 // FSUB V23 = V24, V16
+	WORD $0x4eefd698 // FSUB V24 = V20, V15
+	WORD $0x4ef1d6b4 // FSUB V20 = V21, V17
+	WORD $0x4ee8d6d5 // FSUB V21 = V22, V8
+	VFMLA V23.D2, V9.D2, V16.D2
+	VFMLA V24.D2, V13.D2, V15.D2
+	VFMLA V20.D2, V18.D2, V17.D2
+	VFMLA V21.D2, V19.D2, V8.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V9.D2]
+	VFMLA V9.D2, V10.D2, V16.D2
+	VFMLA V9.D2, V11.D2, V15.D2
+	VFMLA V9.D2, V12.D2, V17.D2
+	VFMLA V9.D2, V14.D2, V8.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V9.D2]
+	VFMLA V9.D2, V10.D2, V16.D2
+	VFMLA V9.D2, V11.D2, V15.D2
+	VFMLA V9.D2, V12.D2, V17.D2
+	VFMLA V9.D2, V14.D2, V8.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V9.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x4e69e40c // FCMEQ V12 = V0, V9
+	WORD $0x6e6b1d4c // BSL V12 = V10, V11
+	WORD $0x4e69e44d // FCMEQ V13 = V2, V9
+	WORD $0x6e6b1d4d // BSL V13 = V10, V11
+	WORD $0x4e69e48e // FCMEQ V14 = V4, V9
+	WORD $0x6e6b1d4e // BSL V14 = V10, V11
+	WORD $0x4e69e4d2 // FCMEQ V18 = V6, V9
+	WORD $0x6e6b1d52 // BSL V18 = V10, V11
+	ADD $184, R2, R14
+	VLD1R (R14), [V9.D2]
+	WORD $0x6ee0e52a // FCMGT V10 = V9, V0
+	WORD $0x6e601e0a // BSL V10 = V16, V0
+	WORD $0x6ee2e52b // FCMGT V11 = V9, V2
+	WORD $0x6e621deb // BSL V11 = V15, V2
+	WORD $0x6ee4e52f // FCMGT V15 = V9, V4
+	WORD $0x6e641e2f // BSL V15 = V17, V4
+	WORD $0x6ee6e530 // FCMGT V16 = V9, V6
+	WORD $0x6e661d10 // BSL V16 = V8, V6
+	ADD $160, R2, R14
+	VLD1R (R14), [V8.D2]
+	WORD $0x6ee8e409 // FCMGT V9 = V0, V8
+	WORD $0x6e6c1d49 // BSL V9 = V10, V12
+	WORD $0x6ee8e44a // FCMGT V10 = V2, V8
+	WORD $0x6e6d1d6a // BSL V10 = V11, V13
+	WORD $0x6ee8e48b // FCMGT V11 = V4, V8
+	WORD $0x6e6e1deb // BSL V11 = V15, V14
+	WORD $0x6ee8e4cc // FCMGT V12 = V6, V8
+	WORD $0x6e721e0c // BSL V12 = V16, V18
+	ADD $192, R2, R14
+	VLD1R (R14), [V8.D2]
+	WORD $0x6e68dd2d // FMUL V13 = V9, V8
+	WORD $0x6e68dd49 // FMUL V9 = V10, V8
+	WORD $0x6e68dd6a // FMUL V10 = V11, V8
+	WORD $0x6e68dd8b // FMUL V11 = V12, V8
+	WORD $0x6ee1f9a8 // FSQRT V8 = V13
+	WORD $0x6ee1f92c // FSQRT V12 = V9
+	WORD $0x6ee1f949 // FSQRT V9 = V10
+	WORD $0x6ee1f96a // FSQRT V10 = V11
+	ADD $200, R2, R14
+	VLD1R (R14), [V11.D2]
+	WORD $0x6e6bdc2d // FMUL V13 = V1, V11
+	WORD $0x6e6bdc6e // FMUL V14 = V3, V11
+	WORD $0x6e6bdcaf // FMUL V15 = V5, V11
+	WORD $0x6e6bdcf0 // FMUL V16 = V7, V11
+	WORD $0x6e6dddab // FMUL V11 = V13, V13
+	WORD $0x6e6eddd1 // FMUL V17 = V14, V14
+	WORD $0x6e6fddf2 // FMUL V18 = V15, V15
+	WORD $0x6e70de13 // FMUL V19 = V16, V16
+	ADD $216, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $208, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.D2, V21.D2, V22.D2
+	VMOV V20.B16, V23.B16
+	VFMLA V17.D2, V21.D2, V23.D2
+	VMOV V20.B16, V24.B16
+	VFMLA V18.D2, V21.D2, V24.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $224, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.D2, V22.D2, V25.D2
+	VMOV V21.B16, V22.B16
+	VFMLA V17.D2, V23.D2, V22.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V18.D2, V24.D2, V23.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $232, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V24.B16
+	VFMLA V11.D2, V25.D2, V24.D2
+	VMOV V20.B16, V25.B16
+	VFMLA V17.D2, V22.D2, V25.D2
+	VMOV V20.B16, V22.B16
+	VFMLA V18.D2, V23.D2, V22.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $240, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V23.B16
+	VFMLA V11.D2, V24.D2, V23.D2
+	VMOV V21.B16, V24.B16
+	VFMLA V17.D2, V25.D2, V24.D2
+	VMOV V21.B16, V25.B16
+	VFMLA V18.D2, V22.D2, V25.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $248, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.D2, V23.D2, V22.D2
+	VMOV V20.B16, V23.B16
+	VFMLA V17.D2, V24.D2, V23.D2
+	VMOV V20.B16, V24.B16
+	VFMLA V18.D2, V25.D2, V24.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $256, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.D2, V22.D2, V25.D2
+	VMOV V21.B16, V22.B16
+	VFMLA V17.D2, V23.D2, V22.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V18.D2, V24.D2, V23.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $264, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V24.B16
+	VFMLA V11.D2, V25.D2, V24.D2
+	VMOV V20.B16, V25.B16
+	VFMLA V17.D2, V22.D2, V25.D2
+	VMOV V20.B16, V22.B16
+	VFMLA V18.D2, V23.D2, V22.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $272, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V23.B16
+	VFMLA V11.D2, V24.D2, V23.D2
+	VMOV V21.B16, V24.B16
+	VFMLA V17.D2, V25.D2, V24.D2
+	VMOV V21.B16, V25.B16
+	VFMLA V18.D2, V22.D2, V25.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	ADD $280, R2, R14
+	VLD1R (R14), [V20.D2]
+	VMOV V20.B16, V22.B16
+	VFMLA V11.D2, V23.D2, V22.D2
+	VMOV V20.B16, V23.B16
+	VFMLA V17.D2, V24.D2, V23.D2
+	VMOV V20.B16, V24.B16
+	VFMLA V18.D2, V25.D2, V24.D2
+	VFMLA V19.D2, V21.D2, V20.D2
+	ADD $16, R2, R14
+	VLD1R (R14), [V21.D2]
+	VMOV V21.B16, V25.B16
+	VFMLA V11.D2, V22.D2, V25.D2
+	VMOV V21.B16, V11.B16
+	VFMLA V17.D2, V23.D2, V11.D2
+	VMOV V21.B16, V17.B16
+	VFMLA V18.D2, V24.D2, V17.D2
+	VFMLA V19.D2, V20.D2, V21.D2
+	WORD $0x6e79ddb2 // FMUL V18 = V13, V25
+	WORD $0x6e6bddcd // FMUL V13 = V14, V11
+	WORD $0x6e71ddeb // FMUL V11 = V15, V17
+	WORD $0x6e75de0e // FMUL V14 = V16, V21
+	WORD $0x6e72dd0f // FMUL V15 = V8, V18
+	WORD $0x6e6ddd88 // FMUL V8 = V12, V13
+	WORD $0x6e6bdd2c // FMUL V12 = V9, V11
+	WORD $0x6e6edd49 // FMUL V9 = V10, V14
+	FMOVQ F15, 0(R1)
+	FMOVQ F8, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F9, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+	ADD $176, R2, R14
+	VLD1R (R14), [V9.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -18648,6 +31826,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -18669,10 +31864,32 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Erf(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64Erf(SB), NOSPLIT, $0-64
+// func neonF64Erf(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Erf(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -18720,9 +31937,17 @@ TEXT ·neonF64Erf(SB), NOSPLIT, $0-64
 	ADD $160, R2, R14
 	VLD1R (R14), [V11.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $6, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -18734,14 +31959,12 @@ TEXT ·neonF64Erf(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $6, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x4e7f1c03 // BIC V3 = V0, V31
 	WORD $0x4e7f1c24 // BIC V4 = V1, V31
 	WORD $0x4e7f1c45 // BIC V5 = V2, V31
@@ -19238,13 +32461,15 @@ group:
 	FMOVQ F11, 0(R1)
 	FMOVQ F3, 16(R1)
 	FMOVQ F4, 32(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $48, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $48, R1
 	SUB $6, R0
 	CMP $6, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -19290,9 +32515,7 @@ groupDone:
 	ADD $160, R2, R14
 	VLD1R (R14), [V11.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -19519,6 +32742,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -19534,10 +32770,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64GELU(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64GELU(SB), NOSPLIT, $0-64
+// func neonF64GELU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64GELU(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -19589,9 +32843,17 @@ TEXT ·neonF64GELU(SB), NOSPLIT, $0-64
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
 	CMP $8, R0
-	BLT rest
-	TBZ $0, R3, grouped
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
 	ADD $0, R2, R14
 	VLD1R (R14), [V31.D2]
 	ADD $8, R2, R14
@@ -19603,15 +32865,13 @@ TEXT ·neonF64GELU(SB), NOSPLIT, $0-64
 	ADD $32, R2, R14
 	VLD1R (R14), [V27.D2]
 	CMP $8, R0
-	BLT groupDone
+	BLT only1Done
 
-group:
+only1:
 	FMOVQ 0(R4), F0
 	FMOVQ 16(R4), F1
 	FMOVQ 32(R4), F2
 	FMOVQ 48(R4), F3
-	PRFM 4096(R4), PLDL1KEEP
-	PRFM 4096(R1), PLDL1KEEP
 	WORD $0x4e7d1c04 // BIC V4 = V0, V29
 	WORD $0x4e7d1c25 // BIC V5 = V1, V29
 	WORD $0x4e7d1c46 // BIC V6 = V2, V29
@@ -20079,13 +33339,15 @@ group:
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F8, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
 	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
 	ADD $64, R1
 	SUB $8, R0
 	CMP $8, R0
-	BGE group
+	BGE only1
 
-groupDone:
+only1Done:
 	CMP $1, R0
 	BLT done
 	ADD $0, R2, R14
@@ -20135,9 +33397,7 @@ groupDone:
 	ADD $176, R2, R14
 	VLD1R (R14), [V9.D2]
 
-grouped:
-
-rest:
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	CMP $2, R0
@@ -20306,6 +33566,19 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -20321,10 +33594,28 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64GELUBackward(dst, a, b, c, d, constants *float64, n, varying int)
-TEXT ·neonF64GELUBackward(SB), NOSPLIT, $0-64
+// func neonF64GELUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64GELUBackward(SB), NOSPLIT, $0-112
+
+row:
 	MOVD n+48(FP), R0
 	MOVD dst+0(FP), R1
 	MOVD constants+40(FP), R2
@@ -20375,6 +33666,1151 @@ TEXT ·neonF64GELUBackward(SB), NOSPLIT, $0-64
 	ADD $168, R2, R14
 	VLD1R (R14), [V10.D2]
 	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not3
+	CMP $3, R3
+	BLT not3
+	CMP $4, R3
+	BGE not3
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	CMP $8, R0
+	BLT only3Done
+
+only3:
+	FMOVQ 0(R4), F0
+	FMOVQ 0(R5), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 16(R5), F3
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 48(R5), F7
+	WORD $0x6e7fdc28 // FMUL V8 = V1, V31
+	WORD $0x6e7fdc69 // FMUL V9 = V3, V31
+	WORD $0x6e7fdcaa // FMUL V10 = V5, V31
+	WORD $0x6e7fdceb // FMUL V11 = V7, V31
+	ADD $8, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x6e6cdc2d // FMUL V13 = V1, V12
+	WORD $0x6e6cdc6e // FMUL V14 = V3, V12
+	WORD $0x6e6cdcaf // FMUL V15 = V5, V12
+	WORD $0x6e6cdcf0 // FMUL V16 = V7, V12
+	WORD $0x6e61ddac // FMUL V12 = V13, V1
+	WORD $0x6e63ddcd // FMUL V13 = V14, V3
+	WORD $0x6e65ddee // FMUL V14 = V15, V5
+	WORD $0x6e67de0f // FMUL V15 = V16, V7
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x4e6cf611 // FMAX V17 = V16, V12
+	WORD $0x4e6df60c // FMAX V12 = V16, V13
+	WORD $0x4e6ef60d // FMAX V13 = V16, V14
+	WORD $0x4e6ff60e // FMAX V14 = V16, V15
+	ADD $16, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x4ef1f5f0 // FMIN V16 = V15, V17
+	WORD $0x4eecf5f1 // FMIN V17 = V15, V12
+	WORD $0x4eedf5ec // FMIN V12 = V15, V13
+	WORD $0x4eeef5ed // FMIN V13 = V15, V14
+	ADD $32, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V18.D2]
+	WORD $0x6eeee613 // FCMGT V19 = V16, V14
+	WORD $0x6e721df3 // BSL V19 = V15, V18
+	WORD $0x6eeee634 // FCMGT V20 = V17, V14
+	WORD $0x6e721df4 // BSL V20 = V15, V18
+	WORD $0x6eeee595 // FCMGT V21 = V12, V14
+	WORD $0x6e721df5 // BSL V21 = V15, V18
+	WORD $0x6eeee5b6 // FCMGT V22 = V13, V14
+	WORD $0x6e721df6 // BSL V22 = V15, V18
+	ADD $56, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V19.B16, V15.B16
+	VFMLA V14.D2, V16.D2, V15.D2
+	VMOV V20.B16, V18.B16
+	VFMLA V14.D2, V17.D2, V18.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V14.D2, V12.D2, V23.D2
+	VMOV V22.B16, V24.B16
+	VFMLA V14.D2, V13.D2, V24.D2
+	WORD $0x4eefd66e // FSUB V14 = V19, V15
+	WORD $0x4ef2d693 // FSUB V19 = V20, V18
+	WORD $0x4ef7d6b4 // FSUB V20 = V21, V23
+	WORD $0x4ef8d6d5 // FSUB V21 = V22, V24
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	VMOV V16.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V17.B16, V26.B16
+	VFMLA V22.D2, V19.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V20.D2, V27.D2
+	VMOV V13.B16, V28.B16
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $64, R2, R14
+	VLD1R (R14), [V22.D2]
+	VFMLA V22.D2, V14.D2, V25.D2
+	VFMLA V22.D2, V19.D2, V26.D2
+	VFMLA V22.D2, V20.D2, V27.D2
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V14.B16, V20.B16
+	VFMLA V25.D2, V19.D2, V20.D2
+	VMOV V14.B16, V21.B16
+	VFMLA V26.D2, V19.D2, V21.D2
+	VMOV V14.B16, V22.B16
+	VFMLA V27.D2, V19.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V14.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V14.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V14.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V14.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V14.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V14.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V14.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V14.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V14.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V14.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V28.D2, V14.D2, V20.D2
+	VMOV V19.B16, V14.B16
+	VFMLA V25.D2, V21.D2, V14.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V20.D2, V19.D2
+	VSHL $52, V15.D2, V20.D2
+	VSHL $52, V18.D2, V15.D2
+	VSHL $52, V23.D2, V18.D2
+	VSHL $52, V24.D2, V23.D2
+	WORD $0x6e74ddd8 // FMUL V24 = V14, V20
+	WORD $0x6e6fdeae // FMUL V14 = V21, V15
+	WORD $0x6e72decf // FMUL V15 = V22, V18
+	WORD $0x6e77de72 // FMUL V18 = V19, V23
+	ADD $32, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $184, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $192, R2, R14
+	VLD1R (R14), [V21.D2]
+	WORD $0x6ef3e616 // FCMGT V22 = V16, V19
+	WORD $0x6e751e96 // BSL V22 = V20, V21
+	WORD $0x6ef3e630 // FCMGT V16 = V17, V19
+	WORD $0x6e751e90 // BSL V16 = V20, V21
+	WORD $0x6ef3e591 // FCMGT V17 = V12, V19
+	WORD $0x6e751e91 // BSL V17 = V20, V21
+	WORD $0x6ef3e5ac // FCMGT V12 = V13, V19
+	WORD $0x6e751e8c // BSL V12 = V20, V21
+	WORD $0x6e76df0d // FMUL V13 = V24, V22
+	WORD $0x6e70ddd3 // FMUL V19 = V14, V16
+	WORD $0x6e71ddee // FMUL V14 = V15, V17
+	WORD $0x6e6cde4f // FMUL V15 = V18, V12
+	ADD $208, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6c1c30 // BIC V16 = V1, V12
+	WORD $0x4e6c1c71 // BIC V17 = V3, V12
+	WORD $0x4e6c1cb2 // BIC V18 = V5, V12
+	WORD $0x4e6c1cf4 // BIC V20 = V7, V12
+	ADD $200, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6cd615 // FADD V21 = V16, V12
+	WORD $0x4e6cd630 // FADD V16 = V17, V12
+	WORD $0x4e6cd651 // FADD V17 = V18, V12
+	WORD $0x4e6cd692 // FADD V18 = V20, V12
+	WORD $0x6e75fd94 // FDIV V20 = V12, V21
+	WORD $0x6e70fd95 // FDIV V21 = V12, V16
+	WORD $0x6e71fd90 // FDIV V16 = V12, V17
+	WORD $0x6e72fd91 // FDIV V17 = V12, V18
+	ADD $168, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4eecd692 // FSUB V18 = V20, V12
+	WORD $0x4eecd6b6 // FSUB V22 = V21, V12
+	WORD $0x4eecd617 // FSUB V23 = V16, V12
+	WORD $0x4eecd638 // FSUB V24 = V17, V12
+	ADD $224, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $216, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V25.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V25.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V25.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $232, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $240, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $248, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $256, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $264, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $272, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $280, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $288, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $296, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $304, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $312, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $320, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $328, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $336, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $344, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $352, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $360, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $368, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $376, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $384, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $392, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $400, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $408, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V18.B16
+	VFMLA V22.D2, V29.D2, V18.D2
+	VMOV V25.B16, V22.B16
+	VFMLA V23.D2, V26.D2, V22.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	WORD $0x6e74df6c // FMUL V12 = V27, V20
+	WORD $0x6e75de54 // FMUL V20 = V18, V21
+	WORD $0x6e70ded2 // FMUL V18 = V22, V16
+	WORD $0x6e71df30 // FMUL V16 = V25, V17
+	WORD $0x6e6ddd91 // FMUL V17 = V12, V13
+	WORD $0x6e73de8c // FMUL V12 = V20, V19
+	WORD $0x6e6ede54 // FMUL V20 = V18, V14
+	WORD $0x6e6fde12 // FMUL V18 = V16, V15
+	ADD $176, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x4ef1d615 // FSUB V21 = V16, V17
+	WORD $0x4eecd616 // FSUB V22 = V16, V12
+	WORD $0x4ef4d617 // FSUB V23 = V16, V20
+	WORD $0x4ef2d618 // FSUB V24 = V16, V18
+	ADD $32, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6ee1e619 // FCMGT V25 = V16, V1
+	WORD $0x6e751e39 // BSL V25 = V17, V21
+	WORD $0x6ee3e611 // FCMGT V17 = V16, V3
+	WORD $0x6e761d91 // BSL V17 = V12, V22
+	WORD $0x6ee5e60c // FCMGT V12 = V16, V5
+	WORD $0x6e771e8c // BSL V12 = V20, V23
+	WORD $0x6ee7e614 // FCMGT V20 = V16, V7
+	WORD $0x6e781e54 // BSL V20 = V18, V24
+	VFMLA V13.D2, V8.D2, V25.D2
+	VFMLA V19.D2, V9.D2, V17.D2
+	VFMLA V14.D2, V10.D2, V12.D2
+	VFMLA V15.D2, V11.D2, V20.D2
+	WORD $0x6e79dc08 // FMUL V8 = V0, V25
+	WORD $0x6e71dc49 // FMUL V9 = V2, V17
+	WORD $0x6e6cdc8a // FMUL V10 = V4, V12
+	WORD $0x6e74dccb // FMUL V11 = V6, V20
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R5), PLDL1KEEP
+	ADD $64, R5
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only3
+
+only3Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+
+not3:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	ADD $0, R5, R14
+	VLD1R (R14), [V1.D2]
+	FMOVQ 16(R4), F2
+	ADD $0, R5, R14
+	VLD1R (R14), [V3.D2]
+	FMOVQ 32(R4), F4
+	ADD $0, R5, R14
+	VLD1R (R14), [V5.D2]
+	FMOVQ 48(R4), F6
+	ADD $0, R5, R14
+	VLD1R (R14), [V7.D2]
+	WORD $0x6e7fdc28 // FMUL V8 = V1, V31
+	WORD $0x6e7fdc69 // FMUL V9 = V3, V31
+	WORD $0x6e7fdcaa // FMUL V10 = V5, V31
+	WORD $0x6e7fdceb // FMUL V11 = V7, V31
+	ADD $8, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x6e6cdc2d // FMUL V13 = V1, V12
+	WORD $0x6e6cdc6e // FMUL V14 = V3, V12
+	WORD $0x6e6cdcaf // FMUL V15 = V5, V12
+	WORD $0x6e6cdcf0 // FMUL V16 = V7, V12
+	WORD $0x6e61ddac // FMUL V12 = V13, V1
+	WORD $0x6e63ddcd // FMUL V13 = V14, V3
+	WORD $0x6e65ddee // FMUL V14 = V15, V5
+	WORD $0x6e67de0f // FMUL V15 = V16, V7
+	ADD $24, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x4e6cf611 // FMAX V17 = V16, V12
+	WORD $0x4e6df60c // FMAX V12 = V16, V13
+	WORD $0x4e6ef60d // FMAX V13 = V16, V14
+	WORD $0x4e6ff60e // FMAX V14 = V16, V15
+	ADD $16, R2, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x4ef1f5f0 // FMIN V16 = V15, V17
+	WORD $0x4eecf5f1 // FMIN V17 = V15, V12
+	WORD $0x4eedf5ec // FMIN V12 = V15, V13
+	WORD $0x4eeef5ed // FMIN V13 = V15, V14
+	ADD $32, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V18.D2]
+	WORD $0x6eeee613 // FCMGT V19 = V16, V14
+	WORD $0x6e721df3 // BSL V19 = V15, V18
+	WORD $0x6eeee634 // FCMGT V20 = V17, V14
+	WORD $0x6e721df4 // BSL V20 = V15, V18
+	WORD $0x6eeee595 // FCMGT V21 = V12, V14
+	WORD $0x6e721df5 // BSL V21 = V15, V18
+	WORD $0x6eeee5b6 // FCMGT V22 = V13, V14
+	WORD $0x6e721df6 // BSL V22 = V15, V18
+	ADD $56, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V19.B16, V15.B16
+	VFMLA V14.D2, V16.D2, V15.D2
+	VMOV V20.B16, V18.B16
+	VFMLA V14.D2, V17.D2, V18.D2
+	VMOV V21.B16, V23.B16
+	VFMLA V14.D2, V12.D2, V23.D2
+	VMOV V22.B16, V24.B16
+	VFMLA V14.D2, V13.D2, V24.D2
+	WORD $0x4eefd66e // FSUB V14 = V19, V15
+	WORD $0x4ef2d693 // FSUB V19 = V20, V18
+	WORD $0x4ef7d6b4 // FSUB V20 = V21, V23
+	WORD $0x4ef8d6d5 // FSUB V21 = V22, V24
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	VMOV V16.B16, V25.B16
+	VFMLA V22.D2, V14.D2, V25.D2
+	VMOV V17.B16, V26.B16
+	VFMLA V22.D2, V19.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V20.D2, V27.D2
+	VMOV V13.B16, V28.B16
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $64, R2, R14
+	VLD1R (R14), [V22.D2]
+	VFMLA V22.D2, V14.D2, V25.D2
+	VFMLA V22.D2, V19.D2, V26.D2
+	VFMLA V22.D2, V20.D2, V27.D2
+	VFMLA V22.D2, V21.D2, V28.D2
+	ADD $88, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V14.B16, V20.B16
+	VFMLA V25.D2, V19.D2, V20.D2
+	VMOV V14.B16, V21.B16
+	VFMLA V26.D2, V19.D2, V21.D2
+	VMOV V14.B16, V22.B16
+	VFMLA V27.D2, V19.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $104, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V14.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V14.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $112, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $120, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V14.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V14.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $128, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V14.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V14.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $144, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $152, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V20.B16
+	VFMLA V25.D2, V21.D2, V20.D2
+	VMOV V14.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V14.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $160, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V29.B16
+	VFMLA V25.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V26.D2, V21.D2, V20.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V27.D2, V22.D2, V21.D2
+	VFMLA V28.D2, V14.D2, V19.D2
+	ADD $168, R2, R14
+	VLD1R (R14), [V14.D2]
+	VMOV V14.B16, V22.B16
+	VFMLA V25.D2, V29.D2, V22.D2
+	VMOV V14.B16, V29.B16
+	VFMLA V26.D2, V20.D2, V29.D2
+	VMOV V14.B16, V20.B16
+	VFMLA V27.D2, V21.D2, V20.D2
+	VFMLA V28.D2, V19.D2, V14.D2
+	ADD $176, R2, R14
+	VLD1R (R14), [V19.D2]
+	VMOV V19.B16, V21.B16
+	VFMLA V25.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V26.D2, V29.D2, V22.D2
+	VMOV V19.B16, V29.B16
+	VFMLA V27.D2, V20.D2, V29.D2
+	VMOV V19.B16, V20.B16
+	VFMLA V28.D2, V14.D2, V20.D2
+	VMOV V19.B16, V14.B16
+	VFMLA V25.D2, V21.D2, V14.D2
+	VMOV V19.B16, V21.B16
+	VFMLA V26.D2, V22.D2, V21.D2
+	VMOV V19.B16, V22.B16
+	VFMLA V27.D2, V29.D2, V22.D2
+	VFMLA V28.D2, V20.D2, V19.D2
+	VSHL $52, V15.D2, V20.D2
+	VSHL $52, V18.D2, V15.D2
+	VSHL $52, V23.D2, V18.D2
+	VSHL $52, V24.D2, V23.D2
+	WORD $0x6e74ddd8 // FMUL V24 = V14, V20
+	WORD $0x6e6fdeae // FMUL V14 = V21, V15
+	WORD $0x6e72decf // FMUL V15 = V22, V18
+	WORD $0x6e77de72 // FMUL V18 = V19, V23
+	ADD $32, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $184, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $192, R2, R14
+	VLD1R (R14), [V21.D2]
+	WORD $0x6ef3e616 // FCMGT V22 = V16, V19
+	WORD $0x6e751e96 // BSL V22 = V20, V21
+	WORD $0x6ef3e630 // FCMGT V16 = V17, V19
+	WORD $0x6e751e90 // BSL V16 = V20, V21
+	WORD $0x6ef3e591 // FCMGT V17 = V12, V19
+	WORD $0x6e751e91 // BSL V17 = V20, V21
+	WORD $0x6ef3e5ac // FCMGT V12 = V13, V19
+	WORD $0x6e751e8c // BSL V12 = V20, V21
+	WORD $0x6e76df0d // FMUL V13 = V24, V22
+	WORD $0x6e70ddd3 // FMUL V19 = V14, V16
+	WORD $0x6e71ddee // FMUL V14 = V15, V17
+	WORD $0x6e6cde4f // FMUL V15 = V18, V12
+	ADD $208, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6c1c30 // BIC V16 = V1, V12
+	WORD $0x4e6c1c71 // BIC V17 = V3, V12
+	WORD $0x4e6c1cb2 // BIC V18 = V5, V12
+	WORD $0x4e6c1cf4 // BIC V20 = V7, V12
+	ADD $200, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4e6cd615 // FADD V21 = V16, V12
+	WORD $0x4e6cd630 // FADD V16 = V17, V12
+	WORD $0x4e6cd651 // FADD V17 = V18, V12
+	WORD $0x4e6cd692 // FADD V18 = V20, V12
+	WORD $0x6e75fd94 // FDIV V20 = V12, V21
+	WORD $0x6e70fd95 // FDIV V21 = V12, V16
+	WORD $0x6e71fd90 // FDIV V16 = V12, V17
+	WORD $0x6e72fd91 // FDIV V17 = V12, V18
+	ADD $168, R2, R14
+	VLD1R (R14), [V12.D2]
+	WORD $0x4eecd692 // FSUB V18 = V20, V12
+	WORD $0x4eecd6b6 // FSUB V22 = V21, V12
+	WORD $0x4eecd617 // FSUB V23 = V16, V12
+	WORD $0x4eecd638 // FSUB V24 = V17, V12
+	ADD $224, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $216, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V25.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V25.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V25.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $232, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $240, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $248, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $256, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $264, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $272, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $280, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $288, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $296, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $304, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $312, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $320, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $328, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $336, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $344, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $352, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $360, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $368, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $376, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V28.B16
+	VFMLA V22.D2, V29.D2, V28.D2
+	VMOV V25.B16, V29.B16
+	VFMLA V23.D2, V26.D2, V29.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $384, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V26.B16
+	VFMLA V18.D2, V27.D2, V26.D2
+	VMOV V12.B16, V27.B16
+	VFMLA V22.D2, V28.D2, V27.D2
+	VMOV V12.B16, V28.B16
+	VFMLA V23.D2, V29.D2, V28.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $392, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V29.B16
+	VFMLA V18.D2, V26.D2, V29.D2
+	VMOV V25.B16, V26.B16
+	VFMLA V22.D2, V27.D2, V26.D2
+	VMOV V25.B16, V27.B16
+	VFMLA V23.D2, V28.D2, V27.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	ADD $400, R2, R14
+	VLD1R (R14), [V12.D2]
+	VMOV V12.B16, V28.B16
+	VFMLA V18.D2, V29.D2, V28.D2
+	VMOV V12.B16, V29.B16
+	VFMLA V22.D2, V26.D2, V29.D2
+	VMOV V12.B16, V26.B16
+	VFMLA V23.D2, V27.D2, V26.D2
+	VFMLA V24.D2, V25.D2, V12.D2
+	ADD $408, R2, R14
+	VLD1R (R14), [V25.D2]
+	VMOV V25.B16, V27.B16
+	VFMLA V18.D2, V28.D2, V27.D2
+	VMOV V25.B16, V18.B16
+	VFMLA V22.D2, V29.D2, V18.D2
+	VMOV V25.B16, V22.B16
+	VFMLA V23.D2, V26.D2, V22.D2
+	VFMLA V24.D2, V12.D2, V25.D2
+	WORD $0x6e74df6c // FMUL V12 = V27, V20
+	WORD $0x6e75de54 // FMUL V20 = V18, V21
+	WORD $0x6e70ded2 // FMUL V18 = V22, V16
+	WORD $0x6e71df30 // FMUL V16 = V25, V17
+	WORD $0x6e6ddd91 // FMUL V17 = V12, V13
+	WORD $0x6e73de8c // FMUL V12 = V20, V19
+	WORD $0x6e6ede54 // FMUL V20 = V18, V14
+	WORD $0x6e6fde12 // FMUL V18 = V16, V15
+	ADD $176, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x4ef1d615 // FSUB V21 = V16, V17
+	WORD $0x4eecd616 // FSUB V22 = V16, V12
+	WORD $0x4ef4d617 // FSUB V23 = V16, V20
+	WORD $0x4ef2d618 // FSUB V24 = V16, V18
+	ADD $32, R2, R14
+	VLD1R (R14), [V16.D2]
+	WORD $0x6ee1e619 // FCMGT V25 = V16, V1
+	WORD $0x6e751e39 // BSL V25 = V17, V21
+	WORD $0x6ee3e611 // FCMGT V17 = V16, V3
+	WORD $0x6e761d91 // BSL V17 = V12, V22
+	WORD $0x6ee5e60c // FCMGT V12 = V16, V5
+	WORD $0x6e771e8c // BSL V12 = V20, V23
+	WORD $0x6ee7e614 // FCMGT V20 = V16, V7
+	WORD $0x6e781e54 // BSL V20 = V18, V24
+	VFMLA V13.D2, V8.D2, V25.D2
+	VFMLA V19.D2, V9.D2, V17.D2
+	VFMLA V14.D2, V10.D2, V12.D2
+	VFMLA V15.D2, V11.D2, V20.D2
+	WORD $0x6e79dc08 // FMUL V8 = V0, V25
+	WORD $0x6e71dc49 // FMUL V9 = V2, V17
+	WORD $0x6e6cdc8a // FMUL V10 = V4, V12
+	WORD $0x6e74dccb // FMUL V11 = V6, V20
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+	ADD $0, R2, R14
+	VLD1R (R14), [V31.D2]
+	ADD $8, R2, R14
+	VLD1R (R14), [V30.D2]
+	ADD $16, R2, R14
+	VLD1R (R14), [V29.D2]
+	ADD $24, R2, R14
+	VLD1R (R14), [V28.D2]
+	ADD $32, R2, R14
+	VLD1R (R14), [V27.D2]
+	ADD $40, R2, R14
+	VLD1R (R14), [V26.D2]
+	ADD $48, R2, R14
+	VLD1R (R14), [V25.D2]
+	ADD $56, R2, R14
+	VLD1R (R14), [V24.D2]
+	ADD $64, R2, R14
+	VLD1R (R14), [V23.D2]
+	ADD $72, R2, R14
+	VLD1R (R14), [V22.D2]
+	ADD $80, R2, R14
+	VLD1R (R14), [V21.D2]
+	ADD $88, R2, R14
+	VLD1R (R14), [V20.D2]
+	ADD $96, R2, R14
+	VLD1R (R14), [V19.D2]
+	ADD $104, R2, R14
+	VLD1R (R14), [V18.D2]
+	ADD $112, R2, R14
+	VLD1R (R14), [V17.D2]
+	ADD $120, R2, R14
+	VLD1R (R14), [V16.D2]
+	ADD $128, R2, R14
+	VLD1R (R14), [V15.D2]
+	ADD $136, R2, R14
+	VLD1R (R14), [V14.D2]
+	ADD $144, R2, R14
+	VLD1R (R14), [V13.D2]
+	ADD $152, R2, R14
+	VLD1R (R14), [V12.D2]
+	ADD $160, R2, R14
+	VLD1R (R14), [V11.D2]
+	ADD $168, R2, R14
+	VLD1R (R14), [V10.D2]
+
+not1:
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
 	ADD $0, R5, R14
@@ -20548,6 +34984,23 @@ compute:
 single:
 	CMP $1, R0
 	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	TBZ $1, R3, back1
+	ADD R8, R5
+
+back1:
+	MOVD $2, R0
+	B vector
+
+singly:
 	TBZ $0, R3, single0
 	ADD $0, R4, R14
 	VLD1R (R14), [V0.D2]
@@ -20569,13 +35022,37 @@ storeSingle:
 	B single
 
 done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	MOVD b+16(FP), R1
+	MOVD bStep+88(FP), R0
+	ADD R0, R1
+	MOVD R1, b+16(FP)
+	B row
+
+end:
 	RET
 
-// func neonF64Sum(a, b *float64, n int) float64
-TEXT ·neonF64Sum(SB), NOSPLIT, $0-32
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF64Sum(dst, a, b, keep *float64, n, rows int)
+TEXT ·neonF64Sum(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
@@ -20612,19 +35089,41 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $8, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	MOVD keep+24(FP), R5
+	FMOVQ 0(R5), F6
+	VAND V6.B16, V4.B16, V4.B16
+	WORD $0x4e64d463 // FADD V3 = V3, V4
+
+whole:
 	WORD $0x4e61d400 // FADD V0 = V0, V1
 	WORD $0x4e63d442 // FADD V2 = V2, V3
 	WORD $0x4e62d400 // FADD V0 = V0, V2
 	VEXT $8, V0.B16, V0.B16, V4.B16
 	WORD $0x4e64d400 // FADD V0 = V0, V4
-	FMOVD F0, ret+24(FP)
+	FMOVD F0, (R3)
+	ADD $8, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF64Dot(a, b *float64, n int) float64
-TEXT ·neonF64Dot(SB), NOSPLIT, $0-32
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF64Dot(dst, a, b, keep *float64, n, rows int)
+TEXT ·neonF64Dot(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
@@ -20667,19 +35166,48 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $8, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	MOVD keep+24(FP), R5
+	FMOVQ 0(R5), F6
+	VAND V6.B16, V4.B16, V4.B16
+	ADD R0, R2
+	MOVD R2, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F5
+	MOVD keep+24(FP), R5
+	FMOVQ 0(R5), F6
+	VAND V6.B16, V5.B16, V5.B16
+	VFMLA V5.D2, V4.D2, V3.D2
+
+whole:
 	WORD $0x4e61d400 // FADD V0 = V0, V1
 	WORD $0x4e63d442 // FADD V2 = V2, V3
 	WORD $0x4e62d400 // FADD V0 = V0, V2
 	VEXT $8, V0.B16, V0.B16, V4.B16
 	WORD $0x4e64d400 // FADD V0 = V0, V4
-	FMOVD F0, ret+24(FP)
+	FMOVD F0, (R3)
+	ADD $8, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF64Greatest(a, b *float64, n int) float64
-TEXT ·neonF64Greatest(SB), NOSPLIT, $0-32
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF64Greatest(dst, a, b, keep *float64, n, rows int)
+TEXT ·neonF64Greatest(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	ADD $0, R1, R14
 	VLD1R (R14), [V0.D2]
@@ -20735,6 +35263,20 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $8, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e63f486 // FMAX V6 = V4, V3
+	WORD $0x4e64e487 // FCMEQ V7 = V4, V4
+	WORD $0x6e641cc7 // BSL V7 = V6, V4
+	VMOV V7.B16, V3.B16
+
+whole:
 	WORD $0x4e60f426 // FMAX V6 = V1, V0
 	WORD $0x4e61e427 // FCMEQ V7 = V1, V1
 	WORD $0x6e611cc7 // BSL V7 = V6, V1
@@ -20752,14 +35294,22 @@ by1Done:
 	WORD $0x4e64e487 // FCMEQ V7 = V4, V4
 	WORD $0x6e641cc7 // BSL V7 = V6, V4
 	VMOV V7.B16, V0.B16
-	FMOVD F0, ret+24(FP)
+	FMOVD F0, (R3)
+	ADD $8, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
-// func neonF64Least(a, b *float64, n int) float64
-TEXT ·neonF64Least(SB), NOSPLIT, $0-32
-	MOVD n+16(FP), R0
-	MOVD a+0(FP), R1
-	MOVD b+8(FP), R2
+// func neonF64Least(dst, a, b, keep *float64, n, rows int)
+TEXT ·neonF64Least(SB), NOSPLIT, $0-48
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD rows+40(FP), R4
+
+row:
+	MOVD n+32(FP), R0
 	VEOR V7.B16, V7.B16, V7.B16
 	ADD $0, R1, R14
 	VLD1R (R14), [V0.D2]
@@ -20815,6 +35365,20 @@ by1:
 	BGE by1
 
 by1Done:
+	CMP $1, R0
+	BLT whole
+	MOVD $8, R5
+	MUL R5, R0
+	ADD R0, R1
+	MOVD R1, R5
+	SUB $16, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4ee3f486 // FMIN V6 = V4, V3
+	WORD $0x4e64e487 // FCMEQ V7 = V4, V4
+	WORD $0x6e641cc7 // BSL V7 = V6, V4
+	VMOV V7.B16, V3.B16
+
+whole:
 	WORD $0x4ee0f426 // FMIN V6 = V1, V0
 	WORD $0x4e61e427 // FCMEQ V7 = V1, V1
 	WORD $0x6e611cc7 // BSL V7 = V6, V1
@@ -20832,7 +35396,11 @@ by1Done:
 	WORD $0x4e64e487 // FCMEQ V7 = V4, V4
 	WORD $0x6e641cc7 // BSL V7 = V6, V4
 	VMOV V7.B16, V0.B16
-	FMOVD F0, ret+24(FP)
+	FMOVD F0, (R3)
+	ADD $8, R3
+	SUB $1, R4
+	CMP $1, R4
+	BGE row
 	RET
 
 // func neonEqual(dst, a, b, c *byte, constants []uint32, n int)
@@ -20858,7 +35426,7 @@ loop:
 	WORD $0x6e7e1fe2 // BSL V2 = V31, V30
 	VUZP1 V2.H8, V2.H8, V2.H8
 	VUZP1 V2.B16, V2.B16, V2.B16
-	FMOVS F2, (R1)
+	FMOVS F2, 0(R1)
 	PRFM 4096(R1), PLDL1KEEP
 	ADD $4, R1
 	SUB $4, R0
@@ -20891,7 +35459,7 @@ loop:
 	WORD $0x6e7f1fc2 // BSL V2 = V30, V31
 	VUZP1 V2.H8, V2.H8, V2.H8
 	VUZP1 V2.B16, V2.B16, V2.B16
-	FMOVS F2, (R1)
+	FMOVS F2, 0(R1)
 	PRFM 4096(R1), PLDL1KEEP
 	ADD $4, R1
 	SUB $4, R0
@@ -20924,7 +35492,7 @@ loop:
 	WORD $0x6e7e1fe2 // BSL V2 = V31, V30
 	VUZP1 V2.H8, V2.H8, V2.H8
 	VUZP1 V2.B16, V2.B16, V2.B16
-	FMOVS F2, (R1)
+	FMOVS F2, 0(R1)
 	PRFM 4096(R1), PLDL1KEEP
 	ADD $4, R1
 	SUB $4, R0
@@ -20959,7 +35527,7 @@ loop:
 	WORD $0x6e621fe3 // BSL V3 = V31, V2
 	VUZP1 V3.H8, V3.H8, V3.H8
 	VUZP1 V3.B16, V3.B16, V3.B16
-	FMOVS F3, (R1)
+	FMOVS F3, 0(R1)
 	PRFM 4096(R1), PLDL1KEEP
 	ADD $4, R1
 	SUB $4, R0

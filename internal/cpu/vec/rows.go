@@ -5,11 +5,9 @@ import (
 
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
-	"github.com/kiln/kiln/internal/layout"
 )
 
-// Rows works on a block of rows of one length. A long row is a block of its own,
-// and short ones share their calls of Map; a row's bits are the same either way.
+// Rows works on a block of rows of one length. A row's bits do not depend on the others.
 type Rows[T cpu.Float] struct {
 	k     *Kernels[T]
 	n     int
@@ -17,86 +15,113 @@ type Rows[T cpu.Float] struct {
 }
 
 const (
-	longRow  = 256
-	rowBlock = 1024 // elements in a block of short rows
+	rowBlock = 2048 // elements in a block of short rows
+	mostRows = 128
 	// RowSpace is the elements of scratch space that a Rows needs.
-	RowSpace = 3 * rowBlock
+	RowSpace = rowBlock + 3*mostRows
 )
 
 // BlockRows returns the most rows of n elements in a block.
 func BlockRows(n int) int {
-	if n >= longRow || n >= longRow/4 && n%cpu.MaxLanes == 0 { // no ragged end, whose elements would go one at a time
+	if n >= rowBlock/4 {
 		return 1
 	}
-	return rowBlock / n
+	return min(rowBlock/n, mostRows)
 }
 
 // Rows returns the kernels for rows of n elements.
 func (k *Kernels[T]) Rows(n int, space []T) Rows[T] { return Rows[T]{k, n, space} }
 
-// each returns, in a slot of the scratch space, the operand that has for each
-// element of x what value gives for its row.
-func (r Rows[T]) each(slot int, x []T, value func(start, end int) T) []T {
-	operand := r.space[slot*rowBlock:][:rowBlock]
-	if len(x) == r.n {
-		operand[0] = value(0, r.n)
-		return operand[:1]
-	}
-	for start := 0; start < len(x); start += r.n {
-		layout.Fill(operand[start:start+r.n], value(start, start+r.n))
-	}
-	return operand[:len(x)]
+// slots returns three places that each have an element for every row of x.
+func (r *Rows[T]) slots(x []T) (a, b, c []T) {
+	rows := len(x) / r.n
+	return r.space[rowBlock:][:rows], r.space[rowBlock+mostRows:][:rows], r.space[rowBlock+2*mostRows:][:rows]
 }
 
-func (r Rows[T]) maxima(slot int, x []T) []T {
-	return r.each(slot, x, func(i, j int) T { return r.k.Max(x[i:j]) })
+// spare returns where to keep a step on the way to y. Scratch space leaves the first pass only x to fetch, and the last only y.
+func (r *Rows[T]) spare(y []T) []T {
+	if len(y) > rowBlock {
+		return y
+	}
+	return r.space[:len(y)]
 }
 
-func (r Rows[T]) means(slot int, x []T) []T {
-	return r.each(slot, x, func(i, j int) T { return r.k.Sum(x[i:j]) / T(r.n) })
+func (r *Rows[T]) all(x []T) Operand[T] { return Operand[T]{x, r.n, false} }
+
+// byRow returns the operand that has one of the values throughout each row.
+func byRow[T cpu.Float](values []T) Operand[T] { return Operand[T]{values, 1, true} }
+
+// byColumn returns the operand whose every row is the values, or their only one.
+func byColumn[T cpu.Float](values []T) Operand[T] { return Operand[T]{values, 0, len(values) == 1} }
+
+func (r *Rows[T]) apply(f *formula.Formula, rows int, y []T, operands ...Operand[T]) {
+	r.k.MapRows(f, rows, r.n, cpu.View(y, r.n), operands...)
+}
+
+// exponentials sets exps to those of x less each row's maximum, and returns the maxima and the sums.
+func (r *Rows[T]) exponentials(exps, x []T) (maxima, sums []T) {
+	maxima, sums, _ = r.slots(x)
+	r.k.maxRows(maxima, x, r.n)
+	if len(maxima) == 1 {
+		r.k.Map(formula.ExpBelow, exps, x, maxima)
+	} else { // the dear step then has no ragged ends
+		r.apply(formula.Sub, len(maxima), exps, r.all(x), byRow(maxima))
+		r.k.Map(formula.ExpNonPositive, exps, exps)
+	}
+	r.k.SumRows(sums, exps, r.n)
+	return maxima, sums
 }
 
 // Softmax sets y to the softmax of each row of x.
 func (r Rows[T]) Softmax(y, x []T) {
-	r.k.Map(formula.ExpBelow, y, x, r.maxima(0, x))
-	r.k.Map(formula.Mul, y, y, r.each(0, y, func(i, j int) T { return 1 / r.k.Sum(y[i:j]) }))
+	exps := r.spare(y)
+	_, sums := r.exponentials(exps, x)
+	for i, sum := range sums {
+		sums[i] = 1 / sum
+	}
+	r.apply(formula.Mul, len(sums), y, r.all(exps), byRow(sums))
 }
 
 // LogSoftmax sets y, which is not x, to the logarithm of Softmax.
 func (r Rows[T]) LogSoftmax(y, x []T) {
-	maxima := r.maxima(0, x)
-	r.k.Map(formula.ExpBelow, y, x, maxima)
-	r.k.Map(formula.SubTwice, y, x, maxima, r.each(1, y, func(i, j int) T { return T(math.Log(float64(r.k.Sum(y[i:j])))) }))
+	maxima, sums := r.exponentials(r.spare(y), x)
+	r.k.Map(formula.Log, sums, sums)
+	r.apply(formula.SubTwice, len(sums), y, r.all(x), byRow(maxima), byRow(sums))
 }
 
 // SoftmaxBackward sets dx to the gradient with respect to Softmax's x, given its y's.
 func (r Rows[T]) SoftmaxBackward(dx, grad, y []T) {
-	r.k.Map(formula.SubMul, dx, grad, r.each(0, y, func(i, j int) T { return r.k.Dot(grad[i:j], y[i:j]) }), y)
+	along, _, _ := r.slots(y)
+	r.k.dotRows(along, grad, y, r.n)
+	r.apply(formula.SubMul, len(along), dx, r.all(grad), byRow(along), r.all(y))
 }
 
 // LogSoftmaxBackward is SoftmaxBackward for LogSoftmax.
 func (r Rows[T]) LogSoftmaxBackward(dx, grad, y []T) {
-	r.k.Map(formula.SubExpMul, dx, grad, y, r.each(0, y, func(i, j int) T { return r.k.Sum(grad[i:j]) }))
+	sums, _, _ := r.slots(y)
+	r.k.SumRows(sums, grad, r.n)
+	r.apply(formula.SubExpMul, len(sums), dx, r.all(grad), r.all(y), byRow(sums))
 }
 
 // CrossEntropy sets each row's loss to −log softmax(x)[label] and its count to 1, or
 // both to 0 if its label is negative. spare has room for x.
 func (r Rows[T]) CrossEntropy(losses, counts, x []T, labels []int64, spare []T) {
-	maxima, exps := r.maxima(0, x), spare[:len(x)]
-	r.k.Map(formula.ExpBelow, exps, x, maxima)
+	maxima, sums := r.exponentials(spare[:len(x)], x)
+	r.k.Map(formula.Log, sums, sums)
 	for row, label := range labels {
 		losses[row], counts[row] = 0, 0
-		if start := row * r.n; label >= 0 {
-			total := r.k.Sum(exps[start : start+r.n])
-			losses[row], counts[row] = maxima[start]-x[start+int(label)]+T(math.Log(float64(total))), 1
+		if label >= 0 {
+			losses[row], counts[row] = maxima[row]-x[row*r.n+int(label)]+sums[row], 1
 		}
 	}
 }
 
 // CrossEntropyBackward sets dx to the gradient with respect to CrossEntropy's x, given that for each loss.
 func (r Rows[T]) CrossEntropyBackward(dx, x []T, labels []int64, grad []T) {
-	r.k.Map(formula.ExpBelow, dx, x, r.maxima(0, x))
-	r.k.Map(formula.Mul, dx, dx, r.each(0, dx, func(i, j int) T { return grad[i/r.n] / r.k.Sum(dx[i:j]) }))
+	exps := r.spare(dx)
+	_, sums := r.exponentials(exps, x)
+	r.k.Map(formula.Div, sums, grad, sums)
+	r.apply(formula.Mul, len(sums), dx, r.all(exps), byRow(sums))
 	for row, label := range labels {
 		if slopes := dx[row*r.n:][:r.n]; label >= 0 {
 			slopes[label] -= grad[row]
@@ -106,8 +131,7 @@ func (r Rows[T]) CrossEntropyBackward(dx, x []T, labels []int64, grad []T) {
 	}
 }
 
-// Norm describes a layer norm or an RMS norm. Weight and Bias are operands of
-// Map for a whole block.
+// Norm describes a layer norm or an RMS norm. Weight and Bias are each a row, or one element.
 type Norm[T cpu.Float] struct {
 	Centred      bool // the mean is taken away first
 	Eps          T
@@ -118,31 +142,44 @@ type Norm[T cpu.Float] struct {
 // the rounding of the mean would show in the deviations.
 const farFromZero = 16
 
-// deviations returns x, or x less its means in y, and in slot 0 what normalises that.
-func (r Rows[T]) deviations(o *Norm[T], y, x []T) (deviations, scales []T) {
-	var means []T
+func (r *Rows[T]) divideByLength(sums []T) {
+	for i := range sums {
+		sums[i] /= T(r.n)
+	}
+}
+
+// deviations returns x, or x less its means in y, and in the first slot what normalises each row of that.
+func (r *Rows[T]) deviations(o *Norm[T], y, x []T) (deviations, scales []T) {
+	scales, means, _ := r.slots(x)
 	if o.Centred {
-		means = r.means(2, x)
-		r.k.Map(formula.Sub, y, x, means)
+		r.k.SumRows(means, x, r.n)
+		r.divideByLength(means)
+		r.apply(formula.Sub, len(means), y, r.all(x), byRow(means))
 	} else {
 		y = x
 	}
-	return y, r.each(0, y, func(i, j int) T {
-		row := y[i:j]
-		square := r.k.Dot(row, row) / T(r.n)
+	r.k.dotRows(scales, y, y, r.n)
+	for i, squares := range scales {
+		square := squares / T(r.n)
 		if o.Centred && means[i]*means[i] >= farFromZero*square {
-			// About its own first element, a row of equal values is exactly 0.
-			r.k.Map(formula.Sub, row, x[i:j], x[i:i+1])
-			means[i] = r.k.Sum(row) / T(r.n)
-			r.k.Map(formula.Sub, row, row, means[i:i+1])
-			square = r.k.Dot(row, row) / T(r.n)
+			square = r.aboutFirst(y[i*r.n:][:r.n], x[i*r.n:][:r.n], means[i:i+1])
 		}
 		sum := float64(square + o.Eps)
+		root := math.Sqrt(sum)
 		if sum < 0x1p-100 || sum > math.MaxFloat64 { // the squares may have underflowed or overflowed
-			return T(1 / rootWithoutSquares(row, r.n, 1, o.Eps))
+			root = rootWithoutSquares(y[i*r.n:], r.n, 1, o.Eps)
 		}
-		return T(1 / math.Sqrt(sum))
-	})
+		scales[i] = T(1 / root)
+	}
+	return y, scales
+}
+
+// aboutFirst sets y to a row's deviations, and returns their mean square. About its own first element, a row of equal values is exactly 0.
+func (r *Rows[T]) aboutFirst(y, x, mean []T) T {
+	r.k.Map(formula.Sub, y, x, x[:1])
+	mean[0] = r.k.Sum(y) / T(r.n)
+	r.k.Map(formula.Sub, y, y, mean)
+	return r.k.Dot(y, y) / T(r.n)
 }
 
 // rootWithoutSquares returns √(mean(x²) + eps), for n elements that are a stride apart.
@@ -156,26 +193,25 @@ func rootWithoutSquares[T cpu.Float](x []T, n, stride int, eps T) float64 {
 
 // Norm sets y to each row of x, normalised, times the weight plus the bias.
 func (r Rows[T]) Norm(o *Norm[T], y, x []T) {
-	// Deviations in scratch space leave the first pass only x to fetch, and the last only y.
-	centred := y
-	if len(y) <= rowBlock {
-		centred = r.space[rowBlock:][:len(y)]
-	}
-	deviations, scales := r.deviations(o, centred, x)
-	r.k.Map(formula.Affine, y, deviations, scales, o.Weight, o.Bias)
+	deviations, scales := r.deviations(o, r.spare(y), x)
+	r.apply(formula.Affine, len(scales), y, r.all(deviations), byRow(scales), byColumn(o.Weight), byColumn(o.Bias))
 }
 
 // NormBackward sets dx to the gradient with respect to Norm's x, and terms to each row's
 // share of the gradient with respect to the weight.
 func (r Rows[T]) NormBackward(o *Norm[T], dx, terms, grad, x []T) {
 	deviations, scales := r.deviations(o, terms, x)
-	unit := terms
-	r.k.Map(formula.Mul, unit, deviations, scales)
-	r.k.Map(formula.Mul, dx, grad, o.Weight)
-	along := r.each(1, x, func(i, j int) T { return r.k.Dot(dx[i:j], unit[i:j]) / T(r.n) })
+	_, means, along := r.slots(x)
+	rows, unit := len(scales), terms
+	r.apply(formula.Mul, rows, unit, r.all(deviations), byRow(scales))
+	r.apply(formula.Mul, rows, dx, r.all(grad), byColumn(o.Weight))
+	r.k.dotRows(along, dx, unit, r.n)
+	r.divideByLength(along)
 	if o.Centred {
-		r.k.Map(formula.Sub, dx, dx, r.means(2, dx))
+		r.k.SumRows(means, dx, r.n)
+		r.divideByLength(means)
+		r.apply(formula.Sub, rows, dx, r.all(dx), byRow(means))
 	}
-	r.k.Map(formula.Project, dx, dx, unit, along, scales)
+	r.apply(formula.Project, rows, dx, r.all(dx), r.all(unit), byRow(along), byRow(scales))
 	r.k.Map(formula.Mul, terms, unit, grad)
 }

@@ -2,6 +2,7 @@ package vec
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
@@ -34,7 +35,6 @@ type typedTier struct {
 	clamps   [types]pairKernel              // b is 32 bytes of each limit
 	sum      func(acc, a *byte, groups int) // of 64-bit integers, into the lanes of 32 bytes
 	extremes [types][steps]extremeKernel
-	halves   [types][]halfKernel // by the formula's ID
 	compare  [types][relations]pairKernel
 	choose   [9]selectKernel // by size
 	casts    [types][types]castKernel
@@ -53,7 +53,7 @@ func numeric(d array.DType) array.DType {
 type groupSpace [group]uint64
 
 // inGroups returns where the groups of an operand of n elements start, and their step.
-func inGroups(space *groupSpace, x array.Array, n int) (first *byte, step int) {
+func inGroups(space *groupSpace, x *array.Array, n int) (first *byte, step int) {
 	size := x.DType.Size()
 	if len(x.Data) != size {
 		return &x.Data[: n*size : len(x.Data)][0], group * size
@@ -65,30 +65,40 @@ func inGroups(space *groupSpace, x array.Array, n int) (first *byte, step int) {
 
 // repeated returns an element, over and over in eight bytes.
 func repeated(element []byte) uint64 {
-	var word [8]byte
-	for i := range word {
-		word[i] = element[i&(len(element)-1)]
+	switch len(element) {
+	case 1:
+		return uint64(element[0]) * 0x0101010101010101
+	case 2:
+		return uint64(binary.NativeEndian.Uint16(element)) * 0x0001000100010001
+	case 4:
+		return uint64(binary.NativeEndian.Uint32(element)) * 0x0000000100000001
 	}
-	return binary.NativeEndian.Uint64(word[:])
+	return binary.NativeEndian.Uint64(element)
 }
 
-// run does n elements, and reports whether there is a kernel. The last ones go through a padded group.
-func (k pairKernel) run(dst []byte, a, b array.Array, n int) bool {
+// run does n elements, whose results have so many bytes, and reports whether there is a kernel.
+func (k pairKernel) run(dst []byte, size int, a, b *array.Array, n int) bool {
 	if k == nil || n == 0 {
 		return n == 0
 	}
-	var spaces [3]groupSpace
+	var spaces [2]groupSpace
 	left, leftStep := inGroups(&spaces[0], a, n)
 	right, rightStep := inGroups(&spaces[1], b, n)
 	if n >= group {
-		k(&dst[0], left, right, n/group, leftStep, rightStep)
+		k(&dst[: n*size : len(dst)][0], left, right, n/group, leftStep, rightStep)
 	}
-	if whole := n / group; n%group > 0 {
+	switch whole, last := n/group, n-group; {
+	case n%group == 0:
+	case last > 0 && &dst[0] != left && &dst[0] != right: // a group that overlaps the one before
+		at := func(first *byte, step int) *byte { return (*byte)(unsafe.Add(unsafe.Pointer(first), last*step/group)) }
+		k(&dst[last*size], at(left, leftStep), at(right, rightStep), 1, 0, 0)
+	default:
 		padded := func(i int) []byte { return mem.Cast[byte](cpu.OnStack(spaces[i][:])) }
-		copy(padded(0), a.Data[whole*leftStep:])
-		copy(padded(1), b.Data[whole*rightStep:])
-		k(&padded(2)[0], &padded(0)[0], &padded(1)[0], 1, 0, 0)
-		copy(dst[whole*group*(len(dst)/n):], padded(2))
+		left, right := padded(0), padded(1)
+		copy(left, a.Data[whole*leftStep:])
+		copy(right, b.Data[whole*rightStep:])
+		k(&left[0], &left[0], &right[0], 1, 0, 0)
+		copy(dst[whole*group*size:], left)
 	}
 	return true
 }

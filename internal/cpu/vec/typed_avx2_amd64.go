@@ -336,90 +336,6 @@ func avx2Float64LineMax(values *byte, indices *int32, a *byte, lines, bytes int)
 func avx2Float64LineMin(values *byte, indices *int32, a *byte, lines, bytes int)
 
 //go:noescape
-func avx2Float16Add(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Sub(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Mul(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Div(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Maximum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Minimum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Neg(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Abs(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Sqrt(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Floor(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Ceil(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Round(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16ReLU(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2Float16Clamp(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Add(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Sub(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Mul(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Div(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Maximum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Minimum(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Neg(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Abs(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Sqrt(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Floor(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Ceil(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Round(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16ReLU(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
-func avx2BFloat16Clamp(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
-
-//go:noescape
 func avx2Select8(dst, cond, a, b *byte, groups, aStep, bStep int)
 
 //go:noescape
@@ -513,40 +429,6 @@ func init() {
 			array.Uint64:  {formula.OpMax: avx2Uint64LineMax, formula.OpMin: avx2Uint64LineMin},
 			array.Float32: {formula.OpMax: avx2Float32LineMax, formula.OpMin: avx2Float32LineMin},
 			array.Float64: {formula.OpMax: avx2Float64LineMax, formula.OpMin: avx2Float64LineMin},
-		},
-		halves: [types][]halfKernel{
-			array.Float16: byFormula(map[*formula.Formula]halfKernel{
-				formula.Add:     {avx2Float16Add, []uint32{}},
-				formula.Sub:     {avx2Float16Sub, []uint32{}},
-				formula.Mul:     {avx2Float16Mul, []uint32{}},
-				formula.Div:     {avx2Float16Div, []uint32{}},
-				formula.Maximum: {avx2Float16Maximum, []uint32{}},
-				formula.Minimum: {avx2Float16Minimum, []uint32{}},
-				formula.Neg:     {avx2Float16Neg, []uint32{0x80000000}},
-				formula.Abs:     {avx2Float16Abs, []uint32{0x80000000}},
-				formula.Sqrt:    {avx2Float16Sqrt, []uint32{}},
-				formula.Floor:   {avx2Float16Floor, []uint32{}},
-				formula.Ceil:    {avx2Float16Ceil, []uint32{0x80000000}},
-				formula.Round:   {avx2Float16Round, []uint32{}},
-				formula.ReLU:    {avx2Float16ReLU, []uint32{0x0}},
-				formula.Clamp:   {avx2Float16Clamp, []uint32{}},
-			}),
-			array.BFloat16: byFormula(map[*formula.Formula]halfKernel{
-				formula.Add:     {avx2BFloat16Add, []uint32{0x7fff, 0x400000}},
-				formula.Sub:     {avx2BFloat16Sub, []uint32{0x7fff, 0x400000}},
-				formula.Mul:     {avx2BFloat16Mul, []uint32{0x7fff, 0x400000}},
-				formula.Div:     {avx2BFloat16Div, []uint32{0x7fff, 0x400000}},
-				formula.Maximum: {avx2BFloat16Maximum, []uint32{0x7fff, 0x400000}},
-				formula.Minimum: {avx2BFloat16Minimum, []uint32{0x7fff, 0x400000}},
-				formula.Neg:     {avx2BFloat16Neg, []uint32{0x80000000, 0x7fff, 0x400000}},
-				formula.Abs:     {avx2BFloat16Abs, []uint32{0x80000000, 0x7fff, 0x400000}},
-				formula.Sqrt:    {avx2BFloat16Sqrt, []uint32{0x7fff, 0x400000}},
-				formula.Floor:   {avx2BFloat16Floor, []uint32{0x7fff, 0x400000}},
-				formula.Ceil:    {avx2BFloat16Ceil, []uint32{0x80000000, 0x7fff, 0x400000}},
-				formula.Round:   {avx2BFloat16Round, []uint32{0x7fff, 0x400000}},
-				formula.ReLU:    {avx2BFloat16ReLU, []uint32{0x0, 0x7fff, 0x400000}},
-				formula.Clamp:   {avx2BFloat16Clamp, []uint32{0x7fff, 0x400000}},
-			}),
 		},
 		compare: [types][relations]pairKernel{
 			array.Int8:    {formula.Equal: avx2Int8IsEqual, formula.NotEqual: avx2Int8IsNotEqual, formula.Less: avx2Int8IsLess, formula.LessEqual: avx2Int8IsLessEqual},

@@ -11,20 +11,20 @@ import (
 
 // Kernels is one tier's kernels for one element type. Where it has none, plain Go does the job.
 type Kernels[T cpu.Float] struct {
-	lanes, foldStep int
-	maps            []mapKernel[T] // by the formula's ID
+	lanes, shortestFold int
+	maps                []mapKernel[T] // by the formula's ID
 
 	sum, dot, greatest, least foldFunc[T]
 }
 
 type mapKernel[T cpu.Float] struct {
-	// Bit i of varying is set if operand i has n elements, and not one.
-	run       func(dst, a, b, c, d, constants *T, n, varying int)
+	// Bit i of varying is set if operand i has n elements in each row, and not one. The steps are the bytes from row to row.
+	run       func(dst, a, b, c, d, constants *T, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 	constants *T
 }
 
-// foldFunc folds n elements, a positive multiple of foldStep.
-type foldFunc[T cpu.Float] func(a, b *T, n int) T
+// foldFunc folds each of some consecutive rows of n elements, at least shortestFold.
+type foldFunc[T cpu.Float] func(dst, a, b, keep *T, n, rows int)
 
 // tier is the kernels of one instruction set.
 type tier struct {
@@ -80,8 +80,56 @@ func (k *Kernels[T]) Map(f *formula.Formula, dst []T, operands ...[]T) {
 		}
 		at[i] = unsafe.SliceData(x)
 	}
-	m.run(&dst[0], at[0], at[1], at[2], at[3], m.constants, len(dst), varying)
+	m.run(&dst[0], at[0], at[1], at[2], at[3], m.constants, len(dst), varying|k.repeatable(&dst[0], &at, len(dst)), 1, 0, 0, 0, 0, 0)
 	k.finishSines(f, dst)
+}
+
+// repeatable returns the flag that lets a kernel with no masks end on a vector that overlaps the one before, if it may.
+func (k *Kernels[T]) repeatable(dst *T, at *[formula.MaxOperands]*T, n int) int {
+	if k.shortestFold == 1 || n < k.lanes || at[0] == dst || at[1] == dst || at[2] == dst || at[3] == dst {
+		return 0
+	}
+	return 1 << formula.MaxOperands
+}
+
+// Operand is rows that are a stride apart, which may be 0. If it is Flat, a row's first element stands for all.
+type Operand[T cpu.Float] struct {
+	Data   []T
+	Stride int
+	Flat   bool
+}
+
+// MapRows is Map for each of some rows in turn, with little cost for each. The stride of dst may be 0 too.
+func (k *Kernels[T]) MapRows(f *formula.Formula, rows, cols int, dst cpu.Matrix[T], operands ...Operand[T]) {
+	m := k.loopOf(f)
+	if m == nil || rows <= 1 || cols == 0 || f == formula.Sin || f == formula.Cos {
+		for row := range rows {
+			var own [formula.MaxOperands][]T
+			for i, x := range operands {
+				own[i] = x.Data[row*x.Stride:][:x.width(cols)]
+			}
+			k.Map(f, dst.Row(row, cols), own[:]...)
+		}
+		return
+	}
+	var at [formula.MaxOperands]*T
+	var steps [formula.MaxOperands]int
+	varying, size := 0, cpu.SizeOf[T]()
+	for i := range f.Operands {
+		x := &operands[i]
+		_ = x.Data[(rows-1)*x.Stride+x.width(cols)-1]
+		at[i], steps[i], varying = &x.Data[0], x.Stride*size, varying|int(bit(!x.Flat))<<i
+	}
+	_ = dst.Data[(rows-1)*dst.Stride+cols-1]
+	varying |= k.repeatable(&dst.Data[0], &at, cols)
+	m.run(&dst.Data[0], at[0], at[1], at[2], at[3], m.constants, cols, varying, rows, dst.Stride*size, steps[0], steps[1], steps[2], steps[3])
+}
+
+func (x *Operand[T]) width(cols int) int {
+	if x.Flat {
+		return 1
+	}
+	return cols
 }
 
 // loopOf returns the tier's own loop for a formula, which may be nil, or else nil.

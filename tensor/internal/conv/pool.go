@@ -89,7 +89,7 @@ func (p *pool[T]) sideBySide(h Host, y, x []T, finish func([]T)) {
 		}
 		offsets[i] = pixel * lanes
 	}
-	share := (pixels + 1 + windows) * lanes
+	share := cpu.Apart[T]((pixels + 1 + windows) * lanes)
 	space := scratch[T](h, min(h.Threads(), ints.CeilDiv(images, lanes))*share)
 	h.ParallelFor(images, lanes, func(worker, start, end int) {
 		own := space[worker*share:][:share]
@@ -127,7 +127,7 @@ func MaxPoolGradient[T cpu.Float](h Host, g Geometry, dx, x, grad []T, winner fu
 		place := func(axis, i int) int { return g[axis].First + i%g[axis].Taps*g[axis].Step }
 		reads[tap], numbers[tap] = (place(0, tap/g[2].Taps/g[1].Taps)*g[1].In+place(1, tap/g[2].Taps))*g[2].In+place(2, tap), T(tap)
 	}
-	workers, share := min(h.Threads(), ints.CeilDiv(images, grain)), s.rows*s.cols
+	workers, share := min(h.Threads(), ints.CeilDiv(images, grain)), cpu.Apart[T](s.rows*s.cols)
 	stagers, space := newStagers(h, &s, workers, 1, T(math.Inf(-1))), scratch[T](h, 2*workers*share)
 	h.ParallelFor(images, grain, func(worker, start, end int) {
 		s := &stagers[worker]

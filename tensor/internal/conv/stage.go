@@ -147,10 +147,11 @@ func fillColumn[T any](grid []T, col, pitch int, value T) {
 // newStagers returns a stager with room for so many channels for each worker.
 func newStagers[T cpu.Float](h Host, s *staging, workers, channels int, padding T) []stager[T] {
 	share, grids := channels*s.slot+cpu.MaxLanes, s.grids()
-	space, moves := scratch[T](h, workers*share), scratch[move](h, workers*grids)
+	apart, movesApart := cpu.Apart[T](share), grids+8
+	space, moves := scratch[T](h, (workers-1)*apart+share), scratch[move](h, workers*movesApart)
 	stagers := make([]stager[T], workers)
 	for i := range stagers {
-		stagers[i] = stager[T]{staging: s, kernels: kernelsFor[T](h.Tier()), space: space[i*share:][:share], padding: padding, moves: moves[i*grids:][:0:grids]}
+		stagers[i] = stager[T]{staging: s, kernels: kernelsFor[T](h.Tier()), space: space[i*apart:][:share], padding: padding, moves: moves[i*movesApart:][:0:grids]}
 	}
 	return stagers
 }
