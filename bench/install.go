@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,6 +18,16 @@ func install(ctx context.Context, name string, packages ...string) (string, erro
 		return "", fmt.Errorf("run this as go run -C bench . from the repository: %w", err)
 	}
 	return output(exec.CommandContext(ctx, script, append([]string{"peers/" + name}, packages...)...))
+}
+
+// cacheDir returns a directory among the peers' that lasts from run to run.
+func cacheDir(names ...string) (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cmp.Or(os.Getenv("KILN_CACHE"), filepath.Join(home, ".cache", "kiln")), "peers", filepath.Join(names...))
+	return dir, os.MkdirAll(dir, 0o750)
 }
 
 // compileC builds a peer written in C, once, with the system's compiler or else with

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// proverSuite times whole proofs, solver included, and what they are made of. gnark's Setup takes most of its time.
+// proverSuite times whole proofs, solver included, and what they are made of. gnark's Setup is slow, so its keys are kept in the cache.
 func proverSuite(ctx context.Context, b *bench) error {
 	program := filepath.Join(b.scratch, "contestant")
 	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", filepath.Join(repository, "prover"), "-o", program, "./internal/contestant")); err != nil {
@@ -20,8 +20,12 @@ func proverSuite(ctx context.Context, b *bench) error {
 		for _, c := range []struct{ name, curve, circuit string }{
 			{"BN254, 2^17", "bn254", "17"}, {"BLS12-381, 2^17", "bls12_381", "17"}, {"BN254, SHA-256", "bn254", "sha256"}, {"BN254, 2^20", "bn254", "20"},
 		} {
+			dir, err := cacheDir("gnark", scheme+"-"+c.curve+"-"+c.circuit)
+			if err != nil {
+				return err
+			}
 			command := func(side string, more ...string) []string {
-				return append([]string{program, side, scheme, c.curve}, more...)
+				return append([]string{"env", "-C", dir, fmt.Sprint("OMP_NUM_THREADS=", b.threads), program, side, scheme, c.curve}, more...)
 			}
 			if err := long.proofs(ctx, scheme+", "+c.name, c.circuit, command); err != nil {
 				return err
@@ -44,8 +48,8 @@ func (b *bench) proofs(ctx context.Context, name, circuit string, command func(s
 	if b.serial || !b.wants(memory) && !slices.ContainsFunc(contests, func(c contest) bool { return b.wants(c.name) }) {
 		return nil
 	}
-	inScratch := []string{"-C", b.scratch, fmt.Sprint("OMP_NUM_THREADS=", b.threads)}
-	if _, err := output(exec.CommandContext(ctx, "env", slices.Concat(inScratch, command("setup", circuit))...)); err != nil {
+	setup := command("setup", circuit)
+	if _, err := output(exec.CommandContext(ctx, setup[0], setup[1:]...)); err != nil {
 		return err
 	}
 	for _, c := range contests {
@@ -59,7 +63,7 @@ func (b *bench) proofs(ctx context.Context, name, circuit string, command func(s
 	var peaks [2]float64
 	for i, side := range []string{"kiln", "gnark"} {
 		var err error
-		peaks[i], err = peakMemory(ctx, slices.Concat([]string{"env"}, inScratch, command(side, "prove", "once"))...)
+		peaks[i], err = peakMemory(ctx, command(side, "prove", "once")...)
 		if err != nil {
 			return err
 		}

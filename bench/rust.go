@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -10,11 +9,11 @@ import (
 
 // buildRustPeer compiles a crate in peers/ for this CPU, with the system's cargo or else conda-forge's.
 func buildRustPeer(ctx context.Context, name string) (string, error) {
-	cache, err := os.UserCacheDir()
+	target, err := cacheDir(name)
 	if err != nil {
 		return "", err
 	}
-	target, path := filepath.Join(cmp.Or(os.Getenv("KILN_CACHE"), filepath.Join(cache, "kiln")), "peers", name), os.Getenv("PATH")
+	path := os.Getenv("PATH")
 	if _, err := exec.LookPath("cargo"); err != nil {
 		dir, err := install(ctx, "rust", "rust")
 		if err != nil {

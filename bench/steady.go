@@ -27,18 +27,14 @@ type bestTimes struct {
 }
 
 func loadBestTimes() (*bestTimes, error) {
-	home, err := os.UserHomeDir()
+	dir, err := cacheDir()
 	if err != nil {
 		return nil, err
 	}
-	cache := os.Getenv("KILN_CACHE")
-	if cache == "" {
-		cache = filepath.Join(home, ".cache", "kiln")
-	}
-	t := &bestTimes{filepath.Join(cache, "peers", "best.json"), map[string]float64{}}
+	t := &bestTimes{filepath.Join(dir, "best.json"), map[string]float64{}}
 	data, err := os.ReadFile(t.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return t, os.MkdirAll(filepath.Dir(t.path), 0o750)
+		return t, nil
 	}
 	if err == nil {
 		err = json.Unmarshal(data, &t.seconds)

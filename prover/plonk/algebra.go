@@ -3,6 +3,8 @@ package plonk
 import (
 	"cmp"
 	"math/bits"
+	"slices"
+	"sync"
 
 	"github.com/kiln/kiln/crypto"
 	"github.com/kiln/kiln/internal/ints"
@@ -20,11 +22,13 @@ type algebra[S comparable] struct {
 	n     int
 	root  S
 	err   error
+
+	products sync.Pool // of *[grain]S
 }
 
 func newAlgebra[S comparable](s *tensor.Session, f *curves.Field[S], n int, root S) *algebra[S] {
 	c := crypto.New(s)
-	return &algebra[S]{Field: f, s: s, c: c, field: f.On(c), n: n, root: root}
+	return &algebra[S]{Field: f, s: s, c: c, field: f.On(c), n: n, root: root, products: sync.Pool{New: func() any { return new([grain]S) }}}
 }
 
 func (a *algebra[S]) fail(err error) { a.err = cmp.Or(a.err, err) }
@@ -43,9 +47,9 @@ func (a *algebra[S]) each(n int, body func(start, end int)) {
 // interpolate replaces the values of the rows with their polynomial.
 func (a *algebra[S]) interpolate(values []S) { a.fail(a.field.InverseFFT(values, crypto.FFTOptions{})) }
 
-// blind adds b·(Xⁿ − 1) to a polynomial of n coefficients, which leaves its values at the rows.
+// blind returns b·(Xⁿ − 1) plus a polynomial of n coefficients, which has the same values at the rows.
 func (a *algebra[S]) blind(p, b []S) []S {
-	p = append(p, b...)
+	p = slices.Concat(p, b) // append would take a quarter more
 	for i := range b {
 		a.Sub(&p[i], &p[i], &b[i])
 	}
@@ -110,7 +114,8 @@ type term[S any] struct {
 // accumulate adds terms to sum, than which none is longer.
 func (a *algebra[S]) accumulate(sum []S, terms ...term[S]) {
 	a.each(len(sum), func(start, end int) {
-		product := make([]S, end-start)
+		product := a.products.Get().(*[grain]S)
+		defer a.products.Put(product)
 		for _, t := range terms {
 			p := t.polynomial[min(start, len(t.polynomial)):min(end, len(t.polynomial))]
 			a.Scale(product[:len(p)], p, &t.weight)
@@ -126,8 +131,8 @@ type labels[S comparable] struct {
 	columns [3]S
 }
 
-func (a *algebra[S]) labels() *labels[S] {
-	l := &labels[S]{a.Field, make([]S, a.n), [3]S{a.One, a.Shift, a.Power(a.Shift, 2)}}
+func (a *algebra[S]) newLabels() labels[S] {
+	l := labels[S]{a.Field, make([]S, a.n), [3]S{a.One, a.Shift, a.Power(a.Shift, 2)}}
 	a.each(a.n, func(start, end int) {
 		l.roots[start] = a.Power(a.root, start)
 		for i := start + 1; i < end; i++ {

@@ -93,6 +93,7 @@ type circuit[S comparable] struct {
 	polynomials [][]S
 	// sigma is the copy constraints' permutation of the wires: all the left ones, the right ones, and the outputs.
 	sigma  []uint32
+	labels labels[S]
 	cosets []*coset[S] // in a prepared key
 }
 
@@ -119,12 +120,11 @@ func (k *key[V, S, P]) newCircuit(a *algebra[S]) *circuit[S] {
 			columns[selectorQcp+i][k.public+gate] = k.fr.One
 		}
 	}
-	c := &circuit[S]{polynomials: columns, sigma: cycles(variables)}
-	labels := a.labels()
+	c := &circuit[S]{polynomials: columns, sigma: cycles(variables), labels: a.newLabels()}
 	a.each(n, func(start, end int) {
 		for i := range 3 {
 			for row := start; row < end; row++ {
-				labels.at(&columns[permutation1+i][row], c.sigma[i*n+row])
+				c.labels.at(&columns[permutation1+i][row], c.sigma[i*n+row])
 			}
 		}
 	})

@@ -147,14 +147,15 @@ func (p *prover[V, S, P]) rounds(solved *solution[V]) {
 	}
 
 	var blinds [3][]S
+	scratch := make([]S, p.n)
 	for i, values := range p.wires {
 		blinds[i] = p.random(2)
-		proof.wires[i] = k.g1.Plus(p.commitWire(values), p.commitBlind(blinds[i]))
+		proof.wires[i] = k.g1.Plus(p.commitWire(values, scratch), p.commitBlind(blinds[i]))
 	}
 	p.gamma = p.challenge(p.transcript, "gamma", slices.Concat(p.points(k.digests...), marshalAll(p.Marshal, public...), p.points(proof.wires[:]...))...)
 	p.beta = p.challenge(p.transcript, "beta")
 
-	p.z = p.grandProduct()
+	p.z = p.grandProduct(scratch)
 	for _, values := range slices.Concat(p.wires[:], p.committed, [][]S{p.z}) {
 		p.interpolate(values)
 	}
@@ -168,7 +169,7 @@ func (p *prover[V, S, P]) rounds(solved *solution[V]) {
 		return
 	}
 
-	parts := p.split(p.quotient(p.constants(public)))
+	parts := p.split(p.quotient(p.constants(public, scratch)))
 	for i, part := range parts {
 		proof.quotient[i] = p.commit(k.powers, part)
 	}
@@ -177,9 +178,9 @@ func (p *prover[V, S, P]) rounds(solved *solution[V]) {
 }
 
 // commitWire commits to the values of the rows, which are often small. Every wire that is
-// not used has the first one's value, so those are summed first, and multiplied once.
-func (p *prover[V, S, P]) commitWire(values []S) P {
-	common, scalars, g1 := p.wires[0][0], make([]S, p.n), p.key.g1
+// not used has the first one's value, so those are summed first, and multiplied once. scalars is scratch space.
+func (p *prover[V, S, P]) commitWire(values, scalars []S) P {
+	common, g1 := p.wires[0][0], p.key.g1
 	fill := func(ifCommon S, others []S) {
 		p.each(p.n, func(start, end int) {
 			copy(scalars[start:end], others[start:])
@@ -190,6 +191,7 @@ func (p *prover[V, S, P]) commitWire(values []S) P {
 			}
 		})
 	}
+	clear(scalars)
 	fill(p.One, scalars)
 	sum := g1.Times(p.commit(p.key.lagrange, scalars), common)
 	fill(p.Int(0), values)
@@ -205,16 +207,16 @@ func (p *prover[V, S, P]) commitBlind(b []S) (sum P) {
 	return sum
 }
 
-// grandProduct returns the values of z: 1, and then the products of each row's
+// grandProduct fills z with its values, and returns it: 1, and then the products of each row's
 // (wire + β·label + γ) over its (wire + β·σ(label) + γ), for all three wires.
-func (p *prover[V, S, P]) grandProduct() []S {
-	n, labels := p.n, p.labels()
+func (p *prover[V, S, P]) grandProduct(z []S) []S {
+	n, labels := p.n, p.labels
 	for i, c := range labels.columns {
 		labels.columns[i] = p.Product(c, p.beta)
 	}
 	// A task finds its ratios from its own first row. One inversion does for it, as the
 	// denominator up to a row is the whole one over that from the row on.
-	z, totals := make([]S, n, n+extraPowers), make([]S, ints.CeilDiv(n, grain))
+	totals := make([]S, ints.CeilDiv(n, grain))
 	p.each(n, func(start, end int) {
 		var factor, sum S
 		times := func(product *S, row int, wire func(int) uint32) {
@@ -247,9 +249,9 @@ func (p *prover[V, S, P]) grandProduct() []S {
 }
 
 // constants returns the polynomial of the gates' constants, with the public inputs and the commitments' hashes in their rows.
-func (p *prover[V, S, P]) constants(public []S) []S {
-	values := make([]S, p.n)
-	copy(values, public)
+// It is in the memory of values.
+func (p *prover[V, S, P]) constants(public, values []S) []S {
+	clear(values[copy(values, public):])
 	for i, c := range p.key.commitments {
 		values[p.key.public+c.CommitmentIndex] = p.hashes[i]
 	}
@@ -262,11 +264,9 @@ func (p *prover[V, S, P]) constants(public []S) []S {
 // what gnark does only on request, for statistical zero knowledge.
 func (p *prover[V, S, P]) split(t []S) (parts [3][]S) {
 	size, blinds := p.n+2, p.random(2)
-	for i := range parts {
-		parts[i] = t[i*size:][:size:size]
-	}
+	t = slices.Insert(slices.Insert(t, 2*size, blinds[1]), size, blinds[0])
+	parts = [3][]S(slices.Collect(slices.Chunk(t, size+1)))
 	for i, b := range blinds {
-		parts[i] = append(append(make([]S, 0, size+1), parts[i]...), b)
 		parts[i+1][0] = p.Minus(parts[i+1][0], b)
 	}
 	return parts

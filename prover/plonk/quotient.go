@@ -165,7 +165,7 @@ func (p *prover[V, S, P]) top(shiftedZ []S) []S {
 // quotient returns t. constants is the polynomial of the gates' constants and the public inputs.
 func (p *prover[V, S, P]) quotient(constants []S) []S {
 	n, shifts, shiftedZ := p.n, p.algebra.cosets(), p.mulPowers(p.z, p.root)
-	t := make([]S, max(3*n+topTerms, len(shifts)*n))
+	t := make([]S, max(3*n+topTerms, len(shifts)*n)+2) // with room for split's blinds
 	var top []S
 	if n >= topTerms {
 		top = p.top(shiftedZ)

@@ -2,7 +2,6 @@ package curve
 
 import (
 	"math"
-	"sync"
 
 	"github.com/kiln/kiln/crypto/internal/field"
 	"github.com/kiln/kiln/internal/ints"
@@ -189,19 +188,16 @@ func (t *Table[P, S]) Runs(h field.Host, scalars []S, run int) ([]P, error) {
 	})
 }
 
-// large recycles the memory whose size follows an MSM's input. Arenas would each
-// grow to that size.
-var large sync.Pool
+// large recycles the memory whose size follows an MSM's input. Arenas would each grow to
+// that size, and a sync.Pool would keep a block for each processor that a caller has run on.
+var large = mem.NewHeap(math.MaxInt64)
 
-// borrow returns at least so many words, which count against the memory limit until they are given back.
+// borrow returns so many words, which count against the memory limit until they are given back.
 func borrow(h field.Host, words int) (memory []uint64, giveBack func()) {
 	release := h.Reserve(8 * words)
-	pooled, ok := large.Get().(*[]uint64)
-	if !ok || len(*pooled) < words {
-		pooled = new(field.AlignedWords(words))
-	}
-	return *pooled, func() {
-		large.Put(pooled)
+	block, _ := large.Alloc(8 * max(words, 1)) // it has no limit to pass
+	return mem.Cast[uint64](block.Data), func() {
+		block.Free()
 		release()
 	}
 }

@@ -1,6 +1,6 @@
 // Contestant is both sides of the benchmark's suite prover. It is here because gnark needs an older gnark-crypto than that module has.
 //
-//	contestant setup SCHEME CURVE CIRCUIT        writes a circuit, its keys and a witness to the working directory
+//	contestant setup SCHEME CURVE CIRCUIT        writes a circuit, its keys and a witness to the working directory, unless it has that circuit's
 //	contestant SIDE SCHEME CURVE JOB             follows the protocol of bench's type peer
 //	contestant SIDE SCHEME CURVE JOB once        does the job once
 //
@@ -65,16 +65,26 @@ func setup(scheme *schemes.Scheme, curve ecc.ID, circuit string) {
 		c = circuits.Chain(curve, steps, 1)
 	}
 	ccs := must(frontend.Compile(curve.ScalarField(), scheme.Builder, c.Circuit))
+	compiled := bytesOf(ccs.WriteTo)
+	if old, err := os.ReadFile("ccs"); err == nil && bytes.Equal(old, compiled) {
+		return
+	}
+	check(os.RemoveAll("ccs")) // it is written last, and so vouches for the rest
 	pk, vk, err := scheme.Setup(ccs)
 	check(err)
 	for name, write := range map[string]func(io.Writer) (int64, error){
-		"ccs": ccs.WriteTo, "pk": pk.WriteTo, "raw": pk.WriteRawTo, "vk": vk.WriteTo,
+		"pk": pk.WriteTo, "raw": pk.WriteRawTo, "vk": vk.WriteTo,
 		"witness": must(frontend.NewWitness(c.Assignment, curve.ScalarField())).WriteTo,
 	} {
-		var data bytes.Buffer
-		must(write(&data))
-		check(os.WriteFile(name, data.Bytes(), 0o600))
+		check(os.WriteFile(name, bytesOf(write), 0o600))
 	}
+	check(os.WriteFile("ccs", compiled, 0o600))
+}
+
+func bytesOf(write func(io.Writer) (int64, error)) []byte {
+	var data bytes.Buffer
+	must(write(&data))
+	return data.Bytes()
 }
 
 func read(name string, from func(io.Reader) (int64, error)) {
