@@ -50,16 +50,19 @@ const (
 	bitClamp
 )
 
+// A run has so many terms, or the last up to half as many more. One long chain would double the error of a deep model.
+const runTerms = 128
+
 // pixelKernel emits, for each row of the tile and each column j of so many panels:
 //
 //	sum := 0, or with resume c[row][j]
-//	for p := range k { sum = fma(a[p][row], b[offsets[p] + j], sum) }
+//	for each run of the k terms { part := 0; for p := range run { part = fma(a[p][row], b[offsets[p] + j], part) }; sum += part }
 //	sum += bias[row]; sum += residual[row][j]; sum = min(limits[1], max(limits[0], sum)), each by its flag
 //	c[row][j] = sum
 //
 // It prefetches what lies ahead bytes beyond a, and goes on by pace bytes for each four terms of each panel.
 func pixelKernel(m laneMachine, t tile) {
-	const c, b, residual, panels, stride, flags, a, later, offsets, count, at, pace gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+	const c, b, residual, panels, stride, flags, a, later, offsets, count, at, pace, left, begun gpr = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13
 	for r, name := range []string{"c", "b", "residual", "panels", "cStride", "flags"} {
 		m.arg(gpr(r), name)
 	}
@@ -100,14 +103,6 @@ func pixelKernel(m laneMachine, t tile) {
 	m.add(later, a)
 	m.arg(pace, "pace")
 	m.label("panel")
-	t.each(func(row, v int) { m.zero(t.sum(row, v)) })
-	ifBit(m, flags, bitResume, "resumed", func() {
-		eachRow(c, func(row int) {
-			for v := range t.vectors {
-				m.load(t.sum(row, v), at, v*vectorBytes(m))
-			}
-		})
-	})
 	if t.rows > 1 {
 		prefetchNext := func(int) {
 			for disp := 0; disp < t.vectors*vectorBytes(m); disp += cacheLine {
@@ -119,11 +114,33 @@ func pixelKernel(m laneMachine, t tile) {
 	}
 	m.arg(a, "a")
 	m.arg(offsets, "offsets")
-	m.arg(count, "k")
+	m.arg(left, "k")
+	m.move(begun, flags)
+	m.label("run")
+	t.each(func(row, v int) { m.zero(t.sum(row, v)) })
+	m.move(count, left)
+	m.addImm(left, -runTerms)
+	m.jumpBelow(left, runTerms/2+1, "counted")
+	m.setImm(count, runTerms)
+	m.label("counted")
 	if t.unrolled {
 		steps(4)
 	}
 	steps(1)
+	addRows := func(first gpr) {
+		eachRow(first, func(row int) {
+			for v := range t.vectors {
+				m.load(pixels(v), at, v*vectorBytes(m))
+				m.fadd(t.sum(row, v), t.sum(row, v), pixels(v))
+			}
+		})
+	}
+	ifBit(m, begun, bitResume, "resumed", func() { addRows(c) })
+	m.jumpBelow(left, runTerms/2+1, "summed")
+	eachRow(c, func(row int) { t.storeRow(m, row, at) })
+	m.setImm(begun, 1<<bitResume)
+	m.jump("run")
+	m.label("summed")
 	ifBit(m, flags, bitRowBias, "biased", func() {
 		m.arg(at, "bias")
 		t.each(func(row, v int) {
@@ -133,14 +150,7 @@ func pixelKernel(m laneMachine, t tile) {
 			m.fadd(t.sum(row, v), t.sum(row, v), weight)
 		})
 	})
-	ifBit(m, flags, bitResidual, "added", func() {
-		eachRow(residual, func(row int) {
-			for v := range t.vectors {
-				m.load(pixels(v), at, v*vectorBytes(m))
-				m.fadd(t.sum(row, v), t.sum(row, v), pixels(v))
-			}
-		})
-	})
+	ifBit(m, flags, bitResidual, "added", func() { addRows(residual) })
 	ifBit(m, flags, bitClamp, "clamped", func() {
 		m.arg(at, "limits")
 		for i, pick := range []func(dst, a, b vec){m.fmax, m.fmin} {

@@ -240,9 +240,7 @@ func (g *NarrowMatMul) finishScaled(t task, sums cpu.Matrix[uint32]) {
 	if len(g.Bias) > 0 {
 		bias = g.Bias[t.left:][:t.cols]
 	}
-	for i := range t.rows {
-		ofRow := g.RowScales[min(t.top+i, len(g.RowScales)-1):][:1]
-		k.Map(formula.Affine, c.Row(i, t.cols), mem.Cast[float32](sums.Row(i, t.cols)), ofRow, g.ColumnScales[t.left:][:t.cols], bias)
-	}
+	floats, ofRows := cpu.View(mem.Cast[float32](all), sums.Stride), g.RowScales[min(t.top, len(g.RowScales)-1):]
+	k.MapRows(formula.Affine, t.rows, t.cols, c, vec.Whole(floats), vec.ByRow(ofRows), vec.ByColumn(g.ColumnScales[t.left:][:t.cols]), vec.ByColumn(bias))
 	k.ApplyToRows(g.Activation.Function(), c, t.rows, t.cols)
 }

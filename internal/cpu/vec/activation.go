@@ -36,8 +36,9 @@ func (k *Kernels[T]) ApplyToRows(f activation.Function, x cpu.Matrix[T], rows, c
 	if x.Stride == cols {
 		rows, cols = 1, rows*cols
 	}
-	for row := range rows {
-		k.Apply(f, x.Row(row, cols))
+	if f.Formula != nil {
+		scalars := [2]T{T(f.B), T(f.C)}
+		k.MapRows(f.Formula, rows, cols, x, Whole(x), ByRow(cpu.OnStack(scalars[:1])), ByRow(cpu.OnStack(scalars[1:])))
 	}
 }
 

@@ -33,13 +33,13 @@ func (k *Kernels[T]) FoldColumns(f *formula.Formula, dst []T, x cpu.Matrix[T], r
 	}
 	k.Map(f, dst, x.Row(0, len(dst)), x.Row(1, len(dst)))
 	if rows > 2 {
-		k.MapRows(f, rows-2, len(dst), cpu.View(dst, 0), Operand[T]{Data: dst}, Operand[T]{Data: x.Data[2*x.Stride:], Stride: x.Stride})
+		k.MapRows(f, rows-2, len(dst), cpu.View(dst, 0), ByColumn(dst), Whole(x.At(2, 0)))
 	}
 }
 
 // each sets each row of y to f of that of x and one or two other operands.
 func (c Columns[T]) each(f *formula.Formula, y, x cpu.Matrix[T], second, third []T) {
-	operands := [3]Operand[T]{{Data: x.Data, Stride: x.Stride}, {Data: second}, {Data: third}}
+	operands := [3]Operand[T]{Whole(x), ByColumn(second), ByColumn(third)}
 	c.k.MapRows(f, c.n, c.lines, y, operands[:f.Operands]...)
 }
 
@@ -74,9 +74,7 @@ func (c Columns[T]) Norm(o *Norm[T], y, x cpu.Matrix[T]) {
 		x = y
 	}
 	clear(scales)
-	for i := range c.n {
-		k.Map(formula.MulAdd, scales, x.Row(i, c.lines), x.Row(i, c.lines), scales)
-	}
+	k.MapRows(formula.MulAdd, c.n, c.lines, cpu.View(scales, 0), Whole(x), Whole(x), ByColumn(scales))
 	k.Map(formula.Div, scales, scales, scalar(0))
 	k.Map(formula.Add, means, scales, scalar(1))
 	k.Map(formula.Sqrt, scales, means)
@@ -86,7 +84,5 @@ func (c Columns[T]) Norm(o *Norm[T], y, x cpu.Matrix[T]) {
 			scales[line] = T(1 / rootWithoutSquares(x.Data[line:], c.n, x.Stride, o.Eps))
 		}
 	}
-	for i := range c.n {
-		k.Map(formula.Affine, y.Row(i, c.lines), x.Row(i, c.lines), scales, o.Weight[i%len(o.Weight):][:1], o.Bias[i%len(o.Bias):][:1])
-	}
+	k.MapRows(formula.Affine, c.n, c.lines, y, Whole(x), ByColumn(scales), ByRow(o.Weight), ByRow(o.Bias))
 }

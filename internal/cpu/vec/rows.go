@@ -48,12 +48,6 @@ func (r *Rows[T]) spare(y []T) []T {
 
 func (r *Rows[T]) all(x []T) Operand[T] { return Operand[T]{x, r.n, false} }
 
-// byRow returns the operand that has one of the values throughout each row.
-func byRow[T cpu.Float](values []T) Operand[T] { return Operand[T]{values, 1, true} }
-
-// byColumn returns the operand whose every row is the values, or their only one.
-func byColumn[T cpu.Float](values []T) Operand[T] { return Operand[T]{values, 0, len(values) == 1} }
-
 func (r *Rows[T]) apply(f *formula.Formula, rows int, y []T, operands ...Operand[T]) {
 	r.k.MapRows(f, rows, r.n, cpu.View(y, r.n), operands...)
 }
@@ -65,7 +59,7 @@ func (r *Rows[T]) exponentials(exps, x []T) (maxima, sums []T) {
 	if len(maxima) == 1 {
 		r.k.Map(formula.ExpBelow, exps, x, maxima)
 	} else { // the dear step then has no ragged ends
-		r.apply(formula.Sub, len(maxima), exps, r.all(x), byRow(maxima))
+		r.apply(formula.Sub, len(maxima), exps, r.all(x), ByRow(maxima))
 		r.k.Map(formula.ExpNonPositive, exps, exps)
 	}
 	r.k.SumRows(sums, exps, r.n)
@@ -79,28 +73,28 @@ func (r Rows[T]) Softmax(y, x []T) {
 	for i, sum := range sums {
 		sums[i] = 1 / sum
 	}
-	r.apply(formula.Mul, len(sums), y, r.all(exps), byRow(sums))
+	r.apply(formula.Mul, len(sums), y, r.all(exps), ByRow(sums))
 }
 
 // LogSoftmax sets y, which is not x, to the logarithm of Softmax.
 func (r Rows[T]) LogSoftmax(y, x []T) {
 	maxima, sums := r.exponentials(r.spare(y), x)
 	r.k.Map(formula.Log, sums, sums)
-	r.apply(formula.SubTwice, len(sums), y, r.all(x), byRow(maxima), byRow(sums))
+	r.apply(formula.SubTwice, len(sums), y, r.all(x), ByRow(maxima), ByRow(sums))
 }
 
 // SoftmaxBackward sets dx to the gradient with respect to Softmax's x, given its y's.
 func (r Rows[T]) SoftmaxBackward(dx, grad, y []T) {
 	along, _, _ := r.slots(y)
 	r.k.dotRows(along, grad, y, r.n)
-	r.apply(formula.SubMul, len(along), dx, r.all(grad), byRow(along), r.all(y))
+	r.apply(formula.SubMul, len(along), dx, r.all(grad), ByRow(along), r.all(y))
 }
 
 // LogSoftmaxBackward is SoftmaxBackward for LogSoftmax.
 func (r Rows[T]) LogSoftmaxBackward(dx, grad, y []T) {
 	sums, _, _ := r.slots(y)
 	r.k.SumRows(sums, grad, r.n)
-	r.apply(formula.SubExpMul, len(sums), dx, r.all(grad), r.all(y), byRow(sums))
+	r.apply(formula.SubExpMul, len(sums), dx, r.all(grad), r.all(y), ByRow(sums))
 }
 
 // CrossEntropy sets each row's loss to −log softmax(x)[label] and its count to 1, or
@@ -121,7 +115,7 @@ func (r Rows[T]) CrossEntropyBackward(dx, x []T, labels []int64, grad []T) {
 	exps := r.spare(dx)
 	_, sums := r.exponentials(exps, x)
 	r.k.Map(formula.Div, sums, grad, sums)
-	r.apply(formula.Mul, len(sums), dx, r.all(exps), byRow(sums))
+	r.apply(formula.Mul, len(sums), dx, r.all(exps), ByRow(sums))
 	for row, label := range labels {
 		if slopes := dx[row*r.n:][:r.n]; label >= 0 {
 			slopes[label] -= grad[row]
@@ -154,7 +148,7 @@ func (r *Rows[T]) deviations(o *Norm[T], y, x []T) (deviations, scales []T) {
 	if o.Centred {
 		r.k.SumRows(means, x, r.n)
 		r.divideByLength(means)
-		r.apply(formula.Sub, len(means), y, r.all(x), byRow(means))
+		r.apply(formula.Sub, len(means), y, r.all(x), ByRow(means))
 	} else {
 		y = x
 	}
@@ -194,7 +188,7 @@ func rootWithoutSquares[T cpu.Float](x []T, n, stride int, eps T) float64 {
 // Norm sets y to each row of x, normalised, times the weight plus the bias.
 func (r Rows[T]) Norm(o *Norm[T], y, x []T) {
 	deviations, scales := r.deviations(o, r.spare(y), x)
-	r.apply(formula.Affine, len(scales), y, r.all(deviations), byRow(scales), byColumn(o.Weight), byColumn(o.Bias))
+	r.apply(formula.Affine, len(scales), y, r.all(deviations), ByRow(scales), ByColumn(o.Weight), ByColumn(o.Bias))
 }
 
 // NormBackward sets dx to the gradient with respect to Norm's x, and terms to each row's
@@ -203,15 +197,15 @@ func (r Rows[T]) NormBackward(o *Norm[T], dx, terms, grad, x []T) {
 	deviations, scales := r.deviations(o, terms, x)
 	_, means, along := r.slots(x)
 	rows, unit := len(scales), terms
-	r.apply(formula.Mul, rows, unit, r.all(deviations), byRow(scales))
-	r.apply(formula.Mul, rows, dx, r.all(grad), byColumn(o.Weight))
+	r.apply(formula.Mul, rows, unit, r.all(deviations), ByRow(scales))
+	r.apply(formula.Mul, rows, dx, r.all(grad), ByColumn(o.Weight))
 	r.k.dotRows(along, dx, unit, r.n)
 	r.divideByLength(along)
 	if o.Centred {
 		r.k.SumRows(means, dx, r.n)
 		r.divideByLength(means)
-		r.apply(formula.Sub, rows, dx, r.all(dx), byRow(means))
+		r.apply(formula.Sub, rows, dx, r.all(dx), ByRow(means))
 	}
-	r.apply(formula.Project, rows, dx, r.all(dx), r.all(unit), byRow(along), byRow(scales))
+	r.apply(formula.Project, rows, dx, r.all(dx), r.all(unit), ByRow(along), ByRow(scales))
 	r.k.Map(formula.Mul, terms, unit, grad)
 }

@@ -99,6 +99,17 @@ type Operand[T cpu.Float] struct {
 	Flat   bool
 }
 
+// Whole returns a matrix as an operand.
+func Whole[T cpu.Float](x cpu.Matrix[T]) Operand[T] { return Operand[T]{x.Data, x.Stride, false} }
+
+// ByRow returns the operand that has one of the values throughout each row, or their only one throughout.
+func ByRow[T cpu.Float](values []T) Operand[T] {
+	return Operand[T]{values, min(1, len(values)-1), true}
+}
+
+// ByColumn returns the operand whose every row is the values, or has their only one throughout.
+func ByColumn[T cpu.Float](values []T) Operand[T] { return Operand[T]{values, 0, len(values) == 1} }
+
 // MapRows is Map for each of some rows in turn, with little cost for each. The stride of dst may be 0 too.
 func (k *Kernels[T]) MapRows(f *formula.Formula, rows, cols int, dst cpu.Matrix[T], operands ...Operand[T]) {
 	m := k.loopOf(f)

@@ -19,41 +19,6 @@ TEXT ·avx2F32Tile6x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	VXORPS  Y9, Y9, Y9
-	VXORPS  Y10, Y10, Y10
-	VXORPS  Y11, Y11, Y11
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	VMOVUPS 32(R12), Y3
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y4
-	VMOVUPS 32(R12), Y5
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y6
-	VMOVUPS 32(R12), Y7
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y8
-	VMOVUPS 32(R12), Y9
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y10
-	VMOVUPS 32(R12), Y11
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 64(R12)
 	ADDQ       SI, R12
@@ -86,7 +51,29 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -221,6 +208,66 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y13
+	VADDPS  Y13, Y0, Y0
+	VMOVUPS 32(R12), Y14
+	VADDPS  Y14, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPS  Y13, Y2, Y2
+	VMOVUPS 32(R12), Y14
+	VADDPS  Y14, Y3, Y3
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPS  Y13, Y4, Y4
+	VMOVUPS 32(R12), Y14
+	VADDPS  Y14, Y5, Y5
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPS  Y13, Y6, Y6
+	VMOVUPS 32(R12), Y14
+	VADDPS  Y14, Y7, Y7
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPS  Y13, Y8, Y8
+	VMOVUPS 32(R12), Y14
+	VADDPS  Y14, Y9, Y9
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPS  Y13, Y10, Y10
+	VMOVUPS 32(R12), Y14
+	VADDPS  Y14, Y11, Y11
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y10, (R12)
+	VMOVUPS Y11, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -353,29 +400,6 @@ TEXT ·avx2F32Tile6x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y3
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y4
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y5
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 32(R12)
 	ADDQ       SI, R12
@@ -408,7 +432,23 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -508,6 +548,48 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y7
+	VADDPS  Y7, Y0, Y0
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPS  Y7, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPS  Y7, Y2, Y2
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPS  Y7, Y3, Y3
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPS  Y7, Y4, Y4
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPS  Y7, Y5, Y5
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y3, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y5, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -604,31 +686,6 @@ TEXT ·avx2F32Tile4x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	VMOVUPS 32(R12), Y3
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y4
-	VMOVUPS 32(R12), Y5
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y6
-	VMOVUPS 32(R12), Y7
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 64(R12)
 	ADDQ       SI, R12
@@ -653,7 +710,25 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -758,6 +833,50 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS 32(R12), Y10
+	VADDPS  Y10, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y9
+	VADDPS  Y9, Y2, Y2
+	VMOVUPS 32(R12), Y10
+	VADDPS  Y10, Y3, Y3
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS 32(R12), Y10
+	VADDPS  Y10, Y5, Y5
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y9
+	VADDPS  Y9, Y6, Y6
+	VMOVUPS 32(R12), Y10
+	VADDPS  Y10, Y7, Y7
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -860,23 +979,6 @@ TEXT ·avx2F32Tile4x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y3
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 32(R12)
 	ADDQ       SI, R12
@@ -901,7 +1003,21 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -981,6 +1097,38 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y0, Y0
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y2, Y2
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y3, Y3
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y3, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1059,21 +1207,6 @@ TEXT ·avx2F32Tile2x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	VMOVUPS 32(R12), Y3
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 64(R12)
 	ADDQ       SI, R12
@@ -1090,7 +1223,21 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -1112,6 +1259,34 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS 32(R12), Y6
+	VADDPS  Y6, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS 32(R12), Y6
+	VADDPS  Y6, Y3, Y3
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1184,17 +1359,6 @@ TEXT ·avx2F32Tile2x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y1
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 32(R12)
 	ADDQ       SI, R12
@@ -1211,7 +1375,19 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -1230,6 +1406,28 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y3
+	VADDPS  Y3, Y0, Y0
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y3
+	VADDPS  Y3, Y1, Y1
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1290,31 +1488,27 @@ TEXT ·avx2F32Tile1x8(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	VMOVUPS 64(R12), Y2
-	VMOVUPS 96(R12), Y3
-	VMOVUPS 128(R12), Y4
-	VMOVUPS 160(R12), Y5
-	VMOVUPS 192(R12), Y6
-	VMOVUPS 224(R12), Y7
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -1345,6 +1539,44 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y9
+	VADDPS  Y9, Y0, Y0
+	VMOVUPS 32(R12), Y10
+	VADDPS  Y10, Y1, Y1
+	VMOVUPS 64(R12), Y11
+	VADDPS  Y11, Y2, Y2
+	VMOVUPS 96(R12), Y12
+	VADDPS  Y12, Y3, Y3
+	VMOVUPS 128(R12), Y9
+	VADDPS  Y9, Y4, Y4
+	VMOVUPS 160(R12), Y10
+	VADDPS  Y10, Y5, Y5
+	VMOVUPS 192(R12), Y11
+	VADDPS  Y11, Y6, Y6
+	VMOVUPS 224(R12), Y12
+	VADDPS  Y12, Y7, Y7
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1438,23 +1670,23 @@ TEXT ·avx2F32Tile1x4(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	VMOVUPS 64(R12), Y2
-	VMOVUPS 96(R12), Y3
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -1477,6 +1709,32 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS 32(R12), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS 64(R12), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS 96(R12), Y8
+	VADDPS  Y8, Y3, Y3
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1546,19 +1804,21 @@ TEXT ·avx2F32Tile1x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -1577,6 +1837,26 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS 32(R12), Y4
+	VADDPS  Y4, Y1, Y1
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1634,17 +1914,20 @@ TEXT ·avx2F32Tile1x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -1661,6 +1944,23 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -1712,41 +2012,6 @@ TEXT ·avx2F64Tile6x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	VXORPS  Y9, Y9, Y9
-	VXORPS  Y10, Y10, Y10
-	VXORPS  Y11, Y11, Y11
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	VMOVUPS 32(R12), Y3
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y4
-	VMOVUPS 32(R12), Y5
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y6
-	VMOVUPS 32(R12), Y7
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y8
-	VMOVUPS 32(R12), Y9
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y10
-	VMOVUPS 32(R12), Y11
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 64(R12)
 	ADDQ       SI, R12
@@ -1779,7 +2044,29 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -1914,6 +2201,66 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y13
+	VADDPD  Y13, Y0, Y0
+	VMOVUPS 32(R12), Y14
+	VADDPD  Y14, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPD  Y13, Y2, Y2
+	VMOVUPS 32(R12), Y14
+	VADDPD  Y14, Y3, Y3
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPD  Y13, Y4, Y4
+	VMOVUPS 32(R12), Y14
+	VADDPD  Y14, Y5, Y5
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPD  Y13, Y6, Y6
+	VMOVUPS 32(R12), Y14
+	VADDPD  Y14, Y7, Y7
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPD  Y13, Y8, Y8
+	VMOVUPS 32(R12), Y14
+	VADDPD  Y14, Y9, Y9
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y13
+	VADDPD  Y13, Y10, Y10
+	VMOVUPS 32(R12), Y14
+	VADDPD  Y14, Y11, Y11
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y10, (R12)
+	VMOVUPS Y11, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -2046,29 +2393,6 @@ TEXT ·avx2F64Tile6x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y3
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y4
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y5
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 32(R12)
 	ADDQ       SI, R12
@@ -2101,7 +2425,23 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -2201,6 +2541,48 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y7
+	VADDPD  Y7, Y0, Y0
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPD  Y7, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPD  Y7, Y2, Y2
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPD  Y7, Y3, Y3
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPD  Y7, Y4, Y4
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y7
+	VADDPD  Y7, Y5, Y5
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y3, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y5, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -2297,31 +2679,6 @@ TEXT ·avx2F64Tile4x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	VMOVUPS 32(R12), Y3
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y4
-	VMOVUPS 32(R12), Y5
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y6
-	VMOVUPS 32(R12), Y7
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 64(R12)
 	ADDQ       SI, R12
@@ -2346,7 +2703,25 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -2451,6 +2826,50 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y9
+	VADDPD  Y9, Y0, Y0
+	VMOVUPS 32(R12), Y10
+	VADDPD  Y10, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y9
+	VADDPD  Y9, Y2, Y2
+	VMOVUPS 32(R12), Y10
+	VADDPD  Y10, Y3, Y3
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y9
+	VADDPD  Y9, Y4, Y4
+	VMOVUPS 32(R12), Y10
+	VADDPD  Y10, Y5, Y5
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y9
+	VADDPD  Y9, Y6, Y6
+	VMOVUPS 32(R12), Y10
+	VADDPD  Y10, Y7, Y7
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -2553,23 +2972,6 @@ TEXT ·avx2F64Tile4x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y3
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 32(R12)
 	ADDQ       SI, R12
@@ -2594,7 +2996,21 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+4
 	JLT  steps4Done
 
@@ -2674,6 +3090,38 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y0, Y0
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y2, Y2
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y3, Y3
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y3, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -2752,21 +3200,6 @@ TEXT ·avx2F64Tile2x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y2
-	VMOVUPS 32(R12), Y3
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 64(R12)
 	ADDQ       SI, R12
@@ -2783,7 +3216,21 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -2805,6 +3252,34 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPS 32(R12), Y6
+	VADDPD  Y6, Y1, Y1
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y2, Y2
+	VMOVUPS 32(R12), Y6
+	VADDPD  Y6, Y3, Y3
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -2877,17 +3352,6 @@ TEXT ·avx2F64Tile2x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-	VMOVUPS (R12), Y1
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ       AX, R12
 	PREFETCHT0 32(R12)
 	ADDQ       SI, R12
@@ -2904,7 +3368,19 @@ resumed:
 fetched:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -2923,6 +3399,28 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y3
+	VADDPD  Y3, Y0, Y0
+	ADDQ    SI, R12
+	VMOVUPS (R12), Y3
+	VADDPD  Y3, Y1, Y1
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -2983,31 +3481,27 @@ TEXT ·avx2F64Tile1x8(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	VMOVUPS 64(R12), Y2
-	VMOVUPS 96(R12), Y3
-	VMOVUPS 128(R12), Y4
-	VMOVUPS 160(R12), Y5
-	VMOVUPS 192(R12), Y6
-	VMOVUPS 224(R12), Y7
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -3038,6 +3532,44 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y9
+	VADDPD  Y9, Y0, Y0
+	VMOVUPS 32(R12), Y10
+	VADDPD  Y10, Y1, Y1
+	VMOVUPS 64(R12), Y11
+	VADDPD  Y11, Y2, Y2
+	VMOVUPS 96(R12), Y12
+	VADDPD  Y12, Y3, Y3
+	VMOVUPS 128(R12), Y9
+	VADDPD  Y9, Y4, Y4
+	VMOVUPS 160(R12), Y10
+	VADDPD  Y10, Y5, Y5
+	VMOVUPS 192(R12), Y11
+	VADDPD  Y11, Y6, Y6
+	VMOVUPS 224(R12), Y12
+	VADDPD  Y12, Y7, Y7
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	VMOVUPS Y4, 128(R12)
+	VMOVUPS Y5, 160(R12)
+	VMOVUPS Y6, 192(R12)
+	VMOVUPS Y7, 224(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -3131,23 +3663,23 @@ TEXT ·avx2F64Tile1x4(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	VMOVUPS 64(R12), Y2
-	VMOVUPS 96(R12), Y3
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -3170,6 +3702,32 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y5
+	VADDPD  Y5, Y0, Y0
+	VMOVUPS 32(R12), Y6
+	VADDPD  Y6, Y1, Y1
+	VMOVUPS 64(R12), Y7
+	VADDPD  Y7, Y2, Y2
+	VMOVUPS 96(R12), Y8
+	VADDPD  Y8, Y3, Y3
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	VMOVUPS Y2, 64(R12)
+	VMOVUPS Y3, 96(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -3239,19 +3797,21 @@ TEXT ·avx2F64Tile1x2(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	VMOVUPS 32(R12), Y1
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -3270,6 +3830,26 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y3
+	VADDPD  Y3, Y0, Y0
+	VMOVUPS 32(R12), Y4
+	VADDPD  Y4, Y1, Y1
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12
@@ -3327,17 +3907,20 @@ TEXT ·avx2F64Tile1x1(SB), NOSPLIT, $0-104
 	MOVQ pace+88(FP), R13
 
 panel:
-	VXORPS  Y0, Y0, Y0
-	TESTQ   $+1, DI
-	JZ      resumed
-	MOVQ    AX, R12
-	VMOVUPS (R12), Y0
-	ADDQ    SI, R12
-
-resumed:
 	MOVQ a+8(FP), R8
 	MOVQ offsets+48(FP), R10
-	MOVQ k+64(FP), R11
+	MOVQ k+64(FP), R14
+	MOVQ DI, R15
+
+run:
+	VXORPS Y0, Y0, Y0
+	MOVQ   R14, R11
+	ADDQ   $-128, R14
+	CMPQ   R14, $+65
+	JLT    counted
+	MOVQ   $+128, R11
+
+counted:
 	CMPQ R11, $+1
 	JLT  steps1Done
 
@@ -3354,6 +3937,23 @@ steps1:
 	JGE          steps1
 
 steps1Done:
+	TESTQ   $+1, R15
+	JZ      resumed
+	MOVQ    AX, R12
+	VMOVUPS (R12), Y2
+	VADDPD  Y2, Y0, Y0
+	ADDQ    SI, R12
+
+resumed:
+	CMPQ    R14, $+65
+	JLT     summed
+	MOVQ    AX, R12
+	VMOVUPS Y0, (R12)
+	ADDQ    SI, R12
+	MOVQ    $+1, R15
+	JMP     run
+
+summed:
 	TESTQ        $+2, DI
 	JZ           biased
 	MOVQ         bias+24(FP), R12

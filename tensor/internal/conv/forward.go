@@ -87,7 +87,7 @@ type forward[T cpu.Float] struct {
 }
 
 // Forward sets y to the convolution of x by packed weights. Each sum runs over the channels and the
-// taps in order, so its bits depend on neither the batch nor the threads.
+// taps in runs that the shape fixes, so its bits depend on neither the batch nor the threads.
 func Forward[T cpu.Float](h Host, p Problem, y, x, weights []T, e Epilogue[T]) error {
 	p.Geometry = p.merged()
 	if p.taps() == 0 {

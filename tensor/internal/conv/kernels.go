@@ -80,13 +80,12 @@ func portableTile[T cpu.Float](rows int) func(c, a, b, bias, residual, limits *T
 	}
 	return func(c, a, b, bias, residual, limits *T, offsets *uint32, panels, k, cStride, _, _, flags int) {
 		for col := 0; col < panels*portableLanes*size; col += portableLanes * size {
-			var sums [2][portableLanes]T
-			for row := 0; row < rows && flags&resume != 0; row++ {
-				sums[row] = *vector(c, row*cStride+col)
-			}
-			addProducts(&sums, unsafe.Slice(a, k*rows), rows, unsafe.Add(unsafe.Pointer(b), col), unsafe.Slice(offsets, k))
+			sums := sumProducts(unsafe.Slice(a, k*rows), rows, unsafe.Add(unsafe.Pointer(b), col), unsafe.Slice(offsets, k))
 			for row := range rows {
 				for j, v := range sums[row] {
+					if flags&resume != 0 {
+						v += vector(c, row*cStride+col)[j]
+					}
 					if flags&addBias != 0 {
 						v += *at(bias, row*size)
 					}
@@ -103,10 +102,9 @@ func portableTile[T cpu.Float](rows int) func(c, a, b, bias, residual, limits *T
 	}
 }
 
-// addProducts converts each product explicitly, which stops the compiler from fusing some and not others.
-func addProducts[T cpu.Float](sums *[2][portableLanes]T, weights []T, rows int, pixels unsafe.Pointer, offsets []uint32) {
-	s0, s1, s2, s3 := sums[0][0], sums[0][1], sums[0][2], sums[0][3]
-	t0, t1, t2, t3 := sums[1][0], sums[1][1], sums[1][2], sums[1][3]
+// sumProducts converts each product explicitly, which stops the compiler from fusing some and not others.
+func sumProducts[T cpu.Float](weights []T, rows int, pixels unsafe.Pointer, offsets []uint32) [2][portableLanes]T {
+	var s0, s1, s2, s3, t0, t1, t2, t3 T
 	for p, offset := range offsets {
 		u, v, x := weights[p*rows], weights[p*rows+rows-1], (*[portableLanes]T)(unsafe.Add(pixels, offset))
 		s0, t0 = s0+T(u*x[0]), t0+T(v*x[0])
@@ -114,5 +112,5 @@ func addProducts[T cpu.Float](sums *[2][portableLanes]T, weights []T, rows int, 
 		s2, t2 = s2+T(u*x[2]), t2+T(v*x[2])
 		s3, t3 = s3+T(u*x[3]), t3+T(v*x[3])
 	}
-	*sums = [2][portableLanes]T{{s0, s1, s2, s3}, {t0, t1, t2, t3}}
+	return [2][portableLanes]T{{s0, s1, s2, s3}, {t0, t1, t2, t3}}
 }

@@ -193,14 +193,11 @@ func (w *winograd) multiply(own *winogradWorker, sample int, b block, out int) {
 
 // finish applies the epilogue to n pixels of some channels, which start at an element of Y.
 func (e *Epilogue[T]) finish(k *vec.Kernels[T], y cpu.Matrix[T], at, out, outs, n int) {
-	for i := range outs {
-		row := y.Row(i, n)
-		if len(e.Bias) > 0 {
-			k.Map(formula.Add, row, row, e.Bias[out+i:][:1])
-		}
-		if len(e.Residual) > 0 {
-			k.Map(formula.Add, row, row, e.Residual[at+i*y.Stride:][:n])
-		}
+	if len(e.Bias) > 0 {
+		k.MapRows(formula.Add, outs, n, y, vec.Whole(y), vec.ByRow(e.Bias[out:]))
+	}
+	if len(e.Residual) > 0 {
+		k.MapRows(formula.Add, outs, n, y, vec.Whole(y), vec.Whole(cpu.View(e.Residual[at:], y.Stride)))
 	}
 	if e.Activation.Formula != nil {
 		k.ApplyToRows(e.Activation, y, outs, n)
