@@ -71,6 +71,7 @@ var avx2Torus = torusKernels{
 	product2: avx2NarrowProduct2,
 	product4: avx2NarrowProduct4,
 	round:    avx2NarrowRound,
+	prefetch: avx2NarrowPrefetch,
 	words32:  wordKernels[uint32]{lanes: 8, digits: avx2NarrowDigits, lift: avx2NarrowLift, addRows: avx2NarrowAddRows},
 	words64:  wordKernels[uint64]{lanes: 4, digits: avx2WideDigits, lift: avx2WideLift, addRows: avx2WideAddRows},
 }
@@ -83,6 +84,9 @@ func avx2NarrowProduct4(dst, digits, key, ahead []uint32, n, rows int, c *consta
 
 //go:noescape
 func avx2NarrowRound(acc, residues []uint32, stride int, crt []Factor)
+
+//go:noescape
+func avx2NarrowPrefetch(data []byte)
 
 //go:noescape
 func avx2NarrowDigits(dst []uint32, acc []uint32, n, from, levels, baseBits int, offset uint64)

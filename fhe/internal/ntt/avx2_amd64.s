@@ -1369,7 +1369,7 @@ at3:
 	RET
 
 // func avx2WideCombine(dst []uint64, terms []struct{}, start int, constant uint64, c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2WideCombine(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Y0
@@ -1383,12 +1383,14 @@ TEXT ·avx2WideCombine(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), DX
 
 at1:
-	VMOVUPS Y3, Y4
-	MOVQ    terms_base+24(FP), BX
-	MOVQ    terms_len+32(FP), SI
+	VMOVUPS    Y3, Y4
+	PREFETCHT1 4096(AX)
+	MOVQ       terms_base+24(FP), BX
+	MOVQ       terms_len+32(FP), SI
 
 at2:
 	MOVQ         (BX), DI
+	PREFETCHT1   4096(DI)(CX*8)
 	VBROADCASTSD 24(BX), Y5
 	VBROADCASTSS 28(BX), Y6
 	VBROADCASTSD 32(BX), Y7
@@ -1439,7 +1441,7 @@ at2:
 	RET
 
 // func avx2WideDot(dst []uint64, pairs []struct{}, start int, keep uint64, c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2WideDot(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Y0
@@ -1462,12 +1464,15 @@ at1:
 	VMOVUPS (DX), Y4
 
 at2:
-	MOVQ pairs_base+24(FP), DI
-	MOVQ pairs_len+32(FP), R8
+	PREFETCHT1 4096(DX)
+	MOVQ       pairs_base+24(FP), DI
+	MOVQ       pairs_len+32(FP), R8
 
 at3:
 	MOVQ         (DI), R9
+	PREFETCHT1   4096(R9)(BX*8)
 	MOVQ         24(DI), R10
+	PREFETCHT1   4096(R10)(BX*8)
 	VMOVUPS      (R9)(BX*8), Y7
 	VMOVUPS      (R10)(BX*8), Y8
 	VPSHUFD      $0xf5, Y7, Y9
@@ -1592,7 +1597,7 @@ at1:
 	RET
 
 // func avx2WideWraps(dst []uint64, terms []struct{}, start int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2WideWraps(SB), NOSPLIT, $0-56
 	MOVQ         $0x0100000000000000, AX
 	VMOVQ        AX, X0
@@ -1602,15 +1607,19 @@ TEXT ·avx2WideWraps(SB), NOSPLIT, $0-56
 	MOVQ         dst_len+8(FP), DX
 
 at1:
-	VMOVUPS Y0, Y1
-	VMOVUPS Y0, Y2
-	VMOVUPS Y0, Y3
-	VMOVUPS Y0, Y4
-	MOVQ    terms_base+24(FP), BX
-	MOVQ    terms_len+32(FP), SI
+	VMOVUPS    Y0, Y1
+	VMOVUPS    Y0, Y2
+	VMOVUPS    Y0, Y3
+	VMOVUPS    Y0, Y4
+	PREFETCHT1 4096(AX)
+	PREFETCHT1 4160(AX)
+	MOVQ       terms_base+24(FP), BX
+	MOVQ       terms_len+32(FP), SI
 
 at2:
 	MOVQ         (BX), DI
+	PREFETCHT1   4096(DI)(CX*8)
+	PREFETCHT1   4160(DI)(CX*8)
 	VBROADCASTSD 24(BX), Y5
 	VBROADCASTSD 32(BX), Y6
 	VMOVUPS      (DI)(CX*8), Y7
@@ -2749,6 +2758,20 @@ at1:
 	ADDQ    $+32, CX
 	SUBQ    $+8, BX
 	JG      at1
+	VZEROUPPER
+	RET
+
+// func avx2NarrowPrefetch(data []byte)
+// Requires: AVX, MMX+
+TEXT ·avx2NarrowPrefetch(SB), NOSPLIT, $0-24
+	MOVQ data_base+0(FP), AX
+	MOVQ data_len+8(FP), CX
+
+at1:
+	PREFETCHT1 (AX)
+	ADDQ       $+64, AX
+	SUBQ       $+64, CX
+	JG         at1
 	VZEROUPPER
 	RET
 

@@ -145,6 +145,7 @@ var avx512Torus = torusKernels{
 	product2: avx512NarrowProduct2,
 	product4: avx512NarrowProduct4,
 	round:    avx512NarrowRound,
+	prefetch: avx512NarrowPrefetch,
 	words32:  wordKernels[uint32]{lanes: 16, digits: avx512NarrowDigits, lift: avx512NarrowLift, addRows: avx512NarrowAddRows},
 	words64:  wordKernels[uint64]{lanes: 8, digits: avx512WideDigits, lift: avx512WideLift, addRows: avx512WideAddRows},
 }
@@ -157,6 +158,9 @@ func avx512NarrowProduct4(dst, digits, key, ahead []uint32, n, rows int, c *cons
 
 //go:noescape
 func avx512NarrowRound(acc, residues []uint32, stride int, crt []Factor)
+
+//go:noescape
+func avx512NarrowPrefetch(data []byte)
 
 //go:noescape
 func avx512NarrowDigits(dst []uint32, acc []uint32, n, from, levels, baseBits int, offset uint64)

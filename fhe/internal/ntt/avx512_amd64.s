@@ -2247,7 +2247,7 @@ at3:
 	RET
 
 // func avx512WideCombine(dst []uint64, terms []struct{}, start int, constant uint64, c *struct{})
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512WideCombine(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Z0
@@ -2260,15 +2260,23 @@ TEXT ·avx512WideCombine(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), DX
 
 at1:
-	VMOVUPS Z2, Z3
-	VMOVUPS Z2, Z4
-	VMOVUPS Z2, Z5
-	VMOVUPS Z2, Z6
-	MOVQ    terms_base+24(FP), BX
-	MOVQ    terms_len+32(FP), SI
+	VMOVUPS    Z2, Z3
+	VMOVUPS    Z2, Z4
+	VMOVUPS    Z2, Z5
+	VMOVUPS    Z2, Z6
+	PREFETCHT1 4096(AX)
+	PREFETCHT1 4160(AX)
+	PREFETCHT1 4224(AX)
+	PREFETCHT1 4288(AX)
+	MOVQ       terms_base+24(FP), BX
+	MOVQ       terms_len+32(FP), SI
 
 at2:
 	MOVQ         (BX), DI
+	PREFETCHT1   4096(DI)(CX*8)
+	PREFETCHT1   4160(DI)(CX*8)
+	PREFETCHT1   4224(DI)(CX*8)
+	PREFETCHT1   4288(DI)(CX*8)
 	VBROADCASTSD 24(BX), Z7
 	VBROADCASTSS 28(BX), Z8
 	VBROADCASTSD 32(BX), Z8
@@ -2376,7 +2384,7 @@ at2:
 	RET
 
 // func avx512WideDot(dst []uint64, pairs []struct{}, start int, keep uint64, c *struct{})
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512WideDot(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Z0
@@ -2422,12 +2430,24 @@ at4:
 	VMOVUPS 192(DX), Z12
 
 at5:
-	MOVQ pairs_base+24(FP), DI
-	MOVQ pairs_len+32(FP), R8
+	PREFETCHT1 4096(DX)
+	PREFETCHT1 4160(DX)
+	PREFETCHT1 4224(DX)
+	PREFETCHT1 4288(DX)
+	MOVQ       pairs_base+24(FP), DI
+	MOVQ       pairs_len+32(FP), R8
 
 at6:
 	MOVQ          (DI), R9
+	PREFETCHT1    4096(R9)(BX*8)
+	PREFETCHT1    4160(R9)(BX*8)
+	PREFETCHT1    4224(R9)(BX*8)
+	PREFETCHT1    4288(R9)(BX*8)
 	MOVQ          24(DI), R10
+	PREFETCHT1    4096(R10)(BX*8)
+	PREFETCHT1    4160(R10)(BX*8)
+	PREFETCHT1    4224(R10)(BX*8)
+	PREFETCHT1    4288(R10)(BX*8)
 	VMOVUPS       (R9)(BX*8), Z15
 	VMOVUPS       (R10)(BX*8), Z16
 	VPSHUFD       $0xf5, Z15, Z17
@@ -3556,7 +3576,7 @@ at3:
 	RET
 
 // func avx512IFMADot(dst []uint64, pairs []struct{}, start int, keep uint64, c *struct{})
-// Requires: AVX, AVX512F, AVX512IFMA
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
 TEXT ·avx512IFMADot(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Z0
@@ -3601,12 +3621,24 @@ at4:
 	VMOVUPS 192(DX), Z10
 
 at5:
-	MOVQ pairs_base+24(FP), DI
-	MOVQ pairs_len+32(FP), R8
+	PREFETCHT1 4096(DX)
+	PREFETCHT1 4160(DX)
+	PREFETCHT1 4224(DX)
+	PREFETCHT1 4288(DX)
+	MOVQ       pairs_base+24(FP), DI
+	MOVQ       pairs_len+32(FP), R8
 
 at6:
 	MOVQ             (DI), R9
+	PREFETCHT1       4096(R9)(BX*8)
+	PREFETCHT1       4160(R9)(BX*8)
+	PREFETCHT1       4224(R9)(BX*8)
+	PREFETCHT1       4288(R9)(BX*8)
 	MOVQ             24(DI), R10
+	PREFETCHT1       4096(R10)(BX*8)
+	PREFETCHT1       4160(R10)(BX*8)
+	PREFETCHT1       4224(R10)(BX*8)
+	PREFETCHT1       4288(R10)(BX*8)
 	VMOVUPS          (R9)(BX*8), Z12
 	VMOVUPS          (R10)(BX*8), Z13
 	VPMADD52LUQ      Z12, Z13, Z4
@@ -4470,7 +4502,7 @@ at2:
 	RET
 
 // func avx512IFMACombine(dst []uint64, terms []struct{}, start int, constant uint64, c *struct{})
-// Requires: AVX, AVX512F, AVX512IFMA
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
 TEXT ·avx512IFMACombine(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Z0
@@ -4486,15 +4518,23 @@ TEXT ·avx512IFMACombine(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), BX
 
 at1:
-	VMOVUPS Z5, Z6
-	VMOVUPS Z5, Z7
-	VMOVUPS Z5, Z8
-	VMOVUPS Z5, Z9
-	MOVQ    terms_base+24(FP), SI
-	MOVQ    terms_len+32(FP), DI
+	VMOVUPS    Z5, Z6
+	VMOVUPS    Z5, Z7
+	VMOVUPS    Z5, Z8
+	VMOVUPS    Z5, Z9
+	PREFETCHT1 4096(CX)
+	PREFETCHT1 4160(CX)
+	PREFETCHT1 4224(CX)
+	PREFETCHT1 4288(CX)
+	MOVQ       terms_base+24(FP), SI
+	MOVQ       terms_len+32(FP), DI
 
 at2:
 	MOVQ             (SI), R8
+	PREFETCHT1       4096(R8)(DX*8)
+	PREFETCHT1       4160(R8)(DX*8)
+	PREFETCHT1       4224(R8)(DX*8)
+	PREFETCHT1       4288(R8)(DX*8)
 	VBROADCASTSD     24(SI), Z10
 	VBROADCASTSD     32(SI), Z11
 	VPSRLQ           $0x0c, Z11, Z11
@@ -5235,7 +5275,7 @@ at3:
 	RET
 
 // func avx512IFMARoomyCombine(dst []uint64, terms []struct{}, start int, constant uint64, c *struct{})
-// Requires: AVX, AVX512F, AVX512IFMA
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
 TEXT ·avx512IFMARoomyCombine(SB), NOSPLIT, $0-72
 	MOVQ         c+64(FP), AX
 	VBROADCASTSD 8(AX), Z0
@@ -5251,19 +5291,27 @@ TEXT ·avx512IFMARoomyCombine(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), BX
 
 at1:
-	VMOVUPS Z3, Z4
-	VPXORQ  Z5, Z5, Z5
-	VMOVUPS Z3, Z6
-	VPXORQ  Z7, Z7, Z7
-	VMOVUPS Z3, Z8
-	VPXORQ  Z9, Z9, Z9
-	VMOVUPS Z3, Z10
-	VPXORQ  Z11, Z11, Z11
-	MOVQ    terms_base+24(FP), SI
-	MOVQ    terms_len+32(FP), DI
+	VMOVUPS    Z3, Z4
+	VPXORQ     Z5, Z5, Z5
+	VMOVUPS    Z3, Z6
+	VPXORQ     Z7, Z7, Z7
+	VMOVUPS    Z3, Z8
+	VPXORQ     Z9, Z9, Z9
+	VMOVUPS    Z3, Z10
+	VPXORQ     Z11, Z11, Z11
+	PREFETCHT1 4096(CX)
+	PREFETCHT1 4160(CX)
+	PREFETCHT1 4224(CX)
+	PREFETCHT1 4288(CX)
+	MOVQ       terms_base+24(FP), SI
+	MOVQ       terms_len+32(FP), DI
 
 at2:
 	MOVQ             (SI), R8
+	PREFETCHT1       4096(R8)(DX*8)
+	PREFETCHT1       4160(R8)(DX*8)
+	PREFETCHT1       4224(R8)(DX*8)
+	PREFETCHT1       4288(R8)(DX*8)
 	VBROADCASTSD     24(SI), Z12
 	VBROADCASTSD     32(SI), Z13
 	VPSRLQ           $0x0c, Z13, Z13
@@ -5322,7 +5370,7 @@ at2:
 	RET
 
 // func avx512WideWraps(dst []uint64, terms []struct{}, start int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512WideWraps(SB), NOSPLIT, $0-56
 	MOVQ         $0x0100000000000000, AX
 	VMOVQ        AX, X0
@@ -5332,15 +5380,23 @@ TEXT ·avx512WideWraps(SB), NOSPLIT, $0-56
 	MOVQ         dst_len+8(FP), DX
 
 at1:
-	VMOVUPS Z0, Z1
-	VMOVUPS Z0, Z2
-	VMOVUPS Z0, Z3
-	VMOVUPS Z0, Z4
-	MOVQ    terms_base+24(FP), BX
-	MOVQ    terms_len+32(FP), SI
+	VMOVUPS    Z0, Z1
+	VMOVUPS    Z0, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z4
+	PREFETCHT1 4096(AX)
+	PREFETCHT1 4160(AX)
+	PREFETCHT1 4224(AX)
+	PREFETCHT1 4288(AX)
+	MOVQ       terms_base+24(FP), BX
+	MOVQ       terms_len+32(FP), SI
 
 at2:
 	MOVQ         (BX), DI
+	PREFETCHT1   4096(DI)(CX*8)
+	PREFETCHT1   4160(DI)(CX*8)
+	PREFETCHT1   4224(DI)(CX*8)
+	PREFETCHT1   4288(DI)(CX*8)
 	VBROADCASTSD 24(BX), Z5
 	VBROADCASTSD 32(BX), Z6
 	VMOVUPS      (DI)(CX*8), Z7
@@ -7260,6 +7316,20 @@ at1:
 	ADDQ    $+64, CX
 	SUBQ    $+16, BX
 	JG      at1
+	VZEROUPPER
+	RET
+
+// func avx512NarrowPrefetch(data []byte)
+// Requires: AVX, MMX+
+TEXT ·avx512NarrowPrefetch(SB), NOSPLIT, $0-24
+	MOVQ data_base+0(FP), AX
+	MOVQ data_len+8(FP), CX
+
+at1:
+	PREFETCHT1 (AX)
+	ADDQ       $+64, AX
+	SUBQ       $+64, CX
+	JG         at1
 	VZEROUPPER
 	RET
 

@@ -104,11 +104,13 @@ func fencedJoined(a *fence.Arena, j Joined, acc []uint32) {
 	for _, power := range []int{0, 1, Guard - 1, joinedN, joinedN + 1, 2*joinedN - 1} {
 		j.step(acc, x, joined, key, power)
 	}
+	j.Take(x, 1, JoinedBlocks-1)
 }
 
 func fencedRows[W Word](a *fence.Arena, tier cpu.Tier, n int) {
 	random, rows := func(int) W { return W(a.Uint64()) }, 1+n%6
 	dst := fence.Fill(a, n, random)
+	Prefetch(tier, dst)
 	AddRows(tier, dst, fence.Fill(a, rows*n, random), fence.Fill(a, rows, random), n)
 	fence.Exact(a, "sum", dst)
 }

@@ -38,6 +38,7 @@ type joinedKernels struct {
 	start  func(dst []uint64, acc []uint32, from int, roots []uint64, c *[64]uint64)
 	block  func(x, key []uint64, ahead []uint32, step int, roots, inverse []uint64, c *[64]uint64)
 	finish func(acc []uint32, x, inverse []uint64, c *[64]uint64)
+	take   func(x []uint64)
 }
 
 var joinedTiers = cpu.NewTable(&joinedKernels{})
@@ -129,6 +130,11 @@ func (j *Joined) Block(x, key []uint64, next []uint32, block, share, shares int)
 	at := (1 + block*blockRecords) * recordWords
 	j.kernels.block(x[block*joinedStride:JoinedWords], key[:JoinedKeyWords], next[block*JoinedKeyWords+share*JoinedKeyWords/shares:],
 		(64+shares-1)/shares, j.roots[at:], j.inverse[at:], j.constants)
+}
+
+// Take starts to bring one block of a column of x to this core, which will write it.
+func (j *Joined) Take(x []uint64, column, block int) {
+	j.kernels.take(x[column*JoinedWords/2+block*joinedStride:][:joinedN/JoinedBlocks])
 }
 
 // Finish adds one column of the product to acc.

@@ -18,6 +18,9 @@ func avx512IFMAJoinedBlock(x, key []uint64, ahead []uint32, step int, roots, inv
 //go:noescape
 func avx512IFMAJoinedFinish(acc []uint32, x, inverse []uint64, c *[64]uint64)
 
+//go:noescape
+func avx512IFMAJoinedTake(x []uint64)
+
 func init() {
-	joinedTiers.Add(cpu.AVX512, cpu.IFMA, &joinedKernels{avx512IFMAJoinedJoin, avx512IFMAJoinedStart, avx512IFMAJoinedBlock, avx512IFMAJoinedFinish})
+	joinedTiers.Add(cpu.AVX512, cpu.IFMA, &joinedKernels{avx512IFMAJoinedJoin, avx512IFMAJoinedStart, avx512IFMAJoinedBlock, avx512IFMAJoinedFinish, avx512IFMAJoinedTake})
 }

@@ -2158,3 +2158,19 @@ DATA lowsNarrow<>+52(SB)/4, $0x0000001a
 DATA lowsNarrow<>+56(SB)/4, $0x0000001c
 DATA lowsNarrow<>+60(SB)/4, $0x0000001e
 GLOBL lowsNarrow<>(SB), RODATA|NOPTR, $64
+
+// func avx512IFMAJoinedTake(x []uint64)
+// Requires: AVX
+TEXT ·avx512IFMAJoinedTake(SB), NOSPLIT, $0-24
+	MOVQ x_base+0(FP), AX
+	MOVQ x_len+8(FP), CX
+
+at1:
+	BYTE $0x0f
+	BYTE $0x0d
+	BYTE $0x08
+	ADDQ $+64, AX
+	SUBQ $+8, CX
+	JG   at1
+	VZEROUPPER
+	RET

@@ -110,9 +110,10 @@ type torusKernels struct {
 	// A product also prefetches n words of ahead.
 	product2, product4 func(dst, digits, key, ahead []uint32, n, rows int, c *constants)
 	// round adds to acc the rounded product whose residues, below 4p, lie stride apart.
-	round   func(acc, residues []uint32, stride int, crt []Factor)
-	words32 wordKernels[uint32]
-	words64 wordKernels[uint64]
+	round    func(acc, residues []uint32, stride int, crt []Factor)
+	prefetch func(data []byte) // may be nil
+	words32  wordKernels[uint32]
+	words64  wordKernels[uint64]
 }
 
 func wordKernelsOf[W Word](k *torusKernels) *wordKernels[W] {
@@ -134,6 +135,13 @@ func AddRows[W Word](tier cpu.Tier, dst, rows, weights []W, stride int) {
 	k.addRows(dst[:whole], rows, weights, stride)
 	if whole < len(dst) {
 		addRows(dst[whole:], rows[whole:], weights, stride)
+	}
+}
+
+// Prefetch starts to load words that will be needed soon, on the tiers that can.
+func Prefetch[W Word](tier cpu.Tier, words []W) {
+	if prefetch := tiers.For(tier).torus.prefetch; prefetch != nil {
+		prefetch(mem.Cast[byte](words))
 	}
 }
 

@@ -2,6 +2,7 @@ package torus
 
 import (
 	"github.com/kiln/kiln/fhe/internal/ntt"
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/tensor"
 )
@@ -100,12 +101,12 @@ func (r *rotation[W]) splitSteps() stepper[W] {
 func (r *rotation[W]) inTiles(batch int, advance stepper[W]) error {
 	threads := min(r.c.Threads(), batch)
 	tiles := min(batch, threads*ints.CeilDiv(batch*r.accSize*r.Width/8, threads*tileBytes))
-	most := ints.CeilDiv(batch, tiles)
-	accs := tensor.Scratch[W](r.c, threads*most*r.accSize)
+	apart := cpu.Apart[W](ints.CeilDiv(batch, tiles) * r.accSize)
+	accs := tensor.Scratch[W](r.c, threads*apart)
 	ctx := r.c.Context()
 	r.c.ParallelFor(tiles, 1, func(worker, tile, _ int) {
 		first, end := tile*batch/tiles, (tile+1)*batch/tiles
-		acc := func(row int) []W { return accs[(worker*most+row-first)*r.accSize:] }
+		acc := func(row int) []W { return accs[worker*apart+(row-first)*r.accSize:] }
 		for row := first; row < end; row++ {
 			r.start(acc(row), row)
 		}

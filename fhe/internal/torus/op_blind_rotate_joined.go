@@ -2,7 +2,9 @@ package torus
 
 import (
 	"github.com/kiln/kiln/fhe/internal/ntt"
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/internal/par"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -13,10 +15,10 @@ func (r *rotation[W]) ggsw(step int) []uint32 {
 
 // joinedSteps is [rotation.splitSteps] for [ntt.Joined]. A tile's first ciphertext joins the key for the others.
 func (r *rotation[W]) joinedSteps() stepper[W] {
-	const keyWords = ntt.JoinedBlocks * ntt.JoinedKeyWords
-	spectra, keys := tensor.Scratch[uint64](r.c, r.c.Threads()*ntt.JoinedWords), tensor.Scratch[uint64](r.c, r.c.Threads()*keyWords)
-	return func(words []W, worker, row, step, share, shares int) {
-		x, key, acc := spectra[worker*ntt.JoinedWords:], keys[worker*keyWords:], mem.Cast[uint32](words)
+	words, keyWords := cpu.Apart[uint64](ntt.JoinedWords), cpu.Apart[uint64](ntt.JoinedBlocks*ntt.JoinedKeyWords)
+	spectra, keys := tensor.Scratch[uint64](r.c, r.c.Threads()*words), tensor.Scratch[uint64](r.c, r.c.Threads()*keyWords)
+	return func(accumulator []W, worker, row, step, share, shares int) {
+		x, key, acc := spectra[worker*words:], keys[worker*keyWords:], mem.Cast[uint32](accumulator)
 		for column := range r.Columns {
 			r.Joined.Start(x, acc, column, r.power(row, step))
 		}
@@ -34,38 +36,80 @@ func (r *rotation[W]) joinedSteps() stepper[W] {
 	}
 }
 
-// inBlocks shares each ciphertext among threads, which would otherwise be idle. They
-// meet twice a step: the ends of the transforms are shared by column, and the middle by block.
-func (r *rotation[W]) inBlocks(first, batch, parts int) error {
-	accs, spectra, step := tensor.Scratch[W](r.c, batch*r.accSize), tensor.Scratch[uint64](r.c, batch*ntt.JoinedWords), 0
-	keys := tensor.Scratch[uint64](r.c, r.c.Threads()*ntt.JoinedKeyWords)
-	ends := func(_, task, _ int) {
-		row, column := task/r.Columns, task%r.Columns
-		x, acc := spectra[row*ntt.JoinedWords:], mem.Cast[uint32](accs[row*r.accSize:])
-		if step > 0 {
-			r.Joined.Finish(acc, x, column)
-		}
-		if step < r.steps {
-			r.Joined.Start(x, acc, column, r.power(first+row, step))
-		}
-	}
-	middle := func(worker, task, _ int) {
-		row, part := task/parts, task%parts
-		for block := part * ntt.JoinedBlocks / parts; block < (part+1)*ntt.JoinedBlocks/parts; block++ {
-			r.Joined.Join(keys[worker*ntt.JoinedKeyWords:], r.ggsw(step), block)
-			r.Joined.Block(spectra[row*ntt.JoinedWords:], keys[worker*ntt.JoinedKeyWords:], r.ggsw(step+1), block, 0, 1)
-		}
-	}
+// inBlocks shares each ciphertext among threads, which would otherwise be idle. A step has two
+// phases: the ends of the transforms are shared by column, and the middle by block.
+func (r *rotation[W]) inBlocks(first, batch, most int) error {
+	parts, apart := 1<<logOf(most), cpu.Apart[uint64](ntt.JoinedKeyWords)
+	accs, spectra := tensor.Scratch[W](r.c, batch*r.accSize), tensor.Scratch[uint64](r.c, batch*ntt.JoinedWords)
+	keys, phases := tensor.Scratch[uint64](r.c, r.c.Threads()*apart), make([]*par.Phases, batch)
 	for row := range batch {
 		r.start(accs[row*r.accSize:], first+row)
+		phases[row] = par.NewPhases(parts)
 	}
-	for ; step <= r.steps; step++ {
-		if r.c.ParallelFor(batch*r.Columns, 1, ends); step < r.steps {
-			r.c.ParallelFor(batch*parts, 1, middle)
-		}
-	}
+	r.c.ParallelFor(batch*parts, 1, func(worker, task, _ int) {
+		row := task / parts
+		s := sharedRow[W]{r, first + row, ntt.JoinedBlocks / parts, mem.Cast[uint32](accs[row*r.accSize:]), spectra[row*ntt.JoinedWords:], keys[worker*apart:]}
+		phases[row].Run(task%parts, 2*r.steps+1, func(phase, part int) {
+			if phase%2 == 1 {
+				s.middle(phase/2, part)
+			} else if part < r.Columns {
+				s.ends(phase/2, part)
+			}
+		})
+	})
 	for row := range batch {
 		r.finish(accs[row*r.accSize:], first+row)
 	}
 	return nil
+}
+
+// sharedRow is one thread's view of a ciphertext that several share. Each asks for
+// the blocks that another has written a while before it needs them.
+type sharedRow[W ntt.Word] struct {
+	*rotation[W]
+	row, blocks int // in a part
+	acc         []uint32
+	x, joined   []uint64
+}
+
+// ends finishes one column of the step before, and starts that of this step.
+func (s *sharedRow[W]) ends(step, column int) {
+	if step > 0 {
+		s.takeFromOthers(column, s.blocks-1)
+		s.Joined.Finish(s.acc, s.x, column)
+	}
+	if step < s.steps {
+		s.Joined.Start(s.x, s.acc, column, s.power(s.row, step))
+	}
+}
+
+func (s *sharedRow[W]) middle(step, part int) {
+	first := part * s.blocks
+	take := func(block int) {
+		for column := range s.Columns {
+			if column != part {
+				s.Joined.Take(s.x, column, block)
+			}
+		}
+	}
+	take(first)
+	for i := range s.blocks {
+		s.Joined.Join(s.joined, s.ggsw(step), first+i)
+		if i+1 < s.blocks {
+			take(first + i + 1)
+		}
+		s.Joined.Block(s.x, s.joined, s.ggsw(step+1), first+i, 0, 1)
+		if i > 0 && part < s.Columns {
+			s.takeFromOthers(part, i-1)
+		}
+	}
+}
+
+// takeFromOthers asks for block i of every other part, in the column that has a part's number.
+func (s *sharedRow[W]) takeFromOthers(part, i int) {
+	for block := i; block < ntt.JoinedBlocks; block += s.blocks {
+		if block/s.blocks != part {
+			s.Joined.Take(s.x, part, block)
+		}
+	}
 }

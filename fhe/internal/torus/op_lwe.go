@@ -73,9 +73,10 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 	batch, m, levels, width := c.In[0].Shape[0], c.In[1].Shape[0], c.In[1].Shape[1], c.In[1].Shape[2]
 	baseBits, tier, bits := c.Attrs.Int("base_bits"), cpu.Tier(c.InstructionSet()), ntt.Width[W]()
 	offset, run, tile := W(ntt.Offset(bits, levels, baseBits)), ints.CeilDiv(runRows, levels), min(batch, ints.CeilDiv(tileBytes, width*bits/8))
-	stride, apart := (width+15)&^15, run*levels+16
-	sums, digits := tensor.Scratch[W](c, c.Threads()*tile*stride), tensor.Scratch[W](c, c.Threads()*apart)
-	copies := tensor.Scratch[W](c, c.Threads()*run*levels*stride)
+	stride := (width + 15) &^ 15
+	apart := cpu.Apart[W]((tile+run*levels)*stride + run*levels) // a worker's sums, its copy of a run, and its digits
+	sums := tensor.Scratch[W](c, c.Threads()*apart)
+	copies, digits := sums[tile*stride:], sums[(tile+run*levels)*stride:]
 	used := make([]W, c.Threads()) // the weight of each worker's sums
 	for first := 0; first < batch; first += tile {
 		rows := min(tile, batch-first)
@@ -83,25 +84,27 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 		c.ParallelFor(m, par.Grain(c.Threads(), m, run*ints.CeilDiv(2, rows), run*taskRuns), func(worker, start, end int) {
 			if used[worker] == 0 {
 				used[worker] = 1
-				clear(sums[worker*tile*stride:][:rows*stride])
+				clear(sums[worker*apart:][:rows*stride])
 			}
 			for ; start < end; start += run {
 				keyRows, keyStride := key[start*levels*width:], width
 				if rows >= copyFrom {
-					aligned := copies[worker*run*levels*stride:]
+					aligned := copies[worker*apart:]
 					for i := range (min(end, start+run) - start) * levels {
 						copy(aligned[i*stride:], keyRows[i*width:][:width])
 					}
 					keyRows, keyStride = aligned, stride
 				}
+				next := key[min(m, start+run)*levels*width : min(m, start+2*run)*levels*width]
 				for row := range rows {
+					ntt.Prefetch(tier, next[row*len(next)/rows:(row+1)*len(next)/rows])
 					negated := digits[worker*apart:][:0]
 					for _, a := range x[(first+row)*(m+1):][start:min(end, start+run)] {
 						for j := 1; j <= levels; j++ {
 							negated = append(negated, 1<<(baseBits-1)-(a+offset)>>(bits-j*baseBits)&(1<<baseBits-1))
 						}
 					}
-					ntt.AddRows(tier, sums[(worker*tile+row)*stride:][:keyStride], keyRows, negated, keyStride)
+					ntt.AddRows(tier, sums[worker*apart+row*stride:][:keyStride], keyRows, negated, keyStride)
 				}
 			}
 		})
@@ -110,7 +113,7 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 				out := y[(first+row)*width:][:width]
 				clear(out)
 				out[width-1] = x[(first+row)*(m+1)+m]
-				ntt.AddRows(tier, out, sums[row*stride:], used, tile*stride)
+				ntt.AddRows(tier, out, sums[row*stride:], used, apart)
 			}
 		})
 	}

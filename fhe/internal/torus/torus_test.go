@@ -108,3 +108,20 @@ func TestRealShapesOnEveryBackEnd(t *testing.T) {
 		optest.Verify(t, optest.Session(t, tensor.WithThreads(2)), &tiled.op)
 	}
 }
+
+func TestThreadsThatShareACiphertextKeepItsBits(t *testing.T) {
+	for _, batch := range []int{1, 2} {
+		c := rotateCase(integerShape, batch, 1, 6)
+		arrays, want := c.Generate(), []uint32(nil)
+		for _, threads := range []int{1, 2, 3, 4, 7, 8, 20} {
+			s := optest.Session(t, tensor.WithThreads(threads))
+			got := optest.Values[uint32](t, s.Apply(BlindRotate, c.Attrs, s.FromArray(arrays[0]), s.FromArray(arrays[1]), s.FromArray(arrays[2])))
+			if want == nil {
+				want = got
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("%d ciphertexts on %d threads: the bits differ", batch, threads)
+			}
+		}
+	}
+}

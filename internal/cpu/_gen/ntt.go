@@ -35,7 +35,7 @@ var _ = define(unit{dir: "fhe/internal/ntt", emit: func(t tier, decls *bytes.Buf
 		wide.excess()
 	}
 	wide.wraps()
-	fmt.Fprintf(decls, "var %sTorus = torusKernels{\ntransformKernels: %s,\nproduct2: %s,\nproduct4: %s,\nround: %[1]sNarrowRound,\n", t.name,
+	fmt.Fprintf(decls, "var %sTorus = torusKernels{\ntransformKernels: %s,\nproduct2: %s,\nproduct4: %s,\nround: %[1]sNarrowRound,\nprefetch: %[1]sNarrowPrefetch,\n", t.name,
 		narrow.transforms(narrow.passes(false), narrow.passes(true)), t.name+"NarrowProduct2", t.name+"NarrowProduct4")
 	for _, m := range []nttMachine{narrow, wide} {
 		fmt.Fprintf(decls, "words%d: wordKernels[%s]{lanes: %d, digits: %[4]sDigits, lift: %[4]sLift, addRows: %[4]sAddRows},\n",
@@ -45,6 +45,7 @@ var _ = define(unit{dir: "fhe/internal/ntt", emit: func(t tier, decls *bytes.Buf
 	narrow.product(2)
 	narrow.product(4)
 	narrow.round()
+	narrow.prefetch()
 	for _, m := range []nttMachine{narrow, wide} {
 		m.digits(narrow)
 		m.lift()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -15,7 +16,7 @@ var _ = define(unit{dir: "fhe/internal/ntt", prefix: "joined_", emit: func(t tie
 		return
 	}
 	m := &joinedMachine{nttMachine{&modMachine{c: t.avo, decls: decls, tier: t.name, width: 64, kind: modIFMA}, map[string]operand.Mem{}}}
-	t.register(decls, "joinedTiers", "cpu.IFMA", fmt.Sprintf("joinedKernels{%s, %s, %s, %s}", m.join(), m.start(), m.block(), m.finish()))
+	t.register(decls, "joinedTiers", "cpu.IFMA", fmt.Sprintf("joinedKernels{%s, %s, %s, %s, %s}", m.join(), m.start(), m.block(), m.finish(), m.take()))
 }})
 
 // The sizes in package ntt's joined.go.
@@ -371,6 +372,20 @@ func (m *joinedMachine) finish() string {
 		}
 		m.c.ADDQ(imm(128), src)
 		m.c.ADDQ(imm(64), acc)
+	})
+	return name
+}
+
+// take prefetches x for writing. Go's assembler lacks the instruction.
+func (m *joinedMachine) take() string {
+	name := m.begin("JoinedTake", "(x []uint64)")
+	defer m.end()
+	m.c.Load(m.c.Param("x").Base(), reg.RAX)
+	m.loop(m.length("x"), 8, func() {
+		for _, b := range []operand.U8{0x0f, 0x0d, 0x08} { // PREFETCHW (AX)
+			m.c.Instruction(&ir.Instruction{Opcode: "BYTE", Operands: []operand.Op{b}, Inputs: []operand.Op{reg.RAX}})
+		}
+		m.c.ADDQ(imm(64), reg.RAX)
 	})
 	return name
 }

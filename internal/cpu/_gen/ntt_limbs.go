@@ -17,16 +17,23 @@ const (
 // begins their sums, term adds one entry to each, and finish ends one.
 func (m nttMachine) sumLoop(list string, entryBytes, vectors int, open func(i int, old operand.Mem), term func(entry operand.Mem, slice func(n int) operand.Mem), finish func(i int) reg.Register) {
 	dst, position := operand.Mem{Base: m.base("dst")}, m.arg("start")
+	fetch := func(at operand.Mem) operand.Mem { // the rows are too many, and their parts too short, for the hardware's prefetcher
+		for line := 0; line < vectors*m.width; line += 64 {
+			m.c.PREFETCHT1(at.Offset(fetchAhead + line))
+		}
+		return at
+	}
 	m.loop(m.length("dst"), vectors*m.lanes(), func() {
 		for i := range vectors {
 			open(i, dst.Offset(i*m.width))
 		}
+		fetch(dst)
 		entry := operand.Mem{Base: m.base(list)}
 		m.loop(m.length(list), 1, func() {
 			term(entry, func(n int) operand.Mem {
 				data := m.c.GP64()
 				m.c.MOVQ(entry.Offset(n*nttSliceBytes), data)
-				return operand.Mem{Base: data, Index: position, Scale: 8}
+				return fetch(operand.Mem{Base: data, Index: position, Scale: 8})
 			})
 			m.c.ADDQ(imm(entryBytes), entry.Base)
 		})

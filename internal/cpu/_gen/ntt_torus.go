@@ -228,3 +228,14 @@ func (m nttMachine) addRows() {
 		m.c.Label(done)
 	}
 }
+
+// prefetch asks for data in the second-level cache.
+func (m nttMachine) prefetch() {
+	m.begin("Prefetch", "(data []byte)")
+	defer m.end()
+	at := m.base("data")
+	m.loop(m.length("data"), 64, func() {
+		m.c.PREFETCHT1(operand.Mem{Base: at})
+		m.c.ADDQ(imm(64), at)
+	})
+}
