@@ -3,11 +3,14 @@ package ckks
 import (
 	"math"
 	"slices"
+
+	"github.com/tuneinsight/lattigo/v6/core/rlwe"
 )
 
 // Chebyshev returns Σ coefficients[k]·T_k(u) in each slot, where u goes from -1 to
 // 1 as x goes from low to high. It takes the levels of [Evaluator.Polynomial], and
-// one more unless 2/(high-low) is whole.
+// one more unless 2/(high-low) is whole. The interval's width times the number of
+// coefficients is at most twice the prime of x's level, which is 2·10^12 in the presets.
 //
 // Every value of the caller's must be in that interval: outside it the polynomial
 // soon overflows, and no slot can be decrypted. The slots after those values need
@@ -87,11 +90,25 @@ func (c *circuit) chebyshev(x element, f chebyshevSeries) element {
 	}
 	x.contents = contents{}
 	x = addToStrays(x, func(s slot) complex128 { return middle - s.center })
-	u := c.affine(x, complex(2/(f.high-f.low), 0), complex((f.low+f.high)/(f.low-f.high), 0))
 	atMiddle := f.at(middle)
-	y := addToStrays(c.polynomial(u, f.coefficients, true, u.scale), func(slot) complex128 { return -atMiddle })
+	y := addToStrays(c.polynomial(c.toUnitInterval(x, f), f.coefficients, true, x.scale), func(slot) complex128 { return -atMiddle })
 	y.contents = given.mapped(f.of)
 	return y
+}
+
+// toUnitInterval maps f's interval to that from -1 to 1. A wide one has a factor of few bits,
+// whose rounding goes into the result's scale and so leaves no error.
+func (c *circuit) toUnitInterval(x element, f chebyshevSeries) element {
+	factor, constant := 2/(f.high-f.low), complex((f.low+f.high)/(f.low-f.high), 0)
+	if factor == math.Trunc(factor) {
+		return c.affine(x, complex(factor, 0), constant)
+	}
+	prime, terms := float64(c.primes[x.level]), float64(len(f.coefficients))
+	if factor*prime < terms { // the scales of the powers would drift apart
+		return c.refuse("got an interval %.3g wide, and degree %.0f has room for %.3g; scale the values down: %w", f.high-f.low, terms-1, 2*prime/terms, ErrRange)
+	}
+	scale := x.scale.Mul(rlwe.NewScale(math.Round(factor * prime))).Div(rlwe.NewScale(factor))
+	return c.rescale(c.combine(x.level, scale, constant, term{x, complex(factor, 0)}))
 }
 
 // Interpolate returns the coefficients, for [Evaluator.Chebyshev], of the

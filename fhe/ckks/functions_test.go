@@ -51,6 +51,25 @@ func TestInverseAndSqrt(t *testing.T) {
 	}
 }
 
+// 2/(high-low) has few bits at the scale of a prime, which must not show in the result.
+func TestWideIntervalsKeepTheirPrecision(t *testing.T) {
+	p := newParty(optest.Session(t), toy)
+	const low, high = 1e10, 4e10
+	values := between(low, high)
+	x := must(p.Encrypt(values))
+	roots, line := must(p.secret.Decrypt(must(p.Sqrt(x, low, high)))), must(p.secret.Decrypt(must(p.Chebyshev(x, []float64{0, 1}, 0, high))))
+	for i, v := range values {
+		if !(math.Abs(roots[i]/math.Sqrt(v)-1) <= 1e-6 && math.Abs(line[i]-(2*v/high-1)) <= tolerance) {
+			t.Fatalf("%v: got the root %v, want %v, and on a line %v, want %v", v, roots[i], math.Sqrt(v), line[i], 2*v/high-1)
+		}
+	}
+	for i, err := range []error{failure(p.Sqrt(x, low, 100*high)), failure(p.Chebyshev(x, []float64{0, 1}, 0, 1e13)), failure(p.Sign(x, 1e13, 1e13))} {
+		if !errors.Is(err, ckks.ErrRange) {
+			t.Errorf("case %d: got %v, want ErrRange for an interval that maps to a point", i, err)
+		}
+	}
+}
+
 func TestSignStagesHoldForEveryGap(t *testing.T) {
 	for gap := 1.0; gap >= 0x1p-20; gap *= 0.83 {
 		stages := ckks.SignStages(gap)

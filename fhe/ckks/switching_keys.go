@@ -93,6 +93,7 @@ func newSwitchingKey(p Parameters) *rlwe.EvaluationKey {
 func generateEvaluationKeys(ctx context.Context, p Parameters, secret *rlwe.SecretKey, powers []uint64) (*rlwe.MemEvaluationKeySet, error) {
 	powers = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(powers))), func(power uint64) bool { return power == 1 })
 	relinearization, galois := new(rlwe.RelinearizationKey), make([]*rlwe.GaloisKey, len(powers))
+	par.Reserve(runtime.GOMAXPROCS(0)) // there may be no session yet
 	if err := par.For(ctx, runtime.GOMAXPROCS(0), len(powers)+1, 1, func(_, i, _ int) {
 		generator, key := rlwe.NewKeyGenerator(p), *newSwitchingKey(p)
 		if i == len(powers) {

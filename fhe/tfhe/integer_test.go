@@ -173,6 +173,29 @@ func TestRelatedOperands(t *testing.T) {
 	}
 }
 
+// The toy parameters have so little noise that they would decrypt a sum which the real ones cannot.
+func TestNoPlanPassesTheNoiseLimit(t *testing.T) {
+	k, r := newTester(t, toyIntegers), rand.New(rand.NewPCG(1, 1))
+	for size := MinBits; size <= MaxBits; size++ {
+		if !full() && !slices.Contains([]int{4, 9, 32}, size) || testing.Short() && size > 4 {
+			continue
+		}
+		for _, kind := range []integerType{{size, false}, {size, true}} {
+			x, y, plain := k.encrypted(kind, 0), k.encrypted(kind, 0), kind.plainOf([]uint64{r.Uint64() | 1})
+			for op, o := range integerOps {
+				for _, pair := range [][2]*Integer{{x, y}, {x, x}, {x, plain}, {plain, y}} {
+					c := newCircuit()
+					in := []word{c.operand(pair[0], 0, kind), c.operand(pair[1], 0, kind), c.operand(y, 0, kind)}
+					c.result(o.plan(planner{c, kind}, in), kind)
+					if i := slices.IndexFunc(c.wires, func(w wire) bool { return w.sum.noise() > maxNoise }); i >= 0 {
+						t.Fatalf("%s of %v: got a sum with the noise %d", op, kind, c.wires[i].sum.noise())
+					}
+				}
+			}
+		}
+	}
+}
+
 // docs/fhe.md lists the costs for 32 bits.
 func TestCosts(t *testing.T) {
 	k := newTester(t, toyIntegers)
