@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"math/bits"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -119,8 +120,8 @@ func count(name string, factors ...C.size_t) int {
 	const most = min(1<<46, math.MaxInt/16)
 	n := 1
 	for _, f := range factors {
-		if f > most || f != 0 && n > most/int(f) {
-			fail(C.KILN_ERR_ARGUMENT, "%s: %v is too many", name, factors)
+		if high, low := bits.Mul64(uint64(n), uint64(f)); f > most || high != 0 || low > most {
+			fail(C.KILN_ERR_ARGUMENT, "%s: %v is too many", name, slices.Clone(factors))
 		}
 		n *= int(f)
 	}

@@ -46,7 +46,12 @@ func copyOnCPU(c *Call, dst, src Array, plan layout.Copy) {
 }
 
 func copyRange(plan *layout.Copy, dst, src Array, start, end int) {
-	switch dst.DType.Size() {
+	size := dst.DType.Size()
+	if _, steps := plan.Inner(); plan.Rank == 1 && steps == [2]int{1, 1} {
+		copy(dst.Data[(plan.To+start)*size:], src.Data[(plan.From+start)*size:(plan.From+end)*size])
+		return
+	}
+	switch size {
 	case 1:
 		layout.CopyRange(plan, dst.Data, src.Data, start, end)
 	case 2:

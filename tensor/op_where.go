@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/ints"
 	"github.com/kiln/kiln/internal/layout"
 	"github.com/kiln/kiln/tensor/internal/gpu"
@@ -84,7 +85,19 @@ func init() {
 		CPU: func(c *Call) error {
 			x, y := c.In[0], c.Out[0]
 			spread := layout.StridesOver(y.Shape, x.Shape)
-			c.ParallelFor(y.Len(), grainOf(y.Len(), 2*y.DType.Size()), func(_, start, end int) { gatherBroadcast(&spread, 0, array.Slice(y, start, end), x, start) })
+			size, cost := y.DType.Size(), 2*y.DType.Size()
+			switch {
+			case size < 4 || spread.Dims[0] < 12 || spread.Rank > 1 && spread.Dims[0]*spread.Dims[1] < 96:
+				if spread.Dims[0]*size < 256 {
+					cost = 24
+				}
+				shared := spread
+				c.ParallelFor(y.Len(), grainOf(y.Len(), cost), func(_, start, end int) { gatherBroadcast(&shared, 0, array.Slice(y, start, end), x, start) })
+			case size == 4:
+				mapFloats[float32](c, formula.Copy, cost, 0)
+			default:
+				mapFloats[float64](c, formula.Copy, cost, 0)
+			}
 			return nil
 		},
 		GPU: func(c *GPUCall) error {

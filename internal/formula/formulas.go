@@ -64,6 +64,8 @@ var (
 
 // Parts of ops on rows.
 var (
+	// Copy is a, bit for bit.
+	Copy = define("Copy", a)
 	// ExpNonPositive is exp(a), for a ≤ 0.
 	ExpNonPositive = define("ExpNonPositive", a.expNonPositive())
 	// ExpBelow is exp(a - b), for a ≤ b.

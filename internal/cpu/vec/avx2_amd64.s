@@ -6857,6 +6857,128 @@ end:
 	VZEROUPPER
 	RET
 
+// func avx2F32Copy(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F32Copy(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Y0
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    32(SI), Y0
+	VMOVUPS    Y0, 32(BX)
+	VMOVUPS    64(SI), Y0
+	VMOVUPS    Y0, 64(BX)
+	VMOVUPS    96(SI), Y0
+	VMOVUPS    Y0, 96(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	ADDQ       $+128, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	ADDQ       $+128, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSS (SI), Y0
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+compute:
+	CMPQ       AX, $+8
+	JLT        storeSingle
+	VMOVUPS    Y0, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        vector
+
+single:
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-8, AX
+	MOVQ  $+4, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+8, AX
+	JMP  vector
+
+singly:
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSS (SI), Y0
+	ADDQ         $+4, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVSS X0, (BX)
+	ADDQ   $+4, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
 // func avx2F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32ExpNonPositive(SB), NOSPLIT, $0-112
@@ -18457,6 +18579,128 @@ done:
 	MOVQ bStep+88(FP), AX
 	ADDQ AX, BX
 	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx2F64Copy(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, MMX+
+TEXT ·avx2F64Copy(SB), NOSPLIT, $0-112
+row:
+	MOVQ  n+48(FP), AX
+	MOVQ  dst+0(FP), BX
+	MOVQ  constants+40(FP), CX
+	MOVQ  a+8(FP), SI
+	MOVQ  varying+56(FP), DX
+	MOVQ  DX, R10
+	TESTQ $+16, R10
+	JZ    bare
+	ADDQ  $-16, DX
+
+bare:
+	CMPQ AX, $+16
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+16
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Y0
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    32(SI), Y0
+	VMOVUPS    Y0, 32(BX)
+	VMOVUPS    64(SI), Y0
+	VMOVUPS    Y0, 64(BX)
+	VMOVUPS    96(SI), Y0
+	VMOVUPS    Y0, 96(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	ADDQ       $+128, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	ADDQ       $+128, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSD (SI), Y0
+	CMPQ         AX, $+4
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Y0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+32, SI
+
+vector0:
+compute:
+	CMPQ       AX, $+4
+	JLT        storeSingle
+	VMOVUPS    Y0, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+32, BX
+	ADDQ       $-4, AX
+	CMPQ       AX, $+4
+	JGE        vector
+
+single:
+	CMPQ  AX, $+1
+	JLT   done
+	TESTQ $+16, R10
+	JZ    singly
+	ADDQ  $-4, AX
+	MOVQ  $+8, R10
+	IMULQ AX, R10
+	ADDQ  R10, BX
+	TESTQ $+1, DX
+	JZ    back0
+	ADDQ  R10, SI
+
+back0:
+	MOVQ $+4, AX
+	JMP  vector
+
+singly:
+	TESTQ        $+1, DX
+	JZ           single0
+	VBROADCASTSD (SI), Y0
+	ADDQ         $+8, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVSD X0, (BX)
+	ADDQ   $+8, BX
+	ADDQ   $-1, AX
+	JMP    single
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
 	JMP  row
 
 end:

@@ -107,6 +107,9 @@ func avx512F32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows
 func avx512F32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
+func avx512F32Copy(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+
+//go:noescape
 func avx512F32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
@@ -257,6 +260,9 @@ func avx512F64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows
 func avx512F64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
+func avx512F64Copy(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+
+//go:noescape
 func avx512F64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
@@ -352,6 +358,7 @@ func init() {
 				formula.ErfBackward:      {avx512F32ErfBackward, table[float32](0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3f906ebb)},
 				formula.SiLUBackward:     {avx512F32SiLUBackward, table[float32](0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0)},
 				formula.GELUTanhBackward: {avx512F32GELUTanhBackward, table[float32](0xc1f00000, 0x41f00000, 0x3e5b33b6, 0x3fcc422a, 0x3d922279, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0)},
+				formula.Copy:             {avx512F32Copy, table[float32]()},
 				formula.ExpNonPositive:   {avx512F32ExpNonPositive, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
 				formula.ExpBelow:         {avx512F32ExpBelow, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
 				formula.SubTwice:         {avx512F32SubTwice, table[float32]()},
@@ -408,6 +415,7 @@ func init() {
 				formula.ErfBackward:      {avx512F64ErfBackward, table[float64](0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x3ff20dd750429b6d)},
 				formula.SiLUBackward:     {avx512F64SiLUBackward, table[float64](0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
 				formula.GELUTanhBackward: {avx512F64GELUTanhBackward, table[float64](0xc03e000000000000, 0x403e000000000000, 0x3fcb6676bf7450f0, 0x3ff9884533d43651, 0x3fb2444f2a4d8b4b, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
+				formula.Copy:             {avx512F64Copy, table[float64]()},
 				formula.ExpNonPositive:   {avx512F64ExpNonPositive, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
 				formula.ExpBelow:         {avx512F64ExpBelow, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
 				formula.SubTwice:         {avx512F64SubTwice, table[float64]()},

@@ -8452,6 +8452,111 @@ end:
 	VZEROUPPER
 	RET
 
+// func avx512F32Copy(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·avx512F32Copy(SB), NOSPLIT, $0-112
+row:
+	MOVQ n+48(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants+40(FP), CX
+	MOVQ a+8(FP), SI
+	MOVQ varying+56(FP), DX
+	CMPQ AX, $+64
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+64
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Z0
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    64(SI), Z0
+	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    128(SI), Z0
+	VMOVUPS    Z0, 128(BX)
+	VMOVUPS    192(SI), Z0
+	VMOVUPS    Z0, 192(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	PREFETCHT0 4224(SI)
+	PREFETCHT0 4288(SI)
+	ADDQ       $+256, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	PREFETCHT0 4224(BX)
+	PREFETCHT0 4288(BX)
+	ADDQ       $+256, BX
+	ADDQ       $-64, AX
+	CMPQ       AX, $+64
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSS (SI), Z0
+	CMPQ         AX, $+16
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+compute:
+	CMPQ       AX, $+16
+	JLT        storeSingle
+	VMOVUPS    Z0, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-16, AX
+	CMPQ       AX, $+16
+	JGE        vector
+
+single:
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPS (SI), K7, Z0
+	ADDQ    $+4, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVUPS Z0, K7, (BX)
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
 // func avx512F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ExpNonPositive(SB), NOSPLIT, $0-112
@@ -23099,6 +23204,111 @@ done:
 	MOVQ bStep+88(FP), AX
 	ADDQ AX, BX
 	MOVQ BX, b+16(FP)
+	JMP  row
+
+end:
+	VZEROUPPER
+	RET
+
+// func avx512F64Copy(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·avx512F64Copy(SB), NOSPLIT, $0-112
+row:
+	MOVQ n+48(FP), AX
+	MOVQ dst+0(FP), BX
+	MOVQ constants+40(FP), CX
+	MOVQ a+8(FP), SI
+	MOVQ varying+56(FP), DX
+	CMPQ AX, $+32
+	JLT  not1
+	CMPQ DX, $+1
+	JLT  not1
+	CMPQ DX, $+2
+	JGE  not1
+	CMPQ AX, $+32
+	JLT  only1Done
+
+only1:
+	VMOVUPS    (SI), Z0
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    64(SI), Z0
+	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    128(SI), Z0
+	VMOVUPS    Z0, 128(BX)
+	VMOVUPS    192(SI), Z0
+	VMOVUPS    Z0, 192(BX)
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	PREFETCHT0 4224(SI)
+	PREFETCHT0 4288(SI)
+	ADDQ       $+256, SI
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	PREFETCHT0 4224(BX)
+	PREFETCHT0 4288(BX)
+	ADDQ       $+256, BX
+	ADDQ       $-32, AX
+	CMPQ       AX, $+32
+	JGE        only1
+
+only1Done:
+	CMPQ AX, $+1
+	JLT  done
+
+not1:
+	VBROADCASTSD (SI), Z0
+	CMPQ         AX, $+8
+	JLT          single
+
+vector:
+	TESTQ      $+1, DX
+	JZ         vector0
+	VMOVUPS    (SI), Z0
+	PREFETCHT0 4096(SI)
+	ADDQ       $+64, SI
+
+vector0:
+compute:
+	CMPQ       AX, $+8
+	JLT        storeSingle
+	VMOVUPS    Z0, (BX)
+	PREFETCHT0 4096(BX)
+	ADDQ       $+64, BX
+	ADDQ       $-8, AX
+	CMPQ       AX, $+8
+	JGE        vector
+
+single:
+	CMPQ    AX, $+1
+	JLT     done
+	MOVQ    $-1, R10
+	BZHIQ   AX, R10, R10
+	KMOVW   R10, K7
+	TESTQ   $+1, DX
+	JZ      single0
+	VMOVUPD (SI), K7, Z0
+	ADDQ    $+8, SI
+
+single0:
+	JMP compute
+
+storeSingle:
+	VMOVUPD Z0, K7, (BX)
+
+done:
+	MOVQ rows+64(FP), AX
+	CMPQ AX, $+2
+	JLT  end
+	ADDQ $-1, AX
+	MOVQ AX, rows+64(FP)
+	MOVQ dst+0(FP), BX
+	MOVQ dstStep+72(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, dst+0(FP)
+	MOVQ a+8(FP), BX
+	MOVQ aStep+80(FP), AX
+	ADDQ AX, BX
+	MOVQ BX, a+8(FP)
 	JMP  row
 
 end:

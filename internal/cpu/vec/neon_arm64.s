@@ -9811,6 +9811,123 @@ done:
 end:
 	RET
 
+// func neonF32Copy(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF32Copy(SB), NOSPLIT, $0-112
+
+row:
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $16, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	CMP $16, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	FMOVQ F0, 0(R1)
+	FMOVQ 16(R4), F0
+	FMOVQ F0, 16(R1)
+	FMOVQ 32(R4), F0
+	FMOVQ F0, 32(R1)
+	FMOVQ 48(R4), F0
+	FMOVQ F0, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $16, R0
+	CMP $16, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+
+not1:
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	CMP $4, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+
+compute:
+	CMP $4, R0
+	BLT storeSingle
+	FMOVQ F0, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $4, R0
+	CMP $4, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $4, R8, singly
+	SUB $4, R0
+	MOVD $4, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $4, R0
+	B vector
+
+singly:
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.S4]
+	ADD $4, R4
+
+single0:
+	B compute
+
+storeSingle:
+	FMOVS F0, (R1)
+	ADD $4, R1
+	SUB $1, R0
+	B single
+
+done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
+	B row
+
+end:
+	RET
+
 // func neonF32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 TEXT ·neonF32ExpNonPositive(SB), NOSPLIT, $0-112
 
@@ -27223,6 +27340,123 @@ done:
 	MOVD bStep+88(FP), R0
 	ADD R0, R1
 	MOVD R1, b+16(FP)
+	B row
+
+end:
+	RET
+
+// func neonF64Copy(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+TEXT ·neonF64Copy(SB), NOSPLIT, $0-112
+
+row:
+	MOVD n+48(FP), R0
+	MOVD dst+0(FP), R1
+	MOVD constants+40(FP), R2
+	MOVD a+8(FP), R4
+	MOVD varying+56(FP), R3
+	MOVD R3, R8
+	TBZ $4, R8, bare
+	SUB $16, R3
+
+bare:
+	CMP $8, R0
+	BLT not1
+	CMP $1, R3
+	BLT not1
+	CMP $2, R3
+	BGE not1
+	CMP $8, R0
+	BLT only1Done
+
+only1:
+	FMOVQ 0(R4), F0
+	FMOVQ F0, 0(R1)
+	FMOVQ 16(R4), F0
+	FMOVQ F0, 16(R1)
+	FMOVQ 32(R4), F0
+	FMOVQ F0, 32(R1)
+	FMOVQ 48(R4), F0
+	FMOVQ F0, 48(R1)
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $64, R4
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $64, R1
+	SUB $8, R0
+	CMP $8, R0
+	BGE only1
+
+only1Done:
+	CMP $1, R0
+	BLT done
+
+not1:
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.D2]
+	CMP $2, R0
+	BLT single
+
+vector:
+	TBZ $0, R3, vector0
+	FMOVQ 0(R4), F0
+	PRFM 4096(R4), PLDL1KEEP
+	ADD $16, R4
+
+vector0:
+
+compute:
+	CMP $2, R0
+	BLT storeSingle
+	FMOVQ F0, 0(R1)
+	PRFM 4096(R1), PLDL1KEEP
+	ADD $16, R1
+	SUB $2, R0
+	CMP $2, R0
+	BGE vector
+
+single:
+	CMP $1, R0
+	BLT done
+	TBZ $4, R8, singly
+	SUB $2, R0
+	MOVD $8, R8
+	MUL R0, R8
+	ADD R8, R1
+	TBZ $0, R3, back0
+	ADD R8, R4
+
+back0:
+	MOVD $2, R0
+	B vector
+
+singly:
+	TBZ $0, R3, single0
+	ADD $0, R4, R14
+	VLD1R (R14), [V0.D2]
+	ADD $8, R4
+
+single0:
+	B compute
+
+storeSingle:
+	FMOVD F0, (R1)
+	ADD $8, R1
+	SUB $1, R0
+	B single
+
+done:
+	MOVD rows+64(FP), R0
+	CMP $2, R0
+	BLT end
+	SUB $1, R0
+	MOVD R0, rows+64(FP)
+	MOVD dst+0(FP), R1
+	MOVD dstStep+72(FP), R0
+	ADD R0, R1
+	MOVD R1, dst+0(FP)
+	MOVD a+8(FP), R1
+	MOVD aStep+80(FP), R0
+	ADD R0, R1
+	MOVD R1, a+8(FP)
 	B row
 
 end:

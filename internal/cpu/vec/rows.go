@@ -23,7 +23,7 @@ const (
 
 // BlockRows returns the most rows of n elements in a block.
 func BlockRows(n int) int {
-	if n >= rowBlock/4 {
+	if n >= rowBlock/4 { // a kernel then prefetches the whole of the next row
 		return 1
 	}
 	return min(rowBlock/n, mostRows)
@@ -40,7 +40,7 @@ func (r *Rows[T]) slots(x []T) (a, b, c []T) {
 
 // spare returns where to keep a step on the way to y. Scratch space leaves the first pass only x to fetch, and the last only y.
 func (r *Rows[T]) spare(y []T) []T {
-	if len(y) > rowBlock {
+	if r.n > rowBlock/2 {
 		return y
 	}
 	return r.space[:len(y)]

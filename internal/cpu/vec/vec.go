@@ -113,7 +113,7 @@ func ByColumn[T cpu.Float](values []T) Operand[T] { return Operand[T]{values, 0,
 // MapRows is Map for each of some rows in turn, with little cost for each. The stride of dst may be 0 too.
 func (k *Kernels[T]) MapRows(f *formula.Formula, rows, cols int, dst cpu.Matrix[T], operands ...Operand[T]) {
 	m := k.loopOf(f)
-	if m == nil || rows <= 1 || cols == 0 || f == formula.Sin || f == formula.Cos {
+	if m == nil || rows == 0 || cols == 0 || f == formula.Sin || f == formula.Cos || f == formula.Pow {
 		for row := range rows {
 			var own [formula.MaxOperands][]T
 			for i, x := range operands {

@@ -33,7 +33,7 @@ func Pool[T cpu.Float](h Host, g Geometry, y, x []T, greatest bool) {
 		}
 	}
 	// With fewer than 8 windows the other way sums in another order, so the number of images must not decide.
-	fills := images >= 8 && windows >= 8 || windows < 8 && taps < 32
+	fills := (images >= 8 || windows*taps <= 512) && windows >= 8 || windows < 8 && taps < 32
 	if fills && p.Geometry[2].Out < 8 && pixels <= mostSideBySide && taps*windows <= 16*mostSideBySide {
 		p.sideBySide(h, y, x, finish)
 		return
@@ -73,22 +73,10 @@ const mostSideBySide = 1024
 
 // sideBySide has the vectors lie across images whose rows are short.
 func (p *pool[T]) sideBySide(h Host, y, x []T, finish func([]T)) {
-	g, windows, pixels, taps := p.Geometry, p.windows(), p.pixels(), p.taps()
+	windows, pixels, taps := p.windows(), p.pixels(), p.taps()
 	images := len(y) / windows
 	lanes := min(images, 64)
-	offsets := scratch[int](h, windows*taps)
-	for i := range offsets {
-		pixel, size, window, tap := 0, 1, i/taps, i%taps
-		for _, a := range slices.Backward(g[:]) {
-			place := window%a.Out*a.Stride + a.First + tap%a.Taps*a.Step
-			if place < 0 || place >= a.In {
-				pixel = pixels // the row of padding
-				break
-			}
-			pixel, size, window, tap = pixel+place*size, size*a.In, window/a.Out, tap/a.Taps
-		}
-		offsets[i] = pixel * lanes
-	}
+	offsets := p.listTaps(scratch[int](h, windows*taps)[:0], lanes)
 	share := cpu.Apart[T]((pixels + 1 + windows) * lanes)
 	space := scratch[T](h, min(h.Threads(), ints.CeilDiv(images, lanes))*share)
 	h.ParallelFor(images, lanes, func(worker, start, end int) {
@@ -97,11 +85,55 @@ func (p *pool[T]) sideBySide(h Host, y, x []T, finish func([]T)) {
 		layout.Fill(in[pixels*lanes:], p.padding)
 		cpu.Transpose(h.Tier(), cpu.View(in, lanes), cpu.View(x[start*pixels:], pixels), end-start, pixels)
 		for window := range windows {
-			p.vec.FoldRuns(p.fold, out.Row(window, end-start), in, offsets[window*taps:][:taps])
+			if end-start > 4 {
+				p.vec.FoldRuns(p.fold, out.Row(window, end-start), in, offsets[window*taps:][:taps])
+			} else {
+				p.foldFew(out.Row(window, end-start), in, offsets[window*taps:][:taps])
+			}
 		}
 		cpu.Transpose(h.Tier(), cpu.View(y[start*windows:], windows), out, windows, end-start)
 		finish(y[start*windows : end*windows])
 	})
+}
+
+// foldFew is FoldRuns, for runs that are too short to repay its calls.
+func (p *pool[T]) foldFew(dst, x []T, offsets []int) {
+	for i := range dst {
+		total := x[offsets[0]+i]
+		for _, offset := range offsets[1:] {
+			if v := x[offset+i]; p.fold == formula.Add {
+				total += v
+			} else if v > total || math.IsNaN(float64(v)) {
+				total = v
+			}
+		}
+		dst[i] = total
+	}
+}
+
+// listTaps appends the pixel that each tap of each window reads, times a stride. Padding is the pixel after the last.
+func (g *Geometry) listTaps(list []int, stride int) []int {
+	padding := g.pixels() * stride
+	for window := range g.windows() {
+		var first [3]int
+		for axis, rest := 2, window; axis >= 0; axis, rest = axis-1, rest/g[axis].Out {
+			first[axis] = rest%g[axis].Out*g[axis].Stride + g[axis].First
+		}
+		for i := range g[0].Taps {
+			for j := range g[1].Taps {
+				z, y := first[0]+i*g[0].Step, first[1]+j*g[1].Step
+				inside := uint(z) < uint(g[0].In) && uint(y) < uint(g[1].In)
+				for k := range g[2].Taps {
+					at := padding
+					if x := first[2] + k*g[2].Step; inside && uint(x) < uint(g[2].In) {
+						at = ((z*g[1].In+y)*g[2].In + x) * stride
+					}
+					list = append(list, at)
+				}
+			}
+		}
+	}
+	return list
 }
 
 // MaxPoolGradient adds each window's gradient to the first greatest element of x, in dx. Where a window holds NaN, nothing
