@@ -56,7 +56,7 @@ const grain = 1 << 18
 
 // convert returns a copy of some values in float32.
 func convert[T float32 | float64](values []T) []float32 {
-	out := mem.Cast[float32](mem.Large(4 * len(values)))
+	out := mem.LargeUninitialized[float32](len(values))
 	_ = par.For(nil, math.MaxInt, len(values), grain, func(_, start, end int) {
 		part, dst := values[start:end], out[start:]
 		if same, ok := any(part).([]float32); ok {
@@ -201,7 +201,7 @@ func (m *Matrix) Append(more ...*Matrix) (*Matrix, error) {
 			all.Wide = []float64{}
 		}
 	}
-	all.Values = mem.Cast[float32](mem.Large(4 * values))[:0]
+	all.Values = mem.LargeUninitialized[float32](values)[:0]
 	if m.IsSparse() {
 		all.Offsets, all.Indices = []int{0}, []int32{}
 	}

@@ -1,8 +1,6 @@
 package umap
 
 import (
-	"math"
-
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor"
@@ -150,10 +148,9 @@ func (b *layoutBlock) repel(start int) {
 
 // move replaces the gradients of the coordinates from first on by their next values.
 func (l *layoutCall) move(first int, gradients []float32) {
-	n, step, eps := len(gradients), float32(l.step), float32(l.eps)
-	positions, means, squares := l.positions[first:][:n], l.moments[first:][:n], l.moments[len(l.positions)+first:][:n]
-	for i, g := range gradients {
-		mean, square := gpu.MeanDecay*means[i]+(1-gpu.MeanDecay)*g, gpu.SquareDecay*squares[i]+(1-gpu.SquareDecay)*g*g
-		means[i], squares[i], gradients[i] = mean, square, positions[i]+step*mean/(float32(math.Sqrt(float64(square)))+eps)
+	adam := forces.Adam{
+		MeanDecay: gpu.MeanDecay, MeanGain: 1 - gpu.MeanDecay, SquareDecay: gpu.SquareDecay, SquareGain: 1 - gpu.SquareDecay,
+		Step: float32(l.step), Epsilon: float32(l.eps),
 	}
+	adam.Move(l.tier, gradients, l.positions[first:], l.moments[first:], l.moments[len(l.positions)+first:])
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap/internal/forces"
 )
@@ -131,7 +132,8 @@ func (c *config) curvedEpoch(attrs tensor.Attrs, in []tensor.Array) []float32 {
 	const grain, softening = 64, 1e-6
 	e, distance := epochOf(attrs, in[inPositions].Spec, in[inAnchors].Spec), geometries[c.Output].distance
 	l := &layoutCall{
-		epoch: e, positions: tensor.Elements[float32](in[inPositions]), anchors: tensor.Elements[float32](in[e.anchors]), moments: tensor.Elements[float32](in[inMoments]),
+		epoch: e, tier: cpu.Tier(c.host.InstructionSet()),
+		positions: tensor.Elements[float32](in[inPositions]), anchors: tensor.Elements[float32](in[e.anchors]), moments: tensor.Elements[float32](in[inMoments]),
 		offsets: tensor.Elements[int32](in[inOffsets]), columns: tensor.Elements[int32](in[inColumns]),
 		rates: tensor.Elements[uint32](in[inRates]), keys: tensor.Elements[uint32](in[inKeys]),
 	}

@@ -22,7 +22,6 @@ import (
 	"os"
 	"runtime"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/kiln/kiln/formats/internal/input"
 	"github.com/kiln/kiln/internal/mem"
@@ -190,23 +189,12 @@ func arranged(t *Table, err error, o Options) (*Table, error) {
 func (t *Table) round() error {
 	if t.wide != nil {
 		t.Values = mem.Uninitialized[float32](len(t.wide))
-	}
-	var infinite atomic.Bool
-	inParallel(len(t.Values), 1<<14, func(start, end int) {
-		values := t.Values[start:end]
-		if t.wide != nil {
+		inParallel(len(t.Values), valueBlock, func(start, end int) {
+			values := t.Values[start:end]
 			for i, v := range t.wide[start:end] {
 				values[i] = float32(v)
 			}
-		}
-		for _, v := range values {
-			if math.Float32bits(v)<<1 == 0xff<<24 {
-				infinite.Store(true)
-			}
-		}
-	})
-	if !infinite.Load() {
-		return nil
+		})
 	}
 	for at := range t.cells(func(v float32) bool { return v > math.MaxFloat32 || v < -math.MaxFloat32 }) {
 		return fmt.Errorf("%s: want a finite number that float32 can hold", t.Place(at.Row, at.Column))
@@ -278,11 +266,20 @@ func (t *Table) Missing() iter.Seq[Cell] {
 	return t.cells(func(v float32) bool { return math.IsNaN(float64(v)) })
 }
 
+// valueBlock is how many values a task takes.
+const valueBlock = 1 << 14
+
+// cells returns those that are wanted, which no finite one is.
 func (t *Table) cells(wanted func(float32) bool) iter.Seq[Cell] {
 	return func(yield func(Cell) bool) {
-		row := 0
-		for i, v := range t.Values {
-			if !wanted(v) {
+		finite := make([]bool, len(t.Values)/valueBlock+1)
+		inParallel(len(t.Values), valueBlock, func(start, end int) { finite[start/valueBlock] = sumIsFinite(t.Values[start:end]) })
+		for i, row := 0, 0; i < len(t.Values); i++ {
+			if finite[i/valueBlock] {
+				i += valueBlock - 1
+				continue
+			}
+			if !wanted(t.Values[i]) {
 				continue
 			}
 			cell := Cell{i / t.Columns, i % t.Columns, i}
@@ -297,6 +294,18 @@ func (t *Table) cells(wanted func(float32) bool) iter.Seq[Cell] {
 			}
 		}
 	}
+}
+
+// sumIsFinite is false if any of the values is not finite.
+func sumIsFinite(values []float32) bool {
+	var a, b float32
+	for ; len(values) >= 8; values = values[8:] {
+		a, b = a+((values[0]+values[1])+(values[2]+values[3])), b+((values[4]+values[5])+(values[6]+values[7]))
+	}
+	for _, v := range values {
+		a += v
+	}
+	return math.Abs(float64(a+b)) <= math.MaxFloat32
 }
 
 // Column returns the text column of a name, matched as in [Options].

@@ -21,8 +21,11 @@ func Moments(m *knn.Matrix, threads int) (means, deviations []float64) {
 	parts := make([][]sums, max(1, min(32, n/1024, 1<<22/d)))
 	each := (n + len(parts) - 1) / len(parts)
 	_ = par.For(nil, threads, len(parts), 1, func(_, task, _ int) {
-		part := make([]sums, d)
-		for i := task * each; i < min(n, (task+1)*each); i++ {
+		part, i, end := make([]sums, d), task*each, min(n, (task+1)*each)
+		for ; i+4 <= end && !m.IsSparse() && !m.IsFloat64(); i += 4 {
+			addFourRows(part, origin, m.Row(i, nil), m.Row(i+1, nil), m.Row(i+2, nil), m.Row(i+3, nil))
+		}
+		for ; i < end; i++ {
 			if indices, values := m.Entries(i); m.IsFloat64() {
 				addRow(part, origin, indices, m.Entries64(i))
 			} else {
@@ -52,6 +55,16 @@ func addRow[T float32 | float64](part []sums, origin []float64, indices []int32,
 		}
 		x, s := float64(v)-origin[column], &part[column]
 		s.first, s.second, s.count = s.first+x, s.second+x*x, s.count+1
+	}
+}
+
+// addFourRows is addRow for each in turn, with a quarter of the stores.
+func addFourRows(part []sums, origin []float64, a, b, c, d []float32) {
+	n := len(part)
+	a, b, c, d = a[:n], b[:n], c[:n], d[:n]
+	for j, o := range origin[:n] {
+		s, w, x, y, z := &part[j], float64(a[j])-o, float64(b[j])-o, float64(c[j])-o, float64(d[j])-o
+		s.first, s.second, s.count = s.first+w+x+y+z, s.second+w*w+x*x+y*y+z*z, s.count+4
 	}
 }
 

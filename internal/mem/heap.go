@@ -83,7 +83,7 @@ func (h *Heap) Alloc(n int) (*Block, error) {
 	}
 
 	e := &entry{heap: h, class: class, size: n}
-	b := &Block{Data: largeBytes(class)[:n], entry: e}
+	b := &Block{Data: Large(class)[:n], entry: e}
 	e.block = weak.Make(b)
 	h.mu.Lock()
 	defer h.mu.Unlock()

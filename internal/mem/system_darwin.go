@@ -8,4 +8,4 @@ func Total() int64 {
 	return int64(size)
 }
 
-func largeBytes(n int) []byte { return Bytes(n) }
+func inHugePages(b []byte) []byte { return b }

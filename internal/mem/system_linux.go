@@ -42,11 +42,10 @@ func Total() int64 {
 	return total
 }
 
-// largeBytes is Bytes, with huge pages for sizes that gain from them: gathers
-// and strided reads otherwise miss the TLB on most rows.
-func largeBytes(n int) []byte {
-	b := Bytes(n)
-	if n >= 4<<20 {
+// inHugePages returns b, with huge pages for sizes that gain from them: gathers and
+// strided reads otherwise miss the TLB on most rows.
+func inHugePages(b []byte) []byte {
+	if len(b) >= 4<<20 {
 		_ = unix.Madvise(aligned(b, os.Getpagesize()), unix.MADV_HUGEPAGE) // only advice
 	}
 	return b

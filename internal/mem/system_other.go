@@ -5,4 +5,4 @@ package mem
 // Total returns 0, because it cannot tell how much memory this system has.
 func Total() int64 { return 0 }
 
-func largeBytes(n int) []byte { return Bytes(n) }
+func inHugePages(b []byte) []byte { return b }

@@ -21,4 +21,4 @@ func Total() int64 {
 	return int64(status.totalPhysical)
 }
 
-func largeBytes(n int) []byte { return Bytes(n) }
+func inHugePages(b []byte) []byte { return b }

@@ -4,12 +4,15 @@ package input
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 
 	"github.com/kiln/kiln/internal/mem"
+	"github.com/kiln/kiln/internal/par"
 )
 
 // ErrEmpty reports input of zero bytes.
@@ -73,6 +76,11 @@ func (r *Reader) Take(n int, what string) ([]byte, error) {
 	if err := r.Spend(int64(capacity)); err != nil {
 		return nil, err
 	}
+	if r.source != nil && n >= 4*piece {
+		if file, ok := r.source.R.(*os.File); ok {
+			return r.takeInPieces(file, n, what)
+		}
+	}
 	data, filled := mem.Bytes(capacity), 0
 	for {
 		got, err := io.ReadFull(r, data[filled:])
@@ -93,6 +101,37 @@ func (r *Reader) Take(n int, what string) ([]byte, error) {
 		copy(grown, data)
 		data = grown
 	}
+}
+
+func (r *Reader) takeInPieces(file *os.File, n int, what string) ([]byte, error) {
+	data := mem.Uninitialized[byte](n)
+	buffered, _ := r.Read(data[:r.Buffered()]) // which cannot fail
+	rest := int64(n - buffered)
+	end, err := file.Seek(rest, io.SeekCurrent)
+	if err == nil {
+		r.source.N -= rest
+		err = ReadAt(file, data[buffered:], end-rest)
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil, fmt.Errorf("truncated: the file shrank during the reading of %s: %w", what, io.ErrUnexpectedEOF)
+	case err != nil:
+		return nil, err
+	}
+	return data, nil
+}
+
+// piece is what a thread reads at once.
+const piece = 512 << 10
+
+// ReadAt fills data from an offset of a file, on all threads.
+func ReadAt(file *os.File, data []byte, offset int64) error {
+	threads, errs := runtime.GOMAXPROCS(0), make([]error, len(data)/piece+1)
+	par.Reserve(threads)
+	_ = par.For(nil, threads, len(data), piece, func(_, start, end int) {
+		_, errs[start/piece] = file.ReadAt(data[start:end], offset+int64(start))
+	})
+	return cmp.Or(errs...)
 }
 
 func truncated(what string, got int64, want int) error {

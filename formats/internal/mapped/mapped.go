@@ -3,7 +3,6 @@
 package mapped
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +18,6 @@ import (
 	"github.com/kiln/kiln/formats/internal/input"
 	"github.com/kiln/kiln/internal/fault"
 	"github.com/kiln/kiln/internal/mem"
-	"github.com/kiln/kiln/internal/par"
 )
 
 // File is an open file. It is safe for concurrent use.
@@ -114,14 +112,8 @@ func (f *File) Copy(offset, n int64) ([]byte, error) {
 	if f.file == nil {
 		return nil, os.ErrClosed
 	}
-	const piece = 512 << 10
-	data, threads := mem.Uninitialized[byte](int(n)), runtime.GOMAXPROCS(0)
-	errs := make([]error, max(n-1, 0)/piece+1)
-	par.Reserve(threads)
-	_ = par.For(nil, threads, len(errs), 1, func(_, i, _ int) {
-		_, errs[i] = f.file.ReadAt(data[i*piece:min((i+1)*piece, len(data))], offset+int64(i*piece))
-	})
-	switch err := cmp.Or(errs...); {
+	data := mem.Uninitialized[byte](int(n))
+	switch err := input.ReadAt(f.file, data, offset); {
 	case errors.Is(err, io.EOF):
 		return nil, errShrunk
 	case err != nil:

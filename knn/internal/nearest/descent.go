@@ -3,7 +3,6 @@ package nearest
 import (
 	"math"
 	"math/bits"
-	"slices"
 	"sync/atomic"
 
 	"github.com/kiln/kiln/internal/ints"
@@ -237,26 +236,31 @@ func (d *descent) localJoin(part stage, seed uint64) {
 	seen := perWorker(d.job, func() *bitset { return newBitset(n) })
 	d.job.parallelStage(part, n, 256, func(worker, from, to int) {
 		s, seen := d.sets(worker), *seen(worker)
-		var priorities []uint64
 		for p := from; p < to; p++ {
 			forward, reverse := d.forward[p*d.sample:][:d.sample], d.reverse[:d.ends[p]]
 			if p > 0 {
 				reverse = reverse[d.ends[p-1]:]
 			}
 			if len(reverse) > d.sample { // a hub keeps a random sample
-				priorities = priorities[:0]
-				for _, entry := range reverse {
-					priorities = append(priorities, mix(seed+uint64(p), uint64(entry))<<32|uint64(entry))
-				}
-				slices.Sort(priorities)
-				reverse = reverse[:d.sample]
-				for i := range reverse {
-					reverse[i] = uint32(priorities[i])
-				}
+				reverse = sampleOf(reverse, d.sample, seed+uint64(p))
 			}
 			d.joinAround(s, seen, forward, reverse)
 		}
 	})
+}
+
+// sampleOf keeps about so many of some entries, and at most maxSample. Which ones does not depend on their order.
+func sampleOf(entries []uint32, size int, seed uint64) []uint32 {
+	for limit := math.MaxUint64 / uint64(len(entries)) * uint64(size); ; limit -= limit / 8 {
+		n := 0
+		for _, entry := range entries {
+			entries[n] = entry
+			n += count(mix(seed, uint64(entry)) < limit)
+		}
+		if entries = entries[:n]; n <= maxSample {
+			return entries
+		}
+	}
 }
 
 // joinAround joins the flagged entries of one row with all of its entries.

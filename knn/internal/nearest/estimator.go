@@ -96,7 +96,8 @@ func (k *estimator) fill(j *Job) {
 		k.term, k.bytes = distance.Codes, distance.CodeBytes(k.screenColumns())
 	}
 	if k.encoding == encInt8 || k.encoding == encFloat32 && k.bytes != 4*k.Columns {
-		k.data = allocLarge[byte](j, n*k.bytes)
+		reserve[byte](j, n*k.bytes)
+		k.data = mem.LargeUninitialized[byte](n * k.bytes)
 	}
 	j.parallelFor(n, 256, func(_, from, to int) {
 		e, _ := k.encoders.Get().(*distance.Encoder)

@@ -1,6 +1,9 @@
 package nearest
 
-import "slices"
+import (
+	"math"
+	"math/bits"
+)
 
 // links is each row's neighbours, and some of the rows that list it.
 type links struct {
@@ -38,22 +41,34 @@ func newLinks(j *Job, graph Result, n int) *links {
 }
 
 // pruned drops each link that leads where a nearer one does, as HNSW and Vamana do, so that a walk
-// estimates fewer rows. Links that are kept then go both ways. The estimator's positions are rows.
-func (l *links) pruned(j *Job, base *estimator) *links {
+// estimates fewer rows. Links that are kept then go both ways. The estimator's positions are rows,
+// and order has each once, with near ones together so that they share what is in cache.
+func (l *links) pruned(j *Job, base *estimator, order []int32) *links {
 	kept, sizes := alloc[int32](j, len(l.rows)), alloc[int32](j, base.N)
-	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, base) })
+	pruners := perWorker(j, func() *pruner { return &pruner{candidateSet: newCandidateSet(j, base), seen: *newBitset(base.N)} })
 	j.parallelFor(base.N, 256, func(worker, from, to int) {
-		var p pruner
-		for row := int32(from); row < int32(to); row++ {
-			sizes[row] = int32(len(p.diverse(sets(worker), row, l.of(row), kept[l.starts[row]:][:0])))
+		for _, row := range order[from:to] {
+			sizes[row] = int32(len(pruners(worker).diverse(row, l.of(row), kept[l.starts[row]:][:0])))
 		}
 	})
 	own := func(row int32) []int32 { return kept[l.starts[row]:][:sizes[row]] }
+	oneWay := alloc[linkSet](j, base.N)
+	j.parallelFor(base.N, 1024, func(_, from, to int) {
+		for _, row := range order[from:to] {
+			for at, other := range own(row) {
+				var back int
+				for _, end := range own(other) {
+					back |= count(end == row)
+				}
+				oneWay[row][at>>6] |= uint64(1-back) << (at & 63)
+			}
+		}
+	})
 	eachReverse := func(visit func(from, to int32)) {
 		for row := range int32(base.N) {
-			for _, other := range own(row) {
-				if !slices.Contains(own(other), row) {
-					visit(other, row)
+			for word, set := range oneWay[row] {
+				for ; set != 0; set &= set - 1 {
+					visit(own(row)[64*word+bits.TrailingZeros64(set)], row)
 				}
 			}
 		}
@@ -78,49 +93,75 @@ func (l *links) pruned(j *Job, base *estimator) *links {
 
 const maxLinks = 96 // three times the greatest degree
 
+// linkSet is a set of up to maxLinks places in a row's links.
+type linkSet [2]uint64
+
+func (s *linkSet) add(at int) { s[at>>6&1] |= 1 << (at & 63) }
+
 // pruner is a worker's space.
 type pruner struct {
-	rows      []int32
-	order     []key
-	estimates [maxLinks + 1][maxLinks + 1]float32 // by later and earlier slot
+	*candidateSet
+	seen         bitset
+	keys, sorted [maxLinks]key
+	near         [maxLinks]linkSet // for each slot, the earlier ones that are much nearer to it than the row is
 }
 
 // diverse appends those of a row's candidates to which no nearer one that is kept is much nearer than the row is.
-func (p *pruner) diverse(s *candidateSet, row int32, candidates, kept []int32) []int32 {
+func (p *pruner) diverse(row int32, candidates, kept []int32) []int32 {
 	slack := float32(1.15) // on a distance
-	if s.base.encoding >= encFloat32 && s.base.squared() || s.base.Angular() {
+	if p.base.encoding >= encFloat32 && p.base.squared() || p.base.Angular() {
 		slack *= slack
 	}
-	p.rows = append(p.rows[:0], candidates...)
-	slices.Sort(p.rows)
-	p.rows = append(slices.Compact(p.rows), row)
-	s.n = 0
-	for _, other := range p.rows {
-		s.add(s.base, other, always)
-		s.prefetch()
+	n := 0
+	for _, other := range candidates {
+		p.keys[n] = keyOf(0, other)
+		n += p.seen.add(other)
 	}
-	for quad := range s.pad() {
-		pairs, estimates := s.screen(s.base, quad, quad+1)
-		for h, pair := range pairs {
+	p.n = 0
+	for _, k := range p.keys[:n] {
+		p.seen.forget(indexOf(k))
+		p.add(p.base, indexOf(k), never)
+	}
+	quads := p.pad()
+	p.add(p.base, row, always)
+	p.pad()
+	pairs, estimates := p.screen(p.base, quads, quads)
+	for h, pair := range pairs {
+		_, b := slots(pair)
+		p.keys[b] = keyOf(estimates[h], p.at[b])
+	}
+	sortDistinct(p.sorted[:n], p.keys[:n])
+
+	// With the nearest first, a pair's greater limit is that of its later slot.
+	p.n = 0
+	for _, k := range p.sorted[:n] {
+		p.add(p.base, indexOf(k), math.Nextafter32(valueOf(k)/slack, never))
+	}
+	clear(p.near[:n])
+	for quad := range p.pad() {
+		pairs, _ := p.screen(p.base, quad, quad+1)
+		for _, pair := range pairs {
 			a, b := slots(pair)
-			p.estimates[a][b] = estimates[h]
+			p.near[a].add(b)
 		}
 	}
-	last := len(p.rows) - 1
-	p.order = p.order[:0]
-	for slot, e := range p.estimates[last][:last] {
-		p.order = append(p.order, keyOf(e, int32(slot)))
-	}
-	slices.Sort(p.order)
-	chosen := p.order[:0]
-	for _, k := range p.order {
-		isCovered := slices.ContainsFunc(chosen, func(nearer key) bool {
-			a, b := indexOf(k), indexOf(nearer)
-			return slack*p.estimates[max(a, b)][min(a, b)] < valueOf(k)
-		})
-		if !isCovered {
-			chosen, kept = append(chosen, k), append(kept, p.rows[indexOf(k)])
+	var chosen linkSet
+	for slot, near := range p.near[:n] {
+		if near[0]&chosen[0]|near[1]&chosen[1] == 0 {
+			chosen.add(slot)
+			kept = append(kept, p.at[slot])
 		}
 	}
 	return kept
+}
+
+// sortDistinct puts a few keys in dst by their ranks, which takes no branch that depends on them.
+func sortDistinct(dst, keys []key) {
+	for _, k := range keys {
+		rank := 0
+		for _, other := range keys {
+			rank += count(other < k)
+		}
+		dst[rank] = k
+	}
 }

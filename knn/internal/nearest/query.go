@@ -86,11 +86,11 @@ func (x *Searcher) prepare(j *Job, most encoding) (*entryIndex, error) {
 		}
 	}
 	g := &entryIndex{estimator: base, sorted: sequence(j, base.N), links: newLinks(j, graph, base.N)}
-	if x.Prune && base.encoding >= encFloat32 {
-		g.links = g.links.pruned(j, base)
-	}
 	sets := perWorker(j, func() *candidateSet { return newCandidateSet(j, base) })
 	g.root = (&treeBuilder{job: j, base: base, sets: sets, leaf: entryLeaf}).build(g.sorted, j.Seed)
+	if x.Prune && base.encoding >= encFloat32 {
+		g.links = g.links.pruned(j, base, g.sorted)
+	}
 	if err := j.Context.Err(); err != nil {
 		return nil, err
 	}

@@ -75,6 +75,65 @@ rowDone:
 	VZEROUPPER
 	RET
 
+// func avx2PlaneSquares(sums []float32, heads []float32, others []float32, values []float32, runs []int32, law []uint32, rows int, axes int, stride int)
+// Requires: AVX, FMA3
+TEXT ·avx2PlaneSquares(SB), NOSPLIT, $0-168
+	MOVQ sums_base+0(FP), AX
+	MOVQ heads_base+24(FP), BX
+	MOVQ runs_base+96(FP), CX
+	MOVQ law_base+120(FP), DX
+	MOVQ values_base+72(FP), SI
+	MOVQ rows+144(FP), DI
+	MOVQ stride+160(FP), R8
+	CMPQ DI, $+1
+	JLT  rowDone
+
+row:
+	MOVL         (CX), R9
+	ADDQ         R9, R9
+	ADDQ         R9, R9
+	MOVL         4(CX), R10
+	ADDQ         R10, R10
+	ADDQ         R10, R10
+	MOVQ         others_base+48(FP), R14
+	ADDQ         R14, R9
+	MOVQ         SI, R15
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS 4(BX), Y3
+	MOVQ         R9, R14
+	ADDQ         R8, R14
+	MOVQ         R10, R11
+	ADDQ         $+31, R11
+	CMPQ         R11, $+32
+	JLT          vectorDone
+
+vector:
+	VMOVUPS     (R9), Y1
+	VSUBPS      Y1, Y2, Y1
+	VMULPS      Y1, Y1, Y0
+	VMOVUPS     (R14), Y1
+	VSUBPS      Y1, Y3, Y1
+	VFMADD231PS Y1, Y1, Y0
+	VMOVUPS     Y0, (R15)
+	ADDQ        $+32, R14
+	ADDQ        $+32, R9
+	ADDQ        $+32, R15
+	ADDQ        $-32, R11
+	CMPQ        R11, $+32
+	JGE         vector
+
+vectorDone:
+	ADDQ $+8, BX
+	ADDQ R10, SI
+	ADDQ $+8, CX
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  row
+
+rowDone:
+	VZEROUPPER
+	RET
+
 // func avx2Coefficients(values []float32, law []uint32, constants []uint32, n int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2Coefficients(SB), NOSPLIT, $0-80
@@ -84,6 +143,8 @@ TEXT ·avx2Coefficients(SB), NOSPLIT, $0-80
 	MOVQ         n+72(FP), DX
 	VBROADCASTSS (CX), Y15
 	VBROADCASTSS 4(CX), Y14
+	VBROADCASTSS 8(CX), Y13
+	VBROADCASTSS 12(CX), Y12
 	ADDQ         $+15, DX
 	CMPQ         DX, $+16
 	JLT          groupDone
@@ -105,85 +166,67 @@ group:
 	VPSUBD       Y7, Y2, Y4
 	VSUBPS       Y14, Y8, Y2
 	VSUBPS       Y14, Y4, Y5
-	VCVTDQ2PS    Y6, Y4
-	VCVTDQ2PS    Y3, Y6
-	VBROADCASTSS 8(CX), Y3
-	VADDPS       Y3, Y2, Y7
-	VADDPS       Y3, Y5, Y8
-	VDIVPS       Y7, Y2, Y3
-	VDIVPS       Y8, Y5, Y7
-	VMULPS       Y3, Y3, Y8
-	VMULPS       Y7, Y7, Y9
+	VADDPS       Y14, Y8, Y7
+	VADDPS       Y14, Y4, Y8
+	VDIVPS       Y7, Y2, Y4
+	VDIVPS       Y8, Y5, Y2
+	VMULPS       Y4, Y4, Y5
+	VMULPS       Y2, Y2, Y7
+	VMOVAPS      Y12, Y8
+	VFMADD231PS  Y5, Y13, Y8
+	VMOVAPS      Y12, Y9
+	VFMADD231PS  Y7, Y13, Y9
 	VBROADCASTSS 16(CX), Y10
-	VBROADCASTSS 12(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y8, Y11, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 20(CX), Y11
-	VFMADD213PS  Y11, Y8, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS 24(CX), Y10
-	VFMADD213PS  Y10, Y8, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VMULPS       Y12, Y8, Y11
-	VMULPS       Y10, Y9, Y8
-	VSUBPS       Y2, Y11, Y9
-	VSUBPS       Y5, Y8, Y10
-	VFMADD231PS  Y9, Y3, Y2
-	VFMADD231PS  Y10, Y7, Y5
-	VBROADCASTSS 32(CX), Y3
-	VFMADD231PS  Y3, Y4, Y2
-	VFMADD231PS  Y3, Y6, Y5
-	VBROADCASTSS 28(CX), Y3
-	VFMADD231PS  Y3, Y4, Y2
-	VFMADD231PS  Y3, Y6, Y5
+	VFMADD213PS  Y10, Y5, Y8
+	VFMADD231PS  Y7, Y9, Y10
+	VBROADCASTSS 20(CX), Y9
+	VFMADD213PS  Y9, Y5, Y8
+	VFMADD231PS  Y7, Y10, Y9
+	VCVTDQ2PS    Y6, Y5
+	VCVTDQ2PS    Y3, Y6
+	VFMADD231PS  Y8, Y4, Y5
+	VFMADD231PS  Y9, Y2, Y6
+	VBROADCASTSS 4(BX), Y2
 	VBROADCASTSS 4(BX), Y3
-	VBROADCASTSS 4(BX), Y4
-	VMULPS       Y3, Y2, Y6
-	VMULPS       Y4, Y5, Y2
+	VMULPS       Y2, Y5, Y4
+	VMULPS       Y3, Y6, Y2
 	VBROADCASTSS 28(BX), Y3
-	VBROADCASTSS 28(BX), Y4
-	VMINPS       Y6, Y3, Y5
-	VMINPS       Y2, Y4, Y3
-	VBROADCASTSS 40(CX), Y2
-	VMAXPS       Y5, Y2, Y4
+	VBROADCASTSS 28(BX), Y5
+	VMINPS       Y4, Y3, Y6
+	VMINPS       Y2, Y5, Y3
+	VBROADCASTSS 24(CX), Y2
+	VMAXPS       Y6, Y2, Y4
 	VMAXPS       Y3, Y2, Y5
-	VBROADCASTSS 36(CX), Y2
-	VBROADCASTSS 44(CX), Y3
-	VMOVAPS      Y2, Y6
-	VFMADD231PS  Y3, Y4, Y6
-	VFMADD213PS  Y2, Y5, Y3
-	VSUBPS       Y6, Y2, Y7
-	VSUBPS       Y3, Y2, Y8
 	VBROADCASTSS 28(CX), Y2
-	VFMADD231PS  Y2, Y7, Y4
-	VFMADD231PS  Y2, Y8, Y5
-	VBROADCASTSS 32(CX), Y2
-	VFMADD231PS  Y2, Y7, Y4
-	VFMADD231PS  Y2, Y8, Y5
-	VBROADCASTSS 52(CX), Y2
+	VADDPS       Y2, Y4, Y3
+	VADDPS       Y2, Y5, Y6
+	VSUBPS       Y2, Y3, Y7
+	VSUBPS       Y2, Y6, Y8
+	VSUBPS       Y7, Y4, Y2
+	VSUBPS       Y8, Y5, Y4
+	VBROADCASTSS 36(CX), Y5
+	VBROADCASTSS 32(CX), Y7
+	VMOVAPS      Y5, Y8
+	VFMADD231PS  Y2, Y7, Y8
+	VFMADD231PS  Y4, Y7, Y5
+	VBROADCASTSS 40(CX), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD231PS  Y4, Y5, Y7
+	VBROADCASTSS 44(CX), Y5
+	VFMADD213PS  Y5, Y2, Y8
+	VFMADD231PS  Y4, Y7, Y5
 	VBROADCASTSS 48(CX), Y7
-	VMOVAPS      Y2, Y8
-	VFMADD231PS  Y4, Y7, Y8
-	VFMADD231PS  Y5, Y7, Y2
-	VBROADCASTSS 56(CX), Y7
-	VFMADD213PS  Y7, Y4, Y8
-	VFMADD231PS  Y5, Y2, Y7
-	VBROADCASTSS 60(CX), Y2
-	VFMADD213PS  Y2, Y4, Y8
-	VFMADD231PS  Y5, Y7, Y2
-	VBROADCASTSS 64(CX), Y7
-	VFMADD213PS  Y7, Y4, Y8
-	VFMADD231PS  Y5, Y2, Y7
-	VFMADD213PS  Y14, Y4, Y8
-	VFMADD213PS  Y14, Y5, Y7
-	VPSLLD       $0x17, Y6, Y2
-	VPSLLD       $0x17, Y3, Y4
-	VMULPS       Y2, Y8, Y3
-	VMULPS       Y4, Y7, Y2
-	VBROADCASTSS (BX), Y4
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD231PS  Y4, Y5, Y7
+	VFMADD213PS  Y14, Y2, Y8
+	VFMADD213PS  Y14, Y4, Y7
+	VPSLLD       $0x17, Y3, Y2
+	VPSLLD       $0x17, Y6, Y3
+	VMULPS       Y2, Y8, Y4
+	VMULPS       Y3, Y7, Y2
+	VBROADCASTSS (BX), Y3
 	VBROADCASTSS (BX), Y5
-	VFMADD213PS  Y14, Y3, Y4
+	VFMADD213PS  Y14, Y4, Y3
 	VFMADD213PS  Y14, Y2, Y5
 	VBROADCASTSS 24(BX), Y6
 	VBROADCASTSS 24(BX), Y7
@@ -193,18 +236,18 @@ group:
 	VBROADCASTSS 16(BX), Y9
 	VADDPS       Y7, Y8, Y10
 	VADDPS       Y9, Y6, Y7
-	VMULPS       Y10, Y4, Y6
-	VMULPS       Y7, Y5, Y4
+	VMULPS       Y10, Y3, Y6
+	VMULPS       Y7, Y5, Y3
 	VBROADCASTSS 8(BX), Y5
 	VBROADCASTSS 8(BX), Y7
 	VBROADCASTSS 12(BX), Y8
 	VBROADCASTSS 12(BX), Y9
-	VFMADD231PS  Y5, Y3, Y8
+	VFMADD231PS  Y5, Y4, Y8
 	VFMADD231PS  Y7, Y2, Y9
 	VDIVPS       Y6, Y8, Y2
-	VDIVPS       Y4, Y9, Y3
+	VDIVPS       Y3, Y9, Y4
 	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y3, 32(AX)
+	VMOVUPS      Y4, 32(AX)
 	ADDQ         $+64, AX
 	ADDQ         $-16, DX
 	CMPQ         DX, $+16
@@ -218,12 +261,12 @@ groupDone:
 // Requires: AVX, FMA3
 TEXT ·avx2Sums(SB), NOSPLIT, $0-168
 	MOVQ         law_base+120(FP), DX
-	VXORPS       Y7, Y7, Y7
-	VBROADCASTSS 32(DX), Y8
-	VBROADCASTSS 36(DX), Y9
-	VBROADCASTSS 20(DX), Y10
-	VBROADCASTSS 72(DX), Y12
-	VMOVUPS      40(DX), Y11
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS 32(DX), Y6
+	VBROADCASTSS 36(DX), Y7
+	VBROADCASTSS 20(DX), Y8
+	VBROADCASTSS 72(DX), Y10
+	VMOVUPS      40(DX), Y9
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         heads_base+24(FP), BX
 	MOVQ         runs_base+96(FP), CX
@@ -244,17 +287,18 @@ row:
 	MOVQ         others_base+48(FP), R14
 	ADDQ         R14, R9
 	MOVQ         SI, R15
-	VBROADCASTSS 4(CX), Y6
-	VCVTDQ2PS    Y6, Y5
+	VBROADCASTSS 4(CX), Y4
+	VCVTDQ2PS    Y4, Y3
 	MOVQ         axes+152(FP), R12
 	CMPQ         R12, $+1
 	JLT          axisDone
 
 axis:
-	VXORPS       Y0, Y0, Y0
-	VBROADCASTSS (BX), Y1
-	VSUBPS       Y11, Y5, Y6
+	VXORPS       Y11, Y11, Y11
+	VBROADCASTSS (BX), Y13
 	MOVQ         R9, R14
+	ADDQ         R8, R9
+	VSUBPS       Y9, Y3, Y4
 	MOVQ         SI, R15
 	MOVQ         R10, R11
 	ADDQ         $+31, R11
@@ -262,16 +306,16 @@ axis:
 	JLT          vectorDone
 
 vector:
-	VMOVUPS   (R14), Y2
-	VMOVUPS   (R15), Y3
-	VSUBPS    Y2, Y1, Y2
-	VMULPS    Y3, Y2, Y2
-	VMINPS    Y2, Y8, Y2
-	VMAXPS    Y2, Y9, Y2
-	VCMPPS    $0x11, Y6, Y7, Y4
-	VBLENDVPS Y4, Y2, Y7, Y4
-	VADDPS    Y4, Y0, Y0
-	VSUBPS    Y12, Y6, Y6
+	VMOVUPS   (R15), Y1
+	VMOVUPS   (R14), Y0
+	VSUBPS    Y0, Y13, Y0
+	VMULPS    Y1, Y0, Y0
+	VMINPS    Y0, Y6, Y0
+	VMAXPS    Y0, Y7, Y0
+	VCMPPS    $0x11, Y4, Y5, Y2
+	VBLENDVPS Y2, Y0, Y5, Y2
+	VADDPS    Y2, Y11, Y11
+	VSUBPS    Y10, Y4, Y4
 	ADDQ      $+32, R14
 	ADDQ      $+32, R15
 	ADDQ      $-32, R11
@@ -279,18 +323,17 @@ vector:
 	JGE       vector
 
 vectorDone:
-	VPERM2F128   $0x01, Y0, Y0, Y2
-	VADDPS       Y2, Y0, Y0
-	VPERMILPS    $0x0e, Y0, Y2
-	VADDPS       Y2, Y0, Y0
-	VPERMILPS    $0x09, Y0, Y2
-	VADDPS       Y2, Y0, Y0
-	VBROADCASTSS (AX), Y2
-	VFMADD231PS  Y10, Y0, Y2
-	VMOVSS       X2, (AX)
+	VPERM2F128   $0x01, Y11, Y11, Y0
+	VADDPS       Y0, Y11, Y11
+	VPERMILPS    $0x0e, Y11, Y0
+	VADDPS       Y0, Y11, Y11
+	VPERMILPS    $0x09, Y11, Y0
+	VADDPS       Y0, Y11, Y11
+	VBROADCASTSS (AX), Y0
+	VFMADD231PS  Y8, Y11, Y0
+	VMOVSS       X0, (AX)
 	ADDQ         $+4, AX
 	ADDQ         $+4, BX
-	ADDQ         R8, R9
 	ADDQ         $-1, R12
 	CMPQ         R12, $+1
 	JGE          axis
@@ -303,6 +346,171 @@ axisDone:
 	JGE  row
 
 rowDone:
+	VZEROUPPER
+	RET
+
+// func avx2PlaneSums(sums []float32, heads []float32, others []float32, values []float32, runs []int32, law []uint32, rows int, axes int, stride int)
+// Requires: AVX, FMA3
+TEXT ·avx2PlaneSums(SB), NOSPLIT, $0-168
+	MOVQ         law_base+120(FP), DX
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS 32(DX), Y6
+	VBROADCASTSS 36(DX), Y7
+	VBROADCASTSS 20(DX), Y8
+	VBROADCASTSS 72(DX), Y10
+	VMOVUPS      40(DX), Y9
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         heads_base+24(FP), BX
+	MOVQ         runs_base+96(FP), CX
+	MOVQ         law_base+120(FP), DX
+	MOVQ         values_base+72(FP), SI
+	MOVQ         rows+144(FP), DI
+	MOVQ         stride+160(FP), R8
+	CMPQ         DI, $+1
+	JLT          rowDone
+
+row:
+	MOVL         (CX), R9
+	ADDQ         R9, R9
+	ADDQ         R9, R9
+	MOVL         4(CX), R10
+	ADDQ         R10, R10
+	ADDQ         R10, R10
+	MOVQ         others_base+48(FP), R14
+	ADDQ         R14, R9
+	MOVQ         SI, R15
+	VBROADCASTSS 4(CX), Y4
+	VCVTDQ2PS    Y4, Y3
+	MOVQ         axes+152(FP), R12
+	CMPQ         R12, $+2
+	JLT          axisDone
+
+axis:
+	VXORPS       Y11, Y11, Y11
+	VBROADCASTSS (BX), Y13
+	MOVQ         R9, R14
+	ADDQ         R8, R9
+	VXORPS       Y12, Y12, Y12
+	VBROADCASTSS 4(BX), Y14
+	MOVQ         R9, R13
+	ADDQ         R8, R9
+	VSUBPS       Y9, Y3, Y4
+	MOVQ         SI, R15
+	MOVQ         R10, R11
+	ADDQ         $+31, R11
+	CMPQ         R11, $+32
+	JLT          vectorDone
+
+vector:
+	VMOVUPS   (R15), Y1
+	VMOVUPS   (R14), Y0
+	VSUBPS    Y0, Y13, Y0
+	VMULPS    Y1, Y0, Y0
+	VMINPS    Y0, Y6, Y0
+	VMAXPS    Y0, Y7, Y0
+	VCMPPS    $0x11, Y4, Y5, Y2
+	VBLENDVPS Y2, Y0, Y5, Y2
+	VADDPS    Y2, Y11, Y11
+	VMOVUPS   (R13), Y0
+	VSUBPS    Y0, Y14, Y0
+	VMULPS    Y1, Y0, Y0
+	VMINPS    Y0, Y6, Y0
+	VMAXPS    Y0, Y7, Y0
+	VCMPPS    $0x11, Y4, Y5, Y2
+	VBLENDVPS Y2, Y0, Y5, Y2
+	VADDPS    Y2, Y12, Y12
+	VSUBPS    Y10, Y4, Y4
+	ADDQ      $+32, R13
+	ADDQ      $+32, R14
+	ADDQ      $+32, R15
+	ADDQ      $-32, R11
+	CMPQ      R11, $+32
+	JGE       vector
+
+vectorDone:
+	VPERM2F128   $0x01, Y11, Y11, Y0
+	VADDPS       Y0, Y11, Y11
+	VPERMILPS    $0x0e, Y11, Y0
+	VADDPS       Y0, Y11, Y11
+	VPERMILPS    $0x09, Y11, Y0
+	VADDPS       Y0, Y11, Y11
+	VBROADCASTSS (AX), Y0
+	VFMADD231PS  Y8, Y11, Y0
+	VMOVSS       X0, (AX)
+	ADDQ         $+4, AX
+	VPERM2F128   $0x01, Y12, Y12, Y0
+	VADDPS       Y0, Y12, Y12
+	VPERMILPS    $0x0e, Y12, Y0
+	VADDPS       Y0, Y12, Y12
+	VPERMILPS    $0x09, Y12, Y0
+	VADDPS       Y0, Y12, Y12
+	VBROADCASTSS (AX), Y0
+	VFMADD231PS  Y8, Y12, Y0
+	VMOVSS       X0, (AX)
+	ADDQ         $+4, AX
+	ADDQ         $+8, BX
+	ADDQ         $-2, R12
+	CMPQ         R12, $+2
+	JGE          axis
+
+axisDone:
+	ADDQ R10, SI
+	ADDQ $+8, CX
+	ADDQ $-1, DI
+	CMPQ DI, $+1
+	JGE  row
+
+rowDone:
+	VZEROUPPER
+	RET
+
+// func avx2Move(gradients []float32, positions []float32, means []float32, squares []float32, factors []float32, n int)
+// Requires: AVX
+TEXT ·avx2Move(SB), NOSPLIT, $0-128
+	MOVQ         gradients_base+0(FP), AX
+	MOVQ         positions_base+24(FP), BX
+	MOVQ         means_base+48(FP), CX
+	MOVQ         squares_base+72(FP), DX
+	MOVQ         factors_base+96(FP), SI
+	MOVQ         n+120(FP), DI
+	VBROADCASTSS (SI), Y0
+	VBROADCASTSS 4(SI), Y1
+	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 12(SI), Y3
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
+	CMPQ         DI, $+8
+	JLT          vectorDone
+
+vector:
+	VMOVUPS (AX), Y6
+	VMULPS  Y6, Y1, Y9
+	VMOVUPS (CX), Y7
+	VMULPS  Y0, Y7, Y7
+	VADDPS  Y9, Y7, Y7
+	VMOVUPS Y7, (CX)
+	VMULPS  Y6, Y3, Y9
+	VMULPS  Y6, Y9, Y9
+	VMOVUPS (DX), Y8
+	VMULPS  Y2, Y8, Y8
+	VADDPS  Y9, Y8, Y8
+	VMOVUPS Y8, (DX)
+	VSQRTPS Y8, Y9
+	VADDPS  Y5, Y9, Y9
+	VMULPS  Y4, Y7, Y7
+	VDIVPS  Y9, Y7, Y7
+	VMOVUPS (BX), Y9
+	VADDPS  Y7, Y9, Y9
+	VMOVUPS Y9, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $+32, BX
+	ADDQ    $+32, CX
+	ADDQ    $+32, DX
+	ADDQ    $-8, DI
+	CMPQ    DI, $+8
+	JGE     vector
+
+vectorDone:
 	VZEROUPPER
 	RET
 

@@ -10,10 +10,19 @@ import "github.com/kiln/kiln/internal/cpu"
 func avx512Squares(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
 
 //go:noescape
+func avx512PlaneSquares(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
+
+//go:noescape
 func avx512Coefficients(values []float32, law, constants []uint32, n int)
 
 //go:noescape
 func avx512Sums(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
+
+//go:noescape
+func avx512PlaneSums(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
+
+//go:noescape
+func avx512Move(gradients, positions, means, squares, factors []float32, n int)
 
 //go:noescape
 func avx512SpMM(y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int)
@@ -22,5 +31,5 @@ func avx512SpMM(y, own, x [][4]float32, offsets, columns []int32, weights, facto
 func avx512Active(ends, columns []int32, rates, marks []uint32, orders *[256][8]uint8, groups int, t uint32) int
 
 func init() {
-	tiers.Add(cpu.AVX512, 0, &kernels{avx512Squares, avx512Sums, avx512Coefficients, []uint32{0x3f3504f3, 0x3f800000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb}, avx512SpMM, avx512Active})
+	tiers.Add(cpu.AVX512, 0, &kernels{avx512Squares, avx512Sums, avx512PlaneSquares, avx512PlaneSums, avx512Coefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, avx512Move, avx512SpMM, avx512Active})
 }

@@ -37,6 +37,13 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 		fence.Exact(a, "ends", ListActive(tier, fence.Make[int32](a, n), marks, columns, rates, a.Uint32()))
 		fence.Exact(a, "marks", marks[:n/markGroup+1])
 	})
+	fence.Sweep(t, "move", cpu.Tiers(), 80, false, func(a *fence.Arena, tier cpu.Tier, n int) {
+		gradients, means, squares := fence.Floats[float32](a, n), fence.Floats[float32](a, n), fence.Fill(a, n, func(int) float32 { return a.Float32() })
+		(&Adam{0.5, 0.5, 0.9, 0.1, 0.3, 1e-7}).Move(tier, gradients, fence.Floats[float32](a, n), means, squares)
+		fence.Exact(a, "positions", gradients)
+		fence.Exact(a, "means", means)
+		fence.Exact(a, "squares", squares)
+	})
 	fence.Sweep(t, "spmm", cpu.Tiers(), 40, true, func(a *fence.Arena, tier cpu.Tier, n int) {
 		vectors := func() [][4]float32 { return mem.Cast[[4]float32](fence.Floats[float32](a, 4*n)) }
 		y := vectors()

@@ -50,11 +50,13 @@ func (p Points) Plane(axis int) []float32 { return p.Planes[axis*p.Stride:][:p.S
 type runKernel func(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
 
 type kernels struct {
-	squares, sums runKernel
-	coefficients  func(values []float32, law, constants []uint32, n int)
-	constants     []uint32
-	spmm          func(y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int)
-	active        activeKernel // or nil
+	squares, sums           runKernel
+	planeSquares, planeSums runKernel // for two axes
+	coefficients            func(values []float32, law, constants []uint32, n int)
+	constants               []uint32
+	move                    func(gradients, positions, means, squares, factors []float32, n int)
+	spmm                    func(y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int)
+	active                  activeKernel // or nil
 }
 
 var tiers = cpu.NewTable(&kernels{}) // the generated files add the rest
@@ -72,12 +74,15 @@ type Adder struct {
 // NewAdder returns an adder for a tier that this machine can run.
 func NewAdder(tier cpu.Tier, law Law) *Adder {
 	a := &Adder{kernels: *tiers.For(tier)}
-	a.words.Law, a.words.limits = law, [4]float32{LeastSquare, GreatestExponent, Greatest, -Greatest}
+	a.words.Law, a.words.limits = law, [4]float32{LeastSquare, GreatestExponent * math.Log2E, Greatest, -Greatest}
 	for i := range a.words.laneNumbers {
 		a.words.laneNumbers[i] = float32(i)
 	}
 	return a
 }
+
+// cachedPoints is how many points stay in the first cache through the three kernels.
+const cachedPoints = 1024
 
 // Add adds to each row of sums the forces on that row of heads from its run of others.
 // A row's bits depend on nothing but its own values.
@@ -87,16 +92,19 @@ func (a *Adder) Add(sums, heads []float32, runs []Run, others Points, space *[Sp
 		a.addPortably(sums, heads, runs, others)
 		return
 	}
-	law := mem.Cast[uint32](unsafe.Slice(&a.words, 1))
+	law, findSquares, addUp := mem.Cast[uint32](unsafe.Slice(&a.words, 1)), a.squares, a.sums
+	if axes == 2 {
+		findSquares, addUp = a.planeSquares, a.planeSums
+	}
 	for len(runs) > 0 {
 		rows, points := 1, int(runs[0].Count)
-		for ; rows < len(runs) && points+int(runs[rows].Count) <= MaxRun; rows++ {
+		for ; rows < len(runs) && points+int(runs[rows].Count) <= cachedPoints; rows++ {
 			points += int(runs[rows].Count)
 		}
 		list := mem.Cast[int32](runs)
-		a.squares(nil, heads[:rows*axes], others.Planes, space[:], list, law, rows, axes, 4*others.Stride)
+		findSquares(nil, heads[:rows*axes], others.Planes, space[:], list, law, rows, axes, 4*others.Stride)
 		a.coefficients(space[:points+4*Slack], law, a.constants, points)
-		a.sums(sums[:rows*axes], heads, others.Planes, space[:], list, law, rows, axes, 4*others.Stride)
+		addUp(sums[:rows*axes], heads, others.Planes, space[:], list, law, rows, axes, 4*others.Stride)
 		sums, heads, runs = sums[rows*axes:], heads[rows*axes:], runs[rows:]
 	}
 }

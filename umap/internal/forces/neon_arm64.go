@@ -10,14 +10,23 @@ import "github.com/kiln/kiln/internal/cpu"
 func neonSquares(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
 
 //go:noescape
+func neonPlaneSquares(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
+
+//go:noescape
 func neonCoefficients(values []float32, law, constants []uint32, n int)
 
 //go:noescape
 func neonSums(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
 
 //go:noescape
+func neonPlaneSums(sums, heads, others, values []float32, runs []int32, law []uint32, rows, axes, stride int)
+
+//go:noescape
+func neonMove(gradients, positions, means, squares, factors []float32, n int)
+
+//go:noescape
 func neonSpMM(y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int)
 
 func init() {
-	tiers.Add(cpu.NEON, 0, &kernels{neonSquares, neonSums, neonCoefficients, []uint32{0x3f3504f3, 0x3f800000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb}, neonSpMM, nil})
+	tiers.Add(cpu.NEON, 0, &kernels{neonSquares, neonSums, neonPlaneSquares, neonPlaneSums, neonCoefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, neonMove, neonSpMM, nil})
 }
