@@ -96,14 +96,15 @@ class Index:
         self._own(session._create("index", "index_create_with_ids", *given), session)
         self._columns = None if metric == "precomputed" else _names(rows)
 
-    def _own(self, handle: Handle, session: Session | None) -> None:
+    def _own(self, handle: Handle, session: Session | None, *, numbered: bool = False) -> None:
+        """Take a handle. numbered says that its ids are its rows' numbers, so none is read."""
         self.session, self._handle = session or default_session(), handle
-        self._are_small = bool(self.ids.max(initial=0) < 2**31)
+        self._are_small = numbered or bool(self.ids.max(initial=0) < 2**31)
 
     @classmethod
-    def _of(cls, handle: Handle, session: Session | None) -> Self:
+    def _of(cls, handle: Handle, session: Session | None, *, numbered: bool = False) -> Self:
         self = cls.__new__(cls)
-        self._own(handle, session)
+        self._own(handle, session, numbered=numbered)
         return self
 
     def __len__(self) -> int:

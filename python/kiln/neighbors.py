@@ -68,7 +68,7 @@ class KNeighborsTransformer(Transformer):
         return self._graph(Neighbors(indices[:, : self._entries], distances[:, : self._entries]))
 
     def _index(self) -> Index:
-        return Index._of(self._model, self._session())
+        return Index._of(self._model, self._session(), numbered=True)
 
     def _graph(self, found: Neighbors) -> Rows:
         is_distance = self.get_params()["mode"] == "distance"

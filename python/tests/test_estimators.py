@@ -47,6 +47,12 @@ def test_the_graph_is_scikit_learns(mode):
         np.testing.assert_allclose(got.data, theirs.data, atol=1e-5)
 
 
+def test_a_transform_does_not_read_the_ids(monkeypatch):
+    model = kiln.KNeighborsTransformer(3).fit(X)
+    monkeypatch.delattr(kiln.knn.Index, "ids")
+    assert model.transform(X[:2])[:, :2].nnz >= 2
+
+
 def cells():
     """Return the fields of an AnnData. ../peers/test_ecosystem.py has the real one."""
     return SimpleNamespace(X=X, n_obs=600, n_vars=5, obsm={}, obsp={}, uns={})
