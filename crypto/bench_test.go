@@ -1,6 +1,8 @@
 package crypto_test
 
 import (
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -43,6 +45,20 @@ func BenchmarkBLS(b *testing.B) {
 	batch := signBatch(c, 128, 128)
 	loop(b, "one", func() error { return c.BLSVerify(batch.signatures[0], batch.messages[0], batch.keys[0]) })
 	loop(b, "batch", func() error { return batch.verify(c) })
+	good := batch.signatures
+	for _, bad := range []int{1, 2, 4, 13, 128} {
+		rng := rand.New(rand.NewPCG(1, 2))
+		loop(b, fmt.Sprint(bad, "_bad"), func() error {
+			batch.signatures = slices.Clone(good)
+			for _, i := range rng.Perm(len(good))[:bad] {
+				batch.signatures[i] = good[(i+1)%len(good)]
+			}
+			if err := batch.verify(c); !errors.Is(err, crypto.ErrVerification) {
+				return errors.Join(errors.New("the batch did not fail"), err)
+			}
+			return nil
+		})
+	}
 }
 
 func BenchmarkKZG(b *testing.B) {

@@ -168,32 +168,30 @@ func (b *blsBatch) findInvalid(causes []error, value *bls12381.GT) error {
 	}); err != nil {
 		return err
 	}
-	if n >= 4*field.Lanes && n > b.few { // halving is no use if nearly all are invalid, as a sample shows
-		valid, err := b.checkEach([]int{n / 6, n / 2, n - n/6})
-		if err != nil {
-			return err
+	sample, invalid := b.sample(), 0
+	if err := b.judge(causes, sample); err != nil {
+		return err
+	}
+	for _, i := range sample {
+		if causes[b.index[i]] != nil {
+			invalid++
 		}
-		if !slices.Contains(valid, true) {
-			b.few = n
-		}
+	}
+	// Halving is no use if many are invalid: with lanes one in sixteen, and otherwise nearly all.
+	if invalid > 0 && (b.few > 1 || invalid == len(sample)) {
+		b.few = n
 	}
 	if err := b.blame(causes, 0, n, value); err != nil {
 		return err
 	}
 	var suspects []int
 	for i, suspect := range b.suspect {
-		if suspect {
+		if suspect && !slices.Contains(sample, i) {
 			suspects = append(suspects, i)
 		}
 	}
-	valid, err := b.checkEach(suspects)
-	if err != nil {
+	if err := b.judge(causes, suspects); err != nil {
 		return err
-	}
-	for k, i := range suspects {
-		if !valid[k] {
-			causes[b.index[i]] = ErrVerification
-		}
 	}
 	if !slices.Contains(causes, ErrVerification) { // a batch that has failed must never pass
 		return ErrVerification
@@ -201,14 +199,26 @@ func (b *blsBatch) findInvalid(causes []error, value *bls12381.GT) error {
 	return nil
 }
 
-// checkEach says of some entries, of a batch with weights, whether each is valid.
-func (b *blsBatch) checkEach(entries []int) (valid []bool, err error) {
+// sample returns a few evenly spaced entries of a batch that is large enough to repay checking them first.
+func (b *blsBatch) sample() (entries []int) {
+	n, size := len(b.index), 3
+	if b.few > 1 {
+		size = 2 * field.Lanes
+	}
+	for i := 0; i < size && n >= 4*field.Lanes && n > b.few; i++ {
+		entries = append(entries, (2*i+1)*n/(2*size))
+	}
+	return entries
+}
+
+// judge checks some entries of a batch with weights one by one, and records the invalid ones.
+func (b *blsBatch) judge(causes []error, entries []int) error {
 	generator, weights := curve.BLSG1.Generator(), make([]uint64, len(entries))
 	for k, i := range entries {
 		weights[k] = b.weights[i].Uint64()
 	}
 	weighted := slices.Repeat([]bls12381.G1Affine{*generator.Neg(&generator)}, len(entries))
-	err = b.c.onHost(func(h field.Host) error {
+	return b.c.onHost(func(h field.Host) error {
 		if err := curve.BLSG1.ScalarMul(h, weighted, slices.Clone(weighted), weights); err != nil {
 			return err
 		}
@@ -217,10 +227,14 @@ func (b *blsBatch) checkEach(entries []int) (valid []bool, err error) {
 			equations[k].P = [2]bls12381.G1Affine{b.keys[i], weighted[k]}
 			equations[k].Q = [2]bls12381.G2Affine{b.hashes[b.message[i]], b.signatures[i]}
 		}
-		valid, err = curve.Hold(h, equations)
+		valid, err := curve.Hold(h, equations)
+		for k := 0; err == nil && k < len(entries); k++ {
+			if !valid[k] {
+				causes[b.index[entries[k]]] = ErrVerification
+			}
+		}
 		return err
 	})
-	return valid, err
 }
 
 // blame narrows a range whose value is known down to its invalid entries, or to a few suspects for each.
@@ -234,9 +248,7 @@ func (b *blsBatch) blame(causes []error, from, to int, value *bls12381.GT) error
 		causes[b.index[from]] = ErrVerification
 		return nil
 	case to-from <= b.few:
-		for i := from; i < to; i++ {
-			b.suspect[i] = true
-		}
+		b.suspectAll(from, to)
 		return nil
 	}
 	middle := from + (to-from)/2
@@ -246,7 +258,18 @@ func (b *blsBatch) blame(causes []error, from, to int, value *bls12381.GT) error
 	}
 	var right bls12381.GT
 	right.InverseUnitary(&left).Mul(&right, value)
-	return b.c.together(middle-from <= 2*field.Lanes && !left.IsOne() && !right.IsOne(),
+	both := !left.IsOne() && !right.IsOne()
+	if both && b.few > 1 && middle-from <= 2*b.few { // two more halvings would seldom spare what they cost
+		b.suspectAll(from, to)
+		return nil
+	}
+	return b.c.together(middle-from <= 2*field.Lanes && both,
 		func() error { return b.blame(causes, from, middle, &left) },
 		func() error { return b.blame(causes, middle, to, &right) })
+}
+
+func (b *blsBatch) suspectAll(from, to int) {
+	for i := from; i < to; i++ {
+		b.suspect[i] = true
+	}
 }

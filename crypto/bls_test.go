@@ -186,6 +186,22 @@ func TestABatchThatIsNearlyAllInvalid(t *testing.T) {
 	}
 }
 
+// With IFMA these are in the sample, outside it in one half, and outside it in both.
+func TestEachWayOfSearchingALargeBatch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow under emulation")
+	}
+	c := crypto.New(cpuSession(t))
+	good := signBatch(c, 128, 128)
+	for _, invalid := range [][]int{{4}, {4, 5, 127}, {0, 33}, {63, 64}} {
+		b, want := good.clone(), map[int]error{}
+		for _, i := range invalid {
+			b.messages[i], want[i] = fmt.Append(nil, "another ", i), crypto.ErrVerification
+		}
+		wantInvalid(t, b.verify(c), want)
+	}
+}
+
 func TestErrorsThatCancelAreFound(t *testing.T) {
 	everywhere(t, func(t *testing.T, c *crypto.Crypto) {
 		for _, shape := range shortOr([][2]int{{2, 1}}, [][2]int{{2, 1}, {2, 2}, {12, 1}, {12, 12}}) {
