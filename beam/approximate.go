@@ -1,6 +1,7 @@
 package kilnbeam
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-func init() { register(drawFn{}, trainFn{}, assignFn{}, searchCellFn{}) }
+func init() { register(drawFn{}, trainFn{}) }
 
 // DefaultRecall is the least that [ApproximateNeighbors] aims at, unless a [NeighborsOptions] gives another.
 const DefaultRecall = 0.95
@@ -25,21 +26,28 @@ const DefaultRecall = 0.95
 func ApproximateNeighbors(s beam.Scope, files beam.PCollection, g NeighborsOptions, o Options) (indices, distances, recall, problems beam.PCollection) {
 	s = s.Scope("kiln.ApproximateNeighbors")
 	search := graphSearch{o, g}
-	spans, unread := numberRows(s, files, 0, reading{Options: o})
-	draft, trained := beam.ParDo2(s, &trainFn{search}, gather(s, o, beam.ParDo(s, &drawFn{search}, gather(s, o, spans))))
+	spans, unread := numberRows(s, files, 0, reading{Options: o, Results: g.K})
+	sample, unused := beam.ParDo2(s, &drawFn{search}, gather(s, o, spans))
+	draft, trained := beam.ParDo2(s, &trainFn{search}, gather(s, o, sample))
 	hits := beam.ParDo(s, &probeFn{search}, gatherWith(s, o, draft, spans))
-	plan, anchors, truth := beam.ParDo3(s, &tuneFn{search}, gather(s, o, trained, beam.ParDo(s, &nearestHitsFn{g.K}, gather(s, o, hits))))
-	members, homes, unused := beam.ParDo3(s, &assignFn{search}, gatherWith(s, o, plan, spans))
-	indices, distances = mergeLists(s, g.K, o, homes, beam.ParDo(s, &searchCellFn{search}, gather(s, o, anchors, members)))
+	plan, truth := beam.ParDo2(s, &tuneFn{search}, gather(s, o, trained, beam.ParDo(s, &nearestHitsFn{g.K}, gather(s, o, hits))))
+	members := beam.ParDo(s, &assignFn{search}, gatherWith(s, o, plan, spans))
+	indices, distances = mergeLists(s, g.K, o, beam.ParDo(s, &searchCellFn{search}, gatherWith(s, o, plan, members)))
 	found := beam.ParDo(s, &probeListsFn{g}, distances)
 	recall = beam.ParDo(s, measureRecall, beam.Impulse(s), beam.SideInput{Input: truth}, beam.SideInput{Input: found})
 	return indices, distances, recall, beam.Flatten(s, unread, unused)
 }
 
-// cells returns how many to make for the rows of all files. Past some size, finding a row's cells
-// would cost more than searching them, so they grow with the root of the rows.
+// Of the neighbours that may be missed, these shares go to rows that have no cell in common, and to the search
+// of a cell. The rest allows for the few rows from which both are estimated.
+const missedBetweenCells, missedInCells = 0.5, 0.25
+
+func (g NeighborsOptions) missed() float64 { return 1 - cmp.Or(g.Recall, DefaultRecall) }
+
+// cells returns how many to make for the rows of all files. Large ones need less overlap, but a worker holds one
+// with its lists. Past some size, finding a row's cells would cost more than searching them, so they grow with the root of the rows.
 func (g NeighborsOptions) cells(b Block) int {
-	size := orDefault(g.CellRows, max(min(8192, 1<<20/int(b.Columns)), 2048, 8*g.K, int(math.Sqrt(float64(b.Total)))))
+	size := orDefault(g.CellRows, max(blockBytes/4/max(int(b.Columns), 128, 4*g.K), 2048, 8*g.K, int(math.Sqrt(float64(b.Total)))))
 	return int(max(1, (b.Total-1)/int64(size)+1))
 }
 
@@ -77,8 +85,9 @@ type drawn struct{ Training, Probes rowSet }
 
 type drawFn struct{ Search graphSearch }
 
-func (f *drawFn) ProcessElement(ctx context.Context, t task, emit func(parcel)) error {
+func (f *drawFn) ProcessElement(ctx context.Context, t task, emit func(parcel), fail func(Problems)) error {
 	return f.Search.eachUsable(ctx, t, func(_ *tensor.Session, _ []knn.Option, b Block, u usable) error {
+		u.bad.emitTo(fail)
 		g, set := f.Search.Graph, u.rowSet(b)
 		isProbe := among(g.probes(b, b.Rows()))
 		trains := among(FitOptions{SampleRows: max(1<<14, 16*g.cells(b))}.Sample(b.First, b.First+int64(b.Rows()), b.Total))
@@ -92,21 +101,21 @@ type draft struct {
 	Partition partition
 	Probes    []rowSet
 	Ranking   ranking
+	Limits    []float32 // beyond which a probe has no neighbour
 }
 
 // trained is what [tuneFn] needs besides the probes' neighbours.
 type trained struct {
-	Partition partition
-	Cells     int // that were asked for
-	Sample    ranking
-	Probes    []int64
-	Anchors   []rowSet // k+1 rows, which fill up a cell that has too few
+	Plan   cellPlan
+	Cells  int // that were asked for
+	Sample ranking
+	Probes []int64
 }
 
 type trainFn struct{ Search graphSearch }
 
 func (f *trainFn) ProcessElement(ctx context.Context, t task, emit func([]byte), tune func(parcel)) error {
-	s, _, err := f.Search.open(ctx)
+	s, options, err := f.Search.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -138,78 +147,18 @@ func (f *trainFn) ProcessElement(ctx context.Context, t task, emit func([]byte),
 	if out.Sample, err = d.Partition.rank(ctx, s, sample.Matrix, maxOverlap); err != nil {
 		return err
 	}
-	isAnchor := among(sample.numbers[:min(g.K+1, len(sample.numbers))])
-	for _, set := range training {
+	if d.Limits, err = limitsOf(ctx, sample.Matrix, probes.Matrix, g.K, options); err != nil {
+		return err
+	}
+	numbers := slices.Sorted(slices.Values(slices.Concat(sample.numbers, probes.numbers)))
+	isAnchor := among(numbers[:min(g.K+1, len(numbers))])
+	for _, set := range slices.Concat(training, d.Probes) {
 		if set = set.where(isAnchor); len(set.Places) > 0 {
-			out.Anchors = append(out.Anchors, set)
+			out.Plan.Anchors = append(out.Plan.Anchors, set)
 		}
 	}
-	out.Partition = d.Partition
+	out.Plan.Partition = d.Partition
 	emit(encode(d))
 	tune(pack(out, "", tuneGroup))
 	return nil
-}
-
-var partitions modelCache[partition]
-
-type assignFn struct{ Search graphSearch }
-
-func (f *assignFn) ProcessElement(ctx context.Context, t task, send, merge func(parcel), fail func(Problems)) error {
-	p := partitions.decoded(t)
-	return f.Search.eachUsable(ctx, t, func(s *tensor.Session, _ []knn.Option, b Block, u usable) error {
-		nearest, err := p.rank(ctx, s, u.matrix, maxOverlap)
-		if err != nil {
-			return err
-		}
-		set, members := u.rowSet(b), map[cellPart][]int32{}
-		for row := range set.Places {
-			for _, cell := range nearest.within(row, p.Slack) {
-				part := p.partOf(cell, set.number(row))
-				members[part] = append(members[part], int32(row))
-			}
-		}
-		for part, rows := range members {
-			send(pack(cellRows{part.group(), []rowSet{set.subset(rows)}}, b.id(), part.group()))
-		}
-		u.bad.emitTo(fail)
-		merge(homeOf(b, set, f.Search.Graph.K))
-		return nil
-	})
-}
-
-// cellRows is the rows that a block has in a cell. With no name, it is the anchors, which come first in every cell.
-type cellRows struct {
-	Name string
-	Sets []rowSet
-}
-
-type searchCellFn struct{ Search graphSearch }
-
-func (f *searchCellFn) ProcessElement(ctx context.Context, t task, merge func(parcel)) error {
-	s, options, err := f.Search.open(ctx)
-	if err != nil || len(t.Pieces) == 1 {
-		return err
-	}
-	defer s.Close()
-	all, k := unpackAll[cellRows](t.Pieces), f.Search.Graph.K
-	var sets []rowSet
-	for _, c := range all[1:] {
-		sets = append(sets, c.Sets...)
-	}
-	rows, err := unionOf(sets...)
-	if err == nil && rows.Rows() <= k {
-		filled, isMember := slices.Clone(sets), among(rows.numbers)
-		for _, anchors := range all[0].Sets {
-			filled = append(filled, anchors.where(func(n int64) bool { return !isMember(n) }))
-		}
-		rows, err = unionOf(filled...)
-	}
-	if err != nil || rows.Rows() == 1 {
-		return err
-	}
-	found, err := knn.Graph(ctx, rows.Matrix, min(k, rows.Rows()-1), options...)
-	if err == nil {
-		rows.sendLists(found, sets, all[1].Name, merge)
-	}
-	return err
 }

@@ -7,7 +7,6 @@ import (
 	"reflect"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // register makes DoFns known to workers.
@@ -33,22 +32,11 @@ func init() {
 	beam.RegisterCoder(reflect.TypeFor[piece](), encodePiece, decodePiece)
 }
 
-// encodePiece copies the data once, where gob would do so three times. All that is shuffled passes here.
-func encodePiece(p piece) []byte {
-	head := protowire.AppendString(protowire.AppendString(nil, p.ID), p.Key)
-	return bytes.Join([][]byte{head, p.Data}, nil)
-}
+func encodePiece(p piece) []byte { return joinFields(p.Data, []byte(p.ID), []byte(p.Key)) }
 
-func decodePiece(data []byte) (p piece, _ error) {
-	for _, field := range []*string{&p.ID, &p.Key} {
-		text, n := protowire.ConsumeString(data)
-		if n < 0 {
-			return p, protowire.ParseError(n)
-		}
-		*field, data = text, data[n:]
-	}
-	p.Data = data
-	return p, nil
+func decodePiece(data []byte) piece {
+	fields := splitFields(data)
+	return piece{string(fields[1]), string(fields[2]), fields[0]}
 }
 
 func encodeElement(element beam.T) []byte { return encode(element) }

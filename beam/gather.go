@@ -26,10 +26,11 @@ func only[T any](t task) T { return unpack[T](t.Pieces[0]) }
 // gather returns a task for each group. Runners fuse it with the DoFn that takes
 // them, which then runs within the task's turn.
 func gather(s beam.Scope, o Options, parcels ...beam.PCollection) beam.PCollection {
-	groups, stored := shuffle(s, o, parcels...)
 	if !o.Lookup {
+		groups, _ := groupParcels(s, o, parcels...)
 		return beam.ParDo(s, &gatherFn{o}, groups)
 	}
+	groups, stored := shuffle(s, o, parcels...)
 	return beam.ParDo(s, &lookUpFn{o, state.MakeValueState[bool]("unused")}, beam.ParDo(s, listPieces, groups), stored)
 }
 
@@ -39,7 +40,7 @@ func gatherWith(s beam.Scope, o Options, value beam.PCollection, parcels ...beam
 	if o.Lookup {
 		return beam.ParDo(s, attach, gather(s, o, parcels...), modelInputs(s, value)...)
 	}
-	groups, _ := shuffle(s, o, parcels...)
+	groups, _ := groupParcels(s, o, parcels...)
 	return beam.ParDo(s, &gatherWithFn{o}, groups, modelInputs(s, value)...)
 }
 

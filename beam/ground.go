@@ -24,14 +24,14 @@ func init() { register(lowestFn{}, agreeFn{}, filterFn{}, classifyFn{}) }
 // one survey. Only the lowest point of each square metre is shuffled, and each file is fetched twice.
 //
 // It returns a collection of [Written]; one int64, the number of points that are ground; and the
-// [Problems] of the files that cannot be read, or are in another coordinate system than most.
+// [Problems] of the files that cannot be read or compressed, or are in another coordinate system than most.
 func Ground(s beam.Scope, files beam.PCollection, dir string, o Options) (written, found, problems beam.PCollection) {
 	s = s.Scope("kiln.Ground")
 	headers, lowest, unread := beam.ParDo3(s, &lowestFn{o}, gather(s, o, beam.ParDo(s, packFile, files)))
 	sound, leftOut, misfits := beam.ParDo3(s, &agreeFn{o}, gather(s, o, headers))
 	surfaces := beam.ParDo(s, &filterFn{o}, gatherWith(s, o, leftOut, lowest))
-	written, counts := beam.ParDo2(s, &classifyFn{o, dir}, gather(s, o, sound, surfaces))
-	return written, total(s, counts), beam.Flatten(s, unread, misfits)
+	written, counts, unwritten := beam.ParDo3(s, &classifyFn{o, dir}, gather(s, o, sound, surfaces))
+	return written, total(s, counts), beam.Flatten(s, unread, misfits, unwritten)
 }
 
 func (o Options) ground() ground.Options {
@@ -127,20 +127,25 @@ type classifyFn struct {
 }
 
 // ProcessElement fails the bundle on an error, for the runner to try again: the file was sound before.
-func (f *classifyFn) ProcessElement(ctx context.Context, t task, emit func(Written), count func(int64)) error {
+func (f *classifyFn) ProcessElement(ctx context.Context, t task, emit func(Written), count func(int64), fail func(Problems)) error {
 	file := only[surveyed](t)
 	written := Written{f.Options.cloudPath(f.Dir, file.File), file.Points}
+	found := 0
 	if err := decompressed(ctx, file.File, func(local string) error {
 		source := func(visit func(*formats.Cloud) error) error { return las.Scan(local, visit) }
 		classes, err := ground.Classify(ctx, source, file.Points, unpackAll[ground.Patch](t.Pieces[1:]), f.Options.ground())
 		if err != nil {
 			return err
 		}
-		count(int64(bytes.Count(classes, []byte{survey.Ground})))
+		found = bytes.Count(classes, []byte{survey.Ground})
 		return f.Options.writeCloud(ctx, written.Path, local, classes)
-	}); err != nil {
+	}); isUnfit(err) {
+		fail(unreadable(file.File.Path, err))
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("kiln: writing %s: %w", written.Path, err)
 	}
+	count(int64(found))
 	emit(written)
 	return nil
 }

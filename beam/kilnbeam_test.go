@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kiln/kiln/knn"
+	"github.com/kiln/kiln/tensor"
 )
 
 // The pipelines are tested through cmd/kiln-beam, which gives Prism a network of its own.
@@ -102,6 +103,32 @@ func TestACellOfDuplicatesIsSplit(t *testing.T) {
 	}
 	if most := slices.Max(slices.Collect(maps.Values(loads))); most > 9*n/cells {
 		t.Errorf("got a part of %d rows, want at most about %d", most, 8*n/cells)
+	}
+}
+
+func TestFieldsComeBackAsTheyWere(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		fields, numbers := rapid.SliceOfN(rapid.SliceOf(rapid.Byte()), 1, 9).Draw(t, "fields"), rapid.SliceOf(rapid.Int64()).Draw(t, "numbers")
+		if got := splitFields(joinFields(fields[0], fields[1:]...)); !slices.EqualFunc(got, fields, bytes.Equal) {
+			t.Fatalf("got %v", got)
+		}
+		if got := fromVarints[int64](toVarints(numbers...)); !slices.Equal(got, numbers) {
+			t.Fatalf("got %v", got)
+		}
+	})
+}
+
+// The lists of 131,072 narrow rows would be more than a runner carries.
+func TestBlocksShrinkForLongLists(t *testing.T) {
+	f, rows := numberRowsFn{Reading: reading{Results: maxK}}, int64(0)
+	f.cut(header{Block: Block{FileRows: 1 << 17, DType: tensor.Float32, Columns: 2}}, func(p parcel) {
+		s := decode[span](p.Data)
+		if rows += s.End - s.Block.Start; s.BlockRows*maxK*4 > blockBytes {
+			t.Fatalf("got blocks of %d rows", s.BlockRows)
+		}
+	})
+	if rows != 1<<17 {
+		t.Errorf("got %d rows", rows)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"syscall"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
@@ -19,7 +20,7 @@ func init() { register(packLabels, writeLASFn{}) }
 // and ".las", or ".laz" with [Options.Compress], with only the classes changed.
 //
 // It returns a collection of [Written], and the [Problems] of the files whose
-// point format cannot hold their classes. It holds about 3 bytes for each point of a file.
+// point format cannot hold their classes, or cannot be compressed. It holds about 3 bytes for each point of a file.
 func WriteLAS(s beam.Scope, labels beam.PCollection, dir string, o Options) (written, problems beam.PCollection) {
 	s = s.Scope("kiln.WriteLAS")
 	return beam.ParDo2(s, &writeLASFn{o, dir}, gather(s, o, beam.ParDo(s, packLabels, labels)))
@@ -70,7 +71,7 @@ func (f *writeLASFn) ProcessElement(ctx context.Context, t task, emit func(Writt
 			return f.Options.writeCloud(ctx, written.Path, local, classes)
 		})
 	}
-	if errors.Is(err, las.ErrClass) {
+	if isUnfit(err) {
 		unfit = err
 	}
 	switch {
@@ -82,6 +83,12 @@ func (f *writeLASFn) ProcessElement(ctx context.Context, t task, emit func(Writt
 		emit(written)
 	}
 	return nil
+}
+
+// isUnfit reports whether writing failed for what the file holds, so that no retry could help.
+func isUnfit(err error) bool {
+	_, fromSystem := errors.AsType[syscall.Errno](err)
+	return errors.Is(err, las.ErrClass) || errors.Is(err, errors.ErrUnsupported) && !fromSystem
 }
 
 func (o Options) cloudPath(dir string, f File) string {

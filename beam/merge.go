@@ -1,7 +1,7 @@
 package kilnbeam
 
 import (
-	"cmp"
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -85,36 +85,48 @@ func unionOf(sets ...rowSet) (u union, err error) {
 type candidates struct {
 	Size      int
 	Places    []int32
-	Counts    []int
-	Rows      []byte // int64
-	Distances []byte // float32
+	Counts    []int32
+	Rows      []int64
+	Distances []float32
 	IDs       [][]byte
 
-	Home *Block // once for each block, with no values; Places is then all its usable rows
+	Home []byte // once for each block, the block with no values; Places is then all its usable rows
+}
+
+func (c candidates) pack(name string, to Block) parcel {
+	fields := [][]byte{toVarints(int64(c.Size)), toVarints(c.Places...), toVarints(c.Counts...), toVarints(c.Rows...), c.Home}
+	return parcel{[]string{to.id()}, name, joinFields(mem.Cast[byte](c.Distances), append(fields, c.IDs...)...)}
+}
+
+func unpackCandidates(p piece) candidates {
+	fields := splitFields(p.Data)
+	return candidates{
+		Distances: mem.Cast[float32](fields[0]), Size: int(fromVarints[int64](fields[1])[0]), Places: fromVarints[int32](fields[2]),
+		Counts: fromVarints[int32](fields[3]), Rows: fromVarints[int64](fields[4]), Home: fields[5], IDs: fields[6:],
+	}
 }
 
 // homeOf returns what tells the merge of a block, whose usable rows are the set.
 func homeOf(b Block, set rowSet, k int) parcel {
-	return pack(candidates{Size: set.Size, Places: set.Places, Home: new(b.With(tensor.ArrayOf([]float32{}, 0, k)))}, "", b.id())
+	return candidates{Size: set.Size, Places: set.Places, Home: encode(b.With(tensor.ArrayOf([]float32{}, 0, k)))}.pack("", b)
 }
 
 // sendLists sends the lists of some sets, which the union starts with, to their blocks. The name is unique to the search.
 func (u union) sendLists(found *knn.Neighbors, sets []rowSet, name string, merge func(parcel)) {
 	start := 0
 	for _, set := range sets {
-		c := candidates{Size: set.Size, Places: set.Places, Counts: make([]int, len(set.Places))}
-		var rows []int64
-		var distances []float32
-		for at := start * found.K; at < (start+len(set.Places))*found.K; at++ {
+		n := len(set.Places)
+		c := candidates{Size: set.Size, Places: set.Places, Counts: make([]int32, n), Rows: make([]int64, 0, n*found.K), Distances: make([]float32, 0, n*found.K)}
+		for at := start * found.K; at < (start+n)*found.K; at++ {
 			if i := found.Indices[at]; i >= 0 {
-				rows, distances = append(rows, u.numbers[i]), append(distances, found.Distances[at])
+				c.Rows, c.Distances = append(c.Rows, u.numbers[i]), append(c.Distances, found.Distances[at])
 				if c.Counts[at/found.K-start]++; len(u.ids) > 0 {
 					c.IDs = append(c.IDs, u.ids[i])
 				}
 			}
 		}
-		c.Rows, c.Distances, start = mem.Cast[byte](rows), mem.Cast[byte](distances), start+len(set.Places)
-		merge(pack(c, name, set.Block.id()))
+		merge(c.pack(name, set.Block))
+		start += n
 	}
 }
 
@@ -136,23 +148,26 @@ type neighbor struct {
 	row      int64
 }
 
-func (a neighbor) compare(b neighbor) int {
-	return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(a.row, b.row))
+func (a neighbor) before(b neighbor) bool {
+	return a.distance < b.distance || a.distance == b.distance && a.row < b.row
 }
 
 // insert puts a neighbour in a sorted list, in place of the last or of itself, if it is nearer than that.
 func (a neighbor) insert(list []neighbor) bool {
 	last := len(list) - 1
-	if a.compare(list[last]) >= 0 {
+	if !a.before(list[last]) {
 		return false
 	}
-	if at := slices.IndexFunc(list, func(b neighbor) bool { return b.row == a.row }); at >= 0 {
-		if last = at; a.distance >= list[at].distance {
-			return false
-		}
+	at := 0
+	for at < last && list[at].row != a.row && list[at].row >= 0 {
+		at++
 	}
-	at, _ := slices.BinarySearchFunc(list, a, neighbor.compare)
-	copy(list[at+1:last+1], list[at:])
+	if !a.before(list[at]) {
+		return false
+	}
+	for ; at > 0 && a.before(list[at-1]); at-- {
+		list[at] = list[at-1]
+	}
 	list[at] = a
 	return true
 }
@@ -164,19 +179,19 @@ func (f *mergeFn) ProcessElement(_ string, next pieces, stored store, emitIndice
 	var best []neighbor
 	ids := [][]byte{nil}
 	for p := range fetch(next, stored) {
-		c := unpack[candidates](p)
-		if c.Home != nil {
+		c := unpackCandidates(p)
+		if len(c.Home) > 0 {
 			home = c
 		}
 		if best == nil {
 			best = slices.Repeat([]neighbor{{infinity, 0, -1}}, c.Size*k)
 		}
-		rows, distances, at := mem.Cast[int64](c.Rows), mem.Cast[float32](c.Distances), 0
+		at := 0
 		for i, count := range c.Counts {
 			list := best[int(c.Places[i])*k:][:k]
-			for end := at + count; at < end; at++ {
-				if (neighbor{distances[at], int32(len(ids)), rows[at]}).insert(list) && len(c.IDs) > 0 {
-					ids = append(ids, c.IDs[at])
+			for end := at + int(count); at < end; at++ {
+				if (neighbor{c.Distances[at], int32(len(ids)), c.Rows[at]}).insert(list) && len(c.IDs) > 0 {
+					ids = append(ids, bytes.Clone(c.IDs[at]))
 				}
 			}
 		}
@@ -187,7 +202,7 @@ func (f *mergeFn) ProcessElement(_ string, next pieces, stored store, emitIndice
 		}
 	}
 	indices, distances := make([]int64, len(best)), make([]float32, len(best))
-	b := home.Home.With(tensor.ArrayOf(indices, home.Size, k))
+	b := decode[Block](home.Home).With(tensor.ArrayOf(indices, home.Size, k))
 	b.IDs.OfValues = b.IDs.Type != ""
 	for i, n := range best {
 		if indices[i], distances[i] = n.row, n.distance; n.row < 0 {

@@ -20,7 +20,7 @@ type NeighborsOptions struct {
 
 	// These are for an approximate graph.
 	Recall   float64 // the least to aim at, above 0 and below 1; by default [DefaultRecall]
-	CellRows int     // the mean of a cell's own rows; by default 2,048 to 8,192, or the root of all rows if that is more
+	CellRows int     // the mean of a cell's own rows; by default 2,048 to 32,768, or the root of all rows if that is more
 }
 
 // maxK keeps the lists of a block within what runners carry.

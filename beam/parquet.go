@@ -37,6 +37,13 @@ func idTypeOf(l parquetfile.Leaf) string {
 	return ""
 }
 
+// holdsVectors is false for a map's keys and values, which are stored as lists are, but in no set order.
+func holdsVectors(l parquetfile.Leaf) bool {
+	path := l.Path()
+	inMap := len(path) > 2 && (path[len(path)-2] == "key_value" || path[len(path)-2] == "map")
+	return l.MaxRepetitionLevel() == 1 && l.Number != nil && !inMap
+}
+
 // parquetFile is read a page at a time, but for the ids of a row group.
 type parquetFile struct {
 	file        *parquet.File
@@ -65,7 +72,7 @@ func (r reading) openParquet(in io.ReaderAt, size int64, use func(rowFile) error
 		if l.Name == cmp.Or(r.Options.IDColumn, "id") {
 			p.ids = l
 		}
-		fits := r.Texts && (idTypeOf(l) == "string" || idTypeOf(l) == "binary") || !r.Texts && l.MaxRepetitionLevel() == 1 && l.Number != nil
+		fits := r.Texts && (idTypeOf(l) == "string" || idTypeOf(l) == "binary") || !r.Texts && holdsVectors(l)
 		if fits && (l.Name == r.Options.Column || r.Options.Column == "" && l.Column != p.ids.Column) {
 			p.values, fitting = l, append(fitting, l.Name)
 		}

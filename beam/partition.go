@@ -68,6 +68,29 @@ func (r ranking) within(row int, slack float32) []int32 {
 	return r.Cells[row*r.K:][:n]
 }
 
+// cellsOf returns the cells of each row. Most are in few, so only those that fill a short ranking get a long one.
+func (p *partition) cellsOf(ctx context.Context, s *tensor.Session, rows *knn.Matrix) ([][]int32, error) {
+	short, err := p.rank(ctx, s, rows, 3)
+	if err != nil {
+		return nil, err
+	}
+	cells := make([][]int32, rows.Rows())
+	var full []int32
+	for row := range cells {
+		if cells[row] = short.within(row, p.Slack); len(cells[row]) == short.K {
+			full = append(full, int32(row))
+		}
+	}
+	long, err := p.rank(ctx, s, rows.Select(full), maxOverlap)
+	if err != nil {
+		return nil, err
+	}
+	for i, row := range full {
+		cells[row] = long.within(i, p.Slack)
+	}
+	return cells, nil
+}
+
 // slackToMeet returns the least at which a row shares a cell with one of another ranking, or infinity.
 func (r ranking) slackToMeet(row int, other ranking, otherRow int) float32 {
 	least := infinity
@@ -120,17 +143,17 @@ func (p *partition) train(ctx context.Context, s *tensor.Session, rows *knn.Matr
 	return nil
 }
 
-// split sets Parts, so that by a sample none has over eight times the mean of so many cells.
+// split sets Parts, so that by a sample none has over eight times the mean of so many cells, or 32 times their own rows.
 func (p *partition) split(sample ranking, cells int) {
-	loads, sum := make([]int, p.cells()), 0
-	for row := range len(sample.Cells) / sample.K {
+	loads, sum, rows := make([]int, p.cells()), 0, len(sample.Cells)/sample.K
+	for row := range rows {
 		for _, cell := range sample.within(row, p.Slack) {
 			loads[cell]++
 			sum++
 		}
 	}
 	for _, load := range loads {
-		p.Parts = append(p.Parts, max(1, int(math.Ceil(float64(load)*float64(cells)/float64(8*sum+1)))))
+		p.Parts = append(p.Parts, max(1, int(math.Ceil(float64(load)*float64(cells)/float64(min(8*sum, 32*rows)+1)))))
 	}
 }
 

@@ -28,6 +28,22 @@ type hit struct {
 	Slack    float32 // at which the two share a cell
 }
 
+// limitsOf returns each probe's k-th distance in the sample. Without it, every block would send k hits for each probe, however few its rows.
+func limitsOf(ctx context.Context, sample, probes *knn.Matrix, k int, options []knn.Option) ([]float32, error) {
+	limits := slices.Repeat([]float32{infinity}, probes.Rows())
+	if sample.Rows() < k {
+		return limits, nil
+	}
+	found, err := knn.Search(ctx, sample, probes, k, options...)
+	if err != nil {
+		return nil, err
+	}
+	for i := range limits {
+		limits[i] = found.Distances[i*k+k-1] * 1.01 // a search of other rows may round float64 otherwise
+	}
+	return limits, nil
+}
+
 var drafts modelCache[draft]
 
 type probeFn struct{ Search graphSearch }
@@ -46,16 +62,24 @@ func (f *probeFn) ProcessElement(ctx context.Context, t task, emit func(parcel))
 		if err != nil {
 			return err
 		}
-		near := slices.Compact(slices.Sorted(slices.Values(found.Indices)))
-		cells, err := d.Partition.rank(ctx, s, u.matrix.Select(near), maxOverlap)
+		var hits []hit
+		var tuning []int32 // the row of each hit that sets the overlap
+		for at, row := range found.Indices {
+			probe, number := at/found.K, b.First+int64(u.kept[row])
+			if number != probes.numbers[probe] && found.Distances[at] <= d.Limits[probe] {
+				if hits = append(hits, hit{Probe: probe, Distance: found.Distances[at], Row: number}); probe%2 == 1 {
+					tuning = append(tuning, row)
+				}
+			}
+		}
+		cells, err := d.Partition.rank(ctx, s, u.matrix.Select(tuning), maxOverlap)
 		if err != nil {
 			return err
 		}
-		var hits []hit
-		for at, row := range found.Indices {
-			if probe, number := at/found.K, b.First+int64(u.kept[row]); number != probes.numbers[probe] {
-				ranked, _ := slices.BinarySearch(near, row)
-				hits = append(hits, hit{probe, found.Distances[at], number, cells.slackToMeet(ranked, d.Ranking, probe)})
+		for i, ranked := 0, 0; i < len(hits); i++ {
+			if hits[i].Probe%2 == 1 {
+				hits[i].Slack = cells.slackToMeet(ranked, d.Ranking, hits[i].Probe)
+				ranked++
 			}
 		}
 		const groupRows = 1 << 22 // so that no group has the hits of every block
@@ -94,7 +118,7 @@ type probeList struct {
 
 type tuneFn struct{ Search graphSearch }
 
-func (f *tuneFn) ProcessElement(t task, plan func([]byte), anchor func(parcel), truth func(probeList)) {
+func (f *tuneFn) ProcessElement(t task, plan func([]byte), truth func(probeList)) {
 	g, in := f.Search.Graph, only[trained](t)
 	var slacks []float32
 	for hits := range slices.Chunk(nearestHits(t.Pieces[1:], g.K), g.K) { // with fewer for each, the merge fails the job
@@ -108,21 +132,13 @@ func (f *tuneFn) ProcessElement(t task, plan func([]byte), anchor func(parcel), 
 			truth(list)
 		}
 	}
-	p := in.Partition
+	p := &in.Plan.Partition
 	if p.Slack = infinity; slacks != nil {
 		slices.Sort(slacks)
-		missed := (1 - cmp.Or(g.Recall, DefaultRecall)) / 2 // the other half allows for the probes' being few
-		p.Slack = slacks[len(slacks)-1-int(missed*float64(len(slacks)))]
+		p.Slack = slacks[len(slacks)-1-int(missedBetweenCells*g.missed()*float64(len(slacks)))]
 	}
 	p.split(in.Sample, in.Cells)
-	var groups []string
-	for cell, parts := range p.Parts {
-		for part := range parts {
-			groups = append(groups, cellPart{int32(cell), int32(part)}.group())
-		}
-	}
-	plan(encode(p))
-	anchor(pack(cellRows{Sets: in.Anchors}, "", groups...))
+	plan(encode(in.Plan))
 }
 
 type probeListsFn struct{ Graph NeighborsOptions }

@@ -50,6 +50,7 @@ func numberRows(s beam.Scope, files beam.PCollection, columns int, r reading) (s
 type reading struct {
 	Options Options
 	Texts   bool // whether a row is a text, and not numbers
+	Results int  // the values that are computed for each row, if those may outweigh it
 }
 
 // rowFile is an open file in one of the formats. It serves one call.
@@ -163,7 +164,7 @@ func (f *numberRowsFn) ProcessElement(_ []byte, next func(*header) bool, emit fu
 func (f *numberRowsFn) cut(h header, emit func(parcel)) {
 	b, size := h.Block, blockTexts
 	if !f.Reading.Texts {
-		size = min(1<<17, blockBytes/(int(b.Columns)*b.DType.Size()))
+		size = min(1<<17, blockBytes/max(int(b.Columns)*b.DType.Size(), 4*f.Reading.Results))
 	}
 	size = orDefault(f.Reading.Options.BlockRows, size)
 	for more := true; more; more = b.Start < b.FileRows {

@@ -10,7 +10,7 @@ import (
 
 // Everything large goes from one stage to the next as a parcel, through shuffle or gather.
 
-func init() { register(addressFn{}) }
+func init() { register(addressFn{}, storeNothing) }
 
 // parcel is a value on its way to one or more groups.
 type parcel struct {
@@ -46,13 +46,23 @@ type (
 // shuffle is for a DoFn that streams its groups. It returns them, keyed by their
 // names, and the store that goes with them as a side input.
 func shuffle(s beam.Scope, o Options, parcels ...beam.PCollection) (beam.PCollection, beam.SideInput) {
+	groups, stored := groupParcels(s, o, parcels...)
+	if !o.Lookup { // an output more, even an empty one, has Flink store all the others again
+		stored = []beam.PCollection{beam.ParDo(s, storeNothing, beam.Impulse(s))}
+	}
+	return groups, beam.SideInput{Input: beam.Flatten(s, stored...)}
+}
+
+func storeNothing([]byte, func(string, []byte)) {}
+
+func groupParcels(s beam.Scope, o Options, parcels ...beam.PCollection) (groups beam.PCollection, stored []beam.PCollection) {
 	s = s.Scope("Shuffle")
 	// Flattening comes last, since on Prism it ends a stage, and the next would get all the data at once.
 	addressed, stored := make([]beam.PCollection, len(parcels)), make([]beam.PCollection, len(parcels))
 	for i, c := range parcels {
 		addressed[i], stored[i] = beam.ParDo2(s, &addressFn{o.Lookup}, c)
 	}
-	return beam.GroupByKey(s, beam.Flatten(s, addressed...)), beam.SideInput{Input: beam.Flatten(s, stored...)}
+	return beam.GroupByKey(s, beam.Flatten(s, addressed...)), stored
 }
 
 // ShuffleCounter names the counter, in the namespace "kiln", of the bytes that

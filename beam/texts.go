@@ -52,7 +52,7 @@ func (t TextOptions) Check(ctx context.Context) error {
 // length; and the [Problems]. A text that is null or not UTF-8 keeps its place, with NaN.
 func EmbedTexts(s beam.Scope, files beam.PCollection, t TextOptions, o Options) (vectors, cut, problems beam.PCollection) {
 	s = s.Scope("kiln.EmbedTexts")
-	spans, unread := numberRows(s, files, 0, reading{o, true})
+	spans, unread := numberRows(s, files, 0, reading{Options: o, Texts: true})
 	blocks := beam.ParDo(s, packBlock, beam.ParDo(s, readBlocks, gather(s, o, spans)))
 	vectors, counts, unused := beam.ParDo3(s, &embedTextsFn{o, t, time.Now().UnixNano()}, gather(s, o, blocks))
 	return vectors, total(s, counts), beam.Flatten(s, unread, unused)

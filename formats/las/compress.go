@@ -14,7 +14,7 @@ import (
 // Every byte of it is kept. An error from write is returned as it is.
 //
 // The header depends on the size of the compressed points, so beyond 16 MiB they wait in
-// the temporary directory. A record may have up to 1,024 extra bytes.
+// the temporary directory. A record may have up to 1,024 extra bytes; more get [errors.ErrUnsupported].
 func Compress(w io.Writer, write func(io.Writer) error) error {
 	return withStream(write, func(s *stream) error {
 		description, err := laz.Describe(int(s.format), s.recordSize)

@@ -79,3 +79,35 @@ func TestApproximateGraphFallsShort(t *testing.T) {
 		t.Errorf("got a recall of %v, with %s%s", recall, &l.stdout, &l.stderr)
 	}
 }
+
+// Cells of this size are searched by NN-descent.
+func TestApproximateGraphOfLargeCells(t *testing.T) {
+	const n, columns, k = 20_000, 16, 10
+	values := noise(n * columns)
+	run := func(shards int) *launched {
+		return finished(t, 0, "knn", putRows(t.TempDir(), values, columns, cuts(n, shards)), "-k=10", "--approximate", "--cell-rows=5000")
+	}
+	l := run(7)
+	indices := joined[int64](l.dir, "*.indices.npy")
+	recall := recallOf(t, indices, joined[float32](l.dir, "*.distances.npy"), graphAlone(values, columns, k, knn.Euclidean))
+	if recall < 0.95 || math.Abs(recall-*l.Recall) > 0.015 {
+		t.Errorf("got a recall of %v, reported as %v; want 0.95 or more", recall, *l.Recall)
+	}
+	if full && !onFlink && !slices.Equal(joined[int64](run(1).dir, "*.indices.npy"), indices) {
+		t.Error("the graph depends on the files and blocks")
+	}
+}
+
+// Half of so few rows are probes, so the sample alone could not fill up a cell.
+func TestApproximateGraphOfFewRows(t *testing.T) {
+	skipOnFlink(t)
+	const n, columns, k = 20, 2, 19
+	values := noise(n * columns)
+	for i := range values {
+		values[i] += float32(1000 * (i / columns % 4))
+	}
+	l := finished(t, 0, "knn", putRows(t.TempDir(), values, columns, cuts(n, 1)), "-k=19", "--approximate", "--cell-rows=5", "--recall=0.01")
+	if !l.hasGraph(graphAlone(values, columns, k, knn.Euclidean)) {
+		t.Error("the graph differs from one machine's")
+	}
+}

@@ -40,7 +40,7 @@ var scaleFlag = flag.Float64("scale", 1, "multiplies the records in each shard o
 // workload is a job on generated shards.
 type workload struct {
 	name    string
-	records int // in each shard, for one to two minutes on two cores
+	records int // in each shard, for about a minute on two cores
 	// generate writes the shards, and returns the command line less their paths.
 	generate func(paths []string, records int) []string
 	// direct does the job with the library alone, and returns its sum if it has one.
@@ -50,16 +50,14 @@ type workload struct {
 const benchShards, benchColumns = 20, 128
 
 var workloads = []workload{
-	{"segment", 300_000, generateSurvey(nil), segmentDirectly},
-	// This is for memory: a tenth of it is already several tiles, and the network hides no growth.
-	{"tiles", 300_000, generateSurvey([]int{4}, "--tile-points=100000"), segmentDirectly},
-	{"ground", 4_000_000, generateGround, func(paths, _ []string, out string) string { groundAlone(out, paths...); return "" }},
-	{"text", 20_000, generateTexts, textDirectly},
-	{"embed", 1 << 17, generateRows("embed"), embedDirectly},
-	{"exact", 1 << 14, generateRows("knn", "-k=15"), knnDirectly},
 	{"approximate", 1 << 17, generateRows("knn", "-k=15", "--approximate"), knnDirectly},
-	{"msm", 1 << 19, generateTerms, msmDirectly},
-	{"bls", 1 << 15, generateSignatures, blsDirectly},
+	{"ground", 1_000_000, generateGround(10), func(paths, _ []string, out string) string { groundAlone(out, paths...); return "" }},
+	{"embed", 1 << 16, generateRows("embed"), embedDirectly},
+	{"segment", 75_000, generateSurvey(nil), segmentDirectly},
+	{"text", 4000, generateTexts(384), textDirectly},
+	{"msm", 1 << 17, generateTerms, msmDirectly},
+	{"bls", 1 << 13, generateSignatures, blsDirectly},
+	{"exact", 1 << 14, generateRows("knn", "-k=15"), knnDirectly},
 }
 
 // cost is in seconds. The CPU time is that of every process of scripts/with-flink, servers and all.
@@ -111,7 +109,7 @@ func (w workload) inputs(b *testing.B, shards, records int) (args, paths []strin
 }
 
 // BenchmarkFlink runs each job directly and on the cluster, from files to files, and compares the results. Start-up
-// is the same job on 100 records, and is taken off. The growth, and the first peak, are against a tenth of the shards.
+// is the same job on 100 records, and is taken off. The growth is against a tenth of the shards. It prints the rows of the manual's table.
 func BenchmarkFlink(b *testing.B) {
 	needFlink(b)
 	warm := false
@@ -128,7 +126,7 @@ func BenchmarkFlink(b *testing.B) {
 				out, sum := b.TempDir(), ""
 				direct := costOf(func() { sum = w.direct(paths, args, out) })
 				debug.FreeOSMemory()
-				_, tenth, tenthPeak := onCluster(b, args, paths[:benchShards/10])
+				_, tenth, _ := onCluster(b, args, paths[:benchShards/10])
 				l, whole, peak := onCluster(b, args, paths)
 				_, start, _ := onCluster(b, fewArgs, few)
 				records, want := float64(benchShards*each), contents(out)
@@ -144,15 +142,45 @@ func BenchmarkFlink(b *testing.B) {
 				if l.Sum != sum || l.Entries != nil && *l.Entries != int64(records) {
 					b.Errorf("got %s, want the sum %q of %v records", &l.stdout, sum, records)
 				}
+				net := cost{whole.wall - start.wall, whole.cpu - start.cpu}
+				fmt.Printf("\n| %s | %.0f | %.1f s | %.1f s | %.1f | %.1f | %.3g | %.3g | %.0f MiB |\n", w.name, records, direct.wall, net.wall,
+					net.wall/direct.wall, net.wall/(tenth.wall-start.wall), net.cpu/3600*1e9/records, float64(l.ShuffleBytes)/records, peak)
 				for unit, value := range map[string]float64{
-					"records": records, "shuffled-B/record": float64(l.ShuffleBytes) / records, "peak-tenth-MiB": tenthPeak, "peak-MiB": peak,
-					"wall-direct-s": direct.wall, "wall-start-s": start.wall, "wall-flink-s": whole.wall - start.wall,
-					"wall-ratio": (whole.wall - start.wall) / direct.wall, "wall-growth": (whole.wall - start.wall) / (tenth.wall - start.wall),
-					"cpu-direct-s": direct.cpu, "cpu-start-s": start.cpu, "cpu-flink-s": whole.cpu - start.cpu,
-					"cpu-ratio": (whole.cpu - start.cpu) / direct.cpu, "cpu-growth": (whole.cpu - start.cpu) / (tenth.cpu - start.cpu),
+					"wall-start-s": start.wall, "cpu-start-s": start.cpu, "cpu-direct-s": direct.cpu, "cpu-flink-s": net.cpu,
+					"cpu-ratio": net.cpu / direct.cpu, "cpu-growth": net.cpu / (tenth.cpu - start.cpu),
 				} {
 					b.ReportMetric(value, unit)
 				}
+			}
+		})
+	}
+}
+
+// BenchmarkMemory finds a worker's peak on a tenth of the shards and on all. Its tiles, cells, samples
+// and blocks are small, so that a tenth is already several, and small models hide no growth.
+func BenchmarkMemory(b *testing.B) {
+	needFlink(b)
+	for _, c := range []struct {
+		workload
+		flags []string
+	}{
+		{workload{"approximate", 1 << 15, generateRows("knn", "-k=15", "--approximate"), nil}, []string{"--cell-rows=8192", "--block-rows=8192"}},
+		{workload{"embed", 1 << 15, generateRows("embed"), nil}, []string{"--sample=5000", "--block-rows=8192"}},
+		{workload{"text", 50_000, generateTexts(16), nil}, nil},
+		{workload{"msm", 1 << 16, generateTerms, nil}, []string{"--block-rows=8192"}},
+		{workload{"bls", 1 << 13, generateSignatures, nil}, []string{"--block-rows=1024"}},
+		{workload{"ground", 250_000, generateGround(0.25), nil}, nil},
+		{workload{"segment", 105_000, generateSurvey([]int{4}), nil}, []string{"--tile-points=100000"}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			each := int(float64(c.records) * *scaleFlag)
+			args, paths := c.inputs(b, benchShards, each)
+			for b.Loop() {
+				_, _, tenth := onCluster(b, slices.Concat(args, c.flags), paths[:benchShards/10])
+				_, _, whole := onCluster(b, slices.Concat(args, c.flags), paths)
+				b.ReportMetric(float64(benchShards*each), "records")
+				b.ReportMetric(tenth, "peak-tenth-MiB")
+				b.ReportMetric(whole, "peak-MiB")
 			}
 		})
 	}
@@ -167,30 +195,34 @@ func eachSquare(paths []string, points int, density float64, save func(string, *
 }
 
 // generateSurvey takes nil widths for the default network.
-func generateSurvey(widths []int, flags ...string) func([]string, int) []string {
+func generateSurvey(widths []int) func([]string, int) []string {
 	return func(paths []string, points int) []string {
 		eachSquare(paths, points, 2, func(path string, c *formats.Cloud) { putCloud(path, c) })
 		model := filepath.Join(filepath.Dir(paths[0]), "model.safetensors")
 		putModel(model, widths...)
-		return append([]string{"segment", model}, flags...)
+		return []string{"segment", model}
 	}
 }
 
-func generateGround(paths []string, points int) []string {
-	eachSquare(paths, points, 10, func(path string, c *formats.Cloud) {
-		check(atomicfile.Write(path, func(w io.Writer) error { return las.Compress(w, func(w io.Writer) error { return las.Write(w, c) }) }))
-	})
-	return []string{"ground"}
+func generateGround(density float64) func([]string, int) []string {
+	return func(paths []string, points int) []string {
+		eachSquare(paths, points, density, func(path string, c *formats.Cloud) {
+			check(atomicfile.Write(path, func(w io.Writer) error { return las.Compress(w, func(w io.Writer) error { return las.Write(w, c) }) }))
+		})
+		return []string{"ground"}
+	}
 }
 
-// generateTexts has one layer of MiniLM's width. Its six would hide more of the overhead.
-func generateTexts(paths []string, n int) []string {
-	for _, path := range paths {
-		put(path, []byte(strings.Join(sentences(n), "\n")))
+// generateTexts has a model of one layer. MiniLM's six, of the width 384, would hide more of the overhead.
+func generateTexts(width int) func([]string, int) []string {
+	return func(paths []string, n int) []string {
+		for _, path := range paths {
+			put(path, []byte(strings.Join(sentences(n), "\n")))
+		}
+		model := filepath.Join(filepath.Dir(paths[0]), "encoder")
+		putEncoder(model, width)
+		return []string{"embed-text", model}
 	}
-	model := filepath.Join(filepath.Dir(paths[0]), "encoder")
-	putEncoder(model, 384)
-	return []string{"embed-text", model}
 }
 
 func textDirectly(paths, args []string, out string) string {

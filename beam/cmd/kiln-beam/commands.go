@@ -204,7 +204,7 @@ func knnFlags(flags *flag.FlagSet, j *job) builder {
 	flags.StringVar(&graph.Metric, "metric", "euclidean", metricHelp)
 	approximate := flags.Bool("approximate", false, "Search only within overlapping cells, and report the recall. An exact graph grows with the square of the rows.")
 	flags.Float64Var(&graph.Recall, "recall", kilnbeam.DefaultRecall, "The share of the true neighbours that an approximate graph should have.")
-	flags.IntVar(&graph.CellRows, "cell-rows", 0, "The mean of a cell's own rows (default: 2048 to 8192, or the root of all rows if that is more).")
+	flags.IntVar(&graph.CellRows, "cell-rows", 0, "The mean of a cell's own rows (default: 2048 to 32768, or the root of all rows if that is more).")
 	write := rowFlags(flags, j)
 	return func(_ context.Context, s beam.Scope, files beam.PCollection) (r results, err error) {
 		if err := graph.Check(); err != nil {

@@ -4,10 +4,13 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,8 +85,15 @@ func TestGround(t *testing.T) {
 		paths = append(paths, putCloud(shardPath(dir, 7+i, ".las"), c))
 	}
 	put(filepath.Join(dir, "cut.las"), must(os.ReadFile(paths[0]))[:5000])
+	putCloud(filepath.Join(dir, "scattered.las"), terrain(2, 5000, 0, 0, 30_000, 30_000))
+	wide := terrain(3, 20, 5000, 0, 5, 5)
+	for i := range 130 {
+		wide.Fields = append(wide.Fields, formats.Field{Name: fmt.Sprint("extra", i), Count: 1, Values: slices.Repeat([]float64{math.Pi}, 20)})
+	}
+	putCloud(filepath.Join(dir, "wide.las"), wide)
 	l := finished(t, exitBadInput, "ground", filepath.Join(dir, "*.las"))
-	l.wantErrors(t, "cut.las:-1: las: ", "part-009.las:-1: its coordinate system, elsewhere")
+	l.wantErrors(t, "cut.las:-1: las: ", "part-009.las:-1: its coordinate system, elsewhere",
+		"scattered.las:-1: its points are spread over more than 250 square kilometres", "wide.las:-1: .*LAZ: got 1040 extra bytes")
 	if found := groundAlone(want, paths...); *l.Ground != found || found < 5000 {
 		t.Errorf("got %d points of ground, want %d", *l.Ground, found)
 	}

@@ -25,7 +25,7 @@ func TestParquet(t *testing.T) {
 	testenv.Python(t, "testdata/tables.py", "write", dir)
 	l := finished(t, exitBadInput, "knn", filepath.Join(dir, "rows", "*.parquet"), "-k=3", "--block-rows=50")
 	l.wantErrors(t, "b.parquet:4: got a list of 0 numbers, want 8", "b.parquet:5: got a list of 7 numbers", "b.parquet:6: column 1 is NaN", `b.parquet:7: column 0 is \+Inf`,
-		"cut.parquet:-1: the Parquet file is damaged", "numbered.parquet:-1: got int64 ids, and most files have string ids",
+		"cut.parquet:-1: the Parquet file is damaged", "map.parquet:-1: it has no column of lists", "numbered.parquet:-1: got int64 ids, and most files have string ids",
 		"torn.parquet:-1: the Parquet file is damaged", `two.parquet:-1: the columns \["u" "v"\] all hold lists`, `words.parquet:-1: it has no column of lists`)
 	testenv.Python(t, "testdata/tables.py", "graph", l.dir)
 	if !full || onFlink {

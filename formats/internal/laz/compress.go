@@ -1,6 +1,7 @@
 package laz
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
@@ -16,7 +17,7 @@ const chunkPoints = 50_000
 func Describe(format, recordSize int) ([]byte, error) {
 	extra := recordSize - schemes[format].shape.extra
 	if extra > maxExtra {
-		return nil, fmt.Errorf("LAZ: got %d extra bytes for each point, over the limit of %d; write LAS", extra, maxExtra)
+		return nil, fmt.Errorf("LAZ: got %d extra bytes for each point, over the limit of %d; write LAS: %w", extra, maxExtra, errors.ErrUnsupported)
 	}
 	d, items := make([]byte, 34), itemsOf(format, extra)
 	le.PutUint16(d, uint16(chunkedPointwise+flag(format >= 6)))

@@ -2,6 +2,7 @@ package ground
 
 import (
 	"context"
+	"fmt"
 	"image"
 	"slices"
 
@@ -67,22 +68,30 @@ func (o Options) eachDealt(source survey.Source, visit func(block, []point) erro
 	return f
 }
 
+// maxSquareKilometres bounds the rasters of a file, which [Lowest] and [Classify] hold all at once.
+// A block counts for its whole width, from the file's first row of cells in it to the last.
+const maxSquareKilometres = 250
+
 // Lowest returns a file's candidates for each block that sees any, or has points of the file.
 func Lowest(source survey.Source, o Options) (survey.File, []Patch) {
-	blocks := map[block]*lowestCells{}
+	blocks, cells := map[block]*lowestCells{}, 0
 	f := o.eachDealt(source, func(b block, points []point) error {
 		if blocks[b] == nil {
 			blocks[b] = new(lowestCells)
 		}
+		before := blocks[b].bounds.Dy()
 		blocks[b].add(points)
+		if cells += (blocks[b].bounds.Dy() - before) * blockSide; cells > maxSquareKilometres*1e6 {
+			return fmt.Errorf("its points are spread over more than %d square kilometres; cut it into tiles", maxSquareKilometres)
+		}
 		return nil
 	})
 	if f.Err != nil {
 		return f, nil
 	}
 	seen := map[block][]position{}
-	for b, cells := range blocks {
-		lowest := cells.list()
+	for b, found := range blocks {
+		lowest := found.list()
 		for other, corner := range b.around {
 			seen[other] = appendSeen(seen[other], lowest, corner.Mul(-1))
 		}

@@ -42,6 +42,9 @@ def write(folder: Path) -> None:
     lists = ROWS[:30].tolist()
     pq.write_table(pa.table({"id": np.arange(30), "v": lists}), rows / "numbered.parquet")
     pq.write_table(pa.table({"u": lists, "v": lists}), rows / "two.parquet")
+    pairs = [list(zip("abcdefgh", row, strict=True)) for row in lists]
+    weights = pa.array(pairs, pa.map_(pa.string(), pa.float32()))
+    pq.write_table(pa.table({"id": IDS[:30], "v": weights}), rows / "map.parquet")
     pq.write_table(pa.table({"word": ["a"]}), rows / "words.parquet")
 
     (folder / "ids").mkdir()
