@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln/kiln/fhe/internal/memo"
 	"github.com/kiln/kiln/fhe/internal/ntt"
+	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -136,10 +137,14 @@ type workspace struct {
 func (w workspace) list(terms ...ntt.Term) []ntt.Term { return append(w.terms[:0], terms...) }
 
 func workspaces(c *tensor.Call, words, terms, pairs int) []workspace {
-	all := make([]workspace, c.Threads())
-	rows := tensor.Scratch[uint64](c, c.Threads()*words)
+	const spare = 4 // entries, which keep the lists on separate cache lines
+	all, apart := make([]workspace, c.Threads()), 0
+	if words > 0 {
+		apart = cpu.Apart[uint64](words)
+	}
+	rows := tensor.Scratch[uint64](c, c.Threads()*apart)
 	for i := range all {
-		all[i] = workspace{rows[i*words : (i+1)*words], make([]ntt.Term, terms), make([]ntt.Pair, pairs)}
+		all[i] = workspace{rows[i*apart:][:words], make([]ntt.Term, terms, terms+spare), make([]ntt.Pair, pairs, pairs+spare)}
 	}
 	return all
 }

@@ -164,10 +164,10 @@ func sourceBlock(r pipelineRow, sources []uint32, start int) int {
 // multiplyRaised is a key switch with no division.
 func (s *switcher) multiplyRaised() {
 	sources := permutation(s.n, powerOf(s.c.Attrs, s.n))
-	blocks := tensor.Scratch[uint64](s.c, s.c.Threads()*ntt.MaxBlock)
+	blocks := workspaces(s.c, ntt.MaxBlock, 0, 0)
 	p := s.byPrime(s.digit)
 	p.block = func(r pipelineRow, start, end int) {
-		from, sum := sourceBlock(r, sources, start), blocks[r.worker*ntt.MaxBlock:][:r.Block()]
+		from, sum := sourceBlock(r, sources, start), blocks[r.worker].rows[:r.Block()]
 		s.finishDigits(r, from)
 		for poly := range 2 {
 			s.dot(r, sum, s.c.In[1], poly, from)

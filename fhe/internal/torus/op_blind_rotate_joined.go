@@ -63,8 +63,8 @@ func (r *rotation[W]) inBlocks(first, batch, most int) error {
 	return nil
 }
 
-// sharedRow is one thread's view of a ciphertext that several share. Each asks for
-// the blocks that another has written a while before it needs them.
+// sharedRow is one thread's view of a ciphertext that several share. Each asks
+// for the blocks that another core holds a while before it writes them.
 type sharedRow[W ntt.Word] struct {
 	*rotation[W]
 	row, blocks int // in a part
@@ -75,41 +75,36 @@ type sharedRow[W ntt.Word] struct {
 // ends finishes one column of the step before, and starts that of this step.
 func (s *sharedRow[W]) ends(step, column int) {
 	if step > 0 {
-		s.takeFromOthers(column, s.blocks-1)
 		s.Joined.Finish(s.acc, s.x, column)
 	}
-	if step < s.steps {
-		s.Joined.Start(s.x, s.acc, column, s.power(s.row, step))
+	if step == s.steps {
+		return
 	}
+	for block := range ntt.JoinedBlocks {
+		s.take(column, block)
+	}
+	s.Joined.Start(s.x, s.acc, column, s.power(s.row, step))
 }
 
 func (s *sharedRow[W]) middle(step, part int) {
-	first := part * s.blocks
 	take := func(block int) {
 		for column := range s.Columns {
-			if column != part {
-				s.Joined.Take(s.x, column, block)
-			}
+			s.take(column, block)
 		}
 	}
+	first, end := part*s.blocks, (part+1)*s.blocks
 	take(first)
-	for i := range s.blocks {
-		s.Joined.Join(s.joined, s.ggsw(step), first+i)
-		if i+1 < s.blocks {
-			take(first + i + 1)
+	for block := first; block < end; block++ {
+		if s.Joined.Join(s.joined, s.ggsw(step), block); block+1 < end {
+			take(block + 1)
 		}
-		s.Joined.Block(s.x, s.joined, s.ggsw(step+1), first+i, 0, 1)
-		if i > 0 && part < s.Columns {
-			s.takeFromOthers(part, i-1)
-		}
+		s.Joined.Block(s.x, s.joined, s.ggsw(step+1), block, 0, 1)
 	}
 }
 
-// takeFromOthers asks for block i of every other part, in the column that has a part's number.
-func (s *sharedRow[W]) takeFromOthers(part, i int) {
-	for block := i; block < ntt.JoinedBlocks; block += s.blocks {
-		if block/s.blocks != part {
-			s.Joined.Take(s.x, part, block)
-		}
+// take asks for a block of a column, unless the same part has it in both phases.
+func (s *sharedRow[W]) take(column, block int) {
+	if block/s.blocks != column {
+		s.Joined.Take(s.x, column, block)
 	}
 }

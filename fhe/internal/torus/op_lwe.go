@@ -67,14 +67,15 @@ func switchReference[W ntt.Word](c *tensor.Call) error {
 // for each tile of them. Sums wrap, so their order does not matter.
 func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 	const runRows, taskRuns = 10, 32 // a run of the key stays in the first-level cache while a tile uses it
-	const copyFrom = 3               // so many ciphertexts repay a copy of the run whose rows are whole, aligned vectors
+	const copyFrom = 8               // so many ciphertexts repay a copy of the run whose rows are whole, aligned vectors
 	const sumWords = 1 << 16         // in a task that adds up the workers' sums
 	x, key, y := tensor.Elements[W](c.In[0]), tensor.Elements[W](c.In[1]), tensor.Elements[W](c.Out[0])
 	batch, m, levels, width := c.In[0].Shape[0], c.In[1].Shape[0], c.In[1].Shape[1], c.In[1].Shape[2]
 	baseBits, tier, bits := c.Attrs.Int("base_bits"), cpu.Tier(c.InstructionSet()), ntt.Width[W]()
 	offset, run, tile := W(ntt.Offset(bits, levels, baseBits)), ints.CeilDiv(runRows, levels), min(batch, ints.CeilDiv(tileBytes, width*bits/8))
 	stride := (width + 15) &^ 15
-	apart := cpu.Apart[W]((tile+run*levels)*stride + run*levels) // a worker's sums, its copy of a run, and its digits
+	// A worker has its sums, its copy of a run, and its digits. The hardware prefetches about a run past the copy.
+	apart := cpu.Apart[W]((tile + 3*run*levels) * stride)
 	sums := tensor.Scratch[W](c, c.Threads()*apart)
 	copies, digits := sums[tile*stride:], sums[(tile+run*levels)*stride:]
 	used := make([]W, c.Threads()) // the weight of each worker's sums
@@ -97,7 +98,9 @@ func switchOnCPU[W ntt.Word](c *tensor.Call) error {
 				}
 				next := key[min(m, start+run)*levels*width : min(m, start+2*run)*levels*width]
 				for row := range rows {
-					ntt.Prefetch(tier, next[row*len(next)/rows:(row+1)*len(next)/rows])
+					if rows > 1 { // one alone keeps the memory busy
+						ntt.Prefetch(tier, next[row*len(next)/rows:(row+1)*len(next)/rows])
+					}
 					negated := digits[worker*apart:][:0]
 					for _, a := range x[(first+row)*(m+1):][start:min(end, start+run)] {
 						for j := 1; j <= levels; j++ {
