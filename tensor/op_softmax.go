@@ -161,7 +161,7 @@ func (m softmax) cases() []Case {
 	strided := along(1, Float32, 3, 5, 7)
 	strided.Smooth = !m.backward
 	cases := append(lineCases(!m.backward, func(dtype DType, shape ...int) Case { return along(-1, dtype, shape...) }),
-		strided, along(1, Float32, 2, 3, 300), along(0, BFloat16, 70, 19), along(-2, Float64, 2, 513, 3),
+		strided, along(1, Float32, 2, 3, 300), along(0, BFloat16, 70, 19), along(1, Float16, 2, 3, 20), along(-2, Float64, 2, 513, 3),
 		refused(ErrArgument, along(2, Float32, 2, 3)), refused(ErrArgument, along(-1, Float32)), timed(along(0, Float32, 1024, 4096)))
 	if m.backward {
 		return append(cases, refused(ErrShape, randomCase(nil, Float32, []int{2, 3}, []int{3})))

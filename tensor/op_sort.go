@@ -185,7 +185,8 @@ func argSortCases() []Case {
 	for _, k := range []int{0, 1, 10, 11, 100} {
 		cases = append(cases, randomCase(Attrs{"k": k, "axis": 1, "descending": true}, BFloat16, []int{2, 100, 3}))
 	}
-	cases = append(cases, randomCase(Attrs{"k": 2, "axis": 1}, Float16, []int{400, 4, 3}), randomCase(nil, Int8, []int{70, 16}))
+	cases = append(cases, randomCase(Attrs{"k": 2, "axis": 1}, Float16, []int{400, 4, 3}), randomCase(nil, Int8, []int{70, 16}),
+		randomCase(Attrs{"axis": 0, "descending": true}, Int8, []int{300, 2}))
 	for _, k := range []int{3, 13, 200} {
 		ties := mapped(func(x float64) float64 { return math.Round(200 * x) }, randomCase(Attrs{"k": k, "descending": true}, Float32, []int{2, 1000}))
 		cases = append(cases, ties)

@@ -159,7 +159,7 @@ func broadcastToCases() []Case {
 	}
 	return append(cases,
 		smooth(to(Float32, []int{3, 1}, 2, 3, 8)), smooth(to(Float64, nil, 7)), smooth(to(Float32, []int{1, 2}, 0, 2)),
-		to(Float32, nil), to(Float32, []int{5, 4}, 5, 4), to(Uint8, []int{7}, elementGrain/7+9, 7),
+		to(Float32, nil), to(Float32, []int{5, 4}, 5, 4), to(Int64, []int{9, 1}, 2, 9, 13), to(Int32, []int{2, 1, 19}, 2, 7, 19), to(Uint8, []int{7}, elementGrain/7+9, 7),
 		refused(ErrShape, to(Float32, []int{3}, 1)), refused(ErrShape, to(Float32, []int{1, 3}, 3)), refused(ErrShape, to(Float32, []int{1}, -1)),
 		timed(to(Float32, []int{4096, 1}, 4096, 1024)))
 }
