@@ -116,6 +116,7 @@ func (c umapFitCommand) Run(e *environment) error {
 		return err
 	}
 
+	defer collectSooner(4 * len(d.Values))()
 	var model *umap.Model
 	update, finish := e.progress("fitting")
 	seconds, err := timed(s, func() (err error) {

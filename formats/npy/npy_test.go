@@ -181,3 +181,28 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestALargeFileIsReadInPieces(t *testing.T) {
+	path, values := filepath.Join(t.TempDir(), "large.npy"), make([]int32, 700_001)
+	for i := range values {
+		values[i] = int32(i)
+	}
+	if err := npy.WriteFile(path, tensor.ArrayOf(values)); err != nil {
+		t.Fatal(err)
+	}
+	if a, err := npy.ReadFile(path); err != nil || !slices.Equal(tensor.Elements[int32](a), values) {
+		t.Fatalf("the values differ, or there is an error: %v", err)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for more, want := range map[int64]string{1: "trailing bytes", -1: "truncated"} {
+		if err := os.Truncate(path, info.Size()+more); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := npy.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %d more bytes: got %v, want %q", more, err, want)
+		}
+	}
+}

@@ -294,3 +294,22 @@ func checkParts(t *testing.T, got *table.Table) {
 		}
 	}
 }
+
+func TestMissingValuesOfALongTable(t *testing.T) {
+	values, want := make([]float32, 100_003), []int{0, 1<<15 - 1, 3 << 14, 100_002}
+	values[70_000], values[70_001] = math.MaxFloat32, math.MaxFloat32
+	for _, i := range want {
+		values[i] = float32(math.NaN())
+	}
+	read, err := table.Read(strings.NewReader(array(values, len(values))), table.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []int
+	for cell := range read.Missing() {
+		got = append(got, cell.Row)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got the rows %v, want %v", got, want)
+	}
+}
