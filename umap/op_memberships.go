@@ -145,12 +145,17 @@ func (b bandwidth) solve(weights, row []float32) {
 	sharpness, sharpest := 0.0, 1/max(floor, 1e-300)
 	for step := 0; step < gpu.MembershipSteps && sharpness < sharpest; step++ {
 		var sum, slope float64
-		for _, d := range row[b.skipped:] {
-			x := max(0, float64(d)-origin)
-			term := math.Exp(-x * sharpness)
-			sum, slope = sum+term, slope+x*term
+		for j, d := range row[b.skipped:] {
+			x, term := max(0, float64(d)-origin), 1.0
+			if step > 0 {
+				term = math.Exp(-x * sharpness)
+			}
+			sum, slope, weights[j] = sum+term, slope+x*term, float32(term)
 		}
 		if !(sum-b.target >= gpu.MembershipTolerance) {
+			if !b.query { // the terms are the weights
+				return
+			}
 			break
 		}
 		// The logarithm of the sum is convex too, and straighter.

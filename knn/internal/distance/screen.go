@@ -16,6 +16,9 @@ type Quad struct {
 // MaxQuads is the most quads that one is screened against in a call.
 const MaxQuads = 128
 
+// offerBatch is how many hits are sifted at once, by the lists as those before have left them.
+const offerBatch = 64
+
 // Hits is where a screen works. The generator has its layout.
 type Hits struct {
 	constants [4]uint32
@@ -23,7 +26,7 @@ type Hits struct {
 	_         [123]uint32
 	Pairs     [16*MaxQuads + 16]uint32 // AsA<<16 | AsB
 	Estimates [16*MaxQuads + 16]float32
-	queue     [2 * (2*16*MaxQuads + 1)]uint64 // of Offer: keys and their rows
+	queue     [2 * (2*offerBatch + 1)]uint64 // of Offer: keys and their rows
 }
 
 // Screen estimates a term for each row of a with each row of b, and lists those
@@ -62,7 +65,7 @@ func (k *Kernels) CanOffer(width int) bool {
 // marked. lasts has each list's last key, unmarked, and its lock in the top bit.
 // Other threads may call Offer on the same lists.
 func (k *Kernels) Offer(h *Hits, n int, at []int32, keys, lasts []uint64, width int) {
-	if n > 0 {
-		k.offer(&h.Pairs[0], &at[0], &keys[0], &lasts[0], &h.queue[0], n, width)
+	for first := 0; first < n; first += offerBatch {
+		k.offer(&h.Pairs[first], &at[0], &keys[0], &lasts[0], &h.queue[0], min(offerBatch, n-first), width)
 	}
 }
