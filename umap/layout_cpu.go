@@ -54,7 +54,11 @@ func layoutOnCPU(c *tensor.Call) error {
 	const stride, marks = blockEdges + forces.Slack, (len(forces.Marks{}) + forces.Slack) &^ (forces.Slack - 1)
 	size := cpu.Apart[float32](blockEdges + marks + 3*blockRows + e.axes*stride + forces.Space)
 	space := tensor.Scratch[float32](c, c.Threads()*size)
+	warmed := make([]uint32, c.Threads())
 	c.ParallelFor(e.n, blockRows, func(worker, start, end int) {
+		if warmed[worker] == 0 {
+			warmed[worker] = call.warm(c.Threads())
+		}
 		free := space[worker*size:]
 		take := func(n int) (part []float32) {
 			part, free = free[:n], free[n:]
@@ -71,6 +75,19 @@ func layoutOnCPU(c *tensor.Call) error {
 		call.move(start*e.axes, gradients)
 	})
 	return nil
+}
+
+// warm reads the anchors in order, if a worker will fetch nearly all of them. Other cores wrote them in the last
+// epoch, and a stream brings them over sooner than one miss after another. The result is not 0, and keeps the loads.
+func (l *layoutCall) warm(threads int) uint32 {
+	const line, mostCached, edgesPerLine = 16, 1 << 20, 16
+	words, all := mem.Cast[uint32](l.anchors), uint32(1)
+	if len(words) <= mostCached && len(l.columns)/threads >= edgesPerLine*(len(words)/line) {
+		for i := 0; i < len(words); i += line {
+			all |= words[i]
+		}
+	}
+	return all
 }
 
 // poolRun is the most draws that a row takes from the pool at once. The pool's start is repeated for so long past its end.
