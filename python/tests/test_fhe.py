@@ -32,6 +32,8 @@ def test_integers():
     assert secret.decrypt_list(evaluator.cast(pair, 8)) == [253, 254]
     assert secret.decrypt(evaluator.cast(evaluator.to_bits(pair), 8)) == 0xED
     assert secret.decrypt(evaluator.apply("sub", 255, a)) == 55
+    with pytest.raises(TypeError, match="no truth value"):
+        bool(evaluator.apply("lt", a, b))
     with pytest.raises(ValueError, match="past the width"):
         evaluator.apply("shl", a, 8)
     with pytest.raises(ValueError, match="one sign"):

@@ -46,10 +46,17 @@ class _Stored:
         return self.from_bytes, (self.to_bytes(),)
 
 
-class Integer(_Stored):
+class _Encrypted(_Stored):
+    _family = "tfhe_value"
+
+    def __bool__(self) -> bool:
+        raise TypeError("an encrypted value has no truth value; decrypt it, or apply 'select'")
+
+
+class Integer(_Encrypted):
     """An encrypted integer, or a list of them. Its length, size and sign are public."""
 
-    _family, _kind = "tfhe_value", "uint"
+    _kind = "uint"
 
     def _describe(self) -> tuple[int, int, bool]:
         count, bits, signed = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_int32()
@@ -86,10 +93,10 @@ def _plain(values: _Plain) -> Integer:
     return Integer._made_by("tfhe_plain", words, len(given), signed)
 
 
-class Bits(_Stored):
+class Bits(_Encrypted):
     """A list of encrypted bits."""
 
-    _family, _kind = "tfhe_value", "bits"
+    _kind = "bits"
 
 
 class EvaluationKey(_Stored):
