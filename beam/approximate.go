@@ -51,6 +51,9 @@ func (g NeighborsOptions) cells(b Block) int {
 	return int(max(1, (b.Total-1)/int64(size)+1))
 }
 
+// sampleRows returns how many rows k-means gets.
+func (g NeighborsOptions) sampleRows(b Block) int { return max(1<<14, 16*g.cells(b)) }
+
 // probes returns the numbers of a block's rows whose true neighbours are found.
 func (g NeighborsOptions) probes(b Block, rows int) []int64 {
 	n := min(max(128, min(1000, 16000/g.K)), int((b.Total+1)/2))
@@ -90,7 +93,7 @@ func (f *drawFn) ProcessElement(ctx context.Context, t task, emit func(parcel), 
 		u.bad.emitTo(fail)
 		g, set := f.Search.Graph, u.rowSet(b)
 		isProbe := among(g.probes(b, b.Rows()))
-		trains := among(FitOptions{SampleRows: max(1<<14, 16*g.cells(b))}.Sample(b.First, b.First+int64(b.Rows()), b.Total))
+		trains := among(FitOptions{SampleRows: g.sampleRows(b)}.Sample(b.First, b.First+int64(b.Rows()), b.Total))
 		emit(pack(drawn{set.where(func(n int64) bool { return trains(n) && !isProbe(n) }), set.where(isProbe)}, b.id(), "sample"))
 		return nil
 	})

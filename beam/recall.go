@@ -82,7 +82,7 @@ func (f *probeFn) ProcessElement(ctx context.Context, t task, emit func(parcel))
 				ranked++
 			}
 		}
-		const groupRows = 1 << 22 // so that no group has the hits of every block
+		groupRows := 8 * int64(f.Search.Graph.sampleRows(b)) // which have about 8·k hits for each probe
 		emit(pack(hits, b.id(), fmt.Sprint(b.First/groupRows)))
 		return nil
 	})
@@ -90,7 +90,13 @@ func (f *probeFn) ProcessElement(ctx context.Context, t task, emit func(parcel))
 
 // nearestHits keeps k for each probe, in order.
 func nearestHits(pieces []piece, k int) (kept []hit) {
-	all := slices.Concat(unpackAll[[]hit](pieces)...)
+	for run := range slices.Chunk(pieces, 8) {
+		kept = keepNearest(slices.Concat(append(unpackAll[[]hit](run), kept)...), k)
+	}
+	return kept
+}
+
+func keepNearest(all []hit, k int) (kept []hit) {
 	slices.SortFunc(all, func(a, b hit) int {
 		return cmp.Or(cmp.Compare(a.Probe, b.Probe), cmp.Compare(a.Distance, b.Distance), cmp.Compare(a.Row, b.Row))
 	})

@@ -21,6 +21,8 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 
 	kilnbeam "github.com/kiln/kiln/beam"
 	"github.com/kiln/kiln/crypto"
@@ -143,7 +145,7 @@ func BenchmarkFlink(b *testing.B) {
 					b.Errorf("got %s, want the sum %q of %v records", &l.stdout, sum, records)
 				}
 				net := cost{whole.wall - start.wall, whole.cpu - start.cpu}
-				fmt.Printf("\n| %s | %.0f | %.1f s | %.1f s | %.1f | %.1f | %.3g | %.3g | %.0f MiB |\n", w.name, records, direct.wall, net.wall,
+				_, _ = message.NewPrinter(language.English).Printf("\n| `%s` | %.0f | %.1f s | %.1f s | %.1f | %.1f | %.1f | %.1f | %.0f MiB |\n", w.name, records, direct.wall, net.wall,
 					net.wall/direct.wall, net.wall/(tenth.wall-start.wall), net.cpu/3600*1e9/records, float64(l.ShuffleBytes)/records, peak)
 				for unit, value := range map[string]float64{
 					"wall-start-s": start.wall, "cpu-start-s": start.cpu, "cpu-direct-s": direct.cpu, "cpu-flink-s": net.cpu,
@@ -164,12 +166,12 @@ func BenchmarkMemory(b *testing.B) {
 		workload
 		flags []string
 	}{
-		{workload{"approximate", 1 << 15, generateRows("knn", "-k=15", "--approximate"), nil}, []string{"--cell-rows=8192", "--block-rows=8192"}},
+		{workload{"approximate", 3 << 15, generateRows("knn", "-k=15", "--approximate"), nil}, []string{"--cell-rows=8192", "--block-rows=8192"}},
 		{workload{"embed", 1 << 15, generateRows("embed"), nil}, []string{"--sample=5000", "--block-rows=8192"}},
-		{workload{"text", 50_000, generateTexts(16), nil}, nil},
+		{workload{"text", 200_000, generateTexts(16), nil}, nil},
 		{workload{"msm", 1 << 16, generateTerms, nil}, []string{"--block-rows=8192"}},
-		{workload{"bls", 1 << 13, generateSignatures, nil}, []string{"--block-rows=1024"}},
-		{workload{"ground", 250_000, generateGround(0.25), nil}, nil},
+		{workload{"bls", 1 << 15, generateSignatures, nil}, []string{"--block-rows=1024"}},
+		{workload{"ground", 750_000, generateGround(0.25), nil}, nil},
 		{workload{"segment", 105_000, generateSurvey([]int{4}), nil}, []string{"--tile-points=100000"}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
