@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/log"
 
@@ -110,14 +111,18 @@ func (o Options) turn() (done func()) {
 	return func() { <-slots }
 }
 
-// awaitTurn waits in line for a turn, and takes none.
+// awaitTurn waits until a turn stays free, and takes none. One that is taken again at once shows that tasks
+// are queued: a message may hold several, so to read one at the end of each turn would fill the queue.
 func awaitTurn() {
 	process.Lock()
 	all := slices.Collect(maps.Values(process.slots))
 	process.Unlock()
 	for _, slots := range all {
-		slots <- struct{}{}
-		<-slots
+		for len(slots) == cap(slots) {
+			slots <- struct{}{}
+			<-slots
+			time.Sleep(time.Millisecond)
+		}
 	}
 }
 
