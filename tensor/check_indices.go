@@ -2,8 +2,11 @@ package tensor
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/kiln/kiln/internal/array"
+	"github.com/kiln/kiln/internal/cpu/vec"
+	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/mem"
 )
@@ -20,14 +23,31 @@ type indexCheck struct {
 	rule  prim.IndexRule
 }
 
-func (k indexCheck) Find(_ *Call, x Array) int {
+func (k indexCheck) Find(c *Call, x Array) int {
 	if x.DType == Int64 {
-		return findBadIndex(k, mem.Cast[int64](x.Data))
+		return findBadIndex(c, k, mem.Cast[int64](x.Data))
 	}
-	return findBadIndex(k, mem.Cast[int32](x.Data))
+	return findBadIndex(c, k, mem.Cast[int32](x.Data))
 }
 
-func findBadIndex[T int32 | int64](k indexCheck, indices []T) int {
+// allInRange is quicker than a search for the first that is not.
+func allInRange[T int32 | int64](c *Call, limit int, indices []T) bool {
+	var outside atomic.Bool
+	c.ParallelFor(len(indices), elementGrain, func(_, start, end int) {
+		var least, greatest [1]T
+		vec.Extremes(c.tier(), formula.Minimum, least[:], nil, indices[start:], end-start)
+		vec.Extremes(c.tier(), formula.Maximum, greatest[:], nil, indices[start:], end-start)
+		if least[0] < 0 || int64(greatest[0]) >= int64(limit) {
+			outside.Store(true)
+		}
+	})
+	return !outside.Load()
+}
+
+func findBadIndex[T int32 | int64](c *Call, k indexCheck, indices []T) int {
+	if k.rule == prim.NotNegative && len(indices) > 512 && allInRange(c, k.limit, indices) {
+		return -1
+	}
 	var least T
 	for i, index := range indices {
 		if index < least && k.rule != prim.NegativeAllowed || int64(index) >= int64(k.limit) {

@@ -33,19 +33,30 @@ func (f reducer[T]) search(x Array, s axisView) {
 	}
 }
 
-func (s axisView) inWideColumns() bool { return s.inner >= 12 && s.n > 1 && s.n <= foldRows }
+// inWideColumns reports whether many lines lie side by side, or are so short that they should be laid so.
+func (s axisView) inWideColumns() bool {
+	return s.n > 1 && (s.inner >= 12 && s.n <= foldRows || s.inner == 1 && s.n < 8 && s.outer >= 64)
+}
 
 // searchColumns folds a strip of columns, and then goes back up its rows and notes those that hold the winners.
 func searchColumns[T cpu.Float](c *Call, fold *formula.Formula, indices []int32, x []T, s axisView) {
-	k, width := vec.For[T](c.tier()), min(s.inner, max(128, 4096/s.n))
-	strips, numbers, space := ints.CeilDiv(s.inner, width), Scratch[T](c, s.n), workerScratch[T](c, 2*width)
+	across, spare := s.inner, 0
+	if s.inner == 1 {
+		across, spare = s.outer, s.n
+	}
+	k, width := vec.For[T](c.tier()), min(across, max(128, 2048/s.n))
+	strips, numbers, space := ints.CeilDiv(across, width), Scratch[T](c, s.n), workerScratch[T](c, (2+spare)*width)
 	for i := range numbers {
 		numbers[i] = T(i)
 	}
-	c.ParallelFor(s.outer*strips, elementGrain/(s.n*width), func(worker, start, end int) {
+	c.ParallelFor(len(indices)/across*strips, elementGrain/(s.n*width), func(worker, start, end int) {
 		for task := start; task < end; task++ {
-			first := task/strips*s.inner + task%strips*width
-			cols, rows, own := min(width, s.inner-first%s.inner), cpu.View(x[s.start(first):], s.inner), space.of(worker)
+			first := task/strips*across + task%strips*width
+			cols, rows, own := min(width, across-first%across), cpu.View(x[s.start(first):], s.inner), space.of(worker)
+			if s.inner == 1 {
+				rows = cpu.View(own[2*width:], cols)
+				cpu.Transpose(c.tier(), rows, cpu.View(x[first*s.n:], s.n), cols, s.n)
+			}
 			best, chosen := own[:cols], own[width:][:cols]
 			k.FoldColumns(fold, best, rows, s.n)
 			for i := s.n - 1; i >= 0; i-- {

@@ -189,7 +189,8 @@ func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Arra
 			if s.inner == 1 {
 				own := indices[outer*s.k*int(truth(s.along)):][:s.k]
 				first := max(0, start-outer*s.n)
-				scatterElements(y[outer*s.n+first:min(end, (outer+1)*s.n)], updates[outer*s.k:], own, first)
+				line := y[outer*s.n+first : min(end, (outer+1)*s.n)]
+				scatterElements(line, updates[outer*s.k:], own, first, len(line) == s.n)
 				continue
 			}
 			owns := func(index int64) bool { return uint(outer*s.n+int(index)-start) < uint(end-start) }
@@ -203,7 +204,13 @@ func scatterAdd[T number](c *Call, s selection, indices []int64, out, terms Arra
 					}
 				} else if owns(indices[j]) {
 					row := y[s.at(outer, int(indices[j]), 0):][:s.inner]
-					add(row, row, updates[first:][:s.inner])
+					if terms := updates[first:][:s.inner]; len(terms) >= 8 {
+						add(row, row, terms)
+					} else {
+						for i, term := range terms {
+							row[i] += term
+						}
+					}
 				}
 			}
 		}
@@ -221,12 +228,25 @@ func scatterInLines[T number](s selection, y, updates []T, indices []int64) {
 	}
 }
 
-// scatterElements adds those updates whose places are in y, which is a line from its element first on.
-func scatterElements[T number](y, updates []T, indices []int64, first int) {
+// scatterElements adds those updates whose places are in y, which is a line from its element first on. It
+// lists them first, a block at a time, since a branch on each would be mispredicted as often as not.
+func scatterElements[T number](y, updates []T, indices []int64, first int, whole bool) {
 	updates = updates[:len(indices)]
-	for i, index := range indices {
-		if at := uint(int(index) - first); at < uint(len(y)) {
-			y[at] += updates[i]
+	if whole {
+		for i, index := range indices {
+			y[index] += updates[i]
+		}
+		return
+	}
+	var own [256]int
+	for start := 0; start < len(indices); start += len(own) {
+		n := 0
+		for i := start; i < min(start+len(own), len(indices)); i++ {
+			own[n%len(own)] = i
+			n += int(truth(uint(int(indices[i])-first) < uint(len(y))))
+		}
+		for _, i := range own[:n] {
+			y[int(indices[i])-first] += updates[i]
 		}
 	}
 }

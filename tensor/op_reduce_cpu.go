@@ -21,7 +21,10 @@ const (
 )
 
 // reducer folds elements of one type.
-type reducer[T number] struct {
+type reducer[T number] struct{ folder }
+
+// folder is those parts of a reducer that pick their kernels by the type, and so take its bytes.
+type folder struct {
 	c     *Call
 	tier  cpu.Tier
 	fold  *formula.Formula
@@ -59,7 +62,7 @@ func (r reduction) run(c *Call) {
 }
 
 func newReducer[T number](c *Call, fold *formula.Formula) reducer[T] {
-	return reducer[T]{c, c.tier(), fold, array.DTypeOf[T]()}
+	return reducer[T]{folder{c, c.tier(), fold, array.DTypeOf[T]()}}
 }
 
 func reduce[T number](c *Call, r reduction) {
@@ -104,6 +107,10 @@ func (f reducer[T]) foldAll(room []T, x Array, steps []axisView) (results []T, t
 
 // apply sets dst to a formula of two slices, element by element.
 func (f reducer[T]) apply(of *formula.Formula, dst, a, b []T) {
+	f.mapBytes(of, mem.Cast[byte](dst), mem.Cast[byte](a), mem.Cast[byte](b))
+}
+
+func (f *folder) mapBytes(of *formula.Formula, dst, a, b []byte) {
 	switch f.dtype {
 	case Float32:
 		vec.For[float32](f.tier).Map(of, mem.Cast[float32](dst), mem.Cast[float32](a), mem.Cast[float32](b))
@@ -111,22 +118,29 @@ func (f reducer[T]) apply(of *formula.Formula, dst, a, b []T) {
 		vec.For[float64](f.tier).Map(of, mem.Cast[float64](dst), mem.Cast[float64](a), mem.Cast[float64](b))
 	default:
 		spec := Spec{DType: f.dtype}
-		vec.MapIntegers(f.tier, of, Array{Spec: spec, Data: mem.Cast[byte](dst)}, Array{Spec: spec, Data: mem.Cast[byte](a)}, Array{Spec: spec, Data: mem.Cast[byte](b)})
+		vec.MapIntegers(f.tier, of, Array{Spec: spec, Data: dst}, Array{Spec: spec, Data: a}, Array{Spec: spec, Data: b})
 	}
 }
 
 // alongLines folds each n consecutive elements, with vectors along them.
 func (f reducer[T]) alongLines(dst, x []T, n int) {
-	switch {
-	case f.fold != formula.Add:
+	if f.fold == formula.Add {
+		f.sumBytes(mem.Cast[byte](dst), mem.Cast[byte](x), n)
+	} else {
 		vec.Extremes(f.tier, f.fold, dst, nil, x, n)
-	case f.dtype == Float32:
+	}
+}
+
+func (f *folder) sumBytes(dst, x []byte, n int) {
+	switch f.dtype {
+	case Float32:
 		sumLines(vec.For[float32](f.tier), mem.Cast[float32](dst), mem.Cast[float32](x), n)
-	case f.dtype == Float64:
+	case Float64:
 		sumLines(vec.For[float64](f.tier), mem.Cast[float64](dst), mem.Cast[float64](x), n)
 	default:
-		for i := range dst {
-			dst[i] = T(vec.SumIntegers(f.tier, mem.Cast[uint64](x[i*n:][:n])))
+		sums, terms := mem.Cast[uint64](dst), mem.Cast[uint64](x)
+		for i := range sums {
+			sums[i] = vec.SumIntegers(f.tier, terms[i*n:][:n])
 		}
 	}
 }
@@ -254,24 +268,23 @@ func (f reducer[T]) lines(dst, x []T, n int, space []T) {
 	}
 	for width := len(space) / n &^ 31; len(dst) > 0; {
 		count := min(width, len(dst))
-		columns := cpu.View(space, count)
-		cpu.Transpose(f.tier, columns, cpu.View(x, n), count, n)
-		f.down(dst[:count], columns, n)
+		cpu.Transpose(f.tier, cpu.View(space, count), cpu.View(x, n), count, n)
+		f.down(mem.Cast[byte](dst[:count]), mem.Cast[byte](space), count, n)
 		dst, x = dst[count:], x[count*n:]
 	}
 }
 
-// down sets dst to the fold of so many rows of x, in order.
-func (f reducer[T]) down(dst []T, x cpu.Matrix[T], rows int) {
+// down sets dst to the fold of so many rows of x, in order. They are a stride of elements apart.
+func (f *folder) down(dst, x []byte, stride, rows int) {
 	switch f.dtype {
 	case Float32:
-		vec.For[float32](f.tier).FoldColumns(f.fold, mem.Cast[float32](dst), cpu.View(mem.Cast[float32](x.Data), x.Stride), rows)
+		vec.For[float32](f.tier).FoldColumns(f.fold, mem.Cast[float32](dst), cpu.View(mem.Cast[float32](x), stride), rows)
 	case Float64:
-		vec.For[float64](f.tier).FoldColumns(f.fold, mem.Cast[float64](dst), cpu.View(mem.Cast[float64](x.Data), x.Stride), rows)
+		vec.For[float64](f.tier).FoldColumns(f.fold, mem.Cast[float64](dst), cpu.View(mem.Cast[float64](x), stride), rows)
 	default:
-		copy(dst, x.Data)
+		copy(dst, x)
 		for i := 1; i < rows; i++ {
-			f.apply(f.fold, dst, dst, x.Row(i, len(dst)))
+			f.mapBytes(f.fold, dst, dst, x[i*stride*f.dtype.Size():][:len(dst)])
 		}
 	}
 }
@@ -295,7 +308,7 @@ func (f reducer[T]) slabs(dst, x []T, n, inner int, space []T) {
 func (p *foldPass[T]) columns(dst, space, wide []T, at, rows int) {
 	side := min(p.rowsPerGroup(p.inner), 1<<(bits.Len(uint(rows))-1))
 	if side == 1 && len(wide) == 0 {
-		p.down(dst, cpu.View(mem.Cast[T](p.x.Data)[at:], p.inner), rows)
+		p.down(mem.Cast[byte](dst), p.x.Data[at*cpu.SizeOf[T]():], p.inner, rows)
 		return
 	}
 	batch := side // the rows that are read at a time

@@ -6,12 +6,35 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/testing/optest"
 	"github.com/kiln/kiln/tensor"
 )
+
+func TestLongListsOfIndices(t *testing.T) {
+	const n = 1 << 20 // too long a line for one cache, so that threads share it
+	s, r := optest.Session(t, tensor.WithThreads(3)), rand.New(rand.NewPCG(1, 2))
+	indices, want := make([]int64, 100_000), make([]int32, n)
+	for i := range indices {
+		indices[i] = r.Int64N(n)
+		want[indices[i]]++
+	}
+	count := func() *tensor.Tensor {
+		return s.ScatterAdd(s.Zeros([]int{n}, tensor.Int32), tensor.FromSlice(s, indices), s.Ones([]int{len(indices)}, tensor.Int32), 0)
+	}
+	if !slices.Equal(optest.Values[int32](t, count()), want) {
+		t.Error("the counts are wrong")
+	}
+	for _, bad := range []int64{-1, n} {
+		indices[70_000] = bad
+		if err := count().Err(); err == nil || !strings.Contains(err.Error(), "element 70000") {
+			t.Errorf("with the index %d: got %v, want an error that names element 70000", bad, err)
+		}
+	}
+}
 
 // An op's own cases are small enough for the GPU stand-ins. These have any type and axis, and are large enough to be shared out.
 func TestCPUKernelsOnRandomShapes(t *testing.T) {

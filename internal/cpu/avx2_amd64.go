@@ -19,12 +19,12 @@ func avx2Widen(dst []float32, src []uint16)
 //go:noescape
 func avx2Narrow(dst []uint16, src []float32)
 
-func init() {
-	moves.Add(AVX2, 0, &moveKernels{
-		fromBF16:  bfloat16Kernel{avx2FromBF16, []uint32{}},
-		toBF16:    bfloat16Kernel{avx2ToBF16, []uint32{0x7fff, 0x400000}},
-		transpose: avx2Transpose,
-		fromF16:   avx2Widen,
-		toF16:     avx2Narrow,
-	})
+var avx2Moves = moveKernels{
+	fromBF16:  bfloat16Kernel{avx2FromBF16, []uint32{}},
+	toBF16:    bfloat16Kernel{avx2ToBF16, []uint32{0x7fff, 0x400000}},
+	transpose: avx2Transpose,
+	fromF16:   avx2Widen,
+	toF16:     avx2Narrow,
 }
+
+func init() { moves.Add(AVX2, 0, &avx2Moves) }

@@ -10,12 +10,12 @@ func avx512FromBF16(dst, a, b, c *byte, constants []uint32, n int)
 //go:noescape
 func avx512ToBF16(dst, a, b, c *byte, constants []uint32, n int)
 
-func init() {
-	moves.Add(AVX512, 0, &moveKernels{
-		fromBF16:  bfloat16Kernel{avx512FromBF16, []uint32{}},
-		toBF16:    bfloat16Kernel{avx512ToBF16, []uint32{0x7fff, 0x400000}},
-		transpose: avx2Transpose,
-		fromF16:   avx2Widen,
-		toF16:     avx2Narrow,
-	})
+var avx512Moves = moveKernels{
+	fromBF16:  bfloat16Kernel{avx512FromBF16, []uint32{}},
+	toBF16:    bfloat16Kernel{avx512ToBF16, []uint32{0x7fff, 0x400000}},
+	transpose: avx2Transpose,
+	fromF16:   avx2Widen,
+	toF16:     avx2Narrow,
 }
+
+func init() { moves.Add(AVX512, 0, &avx512Moves) }

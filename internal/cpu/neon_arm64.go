@@ -19,12 +19,12 @@ func neonNarrow(dst []uint16, src []float32)
 //go:noescape
 func neonTranspose(dst, src []uint32, bands, blocks, dstStride, srcStride int)
 
-func init() {
-	moves.Add(NEON, 0, &moveKernels{
-		fromBF16:  bfloat16Kernel{neonFromBF16, []uint32{}},
-		toBF16:    bfloat16Kernel{neonToBF16, []uint32{0x7fff, 0x400000}},
-		transpose: neonTranspose,
-		fromF16:   neonWiden,
-		toF16:     neonNarrow,
-	})
+var neonMoves = moveKernels{
+	fromBF16:  bfloat16Kernel{neonFromBF16, []uint32{}},
+	toBF16:    bfloat16Kernel{neonToBF16, []uint32{0x7fff, 0x400000}},
+	transpose: neonTranspose,
+	fromF16:   neonWiden,
+	toF16:     neonNarrow,
 }
+
+func init() { moves.Add(NEON, 0, &neonMoves) }

@@ -1,9 +1,6 @@
 package cpu
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // Table holds a package's kernels for each tier. It is filled while the package is initialised.
 type Table[K any] struct {
@@ -27,10 +24,11 @@ func (t *Table[K]) Add(tier Tier, needs Feature, kernels *K) {
 	if !tier.Has(needs) {
 		return
 	}
-	t.variants = append(t.variants, variant[K]{tier.index(), needs, kernels})
-	slices.SortFunc(t.variants, func(a, b variant[K]) int {
-		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(b.needs, a.needs))
+	v := variant[K]{tier.index(), needs, kernels}
+	at := slices.IndexFunc(t.variants, func(other variant[K]) bool {
+		return other.tier > v.tier || other.tier == v.tier && other.needs <= v.needs
 	})
+	t.variants = slices.Insert(t.variants, at, v)
 }
 
 // For returns the fastest kernels that a tier allows: its own, or else a lower tier's.

@@ -10,8 +10,12 @@ type node struct {
 	args []Expr
 }
 
+// apply has hundreds of calls, which each run once.
+//
+//go:noinline
 func apply(op Op, args ...Expr) Expr { return Expr{&node{Step{Op: op}, args}} }
-func operand(i int) Expr             { return Expr{&node{step: Step{Op: OpOperand, Value: float64(i)}}} }
+
+func operand(i int) Expr { return Expr{&node{step: Step{Op: OpOperand, Value: float64(i)}}} }
 
 // Const returns a constant, which is rounded to the type that the formula is computed in.
 func Const(v float64) Expr { return Expr{&node{step: Step{Op: OpConst, Value: v}}} }

@@ -21,6 +21,6 @@ func avx512IFMAJoinedFinish(acc []uint32, x, inverse []uint64, c *[64]uint64)
 //go:noescape
 func avx512IFMAJoinedTake(x []uint64)
 
-func init() {
-	joinedTiers.Add(cpu.AVX512, cpu.IFMA, &joinedKernels{avx512IFMAJoinedJoin, avx512IFMAJoinedStart, avx512IFMAJoinedBlock, avx512IFMAJoinedFinish, avx512IFMAJoinedTake})
-}
+var avx512IFMAJoinedTiers = joinedKernels{avx512IFMAJoinedJoin, avx512IFMAJoinedStart, avx512IFMAJoinedBlock, avx512IFMAJoinedFinish, avx512IFMAJoinedTake}
+
+func init() { joinedTiers.Add(cpu.AVX512, cpu.IFMA, &avx512IFMAJoinedTiers) }

@@ -82,6 +82,6 @@ var neonTorus = torusKernels{
 	words64:  wordKernels[uint64]{lanes: 16, digits: neonDigits64, lift: neonLift64, addRows: addRows[uint64]},
 }
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &tierKernels{wide: &neonWide, wraps: wraps, excess: excess, torus: &neonTorus})
-}
+var neonTiers = tierKernels{wide: &neonWide, wraps: wraps, excess: excess, torus: &neonTorus}
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

@@ -32,9 +32,9 @@ func halfMaps(m x86Lanes, decls *bytes.Buffer, prefix, dtype string) (list strin
 		}
 		name := prefix + dtype + f.Name
 		halfMapKernel(m, decls, name, p, dtype == "BFloat16")
-		list += fmt.Sprintf("formula.%s: {%s, []uint32{%s}},\n", f.Name, name, p.table())
+		list += fmt.Sprintf("%d: {%s, []uint32{%s}},\n", f.ID, name, p.table())
 	}
-	return "byFormula(map[*formula.Formula]halfKernel{\n" + list + "})"
+	return "{\n" + list + "}"
 }
 
 // halfMapKernel emits, for n elements in groups of 32:

@@ -88,9 +88,10 @@ func imports(source string) (decls string) {
 	return decls + "\n"
 }
 
-// register writes an init function that adds a value to a package's cpu.Table, under this tier.
+// register writes a variable, which takes no code to fill, and an init function that adds it to a package's cpu.Table, under this tier.
 func (t tier) register(decls *bytes.Buffer, table, needs, value string) {
-	source := fmt.Sprintf("func init() {\n%s.Add(cpu.%s, %s, &%s)\n}\n", table, strings.ToUpper(t.name), needs, value)
+	name := t.name + strings.NewReplacer("cpu.", "", "|", "", " ", "", "0", "").Replace(needs) + strings.ToUpper(table[:1]) + table[1:]
+	source := fmt.Sprintf("var %s = %s\n\nfunc init() { %s.Add(cpu.%s, %s, &%[1]s) }\n", name, value, table, strings.ToUpper(t.name), needs)
 	if table == "moves" { // package cpu's own
 		source = strings.ReplaceAll(source, "cpu.", "")
 	}

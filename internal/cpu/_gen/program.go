@@ -183,11 +183,13 @@ func (p *program) nextUses(i, constant int) bool {
 	return false
 }
 
-// table returns the constants as Go.
+// table returns the constants as Go, in 32-bit words.
 func (p *program) table() string {
 	var list []string
 	for _, bits := range p.constants {
-		list = append(list, fmt.Sprintf("%#x", bits))
+		for word := range p.m.elementSize() / 4 {
+			list = append(list, fmt.Sprintf("%#x", uint32(bits>>(32*word))))
+		}
 	}
 	return strings.Join(list, ", ")
 }

@@ -39,17 +39,17 @@ func vecKernels(t tier, e element, decls *bytes.Buffer) string {
 	if _, ok := masking(m); ok {
 		shortest = 1
 	}
-	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nshortestFold: %d,\nmaps: byFormula(map[*formula.Formula]mapKernel[%[1]s]{\n", e.goType, m.lanes(), shortest)
+	fmt.Fprintf(&fields, "Kernels[%s]{\nlanes: %d,\nshortestFold: %d,\nmaps: []mapKernel[%[1]s]{\n", e.goType, m.lanes(), shortest)
 	for _, f := range formula.All {
 		p := compileFormula(m, f)
-		params := fmt.Sprintf("dst, a, b, c, d, constants *%s, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int", e.goType)
+		params := fmt.Sprintf("dst, a, b, c, d *%s, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int", e.goType)
 		declare(decls, prefix+f.Name, "("+params+")")
 		m.begin(prefix+f.Name, params)
 		mapKernel(p)
 		m.end()
-		fmt.Fprintf(&fields, "formula.%s: {%s%[1]s, table[%[3]s](%[4]s)},\n", f.Name, prefix, e.goType, p.table())
+		fmt.Fprintf(&fields, "{%s%s, []uint32{%s}},\n", prefix, f.Name, p.table())
 	}
-	fields.WriteString("}),\n")
+	fields.WriteString("},\n")
 	for _, fold := range []string{"Sum", "Dot", "Greatest", "Least"} {
 		params := fmt.Sprintf("dst, a, b, keep *%s, n, rows int", e.goType)
 		declare(decls, prefix+fold, "("+params+")")

@@ -64,7 +64,7 @@ func mapRow(p *program) {
 	for _, varying := range commonOperands[p.operands] {
 		if len(p.values) <= shortProgram {
 			mapUnrolled(p, varying)
-		} else if len(p.values) > longProgram {
+		} else if len(p.values) > longProgram && (p.operands == 1 || varying == 0b11 && p.m.registers() == 32 && !p.isDouble()) {
 			mapGroups(p, varying)
 		}
 	}

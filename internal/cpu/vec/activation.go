@@ -1,6 +1,8 @@
 package vec
 
 import (
+	"unsafe"
+
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/formula/activation"
@@ -17,7 +19,7 @@ func (k *Kernels[T]) Add(dst, x, y []T) {
 		return
 	}
 	m := &k.maps[formula.Add.ID]
-	m.run(&dst[0], &x[0], &y[0], nil, nil, m.constants, len(dst), 0b11, 1, 0, 0, 0, 0, 0)
+	m.run(&dst[0], &x[0], &y[0], nil, nil, unsafe.SliceData(m.constants), len(dst), 0b11, 1, 0, 0, 0, 0, 0)
 }
 
 // Activate applies an activation in place.

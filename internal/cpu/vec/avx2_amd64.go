@@ -5,148 +5,147 @@
 package vec
 
 import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
-func avx2F32Add(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Add(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sub(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Sub(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Mul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Mul(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Div(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Div(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Maximum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Maximum(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Minimum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Minimum(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Pow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Pow(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Clamp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Clamp(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32MulAdd(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32MulAdd(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32IfLess(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32IfLess(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Neg(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Neg(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Abs(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Abs(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sqrt(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Sqrt(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Exp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Exp(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Log(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Log(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32HalfPower(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32HalfPower(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Floor(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Floor(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Ceil(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Ceil(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Round(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Round(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sin(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Sin(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Cos(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Cos(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Tanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Tanh(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ReLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32ReLU(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Sigmoid(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Sigmoid(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SiLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32SiLU(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELUTanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32GELUTanh(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32AbsBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32AbsBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32ReLUBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32SigmoidBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32TanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32TanhBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ErfBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32ErfBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32SiLUBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32GELUTanhBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Copy(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Copy(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32ExpNonPositive(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32ExpBelow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32ExpBelow(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SubTwice(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32SubTwice(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32AddMask(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32AddMask(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SubMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32SubMul(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32SubExpMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32SubExpMul(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Affine(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Affine(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Project(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Project(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32TwoProducts(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32TwoProducts(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32BoxMuller(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32BoxMuller(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32Erf(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32Erf(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32GELU(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F32GELUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F32GELUBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
 func avx2F32Sum(dst, a, b, keep *float32, n, rows int)
@@ -161,145 +160,145 @@ func avx2F32Greatest(dst, a, b, keep *float32, n, rows int)
 func avx2F32Least(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func avx2F64Add(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Add(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sub(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Sub(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Mul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Mul(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Div(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Div(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Maximum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Maximum(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Minimum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Minimum(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Pow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Pow(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Clamp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Clamp(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64MulAdd(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64MulAdd(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64IfLess(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64IfLess(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Neg(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Neg(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Abs(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Abs(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sqrt(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Sqrt(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Exp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Exp(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Log(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Log(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64HalfPower(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64HalfPower(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Floor(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Floor(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Ceil(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Ceil(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Round(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Round(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sin(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Sin(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Cos(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Cos(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Tanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Tanh(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ReLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64ReLU(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Sigmoid(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Sigmoid(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SiLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64SiLU(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELUTanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64GELUTanh(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64AbsBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64AbsBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64ReLUBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64SigmoidBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64TanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64TanhBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ErfBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64ErfBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64SiLUBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64GELUTanhBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Copy(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Copy(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64ExpNonPositive(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64ExpBelow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64ExpBelow(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SubTwice(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64SubTwice(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64AddMask(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64AddMask(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SubMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64SubMul(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64SubExpMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64SubExpMul(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Affine(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Affine(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Project(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Project(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64TwoProducts(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64TwoProducts(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64BoxMuller(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64BoxMuller(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64Erf(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64Erf(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64GELU(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func avx2F64GELUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func avx2F64GELUBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
 func avx2F64Sum(dst, a, b, keep *float64, n, rows int)
@@ -319,123 +318,123 @@ func avx2Fractions(dst, a, b, c *byte, constants []uint32, n int)
 //go:noescape
 func avx2Philox(dst, state []uint32, n, rounds int)
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &tier{
-		f32: Kernels[float32]{
-			lanes:        8,
-			shortestFold: 8,
-			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
-				formula.Add:              {avx2F32Add, table[float32]()},
-				formula.Sub:              {avx2F32Sub, table[float32]()},
-				formula.Mul:              {avx2F32Mul, table[float32]()},
-				formula.Div:              {avx2F32Div, table[float32]()},
-				formula.Maximum:          {avx2F32Maximum, table[float32]()},
-				formula.Minimum:          {avx2F32Minimum, table[float32]()},
-				formula.Pow:              {avx2F32Pow, table[float32](0x40000000, 0x3f000000, 0x0, 0x3f800000, 0x80000000, 0x800000, 0x4b000000, 0x3f350480, 0x4b000096, 0x4b00007f, 0xc0000000, 0x3e3a2e8c, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x35bfbe8e, 0x3f317200, 0xff800000, 0x7fc00000, 0x7f800000, 0x42d00000, 0x42b20000, 0xc2d00000, 0x4b40007e, 0x4b4000bf, 0x3fb8aa3b, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x1f800000)},
-				formula.Clamp:            {avx2F32Clamp, table[float32]()},
-				formula.MulAdd:           {avx2F32MulAdd, table[float32]()},
-				formula.IfLess:           {avx2F32IfLess, table[float32]()},
-				formula.Neg:              {avx2F32Neg, table[float32](0x80000000)},
-				formula.Abs:              {avx2F32Abs, table[float32](0x80000000)},
-				formula.Sqrt:             {avx2F32Sqrt, table[float32]()},
-				formula.Exp:              {avx2F32Exp, table[float32](0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.Log:              {avx2F32Log, table[float32](0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000)},
-				formula.HalfPower:        {avx2F32HalfPower, table[float32](0xff800000, 0x80000000)},
-				formula.Floor:            {avx2F32Floor, table[float32]()},
-				formula.Ceil:             {avx2F32Ceil, table[float32](0x80000000)},
-				formula.Round:            {avx2F32Round, table[float32]()},
-				formula.Sin:              {avx2F32Sin, table[float32](0x3ea2f983, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000)},
-				formula.Cos:              {avx2F32Cos, table[float32](0x3ea2f983, 0x3f000000, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000)},
-				formula.Tanh:             {avx2F32Tanh, table[float32](0x80000000, 0x3f400000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3638ef1d, 0x39500d01, 0x3c088889, 0x3e2aaaab, 0x0)},
-				formula.ReLU:             {avx2F32ReLU, table[float32](0x0)},
-				formula.Sigmoid:          {avx2F32Sigmoid, table[float32](0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.SiLU:             {avx2F32SiLU, table[float32](0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.GELUTanh:         {avx2F32GELUTanh, table[float32](0x3d922279, 0x3fcc422a, 0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.AbsBackward:      {avx2F32AbsBackward, table[float32](0x0, 0x80000000)},
-				formula.ReLUBackward:     {avx2F32ReLUBackward, table[float32](0x0)},
-				formula.SigmoidBackward:  {avx2F32SigmoidBackward, table[float32](0x3f800000)},
-				formula.TanhBackward:     {avx2F32TanhBackward, table[float32](0x3f800000)},
-				formula.ErfBackward:      {avx2F32ErfBackward, table[float32](0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3f906ebb)},
-				formula.SiLUBackward:     {avx2F32SiLUBackward, table[float32](0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0)},
-				formula.GELUTanhBackward: {avx2F32GELUTanhBackward, table[float32](0xc1f00000, 0x41f00000, 0x3e5b33b6, 0x3fcc422a, 0x3d922279, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0)},
-				formula.Copy:             {avx2F32Copy, table[float32]()},
-				formula.ExpNonPositive:   {avx2F32ExpNonPositive, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.ExpBelow:         {avx2F32ExpBelow, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.SubTwice:         {avx2F32SubTwice, table[float32]()},
-				formula.AddMask:          {avx2F32AddMask, table[float32](0xff800000)},
-				formula.SubMul:           {avx2F32SubMul, table[float32]()},
-				formula.SubExpMul:        {avx2F32SubExpMul, table[float32](0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.Affine:           {avx2F32Affine, table[float32]()},
-				formula.Project:          {avx2F32Project, table[float32]()},
-				formula.TwoProducts:      {avx2F32TwoProducts, table[float32]()},
-				formula.BoxMuller:        {avx2F32BoxMuller, table[float32](0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0xc0000000, 0x40490fdb, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab)},
-				formula.Erf:              {avx2F32Erf, table[float32](0x80000000, 0x3f400000, 0xb77a692e, 0x38fcd193, 0xba6016da, 0x3bab2de7, 0xbcdc1672, 0x3de71791, 0xbec093a3, 0x3f906ebb, 0x40800000, 0x3fb504f3, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0xc0000000)},
-				formula.GELU:             {avx2F32GELU, table[float32](0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000)},
-				formula.GELUBackward:     {avx2F32GELUBackward, table[float32](0x3ecc422a, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e)},
-			}),
-			sum:      avx2F32Sum,
-			dot:      avx2F32Dot,
-			greatest: avx2F32Greatest,
-			least:    avx2F32Least,
+var avx2Tiers = tier{
+	f32: Kernels[float32]{
+		lanes:        8,
+		shortestFold: 8,
+		maps: []mapKernel[float32]{
+			{avx2F32Add, []uint32{}},
+			{avx2F32Sub, []uint32{}},
+			{avx2F32Mul, []uint32{}},
+			{avx2F32Div, []uint32{}},
+			{avx2F32Maximum, []uint32{}},
+			{avx2F32Minimum, []uint32{}},
+			{avx2F32Pow, []uint32{0x40000000, 0x3f000000, 0x0, 0x3f800000, 0x80000000, 0x800000, 0x4b000000, 0x3f350480, 0x4b000096, 0x4b00007f, 0xc0000000, 0x3e3a2e8c, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x35bfbe8e, 0x3f317200, 0xff800000, 0x7fc00000, 0x7f800000, 0x42d00000, 0x42b20000, 0xc2d00000, 0x4b40007e, 0x4b4000bf, 0x3fb8aa3b, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x1f800000}},
+			{avx2F32Clamp, []uint32{}},
+			{avx2F32MulAdd, []uint32{}},
+			{avx2F32IfLess, []uint32{}},
+			{avx2F32Neg, []uint32{0x80000000}},
+			{avx2F32Abs, []uint32{0x80000000}},
+			{avx2F32Sqrt, []uint32{}},
+			{avx2F32Exp, []uint32{0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32Log, []uint32{0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000}},
+			{avx2F32HalfPower, []uint32{0xff800000, 0x80000000}},
+			{avx2F32Floor, []uint32{}},
+			{avx2F32Ceil, []uint32{0x80000000}},
+			{avx2F32Round, []uint32{}},
+			{avx2F32Sin, []uint32{0x3ea2f983, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000}},
+			{avx2F32Cos, []uint32{0x3ea2f983, 0x3f000000, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000}},
+			{avx2F32Tanh, []uint32{0x80000000, 0x3f400000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3638ef1d, 0x39500d01, 0x3c088889, 0x3e2aaaab, 0x0}},
+			{avx2F32ReLU, []uint32{0x0}},
+			{avx2F32Sigmoid, []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32SiLU, []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32GELUTanh, []uint32{0x3d922279, 0x3fcc422a, 0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32AbsBackward, []uint32{0x0, 0x80000000}},
+			{avx2F32ReLUBackward, []uint32{0x0}},
+			{avx2F32SigmoidBackward, []uint32{0x3f800000}},
+			{avx2F32TanhBackward, []uint32{0x3f800000}},
+			{avx2F32ErfBackward, []uint32{0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3f906ebb}},
+			{avx2F32SiLUBackward, []uint32{0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0}},
+			{avx2F32GELUTanhBackward, []uint32{0xc1f00000, 0x41f00000, 0x3e5b33b6, 0x3fcc422a, 0x3d922279, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0}},
+			{avx2F32Copy, []uint32{}},
+			{avx2F32ExpNonPositive, []uint32{0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32ExpBelow, []uint32{0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32SubTwice, []uint32{}},
+			{avx2F32AddMask, []uint32{0xff800000}},
+			{avx2F32SubMul, []uint32{}},
+			{avx2F32SubExpMul, []uint32{0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{avx2F32Affine, []uint32{}},
+			{avx2F32Project, []uint32{}},
+			{avx2F32TwoProducts, []uint32{}},
+			{avx2F32BoxMuller, []uint32{0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0xc0000000, 0x40490fdb, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab}},
+			{avx2F32Erf, []uint32{0x80000000, 0x3f400000, 0xb77a692e, 0x38fcd193, 0xba6016da, 0x3bab2de7, 0xbcdc1672, 0x3de71791, 0xbec093a3, 0x3f906ebb, 0x40800000, 0x3fb504f3, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0xc0000000}},
+			{avx2F32GELU, []uint32{0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000}},
+			{avx2F32GELUBackward, []uint32{0x3ecc422a, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e}},
 		},
-		f64: Kernels[float64]{
-			lanes:        4,
-			shortestFold: 4,
-			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
-				formula.Add:              {avx2F64Add, table[float64]()},
-				formula.Sub:              {avx2F64Sub, table[float64]()},
-				formula.Mul:              {avx2F64Mul, table[float64]()},
-				formula.Div:              {avx2F64Div, table[float64]()},
-				formula.Maximum:          {avx2F64Maximum, table[float64]()},
-				formula.Minimum:          {avx2F64Minimum, table[float64]()},
-				formula.Pow:              {avx2F64Pow, table[float64](0x4000000000000000, 0x3fe0000000000000, 0x0, 0x3ff0000000000000, 0x8000000000000000, 0x10000000000000, 0x4330000000000000, 0x3fe6a09000000000, 0x4330000000000433, 0x43300000000003ff, 0xc000000000000000, 0x3fb642c8590b2164, 0x3fb8618618618618, 0x3fbaf286bca1af28, 0x3fbe1e1e1e1e1e1e, 0x3fc1111111111111, 0x3fc3b13b13b13b14, 0x3fc745d1745d1746, 0x3fcc71c71c71c71c, 0x3fd2492492492492, 0x3fd999999999999a, 0x3fe5555555555555, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0xfff0000000000000, 0x7ff8000000000001, 0x7ff0000000000000, 0x4087500000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3bf0000000000000)},
-				formula.Clamp:            {avx2F64Clamp, table[float64]()},
-				formula.MulAdd:           {avx2F64MulAdd, table[float64]()},
-				formula.IfLess:           {avx2F64IfLess, table[float64]()},
-				formula.Neg:              {avx2F64Neg, table[float64](0x8000000000000000)},
-				formula.Abs:              {avx2F64Abs, table[float64](0x8000000000000000)},
-				formula.Sqrt:             {avx2F64Sqrt, table[float64]()},
-				formula.Exp:              {avx2F64Exp, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.Log:              {avx2F64Log, table[float64](0x10000000000000, 0x4330000000000000, 0x3ff0000000000000, 0x3fe6a09000000000, 0x4330000000000433, 0x43300000000003ff, 0x4000000000000000, 0x3fb642c8590b2164, 0x3fb8618618618618, 0x3fbaf286bca1af28, 0x3fbe1e1e1e1e1e1e, 0x3fc1111111111111, 0x3fc3b13b13b13b14, 0x3fc745d1745d1746, 0x3fcc71c71c71c71c, 0x3fd2492492492492, 0x3fd999999999999a, 0x3fe5555555555555, 0x3fe62e42fee00000, 0x3dea39ef35793c76, 0x0, 0xfff0000000000000, 0x7ff8000000000001, 0x7ff0000000000000)},
-				formula.HalfPower:        {avx2F64HalfPower, table[float64](0xfff0000000000000, 0x8000000000000000)},
-				formula.Floor:            {avx2F64Floor, table[float64]()},
-				formula.Ceil:             {avx2F64Ceil, table[float64](0x8000000000000000)},
-				formula.Round:            {avx2F64Round, table[float64]()},
-				formula.Sin:              {avx2F64Sin, table[float64](0x3fd45f306dc9c883, 0x4338000000000000, 0xc00921fb54442d18, 0xbca1a62633145c07, 0x392f1976b7ed8fbc, 0x3bd71b8ef6dcf573, 0xbc62f49b46814158, 0x3ce952c77030ad4b, 0xbd6ae7f3e733b820, 0x3de6124613a86d0a, 0xbe5ae64567f544e4, 0x3ec71de3a556c734, 0xbf2a01a01a01a01a, 0x3f81111111111111, 0xbfc5555555555555, 0x3ff0000000000000, 0xbff0000000000000, 0x8000000000000000, 0x40f0000000000000)},
-				formula.Cos:              {avx2F64Cos, table[float64](0x3fd45f306dc9c883, 0x3fe0000000000000, 0x4338000000000000, 0xc00921fb54442d18, 0xbca1a62633145c07, 0x392f1976b7ed8fbc, 0x3bd71b8ef6dcf573, 0xbc62f49b46814158, 0x3ce952c77030ad4b, 0xbd6ae7f3e733b820, 0x3de6124613a86d0a, 0xbe5ae64567f544e4, 0x3ec71de3a556c734, 0xbf2a01a01a01a01a, 0x3f81111111111111, 0xbfc5555555555555, 0x3ff0000000000000, 0xbff0000000000000, 0x8000000000000000, 0x40f0000000000000)},
-				formula.Tanh:             {avx2F64Tanh, table[float64](0x8000000000000000, 0x3fe8000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x3ce952c77030ad4b, 0x3d6ae7f3e733b820)},
-				formula.ReLU:             {avx2F64ReLU, table[float64](0x0)},
-				formula.Sigmoid:          {avx2F64Sigmoid, table[float64](0x0, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.SiLU:             {avx2F64SiLU, table[float64](0x0, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.GELUTanh:         {avx2F64GELUTanh, table[float64](0x3fb2444f2a4d8b4b, 0x3ff9884533d43651, 0x0, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.AbsBackward:      {avx2F64AbsBackward, table[float64](0x0, 0x8000000000000000)},
-				formula.ReLUBackward:     {avx2F64ReLUBackward, table[float64](0x0)},
-				formula.SigmoidBackward:  {avx2F64SigmoidBackward, table[float64](0x3ff0000000000000)},
-				formula.TanhBackward:     {avx2F64TanhBackward, table[float64](0x3ff0000000000000)},
-				formula.ErfBackward:      {avx2F64ErfBackward, table[float64](0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x3ff20dd750429b6d)},
-				formula.SiLUBackward:     {avx2F64SiLUBackward, table[float64](0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.GELUTanhBackward: {avx2F64GELUTanhBackward, table[float64](0xc03e000000000000, 0x403e000000000000, 0x3fcb6676bf7450f0, 0x3ff9884533d43651, 0x3fb2444f2a4d8b4b, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.Copy:             {avx2F64Copy, table[float64]()},
-				formula.ExpNonPositive:   {avx2F64ExpNonPositive, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.ExpBelow:         {avx2F64ExpBelow, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.SubTwice:         {avx2F64SubTwice, table[float64]()},
-				formula.AddMask:          {avx2F64AddMask, table[float64](0xfff0000000000000)},
-				formula.SubMul:           {avx2F64SubMul, table[float64]()},
-				formula.SubExpMul:        {avx2F64SubExpMul, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.Affine:           {avx2F64Affine, table[float64]()},
-				formula.Project:          {avx2F64Project, table[float64]()},
-				formula.TwoProducts:      {avx2F64TwoProducts, table[float64]()},
-				formula.BoxMuller:        {avx2F64BoxMuller, table[float64](0x10000000000000, 0x4330000000000000, 0x3ff0000000000000, 0x3fe6a09000000000, 0x4330000000000433, 0x43300000000003ff, 0x4000000000000000, 0x3fb642c8590b2164, 0x3fb8618618618618, 0x3fbaf286bca1af28, 0x3fbe1e1e1e1e1e1e, 0x3fc1111111111111, 0x3fc3b13b13b13b14, 0x3fc745d1745d1746, 0x3fcc71c71c71c71c, 0x3fd2492492492492, 0x3fd999999999999a, 0x3fe5555555555555, 0x3fe62e42fee00000, 0x3dea39ef35793c76, 0x0, 0xfff0000000000000, 0x7ff8000000000001, 0x7ff0000000000000, 0xc000000000000000, 0x400921fb54442d18, 0x3bd71b8ef6dcf573, 0xbc62f49b46814158, 0x3ce952c77030ad4b, 0xbd6ae7f3e733b820, 0x3de6124613a86d0a, 0xbe5ae64567f544e4, 0x3ec71de3a556c734, 0xbf2a01a01a01a01a, 0x3f81111111111111, 0xbfc5555555555555)},
-				formula.Erf:              {avx2F64Erf, table[float64](0x8000000000000000, 0x3fe8000000000000, 0x3d5f683ae4a97007, 0xbd9d8453cb0c46e9, 0x3dd9e6ad5e55a72f, 0xbe151d7181c5d36d, 0x3e4fcc5720624c1b, 0xbe85f742ec43e71a, 0x3ebb9e6c9dc651a3, 0xbeef4d25c3e0c2ec, 0x3f1f9a326f9b89b7, 0xbf4c02db40040b86, 0x3f7565bcd0e6a53f, 0xbf9b82ce31288b51, 0x3fbce2f21a042be2, 0xbfd812746b0379e7, 0x3ff20dd750429b6d, 0x4010000000000000, 0x3ff6a09e667f3bcd, 0x3fe0000000000000, 0xbf0f675af45fb0d0, 0x3f58f97cbc9023ff, 0xbf64c20ba116ea25, 0xbf50df9a2d22ac96, 0x3f74c5f1038eb0b5, 0xbf5c2d4773d6ec89, 0xbf76d3f0e7e5e128, 0x3f74c4352d9063e7, 0x3f723872292c6aca, 0xbf8122a5f17fbb8d, 0xbf651fb943c2c413, 0x3f88d49ebe4a9497, 0x3f480baa16a9c2aa, 0xbf926d08f65c4ff2, 0xbf4001edbcd0e89a, 0x3f9e4a424fd84275, 0x3f817a4ae851932e, 0xbfaab825fbf65b69, 0xbfac81719d5c10dc, 0x3faee2761047889e, 0x3fceec4cc3e4d7f2, 0x3fd7dff2bff683b4, 0x3fd8c6dbf2cfc2b1, 0x3fd373e3a893c28a, 0x3fc82b4bb8c94dce, 0xbfe0000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0xc000000000000000)},
-				formula.GELU:             {avx2F64GELU, table[float64](0x0, 0x4010000000000000, 0x8000000000000000, 0x3fe0000000000000, 0xbf0f675af45fb0d0, 0x3f58f97cbc9023ff, 0xbf64c20ba116ea25, 0xbf50df9a2d22ac96, 0x3f74c5f1038eb0b5, 0xbf5c2d4773d6ec89, 0xbf76d3f0e7e5e128, 0x3f74c4352d9063e7, 0x3f723872292c6aca, 0xbf8122a5f17fbb8d, 0xbf651fb943c2c413, 0x3f88d49ebe4a9497, 0x3f480baa16a9c2aa, 0xbf926d08f65c4ff2, 0xbf4001edbcd0e89a, 0x3f9e4a424fd84275, 0x3f817a4ae851932e, 0xbfaab825fbf65b69, 0xbfac81719d5c10dc, 0x3faee2761047889e, 0x3fceec4cc3e4d7f2, 0x3fd7dff2bff683b4, 0x3fd8c6dbf2cfc2b1, 0x3fd373e3a893c28a, 0x3fc82b4bb8c94dce, 0xbfe0000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.GELUBackward:     {avx2F64GELUBackward, table[float64](0x3fd9884533d43651, 0xbfe0000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x4010000000000000, 0x8000000000000000, 0xbf0f675af45fb0d0, 0x3f58f97cbc9023ff, 0xbf64c20ba116ea25, 0xbf50df9a2d22ac96, 0x3f74c5f1038eb0b5, 0xbf5c2d4773d6ec89, 0xbf76d3f0e7e5e128, 0x3f74c4352d9063e7, 0x3f723872292c6aca, 0xbf8122a5f17fbb8d, 0xbf651fb943c2c413, 0x3f88d49ebe4a9497, 0x3f480baa16a9c2aa, 0xbf926d08f65c4ff2, 0xbf4001edbcd0e89a, 0x3f9e4a424fd84275, 0x3f817a4ae851932e, 0xbfaab825fbf65b69, 0xbfac81719d5c10dc, 0x3faee2761047889e, 0x3fceec4cc3e4d7f2, 0x3fd7dff2bff683b4, 0x3fd8c6dbf2cfc2b1, 0x3fd373e3a893c28a, 0x3fc82b4bb8c94dce)},
-			}),
-			sum:      avx2F64Sum,
-			dot:      avx2F64Dot,
-			greatest: avx2F64Greatest,
-			least:    avx2F64Least,
+		sum:      avx2F32Sum,
+		dot:      avx2F32Dot,
+		greatest: avx2F32Greatest,
+		least:    avx2F32Least,
+	},
+	f64: Kernels[float64]{
+		lanes:        4,
+		shortestFold: 4,
+		maps: []mapKernel[float64]{
+			{avx2F64Add, []uint32{}},
+			{avx2F64Sub, []uint32{}},
+			{avx2F64Mul, []uint32{}},
+			{avx2F64Div, []uint32{}},
+			{avx2F64Maximum, []uint32{}},
+			{avx2F64Minimum, []uint32{}},
+			{avx2F64Pow, []uint32{0x0, 0x40000000, 0x0, 0x3fe00000, 0x0, 0x0, 0x0, 0x3ff00000, 0x0, 0x80000000, 0x0, 0x100000, 0x0, 0x43300000, 0x0, 0x3fe6a090, 0x433, 0x43300000, 0x3ff, 0x43300000, 0x0, 0xc0000000, 0x590b2164, 0x3fb642c8, 0x18618618, 0x3fb86186, 0xbca1af28, 0x3fbaf286, 0x1e1e1e1e, 0x3fbe1e1e, 0x11111111, 0x3fc11111, 0x13b13b14, 0x3fc3b13b, 0x745d1746, 0x3fc745d1, 0x1c71c71c, 0x3fcc71c7, 0x92492492, 0x3fd24924, 0x9999999a, 0x3fd99999, 0x55555555, 0x3fe55555, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x0, 0xfff00000, 0x1, 0x7ff80000, 0x0, 0x7ff00000, 0x0, 0x40875000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3bf00000}},
+			{avx2F64Clamp, []uint32{}},
+			{avx2F64MulAdd, []uint32{}},
+			{avx2F64IfLess, []uint32{}},
+			{avx2F64Neg, []uint32{0x0, 0x80000000}},
+			{avx2F64Abs, []uint32{0x0, 0x80000000}},
+			{avx2F64Sqrt, []uint32{}},
+			{avx2F64Exp, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64Log, []uint32{0x0, 0x100000, 0x0, 0x43300000, 0x0, 0x3ff00000, 0x0, 0x3fe6a090, 0x433, 0x43300000, 0x3ff, 0x43300000, 0x0, 0x40000000, 0x590b2164, 0x3fb642c8, 0x18618618, 0x3fb86186, 0xbca1af28, 0x3fbaf286, 0x1e1e1e1e, 0x3fbe1e1e, 0x11111111, 0x3fc11111, 0x13b13b14, 0x3fc3b13b, 0x745d1746, 0x3fc745d1, 0x1c71c71c, 0x3fcc71c7, 0x92492492, 0x3fd24924, 0x9999999a, 0x3fd99999, 0x55555555, 0x3fe55555, 0xfee00000, 0x3fe62e42, 0x35793c76, 0x3dea39ef, 0x0, 0x0, 0x0, 0xfff00000, 0x1, 0x7ff80000, 0x0, 0x7ff00000}},
+			{avx2F64HalfPower, []uint32{0x0, 0xfff00000, 0x0, 0x80000000}},
+			{avx2F64Floor, []uint32{}},
+			{avx2F64Ceil, []uint32{0x0, 0x80000000}},
+			{avx2F64Round, []uint32{}},
+			{avx2F64Sin, []uint32{0x6dc9c883, 0x3fd45f30, 0x0, 0x43380000, 0x54442d18, 0xc00921fb, 0x33145c07, 0xbca1a626, 0xb7ed8fbc, 0x392f1976, 0xf6dcf573, 0x3bd71b8e, 0x46814158, 0xbc62f49b, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0xbd6ae7f3, 0x13a86d0a, 0x3de61246, 0x67f544e4, 0xbe5ae645, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0xbf2a01a0, 0x11111111, 0x3f811111, 0x55555555, 0xbfc55555, 0x0, 0x3ff00000, 0x0, 0xbff00000, 0x0, 0x80000000, 0x0, 0x40f00000}},
+			{avx2F64Cos, []uint32{0x6dc9c883, 0x3fd45f30, 0x0, 0x3fe00000, 0x0, 0x43380000, 0x54442d18, 0xc00921fb, 0x33145c07, 0xbca1a626, 0xb7ed8fbc, 0x392f1976, 0xf6dcf573, 0x3bd71b8e, 0x46814158, 0xbc62f49b, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0xbd6ae7f3, 0x13a86d0a, 0x3de61246, 0x67f544e4, 0xbe5ae645, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0xbf2a01a0, 0x11111111, 0x3f811111, 0x55555555, 0xbfc55555, 0x0, 0x3ff00000, 0x0, 0xbff00000, 0x0, 0x80000000, 0x0, 0x40f00000}},
+			{avx2F64Tanh, []uint32{0x0, 0x80000000, 0x0, 0x3fe80000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0x3d6ae7f3}},
+			{avx2F64ReLU, []uint32{0x0, 0x0}},
+			{avx2F64Sigmoid, []uint32{0x0, 0x0, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64SiLU, []uint32{0x0, 0x0, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64GELUTanh, []uint32{0x2a4d8b4b, 0x3fb2444f, 0x33d43651, 0x3ff98845, 0x0, 0x0, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64AbsBackward, []uint32{0x0, 0x0, 0x0, 0x80000000}},
+			{avx2F64ReLUBackward, []uint32{0x0, 0x0}},
+			{avx2F64SigmoidBackward, []uint32{0x0, 0x3ff00000}},
+			{avx2F64TanhBackward, []uint32{0x0, 0x3ff00000}},
+			{avx2F64ErfBackward, []uint32{0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x50429b6d, 0x3ff20dd7}},
+			{avx2F64SiLUBackward, []uint32{0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64GELUTanhBackward, []uint32{0x0, 0xc03e0000, 0x0, 0x403e0000, 0xbf7450f0, 0x3fcb6676, 0x33d43651, 0x3ff98845, 0x2a4d8b4b, 0x3fb2444f, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64Copy, []uint32{}},
+			{avx2F64ExpNonPositive, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64ExpBelow, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64SubTwice, []uint32{}},
+			{avx2F64AddMask, []uint32{0x0, 0xfff00000}},
+			{avx2F64SubMul, []uint32{}},
+			{avx2F64SubExpMul, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64Affine, []uint32{}},
+			{avx2F64Project, []uint32{}},
+			{avx2F64TwoProducts, []uint32{}},
+			{avx2F64BoxMuller, []uint32{0x0, 0x100000, 0x0, 0x43300000, 0x0, 0x3ff00000, 0x0, 0x3fe6a090, 0x433, 0x43300000, 0x3ff, 0x43300000, 0x0, 0x40000000, 0x590b2164, 0x3fb642c8, 0x18618618, 0x3fb86186, 0xbca1af28, 0x3fbaf286, 0x1e1e1e1e, 0x3fbe1e1e, 0x11111111, 0x3fc11111, 0x13b13b14, 0x3fc3b13b, 0x745d1746, 0x3fc745d1, 0x1c71c71c, 0x3fcc71c7, 0x92492492, 0x3fd24924, 0x9999999a, 0x3fd99999, 0x55555555, 0x3fe55555, 0xfee00000, 0x3fe62e42, 0x35793c76, 0x3dea39ef, 0x0, 0x0, 0x0, 0xfff00000, 0x1, 0x7ff80000, 0x0, 0x7ff00000, 0x0, 0xc0000000, 0x54442d18, 0x400921fb, 0xf6dcf573, 0x3bd71b8e, 0x46814158, 0xbc62f49b, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0xbd6ae7f3, 0x13a86d0a, 0x3de61246, 0x67f544e4, 0xbe5ae645, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0xbf2a01a0, 0x11111111, 0x3f811111, 0x55555555, 0xbfc55555}},
+			{avx2F64Erf, []uint32{0x0, 0x80000000, 0x0, 0x3fe80000, 0xe4a97007, 0x3d5f683a, 0xcb0c46e9, 0xbd9d8453, 0x5e55a72f, 0x3dd9e6ad, 0x81c5d36d, 0xbe151d71, 0x20624c1b, 0x3e4fcc57, 0xec43e71a, 0xbe85f742, 0x9dc651a3, 0x3ebb9e6c, 0xc3e0c2ec, 0xbeef4d25, 0x6f9b89b7, 0x3f1f9a32, 0x40040b86, 0xbf4c02db, 0xd0e6a53f, 0x3f7565bc, 0x31288b51, 0xbf9b82ce, 0x1a042be2, 0x3fbce2f2, 0x6b0379e7, 0xbfd81274, 0x50429b6d, 0x3ff20dd7, 0x0, 0x40100000, 0x667f3bcd, 0x3ff6a09e, 0x0, 0x3fe00000, 0xf45fb0d0, 0xbf0f675a, 0xbc9023ff, 0x3f58f97c, 0xa116ea25, 0xbf64c20b, 0x2d22ac96, 0xbf50df9a, 0x38eb0b5, 0x3f74c5f1, 0x73d6ec89, 0xbf5c2d47, 0xe7e5e128, 0xbf76d3f0, 0x2d9063e7, 0x3f74c435, 0x292c6aca, 0x3f723872, 0xf17fbb8d, 0xbf8122a5, 0x43c2c413, 0xbf651fb9, 0xbe4a9497, 0x3f88d49e, 0x16a9c2aa, 0x3f480baa, 0xf65c4ff2, 0xbf926d08, 0xbcd0e89a, 0xbf4001ed, 0x4fd84275, 0x3f9e4a42, 0xe851932e, 0x3f817a4a, 0xfbf65b69, 0xbfaab825, 0x9d5c10dc, 0xbfac8171, 0x1047889e, 0x3faee276, 0xc3e4d7f2, 0x3fceec4c, 0xbff683b4, 0x3fd7dff2, 0xf2cfc2b1, 0x3fd8c6db, 0xa893c28a, 0x3fd373e3, 0xb8c94dce, 0x3fc82b4b, 0x0, 0xbfe00000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x0, 0xc0000000}},
+			{avx2F64GELU, []uint32{0x0, 0x0, 0x0, 0x40100000, 0x0, 0x80000000, 0x0, 0x3fe00000, 0xf45fb0d0, 0xbf0f675a, 0xbc9023ff, 0x3f58f97c, 0xa116ea25, 0xbf64c20b, 0x2d22ac96, 0xbf50df9a, 0x38eb0b5, 0x3f74c5f1, 0x73d6ec89, 0xbf5c2d47, 0xe7e5e128, 0xbf76d3f0, 0x2d9063e7, 0x3f74c435, 0x292c6aca, 0x3f723872, 0xf17fbb8d, 0xbf8122a5, 0x43c2c413, 0xbf651fb9, 0xbe4a9497, 0x3f88d49e, 0x16a9c2aa, 0x3f480baa, 0xf65c4ff2, 0xbf926d08, 0xbcd0e89a, 0xbf4001ed, 0x4fd84275, 0x3f9e4a42, 0xe851932e, 0x3f817a4a, 0xfbf65b69, 0xbfaab825, 0x9d5c10dc, 0xbfac8171, 0x1047889e, 0x3faee276, 0xc3e4d7f2, 0x3fceec4c, 0xbff683b4, 0x3fd7dff2, 0xf2cfc2b1, 0x3fd8c6db, 0xa893c28a, 0x3fd373e3, 0xb8c94dce, 0x3fc82b4b, 0x0, 0xbfe00000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{avx2F64GELUBackward, []uint32{0x33d43651, 0x3fd98845, 0x0, 0xbfe00000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x0, 0x40100000, 0x0, 0x80000000, 0xf45fb0d0, 0xbf0f675a, 0xbc9023ff, 0x3f58f97c, 0xa116ea25, 0xbf64c20b, 0x2d22ac96, 0xbf50df9a, 0x38eb0b5, 0x3f74c5f1, 0x73d6ec89, 0xbf5c2d47, 0xe7e5e128, 0xbf76d3f0, 0x2d9063e7, 0x3f74c435, 0x292c6aca, 0x3f723872, 0xf17fbb8d, 0xbf8122a5, 0x43c2c413, 0xbf651fb9, 0xbe4a9497, 0x3f88d49e, 0x16a9c2aa, 0x3f480baa, 0xf65c4ff2, 0xbf926d08, 0xbcd0e89a, 0xbf4001ed, 0x4fd84275, 0x3f9e4a42, 0xe851932e, 0x3f817a4a, 0xfbf65b69, 0xbfaab825, 0x9d5c10dc, 0xbfac8171, 0x1047889e, 0x3faee276, 0xc3e4d7f2, 0x3fceec4c, 0xbff683b4, 0x3fd7dff2, 0xf2cfc2b1, 0x3fd8c6db, 0xa893c28a, 0x3fd373e3, 0xb8c94dce, 0x3fc82b4b}},
 		},
-		fractions: wordKernel{avx2Fractions, []uint32{0x33800000}},
-		philox:    avx2Philox,
-	})
+		sum:      avx2F64Sum,
+		dot:      avx2F64Dot,
+		greatest: avx2F64Greatest,
+		least:    avx2F64Least,
+	},
+	fractions: wordKernel{avx2Fractions, []uint32{0x33800000}},
+	philox:    avx2Philox,
 }
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

@@ -4,7 +4,7 @@
 
 #include "textflag.h"
 
-// func avx2F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Add(SB), NOSPLIT, $0-112
 row:
@@ -199,7 +199,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Sub(SB), NOSPLIT, $0-112
 row:
@@ -394,7 +394,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Mul(SB), NOSPLIT, $0-112
 row:
@@ -589,7 +589,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Div(SB), NOSPLIT, $0-112
 row:
@@ -784,7 +784,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Maximum(SB), NOSPLIT, $0-112
 row:
@@ -997,7 +997,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Minimum(SB), NOSPLIT, $0-112
 row:
@@ -1210,7 +1210,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Pow(SB), NOSPLIT, $0-112
 row:
@@ -1482,7 +1482,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Clamp(SB), NOSPLIT, $0-112
 row:
@@ -1711,7 +1711,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32MulAdd(SB), NOSPLIT, $0-112
 row:
@@ -1940,7 +1940,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32IfLess(SB), NOSPLIT, $0-112
 row:
@@ -2212,7 +2212,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Neg(SB), NOSPLIT, $0-112
 row:
@@ -2340,7 +2340,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Abs(SB), NOSPLIT, $0-112
 row:
@@ -2468,7 +2468,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Sqrt(SB), NOSPLIT, $0-112
 row:
@@ -2595,7 +2595,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Exp(SB), NOSPLIT, $0-112
 row:
@@ -2829,7 +2829,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Log(SB), NOSPLIT, $0-112
 row:
@@ -3074,7 +3074,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32HalfPower(SB), NOSPLIT, $0-112
 row:
@@ -3223,7 +3223,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Floor(SB), NOSPLIT, $0-112
 row:
@@ -3350,7 +3350,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Ceil(SB), NOSPLIT, $0-112
 row:
@@ -3488,7 +3488,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Round(SB), NOSPLIT, $0-112
 row:
@@ -3615,7 +3615,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Sin(SB), NOSPLIT, $0-112
 row:
@@ -3836,7 +3836,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Cos(SB), NOSPLIT, $0-112
 row:
@@ -4065,7 +4065,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Tanh(SB), NOSPLIT, $0-112
 row:
@@ -4327,7 +4327,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32ReLU(SB), NOSPLIT, $0-112
 row:
@@ -4455,7 +4455,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Sigmoid(SB), NOSPLIT, $0-112
 row:
@@ -4691,7 +4691,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32SiLU(SB), NOSPLIT, $0-112
 row:
@@ -4931,7 +4931,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32GELUTanh(SB), NOSPLIT, $0-112
 row:
@@ -5157,7 +5157,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32AbsBackward(SB), NOSPLIT, $0-112
 row:
@@ -5390,7 +5390,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32ReLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -5595,7 +5595,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32SigmoidBackward(SB), NOSPLIT, $0-112
 row:
@@ -5809,7 +5809,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32TanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -6032,7 +6032,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32ErfBackward(SB), NOSPLIT, $0-112
 row:
@@ -6057,180 +6057,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+16
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	CMPQ         AX, $+16
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VMULPS       Y1, Y1, Y4
-	VMULPS       Y3, Y3, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VMAXPS       Y6, Y13, Y5
-	VMAXPS       Y4, Y13, Y6
-	VMOVAPS      Y14, Y4
-	VFMADD231PS  Y12, Y5, Y4
-	VMOVAPS      Y14, Y7
-	VFMADD231PS  Y12, Y6, Y7
-	VSUBPS       Y4, Y14, Y8
-	VSUBPS       Y7, Y14, Y9
-	VBROADCASTSS 20(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 16(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 24(CX), Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y5, Y9, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 32(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 36(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 40(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 44(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VPSLLD       $0x17, Y4, Y5
-	VPSLLD       $0x17, Y7, Y4
-	VMULPS       Y5, Y10, Y6
-	VMULPS       Y4, Y8, Y5
-	VBROADCASTSS 48(CX), Y4
-	VMULPS       Y4, Y6, Y7
-	VMULPS       Y4, Y5, Y6
-	VMULPS       Y7, Y0, Y4
-	VMULPS       Y6, Y2, Y5
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 32(CX), Y7
-
-not3:
-	CMPQ         AX, $+16
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSS (DI), Y3
-	VMULPS       Y1, Y1, Y4
-	VMULPS       Y3, Y3, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VMAXPS       Y6, Y13, Y5
-	VMAXPS       Y4, Y13, Y6
-	VMOVAPS      Y14, Y4
-	VFMADD231PS  Y12, Y5, Y4
-	VMOVAPS      Y14, Y7
-	VFMADD231PS  Y12, Y6, Y7
-	VSUBPS       Y4, Y14, Y8
-	VSUBPS       Y7, Y14, Y9
-	VBROADCASTSS 20(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 16(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 24(CX), Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y5, Y9, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 32(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 36(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 40(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 44(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VPSLLD       $0x17, Y4, Y5
-	VPSLLD       $0x17, Y7, Y4
-	VMULPS       Y5, Y10, Y6
-	VMULPS       Y4, Y8, Y5
-	VBROADCASTSS 48(CX), Y4
-	VMULPS       Y4, Y6, Y7
-	VMULPS       Y4, Y5, Y6
-	VMULPS       Y7, Y0, Y4
-	VMULPS       Y6, Y2, Y5
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 32(CX), Y7
-
-not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -6349,7 +6175,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32SiLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -6373,202 +6199,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+16
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	CMPQ         AX, $+16
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VANDNPS      Y1, Y15, Y4
-	VANDNPS      Y3, Y15, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VMAXPS       Y6, Y13, Y5
-	VMAXPS       Y4, Y13, Y6
-	VBROADCASTSS 12(CX), Y4
-	VMOVAPS      Y14, Y7
-	VFMADD231PS  Y4, Y5, Y7
-	VFMADD213PS  Y14, Y6, Y4
-	VSUBPS       Y7, Y14, Y8
-	VSUBPS       Y4, Y14, Y9
-	VBROADCASTSS 20(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 16(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 24(CX), Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y5, Y9, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 32(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 36(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 40(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 44(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VPSLLD       $0x17, Y7, Y5
-	VPSLLD       $0x17, Y4, Y6
-	VMULPS       Y5, Y10, Y4
-	VMULPS       Y6, Y8, Y5
-	VBROADCASTSS 44(CX), Y6
-	VADDPS       Y4, Y6, Y7
-	VADDPS       Y5, Y6, Y8
-	VDIVPS       Y7, Y6, Y9
-	VDIVPS       Y8, Y6, Y7
-	VMULPS       Y9, Y4, Y6
-	VMULPS       Y7, Y5, Y4
-	VMULPS       Y9, Y6, Y5
-	VMULPS       Y7, Y4, Y8
-	VBROADCASTSS 48(CX), Y10
-	VCMPPS       $0x11, Y10, Y1, Y11
-	VBLENDVPS    Y11, Y6, Y9, Y11
-	VCMPPS       $0x11, Y10, Y3, Y6
-	VBLENDVPS    Y6, Y4, Y7, Y6
-	VFMADD231PS  Y5, Y1, Y11
-	VFMADD231PS  Y8, Y3, Y6
-	VMULPS       Y11, Y0, Y4
-	VMULPS       Y6, Y2, Y5
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-	VBROADCASTSS 28(CX), Y8
-
-not3:
-	CMPQ         AX, $+16
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSS (DI), Y3
-	VANDNPS      Y1, Y15, Y4
-	VANDNPS      Y3, Y15, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VMAXPS       Y6, Y13, Y5
-	VMAXPS       Y4, Y13, Y6
-	VBROADCASTSS 12(CX), Y4
-	VMOVAPS      Y14, Y7
-	VFMADD231PS  Y4, Y5, Y7
-	VFMADD213PS  Y14, Y6, Y4
-	VSUBPS       Y7, Y14, Y8
-	VSUBPS       Y4, Y14, Y9
-	VBROADCASTSS 20(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 16(CX), Y10
-	VFMADD231PS  Y10, Y8, Y5
-	VFMADD231PS  Y10, Y9, Y6
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 24(CX), Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y5, Y9, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 32(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 36(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VBROADCASTSS 40(CX), Y9
-	VFMADD213PS  Y9, Y5, Y10
-	VFMADD231PS  Y6, Y8, Y9
-	VBROADCASTSS 44(CX), Y8
-	VFMADD213PS  Y8, Y5, Y10
-	VFMADD231PS  Y6, Y9, Y8
-	VPSLLD       $0x17, Y7, Y5
-	VPSLLD       $0x17, Y4, Y6
-	VMULPS       Y5, Y10, Y4
-	VMULPS       Y6, Y8, Y5
-	VBROADCASTSS 44(CX), Y6
-	VADDPS       Y4, Y6, Y7
-	VADDPS       Y5, Y6, Y8
-	VDIVPS       Y7, Y6, Y9
-	VDIVPS       Y8, Y6, Y7
-	VMULPS       Y9, Y4, Y6
-	VMULPS       Y7, Y5, Y4
-	VMULPS       Y9, Y6, Y5
-	VMULPS       Y7, Y4, Y8
-	VBROADCASTSS 48(CX), Y10
-	VCMPPS       $0x11, Y10, Y1, Y11
-	VBLENDVPS    Y11, Y6, Y9, Y11
-	VCMPPS       $0x11, Y10, Y3, Y6
-	VBLENDVPS    Y6, Y4, Y7, Y6
-	VFMADD231PS  Y5, Y1, Y11
-	VFMADD231PS  Y8, Y3, Y6
-	VMULPS       Y11, Y0, Y4
-	VMULPS       Y6, Y2, Y5
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-	VBROADCASTSS 28(CX), Y8
-
-not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -6695,7 +6325,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32GELUTanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -6857,7 +6487,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Copy(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Copy(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Copy(SB), NOSPLIT, $0-112
 row:
@@ -6979,7 +6609,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32ExpNonPositive(SB), NOSPLIT, $0-112
 row:
@@ -7093,7 +6723,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32ExpBelow(SB), NOSPLIT, $0-112
 row:
@@ -7118,164 +6748,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+16
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	CMPQ         AX, $+16
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VSUBPS       Y1, Y0, Y4
-	VSUBPS       Y3, Y2, Y5
-	VMAXPS       Y4, Y14, Y6
-	VMAXPS       Y5, Y14, Y4
-	VMOVAPS      Y15, Y5
-	VFMADD231PS  Y13, Y6, Y5
-	VMOVAPS      Y15, Y7
-	VFMADD231PS  Y13, Y4, Y7
-	VSUBPS       Y5, Y15, Y8
-	VSUBPS       Y7, Y15, Y9
-	VBROADCASTSS 16(CX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y4
-	VFMADD231PS  Y12, Y8, Y6
-	VFMADD231PS  Y12, Y9, Y4
-	VBROADCASTSS 24(CX), Y8
-	VBROADCASTSS 20(CX), Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y6, Y9, Y10
-	VFMADD231PS  Y4, Y9, Y8
-	VBROADCASTSS 28(CX), Y9
-	VFMADD213PS  Y9, Y6, Y10
-	VFMADD231PS  Y4, Y8, Y9
-	VBROADCASTSS 32(CX), Y8
-	VFMADD213PS  Y8, Y6, Y10
-	VFMADD231PS  Y4, Y9, Y8
-	VBROADCASTSS 36(CX), Y9
-	VFMADD213PS  Y9, Y6, Y10
-	VFMADD231PS  Y4, Y8, Y9
-	VBROADCASTSS 40(CX), Y8
-	VFMADD213PS  Y8, Y6, Y10
-	VFMADD231PS  Y4, Y9, Y8
-	VPSLLD       $0x17, Y5, Y4
-	VPSLLD       $0x17, Y7, Y5
-	VMULPS       Y4, Y10, Y6
-	VMULPS       Y5, Y8, Y4
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 32(CX), Y7
-
-not3:
-	CMPQ         AX, $+16
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSS (DI), Y3
-	VSUBPS       Y1, Y0, Y4
-	VSUBPS       Y3, Y2, Y5
-	VMAXPS       Y4, Y14, Y6
-	VMAXPS       Y5, Y14, Y4
-	VMOVAPS      Y15, Y5
-	VFMADD231PS  Y13, Y6, Y5
-	VMOVAPS      Y15, Y7
-	VFMADD231PS  Y13, Y4, Y7
-	VSUBPS       Y5, Y15, Y8
-	VSUBPS       Y7, Y15, Y9
-	VBROADCASTSS 16(CX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y4
-	VFMADD231PS  Y12, Y8, Y6
-	VFMADD231PS  Y12, Y9, Y4
-	VBROADCASTSS 24(CX), Y8
-	VBROADCASTSS 20(CX), Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y6, Y9, Y10
-	VFMADD231PS  Y4, Y9, Y8
-	VBROADCASTSS 28(CX), Y9
-	VFMADD213PS  Y9, Y6, Y10
-	VFMADD231PS  Y4, Y8, Y9
-	VBROADCASTSS 32(CX), Y8
-	VFMADD213PS  Y8, Y6, Y10
-	VFMADD231PS  Y4, Y9, Y8
-	VBROADCASTSS 36(CX), Y9
-	VFMADD213PS  Y9, Y6, Y10
-	VFMADD231PS  Y4, Y8, Y9
-	VBROADCASTSS 40(CX), Y8
-	VFMADD213PS  Y8, Y6, Y10
-	VFMADD231PS  Y4, Y9, Y8
-	VPSLLD       $0x17, Y5, Y4
-	VPSLLD       $0x17, Y7, Y5
-	VMULPS       Y4, Y10, Y6
-	VMULPS       Y5, Y8, Y4
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-	VBROADCASTSS 28(CX), Y8
-	VBROADCASTSS 32(CX), Y7
-
-not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -7389,7 +6861,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32SubTwice(SB), NOSPLIT, $0-112
 row:
@@ -7618,7 +7090,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32AddMask(SB), NOSPLIT, $0-112
 row:
@@ -7832,7 +7304,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32SubMul(SB), NOSPLIT, $0-112
 row:
@@ -8061,7 +7533,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32SubExpMul(SB), NOSPLIT, $0-112
 row:
@@ -8085,196 +7557,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+16
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VBROADCASTSS (R8), Y2
-	VMOVUPS      32(SI), Y3
-	VBROADCASTSS (DI), Y4
-	VBROADCASTSS (R8), Y5
-	VMINPS       Y1, Y14, Y6
-	VMINPS       Y4, Y14, Y7
-	VBROADCASTSS 8(CX), Y8
-	VBROADCASTSS 12(CX), Y9
-	VCMPPS       $0x11, Y1, Y15, Y10
-	VBLENDVPS    Y10, Y8, Y9, Y10
-	VCMPPS       $0x11, Y4, Y15, Y11
-	VBLENDVPS    Y11, Y8, Y9, Y11
-	VBROADCASTSS 16(CX), Y8
-	VMAXPS       Y6, Y8, Y9
-	VMAXPS       Y7, Y8, Y6
-	VBROADCASTSS 20(CX), Y7
-	VMOVAPS      Y10, Y8
-	VFMADD231PS  Y7, Y9, Y8
-	VFMADD213PS  Y11, Y6, Y7
-	VSUBPS       Y8, Y10, Y12
-	VSUBPS       Y7, Y11, Y10
-	VBROADCASTSS 28(CX), Y11
-	VFMADD231PS  Y11, Y12, Y9
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 24(CX), Y11
-	VFMADD231PS  Y11, Y12, Y9
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 36(CX), Y10
-	VBROADCASTSS 32(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y9, Y11, Y12
-	VFMADD231PS  Y6, Y11, Y10
-	VBROADCASTSS 40(CX), Y11
-	VFMADD213PS  Y11, Y9, Y12
-	VFMADD231PS  Y6, Y10, Y11
-	VBROADCASTSS 44(CX), Y10
-	VFMADD213PS  Y10, Y9, Y12
-	VFMADD231PS  Y6, Y11, Y10
-	VBROADCASTSS 48(CX), Y11
-	VFMADD213PS  Y11, Y9, Y12
-	VFMADD231PS  Y6, Y10, Y11
-	VBROADCASTSS 52(CX), Y10
-	VFMADD213PS  Y10, Y9, Y12
-	VFMADD231PS  Y6, Y11, Y10
-	VPSLLD       $0x17, Y8, Y6
-	VPSLLD       $0x17, Y7, Y8
-	VMULPS       Y6, Y12, Y7
-	VMULPS       Y8, Y10, Y6
-	VADDPS       Y7, Y7, Y8
-	VADDPS       Y6, Y6, Y9
-	VCMPPS       $0x11, Y1, Y15, Y10
-	VBLENDVPS    Y10, Y8, Y7, Y10
-	VCMPPS       $0x11, Y4, Y15, Y7
-	VBLENDVPS    Y7, Y9, Y6, Y7
-	VMULPS       Y2, Y10, Y6
-	VMULPS       Y5, Y7, Y8
-	VSUBPS       Y6, Y0, Y7
-	VSUBPS       Y8, Y3, Y6
-	VMOVUPS      Y7, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-
-not1:
-	CMPQ         AX, $+16
-	JLT          not5
-	CMPQ         DX, $+5
-	JLT          not5
-	CMPQ         DX, $+6
-	JGE          not5
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	CMPQ         AX, $+16
-	JLT          only5Done
-
-only5:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VMOVUPS      (R8), Y2
-	VMOVUPS      32(SI), Y3
-	VBROADCASTSS (DI), Y4
-	VMOVUPS      32(R8), Y5
-	VMINPS       Y1, Y14, Y6
-	VMINPS       Y4, Y14, Y7
-	VBROADCASTSS 8(CX), Y8
-	VBROADCASTSS 12(CX), Y9
-	VCMPPS       $0x11, Y1, Y15, Y10
-	VBLENDVPS    Y10, Y8, Y9, Y10
-	VCMPPS       $0x11, Y4, Y15, Y11
-	VBLENDVPS    Y11, Y8, Y9, Y11
-	VBROADCASTSS 16(CX), Y8
-	VMAXPS       Y6, Y8, Y9
-	VMAXPS       Y7, Y8, Y6
-	VBROADCASTSS 20(CX), Y7
-	VMOVAPS      Y10, Y8
-	VFMADD231PS  Y7, Y9, Y8
-	VFMADD213PS  Y11, Y6, Y7
-	VSUBPS       Y8, Y10, Y12
-	VSUBPS       Y7, Y11, Y10
-	VBROADCASTSS 28(CX), Y11
-	VFMADD231PS  Y11, Y12, Y9
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 24(CX), Y11
-	VFMADD231PS  Y11, Y12, Y9
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 36(CX), Y10
-	VBROADCASTSS 32(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y9, Y11, Y12
-	VFMADD231PS  Y6, Y11, Y10
-	VBROADCASTSS 40(CX), Y11
-	VFMADD213PS  Y11, Y9, Y12
-	VFMADD231PS  Y6, Y10, Y11
-	VBROADCASTSS 44(CX), Y10
-	VFMADD213PS  Y10, Y9, Y12
-	VFMADD231PS  Y6, Y11, Y10
-	VBROADCASTSS 48(CX), Y11
-	VFMADD213PS  Y11, Y9, Y12
-	VFMADD231PS  Y6, Y10, Y11
-	VBROADCASTSS 52(CX), Y10
-	VFMADD213PS  Y10, Y9, Y12
-	VFMADD231PS  Y6, Y11, Y10
-	VPSLLD       $0x17, Y8, Y6
-	VPSLLD       $0x17, Y7, Y8
-	VMULPS       Y6, Y12, Y7
-	VMULPS       Y8, Y10, Y6
-	VADDPS       Y7, Y7, Y8
-	VADDPS       Y6, Y6, Y9
-	VCMPPS       $0x11, Y1, Y15, Y10
-	VBLENDVPS    Y10, Y8, Y7, Y10
-	VCMPPS       $0x11, Y4, Y15, Y7
-	VBLENDVPS    Y7, Y9, Y6, Y7
-	VMULPS       Y2, Y10, Y6
-	VMULPS       Y5, Y7, Y8
-	VSUBPS       Y6, Y0, Y7
-	VSUBPS       Y8, Y3, Y6
-	VMOVUPS      Y7, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(R8)
-	ADDQ         $+64, R8
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only5
-
-only5Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-
-not5:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	VBROADCASTSS (R8), Y2
@@ -8421,7 +7703,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Affine(SB), NOSPLIT, $0-112
 row:
@@ -8693,7 +7975,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Project(SB), NOSPLIT, $0-112
 row:
@@ -8974,7 +8256,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32TwoProducts(SB), NOSPLIT, $0-112
 row:
@@ -9246,7 +8528,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32BoxMuller(SB), NOSPLIT, $0-112
 row:
@@ -9269,304 +8551,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ AX, $+16
-	JLT  not3
-	CMPQ DX, $+3
-	JLT  not3
-	CMPQ DX, $+4
-	JGE  not3
-	CMPQ AX, $+16
-	JLT  only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VBROADCASTSS 4(CX), Y4
-	VBROADCASTSS 12(CX), Y5
-	VBROADCASTSS 16(CX), Y6
-	VCMPPS       $0x11, Y4, Y0, Y7
-	VBLENDVPS    Y7, Y5, Y6, Y7
-	VCMPPS       $0x11, Y4, Y2, Y8
-	VBLENDVPS    Y8, Y5, Y6, Y8
-	VMULPS       Y7, Y0, Y4
-	VMULPS       Y8, Y2, Y5
-	VBROADCASTSS 20(CX), Y6
-	VPSUBD       Y6, Y4, Y7
-	VPSUBD       Y6, Y5, Y8
-	VPSRAD       $0x17, Y7, Y6
-	VPSRAD       $0x17, Y8, Y7
-	VPSLLD       $0x17, Y6, Y8
-	VPSLLD       $0x17, Y7, Y9
-	VPSUBD       Y8, Y4, Y10
-	VPSUBD       Y9, Y5, Y4
-	VBROADCASTSS 16(CX), Y5
-	VSUBPS       Y5, Y10, Y8
-	VSUBPS       Y5, Y4, Y9
-	VCVTDQ2PS    Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VBROADCASTSS 4(CX), Y6
-	VBROADCASTSS 24(CX), Y7
-	VBROADCASTSS (CX), Y10
-	VCMPPS       $0x11, Y6, Y0, Y11
-	VBLENDVPS    Y11, Y7, Y10, Y11
-	VCMPPS       $0x11, Y6, Y2, Y12
-	VBLENDVPS    Y12, Y7, Y10, Y12
-	VSUBPS       Y11, Y4, Y6
-	VSUBPS       Y12, Y5, Y4
-	VBROADCASTSS 28(CX), Y5
-	VADDPS       Y5, Y8, Y7
-	VADDPS       Y5, Y9, Y10
-	VDIVPS       Y7, Y8, Y5
-	VDIVPS       Y10, Y9, Y7
-	VMULPS       Y5, Y5, Y10
-	VMULPS       Y7, Y7, Y11
-	VBROADCASTSS 36(CX), Y12
-	VBROADCASTSS 32(CX), Y13
-	VMOVAPS      Y12, Y14
-	VFMADD231PS  Y10, Y13, Y14
-	VFMADD231PS  Y11, Y13, Y12
-	VBROADCASTSS 40(CX), Y13
-	VFMADD213PS  Y13, Y10, Y14
-	VFMADD231PS  Y11, Y12, Y13
-	VBROADCASTSS 44(CX), Y12
-	VFMADD213PS  Y12, Y10, Y14
-	VFMADD231PS  Y11, Y13, Y12
-	VMULPS       Y14, Y10, Y13
-	VMULPS       Y12, Y11, Y10
-	VSUBPS       Y8, Y13, Y11
-	VSUBPS       Y9, Y10, Y12
-	VFMADD231PS  Y11, Y5, Y8
-	VFMADD231PS  Y12, Y7, Y9
-	VBROADCASTSS 52(CX), Y5
-	VFMADD231PS  Y5, Y6, Y8
-	VFMADD231PS  Y5, Y4, Y9
-	VBROADCASTSS 48(CX), Y5
-	VFMADD231PS  Y5, Y6, Y8
-	VFMADD231PS  Y5, Y4, Y9
-	VBROADCASTSS 8(CX), Y4
-	VCMPPS       $0x11, Y4, Y0, Y5
-	VBLENDVPS    Y5, Y8, Y0, Y5
-	VCMPPS       $0x11, Y4, Y2, Y6
-	VBLENDVPS    Y6, Y9, Y2, Y6
-	VBROADCASTSS (CX), Y4
-	VBROADCASTSS 56(CX), Y7
-	VBROADCASTSS 60(CX), Y8
-	VCMPPS       $0x00, Y4, Y0, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPS       $0x00, Y4, Y2, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VCMPPS       $0x11, Y0, Y4, Y7
-	VBLENDVPS    Y7, Y5, Y9, Y7
-	VCMPPS       $0x11, Y2, Y4, Y5
-	VBLENDVPS    Y5, Y6, Y10, Y5
-	VBROADCASTSS 64(CX), Y4
-	VMULPS       Y4, Y7, Y6
-	VMULPS       Y4, Y5, Y7
-	VSQRTPS      Y6, Y4
-	VSQRTPS      Y7, Y5
-	VBROADCASTSS 68(CX), Y6
-	VMULPS       Y6, Y1, Y7
-	VMULPS       Y6, Y3, Y8
-	VMULPS       Y7, Y7, Y6
-	VMULPS       Y8, Y8, Y9
-	VBROADCASTSS 76(CX), Y10
-	VBROADCASTSS 72(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y6, Y11, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 80(CX), Y11
-	VFMADD213PS  Y11, Y6, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS 84(CX), Y10
-	VFMADD213PS  Y10, Y6, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 88(CX), Y11
-	VFMADD213PS  Y11, Y6, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS 92(CX), Y10
-	VFMADD213PS  Y10, Y6, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 16(CX), Y11
-	VFMADD213PS  Y11, Y6, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VMULPS       Y12, Y7, Y6
-	VMULPS       Y11, Y8, Y7
-	VMULPS       Y6, Y4, Y8
-	VMULPS       Y7, Y5, Y4
-	VMOVUPS      Y8, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-
-not3:
-	CMPQ AX, $+16
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+16
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSS (DI), Y3
-	VBROADCASTSS 4(CX), Y4
-	VBROADCASTSS 12(CX), Y5
-	VBROADCASTSS 16(CX), Y6
-	VCMPPS       $0x11, Y4, Y0, Y7
-	VBLENDVPS    Y7, Y5, Y6, Y7
-	VCMPPS       $0x11, Y4, Y2, Y8
-	VBLENDVPS    Y8, Y5, Y6, Y8
-	VMULPS       Y7, Y0, Y4
-	VMULPS       Y8, Y2, Y5
-	VBROADCASTSS 20(CX), Y6
-	VPSUBD       Y6, Y4, Y7
-	VPSUBD       Y6, Y5, Y8
-	VPSRAD       $0x17, Y7, Y6
-	VPSRAD       $0x17, Y8, Y7
-	VPSLLD       $0x17, Y6, Y8
-	VPSLLD       $0x17, Y7, Y9
-	VPSUBD       Y8, Y4, Y10
-	VPSUBD       Y9, Y5, Y4
-	VBROADCASTSS 16(CX), Y5
-	VSUBPS       Y5, Y10, Y8
-	VSUBPS       Y5, Y4, Y9
-	VCVTDQ2PS    Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VBROADCASTSS 4(CX), Y6
-	VBROADCASTSS 24(CX), Y7
-	VBROADCASTSS (CX), Y10
-	VCMPPS       $0x11, Y6, Y0, Y11
-	VBLENDVPS    Y11, Y7, Y10, Y11
-	VCMPPS       $0x11, Y6, Y2, Y12
-	VBLENDVPS    Y12, Y7, Y10, Y12
-	VSUBPS       Y11, Y4, Y6
-	VSUBPS       Y12, Y5, Y4
-	VBROADCASTSS 28(CX), Y5
-	VADDPS       Y5, Y8, Y7
-	VADDPS       Y5, Y9, Y10
-	VDIVPS       Y7, Y8, Y5
-	VDIVPS       Y10, Y9, Y7
-	VMULPS       Y5, Y5, Y10
-	VMULPS       Y7, Y7, Y11
-	VBROADCASTSS 36(CX), Y12
-	VBROADCASTSS 32(CX), Y13
-	VMOVAPS      Y12, Y14
-	VFMADD231PS  Y10, Y13, Y14
-	VFMADD231PS  Y11, Y13, Y12
-	VBROADCASTSS 40(CX), Y13
-	VFMADD213PS  Y13, Y10, Y14
-	VFMADD231PS  Y11, Y12, Y13
-	VBROADCASTSS 44(CX), Y12
-	VFMADD213PS  Y12, Y10, Y14
-	VFMADD231PS  Y11, Y13, Y12
-	VMULPS       Y14, Y10, Y13
-	VMULPS       Y12, Y11, Y10
-	VSUBPS       Y8, Y13, Y11
-	VSUBPS       Y9, Y10, Y12
-	VFMADD231PS  Y11, Y5, Y8
-	VFMADD231PS  Y12, Y7, Y9
-	VBROADCASTSS 52(CX), Y5
-	VFMADD231PS  Y5, Y6, Y8
-	VFMADD231PS  Y5, Y4, Y9
-	VBROADCASTSS 48(CX), Y5
-	VFMADD231PS  Y5, Y6, Y8
-	VFMADD231PS  Y5, Y4, Y9
-	VBROADCASTSS 8(CX), Y4
-	VCMPPS       $0x11, Y4, Y0, Y5
-	VBLENDVPS    Y5, Y8, Y0, Y5
-	VCMPPS       $0x11, Y4, Y2, Y6
-	VBLENDVPS    Y6, Y9, Y2, Y6
-	VBROADCASTSS (CX), Y4
-	VBROADCASTSS 56(CX), Y7
-	VBROADCASTSS 60(CX), Y8
-	VCMPPS       $0x00, Y4, Y0, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPS       $0x00, Y4, Y2, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VCMPPS       $0x11, Y0, Y4, Y7
-	VBLENDVPS    Y7, Y5, Y9, Y7
-	VCMPPS       $0x11, Y2, Y4, Y5
-	VBLENDVPS    Y5, Y6, Y10, Y5
-	VBROADCASTSS 64(CX), Y4
-	VMULPS       Y4, Y7, Y6
-	VMULPS       Y4, Y5, Y7
-	VSQRTPS      Y6, Y4
-	VSQRTPS      Y7, Y5
-	VBROADCASTSS 68(CX), Y6
-	VMULPS       Y6, Y1, Y7
-	VMULPS       Y6, Y3, Y8
-	VMULPS       Y7, Y7, Y6
-	VMULPS       Y8, Y8, Y9
-	VBROADCASTSS 76(CX), Y10
-	VBROADCASTSS 72(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y6, Y11, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 80(CX), Y11
-	VFMADD213PS  Y11, Y6, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS 84(CX), Y10
-	VFMADD213PS  Y10, Y6, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 88(CX), Y11
-	VFMADD213PS  Y11, Y6, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS 92(CX), Y10
-	VFMADD213PS  Y10, Y6, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS 16(CX), Y11
-	VFMADD213PS  Y11, Y6, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VMULPS       Y12, Y7, Y6
-	VMULPS       Y11, Y8, Y7
-	VMULPS       Y6, Y4, Y8
-	VMULPS       Y7, Y5, Y4
-	VMOVUPS      Y8, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-
-not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -9721,7 +8705,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32Erf(SB), NOSPLIT, $0-112
 row:
@@ -10053,7 +9037,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32GELU(SB), NOSPLIT, $0-112
 row:
@@ -10325,7 +9309,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F32GELUBackward(SB), NOSPLIT, $0-112
 row:
@@ -10348,270 +9332,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ AX, $+16
-	JLT  not3
-	CMPQ DX, $+3
-	JLT  not3
-	CMPQ DX, $+4
-	JGE  not3
-	CMPQ AX, $+16
-	JLT  only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VBROADCASTSS (CX), Y4
-	VMULPS       Y4, Y1, Y5
-	VMULPS       Y4, Y3, Y6
-	VMULPS       Y1, Y1, Y4
-	VMULPS       Y3, Y3, Y7
-	VBROADCASTSS 4(CX), Y8
-	VMINPS       Y4, Y8, Y9
-	VMINPS       Y7, Y8, Y4
-	VBROADCASTSS 12(CX), Y7
-	VBROADCASTSS 8(CX), Y8
-	VMOVAPS      Y7, Y10
-	VFMADD231PS  Y8, Y9, Y10
-	VFMADD213PS  Y7, Y4, Y8
-	VSUBPS       Y10, Y7, Y11
-	VSUBPS       Y8, Y7, Y12
-	VBROADCASTSS 8(CX), Y7
-	VFMADD231PS  Y7, Y9, Y11
-	VFMADD231PS  Y7, Y4, Y12
-	VBROADCASTSS 20(CX), Y4
-	VBROADCASTSS 16(CX), Y7
-	VMOVAPS      Y4, Y9
-	VFMADD231PS  Y11, Y7, Y9
-	VFMADD231PS  Y12, Y7, Y4
-	VBROADCASTSS 24(CX), Y7
-	VFMADD213PS  Y7, Y11, Y9
-	VFMADD231PS  Y12, Y4, Y7
-	VBROADCASTSS 28(CX), Y4
-	VFMADD213PS  Y4, Y11, Y9
-	VFMADD231PS  Y12, Y7, Y4
-	VBROADCASTSS 32(CX), Y7
-	VFMADD213PS  Y7, Y11, Y9
-	VFMADD231PS  Y12, Y4, Y7
-	VBROADCASTSS 36(CX), Y4
-	VFMADD213PS  Y4, Y11, Y9
-	VFMADD231PS  Y12, Y7, Y4
-	VPSLLD       $0x17, Y10, Y7
-	VPSLLD       $0x17, Y8, Y10
-	VMULPS       Y7, Y9, Y8
-	VMULPS       Y10, Y4, Y7
-	VBROADCASTSS 48(CX), Y4
-	VANDNPS      Y1, Y4, Y9
-	VANDNPS      Y3, Y4, Y10
-	VBROADCASTSS 44(CX), Y4
-	VADDPS       Y4, Y9, Y11
-	VADDPS       Y4, Y10, Y9
-	VDIVPS       Y11, Y4, Y10
-	VDIVPS       Y9, Y4, Y11
-	VBROADCASTSS 52(CX), Y4
-	VSUBPS       Y4, Y10, Y9
-	VSUBPS       Y4, Y11, Y12
-	VBROADCASTSS 60(CX), Y4
-	VBROADCASTSS 56(CX), Y13
-	VMOVAPS      Y4, Y14
-	VFMADD231PS  Y9, Y13, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 64(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 68(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 72(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 76(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 80(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 84(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 88(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 92(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VMULPS       Y10, Y14, Y9
-	VMULPS       Y11, Y4, Y10
-	VMULPS       Y8, Y9, Y4
-	VMULPS       Y7, Y10, Y9
-	VBROADCASTSS 36(CX), Y10
-	VSUBPS       Y4, Y10, Y11
-	VSUBPS       Y9, Y10, Y12
-	VBROADCASTSS 40(CX), Y10
-	VCMPPS       $0x11, Y10, Y1, Y13
-	VBLENDVPS    Y13, Y4, Y11, Y13
-	VCMPPS       $0x11, Y10, Y3, Y4
-	VBLENDVPS    Y4, Y9, Y12, Y4
-	VFMADD231PS  Y8, Y5, Y13
-	VFMADD231PS  Y7, Y6, Y4
-	VMULPS       Y13, Y0, Y5
-	VMULPS       Y4, Y2, Y6
-	VMOVUPS      Y5, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-
-not3:
-	CMPQ AX, $+16
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+16
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSS (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSS (DI), Y3
-	VBROADCASTSS (CX), Y4
-	VMULPS       Y4, Y1, Y5
-	VMULPS       Y4, Y3, Y6
-	VMULPS       Y1, Y1, Y4
-	VMULPS       Y3, Y3, Y7
-	VBROADCASTSS 4(CX), Y8
-	VMINPS       Y4, Y8, Y9
-	VMINPS       Y7, Y8, Y4
-	VBROADCASTSS 12(CX), Y7
-	VBROADCASTSS 8(CX), Y8
-	VMOVAPS      Y7, Y10
-	VFMADD231PS  Y8, Y9, Y10
-	VFMADD213PS  Y7, Y4, Y8
-	VSUBPS       Y10, Y7, Y11
-	VSUBPS       Y8, Y7, Y12
-	VBROADCASTSS 8(CX), Y7
-	VFMADD231PS  Y7, Y9, Y11
-	VFMADD231PS  Y7, Y4, Y12
-	VBROADCASTSS 20(CX), Y4
-	VBROADCASTSS 16(CX), Y7
-	VMOVAPS      Y4, Y9
-	VFMADD231PS  Y11, Y7, Y9
-	VFMADD231PS  Y12, Y7, Y4
-	VBROADCASTSS 24(CX), Y7
-	VFMADD213PS  Y7, Y11, Y9
-	VFMADD231PS  Y12, Y4, Y7
-	VBROADCASTSS 28(CX), Y4
-	VFMADD213PS  Y4, Y11, Y9
-	VFMADD231PS  Y12, Y7, Y4
-	VBROADCASTSS 32(CX), Y7
-	VFMADD213PS  Y7, Y11, Y9
-	VFMADD231PS  Y12, Y4, Y7
-	VBROADCASTSS 36(CX), Y4
-	VFMADD213PS  Y4, Y11, Y9
-	VFMADD231PS  Y12, Y7, Y4
-	VPSLLD       $0x17, Y10, Y7
-	VPSLLD       $0x17, Y8, Y10
-	VMULPS       Y7, Y9, Y8
-	VMULPS       Y10, Y4, Y7
-	VBROADCASTSS 48(CX), Y4
-	VANDNPS      Y1, Y4, Y9
-	VANDNPS      Y3, Y4, Y10
-	VBROADCASTSS 44(CX), Y4
-	VADDPS       Y4, Y9, Y11
-	VADDPS       Y4, Y10, Y9
-	VDIVPS       Y11, Y4, Y10
-	VDIVPS       Y9, Y4, Y11
-	VBROADCASTSS 52(CX), Y4
-	VSUBPS       Y4, Y10, Y9
-	VSUBPS       Y4, Y11, Y12
-	VBROADCASTSS 60(CX), Y4
-	VBROADCASTSS 56(CX), Y13
-	VMOVAPS      Y4, Y14
-	VFMADD231PS  Y9, Y13, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 64(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 68(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 72(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 76(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 80(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 84(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 88(CX), Y13
-	VFMADD213PS  Y13, Y9, Y14
-	VFMADD231PS  Y12, Y4, Y13
-	VBROADCASTSS 92(CX), Y4
-	VFMADD213PS  Y4, Y9, Y14
-	VFMADD231PS  Y12, Y13, Y4
-	VMULPS       Y10, Y14, Y9
-	VMULPS       Y11, Y4, Y10
-	VMULPS       Y8, Y9, Y4
-	VMULPS       Y7, Y10, Y9
-	VBROADCASTSS 36(CX), Y10
-	VSUBPS       Y4, Y10, Y11
-	VSUBPS       Y9, Y10, Y12
-	VBROADCASTSS 40(CX), Y10
-	VCMPPS       $0x11, Y10, Y1, Y13
-	VBLENDVPS    Y13, Y4, Y11, Y13
-	VCMPPS       $0x11, Y10, Y3, Y4
-	VBLENDVPS    Y4, Y9, Y12, Y4
-	VFMADD231PS  Y8, Y5, Y13
-	VFMADD231PS  Y7, Y6, Y4
-	VMULPS       Y13, Y0, Y5
-	VMULPS       Y4, Y2, Y6
-	VMOVUPS      Y5, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Y15
-	VBROADCASTSS 4(CX), Y14
-	VBROADCASTSS 8(CX), Y13
-	VBROADCASTSS 12(CX), Y12
-	VBROADCASTSS 16(CX), Y11
-	VBROADCASTSS 20(CX), Y10
-	VBROADCASTSS 24(CX), Y9
-
-not1:
 	VBROADCASTSS (SI), Y0
 	VBROADCASTSS (DI), Y1
 	CMPQ         AX, $+8
@@ -11141,7 +9861,7 @@ whole:
 	VZEROUPPER
 	RET
 
-// func avx2F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Add(SB), NOSPLIT, $0-112
 row:
@@ -11336,7 +10056,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Sub(SB), NOSPLIT, $0-112
 row:
@@ -11531,7 +10251,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Mul(SB), NOSPLIT, $0-112
 row:
@@ -11726,7 +10446,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Div(SB), NOSPLIT, $0-112
 row:
@@ -11921,7 +10641,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Maximum(SB), NOSPLIT, $0-112
 row:
@@ -12134,7 +10854,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Minimum(SB), NOSPLIT, $0-112
 row:
@@ -12347,7 +11067,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Pow(SB), NOSPLIT, $0-112
 row:
@@ -12643,7 +11363,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Clamp(SB), NOSPLIT, $0-112
 row:
@@ -12872,7 +11592,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64MulAdd(SB), NOSPLIT, $0-112
 row:
@@ -13101,7 +11821,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64IfLess(SB), NOSPLIT, $0-112
 row:
@@ -13373,7 +12093,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Neg(SB), NOSPLIT, $0-112
 row:
@@ -13501,7 +12221,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Abs(SB), NOSPLIT, $0-112
 row:
@@ -13629,7 +12349,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Sqrt(SB), NOSPLIT, $0-112
 row:
@@ -13756,7 +12476,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Exp(SB), NOSPLIT, $0-112
 row:
@@ -14009,7 +12729,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Log(SB), NOSPLIT, $0-112
 row:
@@ -14301,7 +13021,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64HalfPower(SB), NOSPLIT, $0-112
 row:
@@ -14450,7 +13170,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Floor(SB), NOSPLIT, $0-112
 row:
@@ -14577,7 +13297,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Ceil(SB), NOSPLIT, $0-112
 row:
@@ -14715,7 +13435,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Round(SB), NOSPLIT, $0-112
 row:
@@ -14842,7 +13562,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Sin(SB), NOSPLIT, $0-112
 row:
@@ -15083,7 +13803,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Cos(SB), NOSPLIT, $0-112
 row:
@@ -15332,7 +14052,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Tanh(SB), NOSPLIT, $0-112
 row:
@@ -15680,7 +14400,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64ReLU(SB), NOSPLIT, $0-112
 row:
@@ -15808,7 +14528,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Sigmoid(SB), NOSPLIT, $0-112
 row:
@@ -16082,7 +14802,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64SiLU(SB), NOSPLIT, $0-112
 row:
@@ -16359,7 +15079,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64GELUTanh(SB), NOSPLIT, $0-112
 row:
@@ -16649,7 +15369,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64AbsBackward(SB), NOSPLIT, $0-112
 row:
@@ -16882,7 +15602,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64ReLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -17087,7 +15807,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64SigmoidBackward(SB), NOSPLIT, $0-112
 row:
@@ -17301,7 +16021,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64TanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -17524,7 +16244,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64ErfBackward(SB), NOSPLIT, $0-112
 row:
@@ -17547,258 +16267,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+8
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	CMPQ         AX, $+8
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VMULPD       Y1, Y1, Y4
-	VMULPD       Y3, Y3, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VBROADCASTSD 16(CX), Y5
-	VMAXPD       Y6, Y5, Y7
-	VMAXPD       Y4, Y5, Y6
-	VMINPD       Y7, Y14, Y4
-	VMINPD       Y6, Y14, Y5
-	VBROADCASTSD 24(CX), Y6
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 40(CX), Y8
-	VCMPPD       $0x11, Y4, Y6, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPD       $0x11, Y5, Y6, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VBROADCASTSD 48(CX), Y6
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y6, Y4, Y7
-	VFMADD213PD  Y10, Y5, Y6
-	VSUBPD       Y7, Y9, Y8
-	VSUBPD       Y6, Y10, Y9
-	VBROADCASTSD 64(CX), Y10
-	VMOVAPS      Y4, Y11
-	VFMADD231PD  Y10, Y8, Y11
-	VFMADD213PD  Y5, Y9, Y10
-	VBROADCASTSD 56(CX), Y12
-	VFMADD231PD  Y12, Y8, Y11
-	VFMADD231PD  Y12, Y9, Y10
-	VBROADCASTSD 80(CX), Y8
-	VBROADCASTSD 72(CX), Y9
-	VMOVAPS      Y8, Y12
-	VFMADD231PD  Y11, Y9, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 88(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 96(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 104(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 112(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 120(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 128(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 136(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 144(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 152(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 160(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 168(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD213PD  Y9, Y10, Y8
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y6, Y7
-	VMULPD       Y8, Y12, Y6
-	VMULPD       Y7, Y9, Y8
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 176(CX), Y9
-	VBROADCASTSD 184(CX), Y10
-	VCMPPD       $0x11, Y4, Y7, Y11
-	VBLENDVPS    Y11, Y9, Y10, Y11
-	VCMPPD       $0x11, Y5, Y7, Y4
-	VBLENDVPS    Y4, Y9, Y10, Y4
-	VMULPD       Y11, Y6, Y5
-	VMULPD       Y4, Y8, Y6
-	VBROADCASTSD 192(CX), Y4
-	VMULPD       Y4, Y5, Y7
-	VMULPD       Y4, Y6, Y5
-	VMULPD       Y7, Y0, Y4
-	VMULPD       Y5, Y2, Y6
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not3:
-	CMPQ         AX, $+8
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	CMPQ         AX, $+8
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSD (DI), Y3
-	VMULPD       Y1, Y1, Y4
-	VMULPD       Y3, Y3, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VBROADCASTSD 16(CX), Y5
-	VMAXPD       Y6, Y5, Y7
-	VMAXPD       Y4, Y5, Y6
-	VMINPD       Y7, Y14, Y4
-	VMINPD       Y6, Y14, Y5
-	VBROADCASTSD 24(CX), Y6
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 40(CX), Y8
-	VCMPPD       $0x11, Y4, Y6, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPD       $0x11, Y5, Y6, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VBROADCASTSD 48(CX), Y6
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y6, Y4, Y7
-	VFMADD213PD  Y10, Y5, Y6
-	VSUBPD       Y7, Y9, Y8
-	VSUBPD       Y6, Y10, Y9
-	VBROADCASTSD 64(CX), Y10
-	VMOVAPS      Y4, Y11
-	VFMADD231PD  Y10, Y8, Y11
-	VFMADD213PD  Y5, Y9, Y10
-	VBROADCASTSD 56(CX), Y12
-	VFMADD231PD  Y12, Y8, Y11
-	VFMADD231PD  Y12, Y9, Y10
-	VBROADCASTSD 80(CX), Y8
-	VBROADCASTSD 72(CX), Y9
-	VMOVAPS      Y8, Y12
-	VFMADD231PD  Y11, Y9, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 88(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 96(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 104(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 112(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 120(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 128(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 136(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 144(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 152(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 160(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 168(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD213PD  Y9, Y10, Y8
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y6, Y7
-	VMULPD       Y8, Y12, Y6
-	VMULPD       Y7, Y9, Y8
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 176(CX), Y9
-	VBROADCASTSD 184(CX), Y10
-	VCMPPD       $0x11, Y4, Y7, Y11
-	VBLENDVPS    Y11, Y9, Y10, Y11
-	VCMPPD       $0x11, Y5, Y7, Y4
-	VBLENDVPS    Y4, Y9, Y10, Y4
-	VMULPD       Y11, Y6, Y5
-	VMULPD       Y4, Y8, Y6
-	VBROADCASTSD 192(CX), Y4
-	VMULPD       Y4, Y5, Y7
-	VMULPD       Y4, Y6, Y5
-	VMULPD       Y7, Y0, Y4
-	VMULPD       Y5, Y2, Y6
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -17944,7 +16412,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64SiLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -17967,284 +16435,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+8
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	CMPQ         AX, $+8
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VANDNPS      Y1, Y15, Y4
-	VANDNPS      Y3, Y15, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VBROADCASTSD 16(CX), Y5
-	VMAXPD       Y6, Y5, Y7
-	VMAXPD       Y4, Y5, Y6
-	VMINPD       Y7, Y14, Y4
-	VMINPD       Y6, Y14, Y5
-	VBROADCASTSD 24(CX), Y6
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 40(CX), Y8
-	VCMPPD       $0x11, Y4, Y6, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPD       $0x11, Y5, Y6, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VBROADCASTSD 48(CX), Y6
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y6, Y4, Y7
-	VFMADD213PD  Y10, Y5, Y6
-	VSUBPD       Y7, Y9, Y8
-	VSUBPD       Y6, Y10, Y9
-	VBROADCASTSD 64(CX), Y10
-	VMOVAPS      Y4, Y11
-	VFMADD231PD  Y10, Y8, Y11
-	VFMADD213PD  Y5, Y9, Y10
-	VBROADCASTSD 56(CX), Y12
-	VFMADD231PD  Y12, Y8, Y11
-	VFMADD231PD  Y12, Y9, Y10
-	VBROADCASTSD 80(CX), Y8
-	VBROADCASTSD 72(CX), Y9
-	VMOVAPS      Y8, Y12
-	VFMADD231PD  Y11, Y9, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 88(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 96(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 104(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 112(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 120(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 128(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 136(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 144(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 152(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 160(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 168(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD213PD  Y9, Y10, Y8
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y6, Y7
-	VMULPD       Y8, Y12, Y6
-	VMULPD       Y7, Y9, Y8
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 176(CX), Y9
-	VBROADCASTSD 184(CX), Y10
-	VCMPPD       $0x11, Y4, Y7, Y11
-	VBLENDVPS    Y11, Y9, Y10, Y11
-	VCMPPD       $0x11, Y5, Y7, Y4
-	VBLENDVPS    Y4, Y9, Y10, Y4
-	VMULPD       Y11, Y6, Y5
-	VMULPD       Y4, Y8, Y6
-	VBROADCASTSD 168(CX), Y4
-	VADDPD       Y5, Y4, Y7
-	VADDPD       Y6, Y4, Y8
-	VDIVPD       Y7, Y4, Y9
-	VDIVPD       Y8, Y4, Y7
-	VMULPD       Y9, Y5, Y4
-	VMULPD       Y7, Y6, Y5
-	VMULPD       Y9, Y4, Y6
-	VMULPD       Y7, Y5, Y8
-	VBROADCASTSD 24(CX), Y10
-	VCMPPD       $0x11, Y10, Y1, Y11
-	VBLENDVPS    Y11, Y4, Y9, Y11
-	VCMPPD       $0x11, Y10, Y3, Y4
-	VBLENDVPS    Y4, Y5, Y7, Y4
-	VFMADD231PD  Y6, Y1, Y11
-	VFMADD231PD  Y8, Y3, Y4
-	VMULPD       Y11, Y0, Y5
-	VMULPD       Y4, Y2, Y6
-	VMOVUPS      Y5, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not3:
-	CMPQ         AX, $+8
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	CMPQ         AX, $+8
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSD (DI), Y3
-	VANDNPS      Y1, Y15, Y4
-	VANDNPS      Y3, Y15, Y5
-	VXORPS       Y15, Y4, Y6
-	VXORPS       Y15, Y5, Y4
-	VBROADCASTSD 16(CX), Y5
-	VMAXPD       Y6, Y5, Y7
-	VMAXPD       Y4, Y5, Y6
-	VMINPD       Y7, Y14, Y4
-	VMINPD       Y6, Y14, Y5
-	VBROADCASTSD 24(CX), Y6
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 40(CX), Y8
-	VCMPPD       $0x11, Y4, Y6, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPD       $0x11, Y5, Y6, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VBROADCASTSD 48(CX), Y6
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y6, Y4, Y7
-	VFMADD213PD  Y10, Y5, Y6
-	VSUBPD       Y7, Y9, Y8
-	VSUBPD       Y6, Y10, Y9
-	VBROADCASTSD 64(CX), Y10
-	VMOVAPS      Y4, Y11
-	VFMADD231PD  Y10, Y8, Y11
-	VFMADD213PD  Y5, Y9, Y10
-	VBROADCASTSD 56(CX), Y12
-	VFMADD231PD  Y12, Y8, Y11
-	VFMADD231PD  Y12, Y9, Y10
-	VBROADCASTSD 80(CX), Y8
-	VBROADCASTSD 72(CX), Y9
-	VMOVAPS      Y8, Y12
-	VFMADD231PD  Y11, Y9, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 88(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 96(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 104(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 112(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 120(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 128(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 136(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 144(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 152(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 160(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 168(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD213PD  Y9, Y10, Y8
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y6, Y7
-	VMULPD       Y8, Y12, Y6
-	VMULPD       Y7, Y9, Y8
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 176(CX), Y9
-	VBROADCASTSD 184(CX), Y10
-	VCMPPD       $0x11, Y4, Y7, Y11
-	VBLENDVPS    Y11, Y9, Y10, Y11
-	VCMPPD       $0x11, Y5, Y7, Y4
-	VBLENDVPS    Y4, Y9, Y10, Y4
-	VMULPD       Y11, Y6, Y5
-	VMULPD       Y4, Y8, Y6
-	VBROADCASTSD 168(CX), Y4
-	VADDPD       Y5, Y4, Y7
-	VADDPD       Y6, Y4, Y8
-	VDIVPD       Y7, Y4, Y9
-	VDIVPD       Y8, Y4, Y7
-	VMULPD       Y9, Y5, Y4
-	VMULPD       Y7, Y6, Y5
-	VMULPD       Y9, Y4, Y6
-	VMULPD       Y7, Y5, Y8
-	VBROADCASTSD 24(CX), Y10
-	VCMPPD       $0x11, Y10, Y1, Y11
-	VBLENDVPS    Y11, Y4, Y9, Y11
-	VCMPPD       $0x11, Y10, Y3, Y4
-	VBLENDVPS    Y4, Y5, Y7, Y4
-	VFMADD231PD  Y6, Y1, Y11
-	VFMADD231PD  Y8, Y3, Y4
-	VMULPD       Y11, Y0, Y5
-	VMULPD       Y4, Y2, Y6
-	VMOVUPS      Y5, (BX)
-	VMOVUPS      Y6, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -18396,7 +16586,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64GELUTanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -18585,7 +16775,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Copy(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Copy(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Copy(SB), NOSPLIT, $0-112
 row:
@@ -18707,7 +16897,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64ExpNonPositive(SB), NOSPLIT, $0-112
 row:
@@ -18960,7 +17150,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64ExpBelow(SB), NOSPLIT, $0-112
 row:
@@ -18983,242 +17173,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ         AX, $+8
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	CMPQ         AX, $+8
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VSUBPD       Y1, Y0, Y4
-	VSUBPD       Y3, Y2, Y5
-	VMAXPD       Y4, Y14, Y6
-	VMAXPD       Y5, Y14, Y4
-	VMINPD       Y6, Y15, Y5
-	VMINPD       Y4, Y15, Y6
-	VBROADCASTSD 16(CX), Y4
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 32(CX), Y8
-	VCMPPD       $0x11, Y5, Y4, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPD       $0x11, Y6, Y4, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VBROADCASTSD 40(CX), Y4
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y4, Y5, Y7
-	VFMADD213PD  Y10, Y6, Y4
-	VSUBPD       Y7, Y9, Y8
-	VSUBPD       Y4, Y10, Y9
-	VBROADCASTSD 56(CX), Y10
-	VMOVAPS      Y5, Y11
-	VFMADD231PD  Y10, Y8, Y11
-	VFMADD213PD  Y6, Y9, Y10
-	VBROADCASTSD 48(CX), Y12
-	VFMADD231PD  Y12, Y8, Y11
-	VFMADD231PD  Y12, Y9, Y10
-	VBROADCASTSD 72(CX), Y8
-	VBROADCASTSD 64(CX), Y9
-	VMOVAPS      Y8, Y12
-	VFMADD231PD  Y11, Y9, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 80(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 88(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 96(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 104(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 112(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 120(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 128(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 136(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 144(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 152(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 160(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD213PD  Y9, Y10, Y8
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y4, Y7
-	VMULPD       Y8, Y12, Y4
-	VMULPD       Y7, Y9, Y8
-	VBROADCASTSD 16(CX), Y7
-	VBROADCASTSD 168(CX), Y9
-	VBROADCASTSD 176(CX), Y10
-	VCMPPD       $0x11, Y5, Y7, Y11
-	VBLENDVPS    Y11, Y9, Y10, Y11
-	VCMPPD       $0x11, Y6, Y7, Y5
-	VBLENDVPS    Y5, Y9, Y10, Y5
-	VMULPD       Y11, Y4, Y6
-	VMULPD       Y5, Y8, Y4
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not3:
-	CMPQ         AX, $+8
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	CMPQ         AX, $+8
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSD (DI), Y3
-	VSUBPD       Y1, Y0, Y4
-	VSUBPD       Y3, Y2, Y5
-	VMAXPD       Y4, Y14, Y6
-	VMAXPD       Y5, Y14, Y4
-	VMINPD       Y6, Y15, Y5
-	VMINPD       Y4, Y15, Y6
-	VBROADCASTSD 16(CX), Y4
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 32(CX), Y8
-	VCMPPD       $0x11, Y5, Y4, Y9
-	VBLENDVPS    Y9, Y7, Y8, Y9
-	VCMPPD       $0x11, Y6, Y4, Y10
-	VBLENDVPS    Y10, Y7, Y8, Y10
-	VBROADCASTSD 40(CX), Y4
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y4, Y5, Y7
-	VFMADD213PD  Y10, Y6, Y4
-	VSUBPD       Y7, Y9, Y8
-	VSUBPD       Y4, Y10, Y9
-	VBROADCASTSD 56(CX), Y10
-	VMOVAPS      Y5, Y11
-	VFMADD231PD  Y10, Y8, Y11
-	VFMADD213PD  Y6, Y9, Y10
-	VBROADCASTSD 48(CX), Y12
-	VFMADD231PD  Y12, Y8, Y11
-	VFMADD231PD  Y12, Y9, Y10
-	VBROADCASTSD 72(CX), Y8
-	VBROADCASTSD 64(CX), Y9
-	VMOVAPS      Y8, Y12
-	VFMADD231PD  Y11, Y9, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 80(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 88(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 96(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 104(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 112(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 120(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 128(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 136(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 144(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VBROADCASTSD 152(CX), Y8
-	VFMADD213PD  Y8, Y11, Y12
-	VFMADD231PD  Y10, Y9, Y8
-	VBROADCASTSD 160(CX), Y9
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD213PD  Y9, Y10, Y8
-	VFMADD213PD  Y9, Y11, Y12
-	VFMADD231PD  Y10, Y8, Y9
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y4, Y7
-	VMULPD       Y8, Y12, Y4
-	VMULPD       Y7, Y9, Y8
-	VBROADCASTSD 16(CX), Y7
-	VBROADCASTSD 168(CX), Y9
-	VBROADCASTSD 176(CX), Y10
-	VCMPPD       $0x11, Y5, Y7, Y11
-	VBLENDVPS    Y11, Y9, Y10, Y11
-	VCMPPD       $0x11, Y6, Y7, Y5
-	VBLENDVPS    Y5, Y9, Y10, Y5
-	VMULPD       Y11, Y4, Y6
-	VMULPD       Y5, Y8, Y4
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -19359,7 +17313,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64SubTwice(SB), NOSPLIT, $0-112
 row:
@@ -19588,7 +17542,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64AddMask(SB), NOSPLIT, $0-112
 row:
@@ -19802,7 +17756,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64SubMul(SB), NOSPLIT, $0-112
 row:
@@ -20031,7 +17985,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64SubExpMul(SB), NOSPLIT, $0-112
 row:
@@ -20054,248 +18008,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ AX, $+8
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+8
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VBROADCASTSD (R8), Y2
-	VMOVUPS      32(SI), Y3
-	VBROADCASTSD (DI), Y4
-	VBROADCASTSD (R8), Y5
-	VBROADCASTSD 8(CX), Y6
-	VMAXPD       Y1, Y6, Y7
-	VMAXPD       Y4, Y6, Y8
-	VBROADCASTSD (CX), Y6
-	VMINPD       Y7, Y6, Y9
-	VMINPD       Y8, Y6, Y7
-	VBROADCASTSD 16(CX), Y6
-	VBROADCASTSD 24(CX), Y8
-	VBROADCASTSD 32(CX), Y10
-	VCMPPD       $0x11, Y9, Y6, Y11
-	VBLENDVPS    Y11, Y8, Y10, Y11
-	VCMPPD       $0x11, Y7, Y6, Y12
-	VBLENDVPS    Y12, Y8, Y10, Y12
-	VBROADCASTSD 40(CX), Y6
-	VMOVAPS      Y11, Y8
-	VFMADD231PD  Y6, Y9, Y8
-	VFMADD213PD  Y12, Y7, Y6
-	VSUBPD       Y8, Y11, Y10
-	VSUBPD       Y6, Y12, Y11
-	VBROADCASTSD 56(CX), Y12
-	VMOVAPS      Y9, Y13
-	VFMADD231PD  Y12, Y10, Y13
-	VFMADD213PD  Y7, Y11, Y12
-	VBROADCASTSD 48(CX), Y14
-	VFMADD231PD  Y14, Y10, Y13
-	VFMADD231PD  Y14, Y11, Y12
-	VBROADCASTSD 72(CX), Y10
-	VBROADCASTSD 64(CX), Y11
-	VMOVAPS      Y10, Y14
-	VFMADD231PD  Y13, Y11, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 80(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 88(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 96(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 104(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 112(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 120(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 128(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 136(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 144(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 152(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 160(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD213PD  Y11, Y12, Y10
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VPSLLQ       $0x34, Y8, Y10
-	VPSLLQ       $0x34, Y6, Y8
-	VMULPD       Y10, Y14, Y6
-	VMULPD       Y8, Y11, Y10
-	VBROADCASTSD 16(CX), Y8
-	VBROADCASTSD 168(CX), Y11
-	VBROADCASTSD 176(CX), Y12
-	VCMPPD       $0x11, Y9, Y8, Y13
-	VBLENDVPS    Y13, Y11, Y12, Y13
-	VCMPPD       $0x11, Y7, Y8, Y9
-	VBLENDVPS    Y9, Y11, Y12, Y9
-	VMULPD       Y13, Y6, Y7
-	VMULPD       Y9, Y10, Y6
-	VMULPD       Y2, Y7, Y8
-	VMULPD       Y5, Y6, Y7
-	VSUBPD       Y8, Y0, Y6
-	VSUBPD       Y7, Y3, Y8
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y8, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-
-not1:
-	CMPQ AX, $+8
-	JLT  not5
-	CMPQ DX, $+5
-	JLT  not5
-	CMPQ DX, $+6
-	JGE  not5
-	CMPQ AX, $+8
-	JLT  only5Done
-
-only5:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VMOVUPS      (R8), Y2
-	VMOVUPS      32(SI), Y3
-	VBROADCASTSD (DI), Y4
-	VMOVUPS      32(R8), Y5
-	VBROADCASTSD 8(CX), Y6
-	VMAXPD       Y1, Y6, Y7
-	VMAXPD       Y4, Y6, Y8
-	VBROADCASTSD (CX), Y6
-	VMINPD       Y7, Y6, Y9
-	VMINPD       Y8, Y6, Y7
-	VBROADCASTSD 16(CX), Y6
-	VBROADCASTSD 24(CX), Y8
-	VBROADCASTSD 32(CX), Y10
-	VCMPPD       $0x11, Y9, Y6, Y11
-	VBLENDVPS    Y11, Y8, Y10, Y11
-	VCMPPD       $0x11, Y7, Y6, Y12
-	VBLENDVPS    Y12, Y8, Y10, Y12
-	VBROADCASTSD 40(CX), Y6
-	VMOVAPS      Y11, Y8
-	VFMADD231PD  Y6, Y9, Y8
-	VFMADD213PD  Y12, Y7, Y6
-	VSUBPD       Y8, Y11, Y10
-	VSUBPD       Y6, Y12, Y11
-	VBROADCASTSD 56(CX), Y12
-	VMOVAPS      Y9, Y13
-	VFMADD231PD  Y12, Y10, Y13
-	VFMADD213PD  Y7, Y11, Y12
-	VBROADCASTSD 48(CX), Y14
-	VFMADD231PD  Y14, Y10, Y13
-	VFMADD231PD  Y14, Y11, Y12
-	VBROADCASTSD 72(CX), Y10
-	VBROADCASTSD 64(CX), Y11
-	VMOVAPS      Y10, Y14
-	VFMADD231PD  Y13, Y11, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 80(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 88(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 96(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 104(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 112(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 120(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 128(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 136(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 144(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 152(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 160(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD213PD  Y11, Y12, Y10
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VPSLLQ       $0x34, Y8, Y10
-	VPSLLQ       $0x34, Y6, Y8
-	VMULPD       Y10, Y14, Y6
-	VMULPD       Y8, Y11, Y10
-	VBROADCASTSD 16(CX), Y8
-	VBROADCASTSD 168(CX), Y11
-	VBROADCASTSD 176(CX), Y12
-	VCMPPD       $0x11, Y9, Y8, Y13
-	VBLENDVPS    Y13, Y11, Y12, Y13
-	VCMPPD       $0x11, Y7, Y8, Y9
-	VBLENDVPS    Y9, Y11, Y12, Y9
-	VMULPD       Y13, Y6, Y7
-	VMULPD       Y9, Y10, Y6
-	VMULPD       Y2, Y7, Y8
-	VMULPD       Y5, Y6, Y7
-	VSUBPD       Y8, Y0, Y6
-	VSUBPD       Y7, Y3, Y8
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y8, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(R8)
-	ADDQ         $+64, R8
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only5
-
-only5Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-
-not5:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	VBROADCASTSD (R8), Y2
@@ -20460,7 +18172,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64Affine(SB), NOSPLIT, $0-112
 row:
@@ -20732,7 +18444,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, MMX+
 TEXT ·avx2F64Project(SB), NOSPLIT, $0-112
 row:
@@ -21013,7 +18725,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64TwoProducts(SB), NOSPLIT, $0-112
 row:
@@ -21285,7 +18997,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64BoxMuller(SB), NOSPLIT, $0-112
 row:
@@ -21308,386 +19020,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ AX, $+8
-	JLT  not3
-	CMPQ DX, $+3
-	JLT  not3
-	CMPQ DX, $+4
-	JGE  not3
-	CMPQ AX, $+8
-	JLT  only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VBROADCASTSD (CX), Y4
-	VBROADCASTSD 8(CX), Y5
-	VBROADCASTSD 16(CX), Y6
-	VCMPPD       $0x11, Y4, Y0, Y7
-	VBLENDVPS    Y7, Y5, Y6, Y7
-	VCMPPD       $0x11, Y4, Y2, Y8
-	VBLENDVPS    Y8, Y5, Y6, Y8
-	VMULPD       Y7, Y0, Y4
-	VMULPD       Y8, Y2, Y5
-	VBROADCASTSD 24(CX), Y6
-	VPSUBD       Y6, Y4, Y7
-	VPSUBD       Y6, Y5, Y8
-	VBROADCASTSD 16(CX), Y6
-	VPADDD       Y6, Y7, Y9
-	VPADDD       Y6, Y8, Y7
-	VPSRLQ       $0x34, Y9, Y6
-	VPSRLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y6, Y7
-	VPSLLQ       $0x34, Y8, Y9
-	VPSUBD       Y7, Y4, Y10
-	VPSUBD       Y9, Y5, Y4
-	VBROADCASTSD 16(CX), Y5
-	VPADDD       Y5, Y10, Y7
-	VPADDD       Y5, Y4, Y9
-	VBROADCASTSD (CX), Y4
-	VBROADCASTSD 32(CX), Y5
-	VBROADCASTSD 40(CX), Y10
-	VCMPPD       $0x11, Y4, Y0, Y11
-	VBLENDVPS    Y11, Y5, Y10, Y11
-	VCMPPD       $0x11, Y4, Y2, Y12
-	VBLENDVPS    Y12, Y5, Y10, Y12
-	VBROADCASTSD 8(CX), Y4
-	VORPS        Y4, Y6, Y5
-	VORPS        Y4, Y8, Y6
-	VSUBPD       Y11, Y5, Y4
-	VSUBPD       Y12, Y6, Y5
-	VBROADCASTSD 16(CX), Y6
-	VSUBPD       Y6, Y7, Y8
-	VSUBPD       Y6, Y9, Y7
-	VBROADCASTSD 48(CX), Y6
-	VADDPD       Y6, Y8, Y9
-	VADDPD       Y6, Y7, Y10
-	VDIVPD       Y9, Y8, Y6
-	VDIVPD       Y10, Y7, Y9
-	VMULPD       Y6, Y6, Y10
-	VMULPD       Y9, Y9, Y11
-	VBROADCASTSD 64(CX), Y12
-	VBROADCASTSD 56(CX), Y13
-	VMOVAPS      Y12, Y14
-	VFMADD231PD  Y10, Y13, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 72(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 80(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 88(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 96(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 104(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 112(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 120(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 128(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 136(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VMULPD       Y14, Y10, Y12
-	VMULPD       Y13, Y11, Y10
-	VSUBPD       Y8, Y12, Y11
-	VSUBPD       Y7, Y10, Y12
-	VFMADD231PD  Y11, Y6, Y8
-	VFMADD231PD  Y12, Y9, Y7
-	VBROADCASTSD 152(CX), Y6
-	VFMADD231PD  Y6, Y4, Y8
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 144(CX), Y6
-	VFMADD231PD  Y6, Y4, Y8
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 160(CX), Y4
-	VBROADCASTSD 168(CX), Y5
-	VBROADCASTSD 176(CX), Y6
-	VCMPPD       $0x00, Y4, Y0, Y9
-	VBLENDVPS    Y9, Y5, Y6, Y9
-	VCMPPD       $0x00, Y4, Y2, Y10
-	VBLENDVPS    Y10, Y5, Y6, Y10
-	VBROADCASTSD 184(CX), Y4
-	VCMPPD       $0x11, Y4, Y0, Y5
-	VBLENDVPS    Y5, Y8, Y0, Y5
-	VCMPPD       $0x11, Y4, Y2, Y6
-	VBLENDVPS    Y6, Y7, Y2, Y6
-	VBROADCASTSD 160(CX), Y4
-	VCMPPD       $0x11, Y0, Y4, Y7
-	VBLENDVPS    Y7, Y5, Y9, Y7
-	VCMPPD       $0x11, Y2, Y4, Y5
-	VBLENDVPS    Y5, Y6, Y10, Y5
-	VBROADCASTSD 192(CX), Y4
-	VMULPD       Y4, Y7, Y6
-	VMULPD       Y4, Y5, Y7
-	VSQRTPD      Y6, Y4
-	VSQRTPD      Y7, Y5
-	VBROADCASTSD 200(CX), Y6
-	VMULPD       Y6, Y1, Y7
-	VMULPD       Y6, Y3, Y8
-	VMULPD       Y7, Y7, Y6
-	VMULPD       Y8, Y8, Y9
-	VBROADCASTSD 216(CX), Y10
-	VBROADCASTSD 208(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PD  Y6, Y11, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 224(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 232(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 240(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 248(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 256(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 264(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 272(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 280(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 16(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VMULPD       Y12, Y7, Y6
-	VMULPD       Y11, Y8, Y7
-	VMULPD       Y6, Y4, Y8
-	VMULPD       Y7, Y5, Y4
-	VMOVUPS      Y8, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not3:
-	CMPQ AX, $+8
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+8
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSD (DI), Y3
-	VBROADCASTSD (CX), Y4
-	VBROADCASTSD 8(CX), Y5
-	VBROADCASTSD 16(CX), Y6
-	VCMPPD       $0x11, Y4, Y0, Y7
-	VBLENDVPS    Y7, Y5, Y6, Y7
-	VCMPPD       $0x11, Y4, Y2, Y8
-	VBLENDVPS    Y8, Y5, Y6, Y8
-	VMULPD       Y7, Y0, Y4
-	VMULPD       Y8, Y2, Y5
-	VBROADCASTSD 24(CX), Y6
-	VPSUBD       Y6, Y4, Y7
-	VPSUBD       Y6, Y5, Y8
-	VBROADCASTSD 16(CX), Y6
-	VPADDD       Y6, Y7, Y9
-	VPADDD       Y6, Y8, Y7
-	VPSRLQ       $0x34, Y9, Y6
-	VPSRLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y6, Y7
-	VPSLLQ       $0x34, Y8, Y9
-	VPSUBD       Y7, Y4, Y10
-	VPSUBD       Y9, Y5, Y4
-	VBROADCASTSD 16(CX), Y5
-	VPADDD       Y5, Y10, Y7
-	VPADDD       Y5, Y4, Y9
-	VBROADCASTSD (CX), Y4
-	VBROADCASTSD 32(CX), Y5
-	VBROADCASTSD 40(CX), Y10
-	VCMPPD       $0x11, Y4, Y0, Y11
-	VBLENDVPS    Y11, Y5, Y10, Y11
-	VCMPPD       $0x11, Y4, Y2, Y12
-	VBLENDVPS    Y12, Y5, Y10, Y12
-	VBROADCASTSD 8(CX), Y4
-	VORPS        Y4, Y6, Y5
-	VORPS        Y4, Y8, Y6
-	VSUBPD       Y11, Y5, Y4
-	VSUBPD       Y12, Y6, Y5
-	VBROADCASTSD 16(CX), Y6
-	VSUBPD       Y6, Y7, Y8
-	VSUBPD       Y6, Y9, Y7
-	VBROADCASTSD 48(CX), Y6
-	VADDPD       Y6, Y8, Y9
-	VADDPD       Y6, Y7, Y10
-	VDIVPD       Y9, Y8, Y6
-	VDIVPD       Y10, Y7, Y9
-	VMULPD       Y6, Y6, Y10
-	VMULPD       Y9, Y9, Y11
-	VBROADCASTSD 64(CX), Y12
-	VBROADCASTSD 56(CX), Y13
-	VMOVAPS      Y12, Y14
-	VFMADD231PD  Y10, Y13, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 72(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 80(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 88(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 96(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 104(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 112(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 120(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD 128(CX), Y12
-	VFMADD213PD  Y12, Y10, Y14
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD 136(CX), Y13
-	VFMADD213PD  Y13, Y10, Y14
-	VFMADD231PD  Y11, Y12, Y13
-	VMULPD       Y14, Y10, Y12
-	VMULPD       Y13, Y11, Y10
-	VSUBPD       Y8, Y12, Y11
-	VSUBPD       Y7, Y10, Y12
-	VFMADD231PD  Y11, Y6, Y8
-	VFMADD231PD  Y12, Y9, Y7
-	VBROADCASTSD 152(CX), Y6
-	VFMADD231PD  Y6, Y4, Y8
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 144(CX), Y6
-	VFMADD231PD  Y6, Y4, Y8
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 160(CX), Y4
-	VBROADCASTSD 168(CX), Y5
-	VBROADCASTSD 176(CX), Y6
-	VCMPPD       $0x00, Y4, Y0, Y9
-	VBLENDVPS    Y9, Y5, Y6, Y9
-	VCMPPD       $0x00, Y4, Y2, Y10
-	VBLENDVPS    Y10, Y5, Y6, Y10
-	VBROADCASTSD 184(CX), Y4
-	VCMPPD       $0x11, Y4, Y0, Y5
-	VBLENDVPS    Y5, Y8, Y0, Y5
-	VCMPPD       $0x11, Y4, Y2, Y6
-	VBLENDVPS    Y6, Y7, Y2, Y6
-	VBROADCASTSD 160(CX), Y4
-	VCMPPD       $0x11, Y0, Y4, Y7
-	VBLENDVPS    Y7, Y5, Y9, Y7
-	VCMPPD       $0x11, Y2, Y4, Y5
-	VBLENDVPS    Y5, Y6, Y10, Y5
-	VBROADCASTSD 192(CX), Y4
-	VMULPD       Y4, Y7, Y6
-	VMULPD       Y4, Y5, Y7
-	VSQRTPD      Y6, Y4
-	VSQRTPD      Y7, Y5
-	VBROADCASTSD 200(CX), Y6
-	VMULPD       Y6, Y1, Y7
-	VMULPD       Y6, Y3, Y8
-	VMULPD       Y7, Y7, Y6
-	VMULPD       Y8, Y8, Y9
-	VBROADCASTSD 216(CX), Y10
-	VBROADCASTSD 208(CX), Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PD  Y6, Y11, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 224(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 232(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 240(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 248(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 256(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 264(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 272(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD 280(CX), Y10
-	VFMADD213PD  Y10, Y6, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD 16(CX), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VMULPD       Y12, Y7, Y6
-	VMULPD       Y11, Y8, Y7
-	VMULPD       Y6, Y4, Y8
-	VMULPD       Y7, Y5, Y4
-	VMOVUPS      Y8, (BX)
-	VMOVUPS      Y4, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-	VBROADCASTSD 48(CX), Y9
-
-not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4
@@ -21868,7 +19200,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64Erf(SB), NOSPLIT, $0-112
 row:
@@ -22112,7 +19444,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64GELU(SB), NOSPLIT, $0-112
 row:
@@ -22531,7 +19863,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx2F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx2F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2F64GELUBackward(SB), NOSPLIT, $0-112
 row:
@@ -22553,454 +19885,6 @@ row:
 	ADDQ         $-16, DX
 
 bare:
-	CMPQ AX, $+8
-	JLT  not3
-	CMPQ DX, $+3
-	JLT  not3
-	CMPQ DX, $+4
-	JGE  not3
-	CMPQ AX, $+8
-	JLT  only3Done
-
-only3:
-	VMOVUPS      (SI), Y0
-	VMOVUPS      (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VMOVUPS      32(DI), Y3
-	VBROADCASTSD (CX), Y4
-	VMULPD       Y4, Y1, Y5
-	VMULPD       Y4, Y3, Y6
-	VBROADCASTSD 8(CX), Y4
-	VMULPD       Y4, Y1, Y7
-	VMULPD       Y4, Y3, Y8
-	VMULPD       Y1, Y7, Y4
-	VMULPD       Y3, Y8, Y7
-	VBROADCASTSD 24(CX), Y8
-	VMAXPD       Y4, Y8, Y9
-	VMAXPD       Y7, Y8, Y4
-	VBROADCASTSD 16(CX), Y7
-	VMINPD       Y9, Y7, Y8
-	VMINPD       Y4, Y7, Y9
-	VBROADCASTSD 32(CX), Y4
-	VBROADCASTSD 40(CX), Y7
-	VBROADCASTSD 48(CX), Y10
-	VCMPPD       $0x11, Y8, Y4, Y11
-	VBLENDVPS    Y11, Y7, Y10, Y11
-	VCMPPD       $0x11, Y9, Y4, Y12
-	VBLENDVPS    Y12, Y7, Y10, Y12
-	VBROADCASTSD 56(CX), Y4
-	VMOVAPS      Y11, Y7
-	VFMADD231PD  Y4, Y8, Y7
-	VFMADD213PD  Y12, Y9, Y4
-	VSUBPD       Y7, Y11, Y10
-	VSUBPD       Y4, Y12, Y11
-	VBROADCASTSD 72(CX), Y12
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y12, Y10, Y13
-	VFMADD213PD  Y9, Y11, Y12
-	VBROADCASTSD 64(CX), Y14
-	VFMADD231PD  Y14, Y10, Y13
-	VFMADD231PD  Y14, Y11, Y12
-	VBROADCASTSD 88(CX), Y10
-	VBROADCASTSD 80(CX), Y11
-	VMOVAPS      Y10, Y14
-	VFMADD231PD  Y13, Y11, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 96(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 104(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 112(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 120(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 128(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 136(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 144(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 152(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 160(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 168(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 176(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD213PD  Y11, Y12, Y10
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VPSLLQ       $0x34, Y7, Y10
-	VPSLLQ       $0x34, Y4, Y7
-	VMULPD       Y10, Y14, Y4
-	VMULPD       Y7, Y11, Y10
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 184(CX), Y11
-	VBROADCASTSD 192(CX), Y12
-	VCMPPD       $0x11, Y8, Y7, Y13
-	VBLENDVPS    Y13, Y11, Y12, Y13
-	VCMPPD       $0x11, Y9, Y7, Y8
-	VBLENDVPS    Y8, Y11, Y12, Y8
-	VMULPD       Y13, Y4, Y7
-	VMULPD       Y8, Y10, Y4
-	VBROADCASTSD 208(CX), Y8
-	VANDNPS      Y1, Y8, Y9
-	VANDNPS      Y3, Y8, Y10
-	VBROADCASTSD 200(CX), Y8
-	VADDPD       Y8, Y9, Y11
-	VADDPD       Y8, Y10, Y9
-	VDIVPD       Y11, Y8, Y10
-	VDIVPD       Y9, Y8, Y11
-	VBROADCASTSD 168(CX), Y8
-	VSUBPD       Y8, Y10, Y9
-	VSUBPD       Y8, Y11, Y12
-	VBROADCASTSD 224(CX), Y8
-	VBROADCASTSD 216(CX), Y13
-	VMOVAPS      Y8, Y14
-	VFMADD231PD  Y9, Y13, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 232(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 240(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 248(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 256(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 264(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 272(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 280(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 288(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 296(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 304(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 312(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 320(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 328(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 336(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 344(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 352(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 360(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 368(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 376(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 384(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 392(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 400(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 408(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VMULPD       Y10, Y14, Y8
-	VMULPD       Y11, Y13, Y9
-	VMULPD       Y7, Y8, Y10
-	VMULPD       Y4, Y9, Y8
-	VBROADCASTSD 176(CX), Y9
-	VSUBPD       Y10, Y9, Y11
-	VSUBPD       Y8, Y9, Y12
-	VBROADCASTSD 32(CX), Y9
-	VCMPPD       $0x11, Y9, Y1, Y13
-	VBLENDVPS    Y13, Y10, Y11, Y13
-	VCMPPD       $0x11, Y9, Y3, Y10
-	VBLENDVPS    Y10, Y8, Y12, Y10
-	VFMADD231PD  Y7, Y5, Y13
-	VFMADD231PD  Y4, Y6, Y10
-	VMULPD       Y13, Y0, Y4
-	VMULPD       Y10, Y2, Y5
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(DI)
-	ADDQ         $+64, DI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-
-not3:
-	CMPQ AX, $+8
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+8
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Y0
-	VBROADCASTSD (DI), Y1
-	VMOVUPS      32(SI), Y2
-	VBROADCASTSD (DI), Y3
-	VBROADCASTSD (CX), Y4
-	VMULPD       Y4, Y1, Y5
-	VMULPD       Y4, Y3, Y6
-	VBROADCASTSD 8(CX), Y4
-	VMULPD       Y4, Y1, Y7
-	VMULPD       Y4, Y3, Y8
-	VMULPD       Y1, Y7, Y4
-	VMULPD       Y3, Y8, Y7
-	VBROADCASTSD 24(CX), Y8
-	VMAXPD       Y4, Y8, Y9
-	VMAXPD       Y7, Y8, Y4
-	VBROADCASTSD 16(CX), Y7
-	VMINPD       Y9, Y7, Y8
-	VMINPD       Y4, Y7, Y9
-	VBROADCASTSD 32(CX), Y4
-	VBROADCASTSD 40(CX), Y7
-	VBROADCASTSD 48(CX), Y10
-	VCMPPD       $0x11, Y8, Y4, Y11
-	VBLENDVPS    Y11, Y7, Y10, Y11
-	VCMPPD       $0x11, Y9, Y4, Y12
-	VBLENDVPS    Y12, Y7, Y10, Y12
-	VBROADCASTSD 56(CX), Y4
-	VMOVAPS      Y11, Y7
-	VFMADD231PD  Y4, Y8, Y7
-	VFMADD213PD  Y12, Y9, Y4
-	VSUBPD       Y7, Y11, Y10
-	VSUBPD       Y4, Y12, Y11
-	VBROADCASTSD 72(CX), Y12
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y12, Y10, Y13
-	VFMADD213PD  Y9, Y11, Y12
-	VBROADCASTSD 64(CX), Y14
-	VFMADD231PD  Y14, Y10, Y13
-	VFMADD231PD  Y14, Y11, Y12
-	VBROADCASTSD 88(CX), Y10
-	VBROADCASTSD 80(CX), Y11
-	VMOVAPS      Y10, Y14
-	VFMADD231PD  Y13, Y11, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 96(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 104(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 112(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 120(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 128(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 136(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 144(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 152(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 160(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VBROADCASTSD 168(CX), Y10
-	VFMADD213PD  Y10, Y13, Y14
-	VFMADD231PD  Y12, Y11, Y10
-	VBROADCASTSD 176(CX), Y11
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD213PD  Y11, Y12, Y10
-	VFMADD213PD  Y11, Y13, Y14
-	VFMADD231PD  Y12, Y10, Y11
-	VPSLLQ       $0x34, Y7, Y10
-	VPSLLQ       $0x34, Y4, Y7
-	VMULPD       Y10, Y14, Y4
-	VMULPD       Y7, Y11, Y10
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 184(CX), Y11
-	VBROADCASTSD 192(CX), Y12
-	VCMPPD       $0x11, Y8, Y7, Y13
-	VBLENDVPS    Y13, Y11, Y12, Y13
-	VCMPPD       $0x11, Y9, Y7, Y8
-	VBLENDVPS    Y8, Y11, Y12, Y8
-	VMULPD       Y13, Y4, Y7
-	VMULPD       Y8, Y10, Y4
-	VBROADCASTSD 208(CX), Y8
-	VANDNPS      Y1, Y8, Y9
-	VANDNPS      Y3, Y8, Y10
-	VBROADCASTSD 200(CX), Y8
-	VADDPD       Y8, Y9, Y11
-	VADDPD       Y8, Y10, Y9
-	VDIVPD       Y11, Y8, Y10
-	VDIVPD       Y9, Y8, Y11
-	VBROADCASTSD 168(CX), Y8
-	VSUBPD       Y8, Y10, Y9
-	VSUBPD       Y8, Y11, Y12
-	VBROADCASTSD 224(CX), Y8
-	VBROADCASTSD 216(CX), Y13
-	VMOVAPS      Y8, Y14
-	VFMADD231PD  Y9, Y13, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 232(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 240(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 248(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 256(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 264(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 272(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 280(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 288(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 296(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 304(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 312(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 320(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 328(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 336(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 344(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 352(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 360(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 368(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 376(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 384(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 392(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VBROADCASTSD 400(CX), Y8
-	VFMADD213PD  Y8, Y9, Y14
-	VFMADD231PD  Y12, Y13, Y8
-	VBROADCASTSD 408(CX), Y13
-	VFMADD213PD  Y13, Y9, Y14
-	VFMADD231PD  Y12, Y8, Y13
-	VMULPD       Y10, Y14, Y8
-	VMULPD       Y11, Y13, Y9
-	VMULPD       Y7, Y8, Y10
-	VMULPD       Y4, Y9, Y8
-	VBROADCASTSD 176(CX), Y9
-	VSUBPD       Y10, Y9, Y11
-	VSUBPD       Y8, Y9, Y12
-	VBROADCASTSD 32(CX), Y9
-	VCMPPD       $0x11, Y9, Y1, Y13
-	VBLENDVPS    Y13, Y10, Y11, Y13
-	VCMPPD       $0x11, Y9, Y3, Y10
-	VBLENDVPS    Y10, Y8, Y12, Y10
-	VFMADD231PD  Y7, Y5, Y13
-	VFMADD231PD  Y4, Y6, Y10
-	VMULPD       Y13, Y0, Y4
-	VMULPD       Y10, Y2, Y5
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, 32(BX)
-	PREFETCHT0   4096(SI)
-	ADDQ         $+64, SI
-	PREFETCHT0   4096(BX)
-	ADDQ         $+64, BX
-	ADDQ         $-8, AX
-	CMPQ         AX, $+8
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Y15
-	VBROADCASTSD 8(CX), Y14
-	VBROADCASTSD 16(CX), Y13
-	VBROADCASTSD 24(CX), Y12
-	VBROADCASTSD 32(CX), Y11
-	VBROADCASTSD 40(CX), Y10
-
-not1:
 	VBROADCASTSD (SI), Y0
 	VBROADCASTSD (DI), Y1
 	CMPQ         AX, $+4

@@ -4,7 +4,7 @@
 
 #include "textflag.h"
 
-// func avx512F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Add(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Add(SB), NOSPLIT, $0-112
 row:
@@ -183,7 +183,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Sub(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sub(SB), NOSPLIT, $0-112
 row:
@@ -362,7 +362,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Mul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Mul(SB), NOSPLIT, $0-112
 row:
@@ -541,7 +541,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Div(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Div(SB), NOSPLIT, $0-112
 row:
@@ -720,7 +720,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Maximum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Maximum(SB), NOSPLIT, $0-112
 row:
@@ -917,7 +917,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Minimum(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Minimum(SB), NOSPLIT, $0-112
 row:
@@ -1114,7 +1114,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Pow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Pow(SB), NOSPLIT, $0-112
 row:
@@ -1447,309 +1447,6 @@ only3Done:
 	VBROADCASTSS 64(CX), Z15
 
 not3:
-	CMPQ         AX, $+32
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	CMPQ         AX, $+32
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMULPS       Z0, Z0, Z4
-	VMULPS       Z2, Z2, Z5
-	VRNDSCALEPS  $0x09, Z1, Z6
-	VRNDSCALEPS  $0x09, Z3, Z7
-	VMULPS       Z30, Z1, Z8
-	VMULPS       Z30, Z3, Z9
-	VRNDSCALEPS  $0x09, Z8, Z10
-	VRNDSCALEPS  $0x09, Z9, Z11
-	VBROADCASTSS 16(CX), Z12
-	VANDNPS      Z0, Z12, Z13
-	VANDNPS      Z2, Z12, Z14
-	VBROADCASTSS 20(CX), Z12
-	VBROADCASTSS 24(CX), Z15
-	VCMPPS       $0x11, Z12, Z13, K1
-	VBLENDMPS    Z15, Z28, K1, Z16
-	VCMPPS       $0x11, Z12, Z14, K1
-	VBLENDMPS    Z15, Z28, K1, Z17
-	VMULPS       Z16, Z13, Z12
-	VMULPS       Z17, Z14, Z15
-	VBROADCASTSS 28(CX), Z16
-	VPSUBD       Z16, Z12, Z17
-	VPSUBD       Z16, Z15, Z18
-	VPADDD       Z28, Z17, Z16
-	VPADDD       Z28, Z18, Z17
-	VPSRLD       $0x17, Z16, Z18
-	VPSRLD       $0x17, Z17, Z16
-	VPSLLD       $0x17, Z18, Z17
-	VPSLLD       $0x17, Z16, Z19
-	VPSUBD       Z17, Z12, Z20
-	VPSUBD       Z19, Z15, Z12
-	VPADDD       Z28, Z20, Z15
-	VPADDD       Z28, Z12, Z17
-	VBROADCASTSS 20(CX), Z12
-	VBROADCASTSS 32(CX), Z19
-	VBROADCASTSS 36(CX), Z20
-	VCMPPS       $0x11, Z12, Z13, K1
-	VBLENDMPS    Z19, Z20, K1, Z21
-	VCMPPS       $0x11, Z12, Z14, K1
-	VBLENDMPS    Z19, Z20, K1, Z22
-	VBROADCASTSS 24(CX), Z12
-	VORPS        Z12, Z18, Z19
-	VORPS        Z12, Z16, Z18
-	VSUBPS       Z21, Z19, Z12
-	VSUBPS       Z22, Z18, Z16
-	VSUBPS       Z28, Z15, Z18
-	VSUBPS       Z28, Z17, Z15
-	VADDPS       Z31, Z18, Z17
-	VADDPS       Z31, Z15, Z19
-	VDIVPS       Z17, Z28, Z20
-	VDIVPS       Z19, Z28, Z17
-	VMULPS       Z20, Z18, Z19
-	VMULPS       Z17, Z15, Z21
-	VBROADCASTSS 16(CX), Z22
-	VXORPS       Z22, Z19, Z23
-	VXORPS       Z22, Z21, Z24
-	VBROADCASTSS 40(CX), Z22
-	VMOVAPS      Z18, Z25
-	VFMADD231PS  Z22, Z19, Z25
-	VFMADD213PS  Z15, Z21, Z22
-	VFMADD231PS  Z18, Z23, Z25
-	VFMADD231PS  Z15, Z24, Z22
-	VMOVAPS      Z28, Z15
-	VFMADD231PS  Z19, Z19, Z15
-	VMOVAPS      Z28, Z18
-	VFMADD231PS  Z21, Z21, Z18
-	VMULPS       Z15, Z25, Z23
-	VMULPS       Z18, Z22, Z15
-	VADDPS       Z20, Z20, Z18
-	VADDPS       Z17, Z17, Z20
-	VMULPS       Z19, Z19, Z17
-	VMULPS       Z21, Z21, Z22
-	VBROADCASTSS 48(CX), Z24
-	VBROADCASTSS 44(CX), Z25
-	VMOVAPS      Z24, Z26
-	VFMADD231PS  Z17, Z25, Z26
-	VFMADD231PS  Z22, Z25, Z24
-	VBROADCASTSS 52(CX), Z25
-	VFMADD213PS  Z25, Z17, Z26
-	VFMADD231PS  Z22, Z24, Z25
-	VBROADCASTSS 56(CX), Z24
-	VFMADD213PS  Z24, Z17, Z26
-	VFMADD231PS  Z22, Z25, Z24
-	VBROADCASTSS 60(CX), Z25
-	VFMADD213PS  Z25, Z17, Z26
-	VFMADD231PS  Z22, Z24, Z25
-	VMULPS       Z26, Z17, Z24
-	VMULPS       Z25, Z22, Z17
-	VMULPS       Z24, Z19, Z22
-	VMULPS       Z17, Z21, Z24
-	VFMADD231PS  Z18, Z23, Z22
-	VFMADD231PS  Z20, Z15, Z24
-	VBROADCASTSS 64(CX), Z15
-	VFMADD231PS  Z15, Z12, Z22
-	VFMADD231PS  Z15, Z16, Z24
-	VBROADCASTSS 68(CX), Z15
-	VMULPS       Z15, Z12, Z17
-	VMULPS       Z15, Z16, Z12
-	VADDPS       Z19, Z19, Z15
-	VADDPS       Z21, Z21, Z16
-	VADDPS       Z15, Z17, Z18
-	VADDPS       Z16, Z12, Z19
-	VSUBPS       Z18, Z17, Z20
-	VSUBPS       Z19, Z12, Z17
-	VADDPS       Z15, Z20, Z12
-	VADDPS       Z16, Z17, Z15
-	VADDPS       Z12, Z22, Z16
-	VADDPS       Z15, Z24, Z12
-	VADDPS       Z16, Z18, Z15
-	VADDPS       Z12, Z19, Z17
-	VSUBPS       Z15, Z18, Z20
-	VSUBPS       Z17, Z19, Z18
-	VADDPS       Z16, Z20, Z19
-	VADDPS       Z12, Z18, Z16
-	VBROADCASTSS 72(CX), Z12
-	VBROADCASTSS 76(CX), Z18
-	VCMPPS       $0x00, Z29, Z13, K1
-	VBLENDMPS    Z12, Z18, K1, Z20
-	VCMPPS       $0x00, Z29, Z14, K1
-	VBLENDMPS    Z12, Z18, K1, Z21
-	VBROADCASTSS 80(CX), Z12
-	VCMPPS       $0x11, Z12, Z13, K1
-	VBLENDMPS    Z15, Z13, K1, Z18
-	VCMPPS       $0x11, Z12, Z14, K1
-	VBLENDMPS    Z17, Z14, K1, Z22
-	VCMPPS       $0x11, Z13, Z29, K1
-	VBLENDMPS    Z18, Z20, K1, Z12
-	VCMPPS       $0x11, Z14, Z29, K1
-	VBLENDMPS    Z22, Z21, K1, Z18
-	VMULPS       Z12, Z1, Z20
-	VMULPS       Z18, Z3, Z12
-	VBROADCASTSS 16(CX), Z18
-	VXORPS       Z18, Z20, Z21
-	VXORPS       Z18, Z12, Z22
-	VFMADD231PS  Z15, Z1, Z21
-	VFMADD231PS  Z17, Z3, Z22
-	VFMADD231PS  Z19, Z1, Z21
-	VFMADD231PS  Z16, Z3, Z22
-	VBROADCASTSS 16(CX), Z15
-	VANDNPS      Z20, Z15, Z16
-	VANDNPS      Z12, Z15, Z17
-	VBROADCASTSS 84(CX), Z15
-	VCMPPS       $0x11, Z15, Z16, K1
-	VBLENDMPS    Z21, Z29, K1, Z18
-	VCMPPS       $0x11, Z15, Z17, K1
-	VBLENDMPS    Z22, Z29, K1, Z16
-	VBROADCASTSS 92(CX), Z15
-	VMAXPS       Z20, Z15, Z17
-	VMAXPS       Z12, Z15, Z19
-	VBROADCASTSS 88(CX), Z12
-	VMINPS       Z17, Z12, Z15
-	VMINPS       Z19, Z12, Z17
-	VBROADCASTSS 96(CX), Z12
-	VBROADCASTSS 100(CX), Z19
-	VCMPPS       $0x11, Z15, Z29, K1
-	VBLENDMPS    Z12, Z19, K1, Z20
-	VCMPPS       $0x11, Z17, Z29, K1
-	VBLENDMPS    Z12, Z19, K1, Z21
-	VBROADCASTSS 104(CX), Z12
-	VMOVAPS      Z20, Z19
-	VFMADD231PS  Z12, Z15, Z19
-	VFMADD213PS  Z21, Z17, Z12
-	VSUBPS       Z19, Z20, Z22
-	VSUBPS       Z12, Z21, Z20
-	VBROADCASTSS 68(CX), Z21
-	VMOVAPS      Z15, Z23
-	VFMADD231PS  Z21, Z22, Z23
-	VFMADD213PS  Z17, Z20, Z21
-	VBROADCASTSS 64(CX), Z24
-	VFMADD231PS  Z24, Z22, Z23
-	VFMADD231PS  Z24, Z20, Z21
-	VADDPS       Z18, Z23, Z20
-	VADDPS       Z16, Z21, Z18
-	VBROADCASTSS 112(CX), Z16
-	VBROADCASTSS 108(CX), Z21
-	VMOVAPS      Z16, Z22
-	VFMADD231PS  Z20, Z21, Z22
-	VFMADD231PS  Z18, Z21, Z16
-	VBROADCASTSS 116(CX), Z21
-	VFMADD213PS  Z21, Z20, Z22
-	VFMADD231PS  Z18, Z16, Z21
-	VBROADCASTSS 120(CX), Z16
-	VFMADD213PS  Z16, Z20, Z22
-	VFMADD231PS  Z18, Z21, Z16
-	VBROADCASTSS 124(CX), Z21
-	VFMADD213PS  Z21, Z20, Z22
-	VFMADD231PS  Z18, Z16, Z21
-	VFMADD213PS  Z30, Z20, Z22
-	VFMADD213PS  Z30, Z18, Z21
-	VFMADD213PS  Z28, Z20, Z22
-	VFMADD213PS  Z28, Z18, Z21
-	VFMADD213PS  Z28, Z20, Z22
-	VFMADD213PS  Z28, Z18, Z21
-	VPSLLD       $0x17, Z19, Z16
-	VPSLLD       $0x17, Z12, Z18
-	VMULPS       Z16, Z22, Z12
-	VMULPS       Z18, Z21, Z16
-	VBROADCASTSS 128(CX), Z18
-	VCMPPS       $0x11, Z15, Z29, K1
-	VBLENDMPS    Z31, Z18, K1, Z19
-	VCMPPS       $0x11, Z17, Z29, K1
-	VBLENDMPS    Z31, Z18, K1, Z15
-	VMULPS       Z19, Z12, Z17
-	VMULPS       Z15, Z16, Z12
-	VCMPPS       $0x00, Z28, Z13, K1
-	VBLENDMPS    Z28, Z17, K1, Z15
-	VCMPPS       $0x00, Z28, Z14, K1
-	VBLENDMPS    Z28, Z12, K1, Z13
-	VCMPPS       $0x00, Z29, Z1, K1
-	VBLENDMPS    Z28, Z15, K1, Z12
-	VCMPPS       $0x00, Z29, Z3, K1
-	VBLENDMPS    Z28, Z13, K1, Z14
-	VBROADCASTSS 16(CX), Z13
-	VANDNPS      Z12, Z13, Z15
-	VANDNPS      Z14, Z13, Z16
-	VANDPS       Z13, Z0, Z17
-	VANDPS       Z13, Z2, Z18
-	VORPS        Z17, Z15, Z13
-	VORPS        Z18, Z16, Z15
-	VCMPPS       $0x00, Z8, Z10, K1
-	VBLENDMPS    Z12, Z13, K1, Z16
-	VCMPPS       $0x00, Z9, Z11, K1
-	VBLENDMPS    Z14, Z15, K1, Z8
-	VBROADCASTSS 16(CX), Z9
-	VXORPS       Z9, Z0, Z10
-	VXORPS       Z9, Z2, Z11
-	VSQRTPS      Z0, Z9
-	VSQRTPS      Z2, Z13
-	VBROADCASTSS 16(CX), Z15
-	VANDNPS      Z9, Z15, Z17
-	VANDNPS      Z13, Z15, Z9
-	VBROADCASTSS 72(CX), Z13
-	VCMPPS       $0x00, Z13, Z0, K1
-	VBLENDMPS    Z10, Z17, K1, Z15
-	VCMPPS       $0x00, Z13, Z2, K1
-	VBLENDMPS    Z11, Z9, K1, Z10
-	VCMPPS       $0x00, Z15, Z15, K1
-	VBLENDMPS    Z12, Z15, K1, Z9
-	VCMPPS       $0x00, Z10, Z10, K1
-	VBLENDMPS    Z14, Z10, K1, Z11
-	VCMPPS       $0x00, Z30, Z1, K1
-	VBLENDMPS    Z15, Z9, K1, Z12
-	VCMPPS       $0x00, Z30, Z3, K1
-	VBLENDMPS    Z10, Z11, K1, Z9
-	VCMPPS       $0x00, Z1, Z6, K1
-	VBLENDMPS    Z16, Z12, K1, Z10
-	VCMPPS       $0x00, Z3, Z7, K1
-	VBLENDMPS    Z8, Z9, K1, Z6
-	VCMPPS       $0x00, Z31, Z1, K1
-	VBLENDMPS    Z4, Z10, K1, Z7
-	VCMPPS       $0x00, Z31, Z3, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VMOVUPS      Z7, (BX)
-	VMOVUPS      Z4, 64(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	ADDQ         $+128, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	ADDQ         $+128, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-	VBROADCASTSS 52(CX), Z18
-	VBROADCASTSS 56(CX), Z17
-	VBROADCASTSS 60(CX), Z16
-	VBROADCASTSS 64(CX), Z15
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -1949,7 +1646,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Clamp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Clamp(SB), NOSPLIT, $0-112
 row:
@@ -2157,7 +1854,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32MulAdd(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32MulAdd(SB), NOSPLIT, $0-112
 row:
@@ -2365,7 +2062,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32IfLess(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32IfLess(SB), NOSPLIT, $0-112
 row:
@@ -2617,7 +2314,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Neg(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Neg(SB), NOSPLIT, $0-112
 row:
@@ -2728,7 +2425,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Abs(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Abs(SB), NOSPLIT, $0-112
 row:
@@ -2839,7 +2536,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Sqrt(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sqrt(SB), NOSPLIT, $0-112
 row:
@@ -2949,7 +2646,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Exp(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Exp(SB), NOSPLIT, $0-112
 row:
@@ -3266,7 +2963,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Log(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Log(SB), NOSPLIT, $0-112
 row:
@@ -3605,7 +3302,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32HalfPower(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32HalfPower(SB), NOSPLIT, $0-112
 row:
@@ -3737,7 +3434,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Floor(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Floor(SB), NOSPLIT, $0-112
 row:
@@ -3847,7 +3544,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Ceil(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Ceil(SB), NOSPLIT, $0-112
 row:
@@ -3968,7 +3665,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Round(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Round(SB), NOSPLIT, $0-112
 row:
@@ -4078,7 +3775,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Sin(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sin(SB), NOSPLIT, $0-112
 row:
@@ -4368,7 +4065,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Cos(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Cos(SB), NOSPLIT, $0-112
 row:
@@ -4674,7 +4371,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Tanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Tanh(SB), NOSPLIT, $0-112
 row:
@@ -5004,7 +4701,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32ReLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ReLU(SB), NOSPLIT, $0-112
 row:
@@ -5115,7 +4812,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Sigmoid(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Sigmoid(SB), NOSPLIT, $0-112
 row:
@@ -5430,7 +5127,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32SiLU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SiLU(SB), NOSPLIT, $0-112
 row:
@@ -5753,7 +5450,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32GELUTanh(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELUTanh(SB), NOSPLIT, $0-112
 row:
@@ -6078,7 +5775,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32AbsBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32AbsBackward(SB), NOSPLIT, $0-112
 row:
@@ -6295,7 +5992,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32ReLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ReLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -6484,7 +6181,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32SigmoidBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SigmoidBackward(SB), NOSPLIT, $0-112
 row:
@@ -6682,7 +6379,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32TanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32TanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -6889,7 +6586,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32ErfBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ErfBackward(SB), NOSPLIT, $0-112
 row:
@@ -7102,189 +6799,6 @@ only3Done:
 	VBROADCASTSS 48(CX), Z19
 
 not3:
-	CMPQ AX, $+96
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+96
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSS (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VMOVUPS      256(SI), Z8
-	VBROADCASTSS (DI), Z9
-	VMOVUPS      320(SI), Z10
-	VBROADCASTSS (DI), Z11
-	VMULPS       Z1, Z1, Z12
-	VMULPS       Z3, Z3, Z13
-	VMULPS       Z5, Z5, Z14
-	VMULPS       Z7, Z7, Z15
-	VMULPS       Z9, Z9, Z16
-	VMULPS       Z11, Z11, Z17
-	VBROADCASTSS (CX), Z18
-	VXORPS       Z18, Z12, Z19
-	VXORPS       Z18, Z13, Z12
-	VXORPS       Z18, Z14, Z13
-	VXORPS       Z18, Z15, Z14
-	VXORPS       Z18, Z16, Z15
-	VXORPS       Z18, Z17, Z16
-	VBROADCASTSS 8(CX), Z17
-	VMAXPS       Z19, Z17, Z18
-	VMAXPS       Z12, Z17, Z19
-	VMAXPS       Z13, Z17, Z12
-	VMAXPS       Z14, Z17, Z13
-	VMAXPS       Z15, Z17, Z14
-	VMAXPS       Z16, Z17, Z15
-	VBROADCASTSS 4(CX), Z16
-	VBROADCASTSS 12(CX), Z17
-	VMOVAPS      Z16, Z20
-	VFMADD231PS  Z17, Z18, Z20
-	VMOVAPS      Z16, Z21
-	VFMADD231PS  Z17, Z19, Z21
-	VMOVAPS      Z16, Z22
-	VFMADD231PS  Z17, Z12, Z22
-	VMOVAPS      Z16, Z23
-	VFMADD231PS  Z17, Z13, Z23
-	VMOVAPS      Z16, Z24
-	VFMADD231PS  Z17, Z14, Z24
-	VFMADD213PS  Z16, Z15, Z17
-	VSUBPS       Z20, Z16, Z25
-	VSUBPS       Z21, Z16, Z26
-	VSUBPS       Z22, Z16, Z27
-	VSUBPS       Z23, Z16, Z28
-	VSUBPS       Z24, Z16, Z29
-	VSUBPS       Z17, Z16, Z30
-	VBROADCASTSS 20(CX), Z16
-	VFMADD231PS  Z16, Z25, Z18
-	VFMADD231PS  Z16, Z26, Z19
-	VFMADD231PS  Z16, Z27, Z12
-	VFMADD231PS  Z16, Z28, Z13
-	VFMADD231PS  Z16, Z29, Z14
-	VFMADD231PS  Z16, Z30, Z15
-	VBROADCASTSS 16(CX), Z16
-	VFMADD231PS  Z16, Z25, Z18
-	VFMADD231PS  Z16, Z26, Z19
-	VFMADD231PS  Z16, Z27, Z12
-	VFMADD231PS  Z16, Z28, Z13
-	VFMADD231PS  Z16, Z29, Z14
-	VFMADD231PS  Z16, Z30, Z15
-	VBROADCASTSS 28(CX), Z16
-	VBROADCASTSS 24(CX), Z25
-	VMOVAPS      Z16, Z26
-	VFMADD231PS  Z18, Z25, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PS  Z19, Z25, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PS  Z12, Z25, Z28
-	VMOVAPS      Z16, Z29
-	VFMADD231PS  Z13, Z25, Z29
-	VMOVAPS      Z16, Z30
-	VFMADD231PS  Z14, Z25, Z30
-	VFMADD231PS  Z15, Z25, Z16
-	VBROADCASTSS 32(CX), Z25
-	VFMADD213PS  Z25, Z18, Z26
-	VFMADD213PS  Z25, Z19, Z27
-	VFMADD213PS  Z25, Z12, Z28
-	VFMADD213PS  Z25, Z13, Z29
-	VFMADD213PS  Z25, Z14, Z30
-	VFMADD231PS  Z15, Z16, Z25
-	VBROADCASTSS 36(CX), Z16
-	VFMADD213PS  Z16, Z18, Z26
-	VFMADD213PS  Z16, Z19, Z27
-	VFMADD213PS  Z16, Z12, Z28
-	VFMADD213PS  Z16, Z13, Z29
-	VFMADD213PS  Z16, Z14, Z30
-	VFMADD231PS  Z15, Z25, Z16
-	VBROADCASTSS 40(CX), Z25
-	VFMADD213PS  Z25, Z18, Z26
-	VFMADD213PS  Z25, Z19, Z27
-	VFMADD213PS  Z25, Z12, Z28
-	VFMADD213PS  Z25, Z13, Z29
-	VFMADD213PS  Z25, Z14, Z30
-	VFMADD231PS  Z15, Z16, Z25
-	VBROADCASTSS 44(CX), Z16
-	VFMADD213PS  Z16, Z18, Z26
-	VFMADD213PS  Z16, Z19, Z27
-	VFMADD213PS  Z16, Z12, Z28
-	VFMADD213PS  Z16, Z13, Z29
-	VFMADD213PS  Z16, Z14, Z30
-	VFMADD231PS  Z15, Z25, Z16
-	VPSLLD       $0x17, Z20, Z12
-	VPSLLD       $0x17, Z21, Z13
-	VPSLLD       $0x17, Z22, Z14
-	VPSLLD       $0x17, Z23, Z15
-	VPSLLD       $0x17, Z24, Z18
-	VPSLLD       $0x17, Z17, Z19
-	VMULPS       Z12, Z26, Z17
-	VMULPS       Z13, Z27, Z12
-	VMULPS       Z14, Z28, Z13
-	VMULPS       Z15, Z29, Z14
-	VMULPS       Z18, Z30, Z15
-	VMULPS       Z19, Z16, Z18
-	VBROADCASTSS 48(CX), Z16
-	VMULPS       Z16, Z17, Z19
-	VMULPS       Z16, Z12, Z17
-	VMULPS       Z16, Z13, Z12
-	VMULPS       Z16, Z14, Z13
-	VMULPS       Z16, Z15, Z14
-	VMULPS       Z16, Z18, Z15
-	VMULPS       Z19, Z0, Z16
-	VMULPS       Z17, Z2, Z18
-	VMULPS       Z12, Z4, Z17
-	VMULPS       Z13, Z6, Z12
-	VMULPS       Z14, Z8, Z13
-	VMULPS       Z15, Z10, Z14
-	VMOVUPS      Z16, (BX)
-	VMOVUPS      Z18, 64(BX)
-	VMOVUPS      Z17, 128(BX)
-	VMOVUPS      Z12, 192(BX)
-	VMOVUPS      Z13, 256(BX)
-	VMOVUPS      Z14, 320(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4416(SI)
-	ADDQ         $+384, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(BX)
-	ADDQ         $+384, BX
-	ADDQ         $-96, AX
-	CMPQ         AX, $+96
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -7379,7 +6893,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32SiLUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SiLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -7600,198 +7114,6 @@ only3Done:
 	VBROADCASTSS 48(CX), Z19
 
 not3:
-	CMPQ         AX, $+80
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	CMPQ         AX, $+80
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSS (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VMOVUPS      256(SI), Z8
-	VBROADCASTSS (DI), Z9
-	VANDNPS      Z1, Z31, Z10
-	VANDNPS      Z3, Z31, Z11
-	VANDNPS      Z5, Z31, Z12
-	VANDNPS      Z7, Z31, Z13
-	VANDNPS      Z9, Z31, Z14
-	VXORPS       Z31, Z10, Z15
-	VXORPS       Z31, Z11, Z10
-	VXORPS       Z31, Z12, Z11
-	VXORPS       Z31, Z13, Z12
-	VXORPS       Z31, Z14, Z13
-	VMAXPS       Z15, Z29, Z14
-	VMAXPS       Z10, Z29, Z15
-	VMAXPS       Z11, Z29, Z10
-	VMAXPS       Z12, Z29, Z11
-	VMAXPS       Z13, Z29, Z12
-	VMOVAPS      Z30, Z13
-	VFMADD231PS  Z28, Z14, Z13
-	VMOVAPS      Z30, Z16
-	VFMADD231PS  Z28, Z15, Z16
-	VMOVAPS      Z30, Z17
-	VFMADD231PS  Z28, Z10, Z17
-	VMOVAPS      Z30, Z18
-	VFMADD231PS  Z28, Z11, Z18
-	VMOVAPS      Z30, Z19
-	VFMADD231PS  Z28, Z12, Z19
-	VSUBPS       Z13, Z30, Z20
-	VSUBPS       Z16, Z30, Z21
-	VSUBPS       Z17, Z30, Z22
-	VSUBPS       Z18, Z30, Z23
-	VSUBPS       Z19, Z30, Z24
-	VBROADCASTSS 20(CX), Z25
-	VFMADD231PS  Z25, Z20, Z14
-	VFMADD231PS  Z25, Z21, Z15
-	VFMADD231PS  Z25, Z22, Z10
-	VFMADD231PS  Z25, Z23, Z11
-	VFMADD231PS  Z25, Z24, Z12
-	VBROADCASTSS 16(CX), Z25
-	VFMADD231PS  Z25, Z20, Z14
-	VFMADD231PS  Z25, Z21, Z15
-	VFMADD231PS  Z25, Z22, Z10
-	VFMADD231PS  Z25, Z23, Z11
-	VFMADD231PS  Z25, Z24, Z12
-	VBROADCASTSS 28(CX), Z20
-	VBROADCASTSS 24(CX), Z21
-	VMOVAPS      Z20, Z22
-	VFMADD231PS  Z14, Z21, Z22
-	VMOVAPS      Z20, Z23
-	VFMADD231PS  Z15, Z21, Z23
-	VMOVAPS      Z20, Z24
-	VFMADD231PS  Z10, Z21, Z24
-	VMOVAPS      Z20, Z25
-	VFMADD231PS  Z11, Z21, Z25
-	VFMADD231PS  Z12, Z21, Z20
-	VBROADCASTSS 32(CX), Z21
-	VFMADD213PS  Z21, Z14, Z22
-	VFMADD213PS  Z21, Z15, Z23
-	VFMADD213PS  Z21, Z10, Z24
-	VFMADD213PS  Z21, Z11, Z25
-	VFMADD231PS  Z12, Z20, Z21
-	VBROADCASTSS 36(CX), Z20
-	VFMADD213PS  Z20, Z14, Z22
-	VFMADD213PS  Z20, Z15, Z23
-	VFMADD213PS  Z20, Z10, Z24
-	VFMADD213PS  Z20, Z11, Z25
-	VFMADD231PS  Z12, Z21, Z20
-	VBROADCASTSS 40(CX), Z21
-	VFMADD213PS  Z21, Z14, Z22
-	VFMADD213PS  Z21, Z15, Z23
-	VFMADD213PS  Z21, Z10, Z24
-	VFMADD213PS  Z21, Z11, Z25
-	VFMADD231PS  Z12, Z20, Z21
-	VBROADCASTSS 44(CX), Z20
-	VFMADD213PS  Z20, Z14, Z22
-	VFMADD213PS  Z20, Z15, Z23
-	VFMADD213PS  Z20, Z10, Z24
-	VFMADD213PS  Z20, Z11, Z25
-	VFMADD231PS  Z12, Z21, Z20
-	VPSLLD       $0x17, Z13, Z10
-	VPSLLD       $0x17, Z16, Z11
-	VPSLLD       $0x17, Z17, Z12
-	VPSLLD       $0x17, Z18, Z13
-	VPSLLD       $0x17, Z19, Z14
-	VMULPS       Z10, Z22, Z15
-	VMULPS       Z11, Z23, Z10
-	VMULPS       Z12, Z24, Z11
-	VMULPS       Z13, Z25, Z12
-	VMULPS       Z14, Z20, Z13
-	VBROADCASTSS 44(CX), Z14
-	VADDPS       Z15, Z14, Z16
-	VADDPS       Z10, Z14, Z17
-	VADDPS       Z11, Z14, Z18
-	VADDPS       Z12, Z14, Z19
-	VADDPS       Z13, Z14, Z20
-	VDIVPS       Z16, Z14, Z21
-	VDIVPS       Z17, Z14, Z16
-	VDIVPS       Z18, Z14, Z17
-	VDIVPS       Z19, Z14, Z18
-	VDIVPS       Z20, Z14, Z19
-	VMULPS       Z21, Z15, Z14
-	VMULPS       Z16, Z10, Z15
-	VMULPS       Z17, Z11, Z10
-	VMULPS       Z18, Z12, Z11
-	VMULPS       Z19, Z13, Z12
-	VMULPS       Z21, Z14, Z13
-	VMULPS       Z16, Z15, Z20
-	VMULPS       Z17, Z10, Z22
-	VMULPS       Z18, Z11, Z23
-	VMULPS       Z19, Z12, Z24
-	VBROADCASTSS 48(CX), Z25
-	VCMPPS       $0x11, Z25, Z1, K1
-	VBLENDMPS    Z14, Z21, K1, Z26
-	VCMPPS       $0x11, Z25, Z3, K1
-	VBLENDMPS    Z15, Z16, K1, Z14
-	VCMPPS       $0x11, Z25, Z5, K1
-	VBLENDMPS    Z10, Z17, K1, Z15
-	VCMPPS       $0x11, Z25, Z7, K1
-	VBLENDMPS    Z11, Z18, K1, Z10
-	VCMPPS       $0x11, Z25, Z9, K1
-	VBLENDMPS    Z12, Z19, K1, Z11
-	VFMADD231PS  Z13, Z1, Z26
-	VFMADD231PS  Z20, Z3, Z14
-	VFMADD231PS  Z22, Z5, Z15
-	VFMADD231PS  Z23, Z7, Z10
-	VFMADD231PS  Z24, Z9, Z11
-	VMULPS       Z26, Z0, Z12
-	VMULPS       Z14, Z2, Z13
-	VMULPS       Z15, Z4, Z14
-	VMULPS       Z10, Z6, Z15
-	VMULPS       Z11, Z8, Z10
-	VMOVUPS      Z12, (BX)
-	VMOVUPS      Z13, 64(BX)
-	VMOVUPS      Z14, 128(BX)
-	VMOVUPS      Z15, 192(BX)
-	VMOVUPS      Z10, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-80, AX
-	CMPQ         AX, $+80
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -7892,7 +7214,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32GELUTanhBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELUTanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -8134,215 +7456,6 @@ only3Done:
 	VBROADCASTSS 68(CX), Z14
 
 not3:
-	CMPQ         AX, $+64
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Z31
-	CMPQ         AX, $+64
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSS (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VBROADCASTSS 4(CX), Z8
-	VMINPS       Z1, Z8, Z9
-	VMINPS       Z3, Z8, Z10
-	VMINPS       Z5, Z8, Z11
-	VMINPS       Z7, Z8, Z12
-	VCMPPS       $0x11, Z31, Z1, K1
-	VBLENDMPS    Z31, Z9, K1, Z8
-	VCMPPS       $0x11, Z31, Z3, K1
-	VBLENDMPS    Z31, Z10, K1, Z9
-	VCMPPS       $0x11, Z31, Z5, K1
-	VBLENDMPS    Z31, Z11, K1, Z10
-	VCMPPS       $0x11, Z31, Z7, K1
-	VBLENDMPS    Z31, Z12, K1, Z11
-	VMULPS       Z8, Z8, Z12
-	VMULPS       Z9, Z9, Z13
-	VMULPS       Z10, Z10, Z14
-	VMULPS       Z11, Z11, Z15
-	VBROADCASTSS 12(CX), Z16
-	VBROADCASTSS 8(CX), Z17
-	VFMADD213PS  Z16, Z17, Z12
-	VFMADD213PS  Z16, Z17, Z13
-	VFMADD213PS  Z16, Z17, Z14
-	VFMADD231PS  Z17, Z15, Z16
-	VMULPS       Z12, Z8, Z15
-	VMULPS       Z13, Z9, Z12
-	VMULPS       Z14, Z10, Z13
-	VMULPS       Z16, Z11, Z14
-	VMULPS       Z8, Z8, Z16
-	VMULPS       Z9, Z9, Z17
-	VMULPS       Z10, Z10, Z18
-	VMULPS       Z11, Z11, Z19
-	VBROADCASTSS 12(CX), Z20
-	VBROADCASTSS 16(CX), Z21
-	VFMADD213PS  Z20, Z21, Z16
-	VFMADD213PS  Z20, Z21, Z17
-	VFMADD213PS  Z20, Z21, Z18
-	VFMADD231PS  Z21, Z19, Z20
-	VMULPS       Z16, Z8, Z19
-	VMULPS       Z17, Z9, Z8
-	VMULPS       Z18, Z10, Z9
-	VMULPS       Z20, Z11, Z10
-	VBROADCASTSS 20(CX), Z11
-	VANDNPS      Z19, Z11, Z16
-	VANDNPS      Z8, Z11, Z17
-	VANDNPS      Z9, Z11, Z18
-	VANDNPS      Z10, Z11, Z20
-	VXORPS       Z11, Z16, Z21
-	VXORPS       Z11, Z17, Z16
-	VXORPS       Z11, Z18, Z17
-	VXORPS       Z11, Z20, Z18
-	VBROADCASTSS 28(CX), Z11
-	VMAXPS       Z21, Z11, Z20
-	VMAXPS       Z16, Z11, Z21
-	VMAXPS       Z17, Z11, Z16
-	VMAXPS       Z18, Z11, Z17
-	VBROADCASTSS 24(CX), Z11
-	VBROADCASTSS 32(CX), Z18
-	VMOVAPS      Z11, Z22
-	VFMADD231PS  Z18, Z20, Z22
-	VMOVAPS      Z11, Z23
-	VFMADD231PS  Z18, Z21, Z23
-	VMOVAPS      Z11, Z24
-	VFMADD231PS  Z18, Z16, Z24
-	VFMADD213PS  Z11, Z17, Z18
-	VSUBPS       Z22, Z11, Z25
-	VSUBPS       Z23, Z11, Z26
-	VSUBPS       Z24, Z11, Z27
-	VSUBPS       Z18, Z11, Z28
-	VBROADCASTSS 40(CX), Z11
-	VFMADD231PS  Z11, Z25, Z20
-	VFMADD231PS  Z11, Z26, Z21
-	VFMADD231PS  Z11, Z27, Z16
-	VFMADD231PS  Z11, Z28, Z17
-	VBROADCASTSS 36(CX), Z11
-	VFMADD231PS  Z11, Z25, Z20
-	VFMADD231PS  Z11, Z26, Z21
-	VFMADD231PS  Z11, Z27, Z16
-	VFMADD231PS  Z11, Z28, Z17
-	VBROADCASTSS 48(CX), Z11
-	VBROADCASTSS 44(CX), Z25
-	VMOVAPS      Z11, Z26
-	VFMADD231PS  Z20, Z25, Z26
-	VMOVAPS      Z11, Z27
-	VFMADD231PS  Z21, Z25, Z27
-	VMOVAPS      Z11, Z28
-	VFMADD231PS  Z16, Z25, Z28
-	VFMADD231PS  Z17, Z25, Z11
-	VBROADCASTSS 52(CX), Z25
-	VFMADD213PS  Z25, Z20, Z26
-	VFMADD213PS  Z25, Z21, Z27
-	VFMADD213PS  Z25, Z16, Z28
-	VFMADD231PS  Z17, Z11, Z25
-	VBROADCASTSS 56(CX), Z11
-	VFMADD213PS  Z11, Z20, Z26
-	VFMADD213PS  Z11, Z21, Z27
-	VFMADD213PS  Z11, Z16, Z28
-	VFMADD231PS  Z17, Z25, Z11
-	VBROADCASTSS 60(CX), Z25
-	VFMADD213PS  Z25, Z20, Z26
-	VFMADD213PS  Z25, Z21, Z27
-	VFMADD213PS  Z25, Z16, Z28
-	VFMADD231PS  Z17, Z11, Z25
-	VBROADCASTSS 64(CX), Z11
-	VFMADD213PS  Z11, Z20, Z26
-	VFMADD213PS  Z11, Z21, Z27
-	VFMADD213PS  Z11, Z16, Z28
-	VFMADD231PS  Z17, Z25, Z11
-	VPSLLD       $0x17, Z22, Z16
-	VPSLLD       $0x17, Z23, Z17
-	VPSLLD       $0x17, Z24, Z20
-	VPSLLD       $0x17, Z18, Z21
-	VMULPS       Z16, Z26, Z18
-	VMULPS       Z17, Z27, Z16
-	VMULPS       Z20, Z28, Z17
-	VMULPS       Z21, Z11, Z20
-	VBROADCASTSS 64(CX), Z11
-	VADDPS       Z18, Z11, Z21
-	VADDPS       Z16, Z11, Z22
-	VADDPS       Z17, Z11, Z23
-	VADDPS       Z20, Z11, Z24
-	VDIVPS       Z21, Z11, Z25
-	VDIVPS       Z22, Z11, Z21
-	VDIVPS       Z23, Z11, Z22
-	VDIVPS       Z24, Z11, Z23
-	VMULPS       Z25, Z18, Z11
-	VMULPS       Z21, Z16, Z18
-	VMULPS       Z22, Z17, Z16
-	VMULPS       Z23, Z20, Z17
-	VMULPS       Z25, Z11, Z20
-	VMULPS       Z21, Z18, Z24
-	VMULPS       Z22, Z16, Z26
-	VMULPS       Z23, Z17, Z27
-	VBROADCASTSS 68(CX), Z28
-	VCMPPS       $0x11, Z28, Z19, K1
-	VBLENDMPS    Z11, Z25, K1, Z29
-	VCMPPS       $0x11, Z28, Z8, K1
-	VBLENDMPS    Z18, Z21, K1, Z11
-	VCMPPS       $0x11, Z28, Z9, K1
-	VBLENDMPS    Z16, Z22, K1, Z8
-	VCMPPS       $0x11, Z28, Z10, K1
-	VBLENDMPS    Z17, Z23, K1, Z9
-	VFMADD231PS  Z20, Z15, Z29
-	VFMADD231PS  Z24, Z12, Z11
-	VFMADD231PS  Z26, Z13, Z8
-	VFMADD231PS  Z27, Z14, Z9
-	VMULPS       Z29, Z0, Z10
-	VMULPS       Z11, Z2, Z12
-	VMULPS       Z8, Z4, Z11
-	VMULPS       Z9, Z6, Z8
-	VMOVUPS      Z10, (BX)
-	VMOVUPS      Z12, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z8, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-64, AX
-	CMPQ         AX, $+64
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-	VBROADCASTSS 52(CX), Z18
-	VBROADCASTSS 56(CX), Z17
-	VBROADCASTSS 60(CX), Z16
-	VBROADCASTSS 64(CX), Z15
-	VBROADCASTSS 68(CX), Z14
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -8452,7 +7565,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Copy(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Copy(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Copy(SB), NOSPLIT, $0-112
 row:
@@ -8557,7 +7670,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32ExpNonPositive(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ExpNonPositive(SB), NOSPLIT, $0-112
 row:
@@ -8650,7 +7763,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32ExpBelow(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32ExpBelow(SB), NOSPLIT, $0-112
 row:
@@ -8839,167 +7952,6 @@ only3Done:
 	VBROADCASTSS 40(CX), Z21
 
 not3:
-	CMPQ AX, $+96
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+96
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSS (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VMOVUPS      256(SI), Z8
-	VBROADCASTSS (DI), Z9
-	VMOVUPS      320(SI), Z10
-	VBROADCASTSS (DI), Z11
-	VSUBPS       Z1, Z0, Z12
-	VSUBPS       Z3, Z2, Z13
-	VSUBPS       Z5, Z4, Z14
-	VSUBPS       Z7, Z6, Z15
-	VSUBPS       Z9, Z8, Z16
-	VSUBPS       Z11, Z10, Z17
-	VBROADCASTSS 4(CX), Z18
-	VMAXPS       Z12, Z18, Z19
-	VMAXPS       Z13, Z18, Z12
-	VMAXPS       Z14, Z18, Z13
-	VMAXPS       Z15, Z18, Z14
-	VMAXPS       Z16, Z18, Z15
-	VMAXPS       Z17, Z18, Z16
-	VBROADCASTSS (CX), Z17
-	VBROADCASTSS 8(CX), Z18
-	VMOVAPS      Z17, Z20
-	VFMADD231PS  Z18, Z19, Z20
-	VMOVAPS      Z17, Z21
-	VFMADD231PS  Z18, Z12, Z21
-	VMOVAPS      Z17, Z22
-	VFMADD231PS  Z18, Z13, Z22
-	VMOVAPS      Z17, Z23
-	VFMADD231PS  Z18, Z14, Z23
-	VMOVAPS      Z17, Z24
-	VFMADD231PS  Z18, Z15, Z24
-	VFMADD213PS  Z17, Z16, Z18
-	VSUBPS       Z20, Z17, Z25
-	VSUBPS       Z21, Z17, Z26
-	VSUBPS       Z22, Z17, Z27
-	VSUBPS       Z23, Z17, Z28
-	VSUBPS       Z24, Z17, Z29
-	VSUBPS       Z18, Z17, Z30
-	VBROADCASTSS 16(CX), Z17
-	VFMADD231PS  Z17, Z25, Z19
-	VFMADD231PS  Z17, Z26, Z12
-	VFMADD231PS  Z17, Z27, Z13
-	VFMADD231PS  Z17, Z28, Z14
-	VFMADD231PS  Z17, Z29, Z15
-	VFMADD231PS  Z17, Z30, Z16
-	VBROADCASTSS 12(CX), Z17
-	VFMADD231PS  Z17, Z25, Z19
-	VFMADD231PS  Z17, Z26, Z12
-	VFMADD231PS  Z17, Z27, Z13
-	VFMADD231PS  Z17, Z28, Z14
-	VFMADD231PS  Z17, Z29, Z15
-	VFMADD231PS  Z17, Z30, Z16
-	VBROADCASTSS 24(CX), Z17
-	VBROADCASTSS 20(CX), Z25
-	VMOVAPS      Z17, Z26
-	VFMADD231PS  Z19, Z25, Z26
-	VMOVAPS      Z17, Z27
-	VFMADD231PS  Z12, Z25, Z27
-	VMOVAPS      Z17, Z28
-	VFMADD231PS  Z13, Z25, Z28
-	VMOVAPS      Z17, Z29
-	VFMADD231PS  Z14, Z25, Z29
-	VMOVAPS      Z17, Z30
-	VFMADD231PS  Z15, Z25, Z30
-	VFMADD231PS  Z16, Z25, Z17
-	VBROADCASTSS 28(CX), Z25
-	VFMADD213PS  Z25, Z19, Z26
-	VFMADD213PS  Z25, Z12, Z27
-	VFMADD213PS  Z25, Z13, Z28
-	VFMADD213PS  Z25, Z14, Z29
-	VFMADD213PS  Z25, Z15, Z30
-	VFMADD231PS  Z16, Z17, Z25
-	VBROADCASTSS 32(CX), Z17
-	VFMADD213PS  Z17, Z19, Z26
-	VFMADD213PS  Z17, Z12, Z27
-	VFMADD213PS  Z17, Z13, Z28
-	VFMADD213PS  Z17, Z14, Z29
-	VFMADD213PS  Z17, Z15, Z30
-	VFMADD231PS  Z16, Z25, Z17
-	VBROADCASTSS 36(CX), Z25
-	VFMADD213PS  Z25, Z19, Z26
-	VFMADD213PS  Z25, Z12, Z27
-	VFMADD213PS  Z25, Z13, Z28
-	VFMADD213PS  Z25, Z14, Z29
-	VFMADD213PS  Z25, Z15, Z30
-	VFMADD231PS  Z16, Z17, Z25
-	VBROADCASTSS 40(CX), Z17
-	VFMADD213PS  Z17, Z19, Z26
-	VFMADD213PS  Z17, Z12, Z27
-	VFMADD213PS  Z17, Z13, Z28
-	VFMADD213PS  Z17, Z14, Z29
-	VFMADD213PS  Z17, Z15, Z30
-	VFMADD231PS  Z16, Z25, Z17
-	VPSLLD       $0x17, Z20, Z12
-	VPSLLD       $0x17, Z21, Z13
-	VPSLLD       $0x17, Z22, Z14
-	VPSLLD       $0x17, Z23, Z15
-	VPSLLD       $0x17, Z24, Z16
-	VPSLLD       $0x17, Z18, Z19
-	VMULPS       Z12, Z26, Z18
-	VMULPS       Z13, Z27, Z12
-	VMULPS       Z14, Z28, Z13
-	VMULPS       Z15, Z29, Z14
-	VMULPS       Z16, Z30, Z15
-	VMULPS       Z19, Z17, Z16
-	VMOVUPS      Z18, (BX)
-	VMOVUPS      Z12, 64(BX)
-	VMOVUPS      Z13, 128(BX)
-	VMOVUPS      Z14, 192(BX)
-	VMOVUPS      Z15, 256(BX)
-	VMOVUPS      Z16, 320(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4416(SI)
-	ADDQ         $+384, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	PREFETCHT0   4416(BX)
-	ADDQ         $+384, BX
-	ADDQ         $-96, AX
-	CMPQ         AX, $+96
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -9091,7 +8043,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32SubTwice(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SubTwice(SB), NOSPLIT, $0-112
 row:
@@ -9299,7 +8251,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32AddMask(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32AddMask(SB), NOSPLIT, $0-112
 row:
@@ -9497,7 +8449,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32SubMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SubMul(SB), NOSPLIT, $0-112
 row:
@@ -9705,7 +8657,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32SubExpMul(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32SubExpMul(SB), NOSPLIT, $0-112
 row:
@@ -9730,388 +8682,6 @@ row:
 	VBROADCASTSS 48(CX), Z19
 	VBROADCASTSS 52(CX), Z18
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+80
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	CMPQ         AX, $+80
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VBROADCASTSS (R8), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSS (DI), Z4
-	VBROADCASTSS (R8), Z5
-	VMOVUPS      128(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VBROADCASTSS (R8), Z8
-	VMOVUPS      192(SI), Z9
-	VBROADCASTSS (DI), Z10
-	VBROADCASTSS (R8), Z11
-	VMOVUPS      256(SI), Z12
-	VBROADCASTSS (DI), Z13
-	VBROADCASTSS (R8), Z14
-	VBROADCASTSS 4(CX), Z15
-	VMINPS       Z1, Z15, Z16
-	VMINPS       Z4, Z15, Z17
-	VMINPS       Z7, Z15, Z18
-	VMINPS       Z10, Z15, Z19
-	VMINPS       Z13, Z15, Z20
-	VBROADCASTSS (CX), Z15
-	VBROADCASTSS 8(CX), Z21
-	VBROADCASTSS 12(CX), Z22
-	VCMPPS       $0x11, Z1, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z23
-	VCMPPS       $0x11, Z4, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z24
-	VCMPPS       $0x11, Z7, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z25
-	VCMPPS       $0x11, Z10, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z26
-	VCMPPS       $0x11, Z13, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z27
-	VBROADCASTSS 16(CX), Z15
-	VMAXPS       Z16, Z15, Z21
-	VMAXPS       Z17, Z15, Z16
-	VMAXPS       Z18, Z15, Z17
-	VMAXPS       Z19, Z15, Z18
-	VMAXPS       Z20, Z15, Z19
-	VBROADCASTSS 20(CX), Z15
-	VMOVAPS      Z23, Z20
-	VFMADD231PS  Z15, Z21, Z20
-	VMOVAPS      Z24, Z22
-	VFMADD231PS  Z15, Z16, Z22
-	VMOVAPS      Z25, Z28
-	VFMADD231PS  Z15, Z17, Z28
-	VMOVAPS      Z26, Z29
-	VFMADD231PS  Z15, Z18, Z29
-	VFMADD213PS  Z27, Z19, Z15
-	VSUBPS       Z20, Z23, Z30
-	VSUBPS       Z22, Z24, Z23
-	VSUBPS       Z28, Z25, Z24
-	VSUBPS       Z29, Z26, Z25
-	VSUBPS       Z15, Z27, Z26
-	VBROADCASTSS 28(CX), Z27
-	VFMADD231PS  Z27, Z30, Z21
-	VFMADD231PS  Z27, Z23, Z16
-	VFMADD231PS  Z27, Z24, Z17
-	VFMADD231PS  Z27, Z25, Z18
-	VFMADD231PS  Z27, Z26, Z19
-	VBROADCASTSS 24(CX), Z27
-	VFMADD231PS  Z27, Z30, Z21
-	VFMADD231PS  Z27, Z23, Z16
-	VFMADD231PS  Z27, Z24, Z17
-	VFMADD231PS  Z27, Z25, Z18
-	VFMADD231PS  Z27, Z26, Z19
-	VBROADCASTSS 36(CX), Z23
-	VBROADCASTSS 32(CX), Z24
-	VMOVAPS      Z23, Z25
-	VFMADD231PS  Z21, Z24, Z25
-	VMOVAPS      Z23, Z26
-	VFMADD231PS  Z16, Z24, Z26
-	VMOVAPS      Z23, Z27
-	VFMADD231PS  Z17, Z24, Z27
-	VMOVAPS      Z23, Z30
-	VFMADD231PS  Z18, Z24, Z30
-	VFMADD231PS  Z19, Z24, Z23
-	VBROADCASTSS 40(CX), Z24
-	VFMADD213PS  Z24, Z21, Z25
-	VFMADD213PS  Z24, Z16, Z26
-	VFMADD213PS  Z24, Z17, Z27
-	VFMADD213PS  Z24, Z18, Z30
-	VFMADD231PS  Z19, Z23, Z24
-	VBROADCASTSS 44(CX), Z23
-	VFMADD213PS  Z23, Z21, Z25
-	VFMADD213PS  Z23, Z16, Z26
-	VFMADD213PS  Z23, Z17, Z27
-	VFMADD213PS  Z23, Z18, Z30
-	VFMADD231PS  Z19, Z24, Z23
-	VBROADCASTSS 48(CX), Z24
-	VFMADD213PS  Z24, Z21, Z25
-	VFMADD213PS  Z24, Z16, Z26
-	VFMADD213PS  Z24, Z17, Z27
-	VFMADD213PS  Z24, Z18, Z30
-	VFMADD231PS  Z19, Z23, Z24
-	VBROADCASTSS 52(CX), Z23
-	VFMADD213PS  Z23, Z21, Z25
-	VFMADD213PS  Z23, Z16, Z26
-	VFMADD213PS  Z23, Z17, Z27
-	VFMADD213PS  Z23, Z18, Z30
-	VFMADD231PS  Z19, Z24, Z23
-	VPSLLD       $0x17, Z20, Z16
-	VPSLLD       $0x17, Z22, Z17
-	VPSLLD       $0x17, Z28, Z18
-	VPSLLD       $0x17, Z29, Z19
-	VPSLLD       $0x17, Z15, Z20
-	VMULPS       Z16, Z25, Z15
-	VMULPS       Z17, Z26, Z16
-	VMULPS       Z18, Z27, Z17
-	VMULPS       Z19, Z30, Z18
-	VMULPS       Z20, Z23, Z19
-	VADDPS       Z15, Z15, Z20
-	VADDPS       Z16, Z16, Z21
-	VADDPS       Z17, Z17, Z22
-	VADDPS       Z18, Z18, Z23
-	VADDPS       Z19, Z19, Z24
-	VBROADCASTSS (CX), Z25
-	VCMPPS       $0x11, Z1, Z25, K1
-	VBLENDMPS    Z20, Z15, K1, Z26
-	VCMPPS       $0x11, Z4, Z25, K1
-	VBLENDMPS    Z21, Z16, K1, Z15
-	VCMPPS       $0x11, Z7, Z25, K1
-	VBLENDMPS    Z22, Z17, K1, Z16
-	VCMPPS       $0x11, Z10, Z25, K1
-	VBLENDMPS    Z23, Z18, K1, Z17
-	VCMPPS       $0x11, Z13, Z25, K1
-	VBLENDMPS    Z24, Z19, K1, Z18
-	VMULPS       Z2, Z26, Z19
-	VMULPS       Z5, Z15, Z20
-	VMULPS       Z8, Z16, Z15
-	VMULPS       Z11, Z17, Z16
-	VMULPS       Z14, Z18, Z17
-	VSUBPS       Z19, Z0, Z18
-	VSUBPS       Z20, Z3, Z19
-	VSUBPS       Z15, Z6, Z20
-	VSUBPS       Z16, Z9, Z15
-	VSUBPS       Z17, Z12, Z16
-	VMOVUPS      Z18, (BX)
-	VMOVUPS      Z19, 64(BX)
-	VMOVUPS      Z20, 128(BX)
-	VMOVUPS      Z15, 192(BX)
-	VMOVUPS      Z16, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-80, AX
-	CMPQ         AX, $+80
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-	VBROADCASTSS 52(CX), Z18
-
-not1:
-	CMPQ AX, $+80
-	JLT  not5
-	CMPQ DX, $+5
-	JLT  not5
-	CMPQ DX, $+6
-	JGE  not5
-	CMPQ AX, $+80
-	JLT  only5Done
-
-only5:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      (R8), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSS (DI), Z4
-	VMOVUPS      64(R8), Z5
-	VMOVUPS      128(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VMOVUPS      128(R8), Z8
-	VMOVUPS      192(SI), Z9
-	VBROADCASTSS (DI), Z10
-	VMOVUPS      192(R8), Z11
-	VMOVUPS      256(SI), Z12
-	VBROADCASTSS (DI), Z13
-	VMOVUPS      256(R8), Z14
-	VBROADCASTSS 4(CX), Z15
-	VMINPS       Z1, Z15, Z16
-	VMINPS       Z4, Z15, Z17
-	VMINPS       Z7, Z15, Z18
-	VMINPS       Z10, Z15, Z19
-	VMINPS       Z13, Z15, Z20
-	VBROADCASTSS (CX), Z15
-	VBROADCASTSS 8(CX), Z21
-	VBROADCASTSS 12(CX), Z22
-	VCMPPS       $0x11, Z1, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z23
-	VCMPPS       $0x11, Z4, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z24
-	VCMPPS       $0x11, Z7, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z25
-	VCMPPS       $0x11, Z10, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z26
-	VCMPPS       $0x11, Z13, Z15, K1
-	VBLENDMPS    Z21, Z22, K1, Z27
-	VBROADCASTSS 16(CX), Z15
-	VMAXPS       Z16, Z15, Z21
-	VMAXPS       Z17, Z15, Z16
-	VMAXPS       Z18, Z15, Z17
-	VMAXPS       Z19, Z15, Z18
-	VMAXPS       Z20, Z15, Z19
-	VBROADCASTSS 20(CX), Z15
-	VMOVAPS      Z23, Z20
-	VFMADD231PS  Z15, Z21, Z20
-	VMOVAPS      Z24, Z22
-	VFMADD231PS  Z15, Z16, Z22
-	VMOVAPS      Z25, Z28
-	VFMADD231PS  Z15, Z17, Z28
-	VMOVAPS      Z26, Z29
-	VFMADD231PS  Z15, Z18, Z29
-	VFMADD213PS  Z27, Z19, Z15
-	VSUBPS       Z20, Z23, Z30
-	VSUBPS       Z22, Z24, Z23
-	VSUBPS       Z28, Z25, Z24
-	VSUBPS       Z29, Z26, Z25
-	VSUBPS       Z15, Z27, Z26
-	VBROADCASTSS 28(CX), Z27
-	VFMADD231PS  Z27, Z30, Z21
-	VFMADD231PS  Z27, Z23, Z16
-	VFMADD231PS  Z27, Z24, Z17
-	VFMADD231PS  Z27, Z25, Z18
-	VFMADD231PS  Z27, Z26, Z19
-	VBROADCASTSS 24(CX), Z27
-	VFMADD231PS  Z27, Z30, Z21
-	VFMADD231PS  Z27, Z23, Z16
-	VFMADD231PS  Z27, Z24, Z17
-	VFMADD231PS  Z27, Z25, Z18
-	VFMADD231PS  Z27, Z26, Z19
-	VBROADCASTSS 36(CX), Z23
-	VBROADCASTSS 32(CX), Z24
-	VMOVAPS      Z23, Z25
-	VFMADD231PS  Z21, Z24, Z25
-	VMOVAPS      Z23, Z26
-	VFMADD231PS  Z16, Z24, Z26
-	VMOVAPS      Z23, Z27
-	VFMADD231PS  Z17, Z24, Z27
-	VMOVAPS      Z23, Z30
-	VFMADD231PS  Z18, Z24, Z30
-	VFMADD231PS  Z19, Z24, Z23
-	VBROADCASTSS 40(CX), Z24
-	VFMADD213PS  Z24, Z21, Z25
-	VFMADD213PS  Z24, Z16, Z26
-	VFMADD213PS  Z24, Z17, Z27
-	VFMADD213PS  Z24, Z18, Z30
-	VFMADD231PS  Z19, Z23, Z24
-	VBROADCASTSS 44(CX), Z23
-	VFMADD213PS  Z23, Z21, Z25
-	VFMADD213PS  Z23, Z16, Z26
-	VFMADD213PS  Z23, Z17, Z27
-	VFMADD213PS  Z23, Z18, Z30
-	VFMADD231PS  Z19, Z24, Z23
-	VBROADCASTSS 48(CX), Z24
-	VFMADD213PS  Z24, Z21, Z25
-	VFMADD213PS  Z24, Z16, Z26
-	VFMADD213PS  Z24, Z17, Z27
-	VFMADD213PS  Z24, Z18, Z30
-	VFMADD231PS  Z19, Z23, Z24
-	VBROADCASTSS 52(CX), Z23
-	VFMADD213PS  Z23, Z21, Z25
-	VFMADD213PS  Z23, Z16, Z26
-	VFMADD213PS  Z23, Z17, Z27
-	VFMADD213PS  Z23, Z18, Z30
-	VFMADD231PS  Z19, Z24, Z23
-	VPSLLD       $0x17, Z20, Z16
-	VPSLLD       $0x17, Z22, Z17
-	VPSLLD       $0x17, Z28, Z18
-	VPSLLD       $0x17, Z29, Z19
-	VPSLLD       $0x17, Z15, Z20
-	VMULPS       Z16, Z25, Z15
-	VMULPS       Z17, Z26, Z16
-	VMULPS       Z18, Z27, Z17
-	VMULPS       Z19, Z30, Z18
-	VMULPS       Z20, Z23, Z19
-	VADDPS       Z15, Z15, Z20
-	VADDPS       Z16, Z16, Z21
-	VADDPS       Z17, Z17, Z22
-	VADDPS       Z18, Z18, Z23
-	VADDPS       Z19, Z19, Z24
-	VBROADCASTSS (CX), Z25
-	VCMPPS       $0x11, Z1, Z25, K1
-	VBLENDMPS    Z20, Z15, K1, Z26
-	VCMPPS       $0x11, Z4, Z25, K1
-	VBLENDMPS    Z21, Z16, K1, Z15
-	VCMPPS       $0x11, Z7, Z25, K1
-	VBLENDMPS    Z22, Z17, K1, Z16
-	VCMPPS       $0x11, Z10, Z25, K1
-	VBLENDMPS    Z23, Z18, K1, Z17
-	VCMPPS       $0x11, Z13, Z25, K1
-	VBLENDMPS    Z24, Z19, K1, Z18
-	VMULPS       Z2, Z26, Z19
-	VMULPS       Z5, Z15, Z20
-	VMULPS       Z8, Z16, Z15
-	VMULPS       Z11, Z17, Z16
-	VMULPS       Z14, Z18, Z17
-	VSUBPS       Z19, Z0, Z18
-	VSUBPS       Z20, Z3, Z19
-	VSUBPS       Z15, Z6, Z20
-	VSUBPS       Z16, Z9, Z15
-	VSUBPS       Z17, Z12, Z16
-	VMOVUPS      Z18, (BX)
-	VMOVUPS      Z19, 64(BX)
-	VMOVUPS      Z20, 128(BX)
-	VMOVUPS      Z15, 192(BX)
-	VMOVUPS      Z16, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(R8)
-	PREFETCHT0   4160(R8)
-	PREFETCHT0   4224(R8)
-	PREFETCHT0   4288(R8)
-	PREFETCHT0   4352(R8)
-	ADDQ         $+320, R8
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-80, AX
-	CMPQ         AX, $+80
-	JGE          only5
-
-only5Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-	VBROADCASTSS 52(CX), Z18
-
-not5:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	VBROADCASTSS (R8), Z2
@@ -10227,7 +8797,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Affine(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Affine(SB), NOSPLIT, $0-112
 row:
@@ -10479,7 +9049,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Project(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Project(SB), NOSPLIT, $0-112
 row:
@@ -10740,7 +9310,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32TwoProducts(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32TwoProducts(SB), NOSPLIT, $0-112
 row:
@@ -10992,7 +9562,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32BoxMuller(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F32BoxMuller(SB), NOSPLIT, $0-112
 row:
@@ -11290,266 +9860,6 @@ only3Done:
 	VBROADCASTSS 88(CX), Z9
 
 not3:
-	CMPQ         AX, $+64
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	CMPQ         AX, $+64
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSS (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VBROADCASTSS 12(CX), Z8
-	VBROADCASTSS 16(CX), Z9
-	VCMPPS       $0x11, Z30, Z0, K1
-	VBLENDMPS    Z8, Z9, K1, Z10
-	VCMPPS       $0x11, Z30, Z2, K1
-	VBLENDMPS    Z8, Z9, K1, Z11
-	VCMPPS       $0x11, Z30, Z4, K1
-	VBLENDMPS    Z8, Z9, K1, Z12
-	VCMPPS       $0x11, Z30, Z6, K1
-	VBLENDMPS    Z8, Z9, K1, Z13
-	VMULPS       Z10, Z0, Z8
-	VMULPS       Z11, Z2, Z9
-	VMULPS       Z12, Z4, Z10
-	VMULPS       Z13, Z6, Z11
-	VBROADCASTSS 20(CX), Z12
-	VPSUBD       Z12, Z8, Z13
-	VPSUBD       Z12, Z9, Z14
-	VPSUBD       Z12, Z10, Z15
-	VPSUBD       Z12, Z11, Z16
-	VPSRAD       $0x17, Z13, Z12
-	VPSRAD       $0x17, Z14, Z13
-	VPSRAD       $0x17, Z15, Z14
-	VPSRAD       $0x17, Z16, Z15
-	VPSLLD       $0x17, Z12, Z16
-	VPSLLD       $0x17, Z13, Z17
-	VPSLLD       $0x17, Z14, Z18
-	VPSLLD       $0x17, Z15, Z19
-	VPSUBD       Z16, Z8, Z20
-	VPSUBD       Z17, Z9, Z8
-	VPSUBD       Z18, Z10, Z9
-	VPSUBD       Z19, Z11, Z10
-	VBROADCASTSS 16(CX), Z11
-	VSUBPS       Z11, Z20, Z16
-	VSUBPS       Z11, Z8, Z17
-	VSUBPS       Z11, Z9, Z8
-	VSUBPS       Z11, Z10, Z9
-	VCVTDQ2PS    Z12, Z10
-	VCVTDQ2PS    Z13, Z11
-	VCVTDQ2PS    Z14, Z12
-	VCVTDQ2PS    Z15, Z13
-	VBROADCASTSS 24(CX), Z14
-	VCMPPS       $0x11, Z30, Z0, K1
-	VBLENDMPS    Z14, Z31, K1, Z15
-	VCMPPS       $0x11, Z30, Z2, K1
-	VBLENDMPS    Z14, Z31, K1, Z18
-	VCMPPS       $0x11, Z30, Z4, K1
-	VBLENDMPS    Z14, Z31, K1, Z19
-	VCMPPS       $0x11, Z30, Z6, K1
-	VBLENDMPS    Z14, Z31, K1, Z20
-	VSUBPS       Z15, Z10, Z14
-	VSUBPS       Z18, Z11, Z10
-	VSUBPS       Z19, Z12, Z11
-	VSUBPS       Z20, Z13, Z12
-	VBROADCASTSS 28(CX), Z13
-	VADDPS       Z13, Z16, Z15
-	VADDPS       Z13, Z17, Z18
-	VADDPS       Z13, Z8, Z19
-	VADDPS       Z13, Z9, Z20
-	VDIVPS       Z15, Z16, Z13
-	VDIVPS       Z18, Z17, Z15
-	VDIVPS       Z19, Z8, Z18
-	VDIVPS       Z20, Z9, Z19
-	VMULPS       Z13, Z13, Z20
-	VMULPS       Z15, Z15, Z21
-	VMULPS       Z18, Z18, Z22
-	VMULPS       Z19, Z19, Z23
-	VBROADCASTSS 36(CX), Z24
-	VBROADCASTSS 32(CX), Z25
-	VMOVAPS      Z24, Z26
-	VFMADD231PS  Z20, Z25, Z26
-	VMOVAPS      Z24, Z27
-	VFMADD231PS  Z21, Z25, Z27
-	VMOVAPS      Z24, Z28
-	VFMADD231PS  Z22, Z25, Z28
-	VFMADD231PS  Z23, Z25, Z24
-	VBROADCASTSS 40(CX), Z25
-	VFMADD213PS  Z25, Z20, Z26
-	VFMADD213PS  Z25, Z21, Z27
-	VFMADD213PS  Z25, Z22, Z28
-	VFMADD231PS  Z23, Z24, Z25
-	VBROADCASTSS 44(CX), Z24
-	VFMADD213PS  Z24, Z20, Z26
-	VFMADD213PS  Z24, Z21, Z27
-	VFMADD213PS  Z24, Z22, Z28
-	VFMADD231PS  Z23, Z25, Z24
-	VMULPS       Z26, Z20, Z25
-	VMULPS       Z27, Z21, Z20
-	VMULPS       Z28, Z22, Z21
-	VMULPS       Z24, Z23, Z22
-	VSUBPS       Z16, Z25, Z23
-	VSUBPS       Z17, Z20, Z24
-	VSUBPS       Z8, Z21, Z20
-	VSUBPS       Z9, Z22, Z21
-	VFMADD231PS  Z23, Z13, Z16
-	VFMADD231PS  Z24, Z15, Z17
-	VFMADD231PS  Z20, Z18, Z8
-	VFMADD231PS  Z21, Z19, Z9
-	VBROADCASTSS 52(CX), Z13
-	VFMADD231PS  Z13, Z14, Z16
-	VFMADD231PS  Z13, Z10, Z17
-	VFMADD231PS  Z13, Z11, Z8
-	VFMADD231PS  Z13, Z12, Z9
-	VBROADCASTSS 48(CX), Z13
-	VFMADD231PS  Z13, Z14, Z16
-	VFMADD231PS  Z13, Z10, Z17
-	VFMADD231PS  Z13, Z11, Z8
-	VFMADD231PS  Z13, Z12, Z9
-	VBROADCASTSS 8(CX), Z10
-	VCMPPS       $0x11, Z10, Z0, K1
-	VBLENDMPS    Z16, Z0, K1, Z11
-	VCMPPS       $0x11, Z10, Z2, K1
-	VBLENDMPS    Z17, Z2, K1, Z12
-	VCMPPS       $0x11, Z10, Z4, K1
-	VBLENDMPS    Z8, Z4, K1, Z13
-	VCMPPS       $0x11, Z10, Z6, K1
-	VBLENDMPS    Z9, Z6, K1, Z8
-	VBROADCASTSS 56(CX), Z9
-	VBROADCASTSS 60(CX), Z10
-	VCMPPS       $0x00, Z31, Z0, K1
-	VBLENDMPS    Z9, Z10, K1, Z14
-	VCMPPS       $0x00, Z31, Z2, K1
-	VBLENDMPS    Z9, Z10, K1, Z15
-	VCMPPS       $0x00, Z31, Z4, K1
-	VBLENDMPS    Z9, Z10, K1, Z16
-	VCMPPS       $0x00, Z31, Z6, K1
-	VBLENDMPS    Z9, Z10, K1, Z17
-	VCMPPS       $0x11, Z0, Z31, K1
-	VBLENDMPS    Z11, Z14, K1, Z9
-	VCMPPS       $0x11, Z2, Z31, K1
-	VBLENDMPS    Z12, Z15, K1, Z10
-	VCMPPS       $0x11, Z4, Z31, K1
-	VBLENDMPS    Z13, Z16, K1, Z11
-	VCMPPS       $0x11, Z6, Z31, K1
-	VBLENDMPS    Z8, Z17, K1, Z12
-	VBROADCASTSS 64(CX), Z8
-	VMULPS       Z8, Z9, Z13
-	VMULPS       Z8, Z10, Z9
-	VMULPS       Z8, Z11, Z10
-	VMULPS       Z8, Z12, Z11
-	VSQRTPS      Z13, Z8
-	VSQRTPS      Z9, Z12
-	VSQRTPS      Z10, Z9
-	VSQRTPS      Z11, Z10
-	VBROADCASTSS 68(CX), Z11
-	VMULPS       Z11, Z1, Z13
-	VMULPS       Z11, Z3, Z14
-	VMULPS       Z11, Z5, Z15
-	VMULPS       Z11, Z7, Z16
-	VMULPS       Z13, Z13, Z11
-	VMULPS       Z14, Z14, Z17
-	VMULPS       Z15, Z15, Z18
-	VMULPS       Z16, Z16, Z19
-	VBROADCASTSS 76(CX), Z20
-	VBROADCASTSS 72(CX), Z21
-	VMOVAPS      Z20, Z22
-	VFMADD231PS  Z11, Z21, Z22
-	VMOVAPS      Z20, Z23
-	VFMADD231PS  Z17, Z21, Z23
-	VMOVAPS      Z20, Z24
-	VFMADD231PS  Z18, Z21, Z24
-	VFMADD231PS  Z19, Z21, Z20
-	VBROADCASTSS 80(CX), Z21
-	VFMADD213PS  Z21, Z11, Z22
-	VFMADD213PS  Z21, Z17, Z23
-	VFMADD213PS  Z21, Z18, Z24
-	VFMADD231PS  Z19, Z20, Z21
-	VBROADCASTSS 84(CX), Z20
-	VFMADD213PS  Z20, Z11, Z22
-	VFMADD213PS  Z20, Z17, Z23
-	VFMADD213PS  Z20, Z18, Z24
-	VFMADD231PS  Z19, Z21, Z20
-	VBROADCASTSS 88(CX), Z21
-	VFMADD213PS  Z21, Z11, Z22
-	VFMADD213PS  Z21, Z17, Z23
-	VFMADD213PS  Z21, Z18, Z24
-	VFMADD231PS  Z19, Z20, Z21
-	VBROADCASTSS 92(CX), Z20
-	VFMADD213PS  Z20, Z11, Z22
-	VFMADD213PS  Z20, Z17, Z23
-	VFMADD213PS  Z20, Z18, Z24
-	VFMADD231PS  Z19, Z21, Z20
-	VBROADCASTSS 16(CX), Z21
-	VFMADD213PS  Z21, Z11, Z22
-	VFMADD213PS  Z21, Z17, Z23
-	VFMADD213PS  Z21, Z18, Z24
-	VFMADD231PS  Z19, Z20, Z21
-	VMULPS       Z22, Z13, Z11
-	VMULPS       Z23, Z14, Z13
-	VMULPS       Z24, Z15, Z14
-	VMULPS       Z21, Z16, Z15
-	VMULPS       Z11, Z8, Z16
-	VMULPS       Z13, Z12, Z8
-	VMULPS       Z14, Z9, Z11
-	VMULPS       Z15, Z10, Z9
-	VMOVUPS      Z16, (BX)
-	VMOVUPS      Z8, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z9, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-64, AX
-	CMPQ         AX, $+64
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-	VBROADCASTSS 52(CX), Z18
-	VBROADCASTSS 56(CX), Z17
-	VBROADCASTSS 60(CX), Z16
-	VBROADCASTSS 64(CX), Z15
-	VBROADCASTSS 68(CX), Z14
-	VBROADCASTSS 72(CX), Z13
-	VBROADCASTSS 76(CX), Z12
-	VBROADCASTSS 80(CX), Z11
-	VBROADCASTSS 84(CX), Z10
-	VBROADCASTSS 88(CX), Z9
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -11670,7 +9980,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32Erf(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32Erf(SB), NOSPLIT, $0-112
 row:
@@ -12102,7 +10412,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32GELU(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELU(SB), NOSPLIT, $0-112
 row:
@@ -12521,7 +10831,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *float32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F32GELUBackward(dst *float32, a *float32, b *float32, c *float32, d *float32, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F32GELUBackward(SB), NOSPLIT, $0-112
 row:
@@ -12790,237 +11100,6 @@ only3Done:
 	VBROADCASTSS 88(CX), Z9
 
 not3:
-	CMPQ         AX, $+64
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	CMPQ         AX, $+64
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSS (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSS (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSS (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSS (DI), Z7
-	VMULPS       Z31, Z1, Z8
-	VMULPS       Z31, Z3, Z9
-	VMULPS       Z31, Z5, Z10
-	VMULPS       Z31, Z7, Z11
-	VMULPS       Z1, Z1, Z12
-	VMULPS       Z3, Z3, Z13
-	VMULPS       Z5, Z5, Z14
-	VMULPS       Z7, Z7, Z15
-	VMINPS       Z12, Z30, Z16
-	VMINPS       Z13, Z30, Z12
-	VMINPS       Z14, Z30, Z13
-	VMINPS       Z15, Z30, Z14
-	VBROADCASTSS 12(CX), Z15
-	VBROADCASTSS 8(CX), Z17
-	VMOVAPS      Z15, Z18
-	VFMADD231PS  Z17, Z16, Z18
-	VMOVAPS      Z15, Z19
-	VFMADD231PS  Z17, Z12, Z19
-	VMOVAPS      Z15, Z20
-	VFMADD231PS  Z17, Z13, Z20
-	VFMADD213PS  Z15, Z14, Z17
-	VSUBPS       Z18, Z15, Z21
-	VSUBPS       Z19, Z15, Z22
-	VSUBPS       Z20, Z15, Z23
-	VSUBPS       Z17, Z15, Z24
-	VBROADCASTSS 8(CX), Z15
-	VFMADD231PS  Z15, Z16, Z21
-	VFMADD231PS  Z15, Z12, Z22
-	VFMADD231PS  Z15, Z13, Z23
-	VFMADD231PS  Z15, Z14, Z24
-	VBROADCASTSS 20(CX), Z12
-	VBROADCASTSS 16(CX), Z13
-	VMOVAPS      Z12, Z14
-	VFMADD231PS  Z21, Z13, Z14
-	VMOVAPS      Z12, Z15
-	VFMADD231PS  Z22, Z13, Z15
-	VMOVAPS      Z12, Z16
-	VFMADD231PS  Z23, Z13, Z16
-	VFMADD231PS  Z24, Z13, Z12
-	VBROADCASTSS 24(CX), Z13
-	VFMADD213PS  Z13, Z21, Z14
-	VFMADD213PS  Z13, Z22, Z15
-	VFMADD213PS  Z13, Z23, Z16
-	VFMADD231PS  Z24, Z12, Z13
-	VBROADCASTSS 28(CX), Z12
-	VFMADD213PS  Z12, Z21, Z14
-	VFMADD213PS  Z12, Z22, Z15
-	VFMADD213PS  Z12, Z23, Z16
-	VFMADD231PS  Z24, Z13, Z12
-	VBROADCASTSS 32(CX), Z13
-	VFMADD213PS  Z13, Z21, Z14
-	VFMADD213PS  Z13, Z22, Z15
-	VFMADD213PS  Z13, Z23, Z16
-	VFMADD231PS  Z24, Z12, Z13
-	VBROADCASTSS 36(CX), Z12
-	VFMADD213PS  Z12, Z21, Z14
-	VFMADD213PS  Z12, Z22, Z15
-	VFMADD213PS  Z12, Z23, Z16
-	VFMADD231PS  Z24, Z13, Z12
-	VPSLLD       $0x17, Z18, Z13
-	VPSLLD       $0x17, Z19, Z18
-	VPSLLD       $0x17, Z20, Z19
-	VPSLLD       $0x17, Z17, Z20
-	VMULPS       Z13, Z14, Z17
-	VMULPS       Z18, Z15, Z13
-	VMULPS       Z19, Z16, Z14
-	VMULPS       Z20, Z12, Z15
-	VBROADCASTSS 48(CX), Z12
-	VANDNPS      Z1, Z12, Z16
-	VANDNPS      Z3, Z12, Z18
-	VANDNPS      Z5, Z12, Z19
-	VANDNPS      Z7, Z12, Z20
-	VBROADCASTSS 44(CX), Z12
-	VADDPS       Z12, Z16, Z21
-	VADDPS       Z12, Z18, Z16
-	VADDPS       Z12, Z19, Z18
-	VADDPS       Z12, Z20, Z19
-	VDIVPS       Z21, Z12, Z20
-	VDIVPS       Z16, Z12, Z21
-	VDIVPS       Z18, Z12, Z16
-	VDIVPS       Z19, Z12, Z18
-	VBROADCASTSS 52(CX), Z12
-	VSUBPS       Z12, Z20, Z19
-	VSUBPS       Z12, Z21, Z22
-	VSUBPS       Z12, Z16, Z23
-	VSUBPS       Z12, Z18, Z24
-	VBROADCASTSS 60(CX), Z12
-	VBROADCASTSS 56(CX), Z25
-	VMOVAPS      Z12, Z26
-	VFMADD231PS  Z19, Z25, Z26
-	VMOVAPS      Z12, Z27
-	VFMADD231PS  Z22, Z25, Z27
-	VMOVAPS      Z12, Z28
-	VFMADD231PS  Z23, Z25, Z28
-	VFMADD231PS  Z24, Z25, Z12
-	VBROADCASTSS 64(CX), Z25
-	VFMADD213PS  Z25, Z19, Z26
-	VFMADD213PS  Z25, Z22, Z27
-	VFMADD213PS  Z25, Z23, Z28
-	VFMADD231PS  Z24, Z12, Z25
-	VBROADCASTSS 68(CX), Z12
-	VFMADD213PS  Z12, Z19, Z26
-	VFMADD213PS  Z12, Z22, Z27
-	VFMADD213PS  Z12, Z23, Z28
-	VFMADD231PS  Z24, Z25, Z12
-	VBROADCASTSS 72(CX), Z25
-	VFMADD213PS  Z25, Z19, Z26
-	VFMADD213PS  Z25, Z22, Z27
-	VFMADD213PS  Z25, Z23, Z28
-	VFMADD231PS  Z24, Z12, Z25
-	VBROADCASTSS 76(CX), Z12
-	VFMADD213PS  Z12, Z19, Z26
-	VFMADD213PS  Z12, Z22, Z27
-	VFMADD213PS  Z12, Z23, Z28
-	VFMADD231PS  Z24, Z25, Z12
-	VBROADCASTSS 80(CX), Z25
-	VFMADD213PS  Z25, Z19, Z26
-	VFMADD213PS  Z25, Z22, Z27
-	VFMADD213PS  Z25, Z23, Z28
-	VFMADD231PS  Z24, Z12, Z25
-	VBROADCASTSS 84(CX), Z12
-	VFMADD213PS  Z12, Z19, Z26
-	VFMADD213PS  Z12, Z22, Z27
-	VFMADD213PS  Z12, Z23, Z28
-	VFMADD231PS  Z24, Z25, Z12
-	VBROADCASTSS 88(CX), Z25
-	VFMADD213PS  Z25, Z19, Z26
-	VFMADD213PS  Z25, Z22, Z27
-	VFMADD213PS  Z25, Z23, Z28
-	VFMADD231PS  Z24, Z12, Z25
-	VBROADCASTSS 92(CX), Z12
-	VFMADD213PS  Z12, Z19, Z26
-	VFMADD213PS  Z12, Z22, Z27
-	VFMADD213PS  Z12, Z23, Z28
-	VFMADD231PS  Z24, Z25, Z12
-	VMULPS       Z20, Z26, Z19
-	VMULPS       Z21, Z27, Z20
-	VMULPS       Z16, Z28, Z21
-	VMULPS       Z18, Z12, Z16
-	VMULPS       Z17, Z19, Z12
-	VMULPS       Z13, Z20, Z18
-	VMULPS       Z14, Z21, Z19
-	VMULPS       Z15, Z16, Z20
-	VBROADCASTSS 36(CX), Z16
-	VSUBPS       Z12, Z16, Z21
-	VSUBPS       Z18, Z16, Z22
-	VSUBPS       Z19, Z16, Z23
-	VSUBPS       Z20, Z16, Z24
-	VBROADCASTSS 40(CX), Z16
-	VCMPPS       $0x11, Z16, Z1, K1
-	VBLENDMPS    Z12, Z21, K1, Z25
-	VCMPPS       $0x11, Z16, Z3, K1
-	VBLENDMPS    Z18, Z22, K1, Z12
-	VCMPPS       $0x11, Z16, Z5, K1
-	VBLENDMPS    Z19, Z23, K1, Z18
-	VCMPPS       $0x11, Z16, Z7, K1
-	VBLENDMPS    Z20, Z24, K1, Z19
-	VFMADD231PS  Z17, Z8, Z25
-	VFMADD231PS  Z13, Z9, Z12
-	VFMADD231PS  Z14, Z10, Z18
-	VFMADD231PS  Z15, Z11, Z19
-	VMULPS       Z25, Z0, Z8
-	VMULPS       Z12, Z2, Z9
-	VMULPS       Z18, Z4, Z10
-	VMULPS       Z19, Z6, Z11
-	VMOVUPS      Z8, (BX)
-	VMOVUPS      Z9, 64(BX)
-	VMOVUPS      Z10, 128(BX)
-	VMOVUPS      Z11, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-64, AX
-	CMPQ         AX, $+64
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSS (CX), Z31
-	VBROADCASTSS 4(CX), Z30
-	VBROADCASTSS 8(CX), Z29
-	VBROADCASTSS 12(CX), Z28
-	VBROADCASTSS 16(CX), Z27
-	VBROADCASTSS 20(CX), Z26
-	VBROADCASTSS 24(CX), Z25
-	VBROADCASTSS 28(CX), Z24
-	VBROADCASTSS 32(CX), Z23
-	VBROADCASTSS 36(CX), Z22
-	VBROADCASTSS 40(CX), Z21
-	VBROADCASTSS 44(CX), Z20
-	VBROADCASTSS 48(CX), Z19
-	VBROADCASTSS 52(CX), Z18
-	VBROADCASTSS 56(CX), Z17
-	VBROADCASTSS 60(CX), Z16
-	VBROADCASTSS 64(CX), Z15
-	VBROADCASTSS 68(CX), Z14
-	VBROADCASTSS 72(CX), Z13
-	VBROADCASTSS 76(CX), Z12
-	VBROADCASTSS 80(CX), Z11
-	VBROADCASTSS 84(CX), Z10
-	VBROADCASTSS 88(CX), Z9
-
-not1:
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS (DI), Z1
 	CMPQ         AX, $+16
@@ -13542,7 +11621,7 @@ whole:
 	VZEROUPPER
 	RET
 
-// func avx512F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Add(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Add(SB), NOSPLIT, $0-112
 row:
@@ -13721,7 +11800,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Sub(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sub(SB), NOSPLIT, $0-112
 row:
@@ -13900,7 +11979,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Mul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Mul(SB), NOSPLIT, $0-112
 row:
@@ -14079,7 +12158,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Div(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Div(SB), NOSPLIT, $0-112
 row:
@@ -14258,7 +12337,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Maximum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Maximum(SB), NOSPLIT, $0-112
 row:
@@ -14455,7 +12534,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Minimum(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Minimum(SB), NOSPLIT, $0-112
 row:
@@ -14652,7 +12731,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Pow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Pow(SB), NOSPLIT, $0-112
 row:
@@ -14679,687 +12758,6 @@ row:
 	VBROADCASTSD 120(CX), Z16
 	VBROADCASTSD 128(CX), Z15
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+16
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	CMPQ         AX, $+16
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMULPD       Z0, Z0, Z4
-	VMULPD       Z2, Z2, Z5
-	VRNDSCALEPD  $0x09, Z1, Z6
-	VRNDSCALEPD  $0x09, Z3, Z7
-	VMULPD       Z30, Z1, Z8
-	VMULPD       Z30, Z3, Z9
-	VRNDSCALEPD  $0x09, Z8, Z10
-	VRNDSCALEPD  $0x09, Z9, Z11
-	VBROADCASTSD 32(CX), Z12
-	VANDNPS      Z0, Z12, Z13
-	VANDNPS      Z2, Z12, Z14
-	VBROADCASTSD 40(CX), Z12
-	VBROADCASTSD 48(CX), Z15
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z15, Z28, K1, Z16
-	VCMPPD       $0x11, Z12, Z14, K1
-	VBLENDMPD    Z15, Z28, K1, Z17
-	VMULPD       Z16, Z13, Z12
-	VMULPD       Z17, Z14, Z15
-	VBROADCASTSD 56(CX), Z16
-	VPSUBD       Z16, Z12, Z17
-	VPSUBD       Z16, Z15, Z18
-	VPADDD       Z28, Z17, Z16
-	VPADDD       Z28, Z18, Z17
-	VPSRLQ       $0x34, Z16, Z18
-	VPSRLQ       $0x34, Z17, Z16
-	VPSLLQ       $0x34, Z18, Z17
-	VPSLLQ       $0x34, Z16, Z19
-	VPSUBD       Z17, Z12, Z20
-	VPSUBD       Z19, Z15, Z12
-	VPADDD       Z28, Z20, Z15
-	VPADDD       Z28, Z12, Z17
-	VBROADCASTSD 40(CX), Z12
-	VBROADCASTSD 64(CX), Z19
-	VBROADCASTSD 72(CX), Z20
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z19, Z20, K1, Z21
-	VCMPPD       $0x11, Z12, Z14, K1
-	VBLENDMPD    Z19, Z20, K1, Z22
-	VBROADCASTSD 48(CX), Z12
-	VORPS        Z12, Z18, Z19
-	VORPS        Z12, Z16, Z18
-	VSUBPD       Z21, Z19, Z12
-	VSUBPD       Z22, Z18, Z16
-	VSUBPD       Z28, Z15, Z18
-	VSUBPD       Z28, Z17, Z15
-	VADDPD       Z31, Z18, Z17
-	VADDPD       Z31, Z15, Z19
-	VDIVPD       Z17, Z28, Z20
-	VDIVPD       Z19, Z28, Z17
-	VMULPD       Z20, Z18, Z19
-	VMULPD       Z17, Z15, Z21
-	VBROADCASTSD 32(CX), Z22
-	VXORPS       Z22, Z19, Z23
-	VXORPS       Z22, Z21, Z24
-	VBROADCASTSD 80(CX), Z22
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z22, Z19, Z25
-	VFMADD213PD  Z15, Z21, Z22
-	VFMADD231PD  Z18, Z23, Z25
-	VFMADD231PD  Z15, Z24, Z22
-	VMOVAPS      Z28, Z15
-	VFMADD231PD  Z19, Z19, Z15
-	VMOVAPS      Z28, Z18
-	VFMADD231PD  Z21, Z21, Z18
-	VMULPD       Z15, Z25, Z23
-	VMULPD       Z18, Z22, Z15
-	VADDPD       Z20, Z20, Z18
-	VADDPD       Z17, Z17, Z20
-	VMULPD       Z19, Z19, Z17
-	VMULPD       Z21, Z21, Z22
-	VBROADCASTSD 96(CX), Z24
-	VBROADCASTSD 88(CX), Z25
-	VMOVAPS      Z24, Z26
-	VFMADD231PD  Z17, Z25, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 104(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 112(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 120(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 128(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 136(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 144(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 152(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 160(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 168(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VMULPD       Z26, Z17, Z24
-	VMULPD       Z25, Z22, Z17
-	VMULPD       Z24, Z19, Z22
-	VMULPD       Z17, Z21, Z24
-	VFMADD231PD  Z18, Z23, Z22
-	VFMADD231PD  Z20, Z15, Z24
-	VBROADCASTSD 176(CX), Z15
-	VFMADD231PD  Z15, Z12, Z22
-	VFMADD231PD  Z15, Z16, Z24
-	VBROADCASTSD 184(CX), Z15
-	VMULPD       Z15, Z12, Z17
-	VMULPD       Z15, Z16, Z12
-	VADDPD       Z19, Z19, Z15
-	VADDPD       Z21, Z21, Z16
-	VADDPD       Z15, Z17, Z18
-	VADDPD       Z16, Z12, Z19
-	VSUBPD       Z18, Z17, Z20
-	VSUBPD       Z19, Z12, Z17
-	VADDPD       Z15, Z20, Z12
-	VADDPD       Z16, Z17, Z15
-	VADDPD       Z12, Z22, Z16
-	VADDPD       Z15, Z24, Z12
-	VADDPD       Z16, Z18, Z15
-	VADDPD       Z12, Z19, Z17
-	VSUBPD       Z15, Z18, Z20
-	VSUBPD       Z17, Z19, Z18
-	VADDPD       Z16, Z20, Z19
-	VADDPD       Z12, Z18, Z16
-	VBROADCASTSD 192(CX), Z12
-	VBROADCASTSD 200(CX), Z18
-	VCMPPD       $0x00, Z29, Z13, K1
-	VBLENDMPD    Z12, Z18, K1, Z20
-	VCMPPD       $0x00, Z29, Z14, K1
-	VBLENDMPD    Z12, Z18, K1, Z21
-	VBROADCASTSD 208(CX), Z12
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z15, Z13, K1, Z18
-	VCMPPD       $0x11, Z12, Z14, K1
-	VBLENDMPD    Z17, Z14, K1, Z22
-	VCMPPD       $0x11, Z13, Z29, K1
-	VBLENDMPD    Z18, Z20, K1, Z12
-	VCMPPD       $0x11, Z14, Z29, K1
-	VBLENDMPD    Z22, Z21, K1, Z18
-	VMULPD       Z12, Z1, Z20
-	VMULPD       Z18, Z3, Z12
-	VBROADCASTSD 32(CX), Z18
-	VXORPS       Z18, Z20, Z21
-	VXORPS       Z18, Z12, Z22
-	VFMADD231PD  Z15, Z1, Z21
-	VFMADD231PD  Z17, Z3, Z22
-	VFMADD231PD  Z19, Z1, Z21
-	VFMADD231PD  Z16, Z3, Z22
-	VBROADCASTSD 32(CX), Z15
-	VANDNPS      Z20, Z15, Z16
-	VANDNPS      Z12, Z15, Z17
-	VBROADCASTSD 216(CX), Z15
-	VCMPPD       $0x11, Z15, Z16, K1
-	VBLENDMPD    Z21, Z29, K1, Z18
-	VCMPPD       $0x11, Z15, Z17, K1
-	VBLENDMPD    Z22, Z29, K1, Z16
-	VBROADCASTSD 232(CX), Z15
-	VMAXPD       Z20, Z15, Z17
-	VMAXPD       Z12, Z15, Z19
-	VBROADCASTSD 224(CX), Z12
-	VMINPD       Z17, Z12, Z15
-	VMINPD       Z19, Z12, Z17
-	VBROADCASTSD 240(CX), Z12
-	VBROADCASTSD 248(CX), Z19
-	VCMPPD       $0x11, Z15, Z29, K1
-	VBLENDMPD    Z12, Z19, K1, Z20
-	VCMPPD       $0x11, Z17, Z29, K1
-	VBLENDMPD    Z12, Z19, K1, Z21
-	VBROADCASTSD 256(CX), Z12
-	VMOVAPS      Z20, Z19
-	VFMADD231PD  Z12, Z15, Z19
-	VFMADD213PD  Z21, Z17, Z12
-	VSUBPD       Z19, Z20, Z22
-	VSUBPD       Z12, Z21, Z20
-	VBROADCASTSD 184(CX), Z21
-	VMOVAPS      Z15, Z23
-	VFMADD231PD  Z21, Z22, Z23
-	VFMADD213PD  Z17, Z20, Z21
-	VBROADCASTSD 176(CX), Z24
-	VFMADD231PD  Z24, Z22, Z23
-	VFMADD231PD  Z24, Z20, Z21
-	VADDPD       Z18, Z23, Z20
-	VADDPD       Z16, Z21, Z18
-	VBROADCASTSD 272(CX), Z16
-	VBROADCASTSD 264(CX), Z21
-	VMOVAPS      Z16, Z22
-	VFMADD231PD  Z20, Z21, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 280(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 288(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 296(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 304(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 312(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 320(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 328(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 336(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 344(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VFMADD213PD  Z30, Z20, Z22
-	VFMADD213PD  Z30, Z18, Z21
-	VFMADD213PD  Z28, Z20, Z22
-	VFMADD213PD  Z28, Z18, Z21
-	VFMADD213PD  Z28, Z20, Z22
-	VFMADD213PD  Z28, Z18, Z21
-	VPSLLQ       $0x34, Z19, Z16
-	VPSLLQ       $0x34, Z12, Z18
-	VMULPD       Z16, Z22, Z12
-	VMULPD       Z18, Z21, Z16
-	VBROADCASTSD 352(CX), Z18
-	VCMPPD       $0x11, Z15, Z29, K1
-	VBLENDMPD    Z31, Z18, K1, Z19
-	VCMPPD       $0x11, Z17, Z29, K1
-	VBLENDMPD    Z31, Z18, K1, Z15
-	VMULPD       Z19, Z12, Z17
-	VMULPD       Z15, Z16, Z12
-	VCMPPD       $0x00, Z28, Z13, K1
-	VBLENDMPD    Z28, Z17, K1, Z15
-	VCMPPD       $0x00, Z28, Z14, K1
-	VBLENDMPD    Z28, Z12, K1, Z13
-	VCMPPD       $0x00, Z29, Z1, K1
-	VBLENDMPD    Z28, Z15, K1, Z12
-	VCMPPD       $0x00, Z29, Z3, K1
-	VBLENDMPD    Z28, Z13, K1, Z14
-	VBROADCASTSD 32(CX), Z13
-	VANDNPS      Z12, Z13, Z15
-	VANDNPS      Z14, Z13, Z16
-	VANDPS       Z13, Z0, Z17
-	VANDPS       Z13, Z2, Z18
-	VORPS        Z17, Z15, Z13
-	VORPS        Z18, Z16, Z15
-	VCMPPD       $0x00, Z8, Z10, K1
-	VBLENDMPD    Z12, Z13, K1, Z16
-	VCMPPD       $0x00, Z9, Z11, K1
-	VBLENDMPD    Z14, Z15, K1, Z8
-	VBROADCASTSD 32(CX), Z9
-	VXORPS       Z9, Z0, Z10
-	VXORPS       Z9, Z2, Z11
-	VSQRTPD      Z0, Z9
-	VSQRTPD      Z2, Z13
-	VBROADCASTSD 32(CX), Z15
-	VANDNPS      Z9, Z15, Z17
-	VANDNPS      Z13, Z15, Z9
-	VBROADCASTSD 192(CX), Z13
-	VCMPPD       $0x00, Z13, Z0, K1
-	VBLENDMPD    Z10, Z17, K1, Z15
-	VCMPPD       $0x00, Z13, Z2, K1
-	VBLENDMPD    Z11, Z9, K1, Z10
-	VCMPPD       $0x00, Z15, Z15, K1
-	VBLENDMPD    Z12, Z15, K1, Z9
-	VCMPPD       $0x00, Z10, Z10, K1
-	VBLENDMPD    Z14, Z10, K1, Z11
-	VCMPPD       $0x00, Z30, Z1, K1
-	VBLENDMPD    Z15, Z9, K1, Z12
-	VCMPPD       $0x00, Z30, Z3, K1
-	VBLENDMPD    Z10, Z11, K1, Z9
-	VCMPPD       $0x00, Z1, Z6, K1
-	VBLENDMPD    Z16, Z12, K1, Z10
-	VCMPPD       $0x00, Z3, Z7, K1
-	VBLENDMPD    Z8, Z9, K1, Z6
-	VCMPPD       $0x00, Z31, Z1, K1
-	VBLENDMPD    Z4, Z10, K1, Z7
-	VCMPPD       $0x00, Z31, Z3, K1
-	VBLENDMPD    Z5, Z6, K1, Z4
-	VMOVUPS      Z7, (BX)
-	VMOVUPS      Z4, 64(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	ADDQ         $+128, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	ADDQ         $+128, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	ADDQ         $+128, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-
-not3:
-	CMPQ         AX, $+16
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	CMPQ         AX, $+16
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMULPD       Z0, Z0, Z4
-	VMULPD       Z2, Z2, Z5
-	VRNDSCALEPD  $0x09, Z1, Z6
-	VRNDSCALEPD  $0x09, Z3, Z7
-	VMULPD       Z30, Z1, Z8
-	VMULPD       Z30, Z3, Z9
-	VRNDSCALEPD  $0x09, Z8, Z10
-	VRNDSCALEPD  $0x09, Z9, Z11
-	VBROADCASTSD 32(CX), Z12
-	VANDNPS      Z0, Z12, Z13
-	VANDNPS      Z2, Z12, Z14
-	VBROADCASTSD 40(CX), Z12
-	VBROADCASTSD 48(CX), Z15
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z15, Z28, K1, Z16
-	VCMPPD       $0x11, Z12, Z14, K1
-	VBLENDMPD    Z15, Z28, K1, Z17
-	VMULPD       Z16, Z13, Z12
-	VMULPD       Z17, Z14, Z15
-	VBROADCASTSD 56(CX), Z16
-	VPSUBD       Z16, Z12, Z17
-	VPSUBD       Z16, Z15, Z18
-	VPADDD       Z28, Z17, Z16
-	VPADDD       Z28, Z18, Z17
-	VPSRLQ       $0x34, Z16, Z18
-	VPSRLQ       $0x34, Z17, Z16
-	VPSLLQ       $0x34, Z18, Z17
-	VPSLLQ       $0x34, Z16, Z19
-	VPSUBD       Z17, Z12, Z20
-	VPSUBD       Z19, Z15, Z12
-	VPADDD       Z28, Z20, Z15
-	VPADDD       Z28, Z12, Z17
-	VBROADCASTSD 40(CX), Z12
-	VBROADCASTSD 64(CX), Z19
-	VBROADCASTSD 72(CX), Z20
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z19, Z20, K1, Z21
-	VCMPPD       $0x11, Z12, Z14, K1
-	VBLENDMPD    Z19, Z20, K1, Z22
-	VBROADCASTSD 48(CX), Z12
-	VORPS        Z12, Z18, Z19
-	VORPS        Z12, Z16, Z18
-	VSUBPD       Z21, Z19, Z12
-	VSUBPD       Z22, Z18, Z16
-	VSUBPD       Z28, Z15, Z18
-	VSUBPD       Z28, Z17, Z15
-	VADDPD       Z31, Z18, Z17
-	VADDPD       Z31, Z15, Z19
-	VDIVPD       Z17, Z28, Z20
-	VDIVPD       Z19, Z28, Z17
-	VMULPD       Z20, Z18, Z19
-	VMULPD       Z17, Z15, Z21
-	VBROADCASTSD 32(CX), Z22
-	VXORPS       Z22, Z19, Z23
-	VXORPS       Z22, Z21, Z24
-	VBROADCASTSD 80(CX), Z22
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z22, Z19, Z25
-	VFMADD213PD  Z15, Z21, Z22
-	VFMADD231PD  Z18, Z23, Z25
-	VFMADD231PD  Z15, Z24, Z22
-	VMOVAPS      Z28, Z15
-	VFMADD231PD  Z19, Z19, Z15
-	VMOVAPS      Z28, Z18
-	VFMADD231PD  Z21, Z21, Z18
-	VMULPD       Z15, Z25, Z23
-	VMULPD       Z18, Z22, Z15
-	VADDPD       Z20, Z20, Z18
-	VADDPD       Z17, Z17, Z20
-	VMULPD       Z19, Z19, Z17
-	VMULPD       Z21, Z21, Z22
-	VBROADCASTSD 96(CX), Z24
-	VBROADCASTSD 88(CX), Z25
-	VMOVAPS      Z24, Z26
-	VFMADD231PD  Z17, Z25, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 104(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 112(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 120(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 128(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 136(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 144(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 152(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VBROADCASTSD 160(CX), Z24
-	VFMADD213PD  Z24, Z17, Z26
-	VFMADD231PD  Z22, Z25, Z24
-	VBROADCASTSD 168(CX), Z25
-	VFMADD213PD  Z25, Z17, Z26
-	VFMADD231PD  Z22, Z24, Z25
-	VMULPD       Z26, Z17, Z24
-	VMULPD       Z25, Z22, Z17
-	VMULPD       Z24, Z19, Z22
-	VMULPD       Z17, Z21, Z24
-	VFMADD231PD  Z18, Z23, Z22
-	VFMADD231PD  Z20, Z15, Z24
-	VBROADCASTSD 176(CX), Z15
-	VFMADD231PD  Z15, Z12, Z22
-	VFMADD231PD  Z15, Z16, Z24
-	VBROADCASTSD 184(CX), Z15
-	VMULPD       Z15, Z12, Z17
-	VMULPD       Z15, Z16, Z12
-	VADDPD       Z19, Z19, Z15
-	VADDPD       Z21, Z21, Z16
-	VADDPD       Z15, Z17, Z18
-	VADDPD       Z16, Z12, Z19
-	VSUBPD       Z18, Z17, Z20
-	VSUBPD       Z19, Z12, Z17
-	VADDPD       Z15, Z20, Z12
-	VADDPD       Z16, Z17, Z15
-	VADDPD       Z12, Z22, Z16
-	VADDPD       Z15, Z24, Z12
-	VADDPD       Z16, Z18, Z15
-	VADDPD       Z12, Z19, Z17
-	VSUBPD       Z15, Z18, Z20
-	VSUBPD       Z17, Z19, Z18
-	VADDPD       Z16, Z20, Z19
-	VADDPD       Z12, Z18, Z16
-	VBROADCASTSD 192(CX), Z12
-	VBROADCASTSD 200(CX), Z18
-	VCMPPD       $0x00, Z29, Z13, K1
-	VBLENDMPD    Z12, Z18, K1, Z20
-	VCMPPD       $0x00, Z29, Z14, K1
-	VBLENDMPD    Z12, Z18, K1, Z21
-	VBROADCASTSD 208(CX), Z12
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z15, Z13, K1, Z18
-	VCMPPD       $0x11, Z12, Z14, K1
-	VBLENDMPD    Z17, Z14, K1, Z22
-	VCMPPD       $0x11, Z13, Z29, K1
-	VBLENDMPD    Z18, Z20, K1, Z12
-	VCMPPD       $0x11, Z14, Z29, K1
-	VBLENDMPD    Z22, Z21, K1, Z18
-	VMULPD       Z12, Z1, Z20
-	VMULPD       Z18, Z3, Z12
-	VBROADCASTSD 32(CX), Z18
-	VXORPS       Z18, Z20, Z21
-	VXORPS       Z18, Z12, Z22
-	VFMADD231PD  Z15, Z1, Z21
-	VFMADD231PD  Z17, Z3, Z22
-	VFMADD231PD  Z19, Z1, Z21
-	VFMADD231PD  Z16, Z3, Z22
-	VBROADCASTSD 32(CX), Z15
-	VANDNPS      Z20, Z15, Z16
-	VANDNPS      Z12, Z15, Z17
-	VBROADCASTSD 216(CX), Z15
-	VCMPPD       $0x11, Z15, Z16, K1
-	VBLENDMPD    Z21, Z29, K1, Z18
-	VCMPPD       $0x11, Z15, Z17, K1
-	VBLENDMPD    Z22, Z29, K1, Z16
-	VBROADCASTSD 232(CX), Z15
-	VMAXPD       Z20, Z15, Z17
-	VMAXPD       Z12, Z15, Z19
-	VBROADCASTSD 224(CX), Z12
-	VMINPD       Z17, Z12, Z15
-	VMINPD       Z19, Z12, Z17
-	VBROADCASTSD 240(CX), Z12
-	VBROADCASTSD 248(CX), Z19
-	VCMPPD       $0x11, Z15, Z29, K1
-	VBLENDMPD    Z12, Z19, K1, Z20
-	VCMPPD       $0x11, Z17, Z29, K1
-	VBLENDMPD    Z12, Z19, K1, Z21
-	VBROADCASTSD 256(CX), Z12
-	VMOVAPS      Z20, Z19
-	VFMADD231PD  Z12, Z15, Z19
-	VFMADD213PD  Z21, Z17, Z12
-	VSUBPD       Z19, Z20, Z22
-	VSUBPD       Z12, Z21, Z20
-	VBROADCASTSD 184(CX), Z21
-	VMOVAPS      Z15, Z23
-	VFMADD231PD  Z21, Z22, Z23
-	VFMADD213PD  Z17, Z20, Z21
-	VBROADCASTSD 176(CX), Z24
-	VFMADD231PD  Z24, Z22, Z23
-	VFMADD231PD  Z24, Z20, Z21
-	VADDPD       Z18, Z23, Z20
-	VADDPD       Z16, Z21, Z18
-	VBROADCASTSD 272(CX), Z16
-	VBROADCASTSD 264(CX), Z21
-	VMOVAPS      Z16, Z22
-	VFMADD231PD  Z20, Z21, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 280(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 288(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 296(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 304(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 312(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 320(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 328(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VBROADCASTSD 336(CX), Z16
-	VFMADD213PD  Z16, Z20, Z22
-	VFMADD231PD  Z18, Z21, Z16
-	VBROADCASTSD 344(CX), Z21
-	VFMADD213PD  Z21, Z20, Z22
-	VFMADD231PD  Z18, Z16, Z21
-	VFMADD213PD  Z30, Z20, Z22
-	VFMADD213PD  Z30, Z18, Z21
-	VFMADD213PD  Z28, Z20, Z22
-	VFMADD213PD  Z28, Z18, Z21
-	VFMADD213PD  Z28, Z20, Z22
-	VFMADD213PD  Z28, Z18, Z21
-	VPSLLQ       $0x34, Z19, Z16
-	VPSLLQ       $0x34, Z12, Z18
-	VMULPD       Z16, Z22, Z12
-	VMULPD       Z18, Z21, Z16
-	VBROADCASTSD 352(CX), Z18
-	VCMPPD       $0x11, Z15, Z29, K1
-	VBLENDMPD    Z31, Z18, K1, Z19
-	VCMPPD       $0x11, Z17, Z29, K1
-	VBLENDMPD    Z31, Z18, K1, Z15
-	VMULPD       Z19, Z12, Z17
-	VMULPD       Z15, Z16, Z12
-	VCMPPD       $0x00, Z28, Z13, K1
-	VBLENDMPD    Z28, Z17, K1, Z15
-	VCMPPD       $0x00, Z28, Z14, K1
-	VBLENDMPD    Z28, Z12, K1, Z13
-	VCMPPD       $0x00, Z29, Z1, K1
-	VBLENDMPD    Z28, Z15, K1, Z12
-	VCMPPD       $0x00, Z29, Z3, K1
-	VBLENDMPD    Z28, Z13, K1, Z14
-	VBROADCASTSD 32(CX), Z13
-	VANDNPS      Z12, Z13, Z15
-	VANDNPS      Z14, Z13, Z16
-	VANDPS       Z13, Z0, Z17
-	VANDPS       Z13, Z2, Z18
-	VORPS        Z17, Z15, Z13
-	VORPS        Z18, Z16, Z15
-	VCMPPD       $0x00, Z8, Z10, K1
-	VBLENDMPD    Z12, Z13, K1, Z16
-	VCMPPD       $0x00, Z9, Z11, K1
-	VBLENDMPD    Z14, Z15, K1, Z8
-	VBROADCASTSD 32(CX), Z9
-	VXORPS       Z9, Z0, Z10
-	VXORPS       Z9, Z2, Z11
-	VSQRTPD      Z0, Z9
-	VSQRTPD      Z2, Z13
-	VBROADCASTSD 32(CX), Z15
-	VANDNPS      Z9, Z15, Z17
-	VANDNPS      Z13, Z15, Z9
-	VBROADCASTSD 192(CX), Z13
-	VCMPPD       $0x00, Z13, Z0, K1
-	VBLENDMPD    Z10, Z17, K1, Z15
-	VCMPPD       $0x00, Z13, Z2, K1
-	VBLENDMPD    Z11, Z9, K1, Z10
-	VCMPPD       $0x00, Z15, Z15, K1
-	VBLENDMPD    Z12, Z15, K1, Z9
-	VCMPPD       $0x00, Z10, Z10, K1
-	VBLENDMPD    Z14, Z10, K1, Z11
-	VCMPPD       $0x00, Z30, Z1, K1
-	VBLENDMPD    Z15, Z9, K1, Z12
-	VCMPPD       $0x00, Z30, Z3, K1
-	VBLENDMPD    Z10, Z11, K1, Z9
-	VCMPPD       $0x00, Z1, Z6, K1
-	VBLENDMPD    Z16, Z12, K1, Z10
-	VCMPPD       $0x00, Z3, Z7, K1
-	VBLENDMPD    Z8, Z9, K1, Z6
-	VCMPPD       $0x00, Z31, Z1, K1
-	VBLENDMPD    Z4, Z10, K1, Z7
-	VCMPPD       $0x00, Z31, Z3, K1
-	VBLENDMPD    Z5, Z6, K1, Z4
-	VMOVUPS      Z7, (BX)
-	VMOVUPS      Z4, 64(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	ADDQ         $+128, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	ADDQ         $+128, BX
-	ADDQ         $-16, AX
-	CMPQ         AX, $+16
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -15584,7 +12982,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Clamp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Clamp(SB), NOSPLIT, $0-112
 row:
@@ -15792,7 +13190,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64MulAdd(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64MulAdd(SB), NOSPLIT, $0-112
 row:
@@ -16000,7 +13398,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64IfLess(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64IfLess(SB), NOSPLIT, $0-112
 row:
@@ -16252,7 +13650,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Neg(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Neg(SB), NOSPLIT, $0-112
 row:
@@ -16363,7 +13761,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Abs(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Abs(SB), NOSPLIT, $0-112
 row:
@@ -16474,7 +13872,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Sqrt(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sqrt(SB), NOSPLIT, $0-112
 row:
@@ -16584,7 +13982,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Exp(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Exp(SB), NOSPLIT, $0-112
 row:
@@ -16967,7 +14365,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Log(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Log(SB), NOSPLIT, $0-112
 row:
@@ -17387,7 +14785,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64HalfPower(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64HalfPower(SB), NOSPLIT, $0-112
 row:
@@ -17519,7 +14917,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Floor(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Floor(SB), NOSPLIT, $0-112
 row:
@@ -17629,7 +15027,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Ceil(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Ceil(SB), NOSPLIT, $0-112
 row:
@@ -17750,7 +15148,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Round(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Round(SB), NOSPLIT, $0-112
 row:
@@ -17860,7 +15258,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Sin(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sin(SB), NOSPLIT, $0-112
 row:
@@ -18186,7 +15584,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Cos(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Cos(SB), NOSPLIT, $0-112
 row:
@@ -18528,7 +15926,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Tanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Tanh(SB), NOSPLIT, $0-112
 row:
@@ -18979,7 +16377,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64ReLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ReLU(SB), NOSPLIT, $0-112
 row:
@@ -19090,7 +16488,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Sigmoid(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Sigmoid(SB), NOSPLIT, $0-112
 row:
@@ -19520,7 +16918,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64SiLU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SiLU(SB), NOSPLIT, $0-112
 row:
@@ -19957,7 +17355,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64GELUTanh(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELUTanh(SB), NOSPLIT, $0-112
 row:
@@ -20376,7 +17774,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64AbsBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64AbsBackward(SB), NOSPLIT, $0-112
 row:
@@ -20593,7 +17991,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64ReLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ReLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -20782,7 +18180,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64SigmoidBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SigmoidBackward(SB), NOSPLIT, $0-112
 row:
@@ -20980,7 +18378,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64TanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64TanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -21187,7 +18585,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64ErfBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ErfBackward(SB), NOSPLIT, $0-112
 row:
@@ -21220,526 +18618,6 @@ row:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+40
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	CMPQ         AX, $+40
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMOVUPS      128(SI), Z4
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      192(DI), Z7
-	VMOVUPS      256(SI), Z8
-	VMOVUPS      256(DI), Z9
-	VMULPD       Z1, Z1, Z10
-	VMULPD       Z3, Z3, Z11
-	VMULPD       Z5, Z5, Z12
-	VMULPD       Z7, Z7, Z13
-	VMULPD       Z9, Z9, Z14
-	VBROADCASTSD (CX), Z15
-	VXORPS       Z15, Z10, Z16
-	VXORPS       Z15, Z11, Z10
-	VXORPS       Z15, Z12, Z11
-	VXORPS       Z15, Z13, Z12
-	VXORPS       Z15, Z14, Z13
-	VBROADCASTSD 16(CX), Z14
-	VMAXPD       Z16, Z14, Z15
-	VMAXPD       Z10, Z14, Z16
-	VMAXPD       Z11, Z14, Z10
-	VMAXPD       Z12, Z14, Z11
-	VMAXPD       Z13, Z14, Z12
-	VBROADCASTSD 8(CX), Z13
-	VMINPD       Z15, Z13, Z14
-	VMINPD       Z16, Z13, Z15
-	VMINPD       Z10, Z13, Z16
-	VMINPD       Z11, Z13, Z10
-	VMINPD       Z12, Z13, Z11
-	VBROADCASTSD 24(CX), Z12
-	VBROADCASTSD 32(CX), Z13
-	VBROADCASTSD 40(CX), Z17
-	VCMPPD       $0x11, Z14, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z18
-	VCMPPD       $0x11, Z15, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z19
-	VCMPPD       $0x11, Z16, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z20
-	VCMPPD       $0x11, Z10, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z21
-	VCMPPD       $0x11, Z11, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z22
-	VBROADCASTSD 48(CX), Z12
-	VMOVAPS      Z18, Z13
-	VFMADD231PD  Z12, Z14, Z13
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z12, Z15, Z17
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z12, Z16, Z23
-	VMOVAPS      Z21, Z24
-	VFMADD231PD  Z12, Z10, Z24
-	VFMADD213PD  Z22, Z11, Z12
-	VSUBPD       Z13, Z18, Z25
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z23, Z20, Z19
-	VSUBPD       Z24, Z21, Z20
-	VSUBPD       Z12, Z22, Z21
-	VBROADCASTSD 64(CX), Z22
-	VMOVAPS      Z14, Z26
-	VFMADD231PD  Z22, Z25, Z26
-	VMOVAPS      Z15, Z27
-	VFMADD231PD  Z22, Z18, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PD  Z22, Z19, Z28
-	VMOVAPS      Z10, Z29
-	VFMADD231PD  Z22, Z20, Z29
-	VFMADD213PD  Z11, Z21, Z22
-	VBROADCASTSD 56(CX), Z30
-	VFMADD231PD  Z30, Z25, Z26
-	VFMADD231PD  Z30, Z18, Z27
-	VFMADD231PD  Z30, Z19, Z28
-	VFMADD231PD  Z30, Z20, Z29
-	VFMADD231PD  Z30, Z21, Z22
-	VBROADCASTSD 80(CX), Z18
-	VBROADCASTSD 72(CX), Z19
-	VMOVAPS      Z18, Z20
-	VFMADD231PD  Z26, Z19, Z20
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z27, Z19, Z21
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z28, Z19, Z25
-	VMOVAPS      Z18, Z30
-	VFMADD231PD  Z29, Z19, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 88(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 96(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 112(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 128(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 144(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 160(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 168(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD213PD  Z19, Z22, Z18
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VPSLLQ       $0x34, Z13, Z18
-	VPSLLQ       $0x34, Z17, Z13
-	VPSLLQ       $0x34, Z23, Z17
-	VPSLLQ       $0x34, Z24, Z22
-	VPSLLQ       $0x34, Z12, Z23
-	VMULPD       Z18, Z20, Z12
-	VMULPD       Z13, Z21, Z18
-	VMULPD       Z17, Z25, Z13
-	VMULPD       Z22, Z30, Z17
-	VMULPD       Z23, Z19, Z20
-	VBROADCASTSD 24(CX), Z19
-	VBROADCASTSD 176(CX), Z21
-	VBROADCASTSD 184(CX), Z22
-	VCMPPD       $0x11, Z14, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z15, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z14
-	VCMPPD       $0x11, Z16, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z10, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z11, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z10
-	VMULPD       Z23, Z12, Z11
-	VMULPD       Z14, Z18, Z12
-	VMULPD       Z15, Z13, Z14
-	VMULPD       Z16, Z17, Z13
-	VMULPD       Z10, Z20, Z15
-	VBROADCASTSD 192(CX), Z10
-	VMULPD       Z10, Z11, Z16
-	VMULPD       Z10, Z12, Z11
-	VMULPD       Z10, Z14, Z12
-	VMULPD       Z10, Z13, Z14
-	VMULPD       Z10, Z15, Z13
-	VMULPD       Z16, Z0, Z10
-	VMULPD       Z11, Z2, Z15
-	VMULPD       Z12, Z4, Z11
-	VMULPD       Z14, Z6, Z12
-	VMULPD       Z13, Z8, Z14
-	VMOVUPS      Z10, (BX)
-	VMOVUPS      Z15, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z12, 192(BX)
-	VMOVUPS      Z14, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	PREFETCHT0   4224(DI)
-	PREFETCHT0   4288(DI)
-	PREFETCHT0   4352(DI)
-	ADDQ         $+320, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-40, AX
-	CMPQ         AX, $+40
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not3:
-	CMPQ AX, $+40
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+40
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSD (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VMOVUPS      256(SI), Z8
-	VBROADCASTSD (DI), Z9
-	VMULPD       Z1, Z1, Z10
-	VMULPD       Z3, Z3, Z11
-	VMULPD       Z5, Z5, Z12
-	VMULPD       Z7, Z7, Z13
-	VMULPD       Z9, Z9, Z14
-	VBROADCASTSD (CX), Z15
-	VXORPS       Z15, Z10, Z16
-	VXORPS       Z15, Z11, Z10
-	VXORPS       Z15, Z12, Z11
-	VXORPS       Z15, Z13, Z12
-	VXORPS       Z15, Z14, Z13
-	VBROADCASTSD 16(CX), Z14
-	VMAXPD       Z16, Z14, Z15
-	VMAXPD       Z10, Z14, Z16
-	VMAXPD       Z11, Z14, Z10
-	VMAXPD       Z12, Z14, Z11
-	VMAXPD       Z13, Z14, Z12
-	VBROADCASTSD 8(CX), Z13
-	VMINPD       Z15, Z13, Z14
-	VMINPD       Z16, Z13, Z15
-	VMINPD       Z10, Z13, Z16
-	VMINPD       Z11, Z13, Z10
-	VMINPD       Z12, Z13, Z11
-	VBROADCASTSD 24(CX), Z12
-	VBROADCASTSD 32(CX), Z13
-	VBROADCASTSD 40(CX), Z17
-	VCMPPD       $0x11, Z14, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z18
-	VCMPPD       $0x11, Z15, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z19
-	VCMPPD       $0x11, Z16, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z20
-	VCMPPD       $0x11, Z10, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z21
-	VCMPPD       $0x11, Z11, Z12, K1
-	VBLENDMPD    Z13, Z17, K1, Z22
-	VBROADCASTSD 48(CX), Z12
-	VMOVAPS      Z18, Z13
-	VFMADD231PD  Z12, Z14, Z13
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z12, Z15, Z17
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z12, Z16, Z23
-	VMOVAPS      Z21, Z24
-	VFMADD231PD  Z12, Z10, Z24
-	VFMADD213PD  Z22, Z11, Z12
-	VSUBPD       Z13, Z18, Z25
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z23, Z20, Z19
-	VSUBPD       Z24, Z21, Z20
-	VSUBPD       Z12, Z22, Z21
-	VBROADCASTSD 64(CX), Z22
-	VMOVAPS      Z14, Z26
-	VFMADD231PD  Z22, Z25, Z26
-	VMOVAPS      Z15, Z27
-	VFMADD231PD  Z22, Z18, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PD  Z22, Z19, Z28
-	VMOVAPS      Z10, Z29
-	VFMADD231PD  Z22, Z20, Z29
-	VFMADD213PD  Z11, Z21, Z22
-	VBROADCASTSD 56(CX), Z30
-	VFMADD231PD  Z30, Z25, Z26
-	VFMADD231PD  Z30, Z18, Z27
-	VFMADD231PD  Z30, Z19, Z28
-	VFMADD231PD  Z30, Z20, Z29
-	VFMADD231PD  Z30, Z21, Z22
-	VBROADCASTSD 80(CX), Z18
-	VBROADCASTSD 72(CX), Z19
-	VMOVAPS      Z18, Z20
-	VFMADD231PD  Z26, Z19, Z20
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z27, Z19, Z21
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z28, Z19, Z25
-	VMOVAPS      Z18, Z30
-	VFMADD231PD  Z29, Z19, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 88(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 96(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 112(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 128(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 144(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 160(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 168(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD213PD  Z19, Z22, Z18
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VPSLLQ       $0x34, Z13, Z18
-	VPSLLQ       $0x34, Z17, Z13
-	VPSLLQ       $0x34, Z23, Z17
-	VPSLLQ       $0x34, Z24, Z22
-	VPSLLQ       $0x34, Z12, Z23
-	VMULPD       Z18, Z20, Z12
-	VMULPD       Z13, Z21, Z18
-	VMULPD       Z17, Z25, Z13
-	VMULPD       Z22, Z30, Z17
-	VMULPD       Z23, Z19, Z20
-	VBROADCASTSD 24(CX), Z19
-	VBROADCASTSD 176(CX), Z21
-	VBROADCASTSD 184(CX), Z22
-	VCMPPD       $0x11, Z14, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z15, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z14
-	VCMPPD       $0x11, Z16, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z10, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z11, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z10
-	VMULPD       Z23, Z12, Z11
-	VMULPD       Z14, Z18, Z12
-	VMULPD       Z15, Z13, Z14
-	VMULPD       Z16, Z17, Z13
-	VMULPD       Z10, Z20, Z15
-	VBROADCASTSD 192(CX), Z10
-	VMULPD       Z10, Z11, Z16
-	VMULPD       Z10, Z12, Z11
-	VMULPD       Z10, Z14, Z12
-	VMULPD       Z10, Z13, Z14
-	VMULPD       Z10, Z15, Z13
-	VMULPD       Z16, Z0, Z10
-	VMULPD       Z11, Z2, Z15
-	VMULPD       Z12, Z4, Z11
-	VMULPD       Z14, Z6, Z12
-	VMULPD       Z13, Z8, Z14
-	VMOVUPS      Z10, (BX)
-	VMOVUPS      Z15, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z12, 192(BX)
-	VMOVUPS      Z14, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-40, AX
-	CMPQ         AX, $+40
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -21851,7 +18729,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64SiLUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SiLUBackward(SB), NOSPLIT, $0-112
 row:
@@ -21884,588 +18762,6 @@ row:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+40
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	CMPQ         AX, $+40
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMOVUPS      128(SI), Z4
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      192(DI), Z7
-	VMOVUPS      256(SI), Z8
-	VMOVUPS      256(DI), Z9
-	VBROADCASTSD (CX), Z10
-	VANDNPS      Z1, Z10, Z11
-	VANDNPS      Z3, Z10, Z12
-	VANDNPS      Z5, Z10, Z13
-	VANDNPS      Z7, Z10, Z14
-	VANDNPS      Z9, Z10, Z15
-	VXORPS       Z10, Z11, Z16
-	VXORPS       Z10, Z12, Z11
-	VXORPS       Z10, Z13, Z12
-	VXORPS       Z10, Z14, Z13
-	VXORPS       Z10, Z15, Z14
-	VBROADCASTSD 16(CX), Z10
-	VMAXPD       Z16, Z10, Z15
-	VMAXPD       Z11, Z10, Z16
-	VMAXPD       Z12, Z10, Z11
-	VMAXPD       Z13, Z10, Z12
-	VMAXPD       Z14, Z10, Z13
-	VBROADCASTSD 8(CX), Z10
-	VMINPD       Z15, Z10, Z14
-	VMINPD       Z16, Z10, Z15
-	VMINPD       Z11, Z10, Z16
-	VMINPD       Z12, Z10, Z11
-	VMINPD       Z13, Z10, Z12
-	VBROADCASTSD 24(CX), Z10
-	VBROADCASTSD 32(CX), Z13
-	VBROADCASTSD 40(CX), Z17
-	VCMPPD       $0x11, Z14, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z18
-	VCMPPD       $0x11, Z15, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z19
-	VCMPPD       $0x11, Z16, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z20
-	VCMPPD       $0x11, Z11, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z21
-	VCMPPD       $0x11, Z12, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z22
-	VBROADCASTSD 48(CX), Z10
-	VMOVAPS      Z18, Z13
-	VFMADD231PD  Z10, Z14, Z13
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z10, Z15, Z17
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z10, Z16, Z23
-	VMOVAPS      Z21, Z24
-	VFMADD231PD  Z10, Z11, Z24
-	VFMADD213PD  Z22, Z12, Z10
-	VSUBPD       Z13, Z18, Z25
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z23, Z20, Z19
-	VSUBPD       Z24, Z21, Z20
-	VSUBPD       Z10, Z22, Z21
-	VBROADCASTSD 64(CX), Z22
-	VMOVAPS      Z14, Z26
-	VFMADD231PD  Z22, Z25, Z26
-	VMOVAPS      Z15, Z27
-	VFMADD231PD  Z22, Z18, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PD  Z22, Z19, Z28
-	VMOVAPS      Z11, Z29
-	VFMADD231PD  Z22, Z20, Z29
-	VFMADD213PD  Z12, Z21, Z22
-	VBROADCASTSD 56(CX), Z30
-	VFMADD231PD  Z30, Z25, Z26
-	VFMADD231PD  Z30, Z18, Z27
-	VFMADD231PD  Z30, Z19, Z28
-	VFMADD231PD  Z30, Z20, Z29
-	VFMADD231PD  Z30, Z21, Z22
-	VBROADCASTSD 80(CX), Z18
-	VBROADCASTSD 72(CX), Z19
-	VMOVAPS      Z18, Z20
-	VFMADD231PD  Z26, Z19, Z20
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z27, Z19, Z21
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z28, Z19, Z25
-	VMOVAPS      Z18, Z30
-	VFMADD231PD  Z29, Z19, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 88(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 96(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 112(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 128(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 144(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 160(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 168(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD213PD  Z19, Z22, Z18
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VPSLLQ       $0x34, Z13, Z18
-	VPSLLQ       $0x34, Z17, Z13
-	VPSLLQ       $0x34, Z23, Z17
-	VPSLLQ       $0x34, Z24, Z22
-	VPSLLQ       $0x34, Z10, Z23
-	VMULPD       Z18, Z20, Z10
-	VMULPD       Z13, Z21, Z18
-	VMULPD       Z17, Z25, Z13
-	VMULPD       Z22, Z30, Z17
-	VMULPD       Z23, Z19, Z20
-	VBROADCASTSD 24(CX), Z19
-	VBROADCASTSD 176(CX), Z21
-	VBROADCASTSD 184(CX), Z22
-	VCMPPD       $0x11, Z14, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z15, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z14
-	VCMPPD       $0x11, Z16, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z11, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z12, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z11
-	VMULPD       Z23, Z10, Z12
-	VMULPD       Z14, Z18, Z10
-	VMULPD       Z15, Z13, Z14
-	VMULPD       Z16, Z17, Z13
-	VMULPD       Z11, Z20, Z15
-	VBROADCASTSD 168(CX), Z11
-	VADDPD       Z12, Z11, Z16
-	VADDPD       Z10, Z11, Z17
-	VADDPD       Z14, Z11, Z18
-	VADDPD       Z13, Z11, Z19
-	VADDPD       Z15, Z11, Z20
-	VDIVPD       Z16, Z11, Z21
-	VDIVPD       Z17, Z11, Z16
-	VDIVPD       Z18, Z11, Z17
-	VDIVPD       Z19, Z11, Z18
-	VDIVPD       Z20, Z11, Z19
-	VMULPD       Z21, Z12, Z11
-	VMULPD       Z16, Z10, Z12
-	VMULPD       Z17, Z14, Z10
-	VMULPD       Z18, Z13, Z14
-	VMULPD       Z19, Z15, Z13
-	VMULPD       Z21, Z11, Z15
-	VMULPD       Z16, Z12, Z20
-	VMULPD       Z17, Z10, Z22
-	VMULPD       Z18, Z14, Z23
-	VMULPD       Z19, Z13, Z24
-	VBROADCASTSD 24(CX), Z25
-	VCMPPD       $0x11, Z25, Z1, K1
-	VBLENDMPD    Z11, Z21, K1, Z26
-	VCMPPD       $0x11, Z25, Z3, K1
-	VBLENDMPD    Z12, Z16, K1, Z11
-	VCMPPD       $0x11, Z25, Z5, K1
-	VBLENDMPD    Z10, Z17, K1, Z12
-	VCMPPD       $0x11, Z25, Z7, K1
-	VBLENDMPD    Z14, Z18, K1, Z10
-	VCMPPD       $0x11, Z25, Z9, K1
-	VBLENDMPD    Z13, Z19, K1, Z14
-	VFMADD231PD  Z15, Z1, Z26
-	VFMADD231PD  Z20, Z3, Z11
-	VFMADD231PD  Z22, Z5, Z12
-	VFMADD231PD  Z23, Z7, Z10
-	VFMADD231PD  Z24, Z9, Z14
-	VMULPD       Z26, Z0, Z13
-	VMULPD       Z11, Z2, Z15
-	VMULPD       Z12, Z4, Z11
-	VMULPD       Z10, Z6, Z12
-	VMULPD       Z14, Z8, Z10
-	VMOVUPS      Z13, (BX)
-	VMOVUPS      Z15, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z12, 192(BX)
-	VMOVUPS      Z10, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	PREFETCHT0   4224(DI)
-	PREFETCHT0   4288(DI)
-	PREFETCHT0   4352(DI)
-	ADDQ         $+320, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-40, AX
-	CMPQ         AX, $+40
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not3:
-	CMPQ AX, $+40
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+40
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSD (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VMOVUPS      256(SI), Z8
-	VBROADCASTSD (DI), Z9
-	VBROADCASTSD (CX), Z10
-	VANDNPS      Z1, Z10, Z11
-	VANDNPS      Z3, Z10, Z12
-	VANDNPS      Z5, Z10, Z13
-	VANDNPS      Z7, Z10, Z14
-	VANDNPS      Z9, Z10, Z15
-	VXORPS       Z10, Z11, Z16
-	VXORPS       Z10, Z12, Z11
-	VXORPS       Z10, Z13, Z12
-	VXORPS       Z10, Z14, Z13
-	VXORPS       Z10, Z15, Z14
-	VBROADCASTSD 16(CX), Z10
-	VMAXPD       Z16, Z10, Z15
-	VMAXPD       Z11, Z10, Z16
-	VMAXPD       Z12, Z10, Z11
-	VMAXPD       Z13, Z10, Z12
-	VMAXPD       Z14, Z10, Z13
-	VBROADCASTSD 8(CX), Z10
-	VMINPD       Z15, Z10, Z14
-	VMINPD       Z16, Z10, Z15
-	VMINPD       Z11, Z10, Z16
-	VMINPD       Z12, Z10, Z11
-	VMINPD       Z13, Z10, Z12
-	VBROADCASTSD 24(CX), Z10
-	VBROADCASTSD 32(CX), Z13
-	VBROADCASTSD 40(CX), Z17
-	VCMPPD       $0x11, Z14, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z18
-	VCMPPD       $0x11, Z15, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z19
-	VCMPPD       $0x11, Z16, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z20
-	VCMPPD       $0x11, Z11, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z21
-	VCMPPD       $0x11, Z12, Z10, K1
-	VBLENDMPD    Z13, Z17, K1, Z22
-	VBROADCASTSD 48(CX), Z10
-	VMOVAPS      Z18, Z13
-	VFMADD231PD  Z10, Z14, Z13
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z10, Z15, Z17
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z10, Z16, Z23
-	VMOVAPS      Z21, Z24
-	VFMADD231PD  Z10, Z11, Z24
-	VFMADD213PD  Z22, Z12, Z10
-	VSUBPD       Z13, Z18, Z25
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z23, Z20, Z19
-	VSUBPD       Z24, Z21, Z20
-	VSUBPD       Z10, Z22, Z21
-	VBROADCASTSD 64(CX), Z22
-	VMOVAPS      Z14, Z26
-	VFMADD231PD  Z22, Z25, Z26
-	VMOVAPS      Z15, Z27
-	VFMADD231PD  Z22, Z18, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PD  Z22, Z19, Z28
-	VMOVAPS      Z11, Z29
-	VFMADD231PD  Z22, Z20, Z29
-	VFMADD213PD  Z12, Z21, Z22
-	VBROADCASTSD 56(CX), Z30
-	VFMADD231PD  Z30, Z25, Z26
-	VFMADD231PD  Z30, Z18, Z27
-	VFMADD231PD  Z30, Z19, Z28
-	VFMADD231PD  Z30, Z20, Z29
-	VFMADD231PD  Z30, Z21, Z22
-	VBROADCASTSD 80(CX), Z18
-	VBROADCASTSD 72(CX), Z19
-	VMOVAPS      Z18, Z20
-	VFMADD231PD  Z26, Z19, Z20
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z27, Z19, Z21
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z28, Z19, Z25
-	VMOVAPS      Z18, Z30
-	VFMADD231PD  Z29, Z19, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 88(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 96(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 112(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 128(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 144(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 160(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 168(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD213PD  Z19, Z22, Z18
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VPSLLQ       $0x34, Z13, Z18
-	VPSLLQ       $0x34, Z17, Z13
-	VPSLLQ       $0x34, Z23, Z17
-	VPSLLQ       $0x34, Z24, Z22
-	VPSLLQ       $0x34, Z10, Z23
-	VMULPD       Z18, Z20, Z10
-	VMULPD       Z13, Z21, Z18
-	VMULPD       Z17, Z25, Z13
-	VMULPD       Z22, Z30, Z17
-	VMULPD       Z23, Z19, Z20
-	VBROADCASTSD 24(CX), Z19
-	VBROADCASTSD 176(CX), Z21
-	VBROADCASTSD 184(CX), Z22
-	VCMPPD       $0x11, Z14, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z15, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z14
-	VCMPPD       $0x11, Z16, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z11, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z12, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z11
-	VMULPD       Z23, Z10, Z12
-	VMULPD       Z14, Z18, Z10
-	VMULPD       Z15, Z13, Z14
-	VMULPD       Z16, Z17, Z13
-	VMULPD       Z11, Z20, Z15
-	VBROADCASTSD 168(CX), Z11
-	VADDPD       Z12, Z11, Z16
-	VADDPD       Z10, Z11, Z17
-	VADDPD       Z14, Z11, Z18
-	VADDPD       Z13, Z11, Z19
-	VADDPD       Z15, Z11, Z20
-	VDIVPD       Z16, Z11, Z21
-	VDIVPD       Z17, Z11, Z16
-	VDIVPD       Z18, Z11, Z17
-	VDIVPD       Z19, Z11, Z18
-	VDIVPD       Z20, Z11, Z19
-	VMULPD       Z21, Z12, Z11
-	VMULPD       Z16, Z10, Z12
-	VMULPD       Z17, Z14, Z10
-	VMULPD       Z18, Z13, Z14
-	VMULPD       Z19, Z15, Z13
-	VMULPD       Z21, Z11, Z15
-	VMULPD       Z16, Z12, Z20
-	VMULPD       Z17, Z10, Z22
-	VMULPD       Z18, Z14, Z23
-	VMULPD       Z19, Z13, Z24
-	VBROADCASTSD 24(CX), Z25
-	VCMPPD       $0x11, Z25, Z1, K1
-	VBLENDMPD    Z11, Z21, K1, Z26
-	VCMPPD       $0x11, Z25, Z3, K1
-	VBLENDMPD    Z12, Z16, K1, Z11
-	VCMPPD       $0x11, Z25, Z5, K1
-	VBLENDMPD    Z10, Z17, K1, Z12
-	VCMPPD       $0x11, Z25, Z7, K1
-	VBLENDMPD    Z14, Z18, K1, Z10
-	VCMPPD       $0x11, Z25, Z9, K1
-	VBLENDMPD    Z13, Z19, K1, Z14
-	VFMADD231PD  Z15, Z1, Z26
-	VFMADD231PD  Z20, Z3, Z11
-	VFMADD231PD  Z22, Z5, Z12
-	VFMADD231PD  Z23, Z7, Z10
-	VFMADD231PD  Z24, Z9, Z14
-	VMULPD       Z26, Z0, Z13
-	VMULPD       Z11, Z2, Z15
-	VMULPD       Z12, Z4, Z11
-	VMULPD       Z10, Z6, Z12
-	VMULPD       Z14, Z8, Z10
-	VMOVUPS      Z13, (BX)
-	VMOVUPS      Z15, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z12, 192(BX)
-	VMOVUPS      Z10, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-40, AX
-	CMPQ         AX, $+40
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -22582,7 +18878,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64GELUTanhBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELUTanhBackward(SB), NOSPLIT, $0-112
 row:
@@ -22613,470 +18909,6 @@ row:
 	VBROADCASTSD 152(CX), Z12
 	VBROADCASTSD 160(CX), Z11
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+24
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	CMPQ         AX, $+24
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMOVUPS      128(SI), Z4
-	VMOVUPS      128(DI), Z5
-	VMINPD       Z1, Z30, Z6
-	VMINPD       Z3, Z30, Z7
-	VMINPD       Z5, Z30, Z8
-	VCMPPD       $0x11, Z31, Z1, K1
-	VBLENDMPD    Z31, Z6, K1, Z9
-	VCMPPD       $0x11, Z31, Z3, K1
-	VBLENDMPD    Z31, Z7, K1, Z6
-	VCMPPD       $0x11, Z31, Z5, K1
-	VBLENDMPD    Z31, Z8, K1, Z7
-	VMULPD       Z9, Z9, Z8
-	VMULPD       Z6, Z6, Z10
-	VMULPD       Z7, Z7, Z11
-	VFMADD213PD  Z28, Z29, Z8
-	VFMADD213PD  Z28, Z29, Z10
-	VFMADD213PD  Z28, Z29, Z11
-	VMULPD       Z8, Z9, Z12
-	VMULPD       Z10, Z6, Z8
-	VMULPD       Z11, Z7, Z10
-	VMULPD       Z9, Z9, Z11
-	VMULPD       Z6, Z6, Z13
-	VMULPD       Z7, Z7, Z14
-	VFMADD213PD  Z28, Z27, Z11
-	VFMADD213PD  Z28, Z27, Z13
-	VFMADD213PD  Z28, Z27, Z14
-	VMULPD       Z11, Z9, Z15
-	VMULPD       Z13, Z6, Z9
-	VMULPD       Z14, Z7, Z6
-	VANDNPS      Z15, Z26, Z7
-	VANDNPS      Z9, Z26, Z11
-	VANDNPS      Z6, Z26, Z13
-	VXORPS       Z26, Z7, Z14
-	VXORPS       Z26, Z11, Z7
-	VXORPS       Z26, Z13, Z11
-	VBROADCASTSD 56(CX), Z13
-	VMAXPD       Z14, Z13, Z16
-	VMAXPD       Z7, Z13, Z14
-	VMAXPD       Z11, Z13, Z7
-	VBROADCASTSD 48(CX), Z11
-	VMINPD       Z16, Z11, Z13
-	VMINPD       Z14, Z11, Z16
-	VMINPD       Z7, Z11, Z14
-	VBROADCASTSD 64(CX), Z7
-	VBROADCASTSD 72(CX), Z11
-	VBROADCASTSD 80(CX), Z17
-	VCMPPD       $0x11, Z13, Z7, K1
-	VBLENDMPD    Z11, Z17, K1, Z18
-	VCMPPD       $0x11, Z16, Z7, K1
-	VBLENDMPD    Z11, Z17, K1, Z19
-	VCMPPD       $0x11, Z14, Z7, K1
-	VBLENDMPD    Z11, Z17, K1, Z20
-	VBROADCASTSD 88(CX), Z7
-	VMOVAPS      Z18, Z11
-	VFMADD231PD  Z7, Z13, Z11
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z7, Z16, Z17
-	VFMADD213PD  Z20, Z14, Z7
-	VSUBPD       Z11, Z18, Z21
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z7, Z20, Z19
-	VBROADCASTSD 104(CX), Z20
-	VMOVAPS      Z13, Z22
-	VFMADD231PD  Z20, Z21, Z22
-	VMOVAPS      Z16, Z23
-	VFMADD231PD  Z20, Z18, Z23
-	VFMADD213PD  Z14, Z19, Z20
-	VBROADCASTSD 96(CX), Z24
-	VFMADD231PD  Z24, Z21, Z22
-	VFMADD231PD  Z24, Z18, Z23
-	VFMADD231PD  Z24, Z19, Z20
-	VBROADCASTSD 120(CX), Z18
-	VBROADCASTSD 112(CX), Z19
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z22, Z19, Z21
-	VMOVAPS      Z18, Z24
-	VFMADD231PD  Z23, Z19, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 128(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 136(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 144(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 152(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 160(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 168(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 176(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 184(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 192(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 200(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 208(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD213PD  Z19, Z20, Z18
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VPSLLQ       $0x34, Z11, Z18
-	VPSLLQ       $0x34, Z17, Z11
-	VPSLLQ       $0x34, Z7, Z17
-	VMULPD       Z18, Z21, Z7
-	VMULPD       Z11, Z24, Z18
-	VMULPD       Z17, Z19, Z11
-	VBROADCASTSD 64(CX), Z17
-	VBROADCASTSD 216(CX), Z19
-	VBROADCASTSD 224(CX), Z20
-	VCMPPD       $0x11, Z13, Z17, K1
-	VBLENDMPD    Z19, Z20, K1, Z21
-	VCMPPD       $0x11, Z16, Z17, K1
-	VBLENDMPD    Z19, Z20, K1, Z13
-	VCMPPD       $0x11, Z14, Z17, K1
-	VBLENDMPD    Z19, Z20, K1, Z16
-	VMULPD       Z21, Z7, Z14
-	VMULPD       Z13, Z18, Z7
-	VMULPD       Z16, Z11, Z13
-	VBROADCASTSD 208(CX), Z11
-	VADDPD       Z14, Z11, Z16
-	VADDPD       Z7, Z11, Z17
-	VADDPD       Z13, Z11, Z18
-	VDIVPD       Z16, Z11, Z19
-	VDIVPD       Z17, Z11, Z16
-	VDIVPD       Z18, Z11, Z17
-	VMULPD       Z19, Z14, Z11
-	VMULPD       Z16, Z7, Z14
-	VMULPD       Z17, Z13, Z7
-	VMULPD       Z19, Z11, Z13
-	VMULPD       Z16, Z14, Z18
-	VMULPD       Z17, Z7, Z20
-	VBROADCASTSD 64(CX), Z21
-	VCMPPD       $0x11, Z21, Z15, K1
-	VBLENDMPD    Z11, Z19, K1, Z22
-	VCMPPD       $0x11, Z21, Z9, K1
-	VBLENDMPD    Z14, Z16, K1, Z11
-	VCMPPD       $0x11, Z21, Z6, K1
-	VBLENDMPD    Z7, Z17, K1, Z9
-	VFMADD231PD  Z13, Z12, Z22
-	VFMADD231PD  Z18, Z8, Z11
-	VFMADD231PD  Z20, Z10, Z9
-	VMULPD       Z22, Z0, Z6
-	VMULPD       Z11, Z2, Z7
-	VMULPD       Z9, Z4, Z8
-	VMOVUPS      Z6, (BX)
-	VMOVUPS      Z7, 64(BX)
-	VMOVUPS      Z8, 128(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	ADDQ         $+192, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	PREFETCHT0   4224(DI)
-	ADDQ         $+192, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	ADDQ         $+192, BX
-	ADDQ         $-24, AX
-	CMPQ         AX, $+24
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-
-not3:
-	CMPQ         AX, $+24
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	CMPQ         AX, $+24
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSD (DI), Z5
-	VMINPD       Z1, Z30, Z6
-	VMINPD       Z3, Z30, Z7
-	VMINPD       Z5, Z30, Z8
-	VCMPPD       $0x11, Z31, Z1, K1
-	VBLENDMPD    Z31, Z6, K1, Z9
-	VCMPPD       $0x11, Z31, Z3, K1
-	VBLENDMPD    Z31, Z7, K1, Z6
-	VCMPPD       $0x11, Z31, Z5, K1
-	VBLENDMPD    Z31, Z8, K1, Z7
-	VMULPD       Z9, Z9, Z8
-	VMULPD       Z6, Z6, Z10
-	VMULPD       Z7, Z7, Z11
-	VFMADD213PD  Z28, Z29, Z8
-	VFMADD213PD  Z28, Z29, Z10
-	VFMADD213PD  Z28, Z29, Z11
-	VMULPD       Z8, Z9, Z12
-	VMULPD       Z10, Z6, Z8
-	VMULPD       Z11, Z7, Z10
-	VMULPD       Z9, Z9, Z11
-	VMULPD       Z6, Z6, Z13
-	VMULPD       Z7, Z7, Z14
-	VFMADD213PD  Z28, Z27, Z11
-	VFMADD213PD  Z28, Z27, Z13
-	VFMADD213PD  Z28, Z27, Z14
-	VMULPD       Z11, Z9, Z15
-	VMULPD       Z13, Z6, Z9
-	VMULPD       Z14, Z7, Z6
-	VANDNPS      Z15, Z26, Z7
-	VANDNPS      Z9, Z26, Z11
-	VANDNPS      Z6, Z26, Z13
-	VXORPS       Z26, Z7, Z14
-	VXORPS       Z26, Z11, Z7
-	VXORPS       Z26, Z13, Z11
-	VBROADCASTSD 56(CX), Z13
-	VMAXPD       Z14, Z13, Z16
-	VMAXPD       Z7, Z13, Z14
-	VMAXPD       Z11, Z13, Z7
-	VBROADCASTSD 48(CX), Z11
-	VMINPD       Z16, Z11, Z13
-	VMINPD       Z14, Z11, Z16
-	VMINPD       Z7, Z11, Z14
-	VBROADCASTSD 64(CX), Z7
-	VBROADCASTSD 72(CX), Z11
-	VBROADCASTSD 80(CX), Z17
-	VCMPPD       $0x11, Z13, Z7, K1
-	VBLENDMPD    Z11, Z17, K1, Z18
-	VCMPPD       $0x11, Z16, Z7, K1
-	VBLENDMPD    Z11, Z17, K1, Z19
-	VCMPPD       $0x11, Z14, Z7, K1
-	VBLENDMPD    Z11, Z17, K1, Z20
-	VBROADCASTSD 88(CX), Z7
-	VMOVAPS      Z18, Z11
-	VFMADD231PD  Z7, Z13, Z11
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z7, Z16, Z17
-	VFMADD213PD  Z20, Z14, Z7
-	VSUBPD       Z11, Z18, Z21
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z7, Z20, Z19
-	VBROADCASTSD 104(CX), Z20
-	VMOVAPS      Z13, Z22
-	VFMADD231PD  Z20, Z21, Z22
-	VMOVAPS      Z16, Z23
-	VFMADD231PD  Z20, Z18, Z23
-	VFMADD213PD  Z14, Z19, Z20
-	VBROADCASTSD 96(CX), Z24
-	VFMADD231PD  Z24, Z21, Z22
-	VFMADD231PD  Z24, Z18, Z23
-	VFMADD231PD  Z24, Z19, Z20
-	VBROADCASTSD 120(CX), Z18
-	VBROADCASTSD 112(CX), Z19
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z22, Z19, Z21
-	VMOVAPS      Z18, Z24
-	VFMADD231PD  Z23, Z19, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 128(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 136(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 144(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 152(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 160(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 168(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 176(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 184(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 192(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VBROADCASTSD 200(CX), Z18
-	VFMADD213PD  Z18, Z22, Z21
-	VFMADD213PD  Z18, Z23, Z24
-	VFMADD231PD  Z20, Z19, Z18
-	VBROADCASTSD 208(CX), Z19
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD213PD  Z19, Z20, Z18
-	VFMADD213PD  Z19, Z22, Z21
-	VFMADD213PD  Z19, Z23, Z24
-	VFMADD231PD  Z20, Z18, Z19
-	VPSLLQ       $0x34, Z11, Z18
-	VPSLLQ       $0x34, Z17, Z11
-	VPSLLQ       $0x34, Z7, Z17
-	VMULPD       Z18, Z21, Z7
-	VMULPD       Z11, Z24, Z18
-	VMULPD       Z17, Z19, Z11
-	VBROADCASTSD 64(CX), Z17
-	VBROADCASTSD 216(CX), Z19
-	VBROADCASTSD 224(CX), Z20
-	VCMPPD       $0x11, Z13, Z17, K1
-	VBLENDMPD    Z19, Z20, K1, Z21
-	VCMPPD       $0x11, Z16, Z17, K1
-	VBLENDMPD    Z19, Z20, K1, Z13
-	VCMPPD       $0x11, Z14, Z17, K1
-	VBLENDMPD    Z19, Z20, K1, Z16
-	VMULPD       Z21, Z7, Z14
-	VMULPD       Z13, Z18, Z7
-	VMULPD       Z16, Z11, Z13
-	VBROADCASTSD 208(CX), Z11
-	VADDPD       Z14, Z11, Z16
-	VADDPD       Z7, Z11, Z17
-	VADDPD       Z13, Z11, Z18
-	VDIVPD       Z16, Z11, Z19
-	VDIVPD       Z17, Z11, Z16
-	VDIVPD       Z18, Z11, Z17
-	VMULPD       Z19, Z14, Z11
-	VMULPD       Z16, Z7, Z14
-	VMULPD       Z17, Z13, Z7
-	VMULPD       Z19, Z11, Z13
-	VMULPD       Z16, Z14, Z18
-	VMULPD       Z17, Z7, Z20
-	VBROADCASTSD 64(CX), Z21
-	VCMPPD       $0x11, Z21, Z15, K1
-	VBLENDMPD    Z11, Z19, K1, Z22
-	VCMPPD       $0x11, Z21, Z9, K1
-	VBLENDMPD    Z14, Z16, K1, Z11
-	VCMPPD       $0x11, Z21, Z6, K1
-	VBLENDMPD    Z7, Z17, K1, Z9
-	VFMADD231PD  Z13, Z12, Z22
-	VFMADD231PD  Z18, Z8, Z11
-	VFMADD231PD  Z20, Z10, Z9
-	VMULPD       Z22, Z0, Z6
-	VMULPD       Z11, Z2, Z7
-	VMULPD       Z9, Z4, Z8
-	VMOVUPS      Z6, (BX)
-	VMOVUPS      Z7, 64(BX)
-	VMOVUPS      Z8, 128(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	ADDQ         $+192, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	ADDQ         $+192, BX
-	ADDQ         $-24, AX
-	CMPQ         AX, $+24
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -23210,7 +19042,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Copy(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Copy(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Copy(SB), NOSPLIT, $0-112
 row:
@@ -23315,7 +19147,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64ExpNonPositive(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ExpNonPositive(SB), NOSPLIT, $0-112
 row:
@@ -23698,7 +19530,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64ExpBelow(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64ExpBelow(SB), NOSPLIT, $0-112
 row:
@@ -23731,492 +19563,6 @@ row:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+40
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	CMPQ         AX, $+40
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMOVUPS      128(SI), Z4
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      192(DI), Z7
-	VMOVUPS      256(SI), Z8
-	VMOVUPS      256(DI), Z9
-	VSUBPD       Z1, Z0, Z10
-	VSUBPD       Z3, Z2, Z11
-	VSUBPD       Z5, Z4, Z12
-	VSUBPD       Z7, Z6, Z13
-	VSUBPD       Z9, Z8, Z14
-	VBROADCASTSD 8(CX), Z15
-	VMAXPD       Z10, Z15, Z16
-	VMAXPD       Z11, Z15, Z10
-	VMAXPD       Z12, Z15, Z11
-	VMAXPD       Z13, Z15, Z12
-	VMAXPD       Z14, Z15, Z13
-	VBROADCASTSD (CX), Z14
-	VMINPD       Z16, Z14, Z15
-	VMINPD       Z10, Z14, Z16
-	VMINPD       Z11, Z14, Z10
-	VMINPD       Z12, Z14, Z11
-	VMINPD       Z13, Z14, Z12
-	VBROADCASTSD 16(CX), Z13
-	VBROADCASTSD 24(CX), Z14
-	VBROADCASTSD 32(CX), Z17
-	VCMPPD       $0x11, Z15, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z18
-	VCMPPD       $0x11, Z16, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z19
-	VCMPPD       $0x11, Z10, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z20
-	VCMPPD       $0x11, Z11, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z21
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z22
-	VBROADCASTSD 40(CX), Z13
-	VMOVAPS      Z18, Z14
-	VFMADD231PD  Z13, Z15, Z14
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z13, Z16, Z17
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z13, Z10, Z23
-	VMOVAPS      Z21, Z24
-	VFMADD231PD  Z13, Z11, Z24
-	VFMADD213PD  Z22, Z12, Z13
-	VSUBPD       Z14, Z18, Z25
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z23, Z20, Z19
-	VSUBPD       Z24, Z21, Z20
-	VSUBPD       Z13, Z22, Z21
-	VBROADCASTSD 56(CX), Z22
-	VMOVAPS      Z15, Z26
-	VFMADD231PD  Z22, Z25, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PD  Z22, Z18, Z27
-	VMOVAPS      Z10, Z28
-	VFMADD231PD  Z22, Z19, Z28
-	VMOVAPS      Z11, Z29
-	VFMADD231PD  Z22, Z20, Z29
-	VFMADD213PD  Z12, Z21, Z22
-	VBROADCASTSD 48(CX), Z30
-	VFMADD231PD  Z30, Z25, Z26
-	VFMADD231PD  Z30, Z18, Z27
-	VFMADD231PD  Z30, Z19, Z28
-	VFMADD231PD  Z30, Z20, Z29
-	VFMADD231PD  Z30, Z21, Z22
-	VBROADCASTSD 72(CX), Z18
-	VBROADCASTSD 64(CX), Z19
-	VMOVAPS      Z18, Z20
-	VFMADD231PD  Z26, Z19, Z20
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z27, Z19, Z21
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z28, Z19, Z25
-	VMOVAPS      Z18, Z30
-	VFMADD231PD  Z29, Z19, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 80(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 88(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 96(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 104(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 112(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 120(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 128(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 136(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 144(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 152(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 160(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD213PD  Z19, Z22, Z18
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VPSLLQ       $0x34, Z14, Z18
-	VPSLLQ       $0x34, Z17, Z14
-	VPSLLQ       $0x34, Z23, Z17
-	VPSLLQ       $0x34, Z24, Z22
-	VPSLLQ       $0x34, Z13, Z23
-	VMULPD       Z18, Z20, Z13
-	VMULPD       Z14, Z21, Z18
-	VMULPD       Z17, Z25, Z14
-	VMULPD       Z22, Z30, Z17
-	VMULPD       Z23, Z19, Z20
-	VBROADCASTSD 16(CX), Z19
-	VBROADCASTSD 168(CX), Z21
-	VBROADCASTSD 176(CX), Z22
-	VCMPPD       $0x11, Z15, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z16, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z10, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z11, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z10
-	VCMPPD       $0x11, Z12, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z11
-	VMULPD       Z23, Z13, Z12
-	VMULPD       Z15, Z18, Z13
-	VMULPD       Z16, Z14, Z15
-	VMULPD       Z10, Z17, Z14
-	VMULPD       Z11, Z20, Z10
-	VMOVUPS      Z12, (BX)
-	VMOVUPS      Z13, 64(BX)
-	VMOVUPS      Z15, 128(BX)
-	VMOVUPS      Z14, 192(BX)
-	VMOVUPS      Z10, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	PREFETCHT0   4224(DI)
-	PREFETCHT0   4288(DI)
-	PREFETCHT0   4352(DI)
-	ADDQ         $+320, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-40, AX
-	CMPQ         AX, $+40
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not3:
-	CMPQ AX, $+40
-	JLT  not1
-	CMPQ DX, $+1
-	JLT  not1
-	CMPQ DX, $+2
-	JGE  not1
-	CMPQ AX, $+40
-	JLT  only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSD (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VMOVUPS      256(SI), Z8
-	VBROADCASTSD (DI), Z9
-	VSUBPD       Z1, Z0, Z10
-	VSUBPD       Z3, Z2, Z11
-	VSUBPD       Z5, Z4, Z12
-	VSUBPD       Z7, Z6, Z13
-	VSUBPD       Z9, Z8, Z14
-	VBROADCASTSD 8(CX), Z15
-	VMAXPD       Z10, Z15, Z16
-	VMAXPD       Z11, Z15, Z10
-	VMAXPD       Z12, Z15, Z11
-	VMAXPD       Z13, Z15, Z12
-	VMAXPD       Z14, Z15, Z13
-	VBROADCASTSD (CX), Z14
-	VMINPD       Z16, Z14, Z15
-	VMINPD       Z10, Z14, Z16
-	VMINPD       Z11, Z14, Z10
-	VMINPD       Z12, Z14, Z11
-	VMINPD       Z13, Z14, Z12
-	VBROADCASTSD 16(CX), Z13
-	VBROADCASTSD 24(CX), Z14
-	VBROADCASTSD 32(CX), Z17
-	VCMPPD       $0x11, Z15, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z18
-	VCMPPD       $0x11, Z16, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z19
-	VCMPPD       $0x11, Z10, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z20
-	VCMPPD       $0x11, Z11, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z21
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z14, Z17, K1, Z22
-	VBROADCASTSD 40(CX), Z13
-	VMOVAPS      Z18, Z14
-	VFMADD231PD  Z13, Z15, Z14
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z13, Z16, Z17
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z13, Z10, Z23
-	VMOVAPS      Z21, Z24
-	VFMADD231PD  Z13, Z11, Z24
-	VFMADD213PD  Z22, Z12, Z13
-	VSUBPD       Z14, Z18, Z25
-	VSUBPD       Z17, Z19, Z18
-	VSUBPD       Z23, Z20, Z19
-	VSUBPD       Z24, Z21, Z20
-	VSUBPD       Z13, Z22, Z21
-	VBROADCASTSD 56(CX), Z22
-	VMOVAPS      Z15, Z26
-	VFMADD231PD  Z22, Z25, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PD  Z22, Z18, Z27
-	VMOVAPS      Z10, Z28
-	VFMADD231PD  Z22, Z19, Z28
-	VMOVAPS      Z11, Z29
-	VFMADD231PD  Z22, Z20, Z29
-	VFMADD213PD  Z12, Z21, Z22
-	VBROADCASTSD 48(CX), Z30
-	VFMADD231PD  Z30, Z25, Z26
-	VFMADD231PD  Z30, Z18, Z27
-	VFMADD231PD  Z30, Z19, Z28
-	VFMADD231PD  Z30, Z20, Z29
-	VFMADD231PD  Z30, Z21, Z22
-	VBROADCASTSD 72(CX), Z18
-	VBROADCASTSD 64(CX), Z19
-	VMOVAPS      Z18, Z20
-	VFMADD231PD  Z26, Z19, Z20
-	VMOVAPS      Z18, Z21
-	VFMADD231PD  Z27, Z19, Z21
-	VMOVAPS      Z18, Z25
-	VFMADD231PD  Z28, Z19, Z25
-	VMOVAPS      Z18, Z30
-	VFMADD231PD  Z29, Z19, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 80(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 88(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 96(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 104(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 112(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 120(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 128(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 136(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 144(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VBROADCASTSD 152(CX), Z18
-	VFMADD213PD  Z18, Z26, Z20
-	VFMADD213PD  Z18, Z27, Z21
-	VFMADD213PD  Z18, Z28, Z25
-	VFMADD213PD  Z18, Z29, Z30
-	VFMADD231PD  Z22, Z19, Z18
-	VBROADCASTSD 160(CX), Z19
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD213PD  Z19, Z22, Z18
-	VFMADD213PD  Z19, Z26, Z20
-	VFMADD213PD  Z19, Z27, Z21
-	VFMADD213PD  Z19, Z28, Z25
-	VFMADD213PD  Z19, Z29, Z30
-	VFMADD231PD  Z22, Z18, Z19
-	VPSLLQ       $0x34, Z14, Z18
-	VPSLLQ       $0x34, Z17, Z14
-	VPSLLQ       $0x34, Z23, Z17
-	VPSLLQ       $0x34, Z24, Z22
-	VPSLLQ       $0x34, Z13, Z23
-	VMULPD       Z18, Z20, Z13
-	VMULPD       Z14, Z21, Z18
-	VMULPD       Z17, Z25, Z14
-	VMULPD       Z22, Z30, Z17
-	VMULPD       Z23, Z19, Z20
-	VBROADCASTSD 16(CX), Z19
-	VBROADCASTSD 168(CX), Z21
-	VBROADCASTSD 176(CX), Z22
-	VCMPPD       $0x11, Z15, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z16, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z10, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z11, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z10
-	VCMPPD       $0x11, Z12, Z19, K1
-	VBLENDMPD    Z21, Z22, K1, Z11
-	VMULPD       Z23, Z13, Z12
-	VMULPD       Z15, Z18, Z13
-	VMULPD       Z16, Z14, Z15
-	VMULPD       Z10, Z17, Z14
-	VMULPD       Z11, Z20, Z10
-	VMOVUPS      Z12, (BX)
-	VMOVUPS      Z13, 64(BX)
-	VMOVUPS      Z15, 128(BX)
-	VMOVUPS      Z14, 192(BX)
-	VMOVUPS      Z10, 256(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	ADDQ         $+320, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	PREFETCHT0   4352(BX)
-	ADDQ         $+320, BX
-	ADDQ         $-40, AX
-	CMPQ         AX, $+40
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -24323,7 +19669,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64SubTwice(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SubTwice(SB), NOSPLIT, $0-112
 row:
@@ -24531,7 +19877,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64AddMask(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64AddMask(SB), NOSPLIT, $0-112
 row:
@@ -24729,7 +20075,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64SubMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SubMul(SB), NOSPLIT, $0-112
 row:
@@ -24937,7 +20283,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64SubExpMul(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64SubExpMul(SB), NOSPLIT, $0-112
 row:
@@ -24970,435 +20316,6 @@ row:
 	VBROADCASTSD 160(CX), Z11
 	VBROADCASTSD 168(CX), Z10
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+32
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	CMPQ         AX, $+32
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VBROADCASTSD (R8), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSD (DI), Z4
-	VBROADCASTSD (R8), Z5
-	VMOVUPS      128(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VBROADCASTSD (R8), Z8
-	VMOVUPS      192(SI), Z9
-	VBROADCASTSD (DI), Z10
-	VBROADCASTSD (R8), Z11
-	VMAXPD       Z1, Z30, Z12
-	VMAXPD       Z4, Z30, Z13
-	VMAXPD       Z7, Z30, Z14
-	VMAXPD       Z10, Z30, Z15
-	VMINPD       Z12, Z31, Z16
-	VMINPD       Z13, Z31, Z12
-	VMINPD       Z14, Z31, Z13
-	VMINPD       Z15, Z31, Z14
-	VBROADCASTSD 16(CX), Z15
-	VBROADCASTSD 24(CX), Z17
-	VBROADCASTSD 32(CX), Z18
-	VCMPPD       $0x11, Z16, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z19
-	VCMPPD       $0x11, Z12, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z20
-	VCMPPD       $0x11, Z13, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z21
-	VCMPPD       $0x11, Z14, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z22
-	VBROADCASTSD 40(CX), Z15
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z15, Z16, Z17
-	VMOVAPS      Z20, Z18
-	VFMADD231PD  Z15, Z12, Z18
-	VMOVAPS      Z21, Z23
-	VFMADD231PD  Z15, Z13, Z23
-	VFMADD213PD  Z22, Z14, Z15
-	VSUBPD       Z17, Z19, Z24
-	VSUBPD       Z18, Z20, Z19
-	VSUBPD       Z23, Z21, Z20
-	VSUBPD       Z15, Z22, Z21
-	VBROADCASTSD 56(CX), Z22
-	VMOVAPS      Z16, Z25
-	VFMADD231PD  Z22, Z24, Z25
-	VMOVAPS      Z12, Z26
-	VFMADD231PD  Z22, Z19, Z26
-	VMOVAPS      Z13, Z27
-	VFMADD231PD  Z22, Z20, Z27
-	VFMADD213PD  Z14, Z21, Z22
-	VBROADCASTSD 48(CX), Z28
-	VFMADD231PD  Z28, Z24, Z25
-	VFMADD231PD  Z28, Z19, Z26
-	VFMADD231PD  Z28, Z20, Z27
-	VFMADD231PD  Z28, Z21, Z22
-	VBROADCASTSD 72(CX), Z19
-	VBROADCASTSD 64(CX), Z20
-	VMOVAPS      Z19, Z21
-	VFMADD231PD  Z25, Z20, Z21
-	VMOVAPS      Z19, Z24
-	VFMADD231PD  Z26, Z20, Z24
-	VMOVAPS      Z19, Z28
-	VFMADD231PD  Z27, Z20, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 80(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 88(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 96(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 112(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 128(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 144(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 160(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD213PD  Z20, Z22, Z19
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VPSLLQ       $0x34, Z17, Z19
-	VPSLLQ       $0x34, Z18, Z17
-	VPSLLQ       $0x34, Z23, Z18
-	VPSLLQ       $0x34, Z15, Z22
-	VMULPD       Z19, Z21, Z15
-	VMULPD       Z17, Z24, Z19
-	VMULPD       Z18, Z28, Z17
-	VMULPD       Z22, Z20, Z18
-	VBROADCASTSD 16(CX), Z20
-	VBROADCASTSD 168(CX), Z21
-	VBROADCASTSD 176(CX), Z22
-	VCMPPD       $0x11, Z16, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z12, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z13, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z12
-	VCMPPD       $0x11, Z14, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z13
-	VMULPD       Z23, Z15, Z14
-	VMULPD       Z16, Z19, Z15
-	VMULPD       Z12, Z17, Z16
-	VMULPD       Z13, Z18, Z12
-	VMULPD       Z2, Z14, Z13
-	VMULPD       Z5, Z15, Z14
-	VMULPD       Z8, Z16, Z15
-	VMULPD       Z11, Z12, Z16
-	VSUBPD       Z13, Z0, Z12
-	VSUBPD       Z14, Z3, Z13
-	VSUBPD       Z15, Z6, Z14
-	VSUBPD       Z16, Z9, Z15
-	VMOVUPS      Z12, (BX)
-	VMOVUPS      Z13, 64(BX)
-	VMOVUPS      Z14, 128(BX)
-	VMOVUPS      Z15, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-
-not1:
-	CMPQ         AX, $+32
-	JLT          not5
-	CMPQ         DX, $+5
-	JLT          not5
-	CMPQ         DX, $+6
-	JGE          not5
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	CMPQ         AX, $+32
-	JLT          only5Done
-
-only5:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      (R8), Z2
-	VMOVUPS      64(SI), Z3
-	VBROADCASTSD (DI), Z4
-	VMOVUPS      64(R8), Z5
-	VMOVUPS      128(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VMOVUPS      128(R8), Z8
-	VMOVUPS      192(SI), Z9
-	VBROADCASTSD (DI), Z10
-	VMOVUPS      192(R8), Z11
-	VMAXPD       Z1, Z30, Z12
-	VMAXPD       Z4, Z30, Z13
-	VMAXPD       Z7, Z30, Z14
-	VMAXPD       Z10, Z30, Z15
-	VMINPD       Z12, Z31, Z16
-	VMINPD       Z13, Z31, Z12
-	VMINPD       Z14, Z31, Z13
-	VMINPD       Z15, Z31, Z14
-	VBROADCASTSD 16(CX), Z15
-	VBROADCASTSD 24(CX), Z17
-	VBROADCASTSD 32(CX), Z18
-	VCMPPD       $0x11, Z16, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z19
-	VCMPPD       $0x11, Z12, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z20
-	VCMPPD       $0x11, Z13, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z21
-	VCMPPD       $0x11, Z14, Z15, K1
-	VBLENDMPD    Z17, Z18, K1, Z22
-	VBROADCASTSD 40(CX), Z15
-	VMOVAPS      Z19, Z17
-	VFMADD231PD  Z15, Z16, Z17
-	VMOVAPS      Z20, Z18
-	VFMADD231PD  Z15, Z12, Z18
-	VMOVAPS      Z21, Z23
-	VFMADD231PD  Z15, Z13, Z23
-	VFMADD213PD  Z22, Z14, Z15
-	VSUBPD       Z17, Z19, Z24
-	VSUBPD       Z18, Z20, Z19
-	VSUBPD       Z23, Z21, Z20
-	VSUBPD       Z15, Z22, Z21
-	VBROADCASTSD 56(CX), Z22
-	VMOVAPS      Z16, Z25
-	VFMADD231PD  Z22, Z24, Z25
-	VMOVAPS      Z12, Z26
-	VFMADD231PD  Z22, Z19, Z26
-	VMOVAPS      Z13, Z27
-	VFMADD231PD  Z22, Z20, Z27
-	VFMADD213PD  Z14, Z21, Z22
-	VBROADCASTSD 48(CX), Z28
-	VFMADD231PD  Z28, Z24, Z25
-	VFMADD231PD  Z28, Z19, Z26
-	VFMADD231PD  Z28, Z20, Z27
-	VFMADD231PD  Z28, Z21, Z22
-	VBROADCASTSD 72(CX), Z19
-	VBROADCASTSD 64(CX), Z20
-	VMOVAPS      Z19, Z21
-	VFMADD231PD  Z25, Z20, Z21
-	VMOVAPS      Z19, Z24
-	VFMADD231PD  Z26, Z20, Z24
-	VMOVAPS      Z19, Z28
-	VFMADD231PD  Z27, Z20, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 80(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 88(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 96(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 112(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 128(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 144(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 160(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD213PD  Z20, Z22, Z19
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VPSLLQ       $0x34, Z17, Z19
-	VPSLLQ       $0x34, Z18, Z17
-	VPSLLQ       $0x34, Z23, Z18
-	VPSLLQ       $0x34, Z15, Z22
-	VMULPD       Z19, Z21, Z15
-	VMULPD       Z17, Z24, Z19
-	VMULPD       Z18, Z28, Z17
-	VMULPD       Z22, Z20, Z18
-	VBROADCASTSD 16(CX), Z20
-	VBROADCASTSD 168(CX), Z21
-	VBROADCASTSD 176(CX), Z22
-	VCMPPD       $0x11, Z16, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z12, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VCMPPD       $0x11, Z13, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z12
-	VCMPPD       $0x11, Z14, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z13
-	VMULPD       Z23, Z15, Z14
-	VMULPD       Z16, Z19, Z15
-	VMULPD       Z12, Z17, Z16
-	VMULPD       Z13, Z18, Z12
-	VMULPD       Z2, Z14, Z13
-	VMULPD       Z5, Z15, Z14
-	VMULPD       Z8, Z16, Z15
-	VMULPD       Z11, Z12, Z16
-	VSUBPD       Z13, Z0, Z12
-	VSUBPD       Z14, Z3, Z13
-	VSUBPD       Z15, Z6, Z14
-	VSUBPD       Z16, Z9, Z15
-	VMOVUPS      Z12, (BX)
-	VMOVUPS      Z13, 64(BX)
-	VMOVUPS      Z14, 128(BX)
-	VMOVUPS      Z15, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(R8)
-	PREFETCHT0   4160(R8)
-	PREFETCHT0   4224(R8)
-	PREFETCHT0   4288(R8)
-	ADDQ         $+256, R8
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only5
-
-only5Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-
-not5:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	VBROADCASTSD (R8), Z2
@@ -25524,7 +20441,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Affine(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Affine(SB), NOSPLIT, $0-112
 row:
@@ -25776,7 +20693,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Project(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Project(SB), NOSPLIT, $0-112
 row:
@@ -26037,7 +20954,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64TwoProducts(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512F64TwoProducts(SB), NOSPLIT, $0-112
 row:
@@ -26289,7 +21206,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64BoxMuller(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64BoxMuller(SB), NOSPLIT, $0-112
 row:
@@ -26322,665 +21239,6 @@ row:
 	VBROADCASTSD 168(CX), Z10
 	VBROADCASTSD 176(CX), Z9
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+32
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	CMPQ         AX, $+32
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMOVUPS      128(SI), Z4
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      192(DI), Z7
-	VBROADCASTSD 16(CX), Z8
-	VCMPPD       $0x11, Z31, Z0, K1
-	VBLENDMPD    Z30, Z8, K1, Z9
-	VCMPPD       $0x11, Z31, Z2, K1
-	VBLENDMPD    Z30, Z8, K1, Z10
-	VCMPPD       $0x11, Z31, Z4, K1
-	VBLENDMPD    Z30, Z8, K1, Z11
-	VCMPPD       $0x11, Z31, Z6, K1
-	VBLENDMPD    Z30, Z8, K1, Z12
-	VMULPD       Z9, Z0, Z8
-	VMULPD       Z10, Z2, Z9
-	VMULPD       Z11, Z4, Z10
-	VMULPD       Z12, Z6, Z11
-	VBROADCASTSD 24(CX), Z12
-	VPSUBD       Z12, Z8, Z13
-	VPSUBD       Z12, Z9, Z14
-	VPSUBD       Z12, Z10, Z15
-	VPSUBD       Z12, Z11, Z16
-	VBROADCASTSD 16(CX), Z12
-	VPADDD       Z12, Z13, Z17
-	VPADDD       Z12, Z14, Z13
-	VPADDD       Z12, Z15, Z14
-	VPADDD       Z12, Z16, Z15
-	VPSRLQ       $0x34, Z17, Z12
-	VPSRLQ       $0x34, Z13, Z16
-	VPSRLQ       $0x34, Z14, Z13
-	VPSRLQ       $0x34, Z15, Z14
-	VPSLLQ       $0x34, Z12, Z15
-	VPSLLQ       $0x34, Z16, Z17
-	VPSLLQ       $0x34, Z13, Z18
-	VPSLLQ       $0x34, Z14, Z19
-	VPSUBD       Z15, Z8, Z20
-	VPSUBD       Z17, Z9, Z8
-	VPSUBD       Z18, Z10, Z9
-	VPSUBD       Z19, Z11, Z10
-	VBROADCASTSD 16(CX), Z11
-	VPADDD       Z11, Z20, Z15
-	VPADDD       Z11, Z8, Z17
-	VPADDD       Z11, Z9, Z8
-	VPADDD       Z11, Z10, Z9
-	VBROADCASTSD 32(CX), Z10
-	VBROADCASTSD 40(CX), Z11
-	VCMPPD       $0x11, Z31, Z0, K1
-	VBLENDMPD    Z10, Z11, K1, Z18
-	VCMPPD       $0x11, Z31, Z2, K1
-	VBLENDMPD    Z10, Z11, K1, Z19
-	VCMPPD       $0x11, Z31, Z4, K1
-	VBLENDMPD    Z10, Z11, K1, Z20
-	VCMPPD       $0x11, Z31, Z6, K1
-	VBLENDMPD    Z10, Z11, K1, Z21
-	VORPS        Z30, Z12, Z10
-	VORPS        Z30, Z16, Z11
-	VORPS        Z30, Z13, Z12
-	VORPS        Z30, Z14, Z13
-	VSUBPD       Z18, Z10, Z14
-	VSUBPD       Z19, Z11, Z10
-	VSUBPD       Z20, Z12, Z11
-	VSUBPD       Z21, Z13, Z12
-	VBROADCASTSD 16(CX), Z13
-	VSUBPD       Z13, Z15, Z16
-	VSUBPD       Z13, Z17, Z15
-	VSUBPD       Z13, Z8, Z17
-	VSUBPD       Z13, Z9, Z8
-	VBROADCASTSD 48(CX), Z9
-	VADDPD       Z9, Z16, Z13
-	VADDPD       Z9, Z15, Z18
-	VADDPD       Z9, Z17, Z19
-	VADDPD       Z9, Z8, Z20
-	VDIVPD       Z13, Z16, Z9
-	VDIVPD       Z18, Z15, Z13
-	VDIVPD       Z19, Z17, Z18
-	VDIVPD       Z20, Z8, Z19
-	VMULPD       Z9, Z9, Z20
-	VMULPD       Z13, Z13, Z21
-	VMULPD       Z18, Z18, Z22
-	VMULPD       Z19, Z19, Z23
-	VBROADCASTSD 64(CX), Z24
-	VBROADCASTSD 56(CX), Z25
-	VMOVAPS      Z24, Z26
-	VFMADD231PD  Z20, Z25, Z26
-	VMOVAPS      Z24, Z27
-	VFMADD231PD  Z21, Z25, Z27
-	VMOVAPS      Z24, Z28
-	VFMADD231PD  Z22, Z25, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 72(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 80(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 88(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 96(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 104(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 112(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 120(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 128(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 136(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VMULPD       Z26, Z20, Z24
-	VMULPD       Z27, Z21, Z20
-	VMULPD       Z28, Z22, Z21
-	VMULPD       Z25, Z23, Z22
-	VSUBPD       Z16, Z24, Z23
-	VSUBPD       Z15, Z20, Z24
-	VSUBPD       Z17, Z21, Z20
-	VSUBPD       Z8, Z22, Z21
-	VFMADD231PD  Z23, Z9, Z16
-	VFMADD231PD  Z24, Z13, Z15
-	VFMADD231PD  Z20, Z18, Z17
-	VFMADD231PD  Z21, Z19, Z8
-	VBROADCASTSD 152(CX), Z9
-	VFMADD231PD  Z9, Z14, Z16
-	VFMADD231PD  Z9, Z10, Z15
-	VFMADD231PD  Z9, Z11, Z17
-	VFMADD231PD  Z9, Z12, Z8
-	VBROADCASTSD 144(CX), Z9
-	VFMADD231PD  Z9, Z14, Z16
-	VFMADD231PD  Z9, Z10, Z15
-	VFMADD231PD  Z9, Z11, Z17
-	VFMADD231PD  Z9, Z12, Z8
-	VBROADCASTSD 160(CX), Z9
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z11
-	VCMPPD       $0x00, Z9, Z0, K1
-	VBLENDMPD    Z10, Z11, K1, Z12
-	VCMPPD       $0x00, Z9, Z2, K1
-	VBLENDMPD    Z10, Z11, K1, Z13
-	VCMPPD       $0x00, Z9, Z4, K1
-	VBLENDMPD    Z10, Z11, K1, Z14
-	VCMPPD       $0x00, Z9, Z6, K1
-	VBLENDMPD    Z10, Z11, K1, Z18
-	VBROADCASTSD 184(CX), Z9
-	VCMPPD       $0x11, Z9, Z0, K1
-	VBLENDMPD    Z16, Z0, K1, Z10
-	VCMPPD       $0x11, Z9, Z2, K1
-	VBLENDMPD    Z15, Z2, K1, Z11
-	VCMPPD       $0x11, Z9, Z4, K1
-	VBLENDMPD    Z17, Z4, K1, Z15
-	VCMPPD       $0x11, Z9, Z6, K1
-	VBLENDMPD    Z8, Z6, K1, Z16
-	VBROADCASTSD 160(CX), Z8
-	VCMPPD       $0x11, Z0, Z8, K1
-	VBLENDMPD    Z10, Z12, K1, Z9
-	VCMPPD       $0x11, Z2, Z8, K1
-	VBLENDMPD    Z11, Z13, K1, Z10
-	VCMPPD       $0x11, Z4, Z8, K1
-	VBLENDMPD    Z15, Z14, K1, Z11
-	VCMPPD       $0x11, Z6, Z8, K1
-	VBLENDMPD    Z16, Z18, K1, Z12
-	VBROADCASTSD 192(CX), Z8
-	VMULPD       Z8, Z9, Z13
-	VMULPD       Z8, Z10, Z9
-	VMULPD       Z8, Z11, Z10
-	VMULPD       Z8, Z12, Z11
-	VSQRTPD      Z13, Z8
-	VSQRTPD      Z9, Z12
-	VSQRTPD      Z10, Z9
-	VSQRTPD      Z11, Z10
-	VBROADCASTSD 200(CX), Z11
-	VMULPD       Z11, Z1, Z13
-	VMULPD       Z11, Z3, Z14
-	VMULPD       Z11, Z5, Z15
-	VMULPD       Z11, Z7, Z16
-	VMULPD       Z13, Z13, Z11
-	VMULPD       Z14, Z14, Z17
-	VMULPD       Z15, Z15, Z18
-	VMULPD       Z16, Z16, Z19
-	VBROADCASTSD 216(CX), Z20
-	VBROADCASTSD 208(CX), Z21
-	VMOVAPS      Z20, Z22
-	VFMADD231PD  Z11, Z21, Z22
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z17, Z21, Z23
-	VMOVAPS      Z20, Z24
-	VFMADD231PD  Z18, Z21, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 224(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 232(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 240(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 248(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 256(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 264(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 272(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 280(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 16(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VMULPD       Z22, Z13, Z11
-	VMULPD       Z23, Z14, Z13
-	VMULPD       Z24, Z15, Z14
-	VMULPD       Z21, Z16, Z15
-	VMULPD       Z11, Z8, Z16
-	VMULPD       Z13, Z12, Z8
-	VMULPD       Z14, Z9, Z11
-	VMULPD       Z15, Z10, Z9
-	VMOVUPS      Z16, (BX)
-	VMOVUPS      Z8, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z9, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	PREFETCHT0   4224(DI)
-	PREFETCHT0   4288(DI)
-	ADDQ         $+256, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not3:
-	CMPQ         AX, $+32
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	CMPQ         AX, $+32
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSD (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VBROADCASTSD 16(CX), Z8
-	VCMPPD       $0x11, Z31, Z0, K1
-	VBLENDMPD    Z30, Z8, K1, Z9
-	VCMPPD       $0x11, Z31, Z2, K1
-	VBLENDMPD    Z30, Z8, K1, Z10
-	VCMPPD       $0x11, Z31, Z4, K1
-	VBLENDMPD    Z30, Z8, K1, Z11
-	VCMPPD       $0x11, Z31, Z6, K1
-	VBLENDMPD    Z30, Z8, K1, Z12
-	VMULPD       Z9, Z0, Z8
-	VMULPD       Z10, Z2, Z9
-	VMULPD       Z11, Z4, Z10
-	VMULPD       Z12, Z6, Z11
-	VBROADCASTSD 24(CX), Z12
-	VPSUBD       Z12, Z8, Z13
-	VPSUBD       Z12, Z9, Z14
-	VPSUBD       Z12, Z10, Z15
-	VPSUBD       Z12, Z11, Z16
-	VBROADCASTSD 16(CX), Z12
-	VPADDD       Z12, Z13, Z17
-	VPADDD       Z12, Z14, Z13
-	VPADDD       Z12, Z15, Z14
-	VPADDD       Z12, Z16, Z15
-	VPSRLQ       $0x34, Z17, Z12
-	VPSRLQ       $0x34, Z13, Z16
-	VPSRLQ       $0x34, Z14, Z13
-	VPSRLQ       $0x34, Z15, Z14
-	VPSLLQ       $0x34, Z12, Z15
-	VPSLLQ       $0x34, Z16, Z17
-	VPSLLQ       $0x34, Z13, Z18
-	VPSLLQ       $0x34, Z14, Z19
-	VPSUBD       Z15, Z8, Z20
-	VPSUBD       Z17, Z9, Z8
-	VPSUBD       Z18, Z10, Z9
-	VPSUBD       Z19, Z11, Z10
-	VBROADCASTSD 16(CX), Z11
-	VPADDD       Z11, Z20, Z15
-	VPADDD       Z11, Z8, Z17
-	VPADDD       Z11, Z9, Z8
-	VPADDD       Z11, Z10, Z9
-	VBROADCASTSD 32(CX), Z10
-	VBROADCASTSD 40(CX), Z11
-	VCMPPD       $0x11, Z31, Z0, K1
-	VBLENDMPD    Z10, Z11, K1, Z18
-	VCMPPD       $0x11, Z31, Z2, K1
-	VBLENDMPD    Z10, Z11, K1, Z19
-	VCMPPD       $0x11, Z31, Z4, K1
-	VBLENDMPD    Z10, Z11, K1, Z20
-	VCMPPD       $0x11, Z31, Z6, K1
-	VBLENDMPD    Z10, Z11, K1, Z21
-	VORPS        Z30, Z12, Z10
-	VORPS        Z30, Z16, Z11
-	VORPS        Z30, Z13, Z12
-	VORPS        Z30, Z14, Z13
-	VSUBPD       Z18, Z10, Z14
-	VSUBPD       Z19, Z11, Z10
-	VSUBPD       Z20, Z12, Z11
-	VSUBPD       Z21, Z13, Z12
-	VBROADCASTSD 16(CX), Z13
-	VSUBPD       Z13, Z15, Z16
-	VSUBPD       Z13, Z17, Z15
-	VSUBPD       Z13, Z8, Z17
-	VSUBPD       Z13, Z9, Z8
-	VBROADCASTSD 48(CX), Z9
-	VADDPD       Z9, Z16, Z13
-	VADDPD       Z9, Z15, Z18
-	VADDPD       Z9, Z17, Z19
-	VADDPD       Z9, Z8, Z20
-	VDIVPD       Z13, Z16, Z9
-	VDIVPD       Z18, Z15, Z13
-	VDIVPD       Z19, Z17, Z18
-	VDIVPD       Z20, Z8, Z19
-	VMULPD       Z9, Z9, Z20
-	VMULPD       Z13, Z13, Z21
-	VMULPD       Z18, Z18, Z22
-	VMULPD       Z19, Z19, Z23
-	VBROADCASTSD 64(CX), Z24
-	VBROADCASTSD 56(CX), Z25
-	VMOVAPS      Z24, Z26
-	VFMADD231PD  Z20, Z25, Z26
-	VMOVAPS      Z24, Z27
-	VFMADD231PD  Z21, Z25, Z27
-	VMOVAPS      Z24, Z28
-	VFMADD231PD  Z22, Z25, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 72(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 80(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 88(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 96(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 104(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 112(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 120(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VBROADCASTSD 128(CX), Z24
-	VFMADD213PD  Z24, Z20, Z26
-	VFMADD213PD  Z24, Z21, Z27
-	VFMADD213PD  Z24, Z22, Z28
-	VFMADD231PD  Z23, Z25, Z24
-	VBROADCASTSD 136(CX), Z25
-	VFMADD213PD  Z25, Z20, Z26
-	VFMADD213PD  Z25, Z21, Z27
-	VFMADD213PD  Z25, Z22, Z28
-	VFMADD231PD  Z23, Z24, Z25
-	VMULPD       Z26, Z20, Z24
-	VMULPD       Z27, Z21, Z20
-	VMULPD       Z28, Z22, Z21
-	VMULPD       Z25, Z23, Z22
-	VSUBPD       Z16, Z24, Z23
-	VSUBPD       Z15, Z20, Z24
-	VSUBPD       Z17, Z21, Z20
-	VSUBPD       Z8, Z22, Z21
-	VFMADD231PD  Z23, Z9, Z16
-	VFMADD231PD  Z24, Z13, Z15
-	VFMADD231PD  Z20, Z18, Z17
-	VFMADD231PD  Z21, Z19, Z8
-	VBROADCASTSD 152(CX), Z9
-	VFMADD231PD  Z9, Z14, Z16
-	VFMADD231PD  Z9, Z10, Z15
-	VFMADD231PD  Z9, Z11, Z17
-	VFMADD231PD  Z9, Z12, Z8
-	VBROADCASTSD 144(CX), Z9
-	VFMADD231PD  Z9, Z14, Z16
-	VFMADD231PD  Z9, Z10, Z15
-	VFMADD231PD  Z9, Z11, Z17
-	VFMADD231PD  Z9, Z12, Z8
-	VBROADCASTSD 160(CX), Z9
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z11
-	VCMPPD       $0x00, Z9, Z0, K1
-	VBLENDMPD    Z10, Z11, K1, Z12
-	VCMPPD       $0x00, Z9, Z2, K1
-	VBLENDMPD    Z10, Z11, K1, Z13
-	VCMPPD       $0x00, Z9, Z4, K1
-	VBLENDMPD    Z10, Z11, K1, Z14
-	VCMPPD       $0x00, Z9, Z6, K1
-	VBLENDMPD    Z10, Z11, K1, Z18
-	VBROADCASTSD 184(CX), Z9
-	VCMPPD       $0x11, Z9, Z0, K1
-	VBLENDMPD    Z16, Z0, K1, Z10
-	VCMPPD       $0x11, Z9, Z2, K1
-	VBLENDMPD    Z15, Z2, K1, Z11
-	VCMPPD       $0x11, Z9, Z4, K1
-	VBLENDMPD    Z17, Z4, K1, Z15
-	VCMPPD       $0x11, Z9, Z6, K1
-	VBLENDMPD    Z8, Z6, K1, Z16
-	VBROADCASTSD 160(CX), Z8
-	VCMPPD       $0x11, Z0, Z8, K1
-	VBLENDMPD    Z10, Z12, K1, Z9
-	VCMPPD       $0x11, Z2, Z8, K1
-	VBLENDMPD    Z11, Z13, K1, Z10
-	VCMPPD       $0x11, Z4, Z8, K1
-	VBLENDMPD    Z15, Z14, K1, Z11
-	VCMPPD       $0x11, Z6, Z8, K1
-	VBLENDMPD    Z16, Z18, K1, Z12
-	VBROADCASTSD 192(CX), Z8
-	VMULPD       Z8, Z9, Z13
-	VMULPD       Z8, Z10, Z9
-	VMULPD       Z8, Z11, Z10
-	VMULPD       Z8, Z12, Z11
-	VSQRTPD      Z13, Z8
-	VSQRTPD      Z9, Z12
-	VSQRTPD      Z10, Z9
-	VSQRTPD      Z11, Z10
-	VBROADCASTSD 200(CX), Z11
-	VMULPD       Z11, Z1, Z13
-	VMULPD       Z11, Z3, Z14
-	VMULPD       Z11, Z5, Z15
-	VMULPD       Z11, Z7, Z16
-	VMULPD       Z13, Z13, Z11
-	VMULPD       Z14, Z14, Z17
-	VMULPD       Z15, Z15, Z18
-	VMULPD       Z16, Z16, Z19
-	VBROADCASTSD 216(CX), Z20
-	VBROADCASTSD 208(CX), Z21
-	VMOVAPS      Z20, Z22
-	VFMADD231PD  Z11, Z21, Z22
-	VMOVAPS      Z20, Z23
-	VFMADD231PD  Z17, Z21, Z23
-	VMOVAPS      Z20, Z24
-	VFMADD231PD  Z18, Z21, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 224(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 232(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 240(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 248(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 256(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 264(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 272(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VBROADCASTSD 280(CX), Z20
-	VFMADD213PD  Z20, Z11, Z22
-	VFMADD213PD  Z20, Z17, Z23
-	VFMADD213PD  Z20, Z18, Z24
-	VFMADD231PD  Z19, Z21, Z20
-	VBROADCASTSD 16(CX), Z21
-	VFMADD213PD  Z21, Z11, Z22
-	VFMADD213PD  Z21, Z17, Z23
-	VFMADD213PD  Z21, Z18, Z24
-	VFMADD231PD  Z19, Z20, Z21
-	VMULPD       Z22, Z13, Z11
-	VMULPD       Z23, Z14, Z13
-	VMULPD       Z24, Z15, Z14
-	VMULPD       Z21, Z16, Z15
-	VMULPD       Z11, Z8, Z16
-	VMULPD       Z13, Z12, Z8
-	VMULPD       Z14, Z9, Z11
-	VMULPD       Z15, Z10, Z9
-	VMOVUPS      Z16, (BX)
-	VMOVUPS      Z8, 64(BX)
-	VMOVUPS      Z11, 128(BX)
-	VMOVUPS      Z9, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-	VBROADCASTSD 176(CX), Z9
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8
@@ -27125,7 +21383,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64Erf(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64Erf(SB), NOSPLIT, $0-112
 row:
@@ -27730,7 +21988,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64GELU(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELU(SB), NOSPLIT, $0-112
 row:
@@ -28358,7 +22616,7 @@ end:
 	VZEROUPPER
 	RET
 
-// func avx512F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *float64, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
+// func avx512F64GELUBackward(dst *float64, a *float64, b *float64, c *float64, d *float64, constants *uint32, n int, varying int, rows int, dstStep int, aStep int, bStep int, cStep int, dStep int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·avx512F64GELUBackward(SB), NOSPLIT, $0-112
 row:
@@ -28390,785 +22648,6 @@ row:
 	VBROADCASTSD 160(CX), Z11
 	VBROADCASTSD 168(CX), Z10
 	MOVQ         varying+56(FP), DX
-	CMPQ         AX, $+32
-	JLT          not3
-	CMPQ         DX, $+3
-	JLT          not3
-	CMPQ         DX, $+4
-	JGE          not3
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	CMPQ         AX, $+32
-	JLT          only3Done
-
-only3:
-	VMOVUPS      (SI), Z0
-	VMOVUPS      (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VMOVUPS      64(DI), Z3
-	VMOVUPS      128(SI), Z4
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      192(DI), Z7
-	VMULPD       Z31, Z1, Z8
-	VMULPD       Z31, Z3, Z9
-	VMULPD       Z31, Z5, Z10
-	VMULPD       Z31, Z7, Z11
-	VMULPD       Z30, Z1, Z12
-	VMULPD       Z30, Z3, Z13
-	VMULPD       Z30, Z5, Z14
-	VMULPD       Z30, Z7, Z15
-	VMULPD       Z1, Z12, Z16
-	VMULPD       Z3, Z13, Z12
-	VMULPD       Z5, Z14, Z13
-	VMULPD       Z7, Z15, Z14
-	VBROADCASTSD 24(CX), Z15
-	VMAXPD       Z16, Z15, Z17
-	VMAXPD       Z12, Z15, Z16
-	VMAXPD       Z13, Z15, Z12
-	VMAXPD       Z14, Z15, Z13
-	VBROADCASTSD 16(CX), Z14
-	VMINPD       Z17, Z14, Z15
-	VMINPD       Z16, Z14, Z17
-	VMINPD       Z12, Z14, Z16
-	VMINPD       Z13, Z14, Z12
-	VBROADCASTSD 32(CX), Z13
-	VBROADCASTSD 40(CX), Z14
-	VBROADCASTSD 48(CX), Z18
-	VCMPPD       $0x11, Z15, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z19
-	VCMPPD       $0x11, Z17, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z20
-	VCMPPD       $0x11, Z16, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z21
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z22
-	VBROADCASTSD 56(CX), Z13
-	VMOVAPS      Z19, Z14
-	VFMADD231PD  Z13, Z15, Z14
-	VMOVAPS      Z20, Z18
-	VFMADD231PD  Z13, Z17, Z18
-	VMOVAPS      Z21, Z23
-	VFMADD231PD  Z13, Z16, Z23
-	VFMADD213PD  Z22, Z12, Z13
-	VSUBPD       Z14, Z19, Z24
-	VSUBPD       Z18, Z20, Z19
-	VSUBPD       Z23, Z21, Z20
-	VSUBPD       Z13, Z22, Z21
-	VBROADCASTSD 72(CX), Z22
-	VMOVAPS      Z15, Z25
-	VFMADD231PD  Z22, Z24, Z25
-	VMOVAPS      Z17, Z26
-	VFMADD231PD  Z22, Z19, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PD  Z22, Z20, Z27
-	VFMADD213PD  Z12, Z21, Z22
-	VBROADCASTSD 64(CX), Z28
-	VFMADD231PD  Z28, Z24, Z25
-	VFMADD231PD  Z28, Z19, Z26
-	VFMADD231PD  Z28, Z20, Z27
-	VFMADD231PD  Z28, Z21, Z22
-	VBROADCASTSD 88(CX), Z19
-	VBROADCASTSD 80(CX), Z20
-	VMOVAPS      Z19, Z21
-	VFMADD231PD  Z25, Z20, Z21
-	VMOVAPS      Z19, Z24
-	VFMADD231PD  Z26, Z20, Z24
-	VMOVAPS      Z19, Z28
-	VFMADD231PD  Z27, Z20, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 96(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 112(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 128(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 144(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 160(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 168(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 176(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD213PD  Z20, Z22, Z19
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VPSLLQ       $0x34, Z14, Z19
-	VPSLLQ       $0x34, Z18, Z14
-	VPSLLQ       $0x34, Z23, Z18
-	VPSLLQ       $0x34, Z13, Z22
-	VMULPD       Z19, Z21, Z13
-	VMULPD       Z14, Z24, Z19
-	VMULPD       Z18, Z28, Z14
-	VMULPD       Z22, Z20, Z18
-	VBROADCASTSD 32(CX), Z20
-	VBROADCASTSD 184(CX), Z21
-	VBROADCASTSD 192(CX), Z22
-	VCMPPD       $0x11, Z15, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z17, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z16, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z17
-	VCMPPD       $0x11, Z12, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VMULPD       Z23, Z13, Z12
-	VMULPD       Z15, Z19, Z13
-	VMULPD       Z17, Z14, Z15
-	VMULPD       Z16, Z18, Z14
-	VBROADCASTSD 208(CX), Z16
-	VANDNPS      Z1, Z16, Z17
-	VANDNPS      Z3, Z16, Z18
-	VANDNPS      Z5, Z16, Z19
-	VANDNPS      Z7, Z16, Z20
-	VBROADCASTSD 200(CX), Z16
-	VADDPD       Z16, Z17, Z21
-	VADDPD       Z16, Z18, Z17
-	VADDPD       Z16, Z19, Z18
-	VADDPD       Z16, Z20, Z19
-	VDIVPD       Z21, Z16, Z20
-	VDIVPD       Z17, Z16, Z21
-	VDIVPD       Z18, Z16, Z17
-	VDIVPD       Z19, Z16, Z18
-	VBROADCASTSD 168(CX), Z16
-	VSUBPD       Z16, Z20, Z19
-	VSUBPD       Z16, Z21, Z22
-	VSUBPD       Z16, Z17, Z23
-	VSUBPD       Z16, Z18, Z24
-	VBROADCASTSD 224(CX), Z16
-	VBROADCASTSD 216(CX), Z25
-	VMOVAPS      Z16, Z26
-	VFMADD231PD  Z19, Z25, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PD  Z22, Z25, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PD  Z23, Z25, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 232(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 240(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 248(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 256(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 264(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 272(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 280(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 288(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 296(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 304(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 312(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 320(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 328(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 336(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 344(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 352(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 360(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 368(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 376(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 384(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 392(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 400(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 408(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VMULPD       Z20, Z26, Z16
-	VMULPD       Z21, Z27, Z19
-	VMULPD       Z17, Z28, Z20
-	VMULPD       Z18, Z25, Z17
-	VMULPD       Z12, Z16, Z18
-	VMULPD       Z13, Z19, Z16
-	VMULPD       Z15, Z20, Z19
-	VMULPD       Z14, Z17, Z20
-	VBROADCASTSD 176(CX), Z17
-	VSUBPD       Z18, Z17, Z21
-	VSUBPD       Z16, Z17, Z22
-	VSUBPD       Z19, Z17, Z23
-	VSUBPD       Z20, Z17, Z24
-	VBROADCASTSD 32(CX), Z17
-	VCMPPD       $0x11, Z17, Z1, K1
-	VBLENDMPD    Z18, Z21, K1, Z25
-	VCMPPD       $0x11, Z17, Z3, K1
-	VBLENDMPD    Z16, Z22, K1, Z18
-	VCMPPD       $0x11, Z17, Z5, K1
-	VBLENDMPD    Z19, Z23, K1, Z16
-	VCMPPD       $0x11, Z17, Z7, K1
-	VBLENDMPD    Z20, Z24, K1, Z19
-	VFMADD231PD  Z12, Z8, Z25
-	VFMADD231PD  Z13, Z9, Z18
-	VFMADD231PD  Z15, Z10, Z16
-	VFMADD231PD  Z14, Z11, Z19
-	VMULPD       Z25, Z0, Z8
-	VMULPD       Z18, Z2, Z9
-	VMULPD       Z16, Z4, Z10
-	VMULPD       Z19, Z6, Z11
-	VMOVUPS      Z8, (BX)
-	VMOVUPS      Z9, 64(BX)
-	VMOVUPS      Z10, 128(BX)
-	VMOVUPS      Z11, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(DI)
-	PREFETCHT0   4160(DI)
-	PREFETCHT0   4224(DI)
-	PREFETCHT0   4288(DI)
-	ADDQ         $+256, DI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only3
-
-only3Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-
-not3:
-	CMPQ         AX, $+32
-	JLT          not1
-	CMPQ         DX, $+1
-	JLT          not1
-	CMPQ         DX, $+2
-	JGE          not1
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	CMPQ         AX, $+32
-	JLT          only1Done
-
-only1:
-	VMOVUPS      (SI), Z0
-	VBROADCASTSD (DI), Z1
-	VMOVUPS      64(SI), Z2
-	VBROADCASTSD (DI), Z3
-	VMOVUPS      128(SI), Z4
-	VBROADCASTSD (DI), Z5
-	VMOVUPS      192(SI), Z6
-	VBROADCASTSD (DI), Z7
-	VMULPD       Z31, Z1, Z8
-	VMULPD       Z31, Z3, Z9
-	VMULPD       Z31, Z5, Z10
-	VMULPD       Z31, Z7, Z11
-	VMULPD       Z30, Z1, Z12
-	VMULPD       Z30, Z3, Z13
-	VMULPD       Z30, Z5, Z14
-	VMULPD       Z30, Z7, Z15
-	VMULPD       Z1, Z12, Z16
-	VMULPD       Z3, Z13, Z12
-	VMULPD       Z5, Z14, Z13
-	VMULPD       Z7, Z15, Z14
-	VBROADCASTSD 24(CX), Z15
-	VMAXPD       Z16, Z15, Z17
-	VMAXPD       Z12, Z15, Z16
-	VMAXPD       Z13, Z15, Z12
-	VMAXPD       Z14, Z15, Z13
-	VBROADCASTSD 16(CX), Z14
-	VMINPD       Z17, Z14, Z15
-	VMINPD       Z16, Z14, Z17
-	VMINPD       Z12, Z14, Z16
-	VMINPD       Z13, Z14, Z12
-	VBROADCASTSD 32(CX), Z13
-	VBROADCASTSD 40(CX), Z14
-	VBROADCASTSD 48(CX), Z18
-	VCMPPD       $0x11, Z15, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z19
-	VCMPPD       $0x11, Z17, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z20
-	VCMPPD       $0x11, Z16, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z21
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z14, Z18, K1, Z22
-	VBROADCASTSD 56(CX), Z13
-	VMOVAPS      Z19, Z14
-	VFMADD231PD  Z13, Z15, Z14
-	VMOVAPS      Z20, Z18
-	VFMADD231PD  Z13, Z17, Z18
-	VMOVAPS      Z21, Z23
-	VFMADD231PD  Z13, Z16, Z23
-	VFMADD213PD  Z22, Z12, Z13
-	VSUBPD       Z14, Z19, Z24
-	VSUBPD       Z18, Z20, Z19
-	VSUBPD       Z23, Z21, Z20
-	VSUBPD       Z13, Z22, Z21
-	VBROADCASTSD 72(CX), Z22
-	VMOVAPS      Z15, Z25
-	VFMADD231PD  Z22, Z24, Z25
-	VMOVAPS      Z17, Z26
-	VFMADD231PD  Z22, Z19, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PD  Z22, Z20, Z27
-	VFMADD213PD  Z12, Z21, Z22
-	VBROADCASTSD 64(CX), Z28
-	VFMADD231PD  Z28, Z24, Z25
-	VFMADD231PD  Z28, Z19, Z26
-	VFMADD231PD  Z28, Z20, Z27
-	VFMADD231PD  Z28, Z21, Z22
-	VBROADCASTSD 88(CX), Z19
-	VBROADCASTSD 80(CX), Z20
-	VMOVAPS      Z19, Z21
-	VFMADD231PD  Z25, Z20, Z21
-	VMOVAPS      Z19, Z24
-	VFMADD231PD  Z26, Z20, Z24
-	VMOVAPS      Z19, Z28
-	VFMADD231PD  Z27, Z20, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 96(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 104(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 112(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 120(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 128(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 136(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 144(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 152(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 160(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VBROADCASTSD 168(CX), Z19
-	VFMADD213PD  Z19, Z25, Z21
-	VFMADD213PD  Z19, Z26, Z24
-	VFMADD213PD  Z19, Z27, Z28
-	VFMADD231PD  Z22, Z20, Z19
-	VBROADCASTSD 176(CX), Z20
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD213PD  Z20, Z22, Z19
-	VFMADD213PD  Z20, Z25, Z21
-	VFMADD213PD  Z20, Z26, Z24
-	VFMADD213PD  Z20, Z27, Z28
-	VFMADD231PD  Z22, Z19, Z20
-	VPSLLQ       $0x34, Z14, Z19
-	VPSLLQ       $0x34, Z18, Z14
-	VPSLLQ       $0x34, Z23, Z18
-	VPSLLQ       $0x34, Z13, Z22
-	VMULPD       Z19, Z21, Z13
-	VMULPD       Z14, Z24, Z19
-	VMULPD       Z18, Z28, Z14
-	VMULPD       Z22, Z20, Z18
-	VBROADCASTSD 32(CX), Z20
-	VBROADCASTSD 184(CX), Z21
-	VBROADCASTSD 192(CX), Z22
-	VCMPPD       $0x11, Z15, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z23
-	VCMPPD       $0x11, Z17, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z15
-	VCMPPD       $0x11, Z16, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z17
-	VCMPPD       $0x11, Z12, Z20, K1
-	VBLENDMPD    Z21, Z22, K1, Z16
-	VMULPD       Z23, Z13, Z12
-	VMULPD       Z15, Z19, Z13
-	VMULPD       Z17, Z14, Z15
-	VMULPD       Z16, Z18, Z14
-	VBROADCASTSD 208(CX), Z16
-	VANDNPS      Z1, Z16, Z17
-	VANDNPS      Z3, Z16, Z18
-	VANDNPS      Z5, Z16, Z19
-	VANDNPS      Z7, Z16, Z20
-	VBROADCASTSD 200(CX), Z16
-	VADDPD       Z16, Z17, Z21
-	VADDPD       Z16, Z18, Z17
-	VADDPD       Z16, Z19, Z18
-	VADDPD       Z16, Z20, Z19
-	VDIVPD       Z21, Z16, Z20
-	VDIVPD       Z17, Z16, Z21
-	VDIVPD       Z18, Z16, Z17
-	VDIVPD       Z19, Z16, Z18
-	VBROADCASTSD 168(CX), Z16
-	VSUBPD       Z16, Z20, Z19
-	VSUBPD       Z16, Z21, Z22
-	VSUBPD       Z16, Z17, Z23
-	VSUBPD       Z16, Z18, Z24
-	VBROADCASTSD 224(CX), Z16
-	VBROADCASTSD 216(CX), Z25
-	VMOVAPS      Z16, Z26
-	VFMADD231PD  Z19, Z25, Z26
-	VMOVAPS      Z16, Z27
-	VFMADD231PD  Z22, Z25, Z27
-	VMOVAPS      Z16, Z28
-	VFMADD231PD  Z23, Z25, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 232(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 240(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 248(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 256(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 264(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 272(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 280(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 288(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 296(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 304(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 312(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 320(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 328(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 336(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 344(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 352(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 360(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 368(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 376(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 384(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 392(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VBROADCASTSD 400(CX), Z16
-	VFMADD213PD  Z16, Z19, Z26
-	VFMADD213PD  Z16, Z22, Z27
-	VFMADD213PD  Z16, Z23, Z28
-	VFMADD231PD  Z24, Z25, Z16
-	VBROADCASTSD 408(CX), Z25
-	VFMADD213PD  Z25, Z19, Z26
-	VFMADD213PD  Z25, Z22, Z27
-	VFMADD213PD  Z25, Z23, Z28
-	VFMADD231PD  Z24, Z16, Z25
-	VMULPD       Z20, Z26, Z16
-	VMULPD       Z21, Z27, Z19
-	VMULPD       Z17, Z28, Z20
-	VMULPD       Z18, Z25, Z17
-	VMULPD       Z12, Z16, Z18
-	VMULPD       Z13, Z19, Z16
-	VMULPD       Z15, Z20, Z19
-	VMULPD       Z14, Z17, Z20
-	VBROADCASTSD 176(CX), Z17
-	VSUBPD       Z18, Z17, Z21
-	VSUBPD       Z16, Z17, Z22
-	VSUBPD       Z19, Z17, Z23
-	VSUBPD       Z20, Z17, Z24
-	VBROADCASTSD 32(CX), Z17
-	VCMPPD       $0x11, Z17, Z1, K1
-	VBLENDMPD    Z18, Z21, K1, Z25
-	VCMPPD       $0x11, Z17, Z3, K1
-	VBLENDMPD    Z16, Z22, K1, Z18
-	VCMPPD       $0x11, Z17, Z5, K1
-	VBLENDMPD    Z19, Z23, K1, Z16
-	VCMPPD       $0x11, Z17, Z7, K1
-	VBLENDMPD    Z20, Z24, K1, Z19
-	VFMADD231PD  Z12, Z8, Z25
-	VFMADD231PD  Z13, Z9, Z18
-	VFMADD231PD  Z15, Z10, Z16
-	VFMADD231PD  Z14, Z11, Z19
-	VMULPD       Z25, Z0, Z8
-	VMULPD       Z18, Z2, Z9
-	VMULPD       Z16, Z4, Z10
-	VMULPD       Z19, Z6, Z11
-	VMOVUPS      Z8, (BX)
-	VMOVUPS      Z9, 64(BX)
-	VMOVUPS      Z10, 128(BX)
-	VMOVUPS      Z11, 192(BX)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	ADDQ         $+256, SI
-	PREFETCHT0   4096(BX)
-	PREFETCHT0   4160(BX)
-	PREFETCHT0   4224(BX)
-	PREFETCHT0   4288(BX)
-	ADDQ         $+256, BX
-	ADDQ         $-32, AX
-	CMPQ         AX, $+32
-	JGE          only1
-
-only1Done:
-	CMPQ         AX, $+1
-	JLT          done
-	VBROADCASTSD (CX), Z31
-	VBROADCASTSD 8(CX), Z30
-	VBROADCASTSD 16(CX), Z29
-	VBROADCASTSD 24(CX), Z28
-	VBROADCASTSD 32(CX), Z27
-	VBROADCASTSD 40(CX), Z26
-	VBROADCASTSD 48(CX), Z25
-	VBROADCASTSD 56(CX), Z24
-	VBROADCASTSD 64(CX), Z23
-	VBROADCASTSD 72(CX), Z22
-	VBROADCASTSD 80(CX), Z21
-	VBROADCASTSD 88(CX), Z20
-	VBROADCASTSD 96(CX), Z19
-	VBROADCASTSD 104(CX), Z18
-	VBROADCASTSD 112(CX), Z17
-	VBROADCASTSD 120(CX), Z16
-	VBROADCASTSD 128(CX), Z15
-	VBROADCASTSD 136(CX), Z14
-	VBROADCASTSD 144(CX), Z13
-	VBROADCASTSD 152(CX), Z12
-	VBROADCASTSD 160(CX), Z11
-	VBROADCASTSD 168(CX), Z10
-
-not1:
 	VBROADCASTSD (SI), Z0
 	VBROADCASTSD (DI), Z1
 	CMPQ         AX, $+8

@@ -131,12 +131,30 @@ func (t *typedTier) throughInt32(name cpu.Tier, dst, between, src array.Array) b
 type Number interface{ Integer | cpu.Float }
 
 var plainCasts = [types]func(dst, src array.Array){
-	array.Float32: convertFrom[float32], array.Float64: convertFrom[float64], array.Int8: convertFrom[int8], array.Uint8: convertFrom[uint8],
+	array.Float32: convertFloats[float32], array.Float64: convertFloats[float64], array.Int8: convertFrom[int8], array.Uint8: convertFrom[uint8],
 	array.Int16: convertFrom[int16], array.Uint16: convertFrom[uint16],
 	array.Int32: convertFrom[int32], array.Uint32: convertFrom[uint32], array.Int64: convertFrom[int64], array.Uint64: convertFrom[uint64],
 }
 
-func convertFrom[T Number](dst, src array.Array) {
+// convertFrom wraps, so the sign of the result's type does not matter.
+func convertFrom[T Integer](dst, src array.Array) {
+	switch values := mem.Cast[T](src.Data); signed[dst.DType] {
+	case array.Float32:
+		convertEach(mem.Cast[float32](dst.Data), values)
+	case array.Float64:
+		convertEach(mem.Cast[float64](dst.Data), values)
+	case array.Int8:
+		convertEach(mem.Cast[int8](dst.Data), values)
+	case array.Int16:
+		convertEach(mem.Cast[int16](dst.Data), values)
+	case array.Int32:
+		convertEach(mem.Cast[int32](dst.Data), values)
+	default:
+		convertEach(mem.Cast[int64](dst.Data), values)
+	}
+}
+
+func convertFloats[T cpu.Float](dst, src array.Array) {
 	switch values := mem.Cast[T](src.Data); dst.DType {
 	case array.Float32:
 		convertEach(mem.Cast[float32](dst.Data), values)
@@ -168,11 +186,7 @@ func convertEach[To, From Number](dst []To, src []From) {
 	}
 }
 
-func convertToInteger[To, From Number](dst []To, src []From, least, most To) {
-	if !array.DTypeOf[From]().IsFloat() {
-		convertEach(dst, src)
-		return
-	}
+func convertToInteger[To Integer, From cpu.Float](dst []To, src []From, least, most To) {
 	low, high := From(least), From(most)
 	for i, v := range src {
 		switch {

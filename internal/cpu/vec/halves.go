@@ -25,7 +25,7 @@ type HalfMap struct{ kernel *halfKernel }
 // HalfMapOf returns the tier's loop for a formula on a 16-bit float, if it has one.
 func HalfMapOf(name cpu.Tier, f *formula.Formula, dtype array.DType) (m HalfMap, ok bool) {
 	kernels := halfTiers.For(name)[dtype]
-	if kernels == nil || f.ID == formula.Unlisted || kernels[f.ID].run == nil {
+	if f.ID == formula.Unlisted || f.ID >= len(kernels) || kernels[f.ID].run == nil {
 		return m, false
 	}
 	return HalfMap{&kernels[f.ID]}, true

@@ -6,7 +6,6 @@ package vec
 
 import "github.com/kiln/kiln/internal/array"
 import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
 func avx2Float16Add(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
@@ -92,39 +91,39 @@ func avx2BFloat16ReLU(dst, a, b *uint16, scalars *float32, constants []uint32, n
 //go:noescape
 func avx2BFloat16Clamp(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
 
-func init() {
-	halfTiers.Add(cpu.AVX2, 0, &halfTier{
-		array.Float16: byFormula(map[*formula.Formula]halfKernel{
-			formula.Add:     {avx2Float16Add, []uint32{}},
-			formula.Sub:     {avx2Float16Sub, []uint32{}},
-			formula.Mul:     {avx2Float16Mul, []uint32{}},
-			formula.Div:     {avx2Float16Div, []uint32{}},
-			formula.Maximum: {avx2Float16Maximum, []uint32{}},
-			formula.Minimum: {avx2Float16Minimum, []uint32{}},
-			formula.Neg:     {avx2Float16Neg, []uint32{0x80000000}},
-			formula.Abs:     {avx2Float16Abs, []uint32{0x80000000}},
-			formula.Sqrt:    {avx2Float16Sqrt, []uint32{}},
-			formula.Floor:   {avx2Float16Floor, []uint32{}},
-			formula.Ceil:    {avx2Float16Ceil, []uint32{0x80000000}},
-			formula.Round:   {avx2Float16Round, []uint32{}},
-			formula.ReLU:    {avx2Float16ReLU, []uint32{0x0}},
-			formula.Clamp:   {avx2Float16Clamp, []uint32{}},
-		}),
-		array.BFloat16: byFormula(map[*formula.Formula]halfKernel{
-			formula.Add:     {avx2BFloat16Add, []uint32{0x7fff, 0x400000}},
-			formula.Sub:     {avx2BFloat16Sub, []uint32{0x7fff, 0x400000}},
-			formula.Mul:     {avx2BFloat16Mul, []uint32{0x7fff, 0x400000}},
-			formula.Div:     {avx2BFloat16Div, []uint32{0x7fff, 0x400000}},
-			formula.Maximum: {avx2BFloat16Maximum, []uint32{0x7fff, 0x400000}},
-			formula.Minimum: {avx2BFloat16Minimum, []uint32{0x7fff, 0x400000}},
-			formula.Neg:     {avx2BFloat16Neg, []uint32{0x80000000, 0x7fff, 0x400000}},
-			formula.Abs:     {avx2BFloat16Abs, []uint32{0x80000000, 0x7fff, 0x400000}},
-			formula.Sqrt:    {avx2BFloat16Sqrt, []uint32{0x7fff, 0x400000}},
-			formula.Floor:   {avx2BFloat16Floor, []uint32{0x7fff, 0x400000}},
-			formula.Ceil:    {avx2BFloat16Ceil, []uint32{0x80000000, 0x7fff, 0x400000}},
-			formula.Round:   {avx2BFloat16Round, []uint32{0x7fff, 0x400000}},
-			formula.ReLU:    {avx2BFloat16ReLU, []uint32{0x0, 0x7fff, 0x400000}},
-			formula.Clamp:   {avx2BFloat16Clamp, []uint32{0x7fff, 0x400000}},
-		}),
-	})
+var avx2HalfTiers = halfTier{
+	array.Float16: {
+		0:  {avx2Float16Add, []uint32{}},
+		1:  {avx2Float16Sub, []uint32{}},
+		2:  {avx2Float16Mul, []uint32{}},
+		3:  {avx2Float16Div, []uint32{}},
+		4:  {avx2Float16Maximum, []uint32{}},
+		5:  {avx2Float16Minimum, []uint32{}},
+		10: {avx2Float16Neg, []uint32{0x80000000}},
+		11: {avx2Float16Abs, []uint32{0x80000000}},
+		12: {avx2Float16Sqrt, []uint32{}},
+		16: {avx2Float16Floor, []uint32{}},
+		17: {avx2Float16Ceil, []uint32{0x80000000}},
+		18: {avx2Float16Round, []uint32{}},
+		22: {avx2Float16ReLU, []uint32{0x0}},
+		7:  {avx2Float16Clamp, []uint32{}},
+	},
+	array.BFloat16: {
+		0:  {avx2BFloat16Add, []uint32{0x7fff, 0x400000}},
+		1:  {avx2BFloat16Sub, []uint32{0x7fff, 0x400000}},
+		2:  {avx2BFloat16Mul, []uint32{0x7fff, 0x400000}},
+		3:  {avx2BFloat16Div, []uint32{0x7fff, 0x400000}},
+		4:  {avx2BFloat16Maximum, []uint32{0x7fff, 0x400000}},
+		5:  {avx2BFloat16Minimum, []uint32{0x7fff, 0x400000}},
+		10: {avx2BFloat16Neg, []uint32{0x80000000, 0x7fff, 0x400000}},
+		11: {avx2BFloat16Abs, []uint32{0x80000000, 0x7fff, 0x400000}},
+		12: {avx2BFloat16Sqrt, []uint32{0x7fff, 0x400000}},
+		16: {avx2BFloat16Floor, []uint32{0x7fff, 0x400000}},
+		17: {avx2BFloat16Ceil, []uint32{0x80000000, 0x7fff, 0x400000}},
+		18: {avx2BFloat16Round, []uint32{0x7fff, 0x400000}},
+		22: {avx2BFloat16ReLU, []uint32{0x0, 0x7fff, 0x400000}},
+		7:  {avx2BFloat16Clamp, []uint32{0x7fff, 0x400000}},
+	},
 }
+
+func init() { halfTiers.Add(cpu.AVX2, 0, &avx2HalfTiers) }

@@ -6,7 +6,6 @@ package vec
 
 import "github.com/kiln/kiln/internal/array"
 import "github.com/kiln/kiln/internal/cpu"
-import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
 func avx512Float16Add(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
@@ -92,39 +91,39 @@ func avx512BFloat16ReLU(dst, a, b *uint16, scalars *float32, constants []uint32,
 //go:noescape
 func avx512BFloat16Clamp(dst, a, b *uint16, scalars *float32, constants []uint32, n int)
 
-func init() {
-	halfTiers.Add(cpu.AVX512, 0, &halfTier{
-		array.Float16: byFormula(map[*formula.Formula]halfKernel{
-			formula.Add:     {avx512Float16Add, []uint32{}},
-			formula.Sub:     {avx512Float16Sub, []uint32{}},
-			formula.Mul:     {avx512Float16Mul, []uint32{}},
-			formula.Div:     {avx512Float16Div, []uint32{}},
-			formula.Maximum: {avx512Float16Maximum, []uint32{}},
-			formula.Minimum: {avx512Float16Minimum, []uint32{}},
-			formula.Neg:     {avx512Float16Neg, []uint32{0x80000000}},
-			formula.Abs:     {avx512Float16Abs, []uint32{0x80000000}},
-			formula.Sqrt:    {avx512Float16Sqrt, []uint32{}},
-			formula.Floor:   {avx512Float16Floor, []uint32{}},
-			formula.Ceil:    {avx512Float16Ceil, []uint32{0x80000000}},
-			formula.Round:   {avx512Float16Round, []uint32{}},
-			formula.ReLU:    {avx512Float16ReLU, []uint32{0x0}},
-			formula.Clamp:   {avx512Float16Clamp, []uint32{}},
-		}),
-		array.BFloat16: byFormula(map[*formula.Formula]halfKernel{
-			formula.Add:     {avx512BFloat16Add, []uint32{0x7fff, 0x400000}},
-			formula.Sub:     {avx512BFloat16Sub, []uint32{0x7fff, 0x400000}},
-			formula.Mul:     {avx512BFloat16Mul, []uint32{0x7fff, 0x400000}},
-			formula.Div:     {avx512BFloat16Div, []uint32{0x7fff, 0x400000}},
-			formula.Maximum: {avx512BFloat16Maximum, []uint32{0x7fff, 0x400000}},
-			formula.Minimum: {avx512BFloat16Minimum, []uint32{0x7fff, 0x400000}},
-			formula.Neg:     {avx512BFloat16Neg, []uint32{0x80000000, 0x7fff, 0x400000}},
-			formula.Abs:     {avx512BFloat16Abs, []uint32{0x80000000, 0x7fff, 0x400000}},
-			formula.Sqrt:    {avx512BFloat16Sqrt, []uint32{0x7fff, 0x400000}},
-			formula.Floor:   {avx512BFloat16Floor, []uint32{0x7fff, 0x400000}},
-			formula.Ceil:    {avx512BFloat16Ceil, []uint32{0x80000000, 0x7fff, 0x400000}},
-			formula.Round:   {avx512BFloat16Round, []uint32{0x7fff, 0x400000}},
-			formula.ReLU:    {avx512BFloat16ReLU, []uint32{0x0, 0x7fff, 0x400000}},
-			formula.Clamp:   {avx512BFloat16Clamp, []uint32{0x7fff, 0x400000}},
-		}),
-	})
+var avx512HalfTiers = halfTier{
+	array.Float16: {
+		0:  {avx512Float16Add, []uint32{}},
+		1:  {avx512Float16Sub, []uint32{}},
+		2:  {avx512Float16Mul, []uint32{}},
+		3:  {avx512Float16Div, []uint32{}},
+		4:  {avx512Float16Maximum, []uint32{}},
+		5:  {avx512Float16Minimum, []uint32{}},
+		10: {avx512Float16Neg, []uint32{0x80000000}},
+		11: {avx512Float16Abs, []uint32{0x80000000}},
+		12: {avx512Float16Sqrt, []uint32{}},
+		16: {avx512Float16Floor, []uint32{}},
+		17: {avx512Float16Ceil, []uint32{0x80000000}},
+		18: {avx512Float16Round, []uint32{}},
+		22: {avx512Float16ReLU, []uint32{0x0}},
+		7:  {avx512Float16Clamp, []uint32{}},
+	},
+	array.BFloat16: {
+		0:  {avx512BFloat16Add, []uint32{0x7fff, 0x400000}},
+		1:  {avx512BFloat16Sub, []uint32{0x7fff, 0x400000}},
+		2:  {avx512BFloat16Mul, []uint32{0x7fff, 0x400000}},
+		3:  {avx512BFloat16Div, []uint32{0x7fff, 0x400000}},
+		4:  {avx512BFloat16Maximum, []uint32{0x7fff, 0x400000}},
+		5:  {avx512BFloat16Minimum, []uint32{0x7fff, 0x400000}},
+		10: {avx512BFloat16Neg, []uint32{0x80000000, 0x7fff, 0x400000}},
+		11: {avx512BFloat16Abs, []uint32{0x80000000, 0x7fff, 0x400000}},
+		12: {avx512BFloat16Sqrt, []uint32{0x7fff, 0x400000}},
+		16: {avx512BFloat16Floor, []uint32{0x7fff, 0x400000}},
+		17: {avx512BFloat16Ceil, []uint32{0x80000000, 0x7fff, 0x400000}},
+		18: {avx512BFloat16Round, []uint32{0x7fff, 0x400000}},
+		22: {avx512BFloat16ReLU, []uint32{0x0, 0x7fff, 0x400000}},
+		7:  {avx512BFloat16Clamp, []uint32{0x7fff, 0x400000}},
+	},
 }
+
+func init() { halfTiers.Add(cpu.AVX512, 0, &avx512HalfTiers) }

@@ -48,7 +48,7 @@ func (k *Kernels[T]) interpret(f *formula.Formula, dst []T, operands [][]T) {
 				}
 				arg := func(j int) []T { return values[step.Args[min(j, len(step.Args)-1)]] }
 				if m := k.loopOf(stepFormulas[step.Op]); m != nil {
-					m.run(&y[0], &arg(0)[0], &arg(1)[0], &arg(2)[0], &arg(3)[0], m.constants, n, 1<<formula.MaxOperands-1, 1, 0, 0, 0, 0, 0)
+					m.run(&y[0], &arg(0)[0], &arg(1)[0], &arg(2)[0], &arg(3)[0], unsafe.SliceData(m.constants), n, 1<<formula.MaxOperands-1, 1, 0, 0, 0, 0, 0)
 					k.finishSines(stepFormulas[step.Op], y)
 				} else {
 					runStep(step, y, arg(0), arg(1), arg(2), arg(3))

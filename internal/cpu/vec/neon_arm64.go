@@ -8,145 +8,145 @@ import "github.com/kiln/kiln/internal/cpu"
 import "github.com/kiln/kiln/internal/formula"
 
 //go:noescape
-func neonF32Add(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Add(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sub(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Sub(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Mul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Mul(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Div(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Div(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Maximum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Maximum(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Minimum(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Minimum(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Pow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Pow(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Clamp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Clamp(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32MulAdd(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32MulAdd(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32IfLess(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32IfLess(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Neg(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Neg(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Abs(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Abs(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sqrt(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Sqrt(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Exp(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Exp(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Log(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Log(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32HalfPower(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32HalfPower(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Floor(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Floor(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Ceil(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Ceil(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Round(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Round(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sin(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Sin(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Cos(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Cos(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Tanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Tanh(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ReLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32ReLU(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Sigmoid(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Sigmoid(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SiLU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32SiLU(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELUTanh(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32GELUTanh(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32AbsBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32AbsBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ReLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32ReLUBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SigmoidBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32SigmoidBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32TanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32TanhBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ErfBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32ErfBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SiLUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32SiLUBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELUTanhBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32GELUTanhBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Copy(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Copy(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ExpNonPositive(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32ExpNonPositive(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32ExpBelow(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32ExpBelow(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SubTwice(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32SubTwice(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32AddMask(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32AddMask(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SubMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32SubMul(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32SubExpMul(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32SubExpMul(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Affine(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Affine(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Project(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Project(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32TwoProducts(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32TwoProducts(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32BoxMuller(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32BoxMuller(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32Erf(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32Erf(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELU(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32GELU(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF32GELUBackward(dst, a, b, c, d, constants *float32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF32GELUBackward(dst, a, b, c, d *float32, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
 func neonF32Sum(dst, a, b, keep *float32, n, rows int)
@@ -161,145 +161,145 @@ func neonF32Greatest(dst, a, b, keep *float32, n, rows int)
 func neonF32Least(dst, a, b, keep *float32, n, rows int)
 
 //go:noescape
-func neonF64Add(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Add(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sub(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Sub(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Mul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Mul(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Div(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Div(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Maximum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Maximum(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Minimum(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Minimum(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Pow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Pow(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Clamp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Clamp(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64MulAdd(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64MulAdd(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64IfLess(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64IfLess(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Neg(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Neg(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Abs(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Abs(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sqrt(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Sqrt(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Exp(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Exp(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Log(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Log(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64HalfPower(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64HalfPower(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Floor(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Floor(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Ceil(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Ceil(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Round(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Round(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sin(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Sin(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Cos(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Cos(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Tanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Tanh(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ReLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64ReLU(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Sigmoid(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Sigmoid(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SiLU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64SiLU(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELUTanh(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64GELUTanh(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64AbsBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64AbsBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ReLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64ReLUBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SigmoidBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64SigmoidBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64TanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64TanhBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ErfBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64ErfBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SiLUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64SiLUBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELUTanhBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64GELUTanhBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Copy(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Copy(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ExpNonPositive(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64ExpNonPositive(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64ExpBelow(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64ExpBelow(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SubTwice(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64SubTwice(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64AddMask(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64AddMask(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SubMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64SubMul(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64SubExpMul(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64SubExpMul(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Affine(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Affine(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Project(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Project(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64TwoProducts(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64TwoProducts(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64BoxMuller(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64BoxMuller(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64Erf(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64Erf(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELU(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64GELU(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
-func neonF64GELUBackward(dst, a, b, c, d, constants *float64, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+func neonF64GELUBackward(dst, a, b, c, d *float64, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
 
 //go:noescape
 func neonF64Sum(dst, a, b, keep *float64, n, rows int)
@@ -334,130 +334,130 @@ func neonFractions(dst, a, b, c *byte, constants []uint32, n int)
 //go:noescape
 func neonPhilox(dst, state []uint32, n, rounds int)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &tier{
-		f32: Kernels[float32]{
-			lanes:        4,
-			shortestFold: 4,
-			maps: byFormula(map[*formula.Formula]mapKernel[float32]{
-				formula.Add:              {neonF32Add, table[float32]()},
-				formula.Sub:              {neonF32Sub, table[float32]()},
-				formula.Mul:              {neonF32Mul, table[float32]()},
-				formula.Div:              {neonF32Div, table[float32]()},
-				formula.Maximum:          {neonF32Maximum, table[float32]()},
-				formula.Minimum:          {neonF32Minimum, table[float32]()},
-				formula.Pow:              {neonF32Pow, table[float32](0x40000000, 0x3f000000, 0x0, 0x3f800000, 0x80000000, 0x800000, 0x4b000000, 0x3f350480, 0x4b000096, 0x4b00007f, 0xc0000000, 0x3e3a2e8c, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x35bfbe8e, 0x3f317200, 0xff800000, 0x7fc00000, 0x7f800000, 0x42d00000, 0x42b20000, 0xc2d00000, 0x4b40007e, 0x4b4000bf, 0x3fb8aa3b, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x1f800000)},
-				formula.Clamp:            {neonF32Clamp, table[float32]()},
-				formula.MulAdd:           {neonF32MulAdd, table[float32]()},
-				formula.IfLess:           {neonF32IfLess, table[float32]()},
-				formula.Neg:              {neonF32Neg, table[float32](0x80000000)},
-				formula.Abs:              {neonF32Abs, table[float32](0x80000000)},
-				formula.Sqrt:             {neonF32Sqrt, table[float32]()},
-				formula.Exp:              {neonF32Exp, table[float32](0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.Log:              {neonF32Log, table[float32](0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000)},
-				formula.HalfPower:        {neonF32HalfPower, table[float32](0xff800000, 0x80000000)},
-				formula.Floor:            {neonF32Floor, table[float32]()},
-				formula.Ceil:             {neonF32Ceil, table[float32](0x80000000)},
-				formula.Round:            {neonF32Round, table[float32]()},
-				formula.Sin:              {neonF32Sin, table[float32](0x3ea2f983, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000)},
-				formula.Cos:              {neonF32Cos, table[float32](0x3ea2f983, 0x3f000000, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000)},
-				formula.Tanh:             {neonF32Tanh, table[float32](0x80000000, 0x3f400000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3638ef1d, 0x39500d01, 0x3c088889, 0x3e2aaaab, 0x0)},
-				formula.ReLU:             {neonF32ReLU, table[float32](0x0)},
-				formula.Sigmoid:          {neonF32Sigmoid, table[float32](0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.SiLU:             {neonF32SiLU, table[float32](0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.GELUTanh:         {neonF32GELUTanh, table[float32](0x3d922279, 0x3fcc422a, 0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.AbsBackward:      {neonF32AbsBackward, table[float32](0x0, 0x80000000)},
-				formula.ReLUBackward:     {neonF32ReLUBackward, table[float32](0x0)},
-				formula.SigmoidBackward:  {neonF32SigmoidBackward, table[float32](0x3f800000)},
-				formula.TanhBackward:     {neonF32TanhBackward, table[float32](0x3f800000)},
-				formula.ErfBackward:      {neonF32ErfBackward, table[float32](0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3f906ebb)},
-				formula.SiLUBackward:     {neonF32SiLUBackward, table[float32](0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0)},
-				formula.GELUTanhBackward: {neonF32GELUTanhBackward, table[float32](0xc1f00000, 0x41f00000, 0x3e5b33b6, 0x3fcc422a, 0x3d922279, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0)},
-				formula.Copy:             {neonF32Copy, table[float32]()},
-				formula.ExpNonPositive:   {neonF32ExpNonPositive, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.ExpBelow:         {neonF32ExpBelow, table[float32](0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.SubTwice:         {neonF32SubTwice, table[float32]()},
-				formula.AddMask:          {neonF32AddMask, table[float32](0xff800000)},
-				formula.SubMul:           {neonF32SubMul, table[float32]()},
-				formula.SubExpMul:        {neonF32SubExpMul, table[float32](0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000)},
-				formula.Affine:           {neonF32Affine, table[float32]()},
-				formula.Project:          {neonF32Project, table[float32]()},
-				formula.TwoProducts:      {neonF32TwoProducts, table[float32]()},
-				formula.BoxMuller:        {neonF32BoxMuller, table[float32](0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0xc0000000, 0x40490fdb, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab)},
-				formula.Erf:              {neonF32Erf, table[float32](0x80000000, 0x3f400000, 0xb77a692e, 0x38fcd193, 0xba6016da, 0x3bab2de7, 0xbcdc1672, 0x3de71791, 0xbec093a3, 0x3f906ebb, 0x40800000, 0x3fb504f3, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0xc0000000)},
-				formula.GELU:             {neonF32GELU, table[float32](0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000)},
-				formula.GELUBackward:     {neonF32GELUBackward, table[float32](0x3ecc422a, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e)},
-			}),
-			sum:      neonF32Sum,
-			dot:      neonF32Dot,
-			greatest: neonF32Greatest,
-			least:    neonF32Least,
+var neonTiers = tier{
+	f32: Kernels[float32]{
+		lanes:        4,
+		shortestFold: 4,
+		maps: []mapKernel[float32]{
+			{neonF32Add, []uint32{}},
+			{neonF32Sub, []uint32{}},
+			{neonF32Mul, []uint32{}},
+			{neonF32Div, []uint32{}},
+			{neonF32Maximum, []uint32{}},
+			{neonF32Minimum, []uint32{}},
+			{neonF32Pow, []uint32{0x40000000, 0x3f000000, 0x0, 0x3f800000, 0x80000000, 0x800000, 0x4b000000, 0x3f350480, 0x4b000096, 0x4b00007f, 0xc0000000, 0x3e3a2e8c, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x35bfbe8e, 0x3f317200, 0xff800000, 0x7fc00000, 0x7f800000, 0x42d00000, 0x42b20000, 0xc2d00000, 0x4b40007e, 0x4b4000bf, 0x3fb8aa3b, 0x39500d01, 0x3ab60b61, 0x3c088889, 0x3d2aaaab, 0x3e2aaaab, 0x1f800000}},
+			{neonF32Clamp, []uint32{}},
+			{neonF32MulAdd, []uint32{}},
+			{neonF32IfLess, []uint32{}},
+			{neonF32Neg, []uint32{0x80000000}},
+			{neonF32Abs, []uint32{0x80000000}},
+			{neonF32Sqrt, []uint32{}},
+			{neonF32Exp, []uint32{0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32Log, []uint32{0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000}},
+			{neonF32HalfPower, []uint32{0xff800000, 0x80000000}},
+			{neonF32Floor, []uint32{}},
+			{neonF32Ceil, []uint32{0x80000000}},
+			{neonF32Round, []uint32{}},
+			{neonF32Sin, []uint32{0x3ea2f983, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000}},
+			{neonF32Cos, []uint32{0x3ea2f983, 0x3f000000, 0x4b400000, 0xc0490fdb, 0x33bbbd2e, 0x27772ced, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab, 0x3f800000, 0xbf800000, 0x80000000, 0x47800000}},
+			{neonF32Tanh, []uint32{0x80000000, 0x3f400000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3638ef1d, 0x39500d01, 0x3c088889, 0x3e2aaaab, 0x0}},
+			{neonF32ReLU, []uint32{0x0}},
+			{neonF32Sigmoid, []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32SiLU, []uint32{0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32GELUTanh, []uint32{0x3d922279, 0x3fcc422a, 0x0, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32AbsBackward, []uint32{0x0, 0x80000000}},
+			{neonF32ReLUBackward, []uint32{0x0}},
+			{neonF32SigmoidBackward, []uint32{0x3f800000}},
+			{neonF32TanhBackward, []uint32{0x3f800000}},
+			{neonF32ErfBackward, []uint32{0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x3f906ebb}},
+			{neonF32SiLUBackward, []uint32{0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0}},
+			{neonF32GELUTanhBackward, []uint32{0xc1f00000, 0x41f00000, 0x3e5b33b6, 0x3fcc422a, 0x3d922279, 0x80000000, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000, 0x0}},
+			{neonF32Copy, []uint32{}},
+			{neonF32ExpNonPositive, []uint32{0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32ExpBelow, []uint32{0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32SubTwice, []uint32{}},
+			{neonF32AddMask, []uint32{0xff800000}},
+			{neonF32SubMul, []uint32{}},
+			{neonF32SubExpMul, []uint32{0x0, 0x42b20000, 0x4b40007e, 0x4b40007f, 0xc2b00000, 0x3fb8aa3b, 0x35bfbe8e, 0x3f317200, 0x3c07d3ec, 0x3d2b9d68, 0x3e2aad37, 0x3efffee2, 0x3f7ffffb, 0x3f800000}},
+			{neonF32Affine, []uint32{}},
+			{neonF32Project, []uint32{}},
+			{neonF32TwoProducts, []uint32{}},
+			{neonF32BoxMuller, []uint32{0x0, 0x800000, 0x7f800000, 0x4b000000, 0x3f800000, 0x3f3504f3, 0x41b80000, 0x40000000, 0x3e638e39, 0x3e924925, 0x3ecccccd, 0x3f2aaaab, 0x3f317200, 0x35bfbe8e, 0xff800000, 0x7fc00000, 0xc0000000, 0x40490fdb, 0x2f309231, 0xb2d7322b, 0x3638ef1d, 0xb9500d01, 0x3c088889, 0xbe2aaaab}},
+			{neonF32Erf, []uint32{0x80000000, 0x3f400000, 0xb77a692e, 0x38fcd193, 0xba6016da, 0x3bab2de7, 0xbcdc1672, 0x3de71791, 0xbec093a3, 0x3f906ebb, 0x40800000, 0x3fb504f3, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0xc0000000}},
+			{neonF32GELU, []uint32{0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000}},
+			{neonF32GELUBackward, []uint32{0x3ecc422a, 0x43300000, 0xbf38aa3b, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215, 0x3f800000, 0x0, 0x40800000, 0x80000000, 0x3f000000, 0x3c83a853, 0x3c462d5e, 0xbd4d5fd3, 0xbd66c01f, 0x3d7697a7, 0x3e776c7a, 0x3ebefff7, 0x3ec636c8, 0x3e9b9f1c, 0x3e415a5e}},
 		},
-		f64: Kernels[float64]{
-			lanes:        2,
-			shortestFold: 2,
-			maps: byFormula(map[*formula.Formula]mapKernel[float64]{
-				formula.Add:              {neonF64Add, table[float64]()},
-				formula.Sub:              {neonF64Sub, table[float64]()},
-				formula.Mul:              {neonF64Mul, table[float64]()},
-				formula.Div:              {neonF64Div, table[float64]()},
-				formula.Maximum:          {neonF64Maximum, table[float64]()},
-				formula.Minimum:          {neonF64Minimum, table[float64]()},
-				formula.Pow:              {neonF64Pow, table[float64](0x4000000000000000, 0x3fe0000000000000, 0x0, 0x3ff0000000000000, 0x8000000000000000, 0x10000000000000, 0x4330000000000000, 0x3fe6a09000000000, 0x4330000000000433, 0x43300000000003ff, 0xc000000000000000, 0x3fb642c8590b2164, 0x3fb8618618618618, 0x3fbaf286bca1af28, 0x3fbe1e1e1e1e1e1e, 0x3fc1111111111111, 0x3fc3b13b13b13b14, 0x3fc745d1745d1746, 0x3fcc71c71c71c71c, 0x3fd2492492492492, 0x3fd999999999999a, 0x3fe5555555555555, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0xfff0000000000000, 0x7ff8000000000001, 0x7ff0000000000000, 0x4087500000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3bf0000000000000)},
-				formula.Clamp:            {neonF64Clamp, table[float64]()},
-				formula.MulAdd:           {neonF64MulAdd, table[float64]()},
-				formula.IfLess:           {neonF64IfLess, table[float64]()},
-				formula.Neg:              {neonF64Neg, table[float64](0x8000000000000000)},
-				formula.Abs:              {neonF64Abs, table[float64](0x8000000000000000)},
-				formula.Sqrt:             {neonF64Sqrt, table[float64]()},
-				formula.Exp:              {neonF64Exp, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.Log:              {neonF64Log, table[float64](0x10000000000000, 0x4330000000000000, 0x3ff0000000000000, 0x3fe6a09000000000, 0x4330000000000433, 0x43300000000003ff, 0x4000000000000000, 0x3fb642c8590b2164, 0x3fb8618618618618, 0x3fbaf286bca1af28, 0x3fbe1e1e1e1e1e1e, 0x3fc1111111111111, 0x3fc3b13b13b13b14, 0x3fc745d1745d1746, 0x3fcc71c71c71c71c, 0x3fd2492492492492, 0x3fd999999999999a, 0x3fe5555555555555, 0x3fe62e42fee00000, 0x3dea39ef35793c76, 0x0, 0xfff0000000000000, 0x7ff8000000000001, 0x7ff0000000000000)},
-				formula.HalfPower:        {neonF64HalfPower, table[float64](0xfff0000000000000, 0x8000000000000000)},
-				formula.Floor:            {neonF64Floor, table[float64]()},
-				formula.Ceil:             {neonF64Ceil, table[float64](0x8000000000000000)},
-				formula.Round:            {neonF64Round, table[float64]()},
-				formula.Sin:              {neonF64Sin, table[float64](0x3fd45f306dc9c883, 0x4338000000000000, 0xc00921fb54442d18, 0xbca1a62633145c07, 0x392f1976b7ed8fbc, 0x3bd71b8ef6dcf573, 0xbc62f49b46814158, 0x3ce952c77030ad4b, 0xbd6ae7f3e733b820, 0x3de6124613a86d0a, 0xbe5ae64567f544e4, 0x3ec71de3a556c734, 0xbf2a01a01a01a01a, 0x3f81111111111111, 0xbfc5555555555555, 0x3ff0000000000000, 0xbff0000000000000, 0x8000000000000000, 0x40f0000000000000)},
-				formula.Cos:              {neonF64Cos, table[float64](0x3fd45f306dc9c883, 0x3fe0000000000000, 0x4338000000000000, 0xc00921fb54442d18, 0xbca1a62633145c07, 0x392f1976b7ed8fbc, 0x3bd71b8ef6dcf573, 0xbc62f49b46814158, 0x3ce952c77030ad4b, 0xbd6ae7f3e733b820, 0x3de6124613a86d0a, 0xbe5ae64567f544e4, 0x3ec71de3a556c734, 0xbf2a01a01a01a01a, 0x3f81111111111111, 0xbfc5555555555555, 0x3ff0000000000000, 0xbff0000000000000, 0x8000000000000000, 0x40f0000000000000)},
-				formula.Tanh:             {neonF64Tanh, table[float64](0x8000000000000000, 0x3fe8000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x3ce952c77030ad4b, 0x3d6ae7f3e733b820)},
-				formula.ReLU:             {neonF64ReLU, table[float64](0x0)},
-				formula.Sigmoid:          {neonF64Sigmoid, table[float64](0x0, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.SiLU:             {neonF64SiLU, table[float64](0x0, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.GELUTanh:         {neonF64GELUTanh, table[float64](0x3fb2444f2a4d8b4b, 0x3ff9884533d43651, 0x0, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.AbsBackward:      {neonF64AbsBackward, table[float64](0x0, 0x8000000000000000)},
-				formula.ReLUBackward:     {neonF64ReLUBackward, table[float64](0x0)},
-				formula.SigmoidBackward:  {neonF64SigmoidBackward, table[float64](0x3ff0000000000000)},
-				formula.TanhBackward:     {neonF64TanhBackward, table[float64](0x3ff0000000000000)},
-				formula.ErfBackward:      {neonF64ErfBackward, table[float64](0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x3ff20dd750429b6d)},
-				formula.SiLUBackward:     {neonF64SiLUBackward, table[float64](0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.GELUTanhBackward: {neonF64GELUTanhBackward, table[float64](0xc03e000000000000, 0x403e000000000000, 0x3fcb6676bf7450f0, 0x3ff9884533d43651, 0x3fb2444f2a4d8b4b, 0x8000000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.Copy:             {neonF64Copy, table[float64]()},
-				formula.ExpNonPositive:   {neonF64ExpNonPositive, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.ExpBelow:         {neonF64ExpBelow, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.SubTwice:         {neonF64SubTwice, table[float64]()},
-				formula.AddMask:          {neonF64AddMask, table[float64](0xfff0000000000000)},
-				formula.SubMul:           {neonF64SubMul, table[float64]()},
-				formula.SubExpMul:        {neonF64SubExpMul, table[float64](0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.Affine:           {neonF64Affine, table[float64]()},
-				formula.Project:          {neonF64Project, table[float64]()},
-				formula.TwoProducts:      {neonF64TwoProducts, table[float64]()},
-				formula.BoxMuller:        {neonF64BoxMuller, table[float64](0x10000000000000, 0x4330000000000000, 0x3ff0000000000000, 0x3fe6a09000000000, 0x4330000000000433, 0x43300000000003ff, 0x4000000000000000, 0x3fb642c8590b2164, 0x3fb8618618618618, 0x3fbaf286bca1af28, 0x3fbe1e1e1e1e1e1e, 0x3fc1111111111111, 0x3fc3b13b13b13b14, 0x3fc745d1745d1746, 0x3fcc71c71c71c71c, 0x3fd2492492492492, 0x3fd999999999999a, 0x3fe5555555555555, 0x3fe62e42fee00000, 0x3dea39ef35793c76, 0x0, 0xfff0000000000000, 0x7ff8000000000001, 0x7ff0000000000000, 0xc000000000000000, 0x400921fb54442d18, 0x3bd71b8ef6dcf573, 0xbc62f49b46814158, 0x3ce952c77030ad4b, 0xbd6ae7f3e733b820, 0x3de6124613a86d0a, 0xbe5ae64567f544e4, 0x3ec71de3a556c734, 0xbf2a01a01a01a01a, 0x3f81111111111111, 0xbfc5555555555555)},
-				formula.Erf:              {neonF64Erf, table[float64](0x8000000000000000, 0x3fe8000000000000, 0x3d5f683ae4a97007, 0xbd9d8453cb0c46e9, 0x3dd9e6ad5e55a72f, 0xbe151d7181c5d36d, 0x3e4fcc5720624c1b, 0xbe85f742ec43e71a, 0x3ebb9e6c9dc651a3, 0xbeef4d25c3e0c2ec, 0x3f1f9a326f9b89b7, 0xbf4c02db40040b86, 0x3f7565bcd0e6a53f, 0xbf9b82ce31288b51, 0x3fbce2f21a042be2, 0xbfd812746b0379e7, 0x3ff20dd750429b6d, 0x4010000000000000, 0x3ff6a09e667f3bcd, 0x3fe0000000000000, 0xbf0f675af45fb0d0, 0x3f58f97cbc9023ff, 0xbf64c20ba116ea25, 0xbf50df9a2d22ac96, 0x3f74c5f1038eb0b5, 0xbf5c2d4773d6ec89, 0xbf76d3f0e7e5e128, 0x3f74c4352d9063e7, 0x3f723872292c6aca, 0xbf8122a5f17fbb8d, 0xbf651fb943c2c413, 0x3f88d49ebe4a9497, 0x3f480baa16a9c2aa, 0xbf926d08f65c4ff2, 0xbf4001edbcd0e89a, 0x3f9e4a424fd84275, 0x3f817a4ae851932e, 0xbfaab825fbf65b69, 0xbfac81719d5c10dc, 0x3faee2761047889e, 0x3fceec4cc3e4d7f2, 0x3fd7dff2bff683b4, 0x3fd8c6dbf2cfc2b1, 0x3fd373e3a893c28a, 0x3fc82b4bb8c94dce, 0xbfe0000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0xc000000000000000)},
-				formula.GELU:             {neonF64GELU, table[float64](0x0, 0x4010000000000000, 0x8000000000000000, 0x3fe0000000000000, 0xbf0f675af45fb0d0, 0x3f58f97cbc9023ff, 0xbf64c20ba116ea25, 0xbf50df9a2d22ac96, 0x3f74c5f1038eb0b5, 0xbf5c2d4773d6ec89, 0xbf76d3f0e7e5e128, 0x3f74c4352d9063e7, 0x3f723872292c6aca, 0xbf8122a5f17fbb8d, 0xbf651fb943c2c413, 0x3f88d49ebe4a9497, 0x3f480baa16a9c2aa, 0xbf926d08f65c4ff2, 0xbf4001edbcd0e89a, 0x3f9e4a424fd84275, 0x3f817a4ae851932e, 0xbfaab825fbf65b69, 0xbfac81719d5c10dc, 0x3faee2761047889e, 0x3fceec4cc3e4d7f2, 0x3fd7dff2bff683b4, 0x3fd8c6dbf2cfc2b1, 0x3fd373e3a893c28a, 0x3fc82b4bb8c94dce, 0xbfe0000000000000, 0x4086300000000000, 0xc087500000000000, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000)},
-				formula.GELUBackward:     {neonF64GELUBackward, table[float64](0x3fd9884533d43651, 0xbfe0000000000000, 0x4086300000000000, 0xc087500000000000, 0x0, 0x43380000000003fe, 0x433800000000043f, 0x3ff71547652b82fe, 0x3dea39ef35793c76, 0x3fe62e42fee00000, 0x3de6124613a86d0a, 0x3e21eed8eff8d898, 0x3e5ae64567f544e4, 0x3e927e4fb7789f5d, 0x3ec71de3a556c734, 0x3efa01a01a01a01a, 0x3f2a01a01a01a01a, 0x3f56c16c16c16c17, 0x3f81111111111111, 0x3fa5555555555555, 0x3fc5555555555555, 0x3fe0000000000000, 0x3ff0000000000000, 0x4000000000000000, 0x3bf0000000000000, 0x4010000000000000, 0x8000000000000000, 0xbf0f675af45fb0d0, 0x3f58f97cbc9023ff, 0xbf64c20ba116ea25, 0xbf50df9a2d22ac96, 0x3f74c5f1038eb0b5, 0xbf5c2d4773d6ec89, 0xbf76d3f0e7e5e128, 0x3f74c4352d9063e7, 0x3f723872292c6aca, 0xbf8122a5f17fbb8d, 0xbf651fb943c2c413, 0x3f88d49ebe4a9497, 0x3f480baa16a9c2aa, 0xbf926d08f65c4ff2, 0xbf4001edbcd0e89a, 0x3f9e4a424fd84275, 0x3f817a4ae851932e, 0xbfaab825fbf65b69, 0xbfac81719d5c10dc, 0x3faee2761047889e, 0x3fceec4cc3e4d7f2, 0x3fd7dff2bff683b4, 0x3fd8c6dbf2cfc2b1, 0x3fd373e3a893c28a, 0x3fc82b4bb8c94dce)},
-			}),
-			sum:      neonF64Sum,
-			dot:      neonF64Dot,
-			greatest: neonF64Greatest,
-			least:    neonF64Least,
+		sum:      neonF32Sum,
+		dot:      neonF32Dot,
+		greatest: neonF32Greatest,
+		least:    neonF32Least,
+	},
+	f64: Kernels[float64]{
+		lanes:        2,
+		shortestFold: 2,
+		maps: []mapKernel[float64]{
+			{neonF64Add, []uint32{}},
+			{neonF64Sub, []uint32{}},
+			{neonF64Mul, []uint32{}},
+			{neonF64Div, []uint32{}},
+			{neonF64Maximum, []uint32{}},
+			{neonF64Minimum, []uint32{}},
+			{neonF64Pow, []uint32{0x0, 0x40000000, 0x0, 0x3fe00000, 0x0, 0x0, 0x0, 0x3ff00000, 0x0, 0x80000000, 0x0, 0x100000, 0x0, 0x43300000, 0x0, 0x3fe6a090, 0x433, 0x43300000, 0x3ff, 0x43300000, 0x0, 0xc0000000, 0x590b2164, 0x3fb642c8, 0x18618618, 0x3fb86186, 0xbca1af28, 0x3fbaf286, 0x1e1e1e1e, 0x3fbe1e1e, 0x11111111, 0x3fc11111, 0x13b13b14, 0x3fc3b13b, 0x745d1746, 0x3fc745d1, 0x1c71c71c, 0x3fcc71c7, 0x92492492, 0x3fd24924, 0x9999999a, 0x3fd99999, 0x55555555, 0x3fe55555, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x0, 0xfff00000, 0x1, 0x7ff80000, 0x0, 0x7ff00000, 0x0, 0x40875000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3bf00000}},
+			{neonF64Clamp, []uint32{}},
+			{neonF64MulAdd, []uint32{}},
+			{neonF64IfLess, []uint32{}},
+			{neonF64Neg, []uint32{0x0, 0x80000000}},
+			{neonF64Abs, []uint32{0x0, 0x80000000}},
+			{neonF64Sqrt, []uint32{}},
+			{neonF64Exp, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64Log, []uint32{0x0, 0x100000, 0x0, 0x43300000, 0x0, 0x3ff00000, 0x0, 0x3fe6a090, 0x433, 0x43300000, 0x3ff, 0x43300000, 0x0, 0x40000000, 0x590b2164, 0x3fb642c8, 0x18618618, 0x3fb86186, 0xbca1af28, 0x3fbaf286, 0x1e1e1e1e, 0x3fbe1e1e, 0x11111111, 0x3fc11111, 0x13b13b14, 0x3fc3b13b, 0x745d1746, 0x3fc745d1, 0x1c71c71c, 0x3fcc71c7, 0x92492492, 0x3fd24924, 0x9999999a, 0x3fd99999, 0x55555555, 0x3fe55555, 0xfee00000, 0x3fe62e42, 0x35793c76, 0x3dea39ef, 0x0, 0x0, 0x0, 0xfff00000, 0x1, 0x7ff80000, 0x0, 0x7ff00000}},
+			{neonF64HalfPower, []uint32{0x0, 0xfff00000, 0x0, 0x80000000}},
+			{neonF64Floor, []uint32{}},
+			{neonF64Ceil, []uint32{0x0, 0x80000000}},
+			{neonF64Round, []uint32{}},
+			{neonF64Sin, []uint32{0x6dc9c883, 0x3fd45f30, 0x0, 0x43380000, 0x54442d18, 0xc00921fb, 0x33145c07, 0xbca1a626, 0xb7ed8fbc, 0x392f1976, 0xf6dcf573, 0x3bd71b8e, 0x46814158, 0xbc62f49b, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0xbd6ae7f3, 0x13a86d0a, 0x3de61246, 0x67f544e4, 0xbe5ae645, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0xbf2a01a0, 0x11111111, 0x3f811111, 0x55555555, 0xbfc55555, 0x0, 0x3ff00000, 0x0, 0xbff00000, 0x0, 0x80000000, 0x0, 0x40f00000}},
+			{neonF64Cos, []uint32{0x6dc9c883, 0x3fd45f30, 0x0, 0x3fe00000, 0x0, 0x43380000, 0x54442d18, 0xc00921fb, 0x33145c07, 0xbca1a626, 0xb7ed8fbc, 0x392f1976, 0xf6dcf573, 0x3bd71b8e, 0x46814158, 0xbc62f49b, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0xbd6ae7f3, 0x13a86d0a, 0x3de61246, 0x67f544e4, 0xbe5ae645, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0xbf2a01a0, 0x11111111, 0x3f811111, 0x55555555, 0xbfc55555, 0x0, 0x3ff00000, 0x0, 0xbff00000, 0x0, 0x80000000, 0x0, 0x40f00000}},
+			{neonF64Tanh, []uint32{0x0, 0x80000000, 0x0, 0x3fe80000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0x3d6ae7f3}},
+			{neonF64ReLU, []uint32{0x0, 0x0}},
+			{neonF64Sigmoid, []uint32{0x0, 0x0, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64SiLU, []uint32{0x0, 0x0, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64GELUTanh, []uint32{0x2a4d8b4b, 0x3fb2444f, 0x33d43651, 0x3ff98845, 0x0, 0x0, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64AbsBackward, []uint32{0x0, 0x0, 0x0, 0x80000000}},
+			{neonF64ReLUBackward, []uint32{0x0, 0x0}},
+			{neonF64SigmoidBackward, []uint32{0x0, 0x3ff00000}},
+			{neonF64TanhBackward, []uint32{0x0, 0x3ff00000}},
+			{neonF64ErfBackward, []uint32{0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x50429b6d, 0x3ff20dd7}},
+			{neonF64SiLUBackward, []uint32{0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64GELUTanhBackward, []uint32{0x0, 0xc03e0000, 0x0, 0x403e0000, 0xbf7450f0, 0x3fcb6676, 0x33d43651, 0x3ff98845, 0x2a4d8b4b, 0x3fb2444f, 0x0, 0x80000000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64Copy, []uint32{}},
+			{neonF64ExpNonPositive, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64ExpBelow, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64SubTwice, []uint32{}},
+			{neonF64AddMask, []uint32{0x0, 0xfff00000}},
+			{neonF64SubMul, []uint32{}},
+			{neonF64SubExpMul, []uint32{0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64Affine, []uint32{}},
+			{neonF64Project, []uint32{}},
+			{neonF64TwoProducts, []uint32{}},
+			{neonF64BoxMuller, []uint32{0x0, 0x100000, 0x0, 0x43300000, 0x0, 0x3ff00000, 0x0, 0x3fe6a090, 0x433, 0x43300000, 0x3ff, 0x43300000, 0x0, 0x40000000, 0x590b2164, 0x3fb642c8, 0x18618618, 0x3fb86186, 0xbca1af28, 0x3fbaf286, 0x1e1e1e1e, 0x3fbe1e1e, 0x11111111, 0x3fc11111, 0x13b13b14, 0x3fc3b13b, 0x745d1746, 0x3fc745d1, 0x1c71c71c, 0x3fcc71c7, 0x92492492, 0x3fd24924, 0x9999999a, 0x3fd99999, 0x55555555, 0x3fe55555, 0xfee00000, 0x3fe62e42, 0x35793c76, 0x3dea39ef, 0x0, 0x0, 0x0, 0xfff00000, 0x1, 0x7ff80000, 0x0, 0x7ff00000, 0x0, 0xc0000000, 0x54442d18, 0x400921fb, 0xf6dcf573, 0x3bd71b8e, 0x46814158, 0xbc62f49b, 0x7030ad4b, 0x3ce952c7, 0xe733b820, 0xbd6ae7f3, 0x13a86d0a, 0x3de61246, 0x67f544e4, 0xbe5ae645, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0xbf2a01a0, 0x11111111, 0x3f811111, 0x55555555, 0xbfc55555}},
+			{neonF64Erf, []uint32{0x0, 0x80000000, 0x0, 0x3fe80000, 0xe4a97007, 0x3d5f683a, 0xcb0c46e9, 0xbd9d8453, 0x5e55a72f, 0x3dd9e6ad, 0x81c5d36d, 0xbe151d71, 0x20624c1b, 0x3e4fcc57, 0xec43e71a, 0xbe85f742, 0x9dc651a3, 0x3ebb9e6c, 0xc3e0c2ec, 0xbeef4d25, 0x6f9b89b7, 0x3f1f9a32, 0x40040b86, 0xbf4c02db, 0xd0e6a53f, 0x3f7565bc, 0x31288b51, 0xbf9b82ce, 0x1a042be2, 0x3fbce2f2, 0x6b0379e7, 0xbfd81274, 0x50429b6d, 0x3ff20dd7, 0x0, 0x40100000, 0x667f3bcd, 0x3ff6a09e, 0x0, 0x3fe00000, 0xf45fb0d0, 0xbf0f675a, 0xbc9023ff, 0x3f58f97c, 0xa116ea25, 0xbf64c20b, 0x2d22ac96, 0xbf50df9a, 0x38eb0b5, 0x3f74c5f1, 0x73d6ec89, 0xbf5c2d47, 0xe7e5e128, 0xbf76d3f0, 0x2d9063e7, 0x3f74c435, 0x292c6aca, 0x3f723872, 0xf17fbb8d, 0xbf8122a5, 0x43c2c413, 0xbf651fb9, 0xbe4a9497, 0x3f88d49e, 0x16a9c2aa, 0x3f480baa, 0xf65c4ff2, 0xbf926d08, 0xbcd0e89a, 0xbf4001ed, 0x4fd84275, 0x3f9e4a42, 0xe851932e, 0x3f817a4a, 0xfbf65b69, 0xbfaab825, 0x9d5c10dc, 0xbfac8171, 0x1047889e, 0x3faee276, 0xc3e4d7f2, 0x3fceec4c, 0xbff683b4, 0x3fd7dff2, 0xf2cfc2b1, 0x3fd8c6db, 0xa893c28a, 0x3fd373e3, 0xb8c94dce, 0x3fc82b4b, 0x0, 0xbfe00000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x0, 0xc0000000}},
+			{neonF64GELU, []uint32{0x0, 0x0, 0x0, 0x40100000, 0x0, 0x80000000, 0x0, 0x3fe00000, 0xf45fb0d0, 0xbf0f675a, 0xbc9023ff, 0x3f58f97c, 0xa116ea25, 0xbf64c20b, 0x2d22ac96, 0xbf50df9a, 0x38eb0b5, 0x3f74c5f1, 0x73d6ec89, 0xbf5c2d47, 0xe7e5e128, 0xbf76d3f0, 0x2d9063e7, 0x3f74c435, 0x292c6aca, 0x3f723872, 0xf17fbb8d, 0xbf8122a5, 0x43c2c413, 0xbf651fb9, 0xbe4a9497, 0x3f88d49e, 0x16a9c2aa, 0x3f480baa, 0xf65c4ff2, 0xbf926d08, 0xbcd0e89a, 0xbf4001ed, 0x4fd84275, 0x3f9e4a42, 0xe851932e, 0x3f817a4a, 0xfbf65b69, 0xbfaab825, 0x9d5c10dc, 0xbfac8171, 0x1047889e, 0x3faee276, 0xc3e4d7f2, 0x3fceec4c, 0xbff683b4, 0x3fd7dff2, 0xf2cfc2b1, 0x3fd8c6db, 0xa893c28a, 0x3fd373e3, 0xb8c94dce, 0x3fc82b4b, 0x0, 0xbfe00000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000}},
+			{neonF64GELUBackward, []uint32{0x33d43651, 0x3fd98845, 0x0, 0xbfe00000, 0x0, 0x40863000, 0x0, 0xc0875000, 0x0, 0x0, 0x3fe, 0x43380000, 0x43f, 0x43380000, 0x652b82fe, 0x3ff71547, 0x35793c76, 0x3dea39ef, 0xfee00000, 0x3fe62e42, 0x13a86d0a, 0x3de61246, 0xeff8d898, 0x3e21eed8, 0x67f544e4, 0x3e5ae645, 0xb7789f5d, 0x3e927e4f, 0xa556c734, 0x3ec71de3, 0x1a01a01a, 0x3efa01a0, 0x1a01a01a, 0x3f2a01a0, 0x16c16c17, 0x3f56c16c, 0x11111111, 0x3f811111, 0x55555555, 0x3fa55555, 0x55555555, 0x3fc55555, 0x0, 0x3fe00000, 0x0, 0x3ff00000, 0x0, 0x40000000, 0x0, 0x3bf00000, 0x0, 0x40100000, 0x0, 0x80000000, 0xf45fb0d0, 0xbf0f675a, 0xbc9023ff, 0x3f58f97c, 0xa116ea25, 0xbf64c20b, 0x2d22ac96, 0xbf50df9a, 0x38eb0b5, 0x3f74c5f1, 0x73d6ec89, 0xbf5c2d47, 0xe7e5e128, 0xbf76d3f0, 0x2d9063e7, 0x3f74c435, 0x292c6aca, 0x3f723872, 0xf17fbb8d, 0xbf8122a5, 0x43c2c413, 0xbf651fb9, 0xbe4a9497, 0x3f88d49e, 0x16a9c2aa, 0x3f480baa, 0xf65c4ff2, 0xbf926d08, 0xbcd0e89a, 0xbf4001ed, 0x4fd84275, 0x3f9e4a42, 0xe851932e, 0x3f817a4a, 0xfbf65b69, 0xbfaab825, 0x9d5c10dc, 0xbfac8171, 0x1047889e, 0x3faee276, 0xc3e4d7f2, 0x3fceec4c, 0xbff683b4, 0x3fd7dff2, 0xf2cfc2b1, 0x3fd8c6db, 0xa893c28a, 0x3fd373e3, 0xb8c94dce, 0x3fc82b4b}},
 		},
-		compare: [...]wordKernel{
-			formula.Equal:     {neonEqual, []uint32{0x1, 0x0}},
-			formula.NotEqual:  {neonNotEqual, []uint32{0x1, 0x0}},
-			formula.Less:      {neonLess, []uint32{0x1, 0x0}},
-			formula.LessEqual: {neonLessEqual, []uint32{0x1, 0x0}},
-		},
-		choose:    wordKernel{neonSelect, []uint32{0x0}},
-		fractions: wordKernel{neonFractions, []uint32{0x33800000}},
-		philox:    neonPhilox,
-	})
+		sum:      neonF64Sum,
+		dot:      neonF64Dot,
+		greatest: neonF64Greatest,
+		least:    neonF64Least,
+	},
+	compare: [...]wordKernel{
+		formula.Equal:     {neonEqual, []uint32{0x1, 0x0}},
+		formula.NotEqual:  {neonNotEqual, []uint32{0x1, 0x0}},
+		formula.Less:      {neonLess, []uint32{0x1, 0x0}},
+		formula.LessEqual: {neonLessEqual, []uint32{0x1, 0x0}},
+	},
+	choose:    wordKernel{neonSelect, []uint32{0x0}},
+	fractions: wordKernel{neonFractions, []uint32{0x33800000}},
+	philox:    neonPhilox,
 }
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

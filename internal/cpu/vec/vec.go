@@ -19,8 +19,8 @@ type Kernels[T cpu.Float] struct {
 
 type mapKernel[T cpu.Float] struct {
 	// Bit i of varying is set if operand i has n elements in each row, and not one. The steps are the bytes from row to row.
-	run       func(dst, a, b, c, d, constants *T, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
-	constants *T
+	run       func(dst, a, b, c, d *T, constants *uint32, n, varying, rows, dstStep, aStep, bStep, cStep, dStep int)
+	constants []uint32
 }
 
 // foldFunc folds each of some consecutive rows of n elements, at least shortestFold.
@@ -80,7 +80,7 @@ func (k *Kernels[T]) Map(f *formula.Formula, dst []T, operands ...[]T) {
 		}
 		at[i] = unsafe.SliceData(x)
 	}
-	m.run(&dst[0], at[0], at[1], at[2], at[3], m.constants, len(dst), varying|k.repeatable(&dst[0], &at, len(dst)), 1, 0, 0, 0, 0, 0)
+	m.run(&dst[0], at[0], at[1], at[2], at[3], unsafe.SliceData(m.constants), len(dst), varying|k.repeatable(&dst[0], &at, len(dst)), 1, 0, 0, 0, 0, 0)
 	k.finishSines(f, dst)
 }
 
@@ -133,7 +133,7 @@ func (k *Kernels[T]) MapRows(f *formula.Formula, rows, cols int, dst cpu.Matrix[
 	}
 	_ = dst.Data[(rows-1)*dst.Stride+cols-1]
 	varying |= k.repeatable(&dst.Data[0], &at, cols)
-	m.run(&dst.Data[0], at[0], at[1], at[2], at[3], m.constants, cols, varying, rows, dst.Stride*size, steps[0], steps[1], steps[2], steps[3])
+	m.run(&dst.Data[0], at[0], at[1], at[2], at[3], unsafe.SliceData(m.constants), cols, varying, rows, dst.Stride*size, steps[0], steps[1], steps[2], steps[3])
 }
 
 func (x *Operand[T]) width(cols int) int {

@@ -33,14 +33,14 @@ func avx2F32Softmax(x, maximum, sum, rescale, constants []float32, rows, stride 
 //go:noescape
 func avx2F32ScoreGradients(x, dx, lse, delta, constants []float32, rows, stride int)
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &kernels{
-		addValues: [][]valueTile{
-			{{8, avx2F32AddValues8x1}, {4, avx2F32AddValues4x1}, {1, avx2F32AddValues1x1}},
-			{{6, avx2F32AddValues6x2}, {4, avx2F32AddValues4x2}, {1, avx2F32AddValues1x2}},
-		},
-		scale:          avx2F32Scale,
-		softmax:        avx2F32Softmax,
-		scoreGradients: avx2F32ScoreGradients,
-	})
+var avx2Tiers = kernels{
+	addValues: [][]valueTile{
+		{{8, avx2F32AddValues8x1}, {4, avx2F32AddValues4x1}, {1, avx2F32AddValues1x1}},
+		{{6, avx2F32AddValues6x2}, {4, avx2F32AddValues4x2}, {1, avx2F32AddValues1x2}},
+	},
+	scale:          avx2F32Scale,
+	softmax:        avx2F32Softmax,
+	scoreGradients: avx2F32ScoreGradients,
 }
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

@@ -51,16 +51,16 @@ func avx512F32Softmax(x, maximum, sum, rescale, constants []float32, rows, strid
 //go:noescape
 func avx512F32ScoreGradients(x, dx, lse, delta, constants []float32, rows, stride int)
 
-func init() {
-	tiers.Add(cpu.AVX512, 0, &kernels{
-		addValues: [][]valueTile{
-			{{8, avx512F32AddValues8x1}, {4, avx512F32AddValues4x1}, {1, avx512F32AddValues1x1}},
-			{{8, avx512F32AddValues8x2}, {4, avx512F32AddValues4x2}, {1, avx512F32AddValues1x2}},
-			{{8, avx512F32AddValues8x3}, {4, avx512F32AddValues4x3}, {1, avx512F32AddValues1x3}},
-			{{6, avx512F32AddValues6x4}, {4, avx512F32AddValues4x4}, {1, avx512F32AddValues1x4}},
-		},
-		scale:          avx512F32Scale,
-		softmax:        avx512F32Softmax,
-		scoreGradients: avx512F32ScoreGradients,
-	})
+var avx512Tiers = kernels{
+	addValues: [][]valueTile{
+		{{8, avx512F32AddValues8x1}, {4, avx512F32AddValues4x1}, {1, avx512F32AddValues1x1}},
+		{{8, avx512F32AddValues8x2}, {4, avx512F32AddValues4x2}, {1, avx512F32AddValues1x2}},
+		{{8, avx512F32AddValues8x3}, {4, avx512F32AddValues4x3}, {1, avx512F32AddValues1x3}},
+		{{6, avx512F32AddValues6x4}, {4, avx512F32AddValues4x4}, {1, avx512F32AddValues1x4}},
+	},
+	scale:          avx512F32Scale,
+	softmax:        avx512F32Softmax,
+	scoreGradients: avx512F32ScoreGradients,
 }
+
+func init() { tiers.Add(cpu.AVX512, 0, &avx512Tiers) }

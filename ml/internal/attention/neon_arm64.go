@@ -51,16 +51,16 @@ func neonF32Softmax(x, maximum, sum, rescale, constants []float32, rows, stride 
 //go:noescape
 func neonF32ScoreGradients(x, dx, lse, delta, constants []float32, rows, stride int)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &kernels{
-		addValues: [][]valueTile{
-			{{8, neonF32AddValues8x1}, {4, neonF32AddValues4x1}, {1, neonF32AddValues1x1}},
-			{{8, neonF32AddValues8x2}, {4, neonF32AddValues4x2}, {1, neonF32AddValues1x2}},
-			{{8, neonF32AddValues8x3}, {4, neonF32AddValues4x3}, {1, neonF32AddValues1x3}},
-			{{6, neonF32AddValues6x4}, {4, neonF32AddValues4x4}, {1, neonF32AddValues1x4}},
-		},
-		scale:          neonF32Scale,
-		softmax:        neonF32Softmax,
-		scoreGradients: neonF32ScoreGradients,
-	})
+var neonTiers = kernels{
+	addValues: [][]valueTile{
+		{{8, neonF32AddValues8x1}, {4, neonF32AddValues4x1}, {1, neonF32AddValues1x1}},
+		{{8, neonF32AddValues8x2}, {4, neonF32AddValues4x2}, {1, neonF32AddValues1x2}},
+		{{8, neonF32AddValues8x3}, {4, neonF32AddValues4x3}, {1, neonF32AddValues1x3}},
+		{{6, neonF32AddValues6x4}, {4, neonF32AddValues4x4}, {1, neonF32AddValues1x4}},
+	},
+	scale:          neonF32Scale,
+	softmax:        neonF32Softmax,
+	scoreGradients: neonF32ScoreGradients,
 }
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

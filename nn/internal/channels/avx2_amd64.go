@@ -18,9 +18,9 @@ func avx2F64Affine(y, x, extra, centre, scale, shift, gain []float64, rows, n, g
 //go:noescape
 func avx2F64Moments(a, b, aCentre, bCentre, first, second []float64, rows, n, gap int)
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &tierKernels{
-		kernels[float32]{8, avx2F32Affine, avx2F32Moments},
-		kernels[float64]{4, avx2F64Affine, avx2F64Moments},
-	})
+var avx2Tiers = tierKernels{
+	kernels[float32]{8, avx2F32Affine, avx2F32Moments},
+	kernels[float64]{4, avx2F64Affine, avx2F64Moments},
 }
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

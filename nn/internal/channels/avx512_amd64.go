@@ -18,9 +18,9 @@ func avx512F64Affine(y, x, extra, centre, scale, shift, gain []float64, rows, n,
 //go:noescape
 func avx512F64Moments(a, b, aCentre, bCentre, first, second []float64, rows, n, gap int)
 
-func init() {
-	tiers.Add(cpu.AVX512, 0, &tierKernels{
-		kernels[float32]{16, avx512F32Affine, avx512F32Moments},
-		kernels[float64]{8, avx512F64Affine, avx512F64Moments},
-	})
+var avx512Tiers = tierKernels{
+	kernels[float32]{16, avx512F32Affine, avx512F32Moments},
+	kernels[float64]{8, avx512F64Affine, avx512F64Moments},
 }
+
+func init() { tiers.Add(cpu.AVX512, 0, &avx512Tiers) }

@@ -18,9 +18,9 @@ func neonF64Affine(y, x, extra, centre, scale, shift, gain []float64, rows, n, g
 //go:noescape
 func neonF64Moments(a, b, aCentre, bCentre, first, second []float64, rows, n, gap int)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &tierKernels{
-		kernels[float32]{4, neonF32Affine, neonF32Moments},
-		kernels[float64]{2, neonF64Affine, neonF64Moments},
-	})
+var neonTiers = tierKernels{
+	kernels[float32]{4, neonF32Affine, neonF32Moments},
+	kernels[float64]{2, neonF64Affine, neonF64Moments},
 }
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

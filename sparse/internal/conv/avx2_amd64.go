@@ -63,30 +63,30 @@ func avx2F64Outer1x2(c, a, b []float64, from, to []int32, strips, pairs, cStride
 //go:noescape
 func avx2F64Prefetch(a []float64, rows []int32, n, stride int)
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &tierKernels{
-		kernels[float32]{
-			gather: []gatherTile[float32]{
-				{8, avx2F32Gather8x1},
-				{6, avx2F32Gather6x2},
-			},
-			outer: [][]outerTile[float32]{
-				{{8, avx2F32Outer8x1}, {4, avx2F32Outer4x1}, {1, avx2F32Outer1x1}},
-				{{6, avx2F32Outer6x2}, {4, avx2F32Outer4x2}, {1, avx2F32Outer1x2}},
-			},
-			prefetch: avx2F32Prefetch,
-			scatter:  avx2F32Scatter,
+var avx2Tiers = tierKernels{
+	kernels[float32]{
+		gather: []gatherTile[float32]{
+			{8, avx2F32Gather8x1},
+			{6, avx2F32Gather6x2},
 		},
-		kernels[float64]{
-			gather: []gatherTile[float64]{
-				{8, avx2F64Gather8x1},
-				{6, avx2F64Gather6x2},
-			},
-			outer: [][]outerTile[float64]{
-				{{8, avx2F64Outer8x1}, {4, avx2F64Outer4x1}, {1, avx2F64Outer1x1}},
-				{{6, avx2F64Outer6x2}, {4, avx2F64Outer4x2}, {1, avx2F64Outer1x2}},
-			},
-			prefetch: avx2F64Prefetch,
+		outer: [][]outerTile[float32]{
+			{{8, avx2F32Outer8x1}, {4, avx2F32Outer4x1}, {1, avx2F32Outer1x1}},
+			{{6, avx2F32Outer6x2}, {4, avx2F32Outer4x2}, {1, avx2F32Outer1x2}},
 		},
-	})
+		prefetch: avx2F32Prefetch,
+		scatter:  avx2F32Scatter,
+	},
+	kernels[float64]{
+		gather: []gatherTile[float64]{
+			{8, avx2F64Gather8x1},
+			{6, avx2F64Gather6x2},
+		},
+		outer: [][]outerTile[float64]{
+			{{8, avx2F64Outer8x1}, {4, avx2F64Outer4x1}, {1, avx2F64Outer1x1}},
+			{{6, avx2F64Outer6x2}, {4, avx2F64Outer4x2}, {1, avx2F64Outer1x2}},
+		},
+		prefetch: avx2F64Prefetch,
+	},
 }
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

@@ -114,40 +114,40 @@ func avx512F64Outer1x4(c, a, b []float64, from, to []int32, strips, pairs, cStri
 //go:noescape
 func avx512F64Prefetch(a []float64, rows []int32, n, stride int)
 
-func init() {
-	tiers.Add(cpu.AVX512, 0, &tierKernels{
-		kernels[float32]{
-			gather: []gatherTile[float32]{
-				{8, avx512F32Gather8x1},
-				{8, avx512F32Gather8x2},
-				{8, avx512F32Gather8x3},
-				{6, avx512F32Gather6x4},
-			},
-			outer: [][]outerTile[float32]{
-				{{8, avx512F32Outer8x1}, {4, avx512F32Outer4x1}, {1, avx512F32Outer1x1}},
-				{{8, avx512F32Outer8x2}, {4, avx512F32Outer4x2}, {1, avx512F32Outer1x2}},
-				{{8, avx512F32Outer8x3}, {4, avx512F32Outer4x3}, {1, avx512F32Outer1x3}},
-				{{6, avx512F32Outer6x4}, {4, avx512F32Outer4x4}, {1, avx512F32Outer1x4}},
-			},
-			prefetch: avx512F32Prefetch,
-			scatter:  avx512F32Scatter,
-			compact:  avx512Compact,
+var avx512Tiers = tierKernels{
+	kernels[float32]{
+		gather: []gatherTile[float32]{
+			{8, avx512F32Gather8x1},
+			{8, avx512F32Gather8x2},
+			{8, avx512F32Gather8x3},
+			{6, avx512F32Gather6x4},
 		},
-		kernels[float64]{
-			gather: []gatherTile[float64]{
-				{8, avx512F64Gather8x1},
-				{8, avx512F64Gather8x2},
-				{8, avx512F64Gather8x3},
-				{6, avx512F64Gather6x4},
-			},
-			outer: [][]outerTile[float64]{
-				{{8, avx512F64Outer8x1}, {4, avx512F64Outer4x1}, {1, avx512F64Outer1x1}},
-				{{8, avx512F64Outer8x2}, {4, avx512F64Outer4x2}, {1, avx512F64Outer1x2}},
-				{{8, avx512F64Outer8x3}, {4, avx512F64Outer4x3}, {1, avx512F64Outer1x3}},
-				{{6, avx512F64Outer6x4}, {4, avx512F64Outer4x4}, {1, avx512F64Outer1x4}},
-			},
-			prefetch: avx512F64Prefetch,
-			compact:  avx512Compact,
+		outer: [][]outerTile[float32]{
+			{{8, avx512F32Outer8x1}, {4, avx512F32Outer4x1}, {1, avx512F32Outer1x1}},
+			{{8, avx512F32Outer8x2}, {4, avx512F32Outer4x2}, {1, avx512F32Outer1x2}},
+			{{8, avx512F32Outer8x3}, {4, avx512F32Outer4x3}, {1, avx512F32Outer1x3}},
+			{{6, avx512F32Outer6x4}, {4, avx512F32Outer4x4}, {1, avx512F32Outer1x4}},
 		},
-	})
+		prefetch: avx512F32Prefetch,
+		scatter:  avx512F32Scatter,
+		compact:  avx512Compact,
+	},
+	kernels[float64]{
+		gather: []gatherTile[float64]{
+			{8, avx512F64Gather8x1},
+			{8, avx512F64Gather8x2},
+			{8, avx512F64Gather8x3},
+			{6, avx512F64Gather6x4},
+		},
+		outer: [][]outerTile[float64]{
+			{{8, avx512F64Outer8x1}, {4, avx512F64Outer4x1}, {1, avx512F64Outer1x1}},
+			{{8, avx512F64Outer8x2}, {4, avx512F64Outer4x2}, {1, avx512F64Outer1x2}},
+			{{8, avx512F64Outer8x3}, {4, avx512F64Outer4x3}, {1, avx512F64Outer1x3}},
+			{{6, avx512F64Outer6x4}, {4, avx512F64Outer4x4}, {1, avx512F64Outer1x4}},
+		},
+		prefetch: avx512F64Prefetch,
+		compact:  avx512Compact,
+	},
 }
+
+func init() { tiers.Add(cpu.AVX512, 0, &avx512Tiers) }

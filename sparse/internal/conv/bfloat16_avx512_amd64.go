@@ -21,17 +21,17 @@ func avx512BF16Gather6x4(c, a, b []float32, from, to []int32, strips, k, cStride
 //go:noescape
 func avx512BF16Scatter(dst []uint16, sums, bias []float32, residual []uint16, order []int32, rows, n, flags int)
 
-func init() {
-	bfloat16Tiers.Add(cpu.AVX512, cpu.BF16, &bfloat16Kernels{
-		words: kernels[float32]{
-			gather: []gatherTile[float32]{
-				{8, avx512BF16Gather8x1},
-				{8, avx512BF16Gather8x2},
-				{8, avx512BF16Gather8x3},
-				{6, avx512BF16Gather6x4},
-			},
-			compact: avx512Compact,
+var avx512BF16Bfloat16Tiers = bfloat16Kernels{
+	words: kernels[float32]{
+		gather: []gatherTile[float32]{
+			{8, avx512BF16Gather8x1},
+			{8, avx512BF16Gather8x2},
+			{8, avx512BF16Gather8x3},
+			{6, avx512BF16Gather6x4},
 		},
-		scatter: avx512BF16Scatter,
-	})
+		compact: avx512Compact,
+	},
+	scatter: avx512BF16Scatter,
 }
+
+func init() { bfloat16Tiers.Add(cpu.AVX512, cpu.BF16, &avx512BF16Bfloat16Tiers) }

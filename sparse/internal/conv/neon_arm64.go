@@ -111,38 +111,38 @@ func neonF64Outer1x4(c, a, b []float64, from, to []int32, strips, pairs, cStride
 //go:noescape
 func neonF64Prefetch(a []float64, rows []int32, n, stride int)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &tierKernels{
-		kernels[float32]{
-			gather: []gatherTile[float32]{
-				{8, neonF32Gather8x1},
-				{8, neonF32Gather8x2},
-				{8, neonF32Gather8x3},
-				{6, neonF32Gather6x4},
-			},
-			outer: [][]outerTile[float32]{
-				{{8, neonF32Outer8x1}, {4, neonF32Outer4x1}, {1, neonF32Outer1x1}},
-				{{8, neonF32Outer8x2}, {4, neonF32Outer4x2}, {1, neonF32Outer1x2}},
-				{{8, neonF32Outer8x3}, {4, neonF32Outer4x3}, {1, neonF32Outer1x3}},
-				{{6, neonF32Outer6x4}, {4, neonF32Outer4x4}, {1, neonF32Outer1x4}},
-			},
-			prefetch: neonF32Prefetch,
-			scatter:  neonF32Scatter,
+var neonTiers = tierKernels{
+	kernels[float32]{
+		gather: []gatherTile[float32]{
+			{8, neonF32Gather8x1},
+			{8, neonF32Gather8x2},
+			{8, neonF32Gather8x3},
+			{6, neonF32Gather6x4},
 		},
-		kernels[float64]{
-			gather: []gatherTile[float64]{
-				{8, neonF64Gather8x1},
-				{8, neonF64Gather8x2},
-				{8, neonF64Gather8x3},
-				{6, neonF64Gather6x4},
-			},
-			outer: [][]outerTile[float64]{
-				{{8, neonF64Outer8x1}, {4, neonF64Outer4x1}, {1, neonF64Outer1x1}},
-				{{8, neonF64Outer8x2}, {4, neonF64Outer4x2}, {1, neonF64Outer1x2}},
-				{{8, neonF64Outer8x3}, {4, neonF64Outer4x3}, {1, neonF64Outer1x3}},
-				{{6, neonF64Outer6x4}, {4, neonF64Outer4x4}, {1, neonF64Outer1x4}},
-			},
-			prefetch: neonF64Prefetch,
+		outer: [][]outerTile[float32]{
+			{{8, neonF32Outer8x1}, {4, neonF32Outer4x1}, {1, neonF32Outer1x1}},
+			{{8, neonF32Outer8x2}, {4, neonF32Outer4x2}, {1, neonF32Outer1x2}},
+			{{8, neonF32Outer8x3}, {4, neonF32Outer4x3}, {1, neonF32Outer1x3}},
+			{{6, neonF32Outer6x4}, {4, neonF32Outer4x4}, {1, neonF32Outer1x4}},
 		},
-	})
+		prefetch: neonF32Prefetch,
+		scatter:  neonF32Scatter,
+	},
+	kernels[float64]{
+		gather: []gatherTile[float64]{
+			{8, neonF64Gather8x1},
+			{8, neonF64Gather8x2},
+			{8, neonF64Gather8x3},
+			{6, neonF64Gather6x4},
+		},
+		outer: [][]outerTile[float64]{
+			{{8, neonF64Outer8x1}, {4, neonF64Outer4x1}, {1, neonF64Outer1x1}},
+			{{8, neonF64Outer8x2}, {4, neonF64Outer4x2}, {1, neonF64Outer1x2}},
+			{{8, neonF64Outer8x3}, {4, neonF64Outer4x3}, {1, neonF64Outer1x3}},
+			{{6, neonF64Outer6x4}, {4, neonF64Outer4x4}, {1, neonF64Outer1x4}},
+		},
+		prefetch: neonF64Prefetch,
+	},
 }
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

@@ -9,6 +9,6 @@ import "github.com/kiln/kiln/internal/cpu"
 //go:noescape
 func avx2Bounds(bounds, rows []int32)
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &kernels{bounds: avx2Bounds})
-}
+var avx2Tiers = kernels{bounds: avx2Bounds}
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

@@ -9,6 +9,6 @@ import "github.com/kiln/kiln/internal/cpu"
 //go:noescape
 func avx512Merge(table, rows []int32, keys, queries []int64, step int64, p, groups, run, stride int) int
 
-func init() {
-	tiers.Add(cpu.AVX512, 0, &kernels{bounds: avx2Bounds, merge: avx512Merge})
-}
+var avx512Tiers = kernels{bounds: avx2Bounds, merge: avx512Merge}
+
+func init() { tiers.Add(cpu.AVX512, 0, &avx512Tiers) }

@@ -9,6 +9,6 @@ import "github.com/kiln/kiln/internal/cpu"
 //go:noescape
 func neonBounds(bounds, rows []int32)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &kernels{bounds: neonBounds})
-}
+var neonTiers = kernels{bounds: neonBounds}
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

@@ -78,28 +78,28 @@ func avx2F32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, d
 //go:noescape
 func avx2F32Interpolate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &tier{
-		f32: kernels[float32]{
-			lanes: 8,
-			strips: []strip[float32]{
-				{6, []tile[float32]{{2, avx2F32Tile6x2}, {1, avx2F32Tile6x1}}},
-				{4, []tile[float32]{{2, avx2F32Tile4x2}, {1, avx2F32Tile4x1}}},
-				{2, []tile[float32]{{2, avx2F32Tile2x2}, {1, avx2F32Tile2x1}}},
-				{1, []tile[float32]{{8, avx2F32Tile1x8}, {4, avx2F32Tile1x4}, {2, avx2F32Tile1x2}, {1, avx2F32Tile1x1}}},
-			},
-			copyRows: [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},
+var avx2Tiers = tier{
+	f32: kernels[float32]{
+		lanes: 8,
+		strips: []strip[float32]{
+			{6, []tile[float32]{{2, avx2F32Tile6x2}, {1, avx2F32Tile6x1}}},
+			{4, []tile[float32]{{2, avx2F32Tile4x2}, {1, avx2F32Tile4x1}}},
+			{2, []tile[float32]{{2, avx2F32Tile2x2}, {1, avx2F32Tile2x1}}},
+			{1, []tile[float32]{{8, avx2F32Tile1x8}, {4, avx2F32Tile1x4}, {2, avx2F32Tile1x2}, {1, avx2F32Tile1x1}}},
 		},
-		f64: kernels[float64]{
-			lanes: 4,
-			strips: []strip[float64]{
-				{6, []tile[float64]{{2, avx2F64Tile6x2}, {1, avx2F64Tile6x1}}},
-				{4, []tile[float64]{{2, avx2F64Tile4x2}, {1, avx2F64Tile4x1}}},
-				{2, []tile[float64]{{2, avx2F64Tile2x2}, {1, avx2F64Tile2x1}}},
-				{1, []tile[float64]{{8, avx2F64Tile1x8}, {4, avx2F64Tile1x4}, {2, avx2F64Tile1x2}, {1, avx2F64Tile1x1}}},
-			},
+		copyRows: [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},
+	},
+	f64: kernels[float64]{
+		lanes: 4,
+		strips: []strip[float64]{
+			{6, []tile[float64]{{2, avx2F64Tile6x2}, {1, avx2F64Tile6x1}}},
+			{4, []tile[float64]{{2, avx2F64Tile4x2}, {1, avx2F64Tile4x1}}},
+			{2, []tile[float64]{{2, avx2F64Tile2x2}, {1, avx2F64Tile2x1}}},
+			{1, []tile[float64]{{8, avx2F64Tile1x8}, {4, avx2F64Tile1x4}, {2, avx2F64Tile1x2}, {1, avx2F64Tile1x1}}},
 		},
-		evaluate:    avx2F32Evaluate,
-		interpolate: avx2F32Interpolate,
-	})
+	},
+	evaluate:    avx2F32Evaluate,
+	interpolate: avx2F32Interpolate,
 }
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

@@ -90,27 +90,27 @@ func neonF32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, d
 //go:noescape
 func neonF32Interpolate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &tier{
-		f32: kernels[float32]{
-			lanes: 4,
-			strips: []strip[float32]{
-				{6, []tile[float32]{{4, neonF32Tile6x4}, {2, neonF32Tile6x2}, {1, neonF32Tile6x1}}},
-				{4, []tile[float32]{{4, neonF32Tile4x4}, {2, neonF32Tile4x2}, {1, neonF32Tile4x1}}},
-				{2, []tile[float32]{{4, neonF32Tile2x4}, {2, neonF32Tile2x2}, {1, neonF32Tile2x1}}},
-				{1, []tile[float32]{{8, neonF32Tile1x8}, {4, neonF32Tile1x4}, {2, neonF32Tile1x2}, {1, neonF32Tile1x1}}},
-			},
+var neonTiers = tier{
+	f32: kernels[float32]{
+		lanes: 4,
+		strips: []strip[float32]{
+			{6, []tile[float32]{{4, neonF32Tile6x4}, {2, neonF32Tile6x2}, {1, neonF32Tile6x1}}},
+			{4, []tile[float32]{{4, neonF32Tile4x4}, {2, neonF32Tile4x2}, {1, neonF32Tile4x1}}},
+			{2, []tile[float32]{{4, neonF32Tile2x4}, {2, neonF32Tile2x2}, {1, neonF32Tile2x1}}},
+			{1, []tile[float32]{{8, neonF32Tile1x8}, {4, neonF32Tile1x4}, {2, neonF32Tile1x2}, {1, neonF32Tile1x1}}},
 		},
-		f64: kernels[float64]{
-			lanes: 2,
-			strips: []strip[float64]{
-				{6, []tile[float64]{{4, neonF64Tile6x4}, {2, neonF64Tile6x2}, {1, neonF64Tile6x1}}},
-				{4, []tile[float64]{{4, neonF64Tile4x4}, {2, neonF64Tile4x2}, {1, neonF64Tile4x1}}},
-				{2, []tile[float64]{{4, neonF64Tile2x4}, {2, neonF64Tile2x2}, {1, neonF64Tile2x1}}},
-				{1, []tile[float64]{{8, neonF64Tile1x8}, {4, neonF64Tile1x4}, {2, neonF64Tile1x2}, {1, neonF64Tile1x1}}},
-			},
+	},
+	f64: kernels[float64]{
+		lanes: 2,
+		strips: []strip[float64]{
+			{6, []tile[float64]{{4, neonF64Tile6x4}, {2, neonF64Tile6x2}, {1, neonF64Tile6x1}}},
+			{4, []tile[float64]{{4, neonF64Tile4x4}, {2, neonF64Tile4x2}, {1, neonF64Tile4x1}}},
+			{2, []tile[float64]{{4, neonF64Tile2x4}, {2, neonF64Tile2x2}, {1, neonF64Tile2x1}}},
+			{1, []tile[float64]{{8, neonF64Tile1x8}, {4, neonF64Tile1x4}, {2, neonF64Tile1x2}, {1, neonF64Tile1x1}}},
 		},
-		evaluate:    neonF32Evaluate,
-		interpolate: neonF32Interpolate,
-	})
+	},
+	evaluate:    neonF32Evaluate,
+	interpolate: neonF32Interpolate,
 }
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }

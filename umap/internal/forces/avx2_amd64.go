@@ -30,6 +30,6 @@ func avx2SpMM(y, own, x [][4]float32, offsets, columns []int32, weights, factors
 //go:noescape
 func avx2Active(ends, columns []int32, rates, marks []uint32, orders *[256][8]uint8, groups int, t uint32) int
 
-func init() {
-	tiers.Add(cpu.AVX2, 0, &kernels{avx2Squares, avx2Sums, avx2PlaneSquares, avx2PlaneSums, avx2Coefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, avx2Move, avx2SpMM, avx2Active})
-}
+var avx2Tiers = kernels{avx2Squares, avx2Sums, avx2PlaneSquares, avx2PlaneSums, avx2Coefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, avx2Move, avx2SpMM, avx2Active}
+
+func init() { tiers.Add(cpu.AVX2, 0, &avx2Tiers) }

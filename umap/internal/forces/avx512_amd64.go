@@ -30,6 +30,6 @@ func avx512SpMM(y, own, x [][4]float32, offsets, columns []int32, weights, facto
 //go:noescape
 func avx512Active(ends, columns []int32, rates, marks []uint32, orders *[256][8]uint8, groups int, t uint32) int
 
-func init() {
-	tiers.Add(cpu.AVX512, 0, &kernels{avx512Squares, avx512Sums, avx512PlaneSquares, avx512PlaneSums, avx512Coefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, avx512Move, avx512SpMM, avx512Active})
-}
+var avx512Tiers = kernels{avx512Squares, avx512Sums, avx512PlaneSquares, avx512PlaneSums, avx512Coefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, avx512Move, avx512SpMM, avx512Active}
+
+func init() { tiers.Add(cpu.AVX512, 0, &avx512Tiers) }

@@ -27,6 +27,6 @@ func neonMove(gradients, positions, means, squares, factors []float32, n int)
 //go:noescape
 func neonSpMM(y, own, x [][4]float32, offsets, columns []int32, weights, factors []float32, rows int)
 
-func init() {
-	tiers.Add(cpu.NEON, 0, &kernels{neonSquares, neonSums, neonPlaneSquares, neonPlaneSums, neonCoefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, neonMove, neonSpMM, nil})
-}
+var neonTiers = kernels{neonSquares, neonSums, neonPlaneSquares, neonPlaneSums, neonCoefficients, []uint32{0x3f3504f3, 0x3f800000, 0x3ed30bb1, 0x3f13bb63, 0x3f76384f, 0x4038aa3b, 0xc2fe0000, 0x4b40007f, 0x3aaddccf, 0x3c1e757d, 0x3d635bab, 0x3e75fcdd, 0x3f317215}, neonMove, neonSpMM, nil}
+
+func init() { tiers.Add(cpu.NEON, 0, &neonTiers) }
