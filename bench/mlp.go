@@ -46,7 +46,9 @@ func trainingContest(s *tensor.Session, model nn.Sequential, shape []int, out in
 		}
 	}
 	x, target := s.FromArray(c.inputs["x"]), s.FromArray(c.inputs["target"])
-	optimizer := nn.NewAdamW(s, model, nn.AdamWOptions{WeightDecay: 0.01})
+	// With the usual epsilon, Adam moves a weight by the sign of its gradient, however small. One ReLU or pool that a rounding
+	// tips then parts float32 from float64 by 2·10⁻³ in three steps, and a gradient of the wrong size would not show.
+	optimizer := nn.NewAdamW(s, model, nn.AdamWOptions{WeightDecay: 0.01, Eps: 1e-3})
 	step := optimizer.Compile(s, func(s *tensor.Session, batch []*tensor.Tensor) *tensor.Tensor {
 		return nn.MSE(s, model.Forward(s, batch[0]), batch[1])
 	})
@@ -59,8 +61,6 @@ func trainingContest(s *tensor.Session, model nn.Sequential, shape []int, out in
 			return c, err
 		}
 	}
-	// Adam moves a weight by the sign of its gradient, however small, and a ReLU
-	// near 0 may fall either way, so the two sides drift by more than one sum's rounding.
 	want, err := model.Forward(s, x).Float32s()
 	c.check = matches(want, 1e-3)
 	return c, err

@@ -41,7 +41,7 @@ def trainer(
     x, target = load("x", "float32", -1, *sample), load("target", "float32", -1, sizes[-1])
     if channels_last:
         x = x.contiguous(memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW(model.parameters(), fused=fused, foreach=not fused)
+    optimizer = torch.optim.AdamW(model.parameters(), eps=1e-3, fused=fused, foreach=not fused)
 
     def step() -> float:
         optimizer.zero_grad()
