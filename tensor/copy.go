@@ -34,7 +34,7 @@ func reversed(c layout.Copy) layout.Copy {
 func copyOnCPU(c *Call, dst, src Array, plan layout.Copy) {
 	n, cost := plan.Len(), 2*dst.DType.Size()
 	if cols, steps := plan.Inner(); cols*cost < 128 || steps != [2]int{1, 1} {
-		cost = max(cost, 24)
+		cost = max(cost, slowElementCost)
 	}
 	grain := grainOf(n, cost)
 	if grain == n { // so little that it must not allocate

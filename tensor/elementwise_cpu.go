@@ -64,7 +64,12 @@ func mapFloats[T cpu.Float](c *Call, f *formula.Formula, cost int, scalar T) {
 func (m *floatMap[T]) hasShortRows() bool {
 	s := &m.spread
 	repeatsRow := s.Rank == 2 && s.Strides[0][0] == 1 && s.Strides[1][0] == 1 // which is then gathered only once
-	return s.Rank > 1 && len(m.y) > 256 && (s.Dims[0] < 12 || s.Dims[0]*s.Dims[1] < 96 || repeatsRow && s.Dims[0] < 64 && len(m.y) >= 4*gatherBlock)
+	return s.Rank > 1 && len(m.y) > 256 && (isTooSmallForRows(s) || repeatsRow && s.Dims[0] < 64 && len(m.y) >= 4*gatherBlock)
+}
+
+// isTooSmallForRows reports whether a result's rows or matrices are too small to repay a loop over them.
+func isTooSmallForRows(s *layout.BroadcastStrides) bool {
+	return s.Dims[0] < 12 || s.Rank > 1 && s.Dims[0]*s.Dims[1] < 96
 }
 
 func (m *floatMap[T]) run(_, start, end int) {

@@ -86,7 +86,7 @@ func castOnCPU(c *Call, dst, src Array) {
 	n := len(dst.Data) / dst.DType.Size()
 	cost := dst.DType.Size() + src.DType.Size()
 	if dst.DType.IsFloat() != src.DType.IsFloat() { // it may take several passes
-		cost = 24
+		cost = slowElementCost
 	}
 	grain := grainOf(n, cost)
 	if grain == n { // so little that it must not allocate

@@ -202,7 +202,7 @@ func (f reducer[T]) pass(results []T, x Array, s axisView, chunk int) ([]T, axis
 		share, cost = share+min(n, foldRun), 2*cost
 	}
 	if min(s.n, chunk)*s.inner <= smallSlab {
-		cost = 24
+		cost = slowElementCost
 	}
 	switch grain := grainOf(n, cost); {
 	case n == 0:

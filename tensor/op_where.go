@@ -87,9 +87,9 @@ func init() {
 			spread := layout.StridesOver(y.Shape, x.Shape)
 			size, cost := y.DType.Size(), 2*y.DType.Size()
 			switch {
-			case size < 4 || spread.Dims[0] < 12 || spread.Rank > 1 && spread.Dims[0]*spread.Dims[1] < 96:
+			case size < 4 || isTooSmallForRows(&spread):
 				if spread.Dims[0]*size < 256 {
-					cost = 24
+					cost = slowElementCost
 				}
 				shared := spread
 				c.ParallelFor(y.Len(), grainOf(y.Len(), cost), func(_, start, end int) { gatherBroadcast(&shared, 0, array.Slice(y, start, end), x, start) })

@@ -9,6 +9,9 @@ import (
 // elementGrain is the elements in one CPU task of an op that takes a few steps for each.
 const elementGrain = 1 << 15
 
+// slowElementCost is the cost of an element that takes several passes, or lies in a run too short for vectors.
+const slowElementCost = 24
+
 // grainOf returns the elements in each task of a loop over n, or n if another thread would not repay its
 // start. An element's cost is the bytes that it reads and writes, or as many as could be moved in its time.
 func grainOf(n, cost int) int {

@@ -109,6 +109,14 @@ func (s *candidateSet) screen(from *estimator, quad, quads int) (pairs []uint32,
 	return s.hits.Pairs[:n], s.hits.Estimates[:n]
 }
 
+// screenAgainst adds a row in a quad of its own, and screens all the others against it.
+func (s *candidateSet) screenAgainst(from *estimator, row int32) (pairs []uint32, estimates []float32) {
+	quad := s.pad()
+	s.add(from, row, always)
+	s.pad()
+	return s.screen(from, quad, quad)
+}
+
 // slots returns a pair's later and earlier slot.
 func slots(pair uint32) (a, b int) {
 	return int(pair>>16) & (2*maxBaseRows - 1), int(pair) & (2*maxBaseRows - 1)

@@ -175,10 +175,7 @@ func (d *descent) fill() {
 						s.add(d.base, q, never)
 					}
 				}
-				quad := s.pad()
-				s.add(d.base, p, always)
-				s.pad()
-				pairs, estimates := s.screen(d.base, quad, quad)
+				pairs, estimates := s.screenAgainst(d.base, p)
 				for h, pair := range pairs {
 					_, b := slots(pair)
 					l.offer(p, keyOf(estimates[h], s.at[b])|newFlag)

@@ -122,10 +122,7 @@ func (p *pruner) diverse(row int32, candidates, kept []int32) []int32 {
 		p.seen.forget(indexOf(k))
 		p.add(p.base, indexOf(k), never)
 	}
-	quads := p.pad()
-	p.add(p.base, row, always)
-	p.pad()
-	pairs, estimates := p.screen(p.base, quads, quads)
+	pairs, estimates := p.screenAgainst(p.base, row)
 	for h, pair := range pairs {
 		_, b := slots(pair)
 		p.keys[b] = keyOf(estimates[h], p.at[b])
