@@ -26,6 +26,7 @@ type trial struct {
 	purpose            string
 	size               size
 	python, peerDevice string
+	out                string    // the report's folder
 	deadline           time.Time // by which it must have reported
 }
 
@@ -38,6 +39,7 @@ func jobChild(args []string) error {
 	flags.IntVar((*int)(&t.size), "size", int(forGPU), "0 for a rehearsal, 1 for a CPU, 2 for a GPU")
 	flags.StringVar(&t.python, "python", "", "the peers' interpreter")
 	flags.StringVar(&t.peerDevice, "peer-device", "", "PyTorch's name for it; with none there are no peers")
+	flags.StringVar(&t.out, "out", "", "the folder for a profile of the host")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -107,6 +109,12 @@ func (t *trial) run() ([]verdict, error) {
 	}
 	if t.purpose == checking {
 		return []verdict{base}, nil
+	}
+	for _, p := range peers { // so that none is loading during another job's turns
+		_, _ = p.ask(line{}, time.Now().Add(time.Until(t.deadline)/2)) // it keeps its error
+	}
+	if err := awaitTurn(); err != nil {
+		return nil, err
 	}
 	// A wrong result is timed too, since there may be no other chance.
 	return t.measure(task, got, base, sides, peers)

@@ -78,6 +78,7 @@ func TestJobsOutliveABadDevice(t *testing.T) {
 
 // fakePython takes the arguments -B serve.py DEVICE BEHAVIOUR [SECONDS]. Its results are 1 and 2 in float32.
 const fakePython = `#!/bin/sh
+read -r request; echo {}
 read -r request
 case $4 in
 fails) echo '{"error": "no such kernel"}'; exit ;;

@@ -21,7 +21,7 @@ type machine struct {
 	cuda, webgpu device
 	rehearse     bool
 	hasCard      bool // nvidia-smi lists one
-	python       string
+	python, out  string
 	// torch is PyTorch's best device, or "" with the reason in noTorch.
 	torch, noTorch string
 }
@@ -84,7 +84,7 @@ func about(text string) []line {
 
 // examine finds the devices and the peers, and reports them.
 func (r *runner) examine(ctx context.Context) *machine {
-	m := &machine{python: r.python}
+	m := &machine{python: r.python, out: r.out}
 	go holdCard(ctx)
 	note := func(name string, read func(string) []line, command ...string) ([]line, error) {
 		p := part{name: "cpu/" + name, backend: "cpu", command: command, read: read}

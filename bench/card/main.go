@@ -5,7 +5,7 @@
 //
 //	--part REGEXP     run only the parts whose names match
 //	--budget TIME     for the whole step (default 7m)
-//	--parallel N      parts of check at a time
+//	--parallel N      parts of check that run, or of measure that prepare, at a time
 //	--python PROGRAM  the one that has PyTorch (default python3)
 //	--rehearse        use small cases, to try the folder out where there is no GPU
 //
@@ -112,7 +112,7 @@ func parseOptions(args []string) (o options, err error) {
 		return o, fmt.Errorf("got --budget %v and --parallel %d, want both above 0", o.budget, o.parallel)
 	}
 	o.step = words[0]
-	if o.step != "check" { // the others time things
+	if o.step == "tune" { // whose parts time things throughout
 		o.parallel = 1
 	}
 	if o.parts, err = regexp.Compile(*parts); err != nil {

@@ -44,6 +44,7 @@ func (m *machine) noPeers() string {
 // measure times a job, beside its peers if PyTorch has the same kind of device.
 func (m *machine) measure(d device, j job) part {
 	p := m.job(d, j, measuring)
+	p.command = append(p.command, "--out", m.out)
 	switch {
 	case d.backend == "cpu" && m.torch != "":
 		p.command = append(p.command, "--python", m.python, "--peer-device", "cpu")

@@ -34,6 +34,8 @@ type part struct {
 	skip string
 	// note, if set, qualifies a pass.
 	note string
+	// lock, if set, is its wave's.
+	lock *os.File
 }
 
 // The ways in which a part ends.
@@ -121,6 +123,9 @@ func (p part) start(ctx context.Context) (*exec.Cmd, *os.File, error) {
 	cmd := exec.Command(p.command[0], p.command[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), p.env, []string{deadlineVariable + "=" + deadline.Format(time.RFC3339Nano)})
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = w, w, &syscall.SysProcAttr{Setpgid: true}
+	if p.lock != nil {
+		cmd.ExtraFiles, cmd.Env = []*os.File{p.lock}, append(cmd.Env, waveLockVariable+"=1")
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, nil, errors.Join(err, r.Close())
 	}

@@ -37,6 +37,12 @@ func (r *runner) runAll(ctx context.Context, parts []part) {
 	if len(chosen) == 0 && len(parts) > 0 {
 		r.end(part{name: "choice", backend: "cpu"}, outcome{status: failed, reason: fmt.Sprintf("--part: no name matches %q; one is %s", r.parts, parts[0].name)}, 0)
 	}
+	if r.step == "measure" {
+		for wave := range slices.Chunk(chosen, r.parallel) {
+			r.runWave(ctx, wave)
+		}
+		return
+	}
 	slots := make(chan struct{}, r.parallel)
 	var running sync.WaitGroup
 	for _, p := range chosen {

@@ -101,6 +101,8 @@ func (t *trial) measure(task *task, got tensor.Array, base verdict, ours []*kiln
 		v.fields["copies"], v.fields["checked"] = copies, v.err == nil && (base.fields["checked"] == true || v.fields["peer"] != nil)
 		if t.backend == tensor.CPU {
 			v.fields["threads"] = float64(ours[i].s.Threads())
+		} else {
+			v.err = cmp.Or(v.err, t.profile(ours[i], v.fields))
 		}
 		verdicts = append(verdicts, v)
 	}

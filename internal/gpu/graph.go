@@ -58,7 +58,7 @@ func (g *Graph) With(old, buffer *Buffer) *Graph {
 func (g *Graph) Run(ctx context.Context) error {
 	const fewest = 3
 	g.runs++
-	if grapher, ok := g.device.driver.(driver.Grapher); ok && g.runs > 1 && len(g.launches) >= fewest {
+	if grapher, ok := g.device.driver.(driver.Grapher); ok && g.runs > 1 && len(g.launches) >= fewest && tracing.Load() == nil {
 		if ran, err := g.runAsOne(ctx, grapher); ran || err != nil {
 			return err
 		}

@@ -95,7 +95,7 @@ func (d *Device) queued(err error, buffers []*Buffer, bytes int, work ...share) 
 		b.seconds += s.seconds()
 	}
 	b.shares = append(b.shares, work...)
-	if b.commands < batchCommands && b.seconds < batchSeconds && b.bytes < batchBytes {
+	if b.commands < batchCommands && b.seconds < batchSeconds && b.bytes < batchBytes && tracing.Load() == nil {
 		return nil
 	}
 	if err := d.submit(); err != nil {
@@ -145,7 +145,9 @@ func (d *Device) retire() error {
 		now := time.Now()
 		least, most := q.duration(b, elapsed, now)
 		b.calibrate(least.Seconds(), most.Seconds())
-		d.counters.Busy += cmp.Or(elapsed, now.Sub(later(b.opened, q.endedBefore)))
+		elapsed = cmp.Or(elapsed, now.Sub(later(b.opened, q.endedBefore)))
+		d.counters.Busy += elapsed
+		b.noteInTrace(elapsed)
 		q.done, q.endedAfter, q.endedBefore = b.number, b.pending, now
 		q.submitted = slices.Delete(q.submitted, 0, 1)
 	}

@@ -3,7 +3,8 @@
 `serve.py probe` reports PyTorch's best device. `serve.py DEVICE MODULE.FUNCTION [ARG]...`
 answers each line of JSON on its input with one on its output:
 
-- The first has `arrays`, which describes raw files in the working directory, and `copies`.
+- The first is empty, and so is its reply, which says that the peer has loaded.
+- The second has `arrays`, which describes raw files in the working directory, and `copies`.
   The function makes a `Work` of them. Its result goes to the file "result", and the reply
   has its `dtype` and `shape`.
 - Each later one has `calls` and `threads`. The reply has the `seconds` that so many calls
@@ -39,6 +40,8 @@ def replies(device: torch.device, function: str, args: list[str]) -> Iterator[di
     make = getattr(importlib.import_module(module), name)
     torch.zeros(1, device=device)  # CUDA starts while kiln makes the inputs
     torch.set_flush_denormal(True)
+    sys.stdin.readline()
+    yield {}
 
     request = json.loads(sys.stdin.readline())
     work: Work = make(Inputs(device, request["arrays"], request["copies"]), *args)
