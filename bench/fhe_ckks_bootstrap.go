@@ -14,6 +14,7 @@ import (
 
 	"github.com/kiln/kiln/fhe/ckks"
 	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/internal/testing/rings"
 )
 
 // compareBootstraps has the preset, whose ring is the largest that fits in 12 GB. For OpenFHE that is
@@ -26,8 +27,8 @@ func compareBootstraps(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	quarter, quarterErr := inRing(preset, 14)
-	half, halfErr := inRing(preset, 15)
+	quarter, quarterErr := rings.Resized(preset, 14)
+	half, halfErr := rings.Resized(preset, 15)
 	literal := bootstrapping.N16QP1546H192H32
 	literal.SchemeParams.LogN, literal.BootstrappingParams.LogN = 14, new(14)
 	residual, err := lattigo.NewParametersFromLiteral(literal.SchemeParams)
@@ -46,19 +47,6 @@ func compareBootstraps(ctx context.Context, b *bench) error {
 		}
 	}
 	return nil
-}
-
-// inRing returns the same primes in a smaller ring.
-func inRing(p ckks.BootstrapParameters, logN int) (_ ckks.BootstrapParameters, err error) {
-	for _, params := range []*ckks.Parameters{&p.ResidualParameters, &p.BootstrappingParameters} {
-		literal := params.ParametersLiteral()
-		literal.LogN = logN
-		if *params, err = lattigo.NewParametersFromLiteral(literal); err != nil {
-			return p, err
-		}
-	}
-	p.CoeffsToSlotsParameters.LogSlots, p.SlotsToCoeffsParameters.LogSlots = logN-1, logN-1
-	return p, nil
 }
 
 type bootstrapCase struct {

@@ -13,7 +13,7 @@ import (
 
 func checkParts(m *machine) []part {
 	return slices.Concat(
-		[]part{m.contract(m.cuda, "TestContractOnHardware"), m.contract(m.webgpu, "TestContract"), m.encode(m.cuda)},
+		[]part{m.contract(m.cuda, "TestContractOnHardware"), m.contract(m.webgpu, "TestContract"), m.encode(m.cuda), m.dlpack()},
 		m.verify(m.cuda, "verify"), m.realJobs(m.cuda), m.verify(m.cuda, "large", "--large"),
 		[]part{m.encode(m.webgpu)}, m.verify(m.webgpu, "verify"),
 		// With no padding of its own, the sanitizer would miss an overrun into the next buffer.

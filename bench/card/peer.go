@@ -26,6 +26,8 @@ type peer struct {
 	pipe     *os.File // of the replies
 	// pauses says that it is stopped between turns, so that its threads do not spin on kiln's cores.
 	pauses bool
+	// inProcess is set for a [rival], which has no process.
+	inProcess *kilnSide
 
 	err          error   // why it has dropped out
 	difference   float64 // of its result from kiln's
@@ -163,6 +165,9 @@ func compareStored(task *task, ours tensor.Array, s stored) (float64, error) {
 
 // take is a peer's [side].
 func (p *peer) take(calls, threads int, deadline time.Time) (timing, error) {
+	if p.inProcess != nil {
+		return p.inProcess.take(calls)
+	}
 	r, err := p.ask(line{"calls": calls, "threads": threads}, time.Now().Add(time.Until(deadline)/2))
 	return r.timing, err
 }

@@ -33,7 +33,7 @@ func runScript(t *testing.T, name string, args ...string) string {
 
 // TestRehearsal builds the folder, and runs every part of it on the CUDA stand-in and on lavapipe, with no Go on PATH.
 func TestRehearsal(t *testing.T) {
-	python := runScript(t, "conda-env", "peers/openblas", "python", "numpy", "pytorch=*=cpu_generic*", "libblas=*=*openblas") + "/bin/python"
+	python := runScript(t, "conda-env", "peers/onnx", "python=3.11", "onnx=1.22", "onnxruntime=*=*cpu", "pytorch=*=cpu_generic*", "transformers=4") + "/bin/python"
 	testenv.Shared(t, "data/clouds/"+scanFile)
 	gputest.WebGPU(t)
 	folder, out := filepath.Join(t.TempDir(), "a folder"), t.TempDir()
@@ -66,6 +66,8 @@ func TestRehearsal(t *testing.T) {
 		check.want(t, backend+"/cloud-encode", "cloud encode", true)
 		check.want(t, backend+"/contract", "contract/long_grid", true)
 	}
+
+	check.want(t, "cuda/dlpack", "gradients", true)
 
 	rehearse("tune")
 	table, err := tuning.Load(filepath.Join(out, "tuning.json"))

@@ -11,7 +11,8 @@ if [ "$(uname -sm)" != "Linux x86_64" ]; then
 fi
 files=$(mktemp -d) || exit 2
 trap 'rm -rf "$files"' EXIT
-tar -xzf "$(dirname "$0")/files.tar.gz" -C "$files" --no-same-owner || exit 2
+archive=$(dirname "$0")/files.tar.xz
+tar -xJf "$archive" -C "$files" --no-same-owner || python3 -m tarfile --extract "$archive" "$files" || exit 2
 
 # After a signal the step still finishes its report.
 "$files/card" "$@" &

@@ -22,6 +22,8 @@ type task struct {
 
 	// start prepares kiln's side on a session.
 	start func(s *tensor.Session) (program, error)
+	// rivals are timed beside it, as the job's peers are.
+	rivals []rival
 	// tolerance bounds the difference from the CPU's result, and from a peer's.
 	tolerance float64
 	// difference, if set, takes the place of [relativeError].

@@ -75,6 +75,9 @@ func (t *trial) measure(task *task, got tensor.Array, base verdict, ours []*kiln
 	if err := t.preparePeers(peers, task, got, copies); err != nil {
 		return nil, err
 	}
+	for _, r := range task.rivals {
+		peers = append(peers, r.peer())
+	}
 	var sides []*side // for each number of threads, kiln's and then the peers'
 	for _, k := range ours {
 		sides = append(sides, &side{take: k.take})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch.nn import functional
-from work import Inputs, Work
+from work import Inputs, Work, captured
 
 LAYERS = (0, 2, 4)
 CHECKED_STEPS = 3
@@ -56,24 +56,6 @@ def eager(inputs: Inputs) -> Work:
     """Launch each kernel from Python."""
     trainer = Trainer(inputs, capturable=False)
     return trainer.work(trainer.step)
-
-
-def captured(device: torch.device, step: Callable[[], None]) -> Callable[[], None]:
-    """Return what replays a step as a CUDA graph, or on the CPU the step itself."""
-    if device.type != "cuda":
-        step()
-        return step
-    # Capture wants the libraries and the optimiser's state set up first, on another stream.
-    stream, recording = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step()
-    torch.cuda.current_stream().wait_stream(stream)
-    with torch.cuda.graph(recording):
-        step()
-    replay: Callable[[], None] = recording.replay
-    return replay
 
 
 def graph(inputs: Inputs) -> Work:

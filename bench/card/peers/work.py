@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
@@ -29,6 +30,10 @@ class Inputs:
         stored = self.arrays[name]
         data = torch.from_numpy(np.fromfile(name, np.uint8)).view(getattr(torch, stored["dtype"]))
         return data.reshape(stored["shape"]).to(self.device, copy=True)
+
+    def lines(self, name: str) -> list[str]:
+        """Load an array of bytes as lines of text."""
+        return Path(name).read_text().splitlines()
 
     def repeated(self, x: torch.Tensor) -> list[torch.Tensor]:
         """Return the copies that the calls go round, so that none finds its input in a cache."""
@@ -61,6 +66,24 @@ def timed(device: torch.device, call: Callable[[], object], calls: int) -> tuple
     events[1].record()
     torch.cuda.synchronize()
     return time.perf_counter() - start, events[0].elapsed_time(events[1]) / 1000
+
+
+def captured(device: torch.device, step: Callable[[], object]) -> Callable[[], object]:
+    """Return what replays a step as a CUDA graph, or on the CPU the step itself."""
+    if device.type != "cuda":
+        step()
+        return step
+    # Capture wants the libraries and the optimiser's state set up first, on another stream.
+    stream, recording = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            step()
+    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.graph(recording):
+        step()
+    replay: Callable[[], None] = recording.replay
+    return replay
 
 
 def fastest(device: torch.device, candidates: list[Work]) -> Work:
