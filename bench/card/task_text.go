@@ -159,7 +159,7 @@ func generationTask(m *maker) (*task, error) {
 		description: fmt.Sprintf("greedy generation, Qwen2.5-0.5B with random weights, bfloat16, %d tokens after %d", timed, length),
 		constants:   arrays{"texts": joined(prompts), "counts": tensor.ArrayOf([]int32{int32(timed), int32(checked)})}, items: float64(timed),
 		// Random weights leave the two likeliest tokens close, so rounding often swaps them. A wrong step after the prompt gives 0.5.
-		difference: otherChoices, tolerance: 0.35,
+		difference: otherChoices, tolerance: 0.3,
 		start: func(s *tensor.Session) (program, error) {
 			model, err := text.LoadGenerator(context.Background(), s, folder, text.Options{Precision: text.BFloat16})
 			generate := func(prompt string, n int) ([]int32, error) {

@@ -8,9 +8,7 @@ from torch.nn import functional
 from work import Inputs, Work, captured
 
 
-def network(
-    inputs: Inputs, layout: torch.memory_format
-) -> Callable[[torch.Tensor], torch.Tensor]:
+def network(inputs: Inputs, layout: torch.memory_format) -> Callable[[torch.Tensor], torch.Tensor]:
     """Return the function from images to logits, in true float32."""
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True

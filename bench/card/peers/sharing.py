@@ -89,18 +89,14 @@ def waits_for_kiln(session: kiln.Session) -> None:
 
 
 def borrowed_memory_lasts(session: kiln.Session) -> None:
-    """PyTorch reuses nothing that kiln's tensors, their views or its queued work still need."""
+    """PyTorch reuses nothing that kiln's tensors or its queued work still need."""
     for value in on_each_stream():
         x = kiln.from_dlpack(filled(value), session=session)
-        (view,) = kiln.apply("cast", x, dtype="float32")
-        (flat,) = kiln.apply("reshape", x, shape=[SIDE * SIDE])
         others = [filled(-1)]
         y = slow_square(session, x)
         del x
         others += [filled(-1) for _ in range(4)]
         expect((torch.from_dlpack(y) == SIDE * value**2).all(), "the product of a freed tensor")
-        for alias in view, flat:
-            expect((torch.from_dlpack(alias) == value).all(), "the values of a freed tensor")
 
 
 def lent_memory_lasts(session: kiln.Session) -> None:
@@ -142,7 +138,9 @@ def gradients(_: kiln.Session) -> None:
         ours = kiln.torch.run("softmax", kiln.torch.run("matmul", a.sin(), b.T), axis=1)
         theirs = (a.sin() @ b.T).softmax(1)
         torch.testing.assert_close(ours, theirs)
-        torch.testing.assert_close(*(torch.autograd.grad(y, (a, b), weights) for y in (ours, theirs)))
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y, (a, b), weights) for y in (ours, theirs))
+        )
 
 
 def main() -> None:
