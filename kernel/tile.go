@@ -72,6 +72,15 @@ func (t *TileOf[V]) MulAddWhile(x, y MatrixOf[V], depth int, meanwhile func()) {
 	t.t.MulAdd(x.view(), y.view(), depth, meanwhile)
 }
 
+// StartMulAdd is MulAddWhile, but may return while the product runs. Until [TileOf.Await]
+// says that it is done, its factors must stay, and only StartMulAdd may use the tile.
+func (t *TileOf[V]) StartMulAdd(x, y MatrixOf[V], depth int, meanwhile func()) {
+	t.t.StartMulAdd(x.view(), y.view(), depth, meanwhile)
+}
+
+// Await waits for all but the latest so many of the products that the subgroup has started.
+func (t *TileOf[V]) Await(unfinished int) { t.t.Await(unfinished) }
+
 // Factor is the left side of a product, in a subgroup's registers. Only a device
 // with matrix hardware for its elements has it.
 type Factor struct{ f *ir.Factor }

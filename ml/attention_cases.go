@@ -100,8 +100,9 @@ func buildAttention(list []attentionCase) []tensor.Case {
 var (
 	timedPrompt = attentionCase{heads: 8, queries: 1024, keys: 1024, dim: 64, causal: true, bench: true}
 	// These fill a large GPU.
-	longPrompt = attentionCase{dtype: tensor.BFloat16, batch: 2, heads: 16, keyHeads: 4, queries: 2048, keys: 2048, dim: 128, causal: true, bench: true}
-	wideBatch  = attentionCase{batch: 4, heads: 16, queries: 512, keys: 512, dim: 64, causal: true, bench: true}
+	longPrompt    = attentionCase{dtype: tensor.BFloat16, batch: 2, heads: 16, keyHeads: 4, queries: 2048, keys: 2048, dim: 128, causal: true, bench: true}
+	roundedPrompt = attentionCase{dtype: tensor.Float16, batch: 2, heads: 16, queries: 1500, keys: 1500, dim: 128, causal: true, scale: 1, rounded: true, bench: true}
+	wideBatch     = attentionCase{batch: 4, heads: 16, queries: 512, keys: 512, dim: 64, causal: true, bench: true}
 
 	// kernelEdges lie on both sides of the vectors, panels and blocks of a CPU
 	// and the tiles of a GPU, in both passes.
@@ -134,6 +135,7 @@ func tensorCoreEdges() (list []attentionCase) {
 			{queries: 130, keys: 200, dim: 64, causal: true},
 			{heads: 2, keyHeads: 1, queries: 70, keys: 65, dim: 128, spare: 70},
 			{heads: 2, keyHeads: 1, queries: 65, keys: 70, dim: 40, causal: true, rounded: true},
+			{queries: 9, keys: 270, dim: 96, causal: true, scale: 1, rounded: dtype == tensor.Float16},
 			{queries: 20, keys: 70, dim: 75, scale: -0.1},
 			{queries: 6, keys: 0, dim: 32, spare: 2},
 			{batch: 2, queries: 9, keys: 66, dim: 32, maskType: tensor.Bool, mask: []int{2, 1, 1, 66}},
@@ -197,13 +199,13 @@ func attentionForwardCases() []tensor.Case {
 		attentionCase{queries: 4, keys: 385, dim: 8, causal: true, scale: 20},
 		attentionCase{queries: 3, keys: 800, dim: 5, maskType: tensor.Float32, mask: []int{3, 800}, poisoned: true},
 		attentionCase{queries: 2, keys: 3, dim: 4, maskType: tensor.Float16, mask: []int{2, 3}, err: tensor.ErrDType},
-		timedPrompt, longPrompt, wideBatch))
+		timedPrompt, longPrompt, roundedPrompt, wideBatch))
 }
 
 // attentionBackwardCases draws y and lse at random, since the op is defined for
 // any: but the lse that it draws is above the scores, as a true one is.
 func attentionBackwardCases() []tensor.Case {
-	cases := buildAttention(append(slices.Concat(kernelEdges, tensorCoreEdges()), timedPrompt, longPrompt, wideBatch))
+	cases := buildAttention(append(slices.Concat(kernelEdges, tensorCoreEdges()), timedPrompt, longPrompt, roundedPrompt, wideBatch))
 	for i, c := range cases {
 		cases[i].Inputs = func(r *rand.Rand) []tensor.Array {
 			in := c.Inputs(r)

@@ -86,12 +86,14 @@ func (t *Tile) MulAddFactor(x *Factor, y Matrix, meanwhile func()) {
 	depth := len(x.terms[0][0]) * t.blockDepth()
 	t.check(y, depth, 8*t.cols, true)
 	if t.warpgroup {
-		t.mulAddWarpgroup(depth, y, func(k int) (operands [][]*Value) {
+		t.startWarpgroup(depth, y, func(k int) (operands [][]*Value) {
 			for _, term := range x.terms {
 				operands = append(operands, term.at(k/t.blockDepth(), 2).left(0))
 			}
 			return operands
-		}, false, meanwhile)
+		}, false)
+		meanwhile()
+		t.Await(0)
 		return
 	}
 	meanwhile()

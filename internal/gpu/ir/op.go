@@ -113,9 +113,10 @@ const (
 	OpConverged       // asserts that whole subgroups get here
 
 	// PTX wgmma on Elem: the sums, then for each step A's descriptor or its four
-	// registers, and B's descriptor. Transposed is A's flag, and N is B's.
+	// registers, and B's descriptor. Transposed is A's flag, and N has the others.
+	// The sums come straight from variables, and go straight back, as do the wait's.
 	OpWarpgroupMMA
-	OpWarpgroupWait // the results of that; the sums
+	OpWarpgroupWait // the sums, until at most N products are unfinished
 
 	OpCall // Func, on words
 	OpIf   // condition; Body and Else

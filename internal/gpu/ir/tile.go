@@ -35,6 +35,7 @@ type Tile struct {
 	rows, cols int        // in blocks
 	blocks     [][][]*Var // two sums each, or one MatF32
 	warpgroup  bool       // a quarter of what four subgroups multiply together
+	zeroIn     *Block     // where it is known to hold only zeros, or nil
 }
 
 // NewTile returns a tile of zeros, for products of matrices of type elem.
@@ -48,6 +49,7 @@ func (b *Builder) NewTile(elem Type, rows, cols int) *Tile {
 	}
 	t := &Tile{b: b, elem: elem, rows: rows / 8, cols: cols / 8}
 	t.converge()
+	t.zeroIn = b.block
 	zero := b.Const(elem.Loaded(), 0)
 	t.blocks = make([][][]*Var, t.rows)
 	for i := range t.blocks {
@@ -103,6 +105,7 @@ func (t *Tile) Get() [][]*Value {
 
 // Set replaces the elements that this lane sees.
 func (t *Tile) Set(values [][]*Value) {
+	t.zeroIn = nil
 	t.converge()
 	if len(values) != t.rows || len(values[0]) != 2*t.cols {
 		Invalid("tile: got %d rows of values, want %d of %d each", len(values), t.rows, 2*t.cols)
@@ -122,10 +125,17 @@ func (t *Tile) Set(values [][]*Value) {
 // MulAdd adds the product of x, with depth columns, and y, with depth rows.
 // The code of meanwhile runs beside it if the hardware allows, and else before.
 func (t *Tile) MulAdd(x, y Matrix, depth int, meanwhile func()) {
+	t.StartMulAdd(x, y, depth, meanwhile)
+	t.Await(0)
+}
+
+// StartMulAdd is MulAdd, but may return before the product is done.
+func (t *Tile) StartMulAdd(x, y Matrix, depth int, meanwhile func()) {
 	if t.warpgroup {
 		t.check(x, WarpgroupRows, depth, false)
 		t.check(y, depth, 8*t.cols, true)
-		t.mulAddWarpgroup(depth, y, func(k int) [][]*Value { return [][]*Value{{x.descriptor(k, x.Transposed)}} }, x.Transposed, meanwhile)
+		t.startWarpgroup(depth, y, func(k int) [][]*Value { return [][]*Value{{x.descriptor(k, x.Transposed)}} }, x.Transposed)
+		meanwhile()
 		return
 	}
 	t.check(x, 8*t.rows, depth, false)

@@ -14,6 +14,12 @@ const (
 	SwizzleBytes = 8 * SwizzleWidth * 2
 )
 
+// The flags in the N of an OpWarpgroupMMA.
+const (
+	WarpgroupTransposeB = 1 << iota
+	WarpgroupOverwrite  // the sums start from 0
+)
+
 // NewWarpgroupTile returns this subgroup's 16 rows of a warpgroup's tile.
 func (b *Builder) NewWarpgroupTile(elem Type, cols int) *Tile {
 	const widest = 256
@@ -56,24 +62,41 @@ func (m Matrix) descriptor(k int, outerMajor bool) *Value {
 	return descriptor
 }
 
-// mulAddWarpgroup takes from left the operands that multiply y at each depth.
-func (t *Tile) mulAddWarpgroup(depth int, y Matrix, left func(k int) [][]*Value, leftTransposed bool, meanwhile func()) {
-	b := t.b
-	var vars []*Var
+// sumVars returns a warpgroup tile's sums in wgmma's order.
+func (t *Tile) sumVars() (vars []*Var) {
 	for j := range t.cols {
 		vars = slices.Concat(vars, t.blocks[0][j], t.blocks[1][j])
 	}
+	return vars
+}
+
+// startWarpgroup takes from left the operands that multiply y at each depth.
+func (t *Tile) startWarpgroup(depth int, y Matrix, left func(k int) [][]*Value, leftTransposed bool) {
+	b, vars := t.b, t.sumVars()
 	in := b.collective(OpWarpgroupMMA, b.getAll(vars)...)
 	in.Elem, in.Transposed = t.elem, leftTransposed
 	if !y.Transposed {
-		in.N = 1
+		in.N |= WarpgroupTransposeB
 	}
+	if t.zeroIn == b.block {
+		in.N |= WarpgroupOverwrite
+	}
+	t.zeroIn = nil
 	for k := 0; k < depth; k += tileStep {
 		for _, operand := range left(k) {
 			in.Args = append(append(in.Args, operand...), y.descriptor(k, !y.Transposed))
 		}
 	}
-	pending := b.Emit(in, repeat(F32, len(vars))...)
-	meanwhile()
-	b.setAll(vars, b.Emit(b.collective(OpWarpgroupWait, pending...), repeat(F32, len(vars))...))
+	b.setAll(vars, b.Emit(in, repeat(F32, len(vars))...))
+}
+
+// Await waits until at most so many of the products that were started are unfinished.
+func (t *Tile) Await(unfinished int) {
+	if !t.warpgroup {
+		return
+	}
+	b, vars := t.b, t.sumVars()
+	in := b.collective(OpWarpgroupWait, b.getAll(vars)...)
+	in.N = unfinished
+	b.setAll(vars, b.Emit(in, repeat(F32, len(vars))...))
 }

@@ -6,19 +6,26 @@ import "github.com/kiln/kiln/kernel"
 // the copies of a slice, some rounds before use gets it. use must call prefetch once,
 // which starts those of a later slice. The whole workgroup must reach it.
 func Pipeline(b *builder, stages int, n u32, load func(slice, stage u32), use func(slice, stage u32, prefetch func())) {
+	pipeline(b, stages, stages-1, n, load, use)
+}
+
+// pipeline loads so many slices ahead. The other stages keep their slices for as many rounds.
+func pipeline(b *builder, stages, ahead int, n u32, load func(slice, stage u32), use func(slice, stage u32, prefetch func())) {
 	request := func(slice, stage u32) {
 		b.If(slice.Lt(n), func() { load(slice, stage) })
 		b.CommitCopies()
 	}
-	b.ForRolled(b.U32(0), b.U32(stages-1), b.U32(1), func(slice u32) { request(slice, slice) })
-	free := kernel.NewVar(b.U32(stages - 1))
+	b.ForRolled(b.U32(0), b.U32(ahead), b.U32(1), func(slice u32) { request(slice, slice) })
+	free := kernel.NewVar(b.U32(ahead))
+	after := func(stage u32, n int) u32 {
+		return kernel.Select(stage.LtK(stages-n), stage.AddK(n), stage.SubK(stages-n))
+	}
 	b.ForRolled(b.U32(0), n, b.U32(1), func(slice u32) {
-		last := free.Get()
-		stage := kernel.Select(last.EqK(stages-1), b.U32(0), last.AddK(1))
-		b.WaitCopies(stages - 2)
+		target := free.Get()
+		b.WaitCopies(ahead - 1)
 		b.Barrier()
-		use(slice, stage, func() { request(slice.AddK(stages-1), last) })
-		free.Set(stage)
+		use(slice, after(target, stages-ahead), func() { request(slice.AddK(ahead), target) })
+		free.Set(after(target, 1))
 	})
 }
 

@@ -26,6 +26,7 @@ type Staged[V kernel.Number] struct {
 
 	b          *builder
 	stages     int
+	lag        int // rounds for which a product goes on reading its slice
 	alongDepth [2]bool
 	panels     []Panel[V]
 	memory     *kernel.Array[V]
@@ -48,7 +49,7 @@ func NewStaged[V kernel.Number](b *builder, e kernel.Elem[V], shape tiling.Tiles
 
 // Stream gives use each slice of both operands, as a [Pipeline] does.
 func (s *Staged[V]) Stream(left, right Operand[V], slices u32, use func(x, y kernel.MatrixOf[V], prefetch func())) {
-	Pipeline(s.b, s.stages, slices, func(slice, stage u32) {
+	pipeline(s.b, s.stages, s.stages-1-s.lag, slices, func(slice, stage u32) {
 		left(s.panels[0], slice, stage)
 		right(s.panels[1], slice, stage)
 	}, func(_, stage u32, prefetch func()) {
@@ -77,6 +78,7 @@ func NewTileProduct[V kernel.Number](b *builder, e kernel.Elem[V], shape tiling.
 		t.active = t.Top.LtK(shape.Rows)
 	}
 	if shape.Warpgroups {
+		t.lag = max(0, t.stages-3)
 		t.Sums = any(kernel.NewWarpgroupTile(b, any(e).(kernel.Elem[kernel.F32]), shape.TileCols)).(*kernel.TileOf[V])
 	} else {
 		t.Sums = kernel.NewTile(b, e, shape.TileRows, shape.TileCols)
@@ -90,12 +92,14 @@ func (t *TileProduct[V]) Multiply(left, right Operand[V], slices u32) {
 	t.Stream(left, right, slices, func(x, y kernel.MatrixOf[V], prefetch func()) {
 		if t.Warpgroups {
 			const rows = 64
-			t.Sums.MulAddWhile(From(x, t.Top.DivK(rows).MulK(rows), b.U32(0)), y, t.Depth, prefetch)
+			t.Sums.StartMulAdd(From(x, t.Top.DivK(rows).MulK(rows), b.U32(0)), y, t.Depth, prefetch)
+			t.Sums.Await(t.lag)
 			return
 		}
 		prefetch()
 		b.If(t.active, func() { t.Sums.MulAdd(From(x, t.Top, b.U32(0)), From(y, b.U32(0), t.Left), t.Depth) })
 	})
+	t.Sums.Await(0)
 }
 
 // StorePairs writes the sums to the block's rows from column first on, as each lane holds them.

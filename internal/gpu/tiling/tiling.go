@@ -29,11 +29,12 @@ type Tiles struct {
 
 // The tiles of products.
 var (
-	WarpgroupTiles = Tiles{128, 256, 16, 256, 128, 1, true}
-	HugeTiles      = Tiles{128, 256, 64, 64, 128, 1, false}
-	LargeTiles     = Tiles{128, 128, 64, 32, 128, 2, false}
-	SmallTiles     = Tiles{64, 64, 32, 16, 128, 3, false}
-	FewRowsTiles   = Tiles{16, 32, 16, 16, 512, 2, false} // most of its threads only copy
+	HugeWarpgroupTiles  = Tiles{128, 256, 16, 256, 128, 1, true}
+	LargeWarpgroupTiles = Tiles{128, 128, 16, 128, 128, 2, true}
+	HugeTiles           = Tiles{128, 256, 64, 64, 128, 1, false}
+	LargeTiles          = Tiles{128, 128, 64, 32, 128, 2, false}
+	SmallTiles          = Tiles{64, 64, 32, 16, 128, 3, false}
+	FewRowsTiles        = Tiles{16, 32, 16, 16, 512, 2, false} // most of its threads only copy
 )
 
 // The tiles of a search's screen, which also needs registers for its candidates.

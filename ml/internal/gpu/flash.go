@@ -242,11 +242,15 @@ func (f flash) toScores(t *kernel.Tile, viewers []viewer, keys []u32, byKeys boo
 
 // addWeighted adds weights·other to sums, where the weights are placed as the elements of like.
 func (f flash) addWeighted(sums, like *kernel.Tile, weights [][]f32, other kernel.Matrix) {
-	terms := 2
+	sums.MulAddFactor(like.Factor(weights, f.terms()), other, nil)
+}
+
+// terms returns of how many 16-bit floats a weight is the sum.
+func (f flash) terms() int {
 	if f.rounded {
-		terms = 1
+		return 1
 	}
-	sums.MulAddFactor(like.Factor(weights, terms), other, nil)
+	return 2
 }
 
 // rescale multiplies each row of a tile by a factor. They are nearly always 1.
@@ -284,9 +288,10 @@ func (f flash) mark(redo redoMarks, t *kernel.Tile, rows u32, spoilt []kernel.Bo
 func (f flash) leads(row, rows u32) kernel.Bool { return row.Lt(rows).And(f.b.Lane().RemK(4).EqK(0)) }
 
 func greatest(values []f32) f32 {
-	x := values[0]
-	for _, v := range values[1:] {
-		x = x.Max(v)
+	const chains = 2 // which do not wait for each other
+	x := [chains]f32(values)
+	for j, v := range values[chains:] {
+		x[j%chains] = x[j%chains].Max(v)
 	}
-	return kernel.ReduceRow(x, f32.Max)
+	return kernel.ReduceRow(x[0].Max(x[1]), f32.Max)
 }

@@ -7,109 +7,173 @@ import (
 	"github.com/kiln/kiln/kernel"
 )
 
+// A device has one of these shapes. They take keys in tiles of different lengths, and so round differently.
 var (
-	wideFlash = flashShape{"", 4, 32, false}
+	wideFlash      = flashShape{"", 4, 32, false}
+	warpgroupFlash = flashShape{"_wgmma", 8, 16, true}
 	// narrowFlash is for devices with little workgroup memory. It keeps the queries in registers.
 	narrowFlash = flashShape{"_narrow", 4, 16, false}
 
-	flashForward = newFlashFamily("flash", forwardOnTiles, wideFlash, flashShape{"_wgmma", 8, 16, true}, narrowFlash)
+	flashForward = newFlashFamily("flash", forwardOnTiles, wideFlash, warpgroupFlash, narrowFlash)
 )
 
+// forward is a workgroup's state as it goes through the keys.
+type forward struct {
+	flash
+	sums          *kernel.Tile
+	owned         []u32               // the lane's rows
+	peaks, totals prim.Variables[f32] // of each: the highest score so far, and the lane's part of the total weight
+	nearest       u32
+	viewers       func(rows []u32) []viewer
+}
+
 func forwardOnTiles(f flash) {
-	b, zero, narrow := f.b, f.b.U32(0), f.flashShape == narrowFlash
-	b.Require(narrow != b.HasAsyncCopy(), "another shape of attention")
+	b, narrow := f.b, f.flashShape == narrowFlash
+	b.Require(narrow != b.HasAsyncCopy() && f.warpgroups == b.HasWarpgroupTiles(), "another shape of attention")
 	b.Occupancy(2)
-	if f.warpgroups && f.dim > 64 {
-		b.KeepRegisters()
-	}
 	args := kernel.Args[forwardArgs[kernel.Slot, u32, f32]](b)
 	f.place(args.Problem, args.Problem.Rows, true)
 
-	sums := f.newTile(f.dim)
+	p := forward{flash: f, sums: f.newTile(f.dim), nearest: f.nearest(f.top, f.rows()), viewers: f.ownViewers()}
+	p.owned, _ = f.places(p.sums, b.U32(0))
+	p.peaks, p.totals = prim.Zeros[f32](b, len(p.owned)), prim.Zeros[f32](b, len(p.owned))
+	for _, peak := range p.peaks {
+		peak.Set(b.F32(lowestScore))
+	}
+	if f.warpgroups {
+		p.streamOverlapped()
+	} else {
+		p.stream()
+	}
+	b.WaitCopies(0) // of the queries, if there was no key
+
+	results, factors := newSoftmaxSums(args.LSE, args.Total), make([]f32, len(p.owned))
+	for i, row := range p.owned {
+		total := kernel.ReduceRow(p.totals[i].Get(), f32.Add).MulK(math.Exp2(-f.lift()))
+		factors[i] = results.finish(b, f.leads(row, f.Rows), f.index.Mul(f.Rows).Add(row), p.peaks[i].Get(), total).MulK(math.Exp2(-f.lift()))
+	}
+	f.mark(redoMarks{kernel.BufferAt(args.Redo, kernel.Float32), b.U32(0)}, p.sums, f.Rows, f.store(f.queriesOf(kernel.BufferAt(args.Y, f.e), f.index), p.sums, factors))
+}
+
+// stream adds up the weighted values, a tile of keys at a time.
+func (p forward) stream() {
+	b, zero := p.b, p.b.U32(0)
 	var keys, values prim.Panel[f32]
 	var multiply func(scores *kernel.Tile, keys kernel.Matrix, prefetch func())
-	if narrow {
-		panels := f.panels(0, f.streamed(0, 16))
+	if p.flashShape == narrowFlash {
+		panels := p.panels(0, p.streamed(0, 16))
 		keys, values = panels[0], panels[1]
 		passage := keys // the queries pass through both panels
-		passage.Rows = f.rows()
-		f.load(passage, zero, f.queriesOf(f.q, f.index), f.top)
+		passage.Rows = p.rows()
+		p.load(passage, zero, p.queriesOf(p.q, p.index), p.top)
 		b.Barrier()
-		queries := sums.LoadFactor(f.own(passage), f.dim)
+		queries := p.sums.LoadFactor(p.own(passage), p.dim)
 		b.Barrier()
 		multiply = func(scores *kernel.Tile, keys kernel.Matrix, prefetch func()) {
 			scores.MulAddFactor(queries, keys, prefetch)
 		}
 	} else {
-		panels := f.panels(1, min(f.streamed(f.rows(), 32), 48*128/f.dim)) // more scores would spill
+		panels := p.panels(1, min(p.streamed(p.rows(), 32), 48*128/p.dim)) // more scores would spill
 		keys, values = panels[1], panels[2]
-		f.load(panels[0], zero, f.queriesOf(f.q, f.index), f.top)
+		p.load(panels[0], zero, p.queriesOf(p.q, p.index), p.top)
 		multiply = func(scores *kernel.Tile, keys kernel.Matrix, prefetch func()) {
-			scores.MulAddWhile(f.own(panels[0]), keys, f.dim, prefetch)
+			scores.MulAddWhile(p.own(panels[0]), keys, p.dim, prefetch)
 		}
 	}
-
-	rows, _ := f.places(sums, zero)
-	softmax := newOnlineSoftmax(f, len(rows))
-	nearest, viewers := f.nearest(f.top, f.rows()), f.ownViewers()
-	prim.Pipeline(b, 2, prim.CeilDiv(f.furthest(f.top, f.rows()), keys.Rows), func(slice, stage u32) {
-		f.load(keys, stage, f.keysOf(f.k, f.index), slice.MulK(keys.Rows))
-		f.load(values, stage, f.keysOf(f.v, f.index), slice.MulK(keys.Rows))
+	prim.Pipeline(b, 2, p.slices(keys), func(slice, stage u32) {
+		p.load(keys, stage, p.keysOf(p.k, p.index), slice.MulK(keys.Rows))
+		p.load(values, stage, p.keysOf(p.v, p.index), slice.MulK(keys.Rows))
 	}, func(slice, stage u32, prefetch func()) {
-		first, scores := slice.MulK(keys.Rows), f.newTile(keys.Rows)
+		scores := p.newTile(keys.Rows)
 		multiply(scores, keys.View(stage, true), prefetch)
-		quick := f.isQuick(nearest, first, keys.Rows)
-		b.If(quick.Not(), func() {
-			_, cols := f.places(scores, first)
-			f.toScores(scores, viewers(rows), cols, false)
-		})
-		weights := softmax.advance(scores, quick, sums)
-		f.addWeighted(sums, scores, weights, values.View(stage, false))
+		p.weigh(scores, scores, slice.MulK(keys.Rows), keys.Rows, func(decays []f32) { p.rescale(p.sums, decays) })
+		p.addWeighted(p.sums, scores, scores.Get(), values.View(stage, false))
 	})
-	b.WaitCopies(0) // of the queries, if there was no key
+}
 
-	results, factors := newSoftmaxSums(args.LSE, args.Total), make([]f32, len(rows))
-	for i, row := range rows {
-		total := kernel.ReduceRow(softmax.totals[i].Get(), f32.Add).MulK(math.Exp2(-f.lift()))
-		factors[i] = results.finish(b, f.leads(row, f.Rows), f.index.Mul(f.Rows).Add(row), softmax.peaks[i].Get(), total).MulK(math.Exp2(-f.lift()))
+// streamOverlapped is stream for products that run beside other instructions. The values lag a
+// tile behind the keys, so that one tile's weights are made while those before them are
+// multiplied, as in FlashAttention-3 (Shah and others, 2024).
+func (p forward) streamOverlapped() {
+	b, zero := p.b, p.b.U32(0)
+	if p.dim > 64 {
+		b.KeepRegisters()
 	}
-	f.mark(redoMarks{kernel.BufferAt(args.Redo, kernel.Float32), f.b.U32(0)}, sums, f.Rows, f.store(f.queriesOf(kernel.BufferAt(args.Y, f.e), f.index), sums, factors))
-}
-
-// onlineSoftmax is, for each of a lane's rows, the highest score so far and the lane's part of the total weight.
-type onlineSoftmax struct {
-	flash
-	peaks, totals prim.Variables[f32]
-}
-
-func newOnlineSoftmax(f flash, rows int) onlineSoftmax {
-	s := onlineSoftmax{f, prim.Zeros[f32](f.b, rows), prim.Zeros[f32](f.b, rows)}
-	for _, peak := range s.peaks {
-		peak.Set(f.b.F32(lowestScore))
+	panels := p.panels(1, p.dim*(5-p.terms())/4) // more scores would spill
+	queries, keys, values := panels[0], panels[1], panels[2]
+	n, weights, decays := p.slices(keys), p.newTile(keys.Rows), prim.Zeros[f32](b, len(p.owned))
+	load := func(panel prim.Panel[f32], array *kernel.Array[f32], slice u32) {
+		b.If(slice.Lt(n), func() { p.load(panel, slice.AndK(1), p.keysOf(array, p.index), slice.MulK(keys.Rows)) })
 	}
-	return s
+	arrive := func() {
+		b.CommitCopies()
+		b.WaitCopies(0)
+		b.Barrier()
+	}
+	score := func(slice u32, meanwhile func()) (weigh func()) {
+		scores := p.newTile(keys.Rows)
+		scores.MulAddWhile(p.own(queries), keys.View(slice.AndK(1), true), p.dim, func() {
+			load(keys, p.k, slice.AddK(1))
+			load(values, p.v, slice)
+			meanwhile()
+		})
+		return func() { p.weigh(weights, scores, slice.MulK(keys.Rows), keys.Rows, decays.Set) }
+	}
+	rescale := func() { p.rescale(p.sums, decays.Get()) }
+
+	b.If(n.GtK(0), func() {
+		p.load(queries, zero, p.queriesOf(p.q, p.index), p.top)
+		load(keys, p.k, zero)
+		arrive()
+		score(zero, func() {})()
+		b.ForRolled(b.U32(1), n, b.U32(1), func(slice u32) {
+			factor := weights.Factor(weights.Get(), p.terms())
+			arrive()
+			weigh := score(slice, rescale)
+			p.sums.MulAddFactor(factor, values.View(slice.SubK(1).AndK(1), false), weigh)
+		})
+		rescale()
+		arrive()
+		p.addWeighted(p.sums, weights, weights.Get(), values.View(n.SubK(1).AndK(1), false))
+	})
 }
 
-// advance takes in a tile of scores, or if quick of products, and shrinks the sums and totals
-// to the new peaks. It returns the tile's weights.
-func (s onlineSoftmax) advance(t *kernel.Tile, quick kernel.Bool, sums *kernel.Tile) [][]f32 {
-	b, decays := s.b, make([]f32, len(s.peaks))
-	scale, lift := kernel.Select(quick, s.Scale, b.F32(1)), b.F32(s.lift())
+// slices returns how many of a panel's tiles hold keys that the workgroup sees.
+func (p forward) slices(keys prim.Panel[f32]) u32 {
+	return prim.CeilDiv(p.furthest(p.top, p.rows()), keys.Rows)
+}
+
+// weigh sets the weights from t, the products with n keys from first on. It shrinks
+// the totals to the new peaks, and gives shrink the factors by which the sums must follow.
+func (p forward) weigh(weights, t *kernel.Tile, first u32, n int, shrink func(decays []f32)) {
+	b, decays, quick := p.b, make([]f32, len(p.peaks)), p.isQuick(p.nearest, first, n)
+	b.If(quick.Not(), func() {
+		_, cols := p.places(t, first)
+		p.toScores(t, p.viewers(p.owned), cols, false)
+	})
+	scale, lift := kernel.Select(quick, p.Scale, b.F32(1)), b.F32(p.lift())
 	for i, row := range t.Get() {
-		old := s.peaks[i].Get()
-		s.peaks[i].Set(old.Max(greatest(row).Mul(scale)))
-		decays[i] = weight(old.Sub(s.peaks[i].Get()), b.F32(math.Log2E), b.F32(0))
-		s.totals[i].Set(s.totals[i].Get().Mul(decays[i]))
+		old := p.peaks[i].Get()
+		p.peaks[i].Set(old.Max(greatest(row).Mul(scale)))
+		decays[i] = weight(old.Sub(p.peaks[i].Get()), b.F32(math.Log2E), b.F32(0))
+		p.totals[i].Set(p.totals[i].Get().Mul(decays[i]))
 	}
-	s.rescale(sums, decays)
-	b.If(quick.Not(), func() { update(t, func(i, _ int, score f32) f32 { return score.Sub(s.peaks[i].Get()) }) })
-	weights := t.Get()
-	for i, row := range weights {
-		offset := kernel.Select(quick, quickOffset(b, s.peaks[i].Get(), lift), lift)
-		for j, x := range row {
-			row[j] = weight(x, scale.MulK(math.Log2E), offset)
-			s.totals[i].Set(s.totals[i].Get().Add(row[j]))
+	shrink(decays)
+	peaks := p.peaks.Get()
+	raise := func(power func(peak, x f32) f32) func() {
+		return func() {
+			values := t.Get()
+			for i, row := range values {
+				for j, x := range row {
+					row[j] = power(peaks[i], x)
+					p.totals[i].Set(p.totals[i].Get().Add(row[j]))
+				}
+			}
+			weights.Set(values)
 		}
 	}
-	return weights
+	// Without a branch around the powers, the compiler would wait for a running product before them.
+	b.IfElse(quick,
+		raise(func(peak, x f32) f32 { return weight(x, p.Scale.MulK(math.Log2E), quickOffset(b, peak, lift)) }),
+		raise(func(peak, x f32) f32 { return weight(x.Sub(peak), b.F32(math.Log2E), lift) }))
 }

@@ -55,10 +55,10 @@ func PlanMatMul(c prim.Chooser, p Product) MatMulPlan {
 		if t == tiling.FewRowsTiles {
 			return p.M <= t.Rows
 		}
-		return t == tiling.SmallTiles || !t.Warpgroups && 2*p.M > t.Rows && 2*p.N > t.Cols && 4*groups(t) >= 3*c.Width()
+		return t == tiling.SmallTiles || 2*p.M > t.Rows && 2*p.N > t.Cols && 4*groups(t) >= 3*c.Width()
 	}
 	shapes := slices.DeleteFunc(slices.Clone(matmulShapes), func(t tiling.Tiles) bool {
-		return kernelOf(t) == nil || t == tiling.FewRowsTiles && !suits(t) || t.Cols > tiling.LargeTiles.Cols && !c.CanLaunch(kernelOf(t))
+		return kernelOf(t) == nil || t == tiling.FewRowsTiles && !suits(t) || (t.Warpgroups || t == tiling.HugeTiles) && !c.CanLaunch(kernelOf(t))
 	})
 	best := slices.IndexFunc(shapes, suits)
 	shapes[0], shapes[best] = shapes[best], shapes[0]
@@ -71,9 +71,10 @@ func PlanMatMul(c prim.Chooser, p Product) MatMulPlan {
 	return plan
 }
 
-// matmulShapes is in order of preference. No device takes the warpgroups' until
-// tuning has seen it give the others' bits there.
-var matmulShapes = []tiling.Tiles{tiling.FewRowsTiles, tiling.HugeTiles, tiling.LargeTiles, tiling.SmallTiles, tiling.WarpgroupTiles}
+// matmulShapes is in order of preference.
+var matmulShapes = []tiling.Tiles{
+	tiling.FewRowsTiles, tiling.HugeWarpgroupTiles, tiling.LargeWarpgroupTiles, tiling.HugeTiles, tiling.LargeTiles, tiling.SmallTiles,
+}
 
 // MatMulKernels lists every kernel of a matmul.
 func MatMulKernels() []*kernel.Kernel { return append(prim.KernelsOf(matmuls), SumSplits.Kernels()...) }
@@ -103,7 +104,7 @@ var matmuls = func() map[matmulVariant]*kernel.Kernel {
 			}
 			tiled(array.Float16, kernel.Float16)
 			tiled(array.BFloat16, kernel.BFloat16)
-			if shape.Cols <= tiling.LargeTiles.Cols {
+			if shape.Cols <= tiling.LargeTiles.Cols && !shape.Warpgroups {
 				tiled(array.Float32, kernel.TFloat32)
 				add(array.Float32, kernel.Float32, func(b *builder, v matmulVariant) { plainProduct(b, kernel.Float32, kernel.Float32, v) })
 			}

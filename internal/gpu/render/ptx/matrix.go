@@ -16,23 +16,27 @@ func (w *printer) mma(elem ir.Type, out, args []string) {
 		vector(out), vector(args[:2*n]), vector(args[2*n:3*n]), vector(args[3*n:]))
 }
 
-func (w *printer) moveFloats(out, args []string) {
-	for i := range out {
-		w.op("mov.f32", out[i], args[i])
+// sumInPlace gives a product's results the registers of the variables that its sums came
+// from, since no instruction may move them while it runs.
+func (w *printer) sumInPlace(in *ir.Inst) {
+	for i, result := range in.Out {
+		w.names[result] = w.names[in.Args[i].Def.Var]
 	}
 }
 
 // warpgroupMMA starts one batch of products, which add to their sums in place.
 func (w *printer) warpgroupMMA(in *ir.Inst, out, args []string) {
 	name := fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%[2]s", 2*len(out), in.Elem)
-	const accumulate, plus = "1", "1"
-	transposeA, transposeB := "0", fmt.Sprint(in.N)
+	const plus = "1"
+	accumulate, transposeA, transposeB := "1", "0", fmt.Sprint(in.N&ir.WarpgroupTransposeB)
+	if in.N&ir.WarpgroupOverwrite != 0 {
+		accumulate = "0"
+	}
 	if in.Transposed {
 		transposeA = "1"
 	}
-	w.moveFloats(out, args)
 	w.op("wgmma.fence.sync.aligned")
-	for at := len(out); at < len(args); {
+	for at := len(out); at < len(args); accumulate = "1" {
 		if in.Args[at].Type == ir.U64 {
 			w.op(name, vector(out), args[at], args[at+1], accumulate, plus, plus, transposeA, transposeB)
 			at += 2

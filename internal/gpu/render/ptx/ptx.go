@@ -192,6 +192,9 @@ func (w *printer) label() string {
 
 func (w *printer) block(blk *ir.Block) {
 	for _, in := range blk.Insts {
+		if in.Op == ir.OpWarpgroupMMA || in.Op == ir.OpWarpgroupWait {
+			w.sumInPlace(in)
+		}
 		out, args := text.Map(in.Out, w.value), text.Map(in.Args, w.value)
 		switch {
 		case in.Op == ir.OpDeclareLocal:
@@ -210,7 +213,9 @@ func (w *printer) statement(in *ir.Inst, out, args []string) {
 	const allLanes = "0xffffffff"
 	switch in.Op {
 	case ir.OpDeclare, ir.OpSet:
-		w.op("mov."+classes[in.Var.Type].kind, w.register(in.Var, in.Var.Type), args[0])
+		if register := w.register(in.Var, in.Var.Type); register != args[0] {
+			w.op("mov."+classes[in.Var.Type].kind, register, args[0])
+		}
 	case ir.OpGet:
 		w.op("mov."+classes[in.Var.Type].kind, out[0], w.names[in.Var])
 	case ir.OpAddLimbs, ir.OpSubLimbs:
@@ -228,8 +233,7 @@ func (w *printer) statement(in *ir.Inst, out, args []string) {
 	case ir.OpWarpgroupMMA:
 		w.warpgroupMMA(in, out, args)
 	case ir.OpWarpgroupWait:
-		w.op("wgmma.wait_group.sync.aligned", "0")
-		w.moveFloats(out, args)
+		w.op("wgmma.wait_group.sync.aligned", fmt.Sprint(in.N))
 	case ir.OpSubgroupBarrier:
 		w.op("bar.warp.sync", allLanes)
 	case ir.OpCopyCommit:

@@ -61,7 +61,7 @@ private:
 		t.frame = &frames[i * start.size()];
 		memcpy(t.frame, start.data(), 8 * start.size());
 		t.frame[SlotTid] = i, t.frame[SlotLane] = i % warpSize, t.frame[SlotWarp] = i / warpSize;
-		t.next = entry, t.group = &group, t.flag = NoFlag, t.jumps = t.batches = 0;
+		t.next = entry, t.group = &group, t.flag = NoFlag, t.jumps = t.batches = t.productBatches = 0;
 		t.returns.clear(), t.copies.clear(), t.products.clear(), t.pendingSums.clear();
 		t.productsFenced = false, t.unfenced.clear();
 	}

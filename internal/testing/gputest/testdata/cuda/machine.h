@@ -137,7 +137,7 @@ struct AsyncCopy {
 struct AsyncProduct {
 	const Inst *inst;
 	u64 operands[10];
-	bool committed;
+	u32 batch;
 };
 
 enum State : u8 { Running, AtCollective, AtBarrier, Exited };
@@ -153,7 +153,7 @@ struct Thread {
 	State state;
 	Flag flag;
 	bool carry;
-	u32 jumps, batches;
+	u32 jumps, batches, productBatches;
 	vector<const Inst *> returns;
 	vector<AsyncCopy> copies;
 	vector<AsyncProduct> products;

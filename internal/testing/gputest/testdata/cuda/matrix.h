@@ -119,7 +119,7 @@ enum : int { WgmmaA = 0, WgmmaB = 4, WgmmaAccumulate, WgmmaScaleA, WgmmaScaleB, 
 // at the wait, and meanwhile its sums are spoilt.
 inline void startProduct(const Inst &in, Thread &t) {
 	if (!t.productsFenced) throw Failure{IllegalInstruction, "wgmma.mma_async needs a wgmma.fence before it"};
-	AsyncProduct p{&in, {}, false};
+	AsyncProduct p{&in, {}, t.productBatches};
 	for (int i = 0; i <= WgmmaTransposeA; i++) p.operands[i] = t.frame[in.slot[i]];
 	for (u32 slot : *in.sums)
 		if (t.pendingSums.try_emplace(slot, bits<float>(t.frame[slot])).second) t.frame[slot] = poison;
@@ -146,15 +146,16 @@ inline void runProduct(Thread *warp, size_t index) {
 }
 
 inline void finishProducts(const Inst &in, Thread *warp, u32 lanes) {
-	if (warp->get<u32>(in, 0)) throw Failure{IllegalInstruction, "wgmma.wait_group is known only for 0"};
-	for (size_t i = 0; i < warp->products.size(); i++) {
-		if (!warp->products[i].committed) throw Failure{IllegalInstruction, "wgmma.wait_group does not cover a product that was not committed"};
-		runProduct(warp, i);
-	}
+	if (!warp->products.empty() && warp->products.back().batch == warp->productBatches)
+		throw Failure{IllegalInstruction, "wgmma.wait_group does not cover a product that was not committed"};
+	size_t n = 0;
+	for (; n < warp->products.size() && warp->products[n].batch + warp->get<u32>(in, 0) < warp->productBatches; n++) runProduct(warp, n);
 	EACH_LANE {
 		Thread &t = warp[lane];
+		t.products.erase(t.products.begin(), t.products.begin() + n);
+		if (!t.products.empty()) continue;
 		for (auto [slot, sum] : t.pendingSums) t.frame[slot] = sum != sum ? 0x7fffffff : bits<u32>(sum);
-		t.pendingSums.clear(), t.products.clear(), t.productsFenced = false;
+		t.pendingSums.clear(), t.productsFenced = false;
 	}
 }
 
@@ -163,7 +164,7 @@ inline Run decodeWgmma(Statement &s) {
 	if (s.take("wait_group")) return s.source(), collective(s, finishProducts, false);
 	s.need("sync"), s.need("aligned");
 	if (s.take("fence")) return [](const Inst &, Thread &t) { t.productsFenced = true; };
-	if (s.take("commit_group")) return [](const Inst &, Thread &t) { for (AsyncProduct &p : t.products) p.committed = true; };
+	if (s.take("commit_group")) return [](const Inst &, Thread &t) { t.productBatches++; };
 	s.need("mma_async"), s.need("f32");
 	u8 type = s.inst.mode = s.needOneOf({"f16", "bf16"});
 	if (s.needOneOf({"f16", "bf16"}) != type || s.operands.size() < 2) return nullptr;
