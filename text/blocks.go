@@ -20,11 +20,24 @@ var activate = map[tensor.Activation]func(*tensor.Session, *tensor.Tensor) *tens
 	tensor.SiLU: (*tensor.Session).SiLU, tensor.Tanh: (*tensor.Session).Tanh,
 }
 
-// apply takes and gives float32.
+// apply gives float32.
 func (l linear) apply(s *tensor.Session, x *tensor.Tensor, a tensor.Activation) *tensor.Tensor {
+	return as(s, l.product(s, x, a), tensor.Float32)
+}
+
+// input returns x in the type that the matrix multiplies. Matrices that read one x can share that cast.
+func (l linear) input(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
+	if l.quantized != nil {
+		return as(s, x, tensor.Float32)
+	}
+	return as(s, x, l.weight.DType())
+}
+
+// product gives the type that the matrix multiplies.
+func (l linear) product(s *tensor.Session, x *tensor.Tensor, a tensor.Activation) *tensor.Tensor {
+	x = l.input(s, x)
 	if l.quantized == nil {
-		y := s.MatMulWith(as(s, x, l.weight.DType()), l.weight, tensor.MatMulOptions{TransposeB: true, Bias: l.bias, Activation: a})
-		return as(s, y, tensor.Float32)
+		return s.MatMulWith(x, l.weight, tensor.MatMulOptions{TransposeB: true, Bias: l.bias, Activation: a})
 	}
 	y := ml.New(s).QuantizedMatMul(x, l.quantized)
 	if l.bias != nil {
@@ -36,12 +49,12 @@ func (l linear) apply(s *tensor.Session, x *tensor.Tensor, a tensor.Activation) 
 	return y
 }
 
-// rows looks tokens up in the matrix.
+// rows looks tokens up in the matrix. They are wrapped, so that the host checks them and no GPU is waited for.
 func (l linear) rows(s *tensor.Session, ids []int32) *tensor.Tensor {
 	if l.quantized != nil {
-		return ml.New(s).QuantizedRows(l.quantized, tensor.FromSlice(s, ids))
+		return ml.New(s).QuantizedRows(l.quantized, tensor.Wrap(s, ids))
 	}
-	return as(s, s.Gather(l.weight, tensor.FromSlice(s, ids), 0), tensor.Float32)
+	return as(s, s.Gather(l.weight, tensor.Wrap(s, ids), 0), tensor.Float32)
 }
 
 func as(s *tensor.Session, x *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
@@ -74,10 +87,12 @@ type feedForward struct {
 }
 
 func (f feedForward) apply(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
+	x = f.up.input(s, x)
 	if f.gate == (linear{}) {
-		return f.down.apply(s, f.up.apply(s, x, f.activation), "")
+		return f.down.apply(s, f.up.product(s, x, f.activation), "")
 	}
-	return f.down.apply(s, s.Mul(f.gate.apply(s, x, f.activation), f.up.apply(s, x, "")), "")
+	gate := f.up.input(s, f.gate.product(s, x, f.activation)) // in a GGUF file, their types may differ
+	return f.down.apply(s, s.Mul(gate, f.up.product(s, x, "")), "")
 }
 
 // layer is a block of a transformer. An encoder normalises after each half, and a decoder before.
@@ -92,14 +107,22 @@ func splitHeads(s *tensor.Session, x *tensor.Tensor, length, dim int) *tensor.Te
 	if x.Err() != nil {
 		return x
 	}
-	return s.Transpose(s.Reshape(x, x.Dim(0)/length, length, x.Dim(1)/dim, dim), 0, 2, 1, 3)
+	return swapHeads(s, s.Reshape(x, x.Dim(0)/length, length, x.Dim(1)/dim, dim))
 }
 
 func joinHeads(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
 	if x.Err() != nil {
 		return x
 	}
-	return s.Reshape(s.Transpose(x, 0, 2, 1, 3), x.Dim(0)*x.Dim(2), x.Dim(1)*x.Dim(3))
+	return s.Reshape(swapHeads(s, x), x.Dim(0)*x.Dim(2), x.Dim(1)*x.Dim(3))
+}
+
+// swapHeads swaps the axes of heads and tokens, which for one token moves nothing.
+func swapHeads(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
+	if x.Err() == nil && min(x.Dim(1), x.Dim(2)) == 1 {
+		return s.Reshape(x, x.Dim(0), x.Dim(2), x.Dim(1), x.Dim(3))
+	}
+	return s.Transpose(x, 0, 2, 1, 3)
 }
 
 // through passes x through so many steps, and frees what each made when it is done.

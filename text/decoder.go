@@ -94,7 +94,7 @@ func (r *run) forward(s *tensor.Session, in []*tensor.Tensor) ([]*tensor.Tensor,
 	}
 	x := through(s, s.Keep(in[0]), len(r.layers), func(s *tensor.Session, i int, x *tensor.Tensor) *tensor.Tensor {
 		l := &r.layers[i]
-		h, turn := l.attentionNorm.apply(s, x), turns[l.rope]
+		h, turn := l.q.input(s, l.attentionNorm.apply(s, x)), turns[l.rope]
 		heads := func(of linear) *tensor.Tensor { return splitHeads(s, of.apply(s, h, ""), n, r.headDim) }
 		mixed, err := s.Callback(r.attender(i), turn(s, l.qNorm.apply(s, heads(l.q))), turn(s, l.kNorm.apply(s, heads(l.k))), heads(l.v))
 		if err != nil {

@@ -114,16 +114,20 @@ func (e *Embedder) Embed(ctx context.Context, texts []string, o EmbedOptions) (v
 	vectors = make([]float32, len(texts)*width)
 	var mu sync.Mutex
 	done := 0
-	err = e.encoder.each(ctx, inputs, func(_ *tensor.Session, batch []int, x *tensor.Tensor) error {
-		a, err := x.View()
+	err = e.encoder.each(ctx, inputs, func(s *tensor.Session, batch []int, x *tensor.Tensor) error {
+		spans, rows := make([]span, len(batch)), 0
+		for j, i := range batch {
+			length := len(inputs[i].IDs)
+			spans[j], rows = span{rows + min(skipped, length-1), rows + length}, rows+length
+		}
+		a, err := e.pool(s, x, spans).View()
 		if err != nil {
 			return err
 		}
-		rows := tensor.Elements[float32](a)
-		for _, i := range batch {
-			length := len(inputs[i].IDs)
-			e.pool(vectors[i*width:][:width], rows[min(skipped, length-1)*width:length*width])
-			rows = rows[length*width:]
+		for j, i := range batch {
+			vector := vectors[i*width:][:width]
+			copy(vector, tensor.Elements[float32](a)[j*width:])
+			e.finish(vector, spans[j])
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -146,21 +150,43 @@ func (e *Embedder) input(text string) tokenizer.Input {
 	return t.Input(e.MaxTokens(), t.Encode(strings.TrimSpace(text)))
 }
 
-func (e *Embedder) pool(vector, rows []float32) {
-	width := len(vector)
-	copy(vector, rows)
-	switch e.pooling {
-	case "last":
-		copy(vector, rows[len(rows)-width:])
-	case "max":
-		for i, v := range rows {
-			vector[i%width] = max(vector[i%width], v)
+// span is the rows that a text's vector is made of.
+type span struct{ start, end int }
+
+// pool returns a row for each span of x, which for the mean is their sum. Only those then leave a GPU.
+func (e *Embedder) pool(s *tensor.Session, x *tensor.Tensor, spans []span) *tensor.Tensor {
+	switch {
+	case x.Err() != nil:
+		return x
+	case e.pooling == "max":
+		rows := make([]*tensor.Tensor, len(spans))
+		for i, text := range spans {
+			rows[i] = s.Max(s.Slice(x, 0, text.start, text.end), 0)
 		}
-	case "mean":
-		for row := range slices.Chunk(rows[width:], width) {
-			addTo(vector, row)
+		return s.Concat(0, rows...)
+	case e.pooling == "mean":
+		owners := slices.Repeat([]int32{int32(len(spans))}, x.Dim(0)) // one more row takes the prompts
+		for i, text := range spans {
+			for row := text.start; row < text.end; row++ {
+				owners[row] = int32(i)
+			}
 		}
-		divide(vector, float32(len(rows)/width))
+		return s.ScatterAdd(s.Zeros([]int{len(spans) + 1, x.Dim(1)}, tensor.Float32), tensor.Wrap(s, owners), x, 0)
+	}
+	rows := make([]int32, len(spans))
+	for i, text := range spans {
+		rows[i] = int32(text.start)
+		if e.pooling == "last" {
+			rows[i] = int32(text.end - 1)
+		}
+	}
+	return s.Gather(x, tensor.Wrap(s, rows), 0)
+}
+
+// finish makes a text's vector of its row from pool.
+func (e *Embedder) finish(vector []float32, text span) {
+	if e.pooling == "mean" {
+		divide(vector, float32(text.end-text.start))
 	}
 	if e.normalizes {
 		squares := 0.0

@@ -23,10 +23,11 @@ type encoder struct {
 	maxTokens int
 	padding   int32 // the token that positions count from, as in RoBERTa; or -1
 
-	// These stay on the host, and if they can in the mapping, where a text needs only a few of their rows.
-	words, positions, segments, distances []float32
-	first                                 norm
-	layers                                []layer
+	// On a CPU the tables stay in the mapping, where a text needs only a few of their rows. segments may be nil.
+	words, positions, segments *tensor.Tensor
+	distances                  []float32
+	first                      norm
+	layers                     []layer
 }
 
 // each encodes inputs in batches, and visits each with the rows of its texts, which follow each other.
@@ -81,17 +82,11 @@ func (e *encoder) forward(s *tensor.Session, inputs []tokenizer.Input, texts []i
 		rows += length
 		groups[len(groups)-1].end = rows
 	}
-	sums := make([]float32, 0, rows*e.width)
-	for _, i := range texts {
-		var err error
-		if sums, err = e.appendEmbeddings(sums, inputs[i]); err != nil {
-			return tensor.Failed(err)
-		}
-	}
-	x := e.first.apply(s, s.WrapArray(tensor.ArrayOf(sums, rows, e.width)))
+	x := e.first.apply(s, e.embeddings(s, inputs, texts))
 	return through(s, x, len(e.layers), func(s *tensor.Session, i int, x *tensor.Tensor) *tensor.Tensor {
 		l := &e.layers[i]
-		mixed := e.attend(s, groups, l.q.apply(s, x, ""), l.k.apply(s, x, ""), l.v.apply(s, x, ""))
+		h := l.q.input(s, x)
+		mixed := e.attend(s, groups, l.q.apply(s, h, ""), l.k.apply(s, h, ""), l.v.apply(s, h, ""))
 		x = l.attentionNorm.apply(s, s.Add(x, l.out.apply(s, mixed, "")))
 		return l.forwardNorm.apply(s, s.Add(x, l.apply(s, x)))
 	})
@@ -114,33 +109,31 @@ func (e *encoder) attend(s *tensor.Session, groups []group, q, k, v *tensor.Tens
 	return s.Concat(0, parts...)
 }
 
-func (e *encoder) appendEmbeddings(sums []float32, in tokenizer.Input) ([]float32, error) {
-	if len(in.IDs) == 0 {
-		return nil, fmt.Errorf("a text has no tokens, and the tokenizer adds none: %w", tensor.ErrArgument)
-	}
-	next := e.padding + 1
-	for i, id := range in.IDs {
-		position := e.padding
-		if id != e.padding {
-			position, next = next, next+1
+// embeddings returns a row for each token of some texts: the sum of its vectors in the tables.
+func (e *encoder) embeddings(s *tensor.Session, inputs []tokenizer.Input, texts []int) *tensor.Tensor {
+	var words, positions, segments []int32
+	for _, text := range texts {
+		in, next := inputs[text], e.padding+1
+		if len(in.IDs) == 0 {
+			return tensor.Failed(fmt.Errorf("a text has no tokens, and the tokenizer adds none: %w", tensor.ErrArgument))
 		}
-		if id < 0 || int(id) >= len(e.words)/e.width || e.segments != nil && uint(in.Segments[i]) >= uint(len(e.segments)/e.width) {
-			return nil, fmt.Errorf("the model has no vector for the token %q in segment %d: %w", e.tokenizer.Token(id), in.Segments[i], tensor.ErrArgument)
+		for i, id := range in.IDs {
+			position := e.padding
+			if id != e.padding {
+				position, next = next, next+1
+			}
+			if uint(id) >= uint(e.words.Dim(0)) || e.segments != nil && uint(in.Segments[i]) >= uint(e.segments.Dim(0)) {
+				return tensor.Failed(fmt.Errorf("the model has no vector for the token %q in segment %d: %w", e.tokenizer.Token(id), in.Segments[i], tensor.ErrArgument))
+			}
+			positions = append(positions, position)
 		}
-		sums = append(sums, e.words[int(id)*e.width:][:e.width]...)
-		row := sums[len(sums)-e.width:]
-		if e.segments != nil {
-			addTo(row, e.segments[int(in.Segments[i])*e.width:])
-		}
-		addTo(row, e.positions[int(position)*e.width:])
+		words, segments = append(words, in.IDs...), append(segments, in.Segments...)
 	}
-	return sums, nil
-}
-
-func addTo(sum, x []float32) {
-	for i, v := range x[:len(sum)] {
-		sum[i] += v
+	x := linear{weight: e.words}.rows(s, words)
+	if e.segments != nil {
+		x = s.Add(x, linear{weight: e.segments}.rows(s, segments))
 	}
+	return s.Add(x, linear{weight: e.positions}.rows(s, positions))
 }
 
 // distanceBuckets is 16 for each side: the distances below 8, and then half octaves.

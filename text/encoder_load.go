@@ -102,14 +102,19 @@ func (f *files) encoder(s *tensor.Session, c encoderConfig, p Precision, maxToke
 	names, activation := families[c.Type], f.activation(cmp.Or(c.Activation, c.DistilActivation))
 	f.withWeights(s, p, []string{"bert", "roberta", "distilbert", "mpnet"}, func(w *weights) {
 		e.mapping, w.narrow = w.mapping, true
-		table := func(name string, shape ...int) []float32 {
+		table := func(name string, shape ...int) *tensor.Tensor {
 			a := w.floats(name+".weight", shape...)
-			return mem.Cast[float32](a.Data)
+			if w.err != nil {
+				return nil
+			}
+			t := w.inPlace(a)
+			w.err = t.Err()
+			return t
 		}
 		e.words = table("embeddings.word_embeddings", c.Vocabulary, c.Width)
 		e.positions = table("embeddings.position_embeddings", c.Positions, c.Width)
 		if c.Type == "mpnet" {
-			e.distances = table("encoder.relative_attention_bias", distanceBuckets, c.Heads)
+			e.distances = mem.Cast[float32](w.floats("encoder.relative_attention_bias.weight", distanceBuckets, c.Heads).Data)
 		} else if c.Type != "distilbert" {
 			e.segments = table("embeddings.token_type_embeddings", c.Segments, c.Width)
 		}

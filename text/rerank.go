@@ -59,7 +59,7 @@ func (r *Reranker) Rerank(ctx context.Context, query string, texts []string) (sc
 		for j, i := range batch[:len(batch)-1] {
 			firsts[j+1] = firsts[j] + int32(len(inputs[i].IDs))
 		}
-		pooled := r.pooler.apply(s, s.Gather(x, tensor.FromSlice(s, firsts), 0), r.pooling)
+		pooled := r.pooler.apply(s, s.Gather(x, tensor.Wrap(s, firsts), 0), r.pooling)
 		values, err := r.classifier.apply(s, pooled, r.scoring).Float32s()
 		for j, score := range values {
 			scores[batch[j]] = score

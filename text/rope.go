@@ -79,6 +79,7 @@ func (r *rope) turner(s *tensor.Session, angles *tensor.Tensor) func(s *tensor.S
 	}
 	cos, sin, swap := s.Slice(angles, 0, 0, 1), s.Slice(angles, 0, 1, 2), tensor.FromSlice(s, partners)
 	return func(s *tensor.Session, x *tensor.Tensor) *tensor.Tensor {
-		return s.Add(s.Mul(x, cos), s.Mul(s.Gather(x, swap, 3), sin))
+		swapped := s.Gather(x, swap, 3) // first, so that the rest is one chain
+		return s.Add(s.Mul(x, cos), s.Mul(swapped, sin))
 	}
 }

@@ -30,15 +30,29 @@ func newSampler(o GenerateOptions) (sampler, error) {
 				}
 			}
 		}
-		best := slices.Max(logits)
+		likeliest, best := greatest(logits)
 		if math.IsNaN(float64(best)) || math.IsInf(float64(best), 0) {
 			return 0, errors.New("kiln: text: the model's logits are not finite")
 		}
 		if o.Temperature == 0 {
-			return int32(slices.Index(logits, best)), nil
+			return int32(likeliest), nil
 		}
 		return draw(random, candidatesOf(logits, best, o)), nil
 	}, nil
+}
+
+// greatest returns the first NaN, or else the first of the greatest. A GPU idles meanwhile, and slices.Max is several times slower.
+func greatest(logits []float32) (at int, best float32) {
+	best = logits[0]
+	for i, logit := range logits {
+		if logit <= best {
+			continue
+		}
+		if at, best = i, logit; math.IsNaN(float64(best)) {
+			break
+		}
+	}
+	return at, best
 }
 
 type candidate struct {

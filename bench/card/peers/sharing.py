@@ -10,10 +10,10 @@ import sys
 import traceback
 from collections.abc import Iterator
 
-import kiln.torch
 import torch
 
 import kiln
+import kiln.torch
 
 REHEARSAL = "--rehearse" in sys.argv
 DEVICE = "cpu" if REHEARSAL and not torch.cuda.is_available() else "cuda"
