@@ -15,6 +15,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/kiln/kiln/internal/gpu/ir"
 )
 
@@ -48,6 +50,9 @@ type Builder struct{ ir *ir.Builder }
 
 // HasFloat64 reports whether the device has [F64]. Only CUDA does.
 func (b *Builder) HasFloat64() bool { return b.ir.Target.HasFloat64() }
+
+// HasFastFloat64 reports whether [F64] multiplies as fast as [U32] does, and beside it, as on the A100, H100 and B200.
+func (b *Builder) HasFastFloat64() bool { return slices.Contains([]int{80, 90, 100}, b.ir.Target.SM) }
 
 // HasCarries reports whether [AddLimbs] uses a carry flag in hardware. Only CUDA does.
 func (b *Builder) HasCarries() bool { return b.ir.Target.Language == ir.PTX }

@@ -73,6 +73,13 @@ func Local[V Number](b *Builder, n int) *Array[V] {
 // touches them, so the buffer need have no padding.
 func (a *Array[V]) Prefix(n U32) *Array[V] { return &Array[V]{a.b, a.a, n.node()} }
 
+// Streamed returns the buffer, and says that a workgroup reads each element once. On CUDA,
+// unless the kernel writes it, its loads then leave the first-level cache to other buffers.
+func (a *Array[V]) Streamed() *Array[V] {
+	a.a.Streamed = true
+	return a
+}
+
 // Load returns element i.
 func (a *Array[V]) Load(i U32) V { return a.LoadN(i, 1)[0] }
 

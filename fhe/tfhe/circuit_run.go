@@ -29,6 +29,7 @@ func (c *circuit) schedule(outputs []value, threads int) [][]int {
 			rounds[w.depth] = append(rounds[w.depth], i)
 		}
 	}
+	slices.Reverse(rounds[0]) // so that they are in their operands' order
 	for r := 1; r+1 < len(rounds); r++ {
 		round := rounds[r]
 		slices.SortStableFunc(round, func(v, w int) int { return cmp.Compare(firstUse[v], firstUse[w]) })
@@ -55,6 +56,23 @@ func (c *circuit) lastUses(rounds [][]int, outputs []value) []int {
 		}
 	}
 	return last
+}
+
+// rowsOf returns the rows of some inputs, end to end. It copies none if they lie so already.
+func (c *circuit) rowsOf(inputs []int) []byte {
+	parts := make([][]byte, 0, 1)
+	for _, wire := range inputs {
+		row, last := c.wires[wire].row, len(parts)-1
+		if last >= 0 && len(parts[last]) < cap(parts[last]) && &parts[last][:cap(parts[last])][len(parts[last])] == &row[0] {
+			parts[last] = parts[last][:len(parts[last])+len(row)]
+		} else {
+			parts = append(parts, row)
+		}
+	}
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	return slices.Concat(parts...)
 }
 
 // pool is the wires of a running circuit that are on the device.
@@ -103,12 +121,8 @@ func (e *Evaluator) run(c *circuit, outputs []value) (rows, error) {
 	defer e.s.Close()
 	rounds := c.schedule(outputs, max(e.s.Threads(), 1))
 	lastUse := c.lastUses(rounds, outputs)
-	inputs := rows{identity: e.identity, data: make([]byte, 0, len(rounds[0])*e.set().rowBytes())}
-	for _, wire := range rounds[0] {
-		inputs.data = append(inputs.data, c.wires[wire].row...)
-	}
 	p := &pool{circuit: c, rowOf: make([]int, len(c.wires))}
-	p.set(e.s.FromArray(inputs.array()), rounds[0])
+	p.set(e.s.FromArray(rows{identity: e.identity, data: c.rowsOf(rounds[0])}.array()), rounds[0])
 	for depth := 1; depth < len(rounds); depth++ {
 		values, tables := make([]value, len(rounds[depth])), make([][entries]int8, len(rounds[depth]))
 		for i, wire := range rounds[depth] {

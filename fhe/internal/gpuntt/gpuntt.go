@@ -23,6 +23,11 @@ const (
 // Butterflies is a direction of a transform, modulo one prime.
 type Butterflies[W ntt.Word] struct {
 	Inverse bool
+	// Mirrored says that a [Tile] gives each block the twiddle of the one as far from its level's
+	// other end. That is minus the inverse of its own, so one table serves both directions.
+	Mirrored bool
+	// Settle, if set, takes a thread's first word after each window of a [Tile]. Going back, no other has only been added to.
+	Settle func(x kernel.Int[W]) kernel.Int[W]
 	// Apply takes a twiddle and its quotient.
 	Apply func(x, y kernel.Int[W], twiddle []kernel.Int[W]) (kernel.Int[W], kernel.Int[W])
 }
@@ -167,38 +172,60 @@ func (t *Tile[W]) move(w window, toTile bool) {
 	})
 }
 
+// Twiddles loads an entry of a table in [TwiddleOrder]. In the lowest window, no other thread of the polynomial loads it.
+type Twiddles[W ntt.Word] func(i kernel.U32, lowest bool) []kernel.Int[W]
+
 // Transform goes forward from Own to the tile, which no other thread may be reading, or back from the
-// tile to Own. Forward it ends with a barrier, and back it starts with one. twiddle loads an entry
-// of a table in [TwiddleOrder]. The whole workgroup must reach it.
-func (t *Tile[W]) Transform(f Butterflies[W], twiddle func(i kernel.U32) []kernel.Int[W]) {
+// tile to Own. Forward it ends with a barrier, and back it starts with one. The whole workgroup must reach it.
+func (t *Tile[W]) Transform(f Butterflies[W], twiddle Twiddles[W]) {
+	if f.Inverse {
+		t.b.Barrier()
+	}
+	t.transform(f, twiddle, true)
+	if !f.Inverse {
+		t.b.Barrier()
+	}
+}
+
+// TransformOwn is [Tile.Transform] with the values in Own too, where each thread has a run of [Radix].
+// The two directions may alternate with no barrier between.
+func (t *Tile[W]) TransformOwn(f Butterflies[W], twiddle Twiddles[W]) {
+	t.transform(f, twiddle, false)
+}
+
+func (t *Tile[W]) transform(f Butterflies[W], twiddle Twiddles[W], valuesInTile bool) {
 	windows := windowsOf(t.logSize)
-	top := windows[0]
 	if f.Inverse {
 		slices.Reverse(windows)
-		t.b.Barrier()
+	}
+	mirror := func(block kernel.U32, blocks int) kernel.U32 {
+		if f.Mirrored {
+			return t.b.U32(blocks - 1).Sub(block)
+		}
+		return block
 	}
 	for i, w := range windows {
 		if i > 0 {
 			t.meet(1 << max(w.low, windows[i-1].low))
 		}
 		t.below(t.first(w), func() {
-			if f.Inverse || w != top {
+			if i > 0 || f.Inverse && valuesInTile {
 				t.move(w, false)
 			}
 			blocks := 1 << (t.logSize - w.low - windowBits)
-			own := t.b.ThreadID().ShrK(w.low).RemK(blocks)
+			own := mirror(t.b.ThreadID().ShrK(w.low).RemK(blocks), blocks)
 			f.Stages(t.b, t.Own, windowBits, w.levels,
 				func(level int, body func()) { t.below(t.b.U32(1<<(w.low+windowBits-1-level)), body) },
 				func(level int, block kernel.U32) []kernel.Int[W] {
-					return twiddle(own.Add(block.AddK(1 << level).MulK(blocks)))
+					return twiddle(own.Add(mirror(block, 1<<level).AddK(1<<level).MulK(blocks)), w.low == 0)
 				})
-			if !f.Inverse || w != top {
+			if f.Settle != nil {
+				t.Own.Store(t.b.U32(0), f.Settle(t.Own.Load(t.b.U32(0))))
+			}
+			if i < len(windows)-1 || !f.Inverse && valuesInTile {
 				t.move(w, true)
 			}
 		})
-	}
-	if !f.Inverse {
-		t.b.Barrier()
 	}
 }
 

@@ -105,7 +105,7 @@ func (t limbTile) eachPair(body func(p pair)) {
 
 func (t limbTile) transform(inverse bool) {
 	first := t.firstFactor.Add(t.index.MulK(tileSize))
-	t.Transform(t.butterflies(inverse), func(i u32) []u64 { return factorAt(t.twiddles, first.Add(i)) })
+	t.Transform(t.butterflies(inverse), func(i u32, _ bool) []u64 { return factorAt(t.twiddles, first.Add(i)) })
 }
 
 // load starts a forward transform from a row.

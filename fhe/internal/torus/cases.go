@@ -21,10 +21,9 @@ var (
 	wideShape     = ntt.Shape{Width: 64, N: 256, Columns: 2, Levels: 1, BaseBits: 23}
 )
 
-// kernelsOfCases lists a kernel for each of those shapes whose workgroup every device has room for.
-// That of any other is made when it is needed.
+// kernelsOfCases lists a kernel for each of those shapes. That of any other is made when it is needed.
 func kernelsOfCases(of func(ntt.Shape) *kernel.Kernel) (all []*kernel.Kernel) {
-	for _, s := range []ntt.Shape{gateShape, version1Shape, narrowShape, roundedShape, wideShape} {
+	for _, s := range []ntt.Shape{gateShape, integerShape, version1Shape, narrowShape, roundedShape, wideShape} {
 		all = append(all, of(s))
 	}
 	return all
@@ -111,7 +110,7 @@ func switchCases() []tensor.Case {
 		return randomCase(tensor.Attrs{"base_bits": baseBits}, width, []int{batch, m + 1}, []int{m, levels, n + 1})
 	}
 	return []tensor.Case{
-		of(32, 3, 70, 5, 3, 100), of(64, 9, 70, 5, 3, 50), of(64, 1, 1, 1, 24, 0), of(32, 2, 0, 31, 1, 5), of(32, 0, 4, 2, 2, 5),
+		of(32, 3, 70, 5, 3, 100), of(64, 17, 70, 5, 3, 50), of(64, 1, 1, 1, 24, 0), of(32, 2, 0, 31, 1, 5), of(32, 0, 4, 2, 2, 5),
 		opcase.Refused(tensor.ErrArgument, of(32, 1, 4, 8, 4, 5)),
 		opcase.Timed(opcase.Named("64 gates", of(32, 64, 1536, 5, 3, 805))), opcase.Timed(opcase.Named("1 table lookup", of(32, 1, 4096, 5, 3, 866))),
 		opcase.Timed(opcase.Named("1024 table lookups", of(32, 1024, 4096, 5, 3, 866))),

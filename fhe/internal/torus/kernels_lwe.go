@@ -6,35 +6,46 @@ import (
 )
 
 // switchTile is the ciphertexts for which a thread uses each word of a switching key.
-const switchTile = 8
+const switchTile = 16
+
+// switchColumns returns the words of a ciphertext for which a thread uses each digit.
+func switchColumns(width int) int { return 128 / width }
 
 var switchKernels = newPair("fhe_lwe_switch", switchKernel[uint32], switchKernel[uint64])
 
-// switchKernel has a thread for each part of the mask, tile and column.
+// switchKernel has threads for each part of the mask and tile, which take the columns in turn.
+// With the offset added and its halves flipped, the top bits of a word are its signed digits.
 func switchKernel[W ntt.Word](b *kernel.Builder, word kernel.Elem[kernel.Int[W]]) {
 	partial, x, key := kernel.Buffer(b, word), kernel.Buffer(b, word), kernel.Buffer(b, word)
-	batch, m, width, levels, baseBits, offset, parts := param(b), param(b), param(b), param(b), param(b), param(b), param(b)
-	tiles, column, task := batch.AddK(switchTile-1).DivK(switchTile), b.GlobalID().Rem(width), b.GlobalID().Div(width)
+	batch, m, width, levels, baseBits, offset, halves, parts := param(b), param(b), param(b), param(b), param(b), param(b), param(b), param(b)
+	columns := switchColumns(ntt.Width[W]())
+	tiles, threads := batch.AddK(switchTile-1).DivK(switchTile), width.AddK(columns-1).DivK(columns)
+	task := b.GlobalID().Div(threads)
 	part, first := task.Div(tiles), task.Rem(tiles).MulK(switchTile)
 	b.If(part.Ge(parts), b.Return)
-	sums, half := kernel.Local[kernel.Int[W]](b, switchTile), b.U32(1).Shl(baseBits.SubK(1))
-	b.ForStep(part, m, parts, func(i u32) {
+	column := func(k int) u32 { return b.GlobalID().Rem(threads).Add(threads.MulK(k)) }
+	sums := kernel.Local[kernel.Int[W]](b, switchTile*columns)
+	b.ForRolled(part, m, parts, func(i u32) {
 		var tops [switchTile]u32
 		for r := range tops {
-			tops[r] = high(x.Load(first.AddK(r).Min(batch.SubK(1)).Mul(m.AddK(1)).Add(i))).Add(offset)
+			tops[r] = high(x.Load(first.AddK(r).Min(batch.SubK(1)).Mul(m.AddK(1)).Add(i))).Add(offset).Xor(halves)
 		}
 		b.For(levels, func(j u32) {
-			k := key.Load(i.Mul(levels).Add(j).Mul(width).Add(column))
+			var words []kernel.Int[W]
+			for k := range columns {
+				words = append(words, key.Load(i.Mul(levels).Add(j).Mul(width).Add(column(k).Min(width.SubK(1)))))
+			}
 			for r, top := range tops {
-				digit := kernel.Bitcast[kernel.I32](top.Shl(j.Mul(baseBits)).Shr(b.U32(32).Sub(baseBits)).Sub(half))
-				sums.Store(b.U32(r), sums.Load(b.U32(r)).Add(kernel.Convert[kernel.Int[W]](digit).Mul(k)))
+				digit := kernel.Convert[kernel.Int[W]](kernel.Bitcast[kernel.I32](top.Shl(j.Mul(baseBits))).Shr(b.U32(32).Sub(baseBits)))
+				for k, word := range words {
+					sums.Store(b.U32(r*columns+k), sums.Load(b.U32(r*columns+k)).Add(digit.Mul(word)))
+				}
 			}
 		})
 	})
-	for r := range switchTile {
-		b.If(first.AddK(r).Lt(batch), func() {
-			partial.Store(part.Mul(batch).Add(first).AddK(r).Mul(width).Add(column), sums.Load(b.U32(r)))
-		})
+	for i := range switchTile * columns {
+		row, at := first.AddK(i/columns), column(i%columns)
+		b.If(row.Lt(batch).And(at.Lt(width)), func() { partial.Store(part.Mul(batch).Add(row).Mul(width).Add(at), sums.Load(b.U32(i))) })
 	}
 }
 

@@ -39,7 +39,11 @@ func newShapeKernels[W ntt.Word](s ntt.Shape, word kernel.Elem[kernel.Int[W]]) s
 			body(glwe[W]{Shape: s, b: b, word: word, tile: gpuntt.NewTile(b, kernel.Uint32, logOf(s.N)), primes: len(crtOf(s).Primes)})
 		})
 	}
-	return shapeKernels{define("fhe_prepare", glwe[W].prepareBody), define("fhe_blind_rotate", glwe[W].rotateBody)}
+	made := shapeKernels{define("fhe_prepare", glwe[W].prepareBody), define("fhe_blind_rotate", glwe[W].rotateBody)}
+	if s.Rounded {
+		made.rotate = kernel.New(made.rotate.Name(), s.N/gpuntt.Radix, func(b *kernel.Builder) { rotateRounded(b, s) })
+	}
+	return made
 }
 
 // glwe builds a kernel of a shape.
@@ -101,7 +105,7 @@ func (g glwe[W]) prepareBody() {
 			}
 			g.tile.Own.Store(j, f.times(residue, f.constant(atUnit)).Add(f.room()))
 		})
-		f.forward(g.tile)
+		g.tile.Transform(f.forward(), f.twiddle)
 		scale := f.constant(atScale)
 		g.eachQuad(func(_, i u32) {
 			g.loop(g.Columns, func(column u32) {
@@ -127,7 +131,7 @@ type rotateArgs[B, U any] struct {
 func (g glwe[W]) rotateBody() {
 	b, args := g.b, kernel.Args[rotateArgs[kernel.Slot, u32]](g.b)
 	accumulators, x := kernel.BufferAt(args.Accumulators, g.word), kernel.BufferAt(args.X, g.word)
-	key, table := kernel.BufferAt(args.Key, kernel.Uint32), kernel.BufferAt(args.Table, kernel.Uint32)
+	key, table := kernel.BufferAt(args.Key, kernel.Uint32).Streamed(), kernel.BufferAt(args.Table, kernel.Uint32)
 	b.Occupancy(g.occupancy())
 	acc := kernel.Local[kernel.Int[W]](b, gpuntt.Radix)
 	g.eachOwn(func(j u32) { acc.Store(j, accumulators.Load(g.place(j))) })
@@ -135,50 +139,25 @@ func (g glwe[W]) rotateBody() {
 	b.ForRolled(args.From, args.To, b.U32(1), func(step u32) {
 		power := top(b, x.Load(b.GroupID().Mul(args.Steps.AddK(1)).Add(step)), b.U32(logOf(g.N)))
 		digits := g.differences(acc, power)
-		eachPrime := func(add func(field)) {
-			g.loop(g.primes, func(prime u32) {
-				f := fieldOf(table, prime, g.N)
-				g.externalProduct(f, digits, func(row, column, i u32) []u32 { return key.LoadN(g.keyPlace(step, prime, row, column, i), quad) })
-				add(f)
+		fractions := kernel.Local[u32](b, gpuntt.Radix)
+		g.eachOwn(func(j u32) { fractions.Store(j, b.U32(1<<23)) })
+		g.loop(g.primes, func(prime u32) {
+			f := fieldOf(table, prime, g.N)
+			g.externalProduct(f, digits, func(row, column, i u32) []u32 { return key.LoadN(g.keyPlace(step, prime, row, column, i), quad) })
+			cofactor, reciprocal := f.constant(atCofactor), f.constant(atNegative)[1]
+			whole := kernel.Convert[kernel.Int[W]](join(cofactor[0], cofactor[1]))
+			g.eachOwn(func(j u32) {
+				y := g.tile.Own.Load(j)
+				acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](y).Mul(whole)))
+				fractions.Store(j, fractions.Load(j).Add(y.ShrK(16).Mul(reciprocal)))
 			})
-		}
-		if g.Rounded {
-			g.addRounded(acc, eachPrime)
-		} else {
-			g.addWhole(acc, eachPrime)
-		}
+		})
+		wrap := kernel.Const[kernel.Int[W]](b, uint64(W(crtOf(g.Shape).Wrap.W)))
+		g.eachOwn(func(j u32) {
+			acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](fractions.Load(j).ShrK(24)).Mul(wrap)))
+		})
 	})
 	g.eachOwn(func(j u32) { accumulators.Store(g.place(j), acc.Load(j)) })
-}
-
-// addRounded adds a rounded product to acc. eachPrime calls back with each prime's residues in the tile's Own.
-func (g glwe[W]) addRounded(acc *kernel.Array[kernel.Int[W]], eachPrime func(func(field))) {
-	eachPrime(func(f field) {
-		factor := f.constant(atCofactor)[0]
-		g.eachOwn(func(j u32) {
-			acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](below(g.tile.Own.Load(j), f.p).Mul(factor))))
-		})
-	})
-	g.eachOwn(func(j u32) { acc.Store(j, acc.Load(j).AddK(1)) })
-}
-
-// addWhole is addRounded for a product modulo the word.
-func (g glwe[W]) addWhole(acc *kernel.Array[kernel.Int[W]], eachPrime func(func(field))) {
-	b, fractions := g.b, kernel.Local[u32](g.b, gpuntt.Radix)
-	g.eachOwn(func(j u32) { fractions.Store(j, b.U32(1<<23)) })
-	eachPrime(func(f field) {
-		cofactor, reciprocal := f.constant(atCofactor), f.constant(atNegative)[1]
-		whole := kernel.Convert[kernel.Int[W]](kernel.Convert[u64](cofactor[1]).ShlK(32).Or(kernel.Convert[u64](cofactor[0])))
-		g.eachOwn(func(j u32) {
-			y := g.tile.Own.Load(j)
-			acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](y).Mul(whole)))
-			fractions.Store(j, fractions.Load(j).Add(y.ShrK(16).Mul(reciprocal)))
-		})
-	})
-	wrap := kernel.Const[kernel.Int[W]](b, uint64(W(crtOf(g.Shape).Wrap.W)))
-	g.eachOwn(func(j u32) {
-		acc.Store(j, acc.Load(j).Add(kernel.Convert[kernel.Int[W]](fractions.Load(j).ShrK(24)).Mul(wrap)))
-	})
 }
 
 // occupancy returns how many workgroups a multiprocessor should hold. A thread fits 128 registers
@@ -227,14 +206,14 @@ func (g glwe[W]) externalProduct(f field, digits *kernel.Array[u32], key func(ro
 		// This adds 0. Without it the compiler loads the twiddles before the loop over levels, and runs out of registers.
 		moving := f
 		moving.start = f.start.Add(level.DivK(ntt.MaxRows))
-		moving.forward(g.tile)
+		g.tile.Transform(f.forward(), moving.twiddle)
 		g.eachQuad(func(q, i u32) {
 			b.Unroll(g.Columns, func(column u32) {
 				products := kernel.Local[u64](b, quad)
 				b.Unroll(g.Columns, func(u u32) {
 					values := g.tile.Load(i, u.MulK(g.N), quad)
 					for k, factor := range key(u.MulK(g.Levels).Add(level), column, i) {
-						products.Store(b.U32(k), products.Load(b.U32(k)).Add(kernel.Convert[u64](values[k]).Mul(kernel.Convert[u64](factor))))
+						products.Store(b.U32(k), products.Load(b.U32(k)).Add(wideProduct(values[k], factor)))
 					}
 				})
 				for k := range quad {
@@ -258,7 +237,7 @@ func (g glwe[W]) externalProduct(f field, digits *kernel.Array[u32], key func(ro
 	g.eachQuad(func(q, i u32) { // a thread writes where it alone has read
 		b.Unroll(g.Columns, func(column u32) { g.tile.Store(i, column.MulK(g.N), sums.LoadN(sumAt(q, column), quad)...) })
 	})
-	f.inverse(g.tile)
+	g.tile.Transform(f.inverse(), f.twiddle)
 }
 
 func rotateOnGPU(c *tensor.GPUCall) error {
@@ -274,8 +253,16 @@ func rotateOnGPU(c *tensor.GPUCall) error {
 	acc := c.Scratch(x.DType, batch, s.Columns, s.N)
 	c.LaunchThreads(startKernels.of(x), acc.Len(), acc, x, tables, acc.Len(), logOf(s.N), s.Columns, n, tables.Shape[0])
 	args := rotateArgs[tensor.Buffer, int]{Accumulators: acc, X: x, Key: c.In[2], Table: tableOn(c, s), Steps: n}
+	ggswQuads := c.In[2].Len() / max(n, 1) / quad
+	if s.Rounded {
+		args.Key = c.Scratch(tensor.Uint32, min(steps, n), ggswQuads, quad)
+	}
 	for ; args.From < n; args.From += steps {
 		args.To = min(n, args.From+steps)
+		if s.Rounded {
+			quads := (args.To - args.From) * ggswQuads
+			c.LaunchThreads(spreadKeyKernel, quads, args.Key, c.In[2], quads, args.From*ggswQuads, s.N/gpuntt.Radix)
+		}
 		c.Launch(kernelsOf(s).rotate, batch, args)
 	}
 	c.LaunchThreads(extractKernels.of(x), y.Len(), y, acc, y.Len(), logOf(s.N), s.Columns)

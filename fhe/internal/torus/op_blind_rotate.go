@@ -41,7 +41,7 @@ var BlindRotate = tensor.MustRegister(&tensor.Op{
 	Reference: byWidth(rotateReference[uint32], rotateReference[uint64]),
 	CPU:       byWidth(rotateOnCPU[uint32], rotateOnCPU[uint64]),
 	GPU:       rotateOnGPU,
-	Kernels:   slices.Concat(startKernels, extractKernels, kernelsOfCases(func(s ntt.Shape) *kernel.Kernel { return kernelsOf(s).rotate })),
+	Kernels:   slices.Concat([]*kernel.Kernel{spreadKeyKernel}, startKernels, extractKernels, kernelsOfCases(func(s ntt.Shape) *kernel.Kernel { return kernelsOf(s).rotate })),
 	Cases:     rotateCases,
 	Work:      func(p *tensor.Plan) float64 { return float64(p.In[0].Shape[0]) * float64(p.In[2].Len()) },
 })

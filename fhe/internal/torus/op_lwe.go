@@ -32,13 +32,13 @@ var Switch = tensor.MustRegister(&tensor.Op{
 	Reference: byWidth(switchReference[uint32], switchReference[uint64]),
 	CPU:       byWidth(switchOnCPU[uint32], switchOnCPU[uint64]),
 	GPU: func(c *tensor.GPUCall) error {
-		const threadsWanted, leastSlice = 1 << 17, 16
+		const threadsWanted, leastSlice = 1 << 18, 16
 		x, key, y, baseBits := c.In[0], c.In[1], c.Out[0], c.Attrs.Int("base_bits")
 		batch, m, width := x.Shape[0], key.Shape[0], key.Shape[2]
-		threads := ints.CeilDiv(batch, switchTile) * width
+		threads := ints.CeilDiv(batch, switchTile) * ints.CeilDiv(width, switchColumns(widthOf(x.Spec)))
 		parts := max(1, min(m/leastSlice, threadsWanted/threads))
 		partial, offset := c.Scratch(x.DType, parts, batch, width), ntt.Offset(32, key.Shape[1], baseBits)
-		c.LaunchThreads(switchKernels.of(x), parts*threads, partial, x, key, batch, m, width, key.Shape[1], baseBits, uint32(offset), parts)
+		c.LaunchThreads(switchKernels.of(x), parts*threads, partial, x, key, batch, m, width, key.Shape[1], baseBits, uint32(offset), uint32(offset&(offset-1)), parts)
 		c.LaunchThreads(gatherKernels.of(x), y.Len(), y, partial, x, y.Len(), m, width, parts)
 		return nil
 	},

@@ -106,6 +106,8 @@ type Array struct {
 	ID    int // a buffer's position among the arguments; else unique in its space
 	Align int // in bytes, where a workgroup array needs more than a vector's
 
+	Streamed bool // a buffer whose loads need not be cached near the workgroup
+
 	// Lowering sets these.
 	Written bool
 	Atomic  bool // WGSL: each element is an atomic

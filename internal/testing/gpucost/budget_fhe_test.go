@@ -28,5 +28,7 @@ func TestBootstrapBudgets(t *testing.T) {
 	checkBudgets(t, []budget{
 		{"fhe_blind_rotate_uint32_4x512_2x10", `IMAD\.HI`, 1, []string{wideLoad}, 9.3},
 		{"fhe_blind_rotate_uint64_2x2048_1x23", `IMAD\.HI`, 1, []string{wideLoad}, 7.6},
+		// The unit is a butterfly. A round has 384 of them, and 16 loads of the key.
+		{"fhe_blind_rotate_uint32_2x4096_1x22_rounded", wideLoad, 384.0 / 16, []string{`DMUL`}, 7.9},
 	})
 }

@@ -40,6 +40,9 @@ func (w *printer) access(in *ir.Inst, out, args []string) {
 	case ir.OpLoad:
 		if a.Space == ir.Global && !a.Written {
 			space += ".nc"
+			if a.Streamed && w.p.Target.ISA >= 74 {
+				space += ".L1::no_allocate"
+			}
 		}
 		suffix, operand := transfer(in.Elem, out)
 		w.op("ld."+space+suffix, operand, at)

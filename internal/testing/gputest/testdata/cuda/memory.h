@@ -25,7 +25,7 @@ template <class T> void store(const Inst &in, Thread &t) {
 inline Run decodeLoadStore(Statement &s) {
 	bool loads = s.opcode == "ld";
 	Space space = s.inst.space = s.space();
-	if (loads && space == Global) s.take("nc");
+	if (loads && space == Global) s.take("nc"), s.take("L1::no_allocate");
 	s.take("volatile");
 	s.inst.count = 1 << (1 + s.oneOf({"v2", "v4"}));
 	Type type = s.type();
