@@ -76,9 +76,18 @@ func (p *program) replayOnGPU(s *Session, inputs []*Tensor) (outputs []*Tensor, 
 // run reports whether a tensor from outside was not in the buffer that was recorded.
 func (g *gpuReplay) run(s *Session, seg *segment, tensors []*Tensor) (moved bool) {
 	ctx := s.context()
+	var copies []bufferCopy
 	for _, x := range seg.imports {
-		g.copyIn(s, g.homes[x.id], cmp.Or(x.tensor, tensors[x.id]))
+		st := cmp.Or(x.tensor, tensors[x.id]).store
+		if memory := st.bufferOn(g.device); memory != nil {
+			copies = append(copies, bufferCopy{g.homes[x.id], memory, st.size})
+			continue
+		}
+		data, err := st.onHost(ctx)
+		must(err)
+		must(g.homes[x.id].Write(ctx, data))
 	}
+	g.copy(s, copies)
 	graph := seg.graph
 	for _, v := range seg.borrowed {
 		memory, err := v.tensor.store.on(ctx, g.device)
@@ -88,13 +97,15 @@ func (g *gpuReplay) run(s *Session, seg *segment, tensors []*Tensor) (moved bool
 		}
 	}
 	must(graph.Run(ctx))
+	copies = copies[:0]
 	for _, y := range seg.exports {
 		tensors[y.id] = s.engine.newTensor(y.Spec, y.size)
 		memory, err := tensors[y.id].store.allocOn(ctx, g.device)
 		must(err)
-		g.copy(s, memory, g.homes[y.id], y.size)
+		copies = append(copies, bufferCopy{memory, g.homes[y.id], y.size})
 		tensors[y.id].store.passed = slices.Clone(y.guaranteed)
 	}
+	g.copy(s, copies)
 	if seg.live != nil {
 		out, err := seg.live.runLive(s, func(x operand) *Tensor { return cmp.Or(x.tensor, tensors[x.id]).viewAs(x) })
 		must(err)
@@ -110,22 +121,26 @@ func (g *gpuReplay) run(s *Session, seg *segment, tensors []*Tensor) (moved bool
 	return moved
 }
 
-func (g *gpuReplay) copyIn(s *Session, home *gpu.Buffer, t *Tensor) {
-	if memory := t.store.bufferOn(g.device); memory != nil {
-		g.copy(s, home, memory, t.store.size)
-		return
-	}
-	data, err := t.store.onHost(s.context())
-	must(err)
-	must(home.Write(s.context(), data))
+type bufferCopy struct {
+	dst, src *gpu.Buffer
+	size     int
 }
 
-func (g *gpuReplay) copy(s *Session, dst, src *gpu.Buffer, size int) {
+// copy makes several copies with each launch.
+func (g *gpuReplay) copy(s *Session, copies []bufferCopy) {
 	r := runs.Get().(*run)
 	defer r.recycle()
 	r.session = s
-	c, words := r.newGPUCall(g.device), ints.CeilDiv(size, 4)
-	c.LaunchThreads(dense.CopyWords, ints.CeilDiv(words, dense.MapWidth), Buffer{memory: dst}, Buffer{memory: src}, words)
+	c := r.newGPUCall(g.device)
+	for some := range slices.Chunk(copies, len(dense.CopyWords)) {
+		var args []any
+		longest := 0
+		for _, one := range some {
+			words := ints.CeilDiv(one.size, 4)
+			args, longest = append(args, Buffer{memory: one.dst}, Buffer{memory: one.src}, words), max(longest, words)
+		}
+		c.LaunchThreads(dense.CopyWords[len(some)-1], ints.CeilDiv(longest, dense.MapWidth), args...)
+	}
 	c.flush()
 }
 

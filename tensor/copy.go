@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"slices"
+
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/ints"
@@ -64,7 +66,18 @@ func copyRange(plan *layout.Copy, dst, src Array, start, end int) {
 }
 
 func copyOnGPU(c *GPUCall, dst, src Buffer, plan layout.Copy) {
-	c.LaunchThreads(gpu.CopyStrided[dst.DType], plan.Len(), dst, src, plan.Len(), plan.From, plan.To, prim.WalkOf(&plan.Walk))
+	size := dst.DType.Size()
+	unit := size
+	if length, steps := plan.Inner(); plan.Rank > 0 && steps == [2]int{1, 1} { // neighbours move together
+		last := plan.Rank - 1
+		unit = gpu.WidestUnit(size, slices.Concat([]int{length, plan.From, plan.To}, plan.Strides[0][:last], plan.Strides[1][:last])...)
+		n := unit / size
+		plan.Dims[last], plan.From, plan.To = length/n, plan.From/n, plan.To/n
+		for axis := range last {
+			plan.Strides[0][axis], plan.Strides[1][axis] = plan.Strides[0][axis]/n, plan.Strides[1][axis]/n
+		}
+	}
+	c.LaunchThreads(gpu.CopyStrided[unit], plan.Len(), dst, src, plan.Len(), plan.From, plan.To, prim.WalkOf(&plan.Walk))
 }
 
 // scalarArray returns one element, converted as by [Session.Cast].

@@ -63,10 +63,10 @@ var arangeOp = MustRegister(&Op{
 		values := newArray(y.Spec)
 		stepsOf(c.Attrs).fill(cpu.Best(), values, 0, make([]float64, gatherBlock))
 		words := ints.CeilDiv(len(values.Data), 4)
-		c.LaunchThreads(gpu.CopyWords, ints.CeilDiv(words, gpu.MapWidth), y, c.Upload(values), words)
+		c.LaunchThreads(gpu.CopyWords[0], ints.CeilDiv(words, gpu.MapWidth), y, c.Upload(values), words)
 		return nil
 	},
-	Kernels: kernels(gpu.CopyWords),
+	Kernels: kernels(gpu.CopyWords[0]),
 	Cases: func() []Case {
 		arange := func(dtype DType, start, end, step float64) Case {
 			attrs := Attrs{"start": start, "end": end, "step": step, "dtype": dtype.String()}

@@ -160,7 +160,12 @@ func scatterAddBound(c *Call, unit float64) error {
 func gatherOnGPU(c *GPUCall) error {
 	x, indices, y := c.In[0], c.In[1], c.Out[0]
 	s, words := selectionOf(c.Attrs, x.Spec, indices.Spec), indices.DType.Size()/4
-	c.LaunchThreads(gpu.Gather[y.DType], y.Len(), y, x, indices, y.Len(), s.n, s.k, s.inner, s.along, words)
+	size := y.DType.Size()
+	unit := size
+	if !s.along {
+		unit = gpu.WidestUnit(size, s.inner)
+	}
+	c.LaunchThreads(gpu.Gather[unit], y.Len()*size/unit, y, x, indices, y.Len()*size/unit, s.n, s.k, s.inner*size/unit, s.along, words)
 	return nil
 }
 

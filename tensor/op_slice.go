@@ -93,7 +93,7 @@ func piecewise(op *Op, pieceOf func(attrs Attrs, done int, x, y axisView) piece)
 		return each(c.Attrs, len(c.In), func(i int) []int { return c.In[i].Shape }, c.Out[0].Shape,
 			func(i int, p piece, x, y axisView) { visit(c.In[i], p, x, y) })
 	}
-	op.Outputs, op.Kernels = []string{"y"}, gpu.CopyRuns.Kernels()
+	op.Outputs, op.Kernels = []string{"y"}, gpu.CopyStrided.Kernels()
 	op.Reference = func(c *Call) error {
 		return onHost(c, func(in Array, p piece, x, y axisView) {
 			for at := range x.outer * p.n * x.inner {
@@ -119,9 +119,7 @@ func piecewise(op *Op, pieceOf func(attrs Attrs, done int, x, y axisView) piece)
 	}
 	op.GPU = func(c *GPUCall) error {
 		return each(c.Attrs, len(c.In), func(i int) []int { return c.In[i].Shape }, c.Out[0].Shape, func(i int, p piece, x, y axisView) {
-			run := p.n * x.inner
-			c.LaunchThreads(gpu.CopyRuns[c.In[i].DType], x.outer*run, c.Out[0], c.In[i], x.outer*run, run,
-				p.to*y.inner, y.n*y.inner, p.from*x.inner, x.n*x.inner)
+			copyOnGPU(c, c.Out[0], c.In[i], p.copy(x, y))
 		})
 	}
 	return op

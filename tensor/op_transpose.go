@@ -133,7 +133,7 @@ func transposeOnGPU(c *GPUCall) error {
 		return nil
 	}
 	tiles := p.Batch.Len() * ints.CeilDiv(p.Rows, side) * ints.CeilDiv(p.Cols, side)
-	c.Launch(gpu.Transpose[x.DType], tiles, y, x, p.Rows, p.Cols, p.Strides[0], p.Strides[1], prim.WalkOf(&p.Batch))
+	c.Launch(gpu.Transpose[x.DType.Size()], tiles, y, x, p.Rows, p.Cols, p.Strides[0], p.Strides[1], prim.WalkOf(&p.Batch))
 	return nil
 }
 

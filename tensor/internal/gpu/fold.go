@@ -62,13 +62,16 @@ func (f folding[V, R]) emit(b *builder) {
 		at := b.GlobalID().DivK(kernel.SubgroupSize)
 		exists := at.Lt(f.outer.Mul(f.parts))
 		line, from := at.Div(f.parts).Min(f.outer.SubK(1)), at.Rem(f.parts).MulK(subgroupTerms)
-		r := prim.Row[V]{Array: f.x, Start: line.Mul(f.n), Length: f.n, Exists: exists}
-		sum := kernel.NewVar(f.neutral(r.Start))
+		start := line.Mul(f.n)
+		sum := kernel.NewVar(f.neutral(start))
 		end := kernel.Select(exists, f.n.Min(from.AddK(subgroupTerms)), b.U32(0))
-		b.ForStep(from.Add(b.Lane().MulK(MapWidth)), end, b.U32(MapWidth*kernel.SubgroupSize), func(col u32) {
-			for j, v := range r.Load(b, col, MapWidth) {
-				sum.Set(kernel.Select(r.Has(col.AddK(j)), f.combine(sum.Get(), f.term(v, col.AddK(j), line)), sum.Get()))
-			}
+		col := from.Add(b.Lane().MulK(MapWidth))
+		b.IfElse(f.n.RemK(MapWidth).EqK(0), func() {
+			f.add(b, sum, col, end, b.U32(MapWidth*kernel.SubgroupSize), line, func(col u32) []V { return f.x.LoadN(start.Add(col), MapWidth) })
+		}, func() {
+			f.add(b, sum, col, end, b.U32(MapWidth*kernel.SubgroupSize), line, func(col u32) []V {
+				return lanewise(func(j int) V { return f.x.Load(start.Add(col.AddK(j).Min(f.n.SubK(1)))) })
+			})
 		})
 		total := kernel.Reduce(sum.Get(), f.combine)
 		b.If(exists.And(b.Lane().EqK(0)), func() { f.y.Store(at, f.finish(total)) })
@@ -78,11 +81,31 @@ func (f folding[V, R]) emit(b *builder) {
 			outer := rest.Div(f.parts)
 			first := outer.Mul(f.n).Mul(f.inner).Add(col)
 			sum := kernel.NewVar(f.neutral(first))
-			b.ForStep(rest.Rem(f.parts), f.n, f.parts, func(i u32) {
-				sum.Set(f.combine(sum.Get(), f.term(f.x.Load(first.Add(i.Mul(f.inner))), i, outer.Mul(f.inner).Add(col))))
-			})
+			f.add(b, sum, rest.Rem(f.parts), f.n, f.parts, outer.Mul(f.inner).Add(col), func(i u32) []V { return f.x.LoadN(first.Add(i.Mul(f.inner)), 1) })
 			f.y.Store(at, f.finish(sum.Get()))
 		})
+	})
+}
+
+// add combines into sum, in order, the terms of the elements that load gives at each index of a range.
+// Where it is quick to compile, several loads are in flight before the first is used.
+func (f folding[V, R]) add(b *builder, sum *kernel.Var[R], from, end, step, line u32, load func(i u32) []V) {
+	batch := 1
+	if b.HasSubgroups() {
+		batch = 8
+	}
+	b.ForRolled(from, end, step.MulK(batch), func(first u32) {
+		loaded := make([][]V, batch)
+		for n := range loaded {
+			i := first.Add(step.MulK(n))
+			loaded[n] = load(kernel.Select(i.Lt(end), i, first))
+		}
+		for n, values := range loaded {
+			for j, v := range values {
+				i := first.Add(step.MulK(n)).AddK(j)
+				sum.Set(kernel.Select(i.Lt(end), f.combine(sum.Get(), f.term(v, i, line)), sum.Get()))
+			}
+		}
 	})
 }
 

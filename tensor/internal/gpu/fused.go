@@ -93,9 +93,3 @@ func asStored[V kernel.Number](e kernel.Elem[V], x V) V {
 	rounded, _ := kernel.UnpackHalves(half, kernel.PackHalves(half, single, single))
 	return any(rounded).(V)
 }
-
-// CopyWords takes y, x and their number of words, with a thread for each MapWidth.
-var CopyWords = kernel.New("copy_words", prim.GroupSize, func(b *builder) {
-	y, x, n := prim.WordBuffer(b), prim.WordBuffer(b), prim.Param(b)
-	eachChunk(b, n, func(at u32) { y.Prefix(n).StoreN(at, x.Prefix(n).LoadN(at, MapWidth)) })
-})

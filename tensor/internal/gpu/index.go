@@ -9,26 +9,14 @@ import (
 // a thread for each element that they write.
 
 var (
-	// CopyRuns takes y, x, the number of elements, the length of a run, and for
-	// y and then x the first run's start and the stride between runs.
-	CopyRuns = movers("copy_runs", copyRuns[kernel.F32], copyRuns[u32], copyRuns[kernel.U64])
-	// Gather takes y, x, the indices, the number of elements, and a selection.
-	Gather = movers("gather", gather[kernel.F32], gather[u32], gather[kernel.U64])
+	// Gather takes y, x, the indices, the number of units, and a selection.
+	Gather = movers("gather", prim.VectorBytes, gather)
 	// ScatterAdd takes y, x, the updates, sorted keys and their rows, the
 	// number of elements and of keys, and the n, k and inner by which y is
 	// [outer, n, inner] and the updates [outer, k, inner]. A key is a place
 	// along n, and a row one along k.
 	ScatterAdd = prim.Floats("scatter_add", scatterAdd[kernel.F32], scatterAdd[kernel.F64]).WithIntegers("scatter_add", scatterAdd[u32], scatterAdd[kernel.U64])
 )
-
-func copyRuns[V kernel.Number](b *builder, e kernel.Elem[V]) {
-	y, x := kernel.Buffer(b, e), kernel.Buffer(b, e)
-	total, run, yStart, yStride, xStart, xStride := prim.Param(b), prim.Param(b), prim.Param(b), prim.Param(b), prim.Param(b), prim.Param(b)
-	prim.EachThread(b, total, func(i u32) {
-		which, within := i.Div(run), i.Rem(run)
-		y.Store(which.Mul(yStride).Add(yStart).Add(within), x.Load(which.Mul(xStride).Add(xStart).Add(within)))
-	})
-}
 
 // selection is k indices into the n of [outer, n, inner], or if along, k for
 // each outer and inner place. Its parameters are those four and the words in an index.
@@ -49,10 +37,10 @@ func (s selection) source(i u32) u32 {
 	return line.Div(s.k).Mul(s.n).Add(index).Mul(s.inner).Add(i.Rem(s.inner))
 }
 
-func gather[V kernel.Number](b *builder, e kernel.Elem[V]) {
-	y, x, indices, total := kernel.Buffer(b, e), kernel.Buffer(b, e), prim.WordBuffer(b), prim.Param(b)
+func gather(b *builder, u unit) {
+	y, x, indices, total := kernel.Buffer(b, u.elem), kernel.Buffer(b, u.elem), prim.WordBuffer(b), prim.Param(b)
 	s := selectionOf(b, indices)
-	prim.EachThread(b, total, func(i u32) { y.Store(i, x.Load(s.source(i))) })
+	prim.EachThread(b, total, func(i u32) { u.store(y, i, u.load(x, s.source(i))) })
 }
 
 // SelectionKeys takes keys, the indices, their number and a selection, and sets

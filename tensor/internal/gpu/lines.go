@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/kiln/kiln/internal/formula"
 	"github.com/kiln/kiln/internal/gpu/prim"
@@ -44,6 +45,14 @@ type lineTeam[T prim.Precision] struct {
 	member, members        u32
 	exists, whole, vectors kernel.Bool
 	shared                 *kernel.Array[kernel.Float[T]]
+	held                   *heldLine[T] // or nil
+}
+
+// heldLine is a thread's stretches of a line, in registers.
+type heldLine[T prim.Precision] struct {
+	cols    []u32
+	values  map[*kernel.Array[kernel.Float[T]]][][]kernel.Float[T]
+	current int // the stretch that each is at
 }
 
 func newLineTeam[T prim.Precision](b *builder) *lineTeam[T] {
@@ -56,9 +65,40 @@ func newLineTeam[T prim.Precision](b *builder) *lineTeam[T] {
 	return t
 }
 
+// over runs a kernel's passes over its line in some arrays. On a device that compiles
+// a second copy of them quickly, a short line of whole vectors is read once, into registers.
+func (t *lineTeam[T]) over(passes func(), arrays ...*kernel.Array[kernel.Float[T]]) {
+	const stretches = 4
+	b := t.b
+	if !b.HasSubgroups() {
+		passes()
+		return
+	}
+	b.IfElse(t.vectors.And(t.n.GtK(0)).And(t.n.Le(t.members.MulK(stretches*MapWidth))).Not(), passes, func() {
+		start := kernel.Select(t.exists, t.start, b.U32(0))
+		t.vectors, t.held = b.Bool(true), &heldLine[T]{values: map[*kernel.Array[kernel.Float[T]]][][]kernel.Float[T]{}}
+		for i := range stretches {
+			col := t.member.Add(t.members.MulK(i)).MulK(MapWidth)
+			t.held.cols = append(t.held.cols, col)
+			for _, a := range arrays {
+				t.held.values[a] = append(t.held.values[a], a.LoadN(start.Add(col.Min(t.n.SubK(MapWidth))), MapWidth))
+			}
+		}
+		passes()
+	})
+}
+
 // each runs body on the first column of each of the thread's stretches.
 func (t *lineTeam[T]) each(body func(col u32)) {
-	t.b.ForStep(t.member.MulK(MapWidth), kernel.Select(t.exists, t.n, t.b.U32(0)), t.members.MulK(MapWidth), body)
+	end := kernel.Select(t.exists, t.n, t.b.U32(0))
+	if t.held == nil {
+		t.b.ForStep(t.member.MulK(MapWidth), end, t.members.MulK(MapWidth), body)
+		return
+	}
+	for i, col := range t.held.cols {
+		t.held.current = i
+		t.b.If(col.Lt(end), func() { body(col) })
+	}
 }
 
 // loadFrom returns a stretch, in which the line's last element stands for any past it.
@@ -68,6 +108,9 @@ func (t *lineTeam[T]) loadFrom(a *kernel.Array[kernel.Float[T]], start, col u32)
 }
 
 func (t *lineTeam[T]) load(a *kernel.Array[kernel.Float[T]], col u32) []kernel.Float[T] {
+	if t.held != nil {
+		return slices.Clone(t.held.values[a][t.held.current])
+	}
 	return t.loadFrom(a, t.start, col)
 }
 
@@ -95,7 +138,7 @@ func (t *lineTeam[T]) fold(neutral float64, combine func(x, y kernel.Float[T]) k
 	t.each(func(col u32) {
 		v := terms(col)
 		for j := 1; j < MapWidth; j++ {
-			v[j] = kernel.Select(col.AddK(j).Lt(t.n), v[j], prim.ConstantOf[T](b, neutral))
+			v[j] = kernel.Select(t.vectors.Or(col.AddK(j).Lt(t.n)), v[j], prim.ConstantOf[T](b, neutral))
 		}
 		total.Set(combine(total.Get(), combine(combine(v[0], v[1]), combine(v[2], v[3]))))
 	})
@@ -139,30 +182,34 @@ func softmaxLine[T prim.Precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
 	type F = kernel.Float[T]
 	y, x, t := kernel.Buffer(b, e), kernel.Buffer(b, e), newLineTeam[T](b)
 	logarithm := prim.Param(b).NeK(0)
-	most, total := t.softmaxSums(x)
-	shift, scale := total.Log(), prim.ConstantOf[T](b, 1).Div(total)
-	t.each(func(col u32) {
-		v := t.load(x, col)
-		b.IfElse(logarithm,
-			func() { t.store(y, col, func(j int) F { return v[j].Sub(most).Sub(shift) }) },
-			func() { t.store(y, col, func(j int) F { return v[j].Sub(most).Exp().Mul(scale) }) })
-	})
+	t.over(func() {
+		most, total := t.softmaxSums(x)
+		shift, scale := total.Log(), prim.ConstantOf[T](b, 1).Div(total)
+		t.each(func(col u32) {
+			v := t.load(x, col)
+			b.IfElse(logarithm,
+				func() { t.store(y, col, func(j int) F { return v[j].Sub(most).Sub(shift) }) },
+				func() { t.store(y, col, func(j int) F { return v[j].Sub(most).Exp().Mul(scale) }) })
+		})
+	}, x)
 }
 
 func softmaxBackwardLine[T prim.Precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
 	type F = kernel.Float[T]
 	dx, grad, y, t := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), newLineTeam[T](b)
 	logarithm := prim.Param(b).NeK(0)
-	total := t.sum(func(col u32) []F {
-		g, v := t.load(grad, col), t.load(y, col)
-		return lanewise(func(j int) F { return kernel.Select(logarithm, g[j], g[j].Mul(v[j])) })
-	})
-	t.each(func(col u32) {
-		g, v := t.load(grad, col), t.load(y, col)
-		t.store(dx, col, func(j int) F {
-			return kernel.Select(logarithm, prim.Evaluate(b, formula.SubExpMul, g[j], v[j], total), prim.Evaluate(b, formula.SubMul, g[j], total, v[j]))
+	t.over(func() {
+		total := t.sum(func(col u32) []F {
+			g, v := t.load(grad, col), t.load(y, col)
+			return lanewise(func(j int) F { return kernel.Select(logarithm, g[j], g[j].Mul(v[j])) })
 		})
-	})
+		t.each(func(col u32) {
+			g, v := t.load(grad, col), t.load(y, col)
+			t.store(dx, col, func(j int) F {
+				return kernel.Select(logarithm, prim.Evaluate(b, formula.SubExpMul, g[j], v[j], total), prim.Evaluate(b, formula.SubMul, g[j], total, v[j]))
+			})
+		})
+	}, grad, y)
 }
 
 // normalised returns a loader of x's line with a mean square of 1, and what scaled it.
@@ -200,11 +247,13 @@ func (t *lineTeam[T]) normalised(x *kernel.Array[kernel.Float[T]], centred kerne
 func normLine[T prim.Precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
 	y, x, weight, bias, t := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), newLineTeam[T](b)
 	centred, eps, hasWeight, hasBias := prim.Param(b).NeK(0), prim.ScalarParam[T](b), prim.Param(b), prim.Param(b)
-	unit, _ := t.normalised(x, centred, eps)
-	t.each(func(col u32) {
-		u, w, shift := unit(col), t.loadParameter(weight, hasWeight, col, 1), t.loadParameter(bias, hasBias, col, 0)
-		t.store(y, col, func(j int) kernel.Float[T] { return u[j].FMA(w[j], shift[j]) })
-	})
+	t.over(func() {
+		unit, _ := t.normalised(x, centred, eps)
+		t.each(func(col u32) {
+			u, w, shift := unit(col), t.loadParameter(weight, hasWeight, col, 1), t.loadParameter(bias, hasBias, col, 0)
+			t.store(y, col, func(j int) kernel.Float[T] { return u[j].FMA(w[j], shift[j]) })
+		})
+	}, x)
 }
 
 func normBackwardLine[T prim.Precision](b *builder, e kernel.Elem[kernel.Float[T]]) {
@@ -212,20 +261,22 @@ func normBackwardLine[T prim.Precision](b *builder, e kernel.Elem[kernel.Float[T
 	dx, terms, grad, x, weight := kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e), kernel.Buffer(b, e)
 	t := newLineTeam[T](b)
 	centred, eps, hasWeight := prim.Param(b).NeK(0), prim.ScalarParam[T](b), prim.Param(b)
-	unit, scale := t.normalised(x, centred, eps)
-	weighted := func(col u32) []F {
-		g, w := t.load(grad, col), t.loadParameter(weight, hasWeight, col, 1)
-		return lanewise(func(j int) F { return g[j].Mul(w[j]) })
-	}
-	mean := kernel.NewVar(prim.ConstantOf[T](b, 0))
-	b.If(centred, func() { mean.Set(t.mean(weighted)) })
-	along := t.mean(func(col u32) []F {
-		g, u := weighted(col), unit(col)
-		return lanewise(func(j int) F { return g[j].Mul(u[j]) })
-	})
-	t.each(func(col u32) {
-		g, w, u := t.load(grad, col), weighted(col), unit(col)
-		t.store(dx, col, func(j int) F { return prim.Evaluate(b, formula.Project, w[j].Sub(mean.Get()), u[j], along, scale) })
-		t.store(terms, col, func(j int) F { return g[j].Mul(u[j]) })
-	})
+	t.over(func() {
+		unit, scale := t.normalised(x, centred, eps)
+		weighted := func(col u32) []F {
+			g, w := t.load(grad, col), t.loadParameter(weight, hasWeight, col, 1)
+			return lanewise(func(j int) F { return g[j].Mul(w[j]) })
+		}
+		mean := kernel.NewVar(prim.ConstantOf[T](b, 0))
+		b.If(centred, func() { mean.Set(t.mean(weighted)) })
+		along := t.mean(func(col u32) []F {
+			g, u := weighted(col), unit(col)
+			return lanewise(func(j int) F { return g[j].Mul(u[j]) })
+		})
+		t.each(func(col u32) {
+			g, w, u := t.load(grad, col), weighted(col), unit(col)
+			t.store(dx, col, func(j int) F { return prim.Evaluate(b, formula.Project, w[j].Sub(mean.Get()), u[j], along, scale) })
+			t.store(terms, col, func(j int) F { return g[j].Mul(u[j]) })
+		})
+	}, grad, x)
 }
