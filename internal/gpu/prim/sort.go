@@ -5,13 +5,11 @@ import "github.com/kiln/kiln/kernel"
 const (
 	// scanBlock is the values that one workgroup scans.
 	scanBlock = GroupSize * Quad
-	// sortBlock is the keys that one workgroup counts and moves.
-	sortBlock = GroupSize * sortRounds
 	// digitBits is the bits that one pass of the radix sort orders by. There
 	// is a thread for each digit.
 	digitBits = 8
-
-	sortRounds = 4
+	// mostRounds is the most keys that a thread of the sort takes.
+	mostRounds = 8
 	// Subgroups is how many a workgroup has.
 	Subgroups = GroupSize / kernel.SubgroupSize
 )
@@ -22,24 +20,29 @@ var countUp = kernel.New("count_up", GroupSize, func(b *builder) {
 	EachThread(b, Param(b), func(i u32) { y.Store(i, i) })
 })
 
+// SumBefore returns the sum of x over the workgroup's earlier threads. It has a barrier, and in a loop needs another after it.
+func SumBefore(b *builder, x kernel.U32) kernel.U32 {
+	subtotals, upToHere := kernel.Shared(b, kernel.Uint32, Subgroups), kernel.PrefixSum(x)
+	b.If(b.Lane().EqK(kernel.SubgroupSize-1), func() { subtotals.Store(b.SubgroupID(), upToHere) })
+	b.Barrier()
+	before := upToHere.Sub(x)
+	for i := range Subgroups - 1 {
+		before = before.Add(kernel.Select(b.SubgroupID().GtK(i), subtotals.Load(b.U32(i)), b.U32(0)))
+	}
+	return before
+}
+
 // scanBlocks takes values, totals and n. Within each block it replaces a value
 // by the sum of those before it, and writes the sum of all to totals.
 var scanBlocks = kernel.New("scan_blocks", GroupSize, func(b *builder) {
 	values, totals, n := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), Param(b)
-	subtotals := kernel.Shared(b, kernel.Uint32, Subgroups)
 	all, first := Row[u32]{values, b.U32(0), n, b.Bool(true)}, b.GlobalID().MulK(Quad)
 
 	own, sum := all.Load(b, first, Quad), b.U32(0)
 	for i, v := range own {
 		own[i], sum = sum, sum.Add(v)
 	}
-	upToHere := kernel.PrefixSum(sum)
-	b.If(b.Lane().EqK(kernel.SubgroupSize-1), func() { subtotals.Store(b.SubgroupID(), upToHere) })
-	b.Barrier()
-	before := upToHere.Sub(sum)
-	for i := range Subgroups - 1 {
-		before = before.Add(kernel.Select(b.SubgroupID().GtK(i), subtotals.Load(b.U32(i)), b.U32(0)))
-	}
+	before := SumBefore(b, sum)
 	all.Store(b, first, AddAll(own, []u32{before, before, before, before}))
 	b.If(b.ThreadID().EqK(GroupSize-1), func() { totals.Store(b.GroupID(), before.Add(sum)) })
 })
@@ -52,71 +55,122 @@ var addBlockTotals = kernel.New("add_block_totals", GroupSize, func(b *builder) 
 	b.If(first.Lt(n), func() { values.StoreN(first, AddAll(values.LoadN(first, Quad), []u32{total, total, total, total})) })
 })
 
-func digitOf(key, shift u32) u32 { return key.Shr(shift).AndK(1<<digitBits - 1) }
-
-// sortIndex returns the key that a thread takes in one round of its block.
-func sortIndex(b *builder, round u32) u32 {
-	return b.GroupID().MulK(sortBlock).Add(round.MulK(GroupSize)).Add(b.ThreadID())
+// passArgs is the arguments of both kernels of a pass of the radix sort.
+type passArgs[B, U any] struct {
+	Counts, Keys     B
+	N, Shift, Rounds U // a block has Rounds keys for each thread
+	// With no Tables, Counts is [digit][block], and is scanned between the kernels. With them it is
+	// [Tables][block][digit]. Each block then sums this pass's Table itself, and counts into the next.
+	Tables, Table U
 }
 
-// ownCount returns the place of the thread's digit and block in [digit][block].
-func ownCount(b *builder) u32 { return b.ThreadID().Mul(b.GroupCount()).Add(b.GroupID()) }
+type pass struct {
+	passArgs[kernel.Slot, u32]
+	b            *builder
+	counts, keys *kernel.Array[u32]
+}
 
-// countDigits takes counts, keys, n and a shift, and counts each block's digits.
+func declarePass(b *builder) pass {
+	args := kernel.Args[passArgs[kernel.Slot, u32]](b)
+	return pass{args, b, kernel.BufferAt(args.Counts, kernel.Uint32), kernel.BufferAt(args.Keys, kernel.Uint32)}
+}
+
+func (p pass) digit(key u32) u32 { return key.Shr(p.Shift).AndK(GroupSize - 1) }
+
+// index returns the key that a thread takes in a round, or N. A subgroup's keys are consecutive.
+func (p pass) index(round u32) u32 {
+	i := p.b.GlobalID().DivK(kernel.SubgroupSize).Mul(p.Rounds).Add(round).MulK(kernel.SubgroupSize).Add(p.b.Lane())
+	return kernel.Select(round.Lt(p.Rounds), i.Min(p.N), p.N)
+}
+
+// load returns the thread's elements of an array.
+func (p pass) load(from *kernel.Array[u32]) *kernel.Array[u32] {
+	own := kernel.Local[u32](p.b, mostRounds)
+	p.b.Unroll(mostRounds, func(round u32) { own.Store(round, from.Load(p.index(round).Min(p.N.SubK(1)))) })
+	return own
+}
+
+func (p pass) inTable(table, block, digit u32) u32 {
+	return table.Mul(p.b.GroupCount()).Add(block).MulK(GroupSize).Add(digit)
+}
+
+func (p pass) inScan() u32 { return p.b.ThreadID().Mul(p.b.GroupCount()).Add(p.b.GroupID()) }
+
+// countDigits counts each block's digits, and clears any later tables.
 var countDigits = kernel.New("count_digits", GroupSize, func(b *builder) {
-	counts, keys, n, shift := kernel.Buffer(b, kernel.Uint32), kernel.Buffer(b, kernel.Uint32), Param(b), Param(b)
-	local := kernel.Shared(b, kernel.Uint32, GroupSize)
+	p, local := declarePass(b), kernel.Shared(b, kernel.Uint32, GroupSize)
+	keys := p.load(p.keys)
 	local.Store(b.ThreadID(), b.U32(0))
 	b.Barrier()
-	for round := range sortRounds {
-		i := sortIndex(b, b.U32(round))
-		b.If(i.Lt(n), func() { kernel.AtomicAdd(local, digitOf(keys.Load(i), shift), b.U32(1)) })
-	}
+	b.Unroll(mostRounds, func(round u32) {
+		b.If(p.index(round).Lt(p.N), func() { kernel.AtomicAdd(local, p.digit(keys.Load(round)), b.U32(1)) })
+	})
 	b.Barrier()
-	counts.Store(ownCount(b), local.Load(b.ThreadID()))
+	p.counts.Store(kernel.Select(p.Tables.EqK(0), p.inScan(), b.GlobalID()), local.Load(b.ThreadID()))
+	b.ForRolled(b.U32(1), p.Tables, b.U32(1), func(table u32) { p.counts.Store(p.inTable(table, b.GroupID(), b.ThreadID()), b.U32(0)) })
 })
 
-// scatterDigits takes the keys and rows to write, those to read, the scanned
-// counts, n and a shift. It moves each pair to its place, keeping the order of
-// equal digits: by block, round, subgroup and lane.
-var scatterDigits = kernel.New("scatter_digits", GroupSize, func(b *builder) {
-	buffer := func() *kernel.Array[u32] { return kernel.Buffer(b, kernel.Uint32) }
-	keysOut, rowsOut, keys, rows, starts := buffer(), buffer(), buffer(), buffer(), buffer()
-	n, shift := Param(b), Param(b)
-	places := kernel.Shared(b, kernel.Uint32, Subgroups*GroupSize) // [subgroup][digit]
-	own := func(subgroup int) u32 { return b.ThreadID().AddK(subgroup * GroupSize) }
-	next := kernel.NewVar(starts.Load(ownCount(b)))
-
-	b.For(b.U32(sortRounds), func(round u32) {
-		for s := range Subgroups {
-			places.Store(own(s), b.U32(0))
-		}
-		b.Barrier()
-		i := sortIndex(b, round)
-		key := LoadOr(b, i.Lt(n), keys, i, b.U32(0))
-		digit := digitOf(key, shift)
-		// peers is the lanes that have the same digit.
-		peers := kernel.Ballot(i.Lt(n))
-		for bit := range digitBits {
-			set := digit.AndK(1 << bit).NeK(0)
-			with := kernel.Ballot(set)
-			peers = peers.And(kernel.Select(set, with, with.Not()))
-		}
-		rank := peers.And(b.U32(1).Shl(b.Lane()).SubK(1)).OnesCount()
-		slot := b.SubgroupID().MulK(GroupSize).Add(digit)
-		b.If(i.Lt(n).And(rank.EqK(0)), func() { places.Store(slot, peers.OnesCount()) })
-		b.Barrier()
-		for s := range Subgroups {
-			count := places.Load(own(s))
-			places.Store(own(s), next.Get())
-			next.Set(next.Get().Add(count))
-		}
-		b.Barrier()
-		b.If(i.Lt(n), func() {
-			place := places.Load(slot).Add(rank)
-			keysOut.Store(place, key)
-			rowsOut.Store(place, rows.Load(i))
+// start returns where the block's first key with the thread's digit goes.
+func (p pass) start() u32 {
+	const loadsInFlight = 32
+	b := p.b
+	before, total := kernel.NewVar(b.U32(0)), kernel.NewVar(b.U32(0))
+	b.IfElse(p.Tables.EqK(0), func() { before.Set(p.counts.Load(p.inScan())) }, func() {
+		b.ForRolled(b.U32(0), b.GroupCount(), b.U32(loadsInFlight), func(first u32) {
+			b.Unroll(loadsInFlight, func(i u32) {
+				block := first.Add(i)
+				count := LoadOr(b, block.Lt(b.GroupCount()), p.counts, p.inTable(p.Table, block, b.ThreadID()), b.U32(0))
+				total.Set(total.Get().Add(count))
+				before.Set(kernel.Select(block.Lt(b.GroupID()), total.Get(), before.Get()))
+			})
 		})
-		b.Barrier()
+	})
+	return before.Get().Add(SumBefore(b, total.Get()))
+}
+
+// scatterDigits takes passArgs, the rows, and the keys and rows to write. It moves each pair to
+// its place, keeping the order of equal digits: by block, subgroup, round and lane.
+var scatterDigits = kernel.New("scatter_digits", GroupSize, func(b *builder) {
+	p := declarePass(b)
+	keys, rows, keysOut, rowsOut := p.load(p.keys), p.load(WordBuffer(b)), WordBuffer(b), WordBuffer(b)
+	places, ranks := kernel.Shared(b, kernel.Uint32, Subgroups*GroupSize), kernel.Local[u32](b, mostRounds)
+	slot := func(round u32) u32 { return b.SubgroupID().MulK(GroupSize).Add(p.digit(keys.Load(round))) }
+	own := func(subgroup int) u32 { return b.ThreadID().AddK(subgroup * GroupSize) }
+	for s := range Subgroups {
+		places.Store(own(s), b.U32(0))
+	}
+	next := p.start()
+	b.Unroll(mostRounds, func(round u32) {
+		b.If(round.Lt(p.Rounds), func() {
+			exists, digit := p.index(round).Lt(p.N), p.digit(keys.Load(round))
+			peers := kernel.Ballot(exists) // the lanes that have the same digit
+			for bit := range digitBits {
+				set := digit.AndK(1 << bit).NeK(0)
+				with := kernel.Ballot(set)
+				peers = peers.And(kernel.Select(set, with, with.Not()))
+			}
+			earlier, rank := places.Load(slot(round)), peers.And(b.U32(1).Shl(b.Lane()).SubK(1)).OnesCount()
+			ranks.Store(round, earlier.Add(rank))
+			b.SubgroupBarrier()
+			b.If(exists.And(rank.EqK(0)), func() { places.Store(slot(round), earlier.Add(peers.OnesCount())) })
+			b.SubgroupBarrier()
+		})
+	})
+	b.Barrier()
+	for s := range Subgroups {
+		count := places.Load(own(s))
+		places.Store(own(s), next)
+		next = next.Add(count)
+	}
+	b.Barrier()
+	b.Unroll(mostRounds, func(round u32) {
+		b.If(p.index(round).Lt(p.N), func() {
+			key, place := keys.Load(round), places.Load(slot(round)).Add(ranks.Load(round))
+			keysOut.Store(place, key)
+			rowsOut.Store(place, rows.Load(round))
+			b.If(p.Table.AddK(1).Lt(p.Tables), func() {
+				kernel.AtomicAdd(p.counts, p.inTable(p.Table.AddK(1), place.DivK(GroupSize).Div(p.Rounds), p.digit(key.ShrK(digitBits))), b.U32(1))
+			})
+		})
 	})
 })

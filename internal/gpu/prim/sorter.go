@@ -47,16 +47,18 @@ type Sorter[B any] struct {
 	Keys, Rows B
 
 	queue                        Queue[B]
-	n                            int
+	n, rounds, blocks            int
 	spareKeys, spareRows, counts B
 }
 
 // NewSorter starts with the rows 0 to n-1, for n > 0. Once it has sorted by
 // keys of the given numbers of bits, Rows is result.
 func (q Queue[B]) NewSorter(result B, n int, widths ...int) *Sorter[B] {
-	s := &Sorter[B]{queue: q, n: n, Rows: result}
+	const enoughBlocks = 128
+	s := &Sorter[B]{queue: q, n: n, Rows: result, rounds: min(ints.CeilDiv(n, enoughBlocks*GroupSize), mostRounds)}
+	s.blocks = ints.CeilDiv(n, s.rounds*GroupSize)
 	if len(widths) > 0 {
-		s.Keys, s.spareKeys, s.spareRows, s.counts = q.Words(n), q.Words(n), q.Words(n), q.Words(ints.CeilDiv(n, sortBlock)<<digitBits)
+		s.Keys, s.spareKeys, s.spareRows, s.counts = q.Words(n), q.Words(n), q.Words(n), q.Words(max(1, s.tables(32))*s.blocks<<digitBits)
 	}
 	for _, width := range widths {
 		for range ints.CeilDiv(width, digitBits) {
@@ -71,13 +73,26 @@ func (s *Sorter[B]) swap() {
 	s.Keys, s.spareKeys, s.Rows, s.spareRows = s.spareKeys, s.Keys, s.spareRows, s.Rows
 }
 
+// tables returns the Tables of passArgs. With them a pass is one launch, but its work grows as the square of the blocks.
+func (s *Sorter[B]) tables(width int) int {
+	const mostBlocks = 256
+	if s.blocks > mostBlocks {
+		return 0
+	}
+	return ints.CeilDiv(width, digitBits)
+}
+
 // Sort orders Keys and Rows by keys that have so many bits.
 func (s *Sorter[B]) Sort(width int) {
-	blocks := ints.CeilDiv(s.n, sortBlock)
-	for shift := 0; shift < width; shift += digitBits {
-		s.queue.Launch(countDigits, blocks, s.counts, s.Keys, s.n, shift)
-		s.queue.Scan(s.counts, blocks<<digitBits)
-		s.queue.Launch(scatterDigits, blocks, s.spareKeys, s.spareRows, s.Keys, s.Rows, s.counts, s.n, shift)
+	for i := range ints.CeilDiv(width, digitBits) {
+		args := passArgs[B, int]{Counts: s.counts, Keys: s.Keys, N: s.n, Shift: i * digitBits, Rounds: s.rounds, Tables: s.tables(width), Table: i}
+		if i == 0 || args.Tables == 0 {
+			s.queue.Launch(countDigits, s.blocks, args)
+		}
+		if args.Tables == 0 {
+			s.queue.Scan(s.counts, s.blocks<<digitBits)
+		}
+		s.queue.Launch(scatterDigits, s.blocks, args, s.Rows, s.spareKeys, s.spareRows)
 		s.swap()
 	}
 }
