@@ -88,6 +88,8 @@ func nearestCases() []tensor.Case {
 		{Name: "spans, with ties", Attrs: tensor.Attrs{"k": 9, "self": 250}, Inputs: matrices(small, 515, 3, 70, 3)},
 		{Name: "codes", Attrs: tensor.Attrs{"k": 4}, Inputs: matrices(small, 40, 25, 33, 25)},
 		{Name: "screened", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(affine(1, 1e3), 520, 12, 5, 12)},
+		{Name: "screened, two slices", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(normal, 650, 70, 131, 70)},
+		{Name: "screened, three slices", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(normal, 513, 132, 3, 132)},
 		{Name: "screened, cosine", Attrs: tensor.Attrs{"k": 2, "metric": "cosine", "self": 9}, Inputs: matrices(normal, 513, 9, 2, 9)},
 		{Name: "screened, with too many ties", Attrs: tensor.Attrs{"k": 2, "self": 1}, Inputs: matrices(mostlyZeros, 700, 9, 4, 9)},
 		{Name: "NaN", Attrs: tensor.Attrs{"k": 1}, Inputs: matrices(nanInRow2, 4, 3, 2, 3), Err: ErrNotFinite},

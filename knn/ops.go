@@ -106,8 +106,8 @@ var nearestOp = tensor.MustRegister(&tensor.Op{
 		return nil
 	},
 	Bound: distanceBound, CPU: nearestOnCPU, FusesChecks: true, GPU: nearestOnGPU, HasVariants: true,
-	Kernels: append(kernelsOf(func(f gpu.Family) *kernel.Kernel { return f.Nearest }), gpu.Merge, prim.Fill,
-		gpu.Frame, gpu.Encode, gpu.Begin, gpu.Screen, gpu.WideScreen, gpu.Prune, gpu.Rerank[nearest.Euclidean], gpu.Rerank[nearest.Cosine], gpu.GatherRows, gpu.ScatterLists),
+	Kernels: append(append(kernelsOf(func(f gpu.Family) *kernel.Kernel { return f.Nearest }), screenKernels(gpu.Screens)...), gpu.Merge, prim.Fill,
+		gpu.Frame, gpu.Encode, gpu.Begin, gpu.Prune, gpu.Rerank[nearest.Euclidean], gpu.Rerank[nearest.Cosine], gpu.GatherRows, gpu.ScatterLists),
 	Cases: nearestCases,
 })
 

@@ -40,12 +40,25 @@ func nearestOnGPU(c *tensor.GPUCall) error {
 		out.Self = n
 	}
 	class := fmt.Sprintf("tiles=%d columns=%d", prim.SizeClass(tiles(m)*tiles(n)/64), prim.SizeClass(columns))
-	if canScreen(metric, n, columns, out.K) && c.CanLaunch(gpu.Screen) && c.Choose(class, gpu.Screen, gpu.Families[metric.Kind].Nearest) == 0 {
-		newScreen(c, out, rows, queries).search()
-		return nil
+	var screens []gpu.Screen
+	for _, s := range gpu.Screens {
+		if canScreen(metric, n, columns, out.K) && (s.Width == 0 || s.Width == encodedWidth(rows)) && len(screens) < 2 && c.CanLaunch(s.Kernel) {
+			screens = append(screens, s)
+		}
 	}
-	measureAll(c, out, rows, queries)
+	if chosen := c.Choose(class, append(screenKernels(screens), gpu.Families[metric.Kind].Nearest)...); chosen < len(screens) {
+		newScreen(c, screens[chosen], out, rows, queries).search()
+	} else {
+		measureAll(c, out, rows, queries)
+	}
 	return nil
+}
+
+func screenKernels(screens []gpu.Screen) (kernels []*kernel.Kernel) {
+	for _, s := range screens {
+		kernels = append(kernels, s.Kernel)
+	}
+	return kernels
 }
 
 // measureAll cuts the rows into spans: enough to fill the device, and short enough
@@ -76,6 +89,7 @@ func canScreen(m nearest.Metric, n, columns, k int) bool {
 // it, so it finds about that many times k candidates. Only those that outlast the last are measured.
 type screen struct {
 	c             *tensor.GPUCall
+	kernel        gpu.Screen
 	out           gpuLists
 	rows, queries buffer
 	order         gpu.Shuffled[int]
@@ -84,8 +98,8 @@ type screen struct {
 	encodedRows, encodedQueries gpu.Encoded[buffer]
 }
 
-func newScreen(c *tensor.GPUCall, out gpuLists, rows, queries buffer) *screen {
-	s := &screen{c: c, out: out, rows: rows, queries: queries, order: shuffled(rows.Shape[0]), columns: rows.Shape[1]}
+func newScreen(c *tensor.GPUCall, k gpu.Screen, out gpuLists, rows, queries buffer) *screen {
+	s := &screen{c: c, kernel: k, out: out, rows: rows, queries: queries, order: shuffled(rows.Shape[0]), columns: rows.Shape[1]}
 	frame := c.Scratch(tensor.Float32, s.columns+1)
 	c.Launch(gpu.Frame, 1, gpu.FrameArgs[buffer, int]{Frame: frame, Rows: rows, Order: s.order, Columns: s.columns})
 	s.encodedRows = s.encode(rows, frame, s.order)
@@ -102,26 +116,26 @@ func shuffled(n int) gpu.Shuffled[int] {
 	return gpu.Shuffled[int]{N: n, Stride: stride}
 }
 
-func (s *screen) width() int { return ints.RoundUp(s.columns, gpu.ScreenDepth) }
+func encodedWidth(rows buffer) int { return ints.RoundUp(rows.Shape[1], gpu.ScreenDepth) }
 
 func (s *screen) encode(x, frame buffer, order gpu.Shuffled[int]) gpu.Encoded[buffer] {
 	padded := ints.RoundUp(order.N, gpu.ScreenSide)
-	out := gpu.Encoded[buffer]{Codes: s.c.Scratch(tensor.Float16, padded, s.width()), Bounds: s.c.Scratch(tensor.Float32, padded, 2)}
-	s.c.Launch(gpu.Encode, padded/prim.Subgroups, gpu.EncodeArgs[buffer, int, float64]{
-		Out: out, Rows: x, Frame: frame, Order: order, Columns: s.columns, Width: s.width(), SumError: gpu.SumError(s.columns),
+	out := gpu.Encoded[buffer]{Codes: s.c.Scratch(tensor.Float16, padded, encodedWidth(s.rows)), Bounds: s.c.Scratch(tensor.Float32, padded, 2)}
+	s.c.LaunchThreads(gpu.Encode, padded*gpu.EncodeThreads, gpu.EncodeArgs[buffer, int, float64]{
+		Out: out, Rows: x, Frame: frame, Order: order, Columns: s.columns, Width: encodedWidth(s.rows), SumError: gpu.SumError(s.columns),
 	})
 	return out
 }
 
 // rounds returns the tile at which each round ends, and the room that a query's candidates need.
 func (s *screen) rounds() (ends []int, capacity int) {
-	const mostGrowth = 8
+	const mostGrowth = 4
 	room := 2 * (s.out.K + 16) // for each time that the rows grow
 	growth := max(2, min(gpu.MaxCandidates/room, mostGrowth))
 	capacity = min(max(growth*room, gpu.MaxCandidates/2), gpu.MaxCandidates)
-	first := ints.CeilDiv(s.out.K+1, gpu.ScreenSide)
-	ends = []int{ints.CeilDiv(s.order.N, gpu.ScreenSide)}
-	for ends[0] > 2*first {
+	first := ints.CeilDiv(s.out.K+1, s.kernel.Cols)
+	ends = []int{ints.CeilDiv(s.order.N, s.kernel.Cols)}
+	for ends[0] > first {
 		ends = slices.Insert(ends, 0, max(first, ints.CeilDiv(ends[0], growth)))
 	}
 	return ends, capacity
@@ -133,7 +147,7 @@ func (s *screen) search() {
 	ends, capacity := s.rounds()
 	size := ints.RoundUp(min(m, batch), gpu.ScreenSide)
 	found := candidates{
-		Entries: c.Scratch(tensor.Uint32, size, capacity, 2), Counts: c.Scratch(tensor.Uint32, size), Thresholds: c.Scratch(tensor.Float32, size),
+		Entries: c.Scratch(tensor.Uint32, size, 2, capacity), Counts: c.Scratch(tensor.Uint32, size), Thresholds: c.Scratch(tensor.Float32, size),
 		Capacity: capacity,
 	}
 	unproven, tally := c.Scratch(tensor.Uint32, m), c.Scratch(tensor.Uint32, 1)
@@ -152,23 +166,36 @@ func (s *screen) search() {
 
 // collect leaves a batch of queries with the candidates that could be among their nearest.
 func (s *screen) collect(found candidates, queries int, ends []int) {
-	const mostSpan, groupsInFlight = 32, 16 // for each multiprocessor
-	c, down, from := s.c, ints.CeilDiv(queries, gpu.ScreenSide), 0
-	kernel := gpu.Screen
-	if c.CanLaunch(gpu.WideScreen) {
-		kernel = gpu.WideScreen
-	}
-	c.Launch(gpu.Begin, down, found.Counts, found.Thresholds, queries)
+	c, down, from := s.c, ints.CeilDiv(queries, s.kernel.Rows), 0
+	c.LaunchThreads(gpu.Begin, queries, found.Counts, found.Thresholds, queries)
 	for _, to := range ends {
-		span := max(1, min(down*(to-from)/(groupsInFlight*c.Width()), mostSpan))
-		c.Launch(kernel, down*ints.CeilDiv(to-from, span), gpu.ScreenArgs[buffer, int]{
-			Found: found, Rows: s.encodedRows, Queries: s.encodedQueries.Codes, Width: s.width(), Down: down, From: from, To: to, Span: span,
+		span := s.span(down, to-from)
+		c.Launch(s.kernel.Kernel, down*ints.CeilDiv(to-from, span), gpu.ScreenArgs[buffer, int]{
+			Found: found, Rows: s.encodedRows, Queries: s.encodedQueries.Codes, Width: encodedWidth(s.rows), Down: down, From: from, To: to, Span: span,
 		})
 		c.Launch(gpu.Prune, queries, gpu.PruneArgs[buffer, int, float64]{
 			Found: found, RowBounds: s.encodedRows.Bounds, QueryBounds: s.encodedQueries.Bounds, K: s.withSelf(), Tolerance: gpu.Tolerance(s.columns),
 		})
 		from = to
 	}
+}
+
+// span returns the tiles of rows for a workgroup that end a round soonest, as whole waves of workgroups take it.
+func (s *screen) span(down, tiles int) (best int) {
+	const startSlices, mostWaves = 8, 8 // a workgroup's start costs as much as so many slices
+	slices, wave, least := encodedWidth(s.rows)/gpu.ScreenDepth, s.c.Width()*s.kernel.Occupancy, math.MaxInt
+	longest := max(1, 64/slices) // which keeps a launch's parts short on a small GPU
+	if s.kernel.Warpgroups {
+		longest *= 32
+	}
+	fewest := ints.CeilDiv(down*ints.CeilDiv(tiles, longest), wave)
+	for waves := fewest; waves < fewest+mostWaves; waves++ {
+		span := ints.CeilDiv(tiles, max(1, waves*wave/down))
+		if cost := ints.CeilDiv(down*ints.CeilDiv(tiles, span), wave) * (span*slices + startSlices); cost < least {
+			best, least = span, cost
+		}
+	}
+	return best
 }
 
 // withSelf returns the length of a list that has not left out a query's own row.

@@ -20,6 +20,14 @@ var countUp = kernel.New("count_up", GroupSize, func(b *builder) {
 	EachThread(b, Param(b), func(i u32) { y.Store(i, i) })
 })
 
+// SumOfLanes gives each of so many neighbouring lanes, a power of two, the sum of their x.
+func SumOfLanes[V Number[V]](x V, lanes int) V {
+	for mask := lanes / 2; mask > 0; mask /= 2 {
+		x = x.Add(kernel.ShuffleXor(x, mask))
+	}
+	return x
+}
+
 // SumBefore returns the sum of x over the workgroup's earlier threads. It has a barrier, and in a loop needs another after it.
 func SumBefore(b *builder, x kernel.U32) kernel.U32 {
 	subtotals, upToHere := kernel.Shared(b, kernel.Uint32, Subgroups), kernel.PrefixSum(x)

@@ -88,18 +88,21 @@ func NewTileProduct[V kernel.Number](b *builder, e kernel.Elem[V], shape tiling.
 
 // Multiply adds left·right to the sums, in order of depth. The whole workgroup must reach it.
 func (t *TileProduct[V]) Multiply(left, right Operand[V], slices u32) {
-	b := t.b
-	t.Stream(left, right, slices, func(x, y kernel.MatrixOf[V], prefetch func()) {
-		if t.Warpgroups {
-			const rows = 64
-			t.Sums.StartMulAdd(From(x, t.Top.DivK(rows).MulK(rows), b.U32(0)), y, t.Depth, prefetch)
-			t.Sums.Await(t.lag)
-			return
-		}
-		prefetch()
-		b.If(t.active, func() { t.Sums.MulAdd(From(x, t.Top, b.U32(0)), From(y, b.U32(0), t.Left), t.Depth) })
-	})
+	t.Stream(left, right, slices, t.MulAdd)
 	t.Sums.Await(0)
+}
+
+// MulAdd starts to add the product of a slice that Stream has given. The sums must be awaited.
+func (t *TileProduct[V]) MulAdd(x, y kernel.MatrixOf[V], prefetch func()) {
+	b := t.b
+	if t.Warpgroups {
+		const rows = 64
+		t.Sums.StartMulAdd(From(x, t.Top.DivK(rows).MulK(rows), b.U32(0)), y, t.Depth, prefetch)
+		t.Sums.Await(t.lag)
+		return
+	}
+	prefetch()
+	b.If(t.active, func() { t.Sums.MulAdd(From(x, t.Top, b.U32(0)), From(y, b.U32(0), t.Left), t.Depth) })
 }
 
 // StorePairs writes the sums to the block's rows from column first on, as each lane holds them.

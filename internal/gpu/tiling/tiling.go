@@ -41,6 +41,9 @@ var (
 var (
 	ScreenTiles     = Tiles{128, 128, 64, 32, 128, 1, false}
 	WideScreenTiles = Tiles{128, 128, 64, 64, 128, 2, false}
+
+	WarpgroupScreenTiles = Tiles{128, 256, 16, 256, 128, 1, true}
+	NarrowScreenTiles    = Tiles{256, 128, 16, 128, 0, 1, true}
 )
 
 // ConvTiles is the tiles of a sparse convolution, by their columns. A thread holds its sums twice.

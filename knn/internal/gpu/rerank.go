@@ -32,7 +32,7 @@ var Prune = kernel.New("knn_prune", listThreads, func(b *builder) {
 	each(prim.CeilDiv(count, 4).MulK(4), func(i u32) {
 		upper := kernel.NewVar(b.U32(infinity))
 		b.If(i.Lt(count), func() {
-			entry := found.entries.LoadN(found.entry(query, i), 2)
+			entry := found.get(query, i)
 			entries.StoreN(i.MulK(2), entry)
 			lower := own[0].Sub(kernel.Bitcast[f32](entry[1])).MulK(2)
 			upper.Set(kernel.Bitcast[u32](lower.Add(own[1]).Add(rowBounds.Load(entry[0].MulK(2).AddK(1))).Abs()))
@@ -54,7 +54,7 @@ var Prune = kernel.New("knn_prune", listThreads, func(b *builder) {
 	each(count, func(i u32) {
 		entry := entries.LoadN(i.MulK(2), 2)
 		b.If(kernel.Bitcast[f32](entry[1]).Ge(threshold), func() {
-			found.entries.StoreN(found.entry(query, kernel.AtomicAdd(totals, kept, b.U32(1))), entry)
+			found.set(query, kernel.AtomicAdd(totals, kept, b.U32(1)), entry[0], entry[1])
 		})
 	})
 	b.Barrier()
@@ -102,7 +102,7 @@ func rerank(b *builder, kind nearest.Kind) {
 	})
 	wide := kernel.Convert[kernel.U64, u32]
 	b.ForRolled(b.ThreadID(), count, b.U32(listThreads), func(i u32) {
-		row, d := rowAt(args.Order, found.entries.Load(found.entry(b.GroupID(), i))), kernel.NewVar(b.U32(infinity))
+		row, d := rowAt(args.Order, found.get(b.GroupID(), i)[0]), kernel.NewVar(b.U32(infinity))
 		b.If(row.Ne(args.Out.Self.Add(query)), func() { d.Set(kernel.Bitcast[u32](m.between(query, row))) })
 		keys.Store(i, wide(d.Get()).ShlK(32).Or(wide(row)))
 	})

@@ -6,172 +6,9 @@ import (
 	"github.com/kiln/kiln/kernel"
 )
 
-// The screen finds, on tensor cores, the few rows that could be among a query's nearest.
-//
-// A row x is centred, scaled by a power of two s, clamped, and rounded to the float16 row x̂,
-// which is within a measured eₓ of the clamped one. Clamping brings no two rows further apart.
-// For any δ > 0, (p + q)² ≤ (1 + δ)p² + (1 + 1/δ)q². So if rows are D apart, and E is
-// |x̂|² + |ŷ|² − 2x̂·ŷ as it is computed,
-//
-//	E − aₓ − aᵧ ≤ (1 + δ)s²D²,  and unless one was clamped,  s²D² ≤ (1 + δ)(E + aₓ + aᵧ)
-//
-// where the margin aₓ = 2(1 + 1/δ)eₓ² + γ|x̂|². Products of float16 are exact in float32, and γ
-// allows each addition two units in the last place, since tensor cores truncate. A row is
-// dropped only if its lower bound is above the k-th least upper bound, by a factor that covers
-// δ and the rounding of a measured distance. So the nearest by measured distance remain.
-const (
-	delta = 0x1p-9
-
-	// ScreenSide is the queries, and the rows, of a tile of estimates.
-	ScreenSide = 128
-	// ScreenDepth divides the width of an encoded row.
-	ScreenDepth = 64
-	// MaxCandidates is the most that a query can hold between prunings.
-	MaxCandidates = 1024
-
-	greatestHalf = 1 << 15
-	leastHalf    = 0x1p-14 // a smaller value becomes 0, so it does not matter what flushes
-	greatestRaw  = 0x1p100 // of a value before centring
-	unbounded    = 1e30    // the norm of a row that is padding, and the margin of one that was clamped
-	samples      = 15
-	listThreads  = 64
-)
-
-// SumError returns γ.
-func SumError(columns int) float64 { return float64(columns+64) * 0x1p-22 * 9 / 8 }
-
-// Tolerance returns the factor between a lower bound and an upper one that proves an order.
-func Tolerance(columns int) float64 { return (1 + delta) * (1 + delta) * (1 + 2*SumError(columns)) }
-
-// Shuffled is an order of N rows, in which position p holds row p·Stride mod N. The first
-// positions are then an even sample, however the rows are sorted.
-type Shuffled[U any] struct{ N, Stride U }
-
-func rowAt(order Shuffled[u32], position u32) u32 {
-	wide := kernel.Convert[kernel.U64, u32]
-	return kernel.Convert[u32](wide(position).Mul(wide(order.Stride)).Rem(wide(order.N)))
-}
-
-func requireTiles(b *builder) {
-	b.Require(b.HasTiles(kernel.Float16) && b.HasSubgroups(), "matrix hardware for float16")
-}
-
-func clamp(b *builder, x f32, limit float64) f32 { return x.Max(b.F32(-limit)).Min(b.F32(limit)) }
-
-func median(b *builder, values []f32) f32 {
-	middle := b.F32(-greatestRaw)
-	for _, v := range values {
-		below := b.U32(0)
-		for _, other := range values {
-			below = below.Add(kernel.Convert[u32](other.Lt(v)))
-		}
-		middle = kernel.Select(below.LeK(len(values)/2), middle.Max(v), middle)
-	}
-	return middle
-}
-
-// FrameArgs is the arguments of [Frame].
-type FrameArgs[B, U any] struct {
-	Frame, Rows B // [Columns+1] and [N, Columns]
-	Order       Shuffled[U]
-	Columns     U
-}
-
-// Frame writes each column's centre and then the scale, on one workgroup. They are
-// medians of a sample, which outliers cannot move. A typical row reaches about 16.
-var Frame = kernel.New("knn_frame", groupSize, func(b *builder) {
-	requireTiles(b)
-	args := kernel.Args[FrameArgs[kernel.Slot, u32]](b)
-	frame, rows := kernel.BufferAt(args.Frame, kernel.Float32), kernel.BufferAt(args.Rows, kernel.Float32)
-	starts, reaches := kernel.Shared(b, kernel.Uint32, samples), kernel.Shared(b, kernel.Uint32, samples)
-	b.If(b.ThreadID().LtK(samples), func() {
-		starts.Store(b.ThreadID(), rowAt(args.Order, b.ThreadID()).Mul(args.Columns))
-		reaches.Store(b.ThreadID(), b.U32(0))
-	})
-	b.Barrier()
-	values := make([]f32, samples)
-	b.ForRolled(b.ThreadID(), args.Columns, b.U32(groupSize), func(column u32) {
-		for i := range values {
-			values[i] = clamp(b, rows.Load(starts.Load(b.U32(i)).Add(column)), greatestRaw)
-		}
-		centre := median(b, values)
-		frame.Store(column, centre)
-		for i, v := range values {
-			kernel.AtomicMax(reaches, b.U32(i), kernel.Bitcast[u32](v.Sub(centre).Abs()))
-		}
-	})
-	b.Barrier()
-	b.If(b.ThreadID().EqK(0), func() {
-		furthest := b.F32(0)
-		for i := range values {
-			values[i] = kernel.Bitcast[f32](reaches.Load(b.U32(i)))
-			furthest = furthest.Max(values[i])
-		}
-		reach := median(b, values)
-		reach = kernel.Select(reach.GtK(0), reach, kernel.Select(furthest.GtK(0), furthest, b.F32(1)))
-		// Within these limits, the margins cover what underflows in a measured distance.
-		exponent := kernel.Bitcast[u32](reach.Max(b.F32(0x1p-36)).Min(b.F32(0x1p44))).ShrK(23)
-		frame.Store(args.Columns, kernel.Bitcast[f32](b.U32(254+4).Sub(exponent).ShlK(23)))
-	})
-})
-
-// Encoded is rows as the screen reads them, padded with zeros to whole tiles.
-type Encoded[B any] struct {
-	Codes  B // x̂
-	Bounds B // for each, (|x̂|² − aₓ)/2 and 2aₓ
-}
-
-// EncodeArgs is the arguments of [Encode].
-type EncodeArgs[B, U, F any] struct {
-	Out            Encoded[B]
-	Rows, Frame    B
-	Order          Shuffled[U]
-	Columns, Width U
-	SumError       F
-}
-
-// Encode has a subgroup for each position, padding included.
-var Encode = kernel.New("knn_encode", groupSize, func(b *builder) {
-	requireTiles(b)
-	args := kernel.Args[EncodeArgs[kernel.Slot, u32, f32]](b)
-	codes, bounds := kernel.BufferAt(args.Out.Codes, kernel.Uint32), kernel.BufferAt(args.Out.Bounds, kernel.Float32)
-	rows, frame := kernel.BufferAt(args.Rows, kernel.Float32), kernel.BufferAt(args.Frame, kernel.Float32)
-	position, zero := b.GlobalID().DivK(kernel.SubgroupSize), b.F32(0)
-	exists, start, scale := position.Lt(args.Order.N), rowAt(args.Order, position).Mul(args.Columns), frame.Load(args.Columns)
-	norm, residue, clamped := kernel.NewVar(zero), kernel.NewVar(zero), kernel.NewVar(b.Bool(false))
-	b.ForStep(b.Lane().MulK(2), args.Width, b.U32(2*kernel.SubgroupSize), func(first u32) {
-		var pair, normal [2]f32
-		for i := range pair {
-			column := first.AddK(i)
-			stored := exists.And(column.Lt(args.Columns))
-			x := prim.LoadOr(b, stored, rows, start.Add(column), zero)
-			centred := clamp(b, x, greatestRaw).Sub(prim.LoadOr(b, stored, frame, column, zero))
-			pair[i] = clamp(b, centred.Mul(scale), greatestHalf)
-			normal[i] = kernel.Select(pair[i].Abs().LtK(leastHalf), zero, pair[i])
-			clamped.Set(clamped.Get().Or(pair[i].Abs().GeK(greatestHalf)).Or(x.Abs().GeK(greatestRaw)))
-		}
-		word := kernel.PackHalves(kernel.Float16, normal[0], normal[1])
-		codes.Store(position.Mul(args.Width.DivK(2)).Add(first.DivK(2)), word)
-		low, high := kernel.UnpackHalves(kernel.Float16, word)
-		for i, code := range []f32{low, high} {
-			lost := pair[i].Sub(code)
-			norm.Set(code.FMA(code, norm.Get()))
-			residue.Set(lost.FMA(lost, residue.Get()))
-		}
-	})
-	squares, lost := kernel.Reduce(norm.Get(), f32.Add), kernel.Reduce(residue.Get(), f32.Add)
-	// Centring rounds too, by a unit of each value.
-	e := lost.Sqrt().MulK(1.01).Add(squares.Sqrt().MulK(0x1p-23)).AddK(leastHalf)
-	margin := args.SumError.FMA(squares, e.Mul(e).MulK(2*(1+1/delta)))
-	wasClamped, far := kernel.Ballot(clamped.Get()).NeK(0), b.F32(unbounded)
-	b.If(b.Lane().EqK(0), func() {
-		bounds.StoreN(position.MulK(2), []f32{kernel.Select(exists, squares.Sub(margin).MulK(0.5), far), kernel.Select(wasClamped, far, margin.MulK(2))})
-	})
-})
-
 // Candidates is what a batch of queries has found so far. A score is x̂·ŷ − (|ŷ|² − aᵧ)/2.
 type Candidates[B, U any] struct {
-	Entries    B // [queries, Capacity, 2]: a position and a score, in any order
+	Entries    B // [queries, 2, Capacity]: positions, in any order, and their scores
 	Counts     B // above Capacity for a query that has lost some
 	Thresholds B // the least score that each query wants
 	Capacity   U
@@ -189,7 +26,16 @@ func candidatesAt(c Candidates[kernel.Slot, u32]) candidates {
 	return candidates{kernel.BufferAt(c.Entries, kernel.Uint32), kernel.BufferAt(c.Counts, kernel.Uint32), kernel.BufferAt(c.Thresholds, kernel.Float32), c.Capacity}
 }
 
-func (c candidates) entry(query, i u32) u32 { return query.Mul(c.capacity).Add(i).MulK(2) }
+func (c candidates) place(query, i u32) u32 { return query.Mul(c.capacity).MulK(2).Add(i) }
+
+func (c candidates) get(query, i u32) []u32 {
+	return []u32{c.entries.Load(c.place(query, i)), c.entries.Load(c.place(query, i).Add(c.capacity))}
+}
+
+func (c candidates) set(query, i, position, score u32) {
+	c.entries.Store(c.place(query, i), position)
+	c.entries.Store(c.place(query, i).Add(c.capacity), score)
+}
 
 // Begin takes the counts, the thresholds and the number of queries, on a thread for each of whole tiles.
 var Begin = kernel.New("knn_begin", ScreenSide, func(b *builder) {
@@ -199,7 +45,7 @@ var Begin = kernel.New("knn_begin", ScreenSide, func(b *builder) {
 	thresholds.Store(i, kernel.Select(i.Lt(param(b)), b.F32(-unbounded/2), b.F32(unbounded)))
 })
 
-// ScreenArgs is the arguments of [Screen]. All but Width count tiles.
+// ScreenArgs is the arguments of a [Screen]. All but Width count tiles.
 type ScreenArgs[B, U any] struct {
 	Found                Candidates[B, U]
 	Rows                 Encoded[B]
@@ -210,47 +56,109 @@ type ScreenArgs[B, U any] struct {
 
 // Screen adds the rows from one tile to another that pass a query's threshold to its candidates.
 // It has a workgroup for each of Down tiles of queries, and each Span of the rows.
-var Screen = kernel.New("knn_screen", groupSize, func(b *builder) { screen(b, tiling.ScreenTiles) })
+type Screen struct {
+	*kernel.Kernel
+	tiling.Tiles     // whose rows are queries
+	Width        int // the only one that it takes, or 0
+}
 
-// WideScreen is [Screen] for a device that has the registers for half as many subgroups to do it.
-var WideScreen = kernel.New("knn_screen_wide", groupSize/2, func(b *builder) {
-	b.Require(b.HasAsyncCopy(), "asynchronous copies")
-	screen(b, tiling.WideScreenTiles)
-})
+// Screens is in order of preference.
+var Screens = []Screen{
+	narrowScreen(ScreenDepth), narrowScreen(2 * ScreenDepth),
+	streamedScreen("knn_screen_warpgroups", tiling.WarpgroupScreenTiles),
+	streamedScreen("knn_screen_wide", tiling.WideScreenTiles), streamedScreen("knn_screen", tiling.ScreenTiles),
+}
 
-func screen(b *builder, shape tiling.Tiles) {
+// screenBlock is a workgroup's part.
+type screenBlock struct {
+	ScreenArgs[kernel.Slot, u32]
+	b                     *builder
+	found                 candidates
+	rows, bounds, queries *kernel.Array[f32]
+	top, left, tiles      u32 // its first query of the batch, its first position, and how far it goes
+}
+
+func declareScreen(b *builder, shape tiling.Tiles) screenBlock {
 	requireTiles(b)
 	args := kernel.Args[ScreenArgs[kernel.Slot, u32]](b)
-	found, bounds := candidatesAt(args.Found), kernel.BufferAt(args.Rows.Bounds, kernel.Float32)
-	rows, queries := kernel.BufferAt(args.Rows.Codes, kernel.Float16), kernel.BufferAt(args.Queries, kernel.Float16)
-	top, first := b.GroupID().Rem(args.Down).MulK(ScreenSide), b.GroupID().Div(args.Down).Mul(args.Span).Add(args.From)
-	thresholds := kernel.Shared(b, kernel.Float32, ScreenSide)
-	b.If(b.ThreadID().LtK(ScreenSide), func() { thresholds.Store(b.ThreadID(), found.thresholds.Load(top.Add(b.ThreadID()))) })
+	_, down, part := prim.Place(b, args.Down, args.To.Sub(args.From).Add(args.Span).SubK(1).Div(args.Span), 1, 1)
+	first := part.Mul(args.Span).Add(args.From)
+	return screenBlock{
+		ScreenArgs: args, b: b, found: candidatesAt(args.Found), bounds: kernel.BufferAt(args.Rows.Bounds, kernel.Float32),
+		rows: kernel.BufferAt(args.Rows.Codes, kernel.Float16), queries: kernel.BufferAt(args.Queries, kernel.Float16),
+		top: down.MulK(shape.Rows), left: first.MulK(shape.Cols), tiles: args.To.Sub(first).Min(args.Span),
+	}
+}
 
-	t := prim.NewTileProduct(b, kernel.Float16, shape, true, true)
-	// The pipeline runs on from tile to tile, so that narrow rows do not restart it.
-	operand := func(codes *kernel.Array[f32], row u32, rowsPerTile int) prim.Operand[f32] {
-		at := newCursor(b, row.Mul(args.Width), args.Width, t.Depth, args.Width.MulK(rowsPerTile))
-		return func(p prim.Panel[f32], _, stage u32) {
-			start, depth := at.tile.Get().Add(at.column.Get()), b.U32(t.Depth)
-			p.Load(b, stage, func(i u32) prim.Row[f32] {
-				return prim.Row[f32]{Array: codes, Start: start.Add(i.Mul(args.Width)), Length: depth, Exists: b.Bool(true)}
-			}, b.U32(0), depth)
-			at.advance()
+// loadCodes starts to fill a stage from the rows of a width that begin at start.
+func loadCodes(b *builder, p prim.Panel[f32], stage u32, codes *kernel.Array[f32], start, width u32) {
+	depth := b.U32(p.Cols)
+	p.Load(b, stage, func(i u32) prim.Row[f32] {
+		return prim.Row[f32]{Array: codes, Start: start.Add(i.Mul(width)), Length: depth, Exists: b.Bool(true)}
+	}, b.U32(0), depth)
+}
+
+// takeScores returns the scores of a finished tile, whose columns' bounds start at left.
+func takeScores(b *builder, t *kernel.Tile, bounds *kernel.Array[f32], left u32) [][]f32 {
+	_, columns := t.Places()
+	scores, first := t.Get(), left.Add(columns[0]).MulK(2)
+	for j := 0; j < len(columns); j += 2 {
+		pair := bounds.LoadN(first.Add(columns[j].Sub(columns[0]).MulK(2)), 4)
+		for _, row := range scores {
+			row[j], row[j+1] = row[j].Sub(pair[0]), row[j+1].Sub(pair[2])
 		}
 	}
-	left, right := operand(queries, args.Found.First.Add(top), 0), operand(rows, first.MulK(ScreenSide), ScreenSide)
-	slices := args.To.Sub(first).Min(args.Span).Mul(args.Width.DivK(t.Depth))
-	at := newCursor(b, first.MulK(ScreenSide), args.Width, t.Depth, b.U32(ScreenSide))
-	t.Stream(left, right, slices, func(x, y kernel.Matrix, prefetch func()) {
-		prefetch()
-		t.Sums.MulAdd(prim.From(x, t.Top, b.U32(0)), prim.From(y, b.U32(0), t.Left), t.Depth)
-		tile := at.tile.Get()
-		b.If(at.advance(), func() {
-			collect(b, t, found, thresholds, bounds, top, tile)
-			t.Sums.Update(func(_, _ u32, _ f32) f32 { return b.F32(0) })
+	return scores
+}
+
+func clearTile(b *builder, t *kernel.Tile) { t.Update(func(_, _ u32, _ f32) f32 { return b.F32(0) }) }
+
+// ifAny runs then if a score passes. Nearly always, none does.
+func ifAny(b *builder, scores []f32, threshold f32, then func()) {
+	b.If(greatest(scores).Ge(threshold), then)
+}
+
+func greatest(scores []f32) f32 {
+	if len(scores) == 1 {
+		return scores[0]
+	}
+	return greatest(scores[:len(scores)/2]).Max(greatest(scores[len(scores)/2:]))
+}
+
+// streamedScreen passes the queries through workgroup memory again for each tile, and so takes any width.
+func streamedScreen(name string, shape tiling.Tiles) Screen {
+	threads := shape.Rows / shape.TileRows * shape.Cols / shape.TileCols * kernel.SubgroupSize
+	return Screen{Tiles: shape, Kernel: kernel.New(name, threads, func(b *builder) {
+		b.Require(shape == tiling.ScreenTiles || b.HasAsyncCopy(), "asynchronous copies")
+		s, thresholds := declareScreen(b, shape), kernel.Shared(b, kernel.Float32, shape.Rows)
+		b.If(b.ThreadID().LtK(shape.Rows), func() { thresholds.Store(b.ThreadID(), s.found.thresholds.Load(s.top.Add(b.ThreadID()))) })
+
+		t := prim.NewTileProduct(b, kernel.Float16, shape, true, true)
+		// The pipeline runs on from tile to tile, so that narrow rows do not restart it.
+		operand := func(codes *kernel.Array[f32], row u32, rowsPerTile int) prim.Operand[f32] {
+			at := newCursor(b, row.Mul(s.Width), s.Width, t.Depth, s.Width.MulK(rowsPerTile))
+			return func(p prim.Panel[f32], _, stage u32) {
+				loadCodes(b, p, stage, codes, at.tile.Get().Add(at.column.Get()), s.Width)
+				at.advance()
+			}
+		}
+		left, right := operand(s.queries, s.Found.First.Add(s.top), 0), operand(s.rows, s.left, shape.Cols)
+		at := newCursor(b, s.left.Add(t.Left), s.Width, t.Depth, b.U32(shape.Cols))
+		t.Stream(left, right, s.tiles.Mul(s.Width.DivK(t.Depth)), func(x, y kernel.Matrix, prefetch func()) {
+			t.MulAdd(x, y, prefetch)
+			tile := at.tile.Get()
+			b.If(at.advance(), func() {
+				t.Sums.Await(0)
+				rows, columns := t.Sums.Places()
+				for i, scores := range takeScores(b, t.Sums, s.bounds, tile) {
+					row := t.Top.Add(rows[i])
+					threshold := thresholds.Load(row)
+					ifAny(b, scores, threshold, func() { s.appendPassing(s.top.Add(row), tile, columns, scores, threshold) })
+				}
+				clearTile(b, t.Sums)
+			})
 		})
-	})
+	})}
 }
 
 // cursor goes through the slices of one tile after another.
@@ -274,37 +182,30 @@ func (c cursor) advance() kernel.Bool {
 	return ended
 }
 
-// collect appends the pairs of a finished tile that pass. Nearly always, a lane's best in a row does not.
-func collect(b *builder, t *prim.TileProduct[f32], found candidates, thresholds, bounds *kernel.Array[f32], top, left u32) {
-	rows, _ := t.Sums.Places()
-	columns := t.Columns()
-	halfNorms := make([]f32, len(columns))
-	for j := 0; j < len(columns); j += 2 {
-		pair := bounds.LoadN(left.Add(columns[j]).MulK(2), 4)
-		halfNorms[j], halfNorms[j+1] = pair[0], pair[2]
-	}
-	for i, scores := range t.Sums.Get() {
-		for j := range scores {
-			scores[j] = scores[j].Sub(halfNorms[j])
-		}
-		best, row := scores[0], t.Top.Add(rows[i])
-		for _, score := range scores[1:] {
-			best = best.Max(score)
-		}
-		threshold := thresholds.Load(row)
-		b.If(best.Ge(threshold), func() {
-			passed := b.U32(0)
-			for _, score := range scores {
-				passed = passed.Add(kernel.Convert[u32](score.Ge(threshold)))
+// eachLikely visits the scores of every run of them in which one passes, with their distances from the lane's first column.
+func eachLikely(b *builder, columns []u32, scores []f32, threshold f32, visit func(offset u32, score f32)) {
+	const run = 8
+	for first := 0; first < len(scores); first += run {
+		ifAny(b, scores[first:][:run], threshold, func() {
+			for j := first; j < first+run; j++ {
+				visit(columns[j].Sub(columns[0]), scores[j])
 			}
-			place := kernel.AtomicAdd(found.counts, top.Add(row), passed)
-			b.If(place.Add(passed).Le(found.capacity), func() {
-				entry := found.entry(top.Add(row), place)
-				for j, score := range scores {
-					b.If(score.Ge(threshold), func() { found.entries.StoreN(entry, []u32{left.Add(columns[j]), kernel.Bitcast[u32](score)}) })
-					entry = entry.Add(kernel.Select(score.Ge(threshold), b.U32(2), b.U32(0)))
-				}
-			})
 		})
 	}
+}
+
+func (s screenBlock) appendPassing(query, left u32, columns []u32, scores []f32, threshold f32) {
+	b, count := s.b, kernel.NewVar(s.b.U32(0))
+	counted := func(score f32) { count.Set(count.Get().Add(kernel.Convert[u32](score.Ge(threshold)))) }
+	eachLikely(b, columns, scores, threshold, func(_ u32, score f32) { counted(score) })
+	place := kernel.AtomicAdd(s.found.counts, query, count.Get())
+	b.If(place.Add(count.Get()).Le(s.found.capacity), func() {
+		count.Set(place)
+		eachLikely(b, columns, scores, threshold, func(offset u32, score f32) {
+			b.If(score.Ge(threshold), func() {
+				s.found.set(query, count.Get(), left.Add(columns[0]).Add(offset), kernel.Bitcast[u32](score))
+			})
+			counted(score)
+		})
+	})
 }

@@ -34,9 +34,4 @@ func (t team) each(from, to u32, body func(i u32)) {
 	t.b.ForRolled(from.Add(t.member), to, t.b.U32(TeamSize), body)
 }
 
-func teamSum[V prim.Number[V]](x V) V {
-	for mask := TeamSize / 2; mask > 0; mask /= 2 {
-		x = x.Add(kernel.ShuffleXor(x, mask))
-	}
-	return x
-}
+func teamSum[V prim.Number[V]](x V) V { return prim.SumOfLanes(x, TeamSize) }
