@@ -27,15 +27,18 @@ func randomMap(r *rand.Rand, taps, ins, outs int) (table, order tensor.Array) {
 }
 
 func groupRowsCases() []tensor.Case {
-	group := func(taps, rows int) tensor.Case {
-		return tensor.Case{Name: fmt.Sprintf("%d taps, %d rows", taps, rows), Inputs: func(r *rand.Rand) []tensor.Array {
+	group := func(size Triple, taps, rows int) tensor.Case {
+		return tensor.Case{Name: fmt.Sprintf("%v, %d taps, %d rows", size, taps, rows), Attrs: tensor.Attrs{"size": size.list()}, Inputs: func(r *rand.Rand) []tensor.Array {
 			table, order := randomMap(r, taps, rows, rows)
 			return []tensor.Array{table, order}
 		}}
 	}
-	cases := []tensor.Case{group(1, 300), group(27, 300), group(32, 300), group(45, 300), opcase.Refused(tensor.ErrShape, group(0, 3)), opcase.Timed(group(27, 100000))}
+	cases := []tensor.Case{
+		group(Cube(1), 1, 300), group(Cube(3), 27, 300), group(Triple{2, 4, 4}, 32, 300), group(Triple{1, 5, 9}, 45, 300),
+		opcase.Refused(tensor.ErrShape, group(Cube(1), 0, 3)), opcase.Refused(tensor.ErrShape, group(Cube(3), 8, 3)), opcase.Timed(group(Cube(3), 27, 100000)),
+	}
 	for _, n := range sortSizes {
-		cases = append(cases, group(8, n))
+		cases = append(cases, group(Cube(2), 8, n))
 	}
 	return cases
 }

@@ -101,13 +101,14 @@ func (m *KernelMap) each(visit func(Pair)) error {
 
 // on returns the table and the order that suit a session's back end.
 func (m *KernelMap) on(s *tensor.Session) (table, order *tensor.Tensor, err error) {
-	if m.err != nil || s.Backend() == tensor.CPU {
+	const fewestGrouped = 1 << 17 // entries, below which sorting takes longer than it saves
+	if m.err != nil || s.Backend() == tensor.CPU || m.table.Dim(0) == 1 || m.table.Len() < fewestGrouped {
 		return m.table, m.order, m.err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.grouped == nil {
-		if m.grouped, err = s.Unscoped().Run(groupRowsOp, nil, m.table, m.order); err != nil {
+		if m.grouped, err = s.Unscoped().Run(groupRowsOp, tensor.Attrs{"size": m.key.geometry.size.list()}, m.table, m.order); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -13,31 +13,32 @@ import (
 	"github.com/kiln/kiln/tensor"
 )
 
-// groupRowsOp prepares a kernel map for a GPU, whose tiles skip the taps that
-// none of their rows has. A position's mask has bit n mod 32 for each tap n
-// that is present, and positions with equal masks keep their order.
+// groupRowsOp prepares a kernel map for a GPU, whose tiles skip the taps that none of their rows has. A position's
+// mask has the [faceBits] of the taps that are present. Masks descend, and positions with equal ones keep their order.
 var groupRowsOp = tensor.MustRegister(&tensor.Op{
-	Name: "sparse.group_rows", Internal: true, Doc: "a kernel map with its positions sorted by which taps they have",
+	Name: "sparse.group_rows", Internal: true, Doc: "a kernel map with its positions sorted by which of the window's faces they have taps on",
+	Attrs: []tensor.Attr{{Name: "size", Default: []int{}, Required: true}},
 	Inputs: []string{"table", "order"}, Outputs: []string{"table", "order"},
 	Shape: func(p *tensor.Plan) error {
 		p.Output(tensor.Int32, p.In[0].Shape...)
 		p.Output(tensor.Int32, p.In[1].Shape...)
 		p.Require(1, permutationCheck{})
 		p.Guarantee(1, permutationCheck{})
-		return wantTable(p, 0, 1)
+		size, err := tripleAttr(p.Attrs, "size", 1)
+		return cmp.Or(wantTable(p, 0, 1), err, p.Want(0, tensor.Int32, size[0]*size[1]*size[2], tensor.Dynamic))
 	},
 	Reference: func(c *tensor.Call) error {
 		table, positions := tensor.Elements[int32](c.In[0]), make([]int32, c.In[1].Len())
-		masks := make([]uint32, len(positions))
+		masks, faces := make([]uint32, len(positions)), faceBits(c.Attrs)
 		for at, row := range table {
 			if row >= 0 {
-				masks[at%len(masks)] |= 1 << (at / len(masks) % 32)
+				masks[at%len(masks)] |= faces[at/len(masks)]
 			}
 		}
 		for p := range positions {
 			positions[p] = int32(p)
 		}
-		slices.SortStableFunc(positions, func(a, b int32) int { return cmp.Compare(masks[a], masks[b]) })
+		slices.SortStableFunc(positions, func(a, b int32) int { return cmp.Compare(masks[b], masks[a]) })
 		for i := range c.In {
 			in, out := tensor.Elements[int32](c.In[i]), tensor.Elements[int32](c.Out[i])
 			for at := range out {
@@ -50,17 +51,32 @@ var groupRowsOp = tensor.MustRegister(&tensor.Op{
 	GPU: func(c *tensor.GPUCall) error {
 		taps, n := c.In[0].Shape[0], c.In[1].Len()
 		positions := c.Scratch(tensor.Int32, n)
-		s := prim.QueueOn(c).NewSorter(positions, n, min(taps, 32))
-		c.LaunchThreads(gpu.TapMasks, n, s.Keys, c.In[0], n, taps)
-		s.Sort(min(taps, 32))
-		for i, out := range c.Out {
-			c.LaunchThreads(gpu.GatherColumns, out.Len(), out, c.In[i], positions, out.Len(), n)
-		}
+		s := prim.QueueOn(c).NewEmptySorter(positions, n, gpu.MaskBits)
+		c.LaunchThreads(gpu.TapMasks, n, s.Keys, s.Rows, c.In[0], c.Table(tensor.ArrayOf(faceBits(c.Attrs))), n, taps)
+		s.Sort(gpu.MaskBits)
+		c.LaunchThreads(gpu.GatherColumns, taps*n, c.Out[0], c.Out[1], c.In[0], c.In[1], positions, taps*n, n)
 		return nil
 	},
 	Kernels: prim.SorterKernels(gpu.TapMasks, gpu.GatherColumns, prim.Fill, gpu.CheckPermutation),
 	Cases:   groupRowsCases,
 })
+
+// faceBits returns for each tap a bit for every face of the window that it is on, or if there are few taps a bit of its own.
+// On scans these six bits leave a tile fewer taps than sorting by all 27 does, and take one pass of the sort.
+func faceBits(attrs tensor.Attrs) []uint32 {
+	size, _ := tripleAttr(attrs, "size", 1)
+	g := geometry{size: size}
+	faces := make([]uint32, g.taps())
+	for n := range faces {
+		for axis, j := range g.tap(n) {
+			faces[n] |= uint32(oneIf(j == 0)|oneIf(j == size[axis]-1)<<1) << (2 * axis)
+		}
+		if len(faces) <= gpu.MaskBits {
+			faces[n] = 1 << n
+		}
+	}
+	return faces
+}
 
 // wantTable checks the two inputs that are a kernel map.
 func wantTable(p *tensor.Plan, table, order int) error {
@@ -74,15 +90,15 @@ func wantTable(p *tensor.Plan, table, order int) error {
 }
 
 func groupRowsOnCPU(c *tensor.Call) error {
-	table, taps, n := tensor.Elements[int32](c.In[0]), c.In[0].Shape[0], c.In[1].Len()
+	table, faces, n := tensor.Elements[int32](c.In[0]), faceBits(c.Attrs), c.In[1].Len()
 	positions, rowBits := tensor.Scratch[int32](c, n), bits.Len(uint(n-1))
-	radixSort(c, n, rowBits, rowBits+min(taps, 32), func(keys []uint64, start int) {
+	radixSort(c, n, rowBits, rowBits+gpu.MaskBits, func(keys []uint64, start int) {
 		for i := range keys {
-			keys[i] = uint64(start + i)
+			keys[i] = (1<<gpu.MaskBits-1)<<rowBits | uint64(start+i)
 		}
-		for tap := range taps {
+		for tap, face := range faces {
 			for i, row := range table[tap*n+start:][:len(keys)] {
-				keys[i] |= uint64(uint32(^row)>>31) << (rowBits + tap%32)
+				keys[i] &^= uint64(^uint32(row>>31)&face) << rowBits
 			}
 		}
 	}, func(keys []uint64, start int) {

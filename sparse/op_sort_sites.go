@@ -52,10 +52,10 @@ var sortSitesOp = tensor.MustRegister(&tensor.Op{
 			}
 			bounds = b
 		}
-		c.Launch(gpu.StoreBox, 1, c.Out[2], bounds)
+		c.SetOutput(2, coordsOf(bounds[:]))
 		return nil
 	},
-	Kernels: slices.Concat(siteKernels, []*kernel.Kernel{gpu.CheckAscending, gpu.StoreBox}),
+	Kernels: slices.Concat(siteKernels, []*kernel.Kernel{gpu.CheckAscending}),
 	Cases:   sortSitesCases,
 })
 

@@ -1,6 +1,8 @@
 package sparse
 
 import (
+	"math/bits"
+
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/sparse/internal/gpu"
@@ -37,22 +39,20 @@ func sortSitesOnGPU(c *tensor.GPUCall, coords, sorted, order tensor.Buffer) (b b
 func sortWithin(c *tensor.GPUCall, b box, coords, sorted, order tensor.Buffer) {
 	n := order.Len()
 	// Whole axes, from z up, are packed into as few 32-bit keys as they fit.
-	var widths []int
-	var factors [][4]uint32
+	widths, factors, values := []int{0}, make([][4]uint32, 1), uint64(1)
 	for axis := 3; axis >= 0; axis-- {
-		if b.bits(axis) == 0 {
-			continue
+		length := uint64(uint32(b[1][axis])-uint32(b[0][axis])) + 1
+		if length > 1<<32/values {
+			widths, factors, values = append(widths, 0), append(factors, [4]uint32{}), 1
 		}
-		if len(widths) == 0 || widths[len(widths)-1]+b.bits(axis) > 32 {
-			widths, factors = append(widths, 0), append(factors, [4]uint32{})
+		if last := len(widths) - 1; length > 1 {
+			factors[last][axis], values = uint32(values), values*length
+			widths[last] = bits.Len64(values - 1)
 		}
-		last := len(widths) - 1
-		factors[last][axis] = 1 << widths[last]
-		widths[last] += b.bits(axis)
 	}
-	s := prim.QueueOn(c).NewSorter(order, n, widths...)
+	s := prim.QueueOn(c).NewEmptySorter(order, n, widths...)
 	for i, f := range factors {
-		c.LaunchThreads(gpu.SiteKeys, n, s.Keys, coords, s.Rows, n,
+		c.LaunchThreads(gpu.SiteKeys, n, s.Keys, coords, s.Rows, n, i == 0,
 			b[0][0], f[0], b[0][1], f[1], b[0][2], f[2], b[0][3], f[3])
 		s.Sort(widths[i])
 	}

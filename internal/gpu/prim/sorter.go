@@ -54,6 +54,13 @@ type Sorter[B any] struct {
 // NewSorter starts with the rows 0 to n-1, for n > 0. Once it has sorted by
 // keys of the given numbers of bits, Rows is result.
 func (q Queue[B]) NewSorter(result B, n int, widths ...int) *Sorter[B] {
+	s := q.NewEmptySorter(result, n, widths...)
+	q.Launch(countUp, ints.CeilDiv(n, GroupSize), s.Rows, n)
+	return s
+}
+
+// NewEmptySorter is NewSorter for a caller that fills Rows with its first Keys.
+func (q Queue[B]) NewEmptySorter(result B, n int, widths ...int) *Sorter[B] {
 	const enoughBlocks = 128
 	s := &Sorter[B]{queue: q, n: n, Rows: result, rounds: min(ints.CeilDiv(n, enoughBlocks*GroupSize), mostRounds)}
 	s.blocks = ints.CeilDiv(n, s.rounds*GroupSize)
@@ -65,7 +72,6 @@ func (q Queue[B]) NewSorter(result B, n int, widths ...int) *Sorter[B] {
 			s.swap()
 		}
 	}
-	q.Launch(countUp, ints.CeilDiv(n, GroupSize), s.Rows, n)
 	return s
 }
 

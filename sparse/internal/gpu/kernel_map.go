@@ -87,25 +87,33 @@ func gallop(b *builder, n, near, stride u32, before func(p u32) kernel.Bool) u32
 	return low.Get()
 }
 
-// TapMasks takes masks, a table, n and the number of taps, and sets bit
-// tap mod 32 for each tap that is present.
+// MaskBits is the bits in a key of TapMasks.
+const MaskBits = 8
+
+// TapMasks takes keys, positions, a table, each tap's bits, n and the number of taps. It numbers
+// the positions, and gives each a key that lacks the bits of the taps that are present.
 var TapMasks = kernel.New("tap_masks", prim.GroupSize, func(b *builder) {
-	masks, table, n, taps := prim.WordBuffer(b), kernel.Buffer(b, kernel.Int32), prim.Param(b), prim.Param(b)
+	keys, positions, table, bits := prim.WordBuffer(b), prim.WordBuffer(b), kernel.Buffer(b, kernel.Int32), prim.WordBuffer(b)
+	n, taps := prim.Param(b), prim.Param(b)
 	prim.EachThread(b, n, func(p u32) {
 		mask := kernel.NewVar(b.U32(0))
 		b.For(taps, func(tap u32) {
-			mask.Set(mask.Get().Or(kernel.Convert[u32](table.Load(tap.Mul(n).Add(p)).GeK(0)).Shl(tap)))
+			mask.Set(mask.Get().Or(kernel.Select(table.Load(tap.Mul(n).Add(p)).GeK(0), bits.Load(tap), b.U32(0))))
 		})
-		masks.Store(p, mask.Get())
+		keys.Store(p, mask.Get().Not().AndK(1<<MaskBits-1))
+		positions.Store(p, p)
 	})
 })
 
-// GatherColumns takes y, x, columns, the number of elements and n, and sets
-// y[r][p] = x[r][columns[p]] with a thread for each element.
+// GatherColumns takes a new table and order, the old ones, columns, the elements of a table and n.
+// It sets each row's element p to the old one's columns[p], with a thread for each of the table's.
 var GatherColumns = kernel.New("gather_columns", prim.GroupSize, func(b *builder) {
-	y, x, columns, total, n := prim.WordBuffer(b), prim.WordBuffer(b), prim.WordBuffer(b), prim.Param(b), prim.Param(b)
+	table, order, oldTable, oldOrder, columns := prim.WordBuffer(b), prim.WordBuffer(b), prim.WordBuffer(b), prim.WordBuffer(b), prim.WordBuffer(b)
+	total, n := prim.Param(b), prim.Param(b)
 	prim.EachThread(b, total, func(i u32) {
 		p := i.Rem(n)
-		y.Store(i, x.Load(i.Sub(p).Add(columns.Load(p))))
+		from := columns.Load(p)
+		table.Store(i, oldTable.Load(i.Sub(p).Add(from)))
+		b.If(i.Eq(p), func() { order.Store(p, oldOrder.Load(from)) })
 	})
 })

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"math"
+
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/kernel"
 )
@@ -42,28 +44,37 @@ var SiteBounds = kernel.New("site_bounds", prim.GroupSize, func(b *builder) {
 	i := b.GlobalID().Min(n.SubK(1)) // spare threads repeat the last site
 	s := coords.get(i)
 	previous := coords.get(prim.Previous(b, i))
-	unsorted := kernel.Ballot(less(s, previous))
-	notRising := kernel.Ballot(i.NeK(0).And(less(previous, s).Not()))
-	for axis, v := range s {
+	// A workgroup gathers its own first, since atomics on one word of a buffer take turns.
+	const words = 9
+	own, id := kernel.Shared(b, kernel.Int32, words), b.ThreadID()
+	b.If(id.LtK(words), func() { own.Store(id, kernel.Select(id.LtK(4), b.I32(math.MaxInt32), b.I32(math.MinInt32))) })
+	b.Barrier()
+	disorder := kernel.Select(less(s, previous), b.I32(Unsorted), kernel.Select(i.EqK(0).Or(less(previous, s)), b.I32(0), b.I32(Repeated)))
+	for axis, v := range append(s, disorder) {
 		least, most := kernel.Reduce(v, i32.Min), kernel.Reduce(v, i32.Max)
 		b.If(b.Lane().EqK(0), func() {
-			kernel.AtomicMin(survey, b.U32(axis), least)
-			kernel.AtomicMax(survey, b.U32(4+axis), most)
+			if axis < len(s) {
+				kernel.AtomicMin(own, b.U32(axis), least)
+			}
+			kernel.AtomicMax(own, b.U32(4+axis), most)
 		})
 	}
-	disorder := kernel.Select(unsorted.NeK(0), b.I32(Unsorted), b.I32(Repeated))
-	b.If(b.Lane().EqK(0).And(notRising.NeK(0)), func() { kernel.AtomicMax(survey, b.U32(8), disorder) })
+	b.Barrier()
+	b.If(id.LtK(4), func() { kernel.AtomicMin(survey, id, own.Load(id)) })
+	b.If(id.GeK(4).And(id.LtK(words)), func() { kernel.AtomicMax(survey, id, own.Load(id)) })
 })
 
-// SiteKeys takes keys, coords, order, n, and for each axis a corner and a
-// factor. It sets keys[i] = Σ (coords[order[i]] − corner)·factor.
+// SiteKeys takes keys, coords, order, n, whether to start the order, and for each axis a corner
+// and a factor. It sets keys[i] = Σ (coords[order[i]] − corner)·factor.
 var SiteKeys = kernel.New("site_keys", prim.GroupSize, func(b *builder) {
 	keys, coords, order, n := kernel.Buffer(b, kernel.Int32), sitesBuffer(b), prim.WordBuffer(b), prim.Param(b)
+	starts := prim.Param(b).NeK(0)
 	var corner, factor [4]i32
 	for axis := range corner {
 		corner[axis], factor[axis] = kernel.Param[i32](b), kernel.Param[i32](b)
 	}
 	prim.EachThread(b, n, func(i u32) {
+		b.If(starts, func() { order.Store(i, i) })
 		key := b.I32(0)
 		for axis, v := range coords.get(order.Load(i)) {
 			key = key.Add(v.Sub(corner[axis]).Mul(factor[axis]))
@@ -101,14 +112,6 @@ var CheckPermutation = kernel.New("check_permutation", prim.GroupSize, func(b *b
 var GatherSites = kernel.New("gather_sites", prim.GroupSize, func(b *builder) {
 	y, coords, order := sitesBuffer(b), sitesBuffer(b), prim.WordBuffer(b)
 	prim.EachThread(b, prim.Param(b), func(i u32) { y.set(i, coords.get(order.Load(i))) })
-})
-
-// StoreBox takes y and a box's two corners, which it stores there.
-var StoreBox = kernel.New("store_box", 1, func(b *builder) {
-	y := sitesBuffer(b)
-	for i, corner := range kernel.Args[[2][4]i32](b) {
-		y.set(b.U32(i), corner[:])
-	}
 })
 
 // DivideArgs is the arguments of DivideSites.
