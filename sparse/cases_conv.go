@@ -110,6 +110,15 @@ func convMappedCases() []tensor.Case {
 		add(mapped{tensor.Float32, taps, 50, 70, 4, 32, taps%2 == 0, false, ""})
 	}
 
+	for i, dtype := range []tensor.DType{tensor.Float32, tensor.Float64, tensor.Float16, tensor.Float16, tensor.BFloat16} {
+		m := mapped{dtype, 4, 30, 41, 24, 8 + i/4, i%2 == 0, false, ""}
+		attrs := tensor.Attrs{"reversed": true, "mirrored": i != 1}
+		cases = append(cases, tensor.Case{Name: caseName(m.newCase().Name, attrs), Attrs: attrs, Inputs: func(r *rand.Rand) []tensor.Array {
+			inputs := m.inputs(r)
+			inputs[convFeats] = tensor.RandomArray(r, dtype, m.ins, m.out)
+			return inputs
+		}})
+	}
 	cases = append(cases, convSmoothCases()...)
 
 	plain := mapped{tensor.Float32, 4, 30, 41, 8, 16, true, false, ""}

@@ -56,7 +56,9 @@ func (e Engine) convert(weight tensor.Array, size Triple) (tensor.Array, error) 
 	}
 
 	theirs, bytes := weightsOf(shape), weight.DType.Size()
-	theirs.flat = theirs.flat || theirs.taps == 1
+	if theirs.taps == 1 {
+		theirs = weightsOf([]int{1, theirs.in, theirs.out})
+	}
 	converted := tensor.Array{
 		Spec: tensor.Spec{DType: weight.DType, Shape: []int{theirs.out, size[0], size[1], size[2], theirs.in}},
 		Data: tensor.ArrayOf(make([]uint64, ints.CeilDiv(len(weight.Data), 8))).Data[:len(weight.Data)],

@@ -48,7 +48,7 @@ func (v wholeConv) geometry(attrs tensor.Attrs, weight []int) (geometry, error) 
 
 func (v wholeConv) shape(p *tensor.Plan) error {
 	rows, coordsErr := wantCoords(p, wholeCoords)
-	w, err := wantWeight(p, wholeFeats, wholeWeight)
+	w, err := wantWeight(p, wholeFeats, wholeWeight, false)
 	dtype, open := p.In[wholeFeats].DType, tensor.Dynamic
 	if err := cmp.Or(coordsErr, err, p.Want(wholeFeats, dtype, rows, w.in), p.Want(wholeWeight, dtype, w.out, open, open, open, w.in)); err != nil {
 		return err

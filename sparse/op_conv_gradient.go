@@ -20,24 +20,38 @@ import (
 func init() { convMappedOp.Gradient = convGradient }
 
 // applyConv runs convMappedOp on the map between two site sets. On a tape it also gives
-// the op the reversed map, which is cached like any other.
+// the op the reversed map, which is cached like any other, unless it is the same one mirrored.
 func applyConv(s *tensor.Session, m *KernelMap, in, out *siteSet, features, weight *tensor.Tensor, o *ConvOptions) *tensor.Tensor {
 	table, order, err := m.on(s)
 	var backTable, backOrder *tensor.Tensor
-	if err == nil && s.Recording() {
-		g := m.key.geometry
+	attrs, depthwise := activationAttrs(o.Activation), o.isDepthwise(features, weight)
+	switch g := m.key.geometry; {
+	case err != nil || !s.Recording():
+	case in == out && g.isCentred() && !depthwise:
+		attrs, backTable, backOrder = tensor.Attrs{"activation": string(o.Activation), "mirrored": true}, table, order
+	default:
 		g.transposed = !g.transposed
 		backTable, backOrder, err = mapBetween(s, out, in, g).on(s)
 	}
 	if err != nil {
 		return tensor.Failed(err)
 	}
-	if o.isDepthwise(features, weight) {
+	if depthwise {
 		return depthwiseConv(s, features, weight, o, table, order, backTable, backOrder)
 	}
 	return groupedConv(s, features, weight, o, func(s *tensor.Session, features, weight, bias, residual *tensor.Tensor) *tensor.Tensor {
-		return s.Apply(convMappedOp, activationAttrs(o.Activation), features, weight, table, order, bias, residual, backTable, backOrder)
+		return s.Apply(convMappedOp, attrs, features, weight, table, order, bias, residual, backTable, backOrder)
 	})
+}
+
+// isCentred reports whether each tap has an opposite one, which reads the other way.
+func (g geometry) isCentred() bool {
+	for axis, size := range g.size {
+		if g.stride[axis] != 1 || g.offset(axis, 0) != -g.offset(axis, size-1) {
+			return false
+		}
+	}
+	return true
 }
 
 var errNoBackTable = fmt.Errorf("feats: their gradient needs back_table and back_order: %w", tensor.ErrArgument)
@@ -52,6 +66,9 @@ func convGradient(b *tensor.Backward) []*tensor.Tensor {
 	}
 	w, grads := weightsOf(weight.Shape()), make([]*tensor.Tensor, len(b.In))
 	grads[convResidual] = grad
+	if b.Attrs.Bool("reversed") {
+		return slices.Repeat([]*tensor.Tensor{tensor.Failed(fmt.Errorf("a reversed call has no gradient: %w", tensor.ErrArgument))}, len(b.In))
+	}
 	if b.Needs[convBias] {
 		grads[convBias] = s.Sum(grad, 0)
 	}
@@ -59,10 +76,9 @@ func convGradient(b *tensor.Backward) []*tensor.Tensor {
 	case !b.Needs[convFeats]:
 	case b.In[convBackTable] == nil || b.In[convBackOrder] == nil:
 		grads[convFeats] = tensor.Failed(errNoBackTable)
-	case w.flat:
-		grads[convFeats] = s.Apply(convMappedOp, nil, grad, s.Transpose(weight, 0, 2, 1), b.In[convBackTable], b.In[convBackOrder])
 	default:
-		grads[convFeats] = s.Apply(convMappedOp, nil, grad, s.Transpose(s.Reshape(weight, w.out, w.taps, w.in), 1, 0, 2), b.In[convBackTable], b.In[convBackOrder])
+		attrs := tensor.Attrs{"reversed": true, "mirrored": b.Attrs.Bool("mirrored")}
+		grads[convFeats] = s.Apply(convMappedOp, attrs, grad, weight, b.In[convBackTable], b.In[convBackOrder])
 	}
 	if b.Needs[convWeight] {
 		sums := s.Apply(weightGradientOp, nil, b.In[convFeats], grad, b.In[convTable], b.In[convOrder])

@@ -11,6 +11,9 @@ import (
 )
 
 func convOnCPU(c *tensor.Call) error {
+	if c.Attrs.Bool("reversed") {
+		c.In[convWeight] = inOwnLayout(c, c.In[convWeight])
+	}
 	switch c.In[convFeats].DType {
 	case tensor.Float64:
 		wideConv[float64](c, &convs64)
@@ -20,6 +23,24 @@ func convOnCPU(c *tensor.Call) error {
 		halfConv(c)
 	}
 	return nil
+}
+
+// inOwnLayout returns the weights of a reversed call as those of a plain one.
+func inOwnLayout(c *tensor.Call, a tensor.Array) tensor.Array {
+	w, size := weightsIn(c.Attrs, a.Shape), a.DType.Size()
+	shape, rows, length := []int{w.out, w.taps, 1, 1, w.in}, w.out, w.in*size
+	if w.flat {
+		shape, rows, length = []int{w.taps, w.in, w.out}, w.in, w.out*size
+	}
+	to, data := weightsOf(shape), tensor.Scratch[byte](c, len(a.Data))
+	c.ParallelFor(w.taps, convGrain/max(1, w.in*w.out), func(_, start, end int) {
+		for tap := start; tap < end; tap++ {
+			for row := range rows {
+				copy(data[(tap*to.TapStride+row*to.RowStride)*size:][:length], a.Data[(w.Start+tap*w.TapStride+row*w.RowStride)*size:])
+			}
+		}
+	})
+	return tensor.Array{Spec: tensor.Spec{DType: a.DType, Shape: shape}, Data: data}
 }
 
 var (

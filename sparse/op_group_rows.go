@@ -17,7 +17,7 @@ import (
 // mask has the [faceBits] of the taps that are present. Masks descend, and positions with equal ones keep their order.
 var groupRowsOp = tensor.MustRegister(&tensor.Op{
 	Name: "sparse.group_rows", Internal: true, Doc: "a kernel map with its positions sorted by which of the window's faces they have taps on",
-	Attrs: []tensor.Attr{{Name: "size", Default: []int{}, Required: true}},
+	Attrs:  []tensor.Attr{{Name: "size", Default: []int{}, Required: true}},
 	Inputs: []string{"table", "order"}, Outputs: []string{"table", "order"},
 	Shape: func(p *tensor.Plan) error {
 		p.Output(tensor.Int32, p.In[0].Shape...)

@@ -30,12 +30,16 @@ type ConvArgs[B, U any] struct {
 	Y, Weights, Bias, Residual       B
 	HasBias, HasResidual, Activation U
 	Map                              MapArgs[B, U]
+	Layout                           WeightLayout[U]
 }
+
+// WeightLayout says where each row of a tap's weights starts. TapStride may be negative.
+type WeightLayout[U any] struct{ Start, TapStride, RowStride U }
 
 // convRows is the output rows of a workgroup.
 const convRows = 128
 
-// Conv launches a convolution, whose weights are [taps, in, out] if flat.
+// Conv launches a convolution, whose weights have rows along the output channels if flat.
 func Conv[B prim.Buffer](c prim.Call[B], dtype array.DType, args ConvArgs[B, int], flat bool) {
 	groups := func(cols int) int { return ints.CeilDiv(args.Map.Outs, convRows) * ints.CeilDiv(args.Map.Out, cols) }
 	var widths []int
@@ -176,10 +180,11 @@ func (c cursor) advance() {
 
 // weightRow returns the weights of a tap for one input channel if they are flat, and else for one output channel.
 func (c convBlock[V]) weightRow(tap, channel u32) prim.Row[V] {
+	layout, rows, length := c.args.Layout, c.Out, c.In
 	if c.flat {
-		return prim.Matrix[V]{Array: c.weights, Start: tap.Mul(c.In).Mul(c.Out), Rows: c.In, Cols: c.Out}.Row(channel)
+		rows, length = length, rows
 	}
-	return prim.Row[V]{Array: c.weights, Start: channel.Mul(c.Taps).Add(tap).Mul(c.In), Length: c.In, Exists: channel.Lt(c.Out)}
+	return prim.Row[V]{Array: c.weights, Start: layout.Start.Add(tap.Mul(layout.TapStride)).Add(channel.Mul(layout.RowStride)), Length: length, Exists: channel.Lt(rows)}
 }
 
 // addTap adds the sums of a tap to those of a row, if the row has it.
