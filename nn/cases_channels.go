@@ -1,19 +1,25 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/kiln/kiln/tensor"
 )
 
-// channelCase has an input for each letter of layout: m for the shape of x,
-// and v for [channels].
+// channelCase has an input for each letter of layout: m for the shape of x, r for that with
+// many zeros, v for [channels], and w for that in float32.
 func channelCase(layout string, attrs tensor.Attrs, dtype tensor.DType, shape ...int) tensor.Case {
 	return tensor.Case{Name: fmt.Sprintf("%v %v %s %v", dtype, shape, layout, attrs), Attrs: attrs, Inputs: func(r *rand.Rand) []tensor.Array {
 		var inputs []tensor.Array
 		for _, letter := range layout {
-			inputs = append(inputs, tensor.RandomArray(r, dtype, map[rune][]int{'m': shape, 'v': shape[1:2]}[letter]...))
+			a := tensor.RandomArray(r, cmp.Or(map[rune]tensor.DType{'w': tensor.Float32}[letter], dtype), map[rune][]int{'m': shape, 'r': shape, 'v': shape[1:2], 'w': shape[1:2]}[letter]...)
+			for at := 0; letter == 'r' && at < len(a.Data); at += 3 * dtype.Size() {
+				clear(a.Data[at:][:dtype.Size()])
+			}
+			inputs = append(inputs, a)
 		}
 		return inputs
 	}}
@@ -63,5 +69,37 @@ func batchNormCases() []tensor.Case {
 		}
 		return inputs
 	}}
-	return append(channelCases(true, []tensor.Attrs{{"relu": true}, {"eps": 0.5}}, "mvvm", "mvv"), negative, offset, equal)
+	equalQuads := tensor.Case{Name: "equal values in whole quads", Attrs: equal.Attrs, Inputs: func(r *rand.Rand) []tensor.Array {
+		inputs := channelCase("mvv", nil, tensor.Float32, 768, 4).Inputs(r)
+		copy(tensor.Elements[float32](inputs[normX]), slices.Repeat([]float32{0, 10.1, 20.2, -3e7}, 768))
+		return inputs
+	}}
+	variants := []tensor.Attrs{{"relu": true}, {"eps": 0.5}}
+	return slices.Concat(channelCases(true, variants, "mvvm", "mvv"), stripCases(variants, "mwwm", "mww"), []tensor.Case{negative, offset, equal, equalQuads})
+}
+
+// stripCases lie on both sides of a GPU's strip of channels and run of rows.
+func stripCases(variants []tensor.Attrs, layouts ...string) (cases []tensor.Case) {
+	for i, shape := range [][]int{{129, 36}, {300, 4}, {3, 64}, {40, 8}, {5, 3}, {2, 4, 3}} {
+		dtype := []tensor.DType{tensor.Float16, tensor.BFloat16, tensor.Float32}[i%3]
+		cases = append(cases, channelCase(layouts[i%4/2], variants[i%len(variants)], dtype, shape...))
+	}
+	timed := channelCase(layouts[0], variants[0], tensor.Float16, 100000, 32)
+	timed.Bench = true
+	return append(cases, timed)
+}
+
+func batchNormBackwardCases() []tensor.Case {
+	variants := []tensor.Attrs{{"eps": 1.5}} // the variances are random, and above -1
+	cases := slices.DeleteFunc(channelCases(false, variants, "mvvvvvmm", "mvvvvvm"), func(c tensor.Case) bool { return c.Err != nil || c.Bench })
+	return append(cases, stripCases(variants, "mwwwwwmr", "mwwwwwm")...)
+}
+
+func blendCases() []tensor.Case {
+	timed := channelCase("mm", nil, tensor.Float32, 1000, 1000)
+	timed.Bench = true
+	return []tensor.Case{
+		channelCase("vv", tensor.Attrs{"kept": 0.9, "added": 0.11}, tensor.Float32, 1, 300),
+		channelCase("vv", nil, tensor.Float64, 1, 3), channelCase("vv", nil, tensor.Float32, 1, 0), timed,
+	}
 }

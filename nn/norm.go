@@ -91,7 +91,8 @@ func (b *BatchNorm) normalise(outer *tensor.Session, x, residual *tensor.Tensor,
 	s := outer.Scope()
 	defer s.Close()
 	dtype, wide := x.DType(), widerType(b.RunningMean.value().DType())
-	if dtype != widerType(dtype) {
+	// In training a GPU reads 16 bits as they are. The CPU would widen them again for the gradient.
+	if dtype != widerType(dtype) && (!b.Training() || wide != tensor.Float32 || s.Backend() == tensor.CPU) {
 		x = s.Cast(x, wide)
 		if residual.DType() == dtype {
 			residual = s.Cast(residual, wide)
@@ -152,11 +153,10 @@ func (b *BatchNorm) track(s *tensor.Session, mean, variance *tensor.Tensor, n in
 	if err := b.RunningVar.value().Err(); err != nil || n < 2 {
 		return err
 	}
-	variance = s.Scale(variance, float64(n)/float64(n-1))
-	blend := func(old *Parameter, measured *tensor.Tensor) *tensor.Tensor {
-		return as(s, s.Add(s.Scale(widened(s, old.Value), 1-b.Momentum), s.Scale(measured, b.Momentum)), old.Value.DType())
+	blend := func(old *Parameter, measured *tensor.Tensor, factor float64) *tensor.Tensor {
+		return as(s, s.Apply(blendOp, tensor.Attrs{"kept": 1 - b.Momentum, "added": b.Momentum * factor}, widened(s, old.Value), measured), old.Value.DType())
 	}
-	next := map[*Parameter]*tensor.Tensor{b.RunningMean: blend(b.RunningMean, mean), b.RunningVar: blend(b.RunningVar, variance)}
+	next := map[*Parameter]*tensor.Tensor{b.RunningMean: blend(b.RunningMean, mean, 1), b.RunningVar: blend(b.RunningVar, variance, float64(n)/float64(n-1))}
 	if count := b.NumBatchesTracked; count != nil {
 		next[count] = s.Add(count.Value, s.Ones(nil, tensor.Int64))
 	}

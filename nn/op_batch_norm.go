@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/kiln/kiln/internal/gpu/prim"
+	"github.com/kiln/kiln/nn/internal/gpu"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -16,13 +18,14 @@ const (
 )
 
 // batchNormOp takes [rows, channels] or [batch, channels, positions]. It reads x
-// three times and writes y once. With no rows, the statistics are 0.
+// three times and writes y once. With no rows, the statistics are 0. If x has 16 bits, they,
+// the weight and the bias are float32.
 var batchNormOp = tensor.MustRegister(&tensor.Op{
 	Name: "nn.batch_norm", Doc: "each channel with mean 0 and variance 1, times weight, plus bias and residual, and optionally ReLU",
 	Inputs: []string{"x", "weight", "bias", "residual"}, Optional: 1, Outputs: []string{"y", "mean", "variance"},
 	Attrs: []tensor.Attr{{Name: "eps", Default: 1e-5}, {Name: "relu", Default: false}},
 	Shape: func(p *tensor.Plan) error {
-		if err := wantChannels(p, normResidual); err != nil {
+		if err := wantNormed(p, normResidual); err != nil {
 			return err
 		}
 		if eps := p.Attrs.Float("eps"); !(eps >= 0) || math.IsInf(eps, 0) {
@@ -30,24 +33,49 @@ var batchNormOp = tensor.MustRegister(&tensor.Op{
 		}
 		x := p.In[normX]
 		p.Output(x.DType, x.Shape...)
-		p.Output(x.DType, x.Shape[1])
-		p.Output(x.DType, x.Shape[1])
+		p.Output(widerType(x.DType), x.Shape[1])
+		p.Output(widerType(x.DType), x.Shape[1])
 		return nil
 	},
 	Reference: batchNormReference,
 	Bound:     batchNormBound,
 	Compose: func(s *tensor.Session, attrs tensor.Attrs, in []*tensor.Tensor) ([]*tensor.Tensor, error) {
-		x := in[normX]
+		x := widened(s, in[normX])
 		mean, variance := channelStatistics(s, x)
 		// Dividing by the square, and not by its root, makes NaN of a variance that has overflowed.
 		square := s.AddScalar(variance, attrs.Float("eps"))
 		scale := s.Mul(in[normWeight], s.Div(s.Sqrt(square), square))
-		y := s.Apply(channelAffineOp, tensor.Attrs{"relu": attrs.Bool("relu")}, x, mean, scale, in[normBias], in[normResidual])
-		return []*tensor.Tensor{y, mean, variance}, nil
+		y := s.Apply(channelAffineOp, tensor.Attrs{"relu": attrs.Bool("relu")}, x, mean, scale, in[normBias], widened(s, in[normResidual]))
+		return []*tensor.Tensor{as(s, y, in[normX].DType()), mean, variance}, nil
 	},
+	GPU: batchNormOnGPU, Supports: hasStrips, Kernels: gpu.ForwardKernels,
 	Gradient: batchNormGradient,
 	Cases:    batchNormCases,
 })
+
+// hasStrips reports why a batch norm or its gradient must be composed.
+func hasStrips(p *tensor.Plan, _ tensor.DeviceInfo) error {
+	if x := p.In[0]; len(x.Shape) != 2 || x.Len() == 0 || x.Shape[1]%prim.Quad != 0 || x.DType == tensor.Float64 {
+		return tensor.ErrUnsupported
+	}
+	return nil
+}
+
+// batchNormOnGPU takes the steps of [channelStatistics].
+func batchNormOnGPU(c *tensor.GPUCall) error {
+	x, residual := c.In[normX], c.In[normResidual]
+	strips, groups := gpu.StripsOf(x, x.Shape[0], x.Shape[1])
+	sums := func() tensor.Buffer { return c.Scratch(tensor.Float32, strips.Runs, 2, strips.Channels) }
+	pass := gpu.DeviationArgs[tensor.Buffer, int]{Strips: strips, Sums: sums(), Earlier: sums(), Centre: c.Scratch(tensor.Float32, strips.Channels)}
+	c.Launch(gpu.Deviations[x.DType], groups, pass)
+	pass.Sums, pass.Earlier, pass.EarlierRuns = pass.Earlier, pass.Sums, strips.Runs
+	c.Launch(gpu.Deviations[x.DType], groups, pass)
+	c.Launch(gpu.Normalize[x.DType], groups, gpu.NormalizeArgs[tensor.Buffer, int, bool, float64]{
+		Strips: strips, Y: c.Out[0], Mean: c.Out[1], Variance: c.Out[2], Sums: pass.Sums, Centre: pass.Centre, Weight: c.In[normWeight], Bias: c.In[normBias],
+		Residual: residual, HasResidual: residual.Present(), ReLU: c.Attrs.Bool("relu"), Eps: c.Attrs.Float("eps"),
+	})
+	return nil
+}
 
 // channelStatistics returns each channel's mean and biased variance. The first
 // pass sums about the first row, so equal values have their own mean and a
@@ -111,21 +139,4 @@ func batchNormBound(c *tensor.Call, unit float64) error {
 		mean[j], variance[j] = ofMean, ofVariance
 	}
 	return nil
-}
-
-// batchNormGradient takes one pass for two sums, and one for the gradient with
-// respect to x, which is affine in x and in that for y.
-func batchNormGradient(b *tensor.Backward) []*tensor.Tensor {
-	s, g, x, mean := b.Session, beforeReLU(b), b.In[normX], b.Out[1]
-	square := s.AddScalar(b.Out[2], b.Attrs.Float("eps"))
-	deviation := s.Sqrt(square)
-	first, second := moments(s, x, mean, g)
-	grads := []*tensor.Tensor{normWeight: s.Div(second, deviation), normBias: first, normResidual: g}
-	if b.Needs[normX] {
-		scale, share := s.Div(b.In[normWeight], deviation), 1/float64(max(1, layoutOf(x.Shape()).rows))
-		slope := s.Sub(s.Scale(b.Grad[2], 2), s.Div(s.Mul(scale, second), square))
-		shift := s.Sub(b.Grad[1], s.Mul(scale, first))
-		grads[normX] = s.Apply(channelAffineOp, nil, x, mean, s.Scale(slope, share), s.Scale(shift, share), g, scale)
-	}
-	return grads
 }

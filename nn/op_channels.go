@@ -3,6 +3,7 @@ package nn
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/ints"
@@ -112,16 +113,21 @@ func (l channelLayout) each(visit func(i, row, channel int)) {
 // wantChannels checks that the first input has two or three axes, that one other
 // is like it, and that the rest are [channels].
 func wantChannels(p *tensor.Plan, matrix int) error {
+	return cmp.Or(p.WantDType(0, tensor.Float32, tensor.Float64), wantNormed(p, matrix))
+}
+
+// wantNormed is wantChannels for any floats, of which 16-bit ones have float32 for each channel.
+func wantNormed(p *tensor.Plan, matrices ...int) error {
 	x := p.In[0]
-	err := p.WantDType(0, tensor.Float32, tensor.Float64)
+	err := p.WantDType(0, tensor.Float32, tensor.Float64, tensor.Float16, tensor.BFloat16)
 	if len(x.Shape) != 3 {
 		err = cmp.Or(err, p.Want(0, x.DType, tensor.Dynamic, tensor.Dynamic))
 	}
 	for i := 1; i < len(p.In) && err == nil; i++ {
-		if i == matrix {
+		if slices.Contains(matrices, i) {
 			err = p.Want(i, x.DType, x.Shape...)
 		} else {
-			err = p.Want(i, x.DType, x.Shape[1])
+			err = p.Want(i, widerType(x.DType), x.Shape[1])
 		}
 	}
 	return err

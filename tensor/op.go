@@ -86,8 +86,8 @@ type Op struct {
 	// number that a call's time is in proportion to. A session whose back end is
 	// automatic then runs each call where it will finish sooner.
 	Work func(*Plan) float64
-	// Compose gives the op in terms of other ops, in place of GPU, and of CPU unless that is
-	// set too. s is a scope that ends with the call, and absent inputs are nil.
+	// Compose gives the op in terms of other ops, in place of CPU unless that is set too, and of GPU
+	// unless that is set and supports the call. s is a scope that ends with the call, and absent inputs are nil.
 	Compose func(s *Session, attrs Attrs, in []*Tensor) ([]*Tensor, error)
 
 	// Gradient returns the gradient with respect to each input that needs one,
@@ -168,8 +168,8 @@ func (op *Op) validate() error {
 		return errors.New("the name is taken")
 	case op.Shape == nil || op.Reference == nil || op.Cases == nil:
 		return errors.New("an op needs Shape, Reference and Cases")
-	case op.Compose != nil && (op.GPU != nil || len(op.Updates) > 0):
-		return errors.New("an op with Compose has no GPU or Updates")
+	case op.Compose != nil && len(op.Updates) > 0:
+		return errors.New("an op with Compose has no Updates")
 	case op.Gradient != nil && len(op.Updates) > 0:
 		return errors.New("an op with Updates has no Gradient")
 	case op.Optional < 0 || op.Optional > len(op.Inputs) || op.Variadic && len(op.Inputs) == 0:

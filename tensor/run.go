@@ -193,7 +193,7 @@ func (r *run) spareAttrs() Attrs {
 }
 
 func (r *run) dispatch() error {
-	r.composed = r.op.Compose != nil && (r.op.CPU == nil || r.op.Gradient == nil && r.session.tape != nil || r.device() != nil)
+	r.composed = r.op.Compose != nil && (r.op.Gradient == nil && r.session.tape != nil || !r.hasKernel())
 	if r.composed {
 		r.checkInputs(nil)
 		return r.compose()
@@ -220,6 +220,17 @@ func (r *run) dispatch() error {
 	r.dropOutputs()
 	r.freeScratch()
 	return r.onHost()
+}
+
+// hasKernel reports whether an op with Compose has a kernel of its own for the call.
+func (r *run) hasKernel() bool {
+	if r.op.CPU == nil && r.op.GPU == nil {
+		return false
+	}
+	if dev := r.device(); dev != nil {
+		return r.supportedOn(dev) == nil
+	}
+	return r.op.CPU != nil
 }
 
 func (r *run) hasWork() bool {
