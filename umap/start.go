@@ -228,20 +228,35 @@ func (f *fit) centres(ctx context.Context) (centres, radii []float32, err error)
 	return centres, radii, nil
 }
 
+// addRows adds some rows to sums, each column in their order.
+func (f *fit) addRows(sums []float64, rows []int32) {
+	const fewestValues = 1 << 16 // of a task
+	grain := max(64, fewestValues/len(rows), len(sums)/f.host.Threads())
+	if f.rows.IsSparse() {
+		grain = len(sums)
+	}
+	f.host.ParallelFor(len(sums), grain, func(_, start, end int) {
+		for _, i := range rows {
+			indices, values := f.rows.Entries(int(i))
+			for at, j := range indices {
+				sums[j] += float64(values[at])
+			}
+			if indices == nil {
+				own := sums[start:end]
+				for j, v := range values[start:][:len(own)] {
+					own[j] += float64(v)
+				}
+			}
+		}
+	})
+}
+
 // centroids returns the mean of each component's rows.
 func (f *fit) centroids() (*knn.Matrix, error) {
 	offsets, columns, means := []int{0}, []int32{}, []float32{}
 	sums := make([]float64, f.rows.Columns())
 	for _, rows := range f.components {
-		for _, i := range rows {
-			indices, values := f.rows.Entries(int(i))
-			for j, v := range values {
-				if indices != nil {
-					j = int(indices[j])
-				}
-				sums[j] += float64(v)
-			}
-		}
+		f.addRows(sums, rows)
 		for j, sum := range sums {
 			if sum != 0 {
 				columns, means = append(columns, int32(j)), append(means, float32(max(-math.MaxFloat32, min(sum/float64(len(rows)), math.MaxFloat32))))
