@@ -1,6 +1,10 @@
 package tensor
 
-import "github.com/kiln/kiln/internal/formula/activation"
+import (
+	"slices"
+
+	"github.com/kiln/kiln/internal/formula/activation"
+)
 
 // A GPU convolves by products of the weights and the unfolded patches. Whatever follows
 // a product is computed in the sums' own precision.
@@ -18,9 +22,15 @@ func (v convolution) compose(s *Session, attrs Attrs, in []*Tensor) ([]*Tensor, 
 		patches := s.MatMulWith(weight, s.Reshape(x, p.batch, p.groups, p.outs, p.windows()), MatMulOptions{TransposeA: true})
 		y = s.foldPatches(p.patches, s.Reshape(patches, p.batch, p.groups*p.ins, p.taps(), p.windows()))
 	} else {
-		y = s.Reshape(overPatches(s, x, p.attrs(), p.patches, func(s *Session, patches *Tensor) *Tensor {
+		multiply := func(s *Session, patches *Tensor) *Tensor {
 			return s.MatMul(weight, s.Reshape(patches, patches.Dim(0), p.groups, terms, p.windows()))
-		}), v.output(&p)...)
+		}
+		if p.arePixels() {
+			y = multiply(s, x)
+		} else {
+			y = overPatches(s, x, p.attrs(), p.patches, multiply)
+		}
+		y = s.Reshape(y, v.output(&p)...)
 	}
 	if bias := in[convBias]; bias != nil {
 		y = s.Add(y, s.Reshape(s.as(bias, dtype), []int{bias.Len(), 1, 1, 1}[:1+p.rank]...))
@@ -40,13 +50,24 @@ func composeWeightGradient(s *Session, attrs Attrs, in []*Tensor) ([]*Tensor, er
 	return []*Tensor{s.Reshape(s.as(dw, in[0].DType()), p.size(p.groups*p.outs, p.ins)...)}, err
 }
 
-// patchElements is about how many elements of patches are made at a time.
-const patchElements = 1 << 22
+// arePixels reports whether unfolding would only copy the images.
+func (p *patches) arePixels() bool {
+	return !slices.ContainsFunc(p.axes[:], func(s sliding) bool { return s.size != 1 || s.stride != 1 || s.padding != 0 || s.windows != s.length })
+}
+
+// patchElements returns about how many elements of patches are made at a time.
+// CUDA's devices need more to be busy, and have no small limit on a buffer.
+func patchElements(s *Session) int {
+	if s.Backend() == CUDA {
+		return 1 << 26
+	}
+	return 1 << 22
+}
 
 // overPatches applies f to the patches of a few samples at a time, since they
 // are many times the size of the images.
 func overPatches(s *Session, x *Tensor, attrs Attrs, p patches, f func(s *Session, patches *Tensor) *Tensor) *Tensor {
-	step := max(1, patchElements/max(1, x.Dim(1))/p.taps()/p.windows())
+	step := max(1, patchElements(s)/max(1, x.Dim(1))/p.taps()/p.windows())
 	if step >= x.Dim(0) {
 		return f(s, s.Apply(unfoldOp, attrs, x))
 	}

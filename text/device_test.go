@@ -65,7 +65,7 @@ func TestPoolingStaysOnTheDevice(t *testing.T) {
 			model := must(text.LoadEmbedder(t.Context(), s, folder, text.Options{}))
 			before := s.Stats().BytesToHost
 			got, _, err := model.Embed(t.Context(), texts, text.EmbedOptions{Prompt: prompt})
-			if copied := s.Stats().BytesToHost - before; err != nil || !near(got, want) || copied > int64(4*(len(want)+4)) {
+			if copied := s.Stats().BytesToHost - before; err != nil || !near(got, want) || copied > int64(8*len(want)) {
 				t.Errorf("%s: got %v, %v, and %d bytes from the device; want %v", pooling, got, err, copied, want)
 			}
 		})

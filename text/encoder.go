@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/bits"
 	"slices"
 
 	"github.com/kiln/kiln/internal/par"
-	"github.com/kiln/kiln/ml"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/text/internal/tokenizer"
 )
@@ -31,7 +29,7 @@ type encoder struct {
 }
 
 // each encodes inputs in batches, and visits each with the rows of its texts, which follow each other.
-// Texts are packed with no padding, and each attends only to itself, so its rows do not depend on its batch.
+// Texts are packed, and each attends only to itself, so its rows do not depend on its batch.
 func (e *encoder) each(ctx context.Context, inputs []tokenizer.Input, visit func(s *tensor.Session, texts []int, x *tensor.Tensor) error) error {
 	s, order, tokens := e.s.WithContext(ctx), make([]int, len(inputs)), 0
 	if err := s.Err(); err != nil {
@@ -65,23 +63,12 @@ func (e *encoder) each(ctx context.Context, inputs []tokenizer.Input, visit func
 	return cmp.Or(e.mapping.check(), err, cmp.Or(errs...))
 }
 
-// group is the rows of some texts of one length.
-type group struct {
-	start, end, length int
-	bias               *tensor.Tensor
-}
-
 func (e *encoder) forward(s *tensor.Session, inputs []tokenizer.Input, texts []int) *tensor.Tensor {
-	var groups []group
-	rows := 0
-	for _, i := range texts {
-		length := len(inputs[i].IDs)
-		if len(groups) == 0 || groups[len(groups)-1].length != length {
-			groups = append(groups, group{start: rows, length: length, bias: e.biasByDistance(s, length)})
-		}
-		rows += length
-		groups[len(groups)-1].end = rows
+	lengths := make([]int, len(texts))
+	for j, i := range texts {
+		lengths[j] = len(inputs[i].IDs)
 	}
+	groups := e.groups(s, lengths)
 	x := e.first.apply(s, e.embeddings(s, inputs, texts))
 	return through(s, x, len(e.layers), func(s *tensor.Session, i int, x *tensor.Tensor) *tensor.Tensor {
 		l := &e.layers[i]
@@ -90,23 +77,6 @@ func (e *encoder) forward(s *tensor.Session, inputs []tokenizer.Input, texts []i
 		x = l.attentionNorm.apply(s, s.Add(x, l.out.apply(s, mixed, "")))
 		return l.forwardNorm.apply(s, s.Add(x, l.apply(s, x)))
 	})
-}
-
-func (e *encoder) attend(s *tensor.Session, groups []group, q, k, v *tensor.Tensor) *tensor.Tensor {
-	parts := make([]*tensor.Tensor, len(groups))
-	for i, g := range groups {
-		heads := func(x *tensor.Tensor) *tensor.Tensor {
-			if len(groups) > 1 {
-				x = s.Slice(x, 0, g.start, g.end)
-			}
-			return splitHeads(s, x, g.length, e.width/e.heads)
-		}
-		parts[i] = joinHeads(s, ml.New(s).Attention(heads(q), heads(k), heads(v), ml.AttentionOptions{Mask: g.bias}))
-	}
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	return s.Concat(0, parts...)
 }
 
 // embeddings returns a row for each token of some texts: the sum of its vectors in the tables.
@@ -134,31 +104,6 @@ func (e *encoder) embeddings(s *tensor.Session, inputs []tokenizer.Input, texts 
 		x = s.Add(x, linear{weight: e.segments}.rows(s, segments))
 	}
 	return s.Add(x, linear{weight: e.positions}.rows(s, positions))
-}
-
-// distanceBuckets is 16 for each side: the distances below 8, and then half octaves.
-const distanceBuckets = 32
-
-// biasByDistance returns what MPNet adds to each head's scores, or nil.
-func (e *encoder) biasByDistance(s *tensor.Session, length int) *tensor.Tensor {
-	if e.distances == nil {
-		return nil
-	}
-	bias := make([]float32, e.heads*length*length)
-	for at := range length * length {
-		ahead := at%length - at/length
-		bucket := max(ahead, -ahead)
-		if bucket >= 8 {
-			bucket = min(1+bits.Len(uint(bucket*bucket)), 15)
-		}
-		if ahead > 0 {
-			bucket += distanceBuckets / 2
-		}
-		for head := range e.heads {
-			bias[head*length*length+at] = e.distances[bucket*e.heads+head]
-		}
-	}
-	return tensor.FromSlice(s, bias, e.heads, length, length)
 }
 
 // tokenize makes each of n inputs, on all threads, and counts those that were cut.

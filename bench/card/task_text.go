@@ -110,7 +110,7 @@ func embeddingTask(m *maker) (*task, error) {
 		c.norm(at+"output.LayerNorm", true)
 	}
 	folder, err := c.save(line{"model_type": "bert", "hidden_act": "gelu", "max_position_embeddings": positions, "type_vocab_size": segments})
-	shortest, longest := pick(m.size, 3, 16, 16), pick(m.size, 6, 128, 128)
+	shortest, longest := pick(m.size, 3, 16, 16), pick(m.size, 20, 128, 128)
 	texts := c.texts(pick(m.size, 6, 64, 2048), shortest, longest)
 	return &task{
 		description: fmt.Sprintf("embedding, MiniLM-L6 with random weights, float32 without tf32, %d texts of %d to %d tokens, from strings to vectors on the host", len(texts), shortest, longest),
