@@ -15,8 +15,8 @@ import (
 	"github.com/kiln/kiln/internal/mem"
 )
 
-// minCache is how many bytes of free buffers are kept in any case. Beyond it,
-// the cache may be as large as the most that was in use since the device was last idle.
+// minCache is how many bytes of free buffers are kept in any case. Beyond it, the cache may be as large
+// as the allocator's slack, since buffers of many sizes take turns, or as the most that was in use since the device was last idle.
 const minCache = 64 << 20
 
 // allocator caches a device's buffers. The queue is in order, so a freed buffer
@@ -118,7 +118,7 @@ func (d *Device) grant(ctx context.Context, l *lease, preferIdle bool) error {
 			return d.err
 		}
 	}
-	if a.cached > max(minCache, a.peak) || a.cached > 0 && a.cached+int64(l.capacity) > a.limit-a.inUse {
+	if a.cached > max(minCache, a.slack, a.peak) || a.cached > 0 && a.cached+int64(l.capacity) > a.limit-a.inUse {
 		if err := d.trim(ctx); err != nil {
 			return err
 		}
