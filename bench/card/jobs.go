@@ -24,7 +24,7 @@ type job struct {
 const copyJob = "peak-copy"
 
 // jobs is in the order of value, after the peak rates that the others are judged by.
-var jobs = []job{
+var jobs = append([]job{
 	{name: copyJob, task: copyTask, peers: []string{"products.negate", "products.copy"}},
 	{name: "peak-float32", task: floatPeakTask},
 	{name: "peak-uint32", task: integerPeakTask},
@@ -62,7 +62,7 @@ var jobs = []job{
 	{name: "bls-batch", task: blsTask, checked: true},
 	{name: "spconv-inference", task: unetTask(false), peers: []string{"unet.inference spconv"}, slowPeer: true, timeout: 2 * time.Minute},
 	{name: "spconv-training", task: unetTask(true), peers: []string{"unet.training spconv"}, slowPeer: true, timeout: 3 * time.Minute},
-}
+}, everydayJobs()...)
 
 var (
 	matmulPeers    = []string{"products.matmul"}
