@@ -11,6 +11,7 @@ import (
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/gpu/prim"
 	"github.com/kiln/kiln/internal/ints"
+	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor/internal/gpu"
 )
 
@@ -43,7 +44,7 @@ var (
 		Reference: sortReference,
 		CPU:       sortOnCPU,
 		GPU:       argSortOnGPU, Cases: argSortCases,
-		Kernels: prim.SorterKernels(append(gpu.ValueKeys.Kernels(), gpu.LineKeys, gpu.FirstOfLines)...),
+		Kernels: prim.SorterKernels(slices.Concat(gpu.ValueKeys.Kernels(), gpu.SelectValues.Kernels(), kernels(gpu.SelectCandidates, gpu.LineKeys, gpu.FirstOfLines))...),
 	})
 	sortOp = sortWithValues("sort", "x sorted along an axis, and the index that each element had", sortDescending, true)
 	topKOp = sortWithValues("top_k", "the k greatest elements along an axis, and their indices", Attr{Name: "k", Default: 0, Required: true}, 2)
@@ -157,6 +158,10 @@ func sortReference(c *Call) error {
 // argSortOnGPU sorts all elements by value, and then by the line that they are in.
 func argSortOnGPU(c *GPUCall) error {
 	x, y, s := c.In[0], c.Out[0], sortingOf(c.Attrs, c.In[0].Shape)
+	if gpu.SelectValues[x.DType] != nil && 4*s.k <= min(s.n, gpu.SelectPart) {
+		selectOnGPU(c, y, x, s)
+		return nil
+	}
 	n, lineBits := x.Len(), bits.Len(uint(s.outer*s.inner-1))
 	widths := append(slices.Repeat([]int{32}, ints.CeilDiv(x.DType.Size(), 4)), lineBits)
 	sorter := prim.QueueOn(c).NewSorter(c.Scratch(Uint32, n), n, widths...)
@@ -168,6 +173,17 @@ func argSortOnGPU(c *GPUCall) error {
 	sorter.Sort(lineBits)
 	c.LaunchThreads(gpu.FirstOfLines, y.Len(), y, sorter.Rows, y.Len(), s.n, s.k, s.inner)
 	return nil
+}
+
+// selectOnGPU keeps the first few of each part of a line, until a line is one part.
+func selectOnGPU(c *GPUCall, y, x Buffer, s sorting) {
+	k, more := gpu.SelectValues[x.DType], []any{-uint32(truth(s.descending))}
+	for lines, parts := s.outer*s.inner, 0; parts != 1 && y.Len() > 0; {
+		parts = ints.CeilDiv(s.n, gpu.SelectPart)
+		candidates := c.Scratch(Uint64, lines*parts*s.k*int(truth(parts > 1)))
+		c.LaunchThreads(k, lines*parts*kernel.SubgroupSize, append([]any{x, candidates, y, lines, s.n, s.inner, s.k}, more...)...)
+		k, more, x, s.n = gpu.SelectCandidates, nil, candidates, parts*s.k
+	}
 }
 
 func argSortCases() []Case {
@@ -191,7 +207,7 @@ func argSortCases() []Case {
 		ties := mapped(func(x float64) float64 { return math.Round(200 * x) }, randomCase(Attrs{"k": k, "descending": true}, Float32, []int{2, 1000}))
 		cases = append(cases, ties)
 	}
-	return append(cases, randomCase(nil, Float32, []int{300, 30}),
+	return append(cases, randomCase(nil, Float32, []int{300, 30}), randomCase(Attrs{"k": 110, "axis": 0}, Int16, []int{2100, 2}),
 		refused(ErrArgument, randomCase(Attrs{"k": 4}, Float32, []int{3})), refused(ErrArgument, randomCase(nil, Float32, nil)),
 		timed(randomCase(Attrs{"k": 40, "descending": true}, Float32, []int{64, 32000})))
 }

@@ -6,28 +6,60 @@ import (
 	"github.com/kiln/kiln/kernel"
 )
 
-// ValueKeys takes keys, x, rows, their number, which word of the key to make
-// and a mask to flip it by. Keys ascend as x[rows[i]] does, with NaN last and
-// both zeros equal. A type of 8 bytes has two words, and the others one.
-var ValueKeys = prim.Family{
-	array.Float32:  prim.Define("value_keys", kernel.Float32, valueKeys(singleKey)),
-	array.Float16:  prim.Define("value_keys", kernel.Float16, valueKeys(singleKey)),
-	array.BFloat16: prim.Define("value_keys", kernel.BFloat16, valueKeys(singleKey)),
-	array.Float64:  prim.Define("value_keys_double", kernel.Uint64, valueKeys(func(b *builder, x u64) u64 { return floatKey(b, x, 0x7ff<<52) })),
-	array.Int8:     prim.Define("value_keys", kernel.Int8, valueKeys(signedKey)),
-	array.Int16:    prim.Define("value_keys", kernel.Int16, valueKeys(signedKey)),
-	array.Uint16:   prim.Define("value_keys", kernel.Uint16, valueKeys(convert[u64, u32])),
-	array.Int32:    prim.Define("value_keys", kernel.Int32, valueKeys(signedKey)),
-	array.Int64:    prim.Define("value_keys", kernel.Int64, valueKeys(func(b *builder, x kernel.I64) u64 { return kernel.Convert[u64](x).Xor(signBit(b)) })),
-	array.Uint8:    byteKeys,
-	array.Bool:     byteKeys,
-	array.Uint32:   prim.Define("value_keys", kernel.Uint32, valueKeys(convert[u64, u32])),
-	array.Uint64:   prim.Define("value_keys", kernel.Uint64, valueKeys(convert[u64, u64])),
-}
-
 type u64 = kernel.U64
 
-var byteKeys = prim.Define("value_keys", kernel.Uint8, valueKeys(convert[u64, u32]))
+// keying is how the elements of some types become keys that ascend as they do, with NaN
+// last and both zeros equal. A type of 8 bytes has keys of two words, and the others of one.
+type keying struct {
+	name    string
+	declare func(*builder) (keyAt func(i u32) u64) // the next buffer, as such elements
+	types   []array.DType
+}
+
+func keyingOf[V kernel.Number](e kernel.Elem[V], key func(*builder, V) u64, types ...array.DType) keying {
+	return keying{types[0].String(), func(b *builder) func(u32) u64 {
+		x := kernel.Buffer(b, e)
+		return func(i u32) u64 { return key(b, x.Load(i)) }
+	}, types}
+}
+
+var keyings = []keying{
+	keyingOf(kernel.Float32, singleKey, array.Float32),
+	keyingOf(kernel.Float16, singleKey, array.Float16),
+	keyingOf(kernel.BFloat16, singleKey, array.BFloat16),
+	keyingOf(kernel.Uint64, func(b *builder, x u64) u64 { return floatKey(b, x, 0x7ff<<52) }, array.Float64),
+	keyingOf(kernel.Int8, signedKey, array.Int8),
+	keyingOf(kernel.Int16, signedKey, array.Int16),
+	keyingOf(kernel.Int32, signedKey, array.Int32),
+	keyingOf(kernel.Uint64, func(b *builder, x u64) u64 { return x.Xor(signBit(b)) }, array.Int64),
+	keyingOf(kernel.Uint8, convert[u64, u32], array.Uint8, array.Bool),
+	keyingOf(kernel.Uint16, convert[u64, u32], array.Uint16),
+	keyingOf(kernel.Uint32, convert[u64, u32], array.Uint32),
+	keyingOf(kernel.Uint64, convert[u64, u64], array.Uint64),
+}
+
+// byKeying returns the family of a body, for the types of up to so many bytes.
+func byKeying(name string, widest int, body func(*builder, keying)) prim.Family {
+	f := prim.Family{}
+	for _, k := range keyings {
+		made := kernel.New(name+"_"+k.name, prim.GroupSize, func(b *builder) { body(b, k) })
+		for _, dtype := range k.types {
+			if dtype.Size() <= widest {
+				f[dtype] = made
+			}
+		}
+	}
+	return f
+}
+
+// ValueKeys takes keys, x, rows, their number, which word of the key of x[rows[i]] to make, and a mask to flip it by.
+var ValueKeys = byKeying("value_keys", 8, func(b *builder, k keying) {
+	keys, keyAt, rows := prim.WordBuffer(b), k.declare(b), prim.WordBuffer(b)
+	total, word, flip := prim.Param(b), prim.Param(b), prim.Param(b)
+	prim.EachThread(b, total, func(i u32) {
+		keys.Store(i, kernel.Convert[u32](keyAt(rows.Load(i)).Shr(word.MulK(32))).Xor(flip))
+	})
+})
 
 func signBit(b *builder) u64 { return kernel.Const[u64](b, uint64(1<<63)) }
 
@@ -45,16 +77,6 @@ func floatKey(b *builder, bits u64, infinity uint64) u64 {
 	magnitude := bits.And(sign.Not())
 	key := kernel.Select(bits.Ge(sign), sign.Sub(magnitude), sign.Add(magnitude))
 	return kernel.Select(magnitude.Gt(kernel.Const[u64](b, infinity)), sign.Or(sign.Not()), key)
-}
-
-func valueKeys[V kernel.Number](key func(*builder, V) u64) func(*builder, kernel.Elem[V]) {
-	return func(b *builder, e kernel.Elem[V]) {
-		keys, x, rows := prim.WordBuffer(b), kernel.Buffer(b, e), prim.WordBuffer(b)
-		total, word, flip := prim.Param(b), prim.Param(b), prim.Param(b)
-		prim.EachThread(b, total, func(i u32) {
-			keys.Store(i, kernel.Convert[u32](key(b, x.Load(rows.Load(i))).Shr(word.MulK(32))).Xor(flip))
-		})
-	}
 }
 
 // LineKeys takes keys, rows, their number, n and inner. It sets each key to the
