@@ -31,7 +31,8 @@ def work(inputs: Inputs, extend: Callable[[torch.Tensor, int], torch.Tensor]) ->
 
 
 def generate(inputs: Inputs) -> Work:
-    """Call generate, with its defaults."""
+    """Call generate. cuDNN's attention is left out, since it compiles for each new length."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
     model = load(inputs)
 
     def extend(prompt: torch.Tensor, n: int) -> torch.Tensor:
