@@ -15,9 +15,26 @@ func sswu[E any](f formulas, u func() element, isogeny [4][]E, abz ...E) point {
 	zuu := func() element { return f.mul(f.square(u()), z) }
 	t := zuu()
 	t = f.add(f.square(t), t)
-	x := f.choose(f.nonzero(t), f.mul(f.add(f.invert(t), f.int(1)), f.neg(f.div(b, a))), f.div(b, f.mul(z, a)))
-	x = f.choose(f.isSquare(rightSide(x)), x, f.mul(x, zuu()))
-	y := f.sqrt(rightSide(x))
+
+	// The first candidate is above/below, and its right side is side/below³. One power of the norm of side·below³, which is never zero, tells
+	// whether that is a square, and gives the inverse for x and a root of the right side's norm, or of its negative.
+	above, below := f.mul(f.add(t, f.int(1)), b), f.mul(f.choose(f.nonzero(t), f.neg(t), z), a)
+	belowSquared := f.square(below)
+	cube := f.mul(belowSquared, below)
+	side := f.add(f.mul(f.add(f.square(above), f.mul(belowSquared, a)), above), f.mul(cube, b))
+	product := f.mul(side, cube)
+	x, length, norm := f.mul(f.mul(f.mul(above, side), belowSquared), f.cofactor(product)), f.norm(side), f.norm(product)
+	power := f.inverseRoot(norm)
+	inverse := f.Mul(power, power)
+	sign := f.Mul(inverse, norm)
+	x, length = f.scale(x, f.Mul(inverse, sign)), f.Mul(length, power)
+
+	// The second candidate is zu² times the first, and its right side the cube of that times the first's.
+	second, base, normOfU := f.Xor(sign, f.Int(1)), f.base(), element{f.norm(u())}
+	normOfZ := element{f.norm(z)}
+	factor := base.mul(base.mul(base.square(normOfU), normOfU), base.mul(base.sqrt(base.neg(normOfZ)), normOfZ))
+	x = f.choose(second, f.mul(x, zuu()), x)
+	y := f.sqrtByLength(rightSide(x), f.Select(second, f.Mul(length, factor[0]), length))
 	y = f.withSignOf(u(), y)
 
 	polynomial := func(i int) element {

@@ -228,13 +228,16 @@ func (t tower) norm(x element) value {
 	return t.Dot(x, x)
 }
 
-// invert gives zero for zero.
-func (t tower) invert(x element) element {
+// cofactor returns what x is multiplied by to give its norm.
+func (t tower) cofactor(x element) element {
 	if t.degree == 1 {
-		return element{t.Invert(x[0])}
+		return t.int(1)
 	}
-	return t.scale(t.conjugate(x), t.Invert(t.norm(x)))
+	return t.conjugate(x)
 }
+
+// invert gives zero for zero.
+func (t tower) invert(x element) element { return t.scale(t.cofactor(x), t.Invert(t.norm(x))) }
 
 func (t tower) div(x, y element) element { return t.mul(x, t.invert(y)) }
 
@@ -250,7 +253,11 @@ func (t tower) isSquare(x element) value {
 // sqrt returns a root of x, if there is one.
 func (t tower) sqrt(x element) element {
 	norm := t.norm(x)
-	length := t.Mul(norm, t.inverseRoot(norm))
+	return t.sqrtByLength(x, t.Mul(norm, t.inverseRoot(norm)))
+}
+
+// sqrtByLength is sqrt, given a root of the norm.
+func (t tower) sqrtByLength(x element, length value) element {
 	if t.degree == 1 {
 		return element{length}
 	}
