@@ -208,14 +208,14 @@ func (t *Tile[W]) transform(f Butterflies[W], twiddle Twiddles[W], valuesInTile 
 		if i > 0 {
 			t.meet(1 << max(w.low, windows[i-1].low))
 		}
-		t.below(t.first(w), func() {
+		t.Below(t.first(w), func() {
 			if i > 0 || f.Inverse && valuesInTile {
 				t.move(w, false)
 			}
 			blocks := 1 << (t.logSize - w.low - windowBits)
 			own := mirror(t.b.ThreadID().ShrK(w.low).RemK(blocks), blocks)
 			f.Stages(t.b, t.Own, windowBits, w.levels,
-				func(level int, body func()) { t.below(t.b.U32(1<<(w.low+windowBits-1-level)), body) },
+				func(level int, body func()) { t.Below(t.b.U32(1<<(w.low+windowBits-1-level)), body) },
 				func(level int, block kernel.U32) []kernel.Int[W] {
 					return twiddle(own.Add(mirror(block, 1<<level).AddK(1<<level).MulK(blocks)), w.low == 0)
 				})
@@ -229,8 +229,8 @@ func (t *Tile[W]) transform(f Butterflies[W], twiddle Twiddles[W], valuesInTile 
 	}
 }
 
-// below runs body if an index is below the length.
-func (t *Tile[W]) below(i kernel.U32, body func()) {
+// Below runs body if an index is below the length.
+func (t *Tile[W]) Below(i kernel.U32, body func()) {
 	if t.Length == nil {
 		body()
 		return

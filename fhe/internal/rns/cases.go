@@ -193,6 +193,7 @@ func keySwitchCases(keyed bool) []tensor.Case {
 	small := func() tensor.Case { return of(mixed, 2, 1, 2, 4, false, nil) }
 	cases := []tensor.Case{
 		of([]int{61, 50, 40, 45, 60, 49}, 3, 2, 3, 128, false, tensor.Attrs{"rescale": true}),
+		of([]int{61, 50, 40, 45, 60, 49}, 3, 2, 3, tileSize, false, tensor.Attrs{"rescale": true}),
 		of([]int{50, 40, 50}, 2, 1, 2, 256, false, tensor.Attrs{"power": 5}),
 		of([]int{50, 40, 40, 49, 49}, 3, 2, 2, 128, true, tensor.Attrs{"power": -1}),
 		of([]int{61, 40, 61}, 2, 1, 2, 2*tileSize, false, tensor.Attrs{"power": -5}),
@@ -204,7 +205,7 @@ func keySwitchCases(keyed bool) []tensor.Case {
 	if keyed {
 		cases = append(cases, unreduced(small(), 1), with(small(), "power", 4, tensor.ErrArgument),
 			of([]int{50, 40, 62, 49}, 2, 1, 2, 2*tileSize, false, tensor.Attrs{"raised": true, "power": 25}),
-			of([]int{50, 40, 40, 61, 49}, 3, 2, 2, 128, true, tensor.Attrs{"raised": true, "power": -1}),
+			of([]int{50, 40, 40, 61, 49}, 3, 2, 2, tileSize, true, tensor.Attrs{"raised": true, "power": -1}),
 			with(of(mixed, 2, 1, 2, 4, false, tensor.Attrs{"raised": true}), "rescale", true, tensor.ErrArgument),
 			with(of(mixed, 1, 1, 2, 4, false, nil), "rescale", true, tensor.ErrArgument))
 	}

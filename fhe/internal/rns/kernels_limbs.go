@@ -50,20 +50,23 @@ var combineKernel = kernel.New("fhe_combine", groupSize, func(b *kernel.Builder)
 	sums.Store(s.id, sum.Get())
 })
 
-// multiplyKernel's limbs go round the primes, so a batch can be one long polynomial.
+// multiplyKernel has a thread for the same site of all the polynomials, which share their factors.
+// Its limbs go round the primes, so a batch can be one long polynomial.
 var multiplyKernel = kernel.New("fhe_multiply", groupSize, func(b *kernel.Builder) {
 	sums, x, y, constants := wordBuffer(b), wordBuffer(b), wordBuffer(b), wordBuffer(b)
 	s := eachSite(b)
-	primes, xPolys, xLimbs, yPolys, yLimbs, yLogN, keep := param(b), param(b), param(b), param(b), param(b), param(b), param(b)
-	m, sum := modulusAt(constants, s.j.Rem(primes)), kernel.NewVar(kernel.Const[u64](b, 0))
-	short := s
+	primes, polys, xPolys, xLimbs, yPolys, yLimbs, yLogN, keep := param(b), param(b), param(b), param(b), param(b), param(b), param(b), param(b)
+	m, short := modulusAt(constants, s.j.Rem(primes)), s
 	short.logN, short.i = yLogN, s.i.Shr(s.logN.Sub(yLogN))
-	b.ForStep(s.poly.AddK(1).Max(yPolys).Sub(yPolys), s.poly.AddK(1).Min(xPolys), b.U32(1), func(u u32) {
-		sum.Set(m.add(sum.Get(), m.over(x.Load(s.in(u, xLimbs)), y.Load(short.in(s.poly.Sub(u), yLimbs)))))
+	b.ForRolled(b.U32(0), polys, b.U32(1), func(poly u32) {
+		sum := kernel.NewVar(kernel.Const[u64](b, 0))
+		b.ForRolled(poly.AddK(1).Max(yPolys).Sub(yPolys), poly.AddK(1).Min(xPolys), b.U32(1), func(u u32) {
+			sum.Set(m.addOver(sum.Get(), x.Load(s.in(u, xLimbs)), y.Load(short.in(poly.Sub(u), yLimbs))))
+		})
+		sum.Set(m.times(sum.Get(), m.radix))
+		b.If(keep.NeK(0), func() { sum.Set(m.add(sum.Get(), sums.Load(s.in(poly, s.limbs)))) })
+		sums.Store(s.in(poly, s.limbs), sum.Get())
 	})
-	sum.Set(m.times(sum.Get(), m.radix))
-	b.If(keep.NeK(0), func() { sum.Set(m.add(sum.Get(), sums.Load(s.id))) })
-	sums.Store(s.id, sum.Get())
 })
 
 var permuteKernel = kernel.New("fhe_automorphism", groupSize, func(b *kernel.Builder) {

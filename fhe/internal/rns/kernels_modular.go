@@ -29,10 +29,10 @@ type modulus struct {
 	// These are loaded, or the compiler would compute them again for each use.
 	negated, bound u64  // the second is 4p, or 2p for an oversize prime
 	twiddleRow     u32  // the prime's place in the tables of twiddles
-	exact          bool // the kernel is the one that takes oversize primes
+	exact          bool // the kernel is the one that takes oversize primes and short rows
 }
 
-// lazyKernel is a kernel that transforms, and a slower one that also takes oversize primes.
+// lazyKernel is a kernel that transforms, and a slower one that also takes oversize primes, and rows shorter than a tile.
 type lazyKernel struct{ usual, exact *kernel.Kernel }
 
 func newLazyKernel(name string, threads int, body func(b *kernel.Builder, exact bool)) lazyKernel {
@@ -43,7 +43,7 @@ func newLazyKernel(name string, threads int, body func(b *kernel.Builder, exact 
 }
 
 func (k lazyKernel) on(b basis) *kernel.Kernel {
-	if slices.ContainsFunc(b.primes, isOversize) {
+	if b.n < tileSize || slices.ContainsFunc(b.primes, isOversize) {
 		return k.exact
 	}
 	return k.usual
@@ -104,13 +104,15 @@ func (m modulus) add(x, y u64) u64 { return below(x.Add(y), m.p) }
 func (m modulus) settle(x u64) u64 { return below(below(x, m.p.Add(m.p)), m.p) }
 func (m modulus) reduce(x u64) u64 { return m.settle(below(x, m.bound)) }
 
-// montgomery returns (high·2^64 + low)/2^64, reduced, for a high below p.
-func (m modulus) montgomery(high, low u64) u64 {
-	return below(high.Add(m.p).Sub(low.Mul(m.inverse).MulHi(m.p)), m.p)
+// lazyMontgomery returns (high·2^64 + low)/2^64, below 2p, for a high below p.
+func (m modulus) lazyMontgomery(high, low u64) u64 {
+	return high.Add(m.p).Sub(low.Mul(m.inverse).MulHi(m.p))
 }
 
-// over returns x·y/2^64, reduced, for a y that is.
-func (m modulus) over(x, y u64) u64 { return m.montgomery(x.MulHi(y), x.Mul(y)) }
+// addOver adds x·y/2^64, for a reduced y, to a sum that stays below the bound.
+func (m modulus) addOver(sum, x, y u64) u64 {
+	return below(sum.Add(m.lazyMontgomery(x.MulHi(y), x.Mul(y))), m.bound)
+}
 
 // butterflies are Harvey's. Words stay below twice the bound forward, and below it back.
 func (m modulus) butterflies(inverse bool) gpuntt.Butterflies[uint64] {
@@ -146,5 +148,5 @@ func (s wideSum) add(b *kernel.Builder, x, y u64) {
 
 // over returns the sum over 2^64, reduced. That must be below twice the bound before.
 func (s wideSum) over(m modulus) u64 {
-	return m.montgomery(m.reduce(join(s[2].Get(), s[3].Get())), join(s[0].Get(), s[1].Get()))
+	return below(m.lazyMontgomery(m.reduce(join(s[2].Get(), s[3].Get())), join(s[0].Get(), s[1].Get())), m.p)
 }

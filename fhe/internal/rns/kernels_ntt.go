@@ -76,7 +76,9 @@ func rowAndTile(b *kernel.Builder, logN u32) (row, tile u32) {
 
 func (t limbTables) tile(index u32) limbTile {
 	tile := limbTile{t, gpuntt.NewTile(t.b, kernel.Uint64, tileBits), index}
-	tile.Length = &t.n
+	if t.exact { // branches would keep loads from starting early
+		tile.Length = &t.n
+	}
 	return tile
 }
 
@@ -86,7 +88,7 @@ func (t limbTile) start(row u32) u32 { return row.Shl(t.logN).Add(t.index.MulK(t
 // eachOwn runs body on each of the thread's words outside a transform, with its place in the tile.
 func (t limbTile) eachOwn(body func(j, i u32)) {
 	t.b.Unroll(gpuntt.Radix, func(j u32) {
-		t.b.If(t.Coefficient(j).Lt(t.n), func() { body(j, t.Coefficient(j)) })
+		t.Below(t.Coefficient(j), func() { body(j, t.Coefficient(j)) })
 	})
 }
 
@@ -99,7 +101,7 @@ func (p pair) place() u32 { return p.first.Add(p.more) }
 func (t limbTile) eachPair(body func(p pair)) {
 	t.b.Unroll(gpuntt.Radix/2, func(j u32) {
 		p := pair{j, t.b.ThreadID().MulK(2), j.MulK(2 * tileThreads)}
-		t.b.If(p.place().Lt(t.n), func() { body(p) })
+		t.Below(p.place(), func() { body(p) })
 	})
 }
 

@@ -75,7 +75,7 @@ type switchArgs[B, U any] struct {
 // switchKernel finishes a tile of each digit's transform and multiplies it by the key, with the sums in registers.
 var switchKernel = newLazyKernel("fhe_key_switch", tileThreads, func(b *kernel.Builder, exact bool) {
 	tables, args := kernel.Args[tableArgs[kernel.Slot, u32]](b), kernel.Args[switchArgs[kernel.Slot, u32]](b)
-	out, digits, key, x, raise := wordsAt(args.Sums), wordsAt(args.Digits), wordsAt(args.Key), wordsAt(args.X), wordsAt(args.Raise)
+	out, digits, key, x, raise := wordsAt(args.Sums), wordsAt(args.Digits), wordsAt(args.Key).Streamed(), wordsAt(args.X), wordsAt(args.Raise)
 	b.Occupancy(3)
 	j, index := rowAndTile(b, tables.LogN)
 	t, isModulus := tablesOf(b, tables, j, exact).tile(index), j.Lt(args.Moduli)
@@ -86,6 +86,15 @@ var switchKernel = newLazyKernel("fhe_key_switch", tileThreads, func(b *kernel.B
 
 	sums := kernel.Local[u64](b, 2*gpuntt.Radix)
 	sumAt := func(poly u32, p pair) u32 { return poly.MulK(gpuntt.Radix).Add(p.j.MulK(2)) }
+	b.Unroll(2, func(poly u32) {
+		b.If(isModulus.And(poly.AddK(1).Lt(args.XPolys)), func() {
+			factor := factorAt(raise, j)
+			t.eachPair(func(p pair) {
+				words := pairAt(x, poly, args.XLimbs, j, p)
+				sums.StoreN(sumAt(poly, p), []u64{t.lazyTimes(words[0], factor), t.lazyTimes(words[1], factor)})
+			})
+		})
+	})
 	b.ForRolled(b.U32(0), args.Count, b.U32(1), func(d u32) {
 		stage := func(x buffer, poly, limbs u32) func() {
 			return func() { t.eachPair(func(p pair) { t.Store(p.first, p.more, pairAt(x, poly, limbs, j, p)...) }) }
@@ -101,7 +110,7 @@ var switchKernel = newLazyKernel("fhe_key_switch", tileThreads, func(b *kernel.B
 			b.Unroll(2, func(poly u32) {
 				sum := sums.LoadN(sumAt(poly, p), 2)
 				for k, factor := range pairAt(key, d.MulK(2).Add(poly), args.KeyLimbs, keyLimb, p) {
-					sum[k] = t.add(sum[k], t.over(digit[k], factor))
+					sum[k] = t.addOver(sum[k], digit[k], factor)
 				}
 				sums.StoreN(sumAt(poly, p), sum)
 			})
@@ -111,13 +120,7 @@ var switchKernel = newLazyKernel("fhe_key_switch", tileThreads, func(b *kernel.B
 	t.eachPair(func(p pair) {
 		b.Unroll(2, func(poly u32) {
 			sum := sums.LoadN(sumAt(poly, p), 2)
-			results := []*kernel.Var[u64]{kernel.NewVar(sum[0]), kernel.NewVar(sum[1])}
-			b.If(isModulus.And(poly.AddK(1).Lt(args.XPolys)), func() {
-				for k, word := range pairAt(x, poly, args.XLimbs, j, p) {
-					results[k].Set(t.add(results[k].Get(), t.times(word, factorAt(raise, j))))
-				}
-			})
-			out.StoreN(t.start(poly.Mul(args.Limbs).Add(j)).Add(p.place()), []u64{results[0].Get(), results[1].Get()})
+			out.StoreN(t.start(poly.Mul(args.Limbs).Add(j)).Add(p.place()), []u64{t.settle(sum[0]), t.settle(sum[1])})
 		})
 	})
 })
@@ -140,10 +143,13 @@ var quotientKernel = newLazyKernel("fhe_quotient", tileThreads, func(b *kernel.B
 	t.load(wordsAt(args.Remainders), row)
 	t.transform(false)
 	inverse := factorAt(wordsAt(args.Inverses), j)
+	from := kernel.Local[u32](b, gpuntt.Radix/2)
+	t.eachPair(func(p pair) { from.Store(p.j, p.place()) })
+	b.If(args.Power.NeK(1), func() {
+		t.eachPair(func(p pair) { from.Store(p.j, source(b, start.Add(p.place()), t.logN, args.Power).RemK(tileSize)) })
+	})
 	t.eachPair(func(p pair) {
-		from := kernel.NewVar(p.place())
-		b.If(args.Power.NeK(1), func() { from.Set(source(b, start.Add(p.place()), t.logN, args.Power).RemK(tileSize)) })
-		even, swapped := from.Get().AndK(tileSize-2), from.Get().AndK(1).NeK(0) // neighbours stay neighbours
+		even, swapped := from.Load(p.j).AndK(tileSize-2), from.Load(p.j).AndK(1).NeK(0) // neighbours stay neighbours
 		quotients := x.LoadN(t.start(poly.Mul(args.XLimbs).Add(j)).Add(even), 2)
 		for k, remainder := range t.Load(even, b.U32(0), 2) {
 			quotients[k] = t.times(quotients[k].Add(t.bound).Sub(below(remainder, t.bound)), inverse)

@@ -68,11 +68,11 @@ var Multiply = tensor.MustRegister(&tensor.Op{
 		return nil
 	},
 	GPU: func(c *tensor.GPUCall) error {
-		g, size := onGPU(c, basisOf(moduliOf(c.Attrs), c.In[0].Spec)), c.Out[0].Len()
+		g, size := onGPU(c, basisOf(moduliOf(c.Attrs), c.In[0].Spec)), c.Out[0].Len()/c.Out[0].Shape[0]
 		for t := 0; t < len(c.In); t += 2 {
 			x, y := c.In[t], c.In[t+1]
 			c.LaunchThreads(multiplyKernel, size, c.Out[0], x, y, g.constants,
-				size, g.logN(), len(g.primes), len(g.primes), x.Shape[0], x.Shape[1], y.Shape[0], y.Shape[1], basis{n: sizeOf(y.Spec)}.logN(), t > 0)
+				size, g.logN(), len(g.primes), len(g.primes), c.Out[0].Shape[0], x.Shape[0], x.Shape[1], y.Shape[0], y.Shape[1], basis{n: sizeOf(y.Spec)}.logN(), t > 0)
 		}
 		return nil
 	},

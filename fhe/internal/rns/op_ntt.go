@@ -188,7 +188,7 @@ var PolyMul = tensor.MustRegister(&tensor.Op{
 		g.forward(x, g.whole(c.In[0]))
 		g.forward(y, g.whole(c.In[1]))
 		rows := size / g.n
-		c.LaunchThreads(multiplyKernel, size, product, x, y, g.constants, size, g.logN(), rows, len(g.primes), 1, rows, 1, rows, g.logN(), false)
+		c.LaunchThreads(multiplyKernel, size, product, x, y, g.constants, size, g.logN(), rows, len(g.primes), 1, 1, rows, 1, rows, g.logN(), false)
 		g.inverse(c.Out[0], g.whole(product), nil)
 		return nil
 	},

@@ -10,14 +10,15 @@ import (
 func TestTransformBudgets(t *testing.T) {
 	of := func(kernel string, most float64) budget { return budget{kernel, `IMAD\.HI`, 0.5, nil, most} }
 	checkRounds(t, (*rendertest.Binary).HotPath, []budget{
-		of("fhe_ntt_outer", 28), of("fhe_ntt_inner", 28), of("fhe_inverse_ntt_inner", 27.5), of("fhe_inverse_ntt_outer", 33), of("fhe_quotient", 29),
+		of("fhe_ntt_outer", 28), of("fhe_ntt_inner", 27.5), of("fhe_inverse_ntt_inner", 24.5), of("fhe_inverse_ntt_outer", 33),
+		of("fhe_quotient", 31), // with its exact products, which have no unit
 	})
 }
 
 func TestKeySwitchBudgets(t *testing.T) {
 	checkBudgets(t, []budget{
 		// The unit is a butterfly. A round's 88 come with 32 products by the key.
-		{"fhe_key_switch", `IMAD\.HI`, 0.5, []string{wideLoad}, 41.5},
+		{"fhe_key_switch", `IMAD\.HI`, 0.5, []string{wideLoad}, 34},
 		// The unit is a share times a weight. A round loads two shares, their reciprocal and four weights.
 		{"fhe_convert", wideLoad, 8.0 / 4, nil, 14},
 	})
