@@ -24,14 +24,13 @@ var attentionForwardOp = tensor.MustRegister(&tensor.Op{
 		p.Output(tensor.Float32, p.In[0].Shape[:3]...)
 		return nil
 	},
-	Reference:   attentionReference,
-	Bound:       attentionBound,
-	CPU:         attentionOnCPU,
-	GPU:         attentionOnGPU,
-	Kernels:     gpu.AttentionForwardKernels(),
-	HasVariants: true,
-	Gradient:    attentionGradient,
-	Cases:       attentionForwardCases,
+	Reference: attentionReference,
+	Bound:     attentionBound,
+	CPU:       attentionOnCPU,
+	GPU:       attentionOnGPU,
+	Kernels:   gpu.AttentionForwardKernels(),
+	Gradient:  attentionGradient,
+	Cases:     attentionForwardCases,
 })
 
 func attentionFloats(a tensor.Array) attention.Floats {

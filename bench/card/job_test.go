@@ -13,6 +13,7 @@ import (
 
 // TestMain lets the test stand in for the program as a child, with some more jobs.
 func TestMain(m *testing.M) {
+	children["turn"] = turnChild
 	if len(os.Args) < 2 || children[os.Args[1]] == nil {
 		os.Exit(m.Run())
 	}
@@ -69,7 +70,7 @@ func TestJobsOutliveABadDevice(t *testing.T) {
 	r.want(t, "fault", "fault", false, "CUDA_ERROR_ILLEGAL_ADDRESS")
 	r.want(t, "hang", "", false, "did not end in 2s")
 	r.want(t, "full", "full", false, "memory")
-	r.want(t, "wrong", "wrong", false, "against the CPU", `"difference":0.5`, `"checked":false`, "kiln_s")
+	r.want(t, "wrong", "wrong", false, "against the CPU", `"difference":0.5`, `"checked":false`, "kiln_s", `"kernels":[{"commands":1,"kernel":"kiln_store"`)
 	r.want(t, "matmul-bfloat16", "matmul-bfloat16", true, `"checked":true`)
 	for _, name := range []string{"msm-20", "msm-20-resident", "fft-20"} {
 		r.want(t, name, name, true, `"checked":true`)

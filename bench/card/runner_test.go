@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -179,4 +180,42 @@ END`)
 	if len(r.lines) != 2 {
 		t.Errorf("got %v, want a kernel and the part's end", r.lines)
 	}
+}
+
+func TestAWavePreparesTogetherAndTakesTurns(t *testing.T) {
+	out := t.TempDir()
+	r, err := newRunner(options{step: "measure", out: out, parts: regexp.MustCompile(""), parallel: 3}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	self, _ := os.Executable()
+	var parts []part
+	for _, delay := range []string{"0s", "200ms", "400ms"} {
+		parts = append(parts, part{name: delay, backend: "cpu", timeout: time.Minute, command: []string{self, "turn", delay}})
+	}
+	r.runAll(t.Context(), parts)
+	if err := r.finish(); err != nil {
+		t.Fatal(err)
+	}
+	var events []string
+	for _, l := range readReport(t, out, "measure") {
+		if event := l.text("event"); event != "" {
+			events = append(events, event)
+		}
+	}
+	if got, want := strings.Join(events, " "), "ready ready ready start end start end start end"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// turnChild prepares for some time, and then takes its turn.
+func turnChild(args []string) error {
+	const pause = 100 * time.Millisecond // in which the runner reads a line
+	delay, err := time.ParseDuration(args[0])
+	say := func(event string) error {
+		defer time.Sleep(pause)
+		return printLine(line{"event": event}, nil)
+	}
+	time.Sleep(delay)
+	return errors.Join(err, say("ready"), awaitTurn(), say("start"), say("end"))
 }

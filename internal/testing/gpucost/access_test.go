@@ -31,8 +31,10 @@ func TestAccesses(t *testing.T) {
 		{"matmul_f16_nn_16x32", matmul(tensor.Float16, 1, 64, 256, false), 1, 1.02},
 		{"matmul_f16_nn_64x64", matmul(tensor.Float16, 128, 128, 256, false), 1, 1},
 		{"matmul_f16_nt_128x256", matmul(tensor.Float16, 1664, 2048, 16, true), 1, 1},
+		{"matmul_f16_nt_128x256_wgmma", matmul(tensor.Float16, 1664, 2048, 16, true), 1, 1},
 		{"attention_f32", attention(tensor.Float32, 128, 128), 1, 1},
 		{"flash_bf16_64", attention(tensor.BFloat16, 128, 256), 1.2, 1},
+		{"flash_bf16_64_wgmma", attention(tensor.BFloat16, 128, 256), 1.2, 1},
 		{"attention_decode_1_f32", attention(tensor.Float32, 1, 512), 1, 1.15},
 		{"conv_float32_32", convolution(tensor.Float32, 32), 1.005, 1},
 		{"conv_float16_32", convolution(tensor.Float16, 32), 1.02, 1.02},
@@ -49,6 +51,9 @@ func TestAccesses(t *testing.T) {
 	} {
 		t.Run(c.kernel, func(t *testing.T) {
 			gpu, k := gputest.NewCUDA(t, 90), kernelNamed(t, c.kernel)
+			if !strings.HasSuffix(c.kernel, "_wgmma") {
+				gpu.Configure(gputest.Machine{Version: gputest.BeforeWarpgroups})
+			}
 			s, source := optest.On(t, gpu.Driver), rendertest.Source(t, k, "sm_90")
 			work := c.job(t, s)
 			p := gpu.Profile(gputest.Accesses, func() {

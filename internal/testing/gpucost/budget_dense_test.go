@@ -52,7 +52,7 @@ func TestAttentionBudgets(t *testing.T) {
 		{"flash_f16_64", `HMMA`, 1, tiled, 5.2},
 		{"flash_by_queries_bf16_128", `HMMA`, 1, tiled, 3.4},
 		{"flash_by_keys_bf16_128", `HMMA`, 1, tiled, 3.8},
-		{"flash_bf16_128_rounded_wgmma", `HGMMA\.64x128x16`, 32, []string{asyncCopy}, 5.1},
+		{"flash_bf16_128_rounded_wgmma", `HGMMA\.64x128x16`, 16, []string{asyncCopy}, 2.6},
 		// The unit is a thread's multiply-add.
 		{"attention_decode_4_f16", `FFMA`, 1, []string{`LDG\.E\.64`}, 2.1},
 		{"attention_decode_8_bf16", `FFMA`, 1, []string{`LDG\.E\.64`}, 1.8},

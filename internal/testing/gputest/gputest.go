@@ -121,6 +121,9 @@ type Machine struct {
 	NoJIT   bool // the driver lacks its PTX compiler, as in some containers
 }
 
+// BeforeWarpgroups is a Version with which sm_90 has no wgmma, and so runs the kernels of sm_80.
+const BeforeWarpgroups = 11080
+
 // Poison is what each word of a stand-in's fresh memory holds: a NaN in every
 // float type, and far out of range as an index.
 const Poison = 0x7ffd7ffd

@@ -21,6 +21,19 @@ func TestEveryOpMatchesItsReferenceOnGPUs(t *testing.T) {
 	optest.EachGPU(t, func(t *testing.T, s *tensor.Session) { verifyEveryOp(t, s, os.Getenv("KILN_FULL") != "1") })
 }
 
+// Attention's kernel for Hopper is no variant of the others, since it rounds differently.
+func TestAttentionMatchesItsReferenceWithoutWarpgroups(t *testing.T) {
+	optest.SkipGPU(t)
+	gpu := gputest.NewCUDA(t, 90)
+	gpu.Configure(gputest.Machine{Version: gputest.BeforeWarpgroups})
+	op, _ := tensor.Lookup("ml.attention_forward")
+	for _, v := range optest.On(t, gpu.Driver).Verify(op) {
+		if v.Err != nil || v.Unsupported {
+			t.Errorf("got %+v", v)
+		}
+	}
+}
+
 // shareOf returns an op with its first few cases and a back end's third of the rest, so that each runs on some stand-in.
 func shareOf(op *tensor.Op, backend tensor.Backend) *tensor.Op {
 	const common = 3

@@ -44,8 +44,8 @@ func AttentionForward[B prim.Buffer](c prim.Call[B], p *AttentionCall[B], y, lse
 		return
 	}
 	args := forwardArgs[B, int, float64]{Y: y, LSE: lse, Total: total, Redo: c.Scratch(array.Float32, lse.Len()), Problem: p.args()}
-	if k, shape := chooseFlash(c, p, flashForward); k != nil {
-		c.Launch(k, p.Matrices()*ints.CeilDiv(p.Rows(), shape.rows()), args)
+	if kernels, shapes := launchable(c, p, flashForward); kernels != nil {
+		c.Launch(kernels[0], p.Matrices()*ints.CeilDiv(p.Rows(), shapes[0].rows()), args)
 		args.Redoes = 1
 	}
 	c.Launch(plainForward[p.DType], plainGroups(p, p.Rows()), args)
@@ -79,15 +79,19 @@ func (p *AttentionCall[B]) flashVariant(shape flashShape) flashVariant {
 	return flashVariant{p.DType, ints.CeilDiv(p.Dim, 64) * 64, p.RoundWeights, shape}
 }
 
-// chooseFlash returns the device's kernel on tensor cores, or nil. The shapes that suit one device give the same bits.
-func chooseFlash[B prim.Buffer](c prim.Call[B], p *AttentionCall[B], family flashFamily) (*kernel.Kernel, flashShape) {
-	var kernels []*kernel.Kernel
-	var shapes []flashShape
+// launchable returns a family's kernels that the device has the tensor cores for.
+func launchable[B prim.Buffer](c prim.Call[B], p *AttentionCall[B], family flashFamily) (kernels []*kernel.Kernel, shapes []flashShape) {
 	for _, shape := range family.shapes {
 		if k := family.kernels[p.flashVariant(shape)]; k != nil && c.CanLaunch(k) {
 			kernels, shapes = append(kernels, k), append(shapes, shape)
 		}
 	}
+	return kernels, shapes
+}
+
+// chooseFlash returns one of those, or nil, for a family whose shapes give the same bits.
+func chooseFlash[B prim.Buffer](c prim.Call[B], p *AttentionCall[B], family flashFamily) (*kernel.Kernel, flashShape) {
+	kernels, shapes := launchable(c, p, family)
 	if len(kernels) == 0 {
 		return nil, flashShape{}
 	}

@@ -7,14 +7,14 @@ import (
 	"github.com/kiln/kiln/kernel"
 )
 
-// A device has one of these shapes. They take keys in tiles of different lengths, and so round differently.
+// A device takes the first of these shapes that it can. They take keys in tiles of different lengths, and so round differently.
 var (
 	wideFlash      = flashShape{"", 4, 32, false}
 	warpgroupFlash = flashShape{"_wgmma", 8, 16, true}
 	// narrowFlash is for devices with little workgroup memory. It keeps the queries in registers.
 	narrowFlash = flashShape{"_narrow", 4, 16, false}
 
-	flashForward = newFlashFamily("flash", forwardOnTiles, wideFlash, warpgroupFlash, narrowFlash)
+	flashForward = newFlashFamily("flash", forwardOnTiles, warpgroupFlash, wideFlash, narrowFlash)
 )
 
 // forward is a workgroup's state as it goes through the keys.
@@ -29,7 +29,7 @@ type forward struct {
 
 func forwardOnTiles(f flash) {
 	b, narrow := f.b, f.flashShape == narrowFlash
-	b.Require(narrow != b.HasAsyncCopy() && f.warpgroups == b.HasWarpgroupTiles(), "another shape of attention")
+	b.Require(narrow != b.HasAsyncCopy(), "another shape of attention")
 	b.Occupancy(2)
 	args := kernel.Args[forwardArgs[kernel.Slot, u32, f32]](b)
 	f.place(args.Problem, args.Problem.Rows, true)
