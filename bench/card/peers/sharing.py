@@ -132,7 +132,7 @@ def memory_returns(session: kiln.Session) -> None:
 
 def gradients(_: kiln.Session) -> None:
     """kiln.torch gives the values and the gradients of PyTorch's own ops."""
-    for _ in on_each_stream():
+    for _round in on_each_stream():
         a, b = (torch.randn(n, 48, device=DEVICE).div(4).requires_grad_() for n in (33, 48))
         weights = torch.randn(33, 48, device=DEVICE)
         ours = kiln.torch.run("softmax", kiln.torch.run("matmul", a.sin(), b.T), axis=1)
