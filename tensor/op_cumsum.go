@@ -114,18 +114,29 @@ func cumSumOnCPU(c *Call) error {
 func scanLines[T, Sum number](c *Call, s scan, out, in Array, add func(dst, x, y []T)) {
 	const wide = 8
 	y, x := mem.Cast[T](out.Data), mem.Cast[T](in.Data)
-	if in.DType.Size() != out.DType.Size() {
+	widens, grain := in.DType.Size() != out.DType.Size(), max(1, elementGrain/4/s.n)
+	if s.inner == 1 && s.CumSumOptions == (CumSumOptions{}) && (!widens || s.n <= elementGrain) {
+		c.ParallelFor(s.outer, grain, func(_, start, end int) {
+			for band := max(1, 2048/s.n); start < end; start += band { // which stays in the cache once it is widened
+				from, to := start*s.n, min(end, start+band)*s.n
+				if !widens {
+					scanRuns[T, Sum](y[from:to], x[from:], s.n)
+					continue
+				}
+				vec.Convert(c.tier(), viewOf(y[from:to]), array.Slice(in, from, to))
+				scanRuns[T, Sum](y[from:to], y[from:], s.n)
+			}
+		})
+		return
+	}
+	if widens {
 		x = Scratch[T](c, len(y))
 		castOnCPU(c, ArrayOf(x), in)
 	}
-	grain := max(1, elementGrain/s.n)
 	if s.inner >= wide {
 		grain = max(grain, min(s.inner, par.Grain(c.Threads(), s.outer*s.inner, 32, foldWidth)))
 	}
 	c.ParallelFor(s.outer*s.inner, grain, func(_, line, end int) {
-		for ; s.inner == 1 && s.CumSumOptions == (CumSumOptions{}) && line < end; line++ {
-			scanRun[T, Sum](y[line*s.n:][:s.n], x[line*s.n:])
-		}
 		for line < end {
 			at, step := s.path(line)
 			cols, n, lag := 1, s.n, 0
@@ -153,11 +164,15 @@ func scanLines[T, Sum number](c *Call, s scan, out, in Array, add func(dst, x, y
 	})
 }
 
-func scanRun[T, Sum number](y, x []T) {
-	var sum Sum
-	for i, v := range x[:len(y)] {
-		sum += Sum(v)
-		y[i] = T(sum)
+// scanRuns sums each run of n. y may be x.
+func scanRuns[T, Sum number](y, x []T, n int) {
+	x = x[:len(y)]
+	for i := 0; i < len(y); {
+		var sum Sum
+		for end := min(i+n, len(y)); uint(i) < uint(end); i++ {
+			sum += Sum(x[i])
+			y[i] = T(sum)
+		}
 	}
 }
 

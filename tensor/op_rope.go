@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"sync"
 
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
@@ -147,31 +148,77 @@ func ropeOnGPU(c *GPUCall) error {
 	return nil
 }
 
-// ropeOnCPU gives a task a few positions of many sequences, which share the
-// factors of y = x·cos + partner·sin.
+// turns is the factors of y = x·cos + partner·sin for the positions of a call.
+type turns[T cpu.Float] struct {
+	turnsKey
+	coarse, fine []T
+	cos, sin     []T // of every position, or nil if they are too many to keep
+}
+
+type turnsKey struct {
+	offset, length, dim  int
+	base                 float64
+	interleaved, inverse bool
+}
+
+// recentTurns spares each layer of a model the angles that the one before it found.
+var recentTurns sync.Pool
+
+// turnsOf returns a call's turns, which go back to recentTurns.
+func turnsOf[T cpu.Float](attrs Attrs, length, dim int) *turns[T] {
+	const mostKept = 1 << 17
+	key := turnsKey{attrs.Int("offset"), length, dim, attrs.Float("base"), attrs.Bool("interleaved"), attrs.Bool("inverse")}
+	t, _ := recentTurns.Get().(*turns[T])
+	if t != nil && t.turnsKey == key {
+		return t
+	}
+	t = &turns[T]{turnsKey: key}
+	t.coarse, t.fine = turnTables[T](attrs, length, dim)
+	if length*dim <= mostKept {
+		t.cos, t.sin = make([]T, length*dim), make([]T, length*dim)
+		t.expand(t.cos, t.sin, 0)
+	}
+	return t
+}
+
+// apart returns the distance within a pair.
+func (k turnsKey) apart() int {
+	if k.interleaved {
+		return 1
+	}
+	return k.dim / 2
+}
+
+// expand sets the factors of some rows from the first on.
+func (t *turns[T]) expand(cos, sin []T, first int) {
+	dim, step, apart := t.dim, 1+int(truth(t.interleaved)), t.apart()
+	for row := range len(cos) / dim {
+		p, q := t.coarse[(t.offset%turnSteps+first+row)/turnSteps*dim:][:dim], t.fine[(first+row)%turnSteps*dim:][:dim]
+		for j, i := 0, row*dim; j < dim; j, i = j+2, i+step {
+			re, im := T(p[j]*q[j])-T(p[j+1]*q[j+1]), T(p[j+1]*q[j])+T(p[j]*q[j+1])
+			cos[i], cos[i+apart], sin[i], sin[i+apart] = re, re, -im, im
+		}
+	}
+}
+
+// ropeOnCPU gives a task a few positions of many sequences, which share their factors.
 func ropeOnCPU[T cpu.Float](c *Call) {
 	x, y, s, k := c.In[0], c.Out[0], viewAround(c.In[0].Shape, -2), vec.For[T](c.tier())
-	dim, phase, interleaved := s.inner, c.Attrs.Int("offset")%turnSteps, c.Attrs.Bool("interleaved")
-	coarse, fine := turnTables[T](c.Attrs, s.n, dim)
+	dim, t := s.inner, turnsOf[T](c.Attrs, s.n, s.inner)
+	defer recentTurns.Put(t)
 	rows := min(s.n, max(1, 1024/dim))
 	block, blocks := rows*dim, ints.CeilDiv(s.n, rows)
 	space := workerScratch[T](c, 4*block)
-	step, apart := 1, dim/2 // from pair to pair, and within one
-	if interleaved {
-		step, apart = 2, 1
-	}
 	c.ParallelFor(blocks*s.outer, elementGrain/block, func(worker, start, end int) {
 		own := space.of(worker)
 		for task := start; task < end; task++ {
 			first, sequence := task/s.outer*rows, task%s.outer
 			n, at := min(rows, s.n-first)*dim, (sequence*s.n+first)*dim
 			cos, sin, partners, values := own[:n], own[block:][:n], own[2*block:][:n], own[3*block:][:n]
-			for row := 0; (task == start || sequence == 0) && row < n/dim; row++ {
-				p, q := coarse[(phase+first+row)/turnSteps*dim:][:dim], fine[(first+row)%turnSteps*dim:][:dim]
-				for t, i := 0, row*dim; t < dim; t, i = t+2, i+step {
-					re, im := T(p[t]*q[t])-T(p[t+1]*q[t+1]), T(p[t+1]*q[t])+T(p[t]*q[t+1])
-					cos[i], cos[i+apart], sin[i], sin[i+apart] = re, re, -im, im
-				}
+			if t.cos != nil {
+				cos, sin = t.cos[first*dim:][:n], t.sin[first*dim:][:n]
+			} else if task == start || sequence == 0 {
+				t.expand(cos, sin, first)
 			}
 			in, out := values, values
 			if x.DType == accumulatorOf(x.DType) {
@@ -179,7 +226,7 @@ func ropeOnCPU[T cpu.Float](c *Call) {
 			} else {
 				vec.Convert(c.tier(), viewOf(in), array.Slice(x, at, at+n))
 			}
-			swapPairs(partners, in, apart)
+			swapPairs(partners, in, t.apart())
 			k.Map(formula.TwoProducts, out, in, cos, partners, sin)
 			if x.DType != accumulatorOf(x.DType) {
 				vec.Convert(c.tier(), array.Slice(y, at, at+n), viewOf(out))
@@ -211,7 +258,8 @@ func ropeCases() []Case {
 			cases = append(cases, smooth(randomCase(at(29), dtype, []int{3, 5, 6})))
 		}
 		cases = append(cases,
-			randomCase(at(0), Float32, []int{1, 2}), randomCase(at(999_983), Float32, []int{2, 67, 32}), randomCase(at(1<<30), Float64, []int{2, 8}),
+			randomCase(at(0), Float32, []int{1, 2}), randomCase(at(1), Float32, []int{1, 2}), randomCase(at(5), Float32, []int{2100, 64}),
+			randomCase(at(999_983), Float32, []int{2, 67, 32}), randomCase(at(1<<30), Float64, []int{2, 8}),
 			timed(randomCase(at(0), Float32, []int{32, 1024, 128})))
 	}
 	return append(cases,

@@ -158,7 +158,7 @@ func (p *patches) eachRun(tap int, visit func(window, pixel, n int)) {
 func unfold[T comparable](c *Call, p patches) {
 	x, y := mem.Cast[T](c.In[0].Data), mem.Cast[T](c.Out[0].Data)
 	fill := mem.Cast[T]([]uint64{fillPattern(c.In[0].DType, paddingValue(c.Attrs))})[0]
-	if size := p.taps() * p.windows(); p.axes[2].windows < 24 && size <= elementGrain && len(y) >= 4*size && p.pixels() <= size {
+	if p.suitTable(len(y)) {
 		unfoldSmall(c, p, y, x, fill)
 		return
 	}
@@ -175,11 +175,16 @@ func unfold[T comparable](c *Call, p patches) {
 	})
 }
 
-// unfoldSmall gathers from images whose rows are too short to be copied, by one table for them all.
-func unfoldSmall[T any](c *Call, p patches, y, x []T, fill T) {
-	size, pixels := p.taps()*p.windows(), p.pixels()
-	table := Scratch[int64](c, size)
-	layout.Fill(table, int64(pixels))
+// suitTable reports whether the rows of some images are too short to be taken whole, and the images enough to share a pixelTable.
+func (p *patches) suitTable(elements int) bool {
+	size := p.taps() * p.windows()
+	return p.axes[2].windows < 24 && size <= elementGrain && elements >= 4*size && p.pixels() <= size
+}
+
+// pixelTable returns the pixel that each tap of each window reads. The padding is the one after the last.
+func (p *patches) pixelTable(c *Call) []int64 {
+	table := Scratch[int64](c, p.taps()*p.windows())
+	layout.Fill(table, int64(p.pixels()))
 	for tap := range p.taps() {
 		p.eachRun(tap, func(window, pixel, n int) {
 			for i := range n {
@@ -187,6 +192,12 @@ func unfoldSmall[T any](c *Call, p patches, y, x []T, fill T) {
 			}
 		})
 	}
+	return table
+}
+
+// unfoldSmall gathers by one table for all the images.
+func unfoldSmall[T any](c *Call, p patches, y, x []T, fill T) {
+	size, pixels, table := p.taps()*p.windows(), p.pixels(), p.pixelTable(c)
 	space := workerScratch[T](c, pixels+1)
 	c.ParallelFor(len(y)/size, elementGrain/size, func(worker, start, end int) {
 		padded := space.of(worker)
@@ -200,6 +211,18 @@ func unfoldSmall[T any](c *Call, p patches, y, x []T, fill T) {
 
 func addPatches[T cpu.Float](c *Call, p patches, images, terms Array) {
 	k, x, y := vec.For[T](c.tier()), mem.Cast[T](terms.Data), mem.Cast[T](images.Data)
+	if p.axes[2].windows < 12 && p.suitTable(len(x)) {
+		table, pixels := p.pixelTable(c), p.pixels()
+		space := workerScratch[T](c, pixels+1)
+		c.ParallelFor(len(y)/pixels, elementGrain/4/len(table), func(worker, start, end int) {
+			for image, padded := start, space.of(worker); image < end; image++ {
+				copy(padded, y[image*pixels:][:pixels])
+				scatterElements(padded, x[image*len(table):], table, 0, true)
+				copy(y[image*pixels:], padded[:pixels])
+			}
+		})
+		return
+	}
 	c.ParallelFor(len(y)/p.pixels(), elementGrain/(p.taps()*p.windows()), func(_, start, end int) {
 		for row := start * p.taps(); row < end*p.taps(); row++ {
 			image, in := y[row/p.taps()*p.pixels():], x[row*p.windows():]

@@ -34,10 +34,10 @@ func Transpose[T any](tier Tier, dst, src Matrix[T], rows, cols int) {
 	}
 }
 
-// transposePlain copies bands that stay in the cache, along the longer side.
+// transposePlain copies bands that stay in the cache, along the rows of dst unless those are short.
 func transposePlain[T any](dst, src Matrix[T], rows, cols int) {
 	const long = 128
-	if rows >= cols {
+	if rows >= min(cols, long/4) {
 		for i := 0; i < rows; i += long {
 			layout.CopyBlock(dst.Data, src.Data, i, i*src.Stride, cols, min(long, rows-i), [2]int{1, dst.Stride}, [2]int{src.Stride, 1})
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"math"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
@@ -17,7 +18,7 @@ type cast struct {
 	prepare          func(misfit func(ymm)) func(src operand.Mem) ymm
 }
 
-// castKernels emits the casts to and from int32, and between the floats, for groups
+// castKernels emits the casts to and from int32, between the floats, and between float32 and narrow integers, for groups
 // of 32 elements. Each returns whether every value fitted. It returns their table as Go.
 func castKernels(c *build.Context, decls *bytes.Buffer) (table string) {
 	l := typedLanes{c: c, decls: decls}
@@ -80,7 +81,47 @@ func (l typedLanes) casts() []cast {
 			}
 		}
 	}
+	floatOf := func(widen instruction) converter {
+		return func(src operand.Mem) ymm {
+			v := single(widen)(src)
+			c.VCVTDQ2PS(v, v)
+			return v
+		}
+	}
+	// saturating gives the i'th vector of floats as int32 of at most a limit, with 0 for NaN.
+	saturating := func(most float32) func(src operand.Mem, i int) ymm {
+		limit := l.constant(uint64(math.Float32bits(most)) * (1<<32 + 1))
+		return func(src operand.Mem, i int) ymm {
+			v, ordered := l.load(src.Base, src.Disp+32*i), c.YMM()
+			c.VCMPPS(operand.U8(7), v, v, ordered)
+			v = l.apply(c.VMINPS, l.apply(c.VANDPS, v, ordered), limit)
+			c.VCVTTPS2DQ(v, v)
+			return v
+		}
+	}
+	toShorts := func(most float32, pack instruction) func(func(ymm)) converter {
+		return func(func(ymm)) converter {
+			words := saturating(most)
+			return func(src operand.Mem) ymm {
+				return l.shifted(c.VPERMQ, l.apply(pack, words(src, 0), words(src, 1)), 0xd8)
+			}
+		}
+	}
+	toBytes := func(most float32, pack instruction) func(func(ymm)) converter {
+		return func(func(ymm)) converter {
+			words, packer := saturating(most), l.packerBy(pack)
+			return func(src operand.Mem) ymm { return packer(func(i int) ymm { return words(src, i) }) }
+		}
+	}
 	return []cast{
+		{"Float32", "Int8", 4, 1, toBytes(math.MaxInt8, c.VPACKSSWB)},
+		{"Float32", "Uint8", 4, 1, toBytes(math.MaxUint8, c.VPACKUSWB)},
+		{"Float32", "Int16", 4, 2, toShorts(math.MaxInt16, c.VPACKSSDW)},
+		{"Float32", "Uint16", 4, 2, toShorts(math.MaxUint16, c.VPACKUSDW)},
+		{"Int8", "Float32", 1, 4, exact(floatOf(c.VPMOVSXBD))},
+		{"Uint8", "Float32", 1, 4, exact(floatOf(c.VPMOVZXBD))},
+		{"Int16", "Float32", 2, 4, exact(floatOf(c.VPMOVSXWD))},
+		{"Uint16", "Float32", 2, 4, exact(floatOf(c.VPMOVZXWD))},
 		{"Int8", "Int32", 1, 4, exact(single(c.VPMOVSXBD))},
 		{"Uint8", "Int32", 1, 4, exact(single(c.VPMOVZXBD))},
 		{"Int16", "Int32", 2, 4, exact(single(c.VPMOVSXWD))},

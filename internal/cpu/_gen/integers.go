@@ -360,12 +360,15 @@ func (l typedLanes) lowWords(a, b ymm) ymm {
 }
 
 // packer returns what narrows four vectors of 32-bit lanes, which fit int8, to one of bytes.
-func (l typedLanes) packer() func(words func(i int) ymm) ymm {
+func (l typedLanes) packer() func(words func(i int) ymm) ymm { return l.packerBy(l.c.VPACKSSWB) }
+
+// packerBy is packer with another last step, from 16 bits to 8.
+func (l typedLanes) packerBy(last instruction) func(words func(i int) ymm) ymm {
 	c, order := l.c, l.constant(0x0703060205010400)
 	c.VPMOVZXBD(order.AsX(), order)
 	return func(words func(i int) ymm) ymm {
 		low, high := l.apply(c.VPACKSSDW, words(0), words(1)), l.apply(c.VPACKSSDW, words(2), words(3))
-		return l.apply(c.VPERMD, order, l.apply(c.VPACKSSWB, low, high))
+		return l.apply(c.VPERMD, order, l.apply(last, low, high))
 	}
 }
 

@@ -73,10 +73,14 @@ var signed = [types]array.DType{
 func convertNumbers(name cpu.Tier, dst, src array.Array) {
 	t, n := typedTiers.For(name), lengthOf(src)
 	from, to, whole := src.DType, dst.DType, n&^(group-1)
-	switch direct := t.casts[from][signed[to]]; {
+	direct := t.casts[from][signed[to]]
+	if from.IsFloat() && to.Size() < 4 { // these saturate
+		direct = t.casts[from][to]
+	}
+	switch {
 	case whole == 0 || t.casts[array.Int8][array.Int32] == nil:
 		whole = 0
-	case direct != nil && (to.IsFloat() || !from.IsFloat()):
+	case direct != nil && (to.IsFloat() || !from.IsFloat() || to.Size() < 4):
 		direct(&dst.Data[: whole*to.Size() : len(dst.Data)][0], &src.Data[0], whole/group)
 	case n < 4*group: // passes would cost more than they save
 		whole = 0

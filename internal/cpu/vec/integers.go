@@ -1,6 +1,8 @@
 package vec
 
 import (
+	"math/bits"
+
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/cpu"
 	"github.com/kiln/kiln/internal/formula"
@@ -69,7 +71,38 @@ var integerLoops = [types]interface {
 
 func (integerLoop[T]) apply(f *formula.Formula, out, a, b array.Array) {
 	y := mem.Cast[T](out.Data)
+	if divisor := mem.Cast[T](b.Data); f.Last().Op == formula.OpDiv && len(divisor) == 1 && len(y) >= 16 && len(a.Data) >= len(out.Data) {
+		divideBy(y, mem.Cast[T](a.Data), divisor[0])
+		return
+	}
 	inRuns(0, len(y), a, b, func(at int, a, b []T) { mapPlain(f, y[at:][:len(a)], a, b) })
+}
+
+// divideBy multiplies magnitudes by a reciprocal, as Granlund and Montgomery (1994) do.
+func divideBy[T Integer](y, x []T, divisor T) {
+	signOf := func(v T) uint64 {
+		if ^T(0) > 0 {
+			return 0
+		}
+		return uint64(int64(v) >> 63)
+	}
+	flip := signOf(divisor)
+	d := uint64(divisor) ^ flip - flip
+	if d == 1 {
+		for i, v := range x[:len(y)] {
+			y[i] = v * divisor
+		}
+		return
+	}
+	width := bits.Len64(d - 1)
+	reciprocal, _ := bits.Div64(1<<width-d, 0, d)
+	for i, v := range x[:len(y)] {
+		sign := signOf(v)
+		n := uint64(v) ^ sign - sign
+		high, _ := bits.Mul64(reciprocal+1, n)
+		sign ^= flip
+		y[i] = T((high+(n-high)>>1)>>((width-1)&63) ^ sign - sign)
+	}
 }
 
 func mapPlain[T Integer](f *formula.Formula, y, a, b []T) {

@@ -351,6 +351,30 @@ func avx2Select64(dst, cond, a, b *byte, groups, aStep, bStep int)
 func avx2Int64Sum(acc, a *byte, groups int)
 
 //go:noescape
+func avx2Float32ToInt8(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Float32ToUint8(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Float32ToInt16(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Float32ToUint16(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Int8ToFloat32(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Uint8ToFloat32(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Int16ToFloat32(dst, a *byte, groups int) bool
+
+//go:noescape
+func avx2Uint16ToFloat32(dst, a *byte, groups int) bool
+
+//go:noescape
 func avx2Int8ToInt32(dst, a *byte, groups int) bool
 
 //go:noescape
@@ -443,14 +467,14 @@ var avx2TypedTiers = typedTier{
 	},
 	choose: [9]selectKernel{1: avx2Select8, 2: avx2Select16, 4: avx2Select32, 8: avx2Select64},
 	casts: [types][types]castKernel{
-		array.Int8:    {array.Int32: avx2Int8ToInt32},
-		array.Uint8:   {array.Int32: avx2Uint8ToInt32},
-		array.Int16:   {array.Int32: avx2Int16ToInt32},
-		array.Uint16:  {array.Int32: avx2Uint16ToInt32},
+		array.Int8:    {array.Float32: avx2Int8ToFloat32, array.Int32: avx2Int8ToInt32},
+		array.Uint8:   {array.Float32: avx2Uint8ToFloat32, array.Int32: avx2Uint8ToInt32},
+		array.Int16:   {array.Float32: avx2Int16ToFloat32, array.Int32: avx2Int16ToInt32},
+		array.Uint16:  {array.Float32: avx2Uint16ToFloat32, array.Int32: avx2Uint16ToInt32},
 		array.Int32:   {array.Int16: avx2Int32ToInt16, array.Int64: avx2Int32ToInt64, array.Float32: avx2Int32ToFloat32, array.Float64: avx2Int32ToFloat64, array.Int8: avx2Int32ToInt8},
 		array.Uint32:  {array.Int64: avx2Uint32ToInt64},
 		array.Int64:   {array.Int32: avx2Int64ToInt32},
-		array.Float32: {array.Float64: avx2Float32ToFloat64, array.Int32: avx2Float32ToInt32},
+		array.Float32: {array.Int8: avx2Float32ToInt8, array.Uint8: avx2Float32ToUint8, array.Int16: avx2Float32ToInt16, array.Uint16: avx2Float32ToUint16, array.Float64: avx2Float32ToFloat64, array.Int32: avx2Float32ToInt32},
 		array.Float64: {array.Float32: avx2Float64ToFloat32, array.Int32: avx2Float64ToInt32},
 	},
 }

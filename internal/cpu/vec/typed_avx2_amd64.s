@@ -6636,6 +6636,368 @@ loop:
 	VZEROUPPER
 	RET
 
+// func avx2Float32ToInt8(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Float32ToInt8(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x42fe000042fe0000, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x0703060205010400, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	VPMOVZXBD    X2, Y2
+
+loop:
+	VMOVDQU    (CX), Y3
+	VCMPPS     $0x07, Y3, Y3, Y4
+	VANDPS     Y4, Y3, Y3
+	VMINPS     Y1, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VMOVDQU    32(CX), Y4
+	VCMPPS     $0x07, Y4, Y4, Y5
+	VANDPS     Y5, Y4, Y4
+	VMINPS     Y1, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VMOVDQU    64(CX), Y4
+	VCMPPS     $0x07, Y4, Y4, Y5
+	VANDPS     Y5, Y4, Y4
+	VMINPS     Y1, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VMOVDQU    96(CX), Y5
+	VCMPPS     $0x07, Y5, Y5, Y6
+	VANDPS     Y6, Y5, Y5
+	VMINPS     Y1, Y5, Y5
+	VCVTTPS2DQ Y5, Y5
+	VPACKSSDW  Y5, Y4, Y4
+	VPACKSSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y2, Y3
+	VMOVDQU    Y3, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Float32ToUint8(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Float32ToUint8(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x437f0000437f0000, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x0703060205010400, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	VPMOVZXBD    X2, Y2
+
+loop:
+	VMOVDQU    (CX), Y3
+	VCMPPS     $0x07, Y3, Y3, Y4
+	VANDPS     Y4, Y3, Y3
+	VMINPS     Y1, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VMOVDQU    32(CX), Y4
+	VCMPPS     $0x07, Y4, Y4, Y5
+	VANDPS     Y5, Y4, Y4
+	VMINPS     Y1, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VPACKSSDW  Y4, Y3, Y3
+	VMOVDQU    64(CX), Y4
+	VCMPPS     $0x07, Y4, Y4, Y5
+	VANDPS     Y5, Y4, Y4
+	VMINPS     Y1, Y4, Y4
+	VCVTTPS2DQ Y4, Y4
+	VMOVDQU    96(CX), Y5
+	VCMPPS     $0x07, Y5, Y5, Y6
+	VANDPS     Y6, Y5, Y5
+	VMINPS     Y1, Y5, Y5
+	VCVTTPS2DQ Y5, Y5
+	VPACKSSDW  Y5, Y4, Y4
+	VPACKUSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y2, Y3
+	VMOVDQU    Y3, (AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+32, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Float32ToInt16(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Float32ToInt16(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x46fffe0046fffe00, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y2
+	VCMPPS     $0x07, Y2, Y2, Y3
+	VANDPS     Y3, Y2, Y2
+	VMINPS     Y1, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VCMPPS     $0x07, Y3, Y3, Y4
+	VANDPS     Y4, Y3, Y3
+	VMINPS     Y1, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    64(CX), Y2
+	VCMPPS     $0x07, Y2, Y2, Y3
+	VANDPS     Y3, Y2, Y2
+	VMINPS     Y1, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VMOVDQU    96(CX), Y3
+	VCMPPS     $0x07, Y3, Y3, Y4
+	VANDPS     Y4, Y3, Y3
+	VMINPS     Y1, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Float32ToUint16(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Float32ToUint16(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x477fff00477fff00, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Y1
+
+loop:
+	VMOVDQU    (CX), Y2
+	VCMPPS     $0x07, Y2, Y2, Y3
+	VANDPS     Y3, Y2, Y2
+	VMINPS     Y1, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VMOVDQU    32(CX), Y3
+	VCMPPS     $0x07, Y3, Y3, Y4
+	VANDPS     Y4, Y3, Y3
+	VMINPS     Y1, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPACKUSDW  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	VMOVDQU    64(CX), Y2
+	VCMPPS     $0x07, Y2, Y2, Y3
+	VANDPS     Y3, Y2, Y2
+	VMINPS     Y1, Y2, Y2
+	VCVTTPS2DQ Y2, Y2
+	VMOVDQU    96(CX), Y3
+	VCMPPS     $0x07, Y3, Y3, Y4
+	VANDPS     Y4, Y3, Y3
+	VMINPS     Y1, Y3, Y3
+	VCVTTPS2DQ Y3, Y3
+	VPACKUSDW  Y3, Y2, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VMOVDQU    Y2, 32(AX)
+	PREFETCHT0 1024(AX)
+	ADDQ       $+64, AX
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1088(CX)
+	ADDQ       $+128, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Int8ToFloat32(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int8ToFloat32(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VPMOVSXBD  (CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVSXBD  8(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVSXBD  16(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVSXBD  24(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Uint8ToFloat32(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint8ToFloat32(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VPMOVZXBD  (CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXBD  8(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXBD  16(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXBD  24(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+32, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Int16ToFloat32(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Int16ToFloat32(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VPMOVSXWD  (CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVSXWD  16(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVSXWD  32(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVSXWD  48(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+64, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx2Uint16ToFloat32(dst *byte, a *byte, groups int) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Uint16ToFloat32(SB), NOSPLIT, $0-25
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         groups+16(FP), DX
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X0
+	VPBROADCASTQ X0, Y0
+
+loop:
+	VPMOVZXWD  (CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, (AX)
+	VPMOVZXWD  16(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 32(AX)
+	VPMOVZXWD  32(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 64(AX)
+	VPMOVZXWD  48(CX), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMOVDQU    Y1, 96(AX)
+	PREFETCHT0 1024(AX)
+	PREFETCHT0 1088(AX)
+	ADDQ       $+128, AX
+	PREFETCHT0 1024(CX)
+	ADDQ       $+64, CX
+	DECQ       DX
+	JNZ        loop
+	VPTEST     Y0, Y0
+	SETEQ      AL
+	MOVB       AL, ret+24(FP)
+	VZEROUPPER
+	RET
+
 // func avx2Int8ToInt32(dst *byte, a *byte, groups int) bool
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Int8ToInt32(SB), NOSPLIT, $0-25
