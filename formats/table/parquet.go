@@ -180,17 +180,40 @@ func (p *parquetReader) eachPage(l leaf, visit func(parquet.Page) (bool, error))
 
 // readText returns up to so many of a column's cells.
 func (p *parquetReader) readText(l leaf, most int) (cells []string, err error) {
-	err = p.eachPage(l, func(page parquet.Page) (bool, error) {
+	var dictionary parquet.Dictionary
+	var words []string // its values' text, or "" for those that no cell has had yet
+	err = p.eachPage(l, func(page parquet.Page) (more bool, err error) {
 		var spendErr error
 		bytes := 0
-		more, err := parquetfile.EachValue(page, func(v parquet.Value) bool {
-			cell := l.textOf(v)
+		add := func(cell string) bool {
 			if cells, bytes = append(cells, cell), bytes+2*valueBytes+len(cell); bytes > 1<<20 {
 				spendErr, bytes = p.spend(int64(bytes)), 0
 			}
-			return len(cells) < most && spendErr == nil
-		})
-		return more, cmp.Or(err, spendErr, p.spend(int64(bytes)))
+			more = len(cells) < most && spendErr == nil
+			return more
+		}
+		if page.Dictionary() == nil || page.NumNulls() > 0 {
+			more, err = parquetfile.EachValue(page, func(v parquet.Value) bool { return add(l.textOf(v)) })
+			return more, cmp.Or(err, spendErr, p.spend(int64(bytes)))
+		}
+		if dictionary != page.Dictionary() {
+			dictionary = page.Dictionary()
+			if err := p.spend(valueBytes * int64(dictionary.Len())); err != nil {
+				return false, err
+			}
+			words = make([]string, dictionary.Len())
+		}
+		data := page.Data()
+		more = true
+		for _, index := range data.Int32() {
+			if words[index] == "" {
+				words[index] = l.textOf(dictionary.Index(index))
+			}
+			if !add(words[index]) {
+				break
+			}
+		}
+		return more, cmp.Or(spendErr, p.spend(int64(bytes)))
 	})
 	return cells, err
 }

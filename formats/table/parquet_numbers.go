@@ -97,8 +97,10 @@ func appendNumbers[T float, S int32 | int64 | float](values []T, source []S, ind
 	if same, ok := any(source).([]T); ok && indices == nil {
 		return append(values, same...)
 	}
-	for _, i := range indices {
-		values = append(values, T(source[i]))
+	values = slices.Grow(values, len(indices))[:len(values)+len(indices)]
+	added := values[len(values)-len(indices):][:len(indices)]
+	for n, i := range indices {
+		added[n] = T(source[i])
 	}
 	for i := 0; indices == nil && i < len(source); i++ {
 		values = append(values, T(source[i]))
@@ -133,7 +135,13 @@ func sideBySide[T float](columns []numberColumn, rows, width int) []T {
 	const tile = 4096 // values, which stay in the cache
 	inParallel(rows, tile/max(width, 1)+8, func(start, end int) {
 		at := start * width
-		for _, c := range columns {
+		for rest := columns; len(rest) > 0; rest = rest[1:] {
+			c := &rest[0]
+			if len(rest) >= 4 && len(c.doubles) == rows && len(rest[1].doubles) == rows && len(rest[2].doubles) == rows && len(rest[3].doubles) == rows {
+				interleave(values[at:], width, c.doubles[start:end], rest[1].doubles[start:], rest[2].doubles[start:], rest[3].doubles[start:])
+				at, rest = at+4, rest[3:]
+				continue
+			}
 			if c.singles != nil {
 				spread(values[at:], c.singles[start*c.width:end*c.width], c.width, width)
 			} else {
@@ -143,6 +151,15 @@ func sideBySide[T float](columns []numberColumn, rows, width int) []T {
 		}
 	})
 	return values
+}
+
+// interleave copies four columns to rows that are stride apart.
+func interleave[T float](dst []T, stride int, a, b, c, d []float64) {
+	b, c, d = b[:len(a)], c[:len(a)], d[:len(a)]
+	for i := range a {
+		row := (*[4]T)(dst[i*stride:])
+		row[0], row[1], row[2], row[3] = T(a[i]), T(b[i]), T(c[i]), T(d[i])
+	}
 }
 
 // spread copies rows of some width to rows that are stride apart.
