@@ -77,7 +77,7 @@ func TestRealShapesOnEveryBackEnd(t *testing.T) {
 		})
 	}
 	reference := optest.Session(t, tensor.WithThreads(1))
-	for _, c := range []tensor.Case{rotateCase(gateShape, 2, 2, 2), rotateCase(version1Shape, 1, 1, 2), rotateCase(integerShape, 1, 1, 1), rotateCase(wideShape, 1, 1, 130), greatest} {
+	for _, c := range []tensor.Case{rotateCase(gateShape, 2, 2, 2), rotateCase(version1Shape, 1, 1, 2), rotateCase(integerShape, 1, 1, 1), rotateCase(wideShape, 1, 1, 130), rotateCase(roundedShape, 2, 1, 258), greatest} {
 		arrays, op := c.Generate(), *BlindRotate
 		c.Inputs = func(*rand.Rand) []tensor.Array { return arrays }
 		op.Cases = func() []tensor.Case { return []tensor.Case{c} }
