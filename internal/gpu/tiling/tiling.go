@@ -46,11 +46,13 @@ var (
 	NarrowScreenTiles    = Tiles{256, 128, 16, 128, 0, 1, true}
 )
 
-// ConvTiles is the tiles of a sparse convolution, by their columns. A thread holds its sums twice.
-var ConvTiles = map[int]Tiles{
-	32:  {128, 32, 16, 32, 64, 3, false},
-	64:  {128, 64, 32, 32, 128, 2, false},
-	128: {128, 128, 32, 64, 128, 1, false},
+// ConvTiles is the tiles of a sparse convolution. A thread holds its sums twice.
+var ConvTiles = []Tiles{
+	{128, 32, 16, 32, 64, 3, false},
+	{128, 64, 32, 32, 128, 2, false},
+	{128, 128, 32, 64, 128, 1, false},
+	{128, 64, 16, 64, 128, 2, true},
+	{128, 128, 16, 128, 128, 1, true},
 }
 
 // Slices returns the depth of a slice, in elements of a size, and how many slices

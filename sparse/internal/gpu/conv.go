@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/kiln/kiln/internal/array"
 	"github.com/kiln/kiln/internal/gpu/prim"
@@ -42,48 +41,56 @@ const convRows = 128
 // Conv launches a convolution, whose weights have rows along the output channels if flat.
 func Conv[B prim.Buffer](c prim.Call[B], dtype array.DType, args ConvArgs[B, int], flat bool) {
 	groups := func(cols int) int { return ints.CeilDiv(args.Map.Outs, convRows) * ints.CeilDiv(args.Map.Out, cols) }
-	var widths []int
-	var kernels []*kernel.Kernel
-	for _, cols := range []int{32, 64, 128} {
-		k := convs[convVariant{dtype, flat, cols}]
-		if cols > 32 && (k == nil || 2*args.Map.Out <= cols || !c.CanLaunch(k)) {
+	var fitting []convVariant // from the widest
+	for _, warpgroups := range []bool{true, false} {
+		for _, cols := range []int{128, 64, 32} {
+			v := convVariant{dtype, flat, cols, warpgroups}
+			if k := convs[v]; k != nil && (cols == 32 || cols < 2*args.Map.Out) && c.CanLaunch(k) {
+				fitting = append(fitting, v)
+			}
+		}
+		if len(fitting) > 0 {
 			break
 		}
-		widths, kernels = append(widths, cols), append(kernels, k)
 	}
-	best := len(widths) - 1 // wider blocks gather less
-	for best > 0 && groups(widths[best]) < c.Width() {
-		best--
+	for len(fitting) > 1 && 2*groups(fitting[0].cols) <= c.Width() { // wider blocks gather less, but may leave the device idle
+		fitting = fitting[1:]
 	}
-	slices.Reverse(widths[:best+1])
-	slices.Reverse(kernels[:best+1])
-	i := c.Choose(fmt.Sprintf("%s tiles=%d", kernels[0].Name(), prim.SizeClass(groups(widths[0]))), kernels...)
-	c.Launch(kernels[i], groups(widths[i]), args)
+	var kernels []*kernel.Kernel
+	for _, v := range fitting {
+		kernels = append(kernels, convs[v])
+	}
+	i := c.Choose(fmt.Sprintf("%s tiles=%d", kernels[0].Name(), prim.SizeClass(groups(fitting[0].cols))), kernels...)
+	c.Launch(kernels[i], groups(fitting[i].cols), args)
 }
 
 // ConvKernels lists every kernel of Conv.
 func ConvKernels() []*kernel.Kernel { return prim.KernelsOf(convs) }
 
 type convVariant struct {
-	dtype array.DType
-	flat  bool
-	cols  int
+	dtype      array.DType
+	flat       bool
+	cols       int
+	warpgroups bool
 }
 
 var convs = func() map[convVariant]*kernel.Kernel {
 	all := map[convVariant]*kernel.Kernel{}
 	for flat, layout := range map[bool]string{false: "", true: "_flat"} {
-		add := func(dtype array.DType, cols int, body func(*builder, convVariant)) {
-			v := convVariant{dtype, flat, cols}
-			all[v] = kernel.New(fmt.Sprintf("conv_%s%s_%d", dtype, layout, cols), prim.GroupSize, func(b *builder) { body(b, v) })
+		add := func(dtype array.DType, shape tiling.Tiles, body func(*builder, convVariant)) {
+			v, name := convVariant{dtype, flat, shape.Cols, shape.Warpgroups}, fmt.Sprintf("conv_%s%s_%d", dtype, layout, shape.Cols)
+			if shape.Warpgroups {
+				name += "_warpgroups"
+			}
+			all[v] = kernel.New(name, prim.GroupSize, func(b *builder) { body(b, v) })
 		}
-		add(array.Float64, 32, func(b *builder, v convVariant) { plainConv(b, kernel.Float64, kernel.Float64, v) })
+		add(array.Float64, tiling.Tiles{Cols: 32}, func(b *builder, v convVariant) { plainConv(b, kernel.Float64, kernel.Float64, v) })
 		for _, cols := range []int{32, 64} {
-			add(array.Float32, cols, func(b *builder, v convVariant) { plainConv(b, kernel.Float32, kernel.Float32, v) })
+			add(array.Float32, tiling.Tiles{Cols: cols}, func(b *builder, v convVariant) { plainConv(b, kernel.Float32, kernel.Float32, v) })
 		}
-		for cols := range tiling.ConvTiles {
-			add(array.Float16, cols, func(b *builder, v convVariant) { tensorCoreConv(b, kernel.Float16, v) })
-			add(array.BFloat16, cols, func(b *builder, v convVariant) { tensorCoreConv(b, kernel.BFloat16, v) })
+		for _, shape := range tiling.ConvTiles {
+			add(array.Float16, shape, func(b *builder, v convVariant) { tensorCoreConv(b, kernel.Float16, v, shape) })
+			add(array.BFloat16, shape, func(b *builder, v convVariant) { tensorCoreConv(b, kernel.BFloat16, v, shape) })
 		}
 	}
 	return all
@@ -239,13 +246,14 @@ func plainConv[V prim.Float[V]](b *builder, e, sum kernel.Elem[V], v convVariant
 	t.Finish(sums, c.bias, c.args.Activation, c.left, c.output, func(out prim.Row[V], col u32) []V { return c.residualOf(out).Load(b, col, prim.Quad) })
 }
 
-func tensorCoreConv(b *builder, e kernel.Elem[f32], v convVariant) {
+func tensorCoreConv(b *builder, e kernel.Elem[f32], v convVariant, shape tiling.Tiles) {
 	b.Require(v.cols == 32 || b.HasTiles(e) && (v.cols == 64 || b.HasAsyncCopy()), "tensor cores for so wide a block")
+	b.Require(!shape.Warpgroups || b.HasWarpgroupTiles(), "a Hopper GPU")
 	if !b.HasTiles(e) {
 		plainConv(b, e, kernel.Float32, v)
 		return
 	}
-	c, t := declareConv(b, e, v), prim.NewTileProduct(b, e, tiling.ConvTiles[v.cols], true, !v.flat)
+	c, t := declareConv(b, e, v), prim.NewTileProduct(b, e, shape, true, !v.flat)
 	rows, cols := t.Sums.Places()
 	sums := make([]prim.Variables[f32], len(rows))
 	for i := range sums {
@@ -267,7 +275,22 @@ func tensorCoreConv(b *builder, e kernel.Elem[f32], v convVariant) {
 			p.Load(b, stage, func(i u32) prim.Row[f32] { return c.weightRow(loading.tap(), top.Add(i)) }, left, length)
 			loading.advance()
 		}
+		endTap := func() {
+			b.If(using.endsTap(), func() {
+				t.Sums.Await(0)
+				for i, part := range t.Sums.Get() {
+					addTap(c, rows[i], using.bit(), sums[i], part)
+				}
+				t.Sums.Update(func(_, _ u32, _ f32) f32 { return b.F32(0) })
+			})
+		}
 		t.Stream(gathered, weights, n, func(x, y kernel.Matrix, prefetch func()) {
+			defer using.advance()
+			if shape.Warpgroups {
+				t.MulAdd(x, y, prefetch)
+				endTap()
+				return
+			}
 			prefetch()
 			b.If(ofSubgroup.And(using.bit()).NeK(0), func() {
 				step := min(32, t.Depth)
@@ -276,15 +299,10 @@ func tensorCoreConv(b *builder, e kernel.Elem[f32], v convVariant) {
 						t.Sums.MulAdd(prim.From(x, t.Top, b.U32(k)), prim.From(y, b.U32(k), t.Left), step)
 					})
 				}
-				b.If(using.endsTap(), func() {
-					for i, part := range t.Sums.Get() {
-						addTap(c, rows[i], using.bit(), sums[i], part)
-					}
-					t.Sums.Set(slices.Repeat([][]f32{slices.Repeat([]f32{b.F32(0)}, len(cols))}, len(rows)))
-				})
+				endTap()
 			})
-			using.advance()
 		})
+		t.Sums.Await(0)
 	})
 
 	var biases []f32
