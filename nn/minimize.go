@@ -63,26 +63,15 @@ func (o *Optimizer) assumeUnchanged(s *tensor.Session) {
 // step waits for a GPU once, and uses no float64 on a device that lacks it.
 func (o *Optimizer) differentiate(s *tensor.Session, loss func(s *tensor.Session) *tensor.Tensor) ([]*tensor.Tensor, error) {
 	tape := s.Record()
-	sums := []*tensor.Tensor{loss(tape)}
-	grads, err := tape.Gradients(sums[0], o.Tensors()...)
+	value := loss(tape)
+	grads, err := tape.Gradients(value, o.Tensors()...)
 	if errors.Is(err, tensor.ErrUnreached) {
 		return nil, unreached("Minimize", o.unfrozen())
 	}
 	if err != nil {
 		return nil, err
 	}
-	s = tape.Unrecorded()
-	for _, g := range grads {
-		sums = append(sums, s.Sum(g))
-	}
-	dtype := tensor.Float32
-	if slices.ContainsFunc(sums, func(t *tensor.Tensor) bool { return t.DType() == tensor.Float64 }) {
-		dtype = tensor.Float64
-	}
-	for i, sum := range sums {
-		sums[i] = s.Reshape(as(s, sum, dtype), 1)
-	}
-	return append(grads, s.Concat(0, sums...)), nil
+	return append(grads, tape.Unrecorded().Apply(sumsOp, nil, append([]*tensor.Tensor{value}, grads...)...)), nil
 }
 
 // descend takes a step with what differentiate returned, and returns the loss.

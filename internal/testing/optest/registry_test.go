@@ -101,7 +101,7 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 }
 
 // neverEmpty is the ops whose definitions rule out an empty result. They must refuse an empty input.
-var neverEmpty = []string{"crypto.fft", "crypto.msm", "crypto.pairing", "umap.knn"}
+var neverEmpty = []string{"crypto.fft", "crypto.msm", "crypto.pairing", "nn.sums", "umap.knn"}
 
 // TestEveryOpIsComplete holds the built-in ops to more than Register asks.
 func TestEveryOpIsComplete(t *testing.T) {
