@@ -147,7 +147,7 @@ func (s *screen) search() {
 	ends, capacity := s.rounds()
 	size := ints.RoundUp(min(m, batch), gpu.ScreenSide)
 	found := candidates{
-		Entries: c.Scratch(tensor.Uint32, size, 2, capacity), Counts: c.Scratch(tensor.Uint32, size), Thresholds: c.Scratch(tensor.Float32, size),
+		Entries: c.Scratch(tensor.Uint32, size, capacity, 2), Counts: c.Scratch(tensor.Uint32, size), Thresholds: c.Scratch(tensor.Float32, size),
 		Capacity: capacity,
 	}
 	unproven, tally := c.Scratch(tensor.Uint32, m), c.Scratch(tensor.Uint32, 1)

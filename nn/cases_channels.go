@@ -99,7 +99,7 @@ func blendCases() []tensor.Case {
 	timed := channelCase("mm", nil, tensor.Float32, 1000, 1000)
 	timed.Bench = true
 	return []tensor.Case{
-		channelCase("vv", tensor.Attrs{"kept": 0.9, "added": 0.11}, tensor.Float32, 1, 300),
+		channelCase("vv", tensor.Attrs{"kept": 0.9, "added": 0.11}, tensor.Float32, 1, 3000),
 		channelCase("vv", nil, tensor.Float64, 1, 3), channelCase("vv", nil, tensor.Float32, 1, 0), timed,
 	}
 }

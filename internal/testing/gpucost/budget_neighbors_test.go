@@ -8,7 +8,7 @@ func TestNeighborBudgets(t *testing.T) {
 		{"knn_screen_wide", `HMMA\.16816\.F32 `, 1, []string{asyncCopy, `LDSM`}, 2.6},
 		{"knn_screen_wide", `HMMA\.16816\.F32 `, 1, []string{`FMNMX`}, 4.8},
 		// The unit is a lane's score, in a round in which none passes.
-		{"knn_screen_128", `HGMMA`, 8, []string{asyncCopy, `FMNMX`}, 4.2},
+		{"knn_screen_128_wgmma", `HGMMA`, 8, []string{asyncCopy, `FMNMX`}, 4.2},
 		// The unit is a pair of candidates that are compared.
 		{"knn_prune", `LDS\.128`, 4, nil, 2.6},
 		// The unit is a column of a pair.

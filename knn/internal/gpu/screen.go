@@ -8,7 +8,7 @@ import (
 
 // Candidates is what a batch of queries has found so far. A score is x̂·ŷ − (|ŷ|² − aᵧ)/2.
 type Candidates[B, U any] struct {
-	Entries    B // [queries, 2, Capacity]: positions, in any order, and their scores
+	Entries    B // [queries, Capacity, 2]: a position and a score, in any order
 	Counts     B // above Capacity for a query that has lost some
 	Thresholds B // the least score that each query wants
 	Capacity   U
@@ -26,15 +26,12 @@ func candidatesAt(c Candidates[kernel.Slot, u32]) candidates {
 	return candidates{kernel.BufferAt(c.Entries, kernel.Uint32), kernel.BufferAt(c.Counts, kernel.Uint32), kernel.BufferAt(c.Thresholds, kernel.Float32), c.Capacity}
 }
 
-func (c candidates) place(query, i u32) u32 { return query.Mul(c.capacity).MulK(2).Add(i) }
+func (c candidates) place(query, i u32) u32 { return query.Mul(c.capacity).Add(i).MulK(2) }
 
-func (c candidates) get(query, i u32) []u32 {
-	return []u32{c.entries.Load(c.place(query, i)), c.entries.Load(c.place(query, i).Add(c.capacity))}
-}
+func (c candidates) get(query, i u32) []u32 { return c.entries.LoadN(c.place(query, i), 2) }
 
 func (c candidates) set(query, i, position, score u32) {
-	c.entries.Store(c.place(query, i), position)
-	c.entries.Store(c.place(query, i).Add(c.capacity), score)
+	c.entries.StoreN(c.place(query, i), []u32{position, score})
 }
 
 // Begin takes the counts, the thresholds and the number of queries, on a thread for each of whole tiles.
@@ -65,7 +62,7 @@ type Screen struct {
 // Screens is in order of preference.
 var Screens = []Screen{
 	narrowScreen(ScreenDepth), narrowScreen(2 * ScreenDepth),
-	streamedScreen("knn_screen_warpgroups", tiling.WarpgroupScreenTiles),
+	streamedScreen("knn_screen_wgmma", tiling.WarpgroupScreenTiles),
 	streamedScreen("knn_screen_wide", tiling.WideScreenTiles), streamedScreen("knn_screen", tiling.ScreenTiles),
 }
 
@@ -202,8 +199,8 @@ func (s screenBlock) appendPassing(query, left u32, columns []u32, scores []f32,
 	b.If(place.Add(count.Get()).Le(s.found.capacity), func() {
 		count.Set(place)
 		eachLikely(b, columns, scores, threshold, func(offset u32, score f32) {
-			b.If(score.Ge(threshold), func() {
-				s.found.set(query, count.Get(), left.Add(columns[0]).Add(offset), kernel.Bitcast[u32](score))
+			b.If(score.Ge(threshold), func() { // Max makes a copy, or else each score would take up a pair of registers
+				s.found.set(query, count.Get(), left.Add(columns[0]).Add(offset), kernel.Bitcast[u32](score.Max(threshold)))
 			})
 			counted(score)
 		})

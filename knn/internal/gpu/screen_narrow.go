@@ -13,7 +13,7 @@ import (
 func narrowScreen(width int) Screen {
 	const stages, warpgroupRows = 4, 64
 	shape := tiling.NarrowScreenTiles
-	return Screen{Tiles: shape, Width: width, Kernel: kernel.New(fmt.Sprint("knn_screen_", width), groupSize, func(b *builder) {
+	return Screen{Tiles: shape, Width: width, Kernel: kernel.New(fmt.Sprintf("knn_screen_%d_wgmma", width), groupSize, func(b *builder) {
 		b.KeepRegisters()
 		s, tiles := declareScreen(b, shape), [2]*kernel.Tile{}
 		panels, _, _ := prim.NewPanels(b, kernel.Float16, true, prim.PanelShape{Rows: shape.Cols, Cols: width, Stages: stages})

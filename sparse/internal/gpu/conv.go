@@ -80,7 +80,7 @@ var convs = func() map[convVariant]*kernel.Kernel {
 		add := func(dtype array.DType, shape tiling.Tiles, body func(*builder, convVariant)) {
 			v, name := convVariant{dtype, flat, shape.Cols, shape.Warpgroups}, fmt.Sprintf("conv_%s%s_%d", dtype, layout, shape.Cols)
 			if shape.Warpgroups {
-				name += "_warpgroups"
+				name += "_wgmma"
 			}
 			all[v] = kernel.New(name, prim.GroupSize, func(b *builder) { body(b, v) })
 		}
