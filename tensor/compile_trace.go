@@ -210,7 +210,7 @@ func (tr *tracer) note(r *run) {
 	if dynamic && (tr.effects || n.hasEffect) {
 		tr.spoil(op.Name + " has a shape that depends on the data, after an update or a callback")
 	}
-	if dynamic || n.hasEffect || op.CPU == nil {
+	if dynamic || n.hasEffect || op.CPU == nil && op.Compose == nil {
 		n.makeLive()
 	}
 	for _, i := range op.Updates {

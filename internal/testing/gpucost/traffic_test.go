@@ -22,7 +22,7 @@ func TestTraffic(t *testing.T) {
 		{"matmul", matmul(tensor.Float32, 64, 64, 64, false), run, 1, 0, 0, 0},
 		{"attention", attention(tensor.Float32, 64, 64), run, 1, 0, 0, 0},
 		{"decoding", attention(tensor.Float32, 1, 512), run, 2, 0, 0, 0},
-		{"training_step", trainingStep(false), run, 41, 0, 1, 1},
+		{"training_step", trainingStep(false), run, 30, 0, 1, 1},
 		{"compiled_training_step", trainingStep(true), run, 10, 0, 1, 1},
 		{"convolution", convolution(tensor.Float32, 4), run, 1, 0, 0, 0},
 		{"unet_same_sites", inference(false), run, 22, 0, 0, 0},
