@@ -26,6 +26,12 @@ func (layers Sequential) step(s *tensor.Session, x *tensor.Tensor) (*tensor.Tens
 	if layers[0] == nil {
 		return tensor.Failed(errorf("Sequential", tensor.ErrArgument, "a layer is nil")), nil
 	}
+	if len(layers) > 2 && layers[1] == Layer(ReLU{}) {
+		// After the pool, a ReLU gives the same values, and its gradient has fewer elements.
+		if pool, ok := layers[2].(MaxPool); ok && pool.Padding == nil {
+			layers = append(Sequential{layers[0], pool, ReLU{}}, layers[3:]...)
+		}
+	}
 	if len(layers) > 1 && layers[1] == Layer(ReLU{}) {
 		switch layer := layers[0].(type) {
 		case *Linear, *Conv1d, *Conv2d, *Conv3d, *ConvTranspose: // and no type that embeds one, whose Forward may be its own

@@ -123,6 +123,7 @@ func poolCases() []Case {
 	cases := []Case{
 		smooth(randomCase(Attrs{"size": []int{3, 2}, "stride": []int{2, 1}, "padding": []int{1}}, Float32, []int{2, 2, 6, 5})),
 		randomCase(Attrs{"size": []int{2}, "dilation": []int{2}}, Float32, []int{2, 3, 40, 41}),
+		withNaNs(randomCase(Attrs{"size": []int{2}}, Float32, []int{2, 9, 6, 14})), randomCase(Attrs{"size": []int{2}}, Float16, []int{1, 3, 2, 8}),
 		randomCase(Attrs{"size": []int{2}}, Float32, []int{0, 3, 4}), randomCase(Attrs{"size": []int{7}}, Float32, []int{2, 3, 7, 7}),
 		randomCase(Attrs{"size": []int{3}, "stride": []int{2}, "padding": []int{1}}, Float32, []int{1, 18, 67, 70}),
 		randomCase(Attrs{"size": []int{3}, "stride": []int{2}, "padding": []int{1}}, Float32, []int{2, 35, 4, 3}),

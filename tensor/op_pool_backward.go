@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/kiln/kiln/internal/cpu"
-	"github.com/kiln/kiln/internal/mem"
 	"github.com/kiln/kiln/tensor/internal/conv"
 	"github.com/kiln/kiln/tensor/internal/gpu"
 )
@@ -28,13 +27,11 @@ var maxPoolBackwardOp = MustRegister(&Op{
 	},
 	CPU: func(c *Call) error {
 		p, err := poolPatches(c.Attrs, c.In[0].Shape)
-		sumInto(c, Array{}, c.In[1], func(dx, grad Array) {
-			if dx.DType == Float64 {
-				addToWinners[float64](c, p, dx, grad)
-			} else {
-				addToWinners[float32](c, p, dx, grad)
-			}
-		})
+		if c.In[0].DType == Float64 {
+			addToWinners[float64](c, p)
+		} else {
+			addToWinners[float32](c, p)
+		}
 		return err
 	},
 	GPU: func(c *GPUCall) error {
@@ -75,9 +72,11 @@ func sumAtWinners(c *Call, f func(float64, patches) float64) error {
 	return err
 }
 
-func addToWinners[T cpu.Float](c *Call, p patches, dx, grad Array) {
+func addToWinners[T cpu.Float](c *Call, p patches) {
+	dx := resultIn[T](c)
 	winner := func(image []T, window int) int { return winnerOf(p, image, window) }
-	conv.MaxPoolGradient(convHost{c}, p.geometry(), mem.Cast[T](dx.Data), inputIn[T](c, 0), mem.Cast[T](grad.Data), winner)
+	conv.MaxPoolGradient(convHost{c}, p.geometry(), dx, inputIn[T](c, 0), inputIn[T](c, 1), winner)
+	storeResult(c, dx)
 }
 
 func maxPoolBackwardCases() []Case {
@@ -90,10 +89,26 @@ func maxPoolBackwardCases() []Case {
 	for _, dtype := range floatDTypes {
 		cases = append(cases, mapped(math.Round, with(dtype, overlapping, 2, 2, 6, 5)))
 	}
+	for _, width := range []int{8, 14, 24} {
+		cases = append(cases, withNaNs(with(Float32, Attrs{"size": []int{2}}, 2, 9, 6, width)))
+	}
 	padded := with(Float32, Attrs{"size": []int{2}, "stride": []int{1}, "padding": []int{2}}, 1, 2, 7)
 	return append(cases,
 		withRows("edge values", 0, padded, []float64{math.Inf(-1)}, []float64{0, math.NaN(), math.NaN()}),
 		with(Float32, Attrs{"size": []int{2}, "padding": []int{1}}, 1, 2, 3, 4, 5), with(Float32, Attrs{"size": []int{2}}, 2, 3, 40, 41), with(Float32, Attrs{"size": []int{2}}, 0, 3, 4),
 		refused(ErrShape, randomCase(Attrs{"size": []int{2}}, Float32, []int{1, 1, 4}, []int{1, 1, 3})),
 		timed(with(Float32, Attrs{"size": []int{2}}, 8, 64, 112, 112)))
+}
+
+// withNaNs rounds a case's inputs, so that many tie, and puts NaN and -Inf in the place of their extremes.
+func withNaNs(c Case) Case {
+	return mapped(func(x float64) float64 {
+		switch {
+		case x > 0.8:
+			return math.NaN()
+		case x < -0.5:
+			return math.Inf(-1)
+		}
+		return math.Round(2 * x)
+	}, c)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The dense convolution's unit is tiles of output channels by pixels, the copies of short rows, and Winograd's transforms.
+// The dense convolution's unit is tiles of output channels by pixels, the copies of short rows, 2×2 pools, and Winograd's transforms.
 var _ = define(unit{dir: "tensor/internal/conv", emit: func(t tier, decls *bytes.Buffer) {
 	var tables []string
 	for _, e := range []element{f32, f64} {
@@ -27,13 +27,15 @@ var _ = define(unit{dir: "tensor/internal/conv", emit: func(t tier, decls *bytes
 		}
 		table := fmt.Sprintf("kernels[%s]{\nlanes: %d,\nstrips: []strip[%[1]s]{\n%[3]s},\n", e.goType, m.lanes(), strips)
 		if e == f32 && t.arch == "amd64" { // AVX-512 uses AVX2's
-			table += "copyRows: [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},\n"
+			table += "copyRows: [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},\nhalve: avx2Halve,\nhalveGradient: avx2HalveGradient,\n"
 		}
 		tables = append(tables, table+"}")
 	}
 	if t.name == "avx2" {
 		rowCopyKernel(t.avo, decls, 1)
 		rowCopyKernel(t.avo, decls, 2)
+		halvingKernel(t.avo, decls, false)
+		halvingKernel(t.avo, decls, true)
 	}
 	m := t.emitter(decls, f32)
 	evaluate, interpolate := m.kernel("Evaluate", winogradParams, winogradInput), m.kernel("Interpolate", winogradParams, winogradOutput)

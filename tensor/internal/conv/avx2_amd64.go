@@ -73,6 +73,12 @@ func avx2CopyBy1(dst, src *float32, rows, cols, dstStride, srcStride int)
 func avx2CopyBy2(dst, src *float32, rows, cols, dstStride, srcStride int)
 
 //go:noescape
+func avx2Halve(dx, x, pooled *float32, pairs, width int)
+
+//go:noescape
+func avx2HalveGradient(dx, x, pooled *float32, pairs, width int)
+
+//go:noescape
 func avx2F32Evaluate(dst, src, points *float32, runs, n, dstStride, srcStride, dstStep, srcStep int)
 
 //go:noescape
@@ -87,7 +93,9 @@ var avx2Tiers = tier{
 			{2, []tile[float32]{{2, avx2F32Tile2x2}, {1, avx2F32Tile2x1}}},
 			{1, []tile[float32]{{8, avx2F32Tile1x8}, {4, avx2F32Tile1x4}, {2, avx2F32Tile1x2}, {1, avx2F32Tile1x1}}},
 		},
-		copyRows: [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},
+		copyRows:      [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},
+		halve:         avx2Halve,
+		halveGradient: avx2HalveGradient,
 	},
 	f64: kernels[float64]{
 		lanes: 4,

@@ -4100,6 +4100,166 @@ by4Vector:
 	VZEROUPPER
 	RET
 
+// func avx2Halve(dx *float32, x *float32, pooled *float32, pairs int, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2Halve(SB), NOSPLIT, $0-40
+	MOVQ         dx+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         pooled+16(FP), DX
+	MOVQ         pairs+24(FP), BX
+	MOVQ         width+32(FP), SI
+	MOVQ         $0x0000000006040200, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0000000000000000, DI
+	VMOVQ        DI, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X0, Y0
+	LEAQ         -8(SI), R8
+
+pair:
+	LEAQ (CX)(SI*4), R9
+	LEAQ (AX)(SI*4), DI
+	XORQ DI, DI
+	JMP  test
+
+vector:
+	VMOVUPS (CX)(DI*4), Y1
+	VMOVUPS (R9)(DI*4), Y2
+	VMAXPS  Y2, Y1, Y3
+	VCMPPS  $0x03, Y2, Y1, Y1
+	VPSHUFD $0xb1, Y3, Y2
+	VMAXPS  Y2, Y3, Y2
+	VPSHUFD $0xb1, Y1, Y3
+	VPOR    Y3, Y1, Y1
+	VPOR    Y1, Y2, Y1
+	VPERMPS Y1, Y0, Y1
+	VMOVUPS X1, (DX)(DI*2)
+	ADDQ    $+8, DI
+
+test:
+	CMPQ    DI, R8
+	JLT     vector
+	VMOVUPS (CX)(R8*4), Y1
+	VMOVUPS (R9)(R8*4), Y2
+	VMAXPS  Y2, Y1, Y3
+	VCMPPS  $0x03, Y2, Y1, Y1
+	VPSHUFD $0xb1, Y3, Y2
+	VMAXPS  Y2, Y3, Y2
+	VPSHUFD $0xb1, Y1, Y3
+	VPOR    Y3, Y1, Y1
+	VPOR    Y1, Y2, Y1
+	VPERMPS Y1, Y0, Y1
+	VMOVUPS X1, (DX)(R8*2)
+	LEAQ    (CX)(SI*8), CX
+	LEAQ    (AX)(SI*8), AX
+	LEAQ    (DX)(SI*2), DX
+	DECQ    BX
+	JNZ     pair
+	VZEROUPPER
+	RET
+
+// func avx2HalveGradient(dx *float32, x *float32, pooled *float32, pairs int, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2HalveGradient(SB), NOSPLIT, $0-40
+	MOVQ         dx+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         pooled+16(FP), DX
+	MOVQ         pairs+24(FP), BX
+	MOVQ         width+32(FP), SI
+	MOVQ         $0x0000000006040200, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0000000000000000, DI
+	VMOVQ        DI, X1
+	VPBROADCASTQ X1, Y1
+	VPMOVZXBD    X0, Y0
+	LEAQ         -8(SI), R8
+
+pair:
+	LEAQ (CX)(SI*4), R9
+	LEAQ (AX)(SI*4), R10
+	XORQ DI, DI
+	JMP  test
+
+vector:
+	VMOVUPS   (CX)(DI*4), Y0
+	VMOVUPS   (R9)(DI*4), Y2
+	VMAXPS    Y2, Y0, Y3
+	VCMPPS    $0x03, Y2, Y0, Y4
+	VPSHUFD   $0xb1, Y3, Y5
+	VMAXPS    Y5, Y3, Y3
+	VPSHUFD   $0xb1, Y4, Y5
+	VPOR      Y5, Y4, Y4
+	VPOR      Y4, Y3, Y3
+	VPMOVZXDQ (DX)(DI*2), Y4
+	VMOVSLDUP Y4, Y4
+	VADDPS    Y1, Y4, Y4
+	VCMPPS    $0x00, Y3, Y0, Y5
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VPOR      Y0, Y5, Y0
+	VPSLLQ    $0x20, Y0, Y5
+	VPOR      Y5, Y1, Y5
+	VPANDN    Y0, Y5, Y5
+	VANDPS    Y4, Y5, Y5
+	VMOVUPS   Y5, (AX)(DI*4)
+	VPSHUFD   $0xb1, Y0, Y5
+	VPOR      Y5, Y0, Y0
+	VCMPPS    $0x00, Y3, Y2, Y3
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VPOR      Y2, Y3, Y2
+	VPSLLQ    $0x20, Y2, Y3
+	VPOR      Y3, Y0, Y0
+	VPANDN    Y2, Y0, Y0
+	VANDPS    Y4, Y0, Y0
+	VMOVUPS   Y0, (R10)(DI*4)
+	VPSHUFD   $0xb1, Y2, Y0
+	VPOR      Y0, Y2, Y0
+	ADDQ      $+8, DI
+
+test:
+	CMPQ      DI, R8
+	JLT       vector
+	VMOVUPS   (CX)(R8*4), Y0
+	VMOVUPS   (R9)(R8*4), Y2
+	VMAXPS    Y2, Y0, Y3
+	VCMPPS    $0x03, Y2, Y0, Y4
+	VPSHUFD   $0xb1, Y3, Y5
+	VMAXPS    Y5, Y3, Y3
+	VPSHUFD   $0xb1, Y4, Y5
+	VPOR      Y5, Y4, Y4
+	VPOR      Y4, Y3, Y3
+	VPMOVZXDQ (DX)(R8*2), Y4
+	VMOVSLDUP Y4, Y4
+	VADDPS    Y1, Y4, Y4
+	VCMPPS    $0x00, Y3, Y0, Y5
+	VCMPPS    $0x03, Y0, Y0, Y0
+	VPOR      Y0, Y5, Y0
+	VPSLLQ    $0x20, Y0, Y5
+	VPOR      Y5, Y1, Y5
+	VPANDN    Y0, Y5, Y5
+	VANDPS    Y4, Y5, Y5
+	VMOVUPS   Y5, (AX)(R8*4)
+	VPSHUFD   $0xb1, Y0, Y5
+	VPOR      Y5, Y0, Y0
+	VCMPPS    $0x00, Y3, Y2, Y3
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VPOR      Y2, Y3, Y2
+	VPSLLQ    $0x20, Y2, Y3
+	VPOR      Y3, Y0, Y0
+	VPANDN    Y2, Y0, Y0
+	VANDPS    Y4, Y0, Y0
+	VMOVUPS   Y0, (R10)(R8*4)
+	VPSHUFD   $0xb1, Y2, Y0
+	VPOR      Y0, Y2, Y0
+	LEAQ      (CX)(SI*8), CX
+	LEAQ      (AX)(SI*8), AX
+	LEAQ      (DX)(SI*2), DX
+	DECQ      BX
+	JNZ       pair
+	VZEROUPPER
+	RET
+
 // func avx2F32Evaluate(dst *float32, src *float32, points *float32, runs int, n int, dstStride int, srcStride int, dstStep int, srcStep int)
 // Requires: AVX, FMA3
 TEXT ·avx2F32Evaluate(SB), NOSPLIT, $0-72

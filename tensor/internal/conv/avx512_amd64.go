@@ -99,7 +99,9 @@ var avx512Tiers = tier{
 			{2, []tile[float32]{{4, avx512F32Tile2x4}, {2, avx512F32Tile2x2}, {1, avx512F32Tile2x1}}},
 			{1, []tile[float32]{{8, avx512F32Tile1x8}, {4, avx512F32Tile1x4}, {2, avx512F32Tile1x2}, {1, avx512F32Tile1x1}}},
 		},
-		copyRows: [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},
+		copyRows:      [...]rowCopy[float32]{1: avx2CopyBy1, 2: avx2CopyBy2},
+		halve:         avx2Halve,
+		halveGradient: avx2HalveGradient,
 	},
 	f64: kernels[float64]{
 		lanes: 8,

@@ -36,6 +36,15 @@ func TestKernelsStayInsideTheirBuffers(t *testing.T) {
 	fence.Sweep(t, "float32", cpu.Tiers(), 40, true, fencedConvolution[float32])
 	fence.Sweep(t, "float64", cpu.Tiers(), 40, true, fencedConvolution[float64])
 	fence.Sweep(t, "Winograd", cpu.Tiers(), 24, false, fencedWinograd)
+	fence.Sweep(t, "pool", cpu.Tiers(), 20, false, fencedPool)
+}
+
+func fencedPool(a *fence.Arena, name cpu.Tier, n int) {
+	h, g := fencedHost{a, name}, Geometry{Unit, {4, 2, 2, 0, 1, 2}, {2 * n, n, 2, 0, 1, 2}}
+	x, y, dx := fence.Floats[float32](a, g.pixels()), fence.Make[float32](a, g.windows()), fence.Make[float32](a, g.pixels())
+	Pool(h, g, y, x, true)
+	MaxPoolGradient(h, g, dx, x, y, nil) // which finite values do not call
+	fence.Near(a, "gradient", dx, 0, 0)
 }
 
 // fencedConvolution has output channels for every strip, and as n grows pixels for every tile.

@@ -17,7 +17,13 @@ type kernels[T cpu.Float] struct {
 	strips []strip[T] // ever shorter, down to one row
 
 	copyRows [3]rowCopy[T] // by the step along a row; nil where plain Go does the job
+
+	halve, halveGradient halving[T] // or nil
 }
+
+// halving is a 2×2 max pool of some pairs of rows, whose width is even and at least 8. It sets
+// pooled and ignores dx, or for the gradient sets dx from the gradient in pooled.
+type halving[T cpu.Float] func(dx, x, pooled *T, pairs, width int)
 
 // rowCopy takes at least 4 columns. Its strides are in bytes.
 type rowCopy[T cpu.Float] func(dst, src *T, rows, cols, dstStride, srcStride int)

@@ -21,6 +21,9 @@ type pool[T cpu.Float] struct {
 
 // Pool sets y to the greatest element of each window of x, or else the mean, in which padding counts as zeros.
 func Pool[T cpu.Float](h Host, g Geometry, y, x []T, greatest bool) {
+	if greatest && halve(h, &g, kernelsFor[T](h.Tier()).halve, x, x, y) {
+		return
+	}
 	p := &pool[T]{Geometry: g.merged(), vec: vec.For[T](h.Tier()), fold: formula.Add}
 	if greatest {
 		p.fold, p.padding = formula.Maximum, T(math.Inf(-1))
@@ -66,6 +69,19 @@ func Pool[T cpu.Float](h Host, g Geometry, y, x []T, greatest bool) {
 			finish(out)
 		}
 	})
+}
+
+// halve runs a kernel and reports true, if there is one and the windows are what it takes.
+func halve[T cpu.Float](h Host, g *Geometry, k halving[T], dx, x, pooled []T) bool {
+	halves := func(a Axis) bool { return a == Axis{In: 2 * a.Out, Out: a.Out, Stride: 2, Step: 1, Taps: 2} }
+	width := g[2].In
+	if k == nil || g[0] != Unit || !halves(g[1]) || !halves(g[2]) || width < 8 {
+		return false
+	}
+	h.ParallelFor(len(x)/(2*width), max(1, 2*minTaskElements/width), func(_, start, end int) {
+		k(&dx[2*width*start:][:2*width*(end-start)][0], &x[2*width*start], &pooled[width/2*start:][:width/2*(end-start)][0], end-start, width)
+	})
+	return true
 }
 
 // mostSideBySide is the pixels of images whose transposed block stays in the cache.
@@ -136,14 +152,18 @@ func (g *Geometry) listTaps(list []int, stride int) []int {
 	return list
 }
 
-// MaxPoolGradient adds each window's gradient to the first greatest element of x, in dx. Where a window holds NaN, nothing
+// MaxPoolGradient sets dx to the sums of each window's gradient at its first greatest element of x. Where a window holds NaN, nothing
 // above -Inf or very many taps, winner says which pixel of an image that is, or -1.
 func MaxPoolGradient[T cpu.Float](h Host, g Geometry, dx, x, grad []T, winner func(image []T, window int) int) {
+	if halve(h, &g, kernelsFor[T](h.Tier()).halveGradient, dx, x, grad) {
+		return
+	}
 	g = g.merged()
 	k, windows, pixels, taps := vec.For[T](h.Tier()), g.windows(), g.pixels(), g.taps()
 	images, grain := len(x)/pixels, max(1, 2*minTaskElements/(taps*windows))
 	if taps > mostPixels {
 		h.ParallelFor(images, grain, func(_, start, end int) {
+			clear(dx[start*pixels : end*pixels])
 			for at := start * windows; at < end*windows; at++ {
 				if pixel := winner(x[at/windows*pixels:], at%windows); pixel >= 0 {
 					dx[at/windows*pixels+pixel] += grad[at]
@@ -162,6 +182,7 @@ func MaxPoolGradient[T cpu.Float](h Host, g Geometry, dx, x, grad []T, winner fu
 	workers, share := min(h.Threads(), ints.CeilDiv(images, grain)), cpu.Apart[T](s.rows*s.cols)
 	stagers, space := newStagers(h, &s, workers, 1, T(math.Inf(-1))), scratch[T](h, 2*workers*share)
 	h.ParallelFor(images, grain, func(worker, start, end int) {
+		clear(dx[start*pixels : end*pixels])
 		s := &stagers[worker]
 		for index := range g.blocks(s.cut) {
 			s.moveTo(index)
