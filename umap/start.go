@@ -159,18 +159,9 @@ func (f *fit) spectralStart(ctx context.Context) ([]float32, error) {
 			positions[int(rows[at/axes])*axes+at%axes] = centres[component*axes+at%axes] + v
 		}
 	}
-	// A large component keeps every thread busy, and small ones take one each.
-	var small []int
-	for component, rows := range f.components {
-		if len(rows)*threads*4 < len(places) {
-			small = append(small, component)
-		} else if !failed.Load() {
-			solve(component)
-		}
-	}
-	f.host.ParallelFor(len(small), 1, func(_, i, _ int) {
+	f.host.ParallelFor(len(f.components), 1, func(_, component, _ int) { // a large one takes the threads that the others leave
 		if !failed.Load() {
-			solve(small[i])
+			solve(component)
 		}
 	})
 	if failed.Load() {
@@ -181,7 +172,7 @@ func (f *fit) spectralStart(ctx context.Context) ([]float32, error) {
 
 // eigenvectors returns those of a connected graph, or nil. A small one would only keep a GPU waiting.
 func (f *fit) eigenvectors(ctx context.Context, g Graph) ([]float32, error) {
-	const fewestOnDevice = 4096
+	const fewestOnDevice = 16384
 	if f.session.Backend() == tensor.CPU || g.rows() < fewestOnDevice {
 		return spectral.Eigenvectors(ctx, spectral.Graph(g), f.Components, f.Seed, f.host.Threads(), cpu.Tier(f.host.InstructionSet())), nil
 	}
