@@ -59,6 +59,10 @@ func searchColumns[T cpu.Float](c *Call, fold *formula.Formula, indices []int32,
 			}
 			best, chosen := own[:cols], own[width:][:cols]
 			k.FoldColumns(fold, best, rows, s.n)
+			if s.inner > 1 && cols < 48 && s.n >= 32 && !isNaN(k.Max(best)) { // so narrow that a pass over a row costs more than its elements
+				findInColumns(indices[first:][:cols], best, rows.Data[:(s.n-1)*s.inner+cols], s.inner)
+				continue
+			}
 			for i := s.n - 1; i >= 0; i-- {
 				low, high := rows.Row(i, cols), best
 				if fold == formula.Minimum {
@@ -72,6 +76,17 @@ func searchColumns[T cpu.Float](c *Call, fold *formula.Formula, indices []int32,
 			}
 		}
 	})
+}
+
+// findInColumns sets each index to the first row that holds its column's value.
+func findInColumns[T cpu.Float](indices []int32, values, x []T, stride int) {
+	for col, value := range values {
+		at := col
+		for at+stride < len(x) && x[at] != value {
+			at += stride
+		}
+		indices[col] = int32(at / stride)
+	}
 }
 
 // searchBools stops at each line's first element that cannot be beaten.

@@ -115,16 +115,19 @@ func scanLines[T, Sum number](c *Call, s scan, out, in Array, add func(dst, x, y
 	const wide = 8
 	y, x := mem.Cast[T](out.Data), mem.Cast[T](in.Data)
 	widens, grain := in.DType.Size() != out.DType.Size(), max(1, elementGrain/4/s.n)
-	if s.inner == 1 && s.CumSumOptions == (CumSumOptions{}) && (!widens || s.n <= elementGrain) {
+	if s.inner == 1 && s.CumSumOptions == (CumSumOptions{}) {
+		const band = 2048 // elements, which stay in the cache once they are widened
 		c.ParallelFor(s.outer, grain, func(_, start, end int) {
-			for band := max(1, 2048/s.n); start < end; start += band { // which stays in the cache once it is widened
-				from, to := start*s.n, min(end, start+band)*s.n
-				if !widens {
-					scanRuns[T, Sum](y[from:to], x[from:], s.n)
-					continue
+			var sum Sum
+			for from := start * s.n; from < end*s.n; from += band {
+				to := min(end*s.n, from+band)
+				terms := y[from:to]
+				if widens {
+					vec.Convert(c.tier(), viewOf(terms), array.Slice(in, from, to))
+				} else {
+					terms = x[from:to]
 				}
-				vec.Convert(c.tier(), viewOf(y[from:to]), array.Slice(in, from, to))
-				scanRuns[T, Sum](y[from:to], y[from:], s.n)
+				sum = scanRuns(y[from:to], terms, sum, (s.n-from%s.n)%s.n, s.n)
 			}
 		})
 		return
@@ -164,14 +167,16 @@ func scanLines[T, Sum number](c *Call, s scan, out, in Array, add func(dst, x, y
 	})
 }
 
-// scanRuns sums each run of n. y may be x.
-func scanRuns[T, Sum number](y, x []T, n int) {
+// scanRuns goes on from a sum for so many elements, and then sums each run of n. It returns the last sum. y may be x.
+func scanRuns[T, Sum number](y, x []T, sum Sum, left, n int) Sum {
 	x = x[:len(y)]
-	for i := 0; i < len(y); {
-		var sum Sum
-		for end := min(i+n, len(y)); uint(i) < uint(end); i++ {
+	for i := 0; ; left, sum = n, 0 {
+		for end := min(i+left, len(y)); uint(i) < uint(end); i++ {
 			sum += Sum(x[i])
 			y[i] = T(sum)
+		}
+		if i == len(y) {
+			return sum
 		}
 	}
 }
@@ -235,6 +240,7 @@ func cumSumCases() []Case {
 		cases = append(cases, smooth(randomCase(attrs, Float32, []int{2, 5, 3})), randomCase(attrs, Float32, []int{2, 40, 11}), randomCase(attrs, Int64, []int{2, 1100}))
 	}
 	return append(cases,
+		randomCase(nil, Int8, []int{3, 3000}), randomCase(nil, Int64, []int{700, 7}),
 		randomCase(Attrs{"axis": 0}, Float32, []int{70, 1000}), randomCase(nil, Float32, []int{3, 0}), randomCase(Attrs{"exclusive": true}, Float32, []int{1}),
 		refused(ErrArgument, randomCase(nil, Float32, nil)), timed(randomCase(nil, Float32, []int{4096, 1024})))
 }

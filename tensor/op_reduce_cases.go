@@ -45,7 +45,7 @@ func (r reduction) cases() []Case {
 	kept.Name, kept.Attrs["keepdims"], kept.Smooth = kept.Name+" keepdims", true, !r.index
 	cases = append(cases, ties, kept,
 		along(Float32, []int{3, foldWidth + 4}, 0), along(Float16, []int{foldRows + 1, 130}, 0), along(Float32, []int{foldRows*64 + 3, 3}, 0),
-		along(Float16, []int{420, 3, 7}, 1), along(Float32, []int{530, 5}, 1), along(Float32, []int{0, 3}, 1), along(Float32, []int{3, 1, 2}, 1),
+		along(Float32, []int{2, 40, 19}, 1), along(Float16, []int{420, 3, 7}, 1), along(Float32, []int{530, 5}, 1), along(Float32, []int{0, 3}, 1), along(Float32, []int{3, 1, 2}, 1),
 		refused(ErrArgument, along(Float32, []int{2, 3}, 2)), refused(ErrArgument, along(Float32, []int{2, 3}, -3)),
 		refused(ErrArgument, along(Float32, nil, 0)),
 		timed(along(Float32, []int{4096, 1024}, 1)), timed(along(Float32, []int{4096, 1024}, 0)),

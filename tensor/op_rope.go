@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/kiln/kiln/internal/array"
@@ -152,7 +153,7 @@ func ropeOnGPU(c *GPUCall) error {
 type turns[T cpu.Float] struct {
 	turnsKey
 	coarse, fine []T
-	cos, sin     []T // of every position, or nil if they are too many to keep
+	cos, sin     []T // of every position, for as many sequences as fill a block; or nil if they are too many to keep
 }
 
 type turnsKey struct {
@@ -160,6 +161,9 @@ type turnsKey struct {
 	base                 float64
 	interleaved, inverse bool
 }
+
+// ropeBlock is about how many elements are turned at a time.
+const ropeBlock = 1024
 
 // recentTurns spares each layer of a model the angles that the one before it found.
 var recentTurns sync.Pool
@@ -177,6 +181,8 @@ func turnsOf[T cpu.Float](attrs Attrs, length, dim int) *turns[T] {
 	if length*dim <= mostKept {
 		t.cos, t.sin = make([]T, length*dim), make([]T, length*dim)
 		t.expand(t.cos, t.sin, 0)
+		together := max(1, ropeBlock/len(t.cos))
+		t.cos, t.sin = slices.Repeat(t.cos, together), slices.Repeat(t.sin, together)
 	}
 	return t
 }
@@ -204,16 +210,21 @@ func (t *turns[T]) expand(cos, sin []T, first int) {
 // ropeOnCPU gives a task a few positions of many sequences, which share their factors.
 func ropeOnCPU[T cpu.Float](c *Call) {
 	x, y, s, k := c.In[0], c.Out[0], viewAround(c.In[0].Shape, -2), vec.For[T](c.tier())
-	dim, t := s.inner, turnsOf[T](c.Attrs, s.n, s.inner)
+	dim, total, t := s.inner, x.Len(), turnsOf[T](c.Attrs, s.n, s.inner)
 	defer recentTurns.Put(t)
-	rows := min(s.n, max(1, 1024/dim))
+	if t.cos != nil { // short sequences are taken together
+		s.n = len(t.cos) / dim
+		s.outer = ints.CeilDiv(total, len(t.cos))
+	}
+	rows := min(s.n, max(1, ropeBlock/dim))
 	block, blocks := rows*dim, ints.CeilDiv(s.n, rows)
 	space := workerScratch[T](c, 4*block)
 	c.ParallelFor(blocks*s.outer, elementGrain/block, func(worker, start, end int) {
 		own := space.of(worker)
 		for task := start; task < end; task++ {
 			first, sequence := task/s.outer*rows, task%s.outer
-			n, at := min(rows, s.n-first)*dim, (sequence*s.n+first)*dim
+			at := (sequence*s.n + first) * dim
+			n := min(min(rows, s.n-first)*dim, total-at)
 			cos, sin, partners, values := own[:n], own[block:][:n], own[2*block:][:n], own[3*block:][:n]
 			if t.cos != nil {
 				cos, sin = t.cos[first*dim:][:n], t.sin[first*dim:][:n]
@@ -258,7 +269,7 @@ func ropeCases() []Case {
 			cases = append(cases, smooth(randomCase(at(29), dtype, []int{3, 5, 6})))
 		}
 		cases = append(cases,
-			randomCase(at(0), Float32, []int{1, 2}), randomCase(at(1), Float32, []int{1, 2}), randomCase(at(5), Float32, []int{2100, 64}),
+			randomCase(at(0), Float32, []int{1, 2}), randomCase(at(1), Float32, []int{1, 2}), randomCase(at(5), Float32, []int{2100, 64}), randomCase(at(3), Float32, []int{70, 3, 6}),
 			randomCase(at(999_983), Float32, []int{2, 67, 32}), randomCase(at(1<<30), Float64, []int{2, 8}),
 			timed(randomCase(at(0), Float32, []int{32, 1024, 128})))
 	}
