@@ -87,7 +87,7 @@ func nearestCases() []tensor.Case {
 		{Name: "all others, with ties", Attrs: tensor.Attrs{"k": 33, "self": 0}, Inputs: twice(matrices(small, 34, 2))},
 		{Name: "spans, with ties", Attrs: tensor.Attrs{"k": 9, "self": 250}, Inputs: matrices(small, 515, 3, 70, 3)},
 		{Name: "codes", Attrs: tensor.Attrs{"k": 4}, Inputs: matrices(small, 40, 25, 33, 25)},
-		{Name: "screened", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(affine(1, 1e3), 520, 12, 5, 12)},
+		{Name: "screened", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(affine(1, 1e3), 2100, 12, 5, 12)},
 		{Name: "screened, two slices", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(normal, 650, 70, 131, 70)},
 		{Name: "screened, three slices", Attrs: tensor.Attrs{"k": 3}, Inputs: matrices(normal, 513, 132, 3, 132)},
 		{Name: "screened, cosine", Attrs: tensor.Attrs{"k": 2, "metric": "cosine", "self": 9}, Inputs: matrices(normal, 513, 9, 2, 9)},

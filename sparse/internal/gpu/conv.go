@@ -41,27 +41,23 @@ const convRows = 128
 // Conv launches a convolution, whose weights have rows along the output channels if flat.
 func Conv[B prim.Buffer](c prim.Call[B], dtype array.DType, args ConvArgs[B, int], flat bool) {
 	groups := func(cols int) int { return ints.CeilDiv(args.Map.Outs, convRows) * ints.CeilDiv(args.Map.Out, cols) }
-	var fitting []convVariant // from the widest
-	for _, warpgroups := range []bool{true, false} {
-		for _, cols := range []int{128, 64, 32} {
-			v := convVariant{dtype, flat, cols, warpgroups}
-			if k := convs[v]; k != nil && (cols == 32 || cols < 2*args.Map.Out) && c.CanLaunch(k) {
-				fitting = append(fitting, v)
-			}
-		}
-		if len(fitting) > 0 {
-			break
-		}
-	}
-	for len(fitting) > 1 && 2*groups(fitting[0].cols) <= c.Width() { // wider blocks gather less, but may leave the device idle
-		fitting = fitting[1:]
-	}
+	var widths []int
 	var kernels []*kernel.Kernel
-	for _, v := range fitting {
-		kernels = append(kernels, convs[v])
+	for _, warpgroups := range []bool{true, false} {
+		first := len(kernels)
+		for _, cols := range []int{128, 64, 32} {
+			k := convs[convVariant{dtype, flat, cols, warpgroups}]
+			if k == nil || cols > 32 && (cols >= 2*args.Map.Out || !c.CanLaunch(k)) {
+				continue
+			}
+			if len(kernels) > first && 2*groups(widths[first]) <= c.Width() { // wider blocks gather less, but may leave the device idle
+				widths, kernels = widths[:first], kernels[:first]
+			}
+			widths, kernels = append(widths, cols), append(kernels, k)
+		}
 	}
-	i := c.Choose(fmt.Sprintf("%s tiles=%d", kernels[0].Name(), prim.SizeClass(groups(fitting[0].cols))), kernels...)
-	c.Launch(kernels[i], groups(fitting[i].cols), args)
+	i := c.Choose(fmt.Sprintf("%s tiles=%d", kernels[0].Name(), prim.SizeClass(groups(widths[0]))), kernels...)
+	c.Launch(kernels[i], groups(widths[i]), args)
 }
 
 // ConvKernels lists every kernel of Conv.
@@ -275,19 +271,27 @@ func tensorCoreConv(b *builder, e kernel.Elem[f32], v convVariant, shape tiling.
 			p.Load(b, stage, func(i u32) prim.Row[f32] { return c.weightRow(loading.tap(), top.Add(i)) }, left, length)
 			loading.advance()
 		}
+		zero := func(_, _ u32, _ f32) f32 { return b.F32(0) }
 		endTap := func() {
 			b.If(using.endsTap(), func() {
 				t.Sums.Await(0)
 				for i, part := range t.Sums.Get() {
 					addTap(c, rows[i], using.bit(), sums[i], part)
 				}
-				t.Sums.Update(func(_, _ u32, _ f32) f32 { return b.F32(0) })
+				if !shape.Warpgroups {
+					t.Sums.Update(zero)
+				}
 			})
 		}
 		t.Stream(gathered, weights, n, func(x, y kernel.Matrix, prefetch func()) {
 			defer using.advance()
 			if shape.Warpgroups {
-				t.MulAdd(x, y, prefetch)
+				multiply := func() { t.MulAdd(x, y, func() {}) }
+				b.IfElse(using.channel.Get().NeK(0), multiply, func() { // clearing costs nothing just before a product
+					t.Sums.Update(zero)
+					multiply()
+				})
+				prefetch()
 				endTap()
 				return
 			}
