@@ -6,7 +6,7 @@ func TestNeighborBudgets(t *testing.T) {
 	checkBudgets(t, []budget{
 		// The unit is a subgroup's multiply-add instruction. The second round ends a tile in which no pair passes.
 		{"knn_screen_wide", `HMMA\.16816\.F32 `, 1, []string{asyncCopy, `LDSM`}, 2.6},
-		{"knn_screen_wide", `HMMA\.16816\.F32 `, 1, []string{`FMNMX`}, 4.8},
+		{"knn_screen_wide", `HMMA\.16816\.F32 `, 1, []string{`FADD`}, 4.8},
 		// The unit is a lane's score, in a round in which none passes.
 		{"knn_screen_128_wgmma", `HGMMA`, 8, []string{asyncCopy, `FMNMX`}, 4.2},
 		// The unit is a pair of candidates that are compared.
