@@ -39,7 +39,7 @@ func sortSitesOnGPU(c *tensor.GPUCall, coords, sorted, order tensor.Buffer) (b b
 func sortWithin(c *tensor.GPUCall, b box, coords, sorted, order tensor.Buffer) {
 	n := order.Len()
 	// Whole axes, from z up, are packed into as few 32-bit keys as they fit.
-	widths, factors, values := []int{0}, make([][4]uint32, 1), uint64(1)
+	widths, factors, values := []int{0}, [][4]uint32{{}}, uint64(1)
 	for axis := 3; axis >= 0; axis-- {
 		length := uint64(uint32(b[1][axis])-uint32(b[0][axis])) + 1
 		if length > 1<<32/values {

@@ -95,8 +95,8 @@ func loadCodes(b *builder, p prim.Panel[f32], stage u32, codes *kernel.Array[f32
 	}, b.U32(0), depth)
 }
 
-// takeScores returns the scores of a finished tile, whose columns' bounds start at left.
-func takeScores(b *builder, t *kernel.Tile, bounds *kernel.Array[f32], left u32) [][]f32 {
+// scoresOf returns the scores of a finished tile, whose columns' bounds start at left.
+func scoresOf(t *kernel.Tile, bounds *kernel.Array[f32], left u32) [][]f32 {
 	_, columns := t.Places()
 	scores, first := t.Get(), left.Add(columns[0]).MulK(2)
 	for j := 0; j < len(columns); j += 2 {
@@ -147,7 +147,7 @@ func streamedScreen(name string, shape tiling.Tiles) Screen {
 			b.If(at.advance(), func() {
 				t.Sums.Await(0)
 				rows, columns := t.Sums.Places()
-				for i, scores := range takeScores(b, t.Sums, s.bounds, tile) {
+				for i, scores := range scoresOf(t.Sums, s.bounds, tile) {
 					row := t.Top.Add(rows[i])
 					threshold := thresholds.Load(row)
 					ifAny(b, scores, threshold, func() { s.appendPassing(s.top.Add(row), tile, columns, scores, threshold) })

@@ -47,7 +47,7 @@ func narrowScreen(width int) Screen {
 		}
 		look := func(half int, tile u32) {
 			_, columns := tiles[half].Places()
-			for i, scores := range takeScores(b, tiles[half], bounds, tile.RemK(stages).MulK(shape.Cols)) {
+			for i, scores := range scoresOf(tiles[half], bounds, tile.RemK(stages).MulK(shape.Cols)) {
 				held.add(queries[half][i], s.left.Add(tile.MulK(shape.Cols)), columns, scores, thresholds[half][i])
 			}
 		}
