@@ -65,13 +65,13 @@ func hasStrips(p *tensor.Plan, _ tensor.DeviceInfo) error {
 func batchNormOnGPU(c *tensor.GPUCall) error {
 	x, residual := c.In[normX], c.In[normResidual]
 	strips, groups := gpu.StripsOf(x, x.Shape[0], x.Shape[1])
-	sums := func() tensor.Buffer { return c.Scratch(tensor.Float32, strips.Runs, 2, strips.Channels) }
-	pass := gpu.DeviationArgs[tensor.Buffer, int]{Strips: strips, Sums: sums(), Earlier: sums(), Centre: c.Scratch(tensor.Float32, strips.Channels)}
+	sums := func() tensor.Buffer { return c.Scratch(tensor.Float32, gpu.SumRows(strips.Runs), strips.Channels) }
+	pass := gpu.DeviationArgs[tensor.Buffer, int]{Strips: strips, Sums: sums(), Earlier: sums()}
 	c.Launch(gpu.Deviations[x.DType], groups, pass)
 	pass.Sums, pass.Earlier, pass.EarlierRuns = pass.Earlier, pass.Sums, strips.Runs
 	c.Launch(gpu.Deviations[x.DType], groups, pass)
 	c.Launch(gpu.Normalize[x.DType], groups, gpu.NormalizeArgs[tensor.Buffer, int, bool, float64]{
-		Strips: strips, Y: c.Out[0], Mean: c.Out[1], Variance: c.Out[2], Sums: pass.Sums, Centre: pass.Centre, Weight: c.In[normWeight], Bias: c.In[normBias],
+		Strips: strips, Y: c.Out[0], Mean: c.Out[1], Variance: c.Out[2], Sums: pass.Sums, Weight: c.In[normWeight], Bias: c.In[normBias],
 		Residual: residual, HasResidual: residual.Present(), ReLU: c.Attrs.Bool("relu"), Eps: c.Attrs.Float("eps"),
 	})
 	return nil

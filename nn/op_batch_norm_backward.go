@@ -73,13 +73,14 @@ var batchNormBackwardOp = tensor.MustRegister(&tensor.Op{
 	GPU: func(c *tensor.GPUCall) error {
 		in, dtype := c.In, c.In[backX].DType
 		strips, groups := gpu.StripsOf(in[backX], in[backX].Shape[0], in[backX].Shape[1])
-		sums := c.Scratch(tensor.Float32, strips.Runs, 2, strips.Channels)
+		sums := c.Scratch(tensor.Float32, gpu.SumRows(strips.Runs), strips.Channels)
 		c.Launch(gpu.GradientSums[dtype], groups, gpu.GradientSumArgs[tensor.Buffer, int, bool]{
-			Strips: strips, Passed: c.Out[normResidual], Sums: sums, Grad: in[backGrad], Mean: in[backMean], Y: in[backY], HasY: in[backY].Present(),
+			Strips: strips, Passed: c.Out[normResidual], Sums: sums, Grad: in[backGrad], Y: in[backY], HasY: in[backY].Present(),
+			Mean: in[backMean], OfMean: in[backOfMean], OfVariance: in[backOfVariance],
 		})
 		c.Launch(gpu.Gradients[dtype], groups, gpu.GradientArgs[tensor.Buffer, int, float64]{
 			Strips: strips, OfX: c.Out[normX], OfWeight: c.Out[normWeight], OfBias: c.Out[normBias], Passed: c.Out[normResidual], Sums: sums,
-			Weight: in[backWeight], Mean: in[backMean], Variance: in[backVariance], OfMean: in[backOfMean], OfVariance: in[backOfVariance], Eps: c.Attrs.Float("eps"),
+			Weight: in[backWeight], Variance: in[backVariance], Eps: c.Attrs.Float("eps"),
 		})
 		return nil
 	},

@@ -38,6 +38,8 @@ func StripsOf[B any](x B, rows, channels int) (_ Strips[B, int], groups int) {
 	return Strips[B, int]{x, rows, channels, runs}, runs * strips
 }
 
+func floats(slot kernel.Slot) *kernel.Array[f32] { return kernel.BufferAt(slot, kernel.Float32) }
+
 type strip struct {
 	Strips[kernel.Slot, u32]
 	b           *builder
@@ -53,13 +55,16 @@ func newStrip(b *builder, e kernel.Elem[f32], args Strips[kernel.Slot, u32]) str
 }
 
 func (s strip) ofChannels(slot kernel.Slot) quad {
-	return kernel.BufferAt(slot, kernel.Float32).LoadN(s.column, prim.Quad)
+	return floats(slot).LoadN(s.column, prim.Quad)
 }
 
 // setChannels writes the strip's values once.
 func (s strip) setChannels(slot kernel.Slot, values quad) {
-	to := kernel.BufferAt(slot, kernel.Float32)
-	s.b.If(s.exists.And(s.run.EqK(0)).And(s.b.ThreadID().LtK(stripLanes)), func() { to.StoreN(s.column, values) })
+	s.storeOnce(floats(slot), s.column, values)
+}
+
+func (s strip) storeOnce(to *kernel.Array[f32], at u32, values quad) {
+	s.b.If(s.exists.And(s.run.EqK(0)).And(s.b.ThreadID().LtK(stripLanes)), func() { to.StoreN(at, values) })
 }
 
 // each visits the thread's quads of x, and of other matrices, which are zeros unless they are present.
@@ -113,21 +118,33 @@ func (s strip) total(own prim.Variables[f32]) (first, second quad) {
 	return own[:prim.Quad].Get(), own[prim.Quad:].Get()
 }
 
-// The sums are [runs, 2, channels].
+// SumRows returns the rows of a buffer of sums: two for each run, and then three of other
+// values that a kernel passes on, since WebGPU binds only eight buffers.
+func SumRows(runs int) int { return 2*runs + 3 }
+
+func (s strip) passOn(sums *kernel.Array[f32], values ...quad) {
+	for i, v := range values {
+		s.storeOnce(sums, s.sumsAt(s.Runs, i), v)
+	}
+}
+
+func (s strip) passed(sums *kernel.Array[f32], i int) quad {
+	return sums.LoadN(s.sumsAt(s.Runs, i), prim.Quad)
+}
+
 func (s strip) sumsAt(run u32, half int) u32 {
 	return run.MulK(2).AddK(half).Mul(s.Channels).Add(s.column)
 }
 
-func (s strip) readSums(slot kernel.Slot, runs u32) (first, second quad) {
-	b, sums, own := s.b, kernel.BufferAt(slot, kernel.Float32), prim.Zeros[f32](s.b, 2*prim.Quad)
+func (s strip) readSums(sums *kernel.Array[f32], runs u32) (first, second quad) {
+	b, own := s.b, prim.Zeros[f32](s.b, 2*prim.Quad)
 	b.ForStep(b.ThreadID().DivK(stripLanes), runs, b.U32(stripRows), func(run u32) {
 		own.Set(prim.AddAll(own.Get(), append(sums.LoadN(s.sumsAt(run, 0), prim.Quad), sums.LoadN(s.sumsAt(run, 1), prim.Quad)...)))
 	})
 	return s.total(own)
 }
 
-func (s strip) writeSums(slot kernel.Slot, own prim.Variables[f32]) {
-	sums := kernel.BufferAt(slot, kernel.Float32)
+func (s strip) writeSums(sums *kernel.Array[f32], own prim.Variables[f32]) {
 	first, second := s.total(own)
 	s.b.If(s.exists.And(s.b.ThreadID().LtK(stripLanes)), func() {
 		sums.StoreN(s.sumsAt(s.run, 0), first)
@@ -159,39 +176,39 @@ func inFloat32(name string, body func(*builder, kernel.Elem[f32])) prim.Family {
 // DeviationArgs is the arguments of [Deviations].
 type DeviationArgs[B, U any] struct {
 	Strips[B, U]
-	Sums, Centre, Earlier B
-	EarlierRuns           U
+	Sums, Earlier B
+	EarlierRuns   U
 }
 
-// Deviations sums x − Centre and its square. It sets Centre to the first row, plus the mean of any Earlier sums.
+// Deviations sums x − centre and its square, and passes on the centre: the first row, plus the mean of any Earlier sums.
 var Deviations = inFloat32("batch_norm_deviations", func(b *builder, e kernel.Elem[f32]) {
 	args := kernel.Args[DeviationArgs[kernel.Slot, u32]](b)
-	s := newStrip(b, e, args.Strips)
+	s, sums := newStrip(b, e, args.Strips), floats(args.Sums)
 	origin := s.x.LoadN(s.column, prim.Quad)
-	earlier, _ := s.readSums(args.Earlier, args.EarlierRuns)
+	earlier, _ := s.readSums(floats(args.Earlier), args.EarlierRuns)
 	centre, own := quadOf(func(j int) f32 { return origin[j].Add(s.perRow(earlier[j])) }), prim.Zeros[f32](b, 2*prim.Quad)
-	s.setChannels(args.Centre, centre)
+	s.passOn(sums, centre)
 	s.each(nil, nil, func(_ u32, x quad, _ []quad) {
 		d := quadOf(func(j int) f32 { return x[j].Sub(centre[j]) })
 		accumulate(own, d, d)
 	})
-	s.writeSums(args.Sums, own)
+	s.writeSums(sums, own)
 })
 
 // NormalizeArgs is the arguments of [Normalize].
 type NormalizeArgs[B, U, T, F any] struct {
 	Strips[B, U]
-	Y, Mean, Variance, Sums, Centre, Weight, Bias, Residual B
-	HasResidual, ReLU                                       T
-	Eps                                                     F
+	Y, Mean, Variance, Sums, Weight, Bias, Residual B
+	HasResidual, ReLU                               T
+	Eps                                             F
 }
 
 // Normalize finishes a batch norm, from the second results of [Deviations].
 var Normalize = inFloat32("batch_norm", func(b *builder, e kernel.Elem[f32]) {
 	args := kernel.Args[NormalizeArgs[kernel.Slot, u32, kernel.Bool, f32]](b)
-	s, y := newStrip(b, e, args.Strips), kernel.BufferAt(args.Y, e)
-	centre, weight, bias := s.ofChannels(args.Centre), s.ofChannels(args.Weight), s.ofChannels(args.Bias)
-	sum, squares := s.readSums(args.Sums, s.Runs)
+	s, sums, y := newStrip(b, e, args.Strips), floats(args.Sums), kernel.BufferAt(args.Y, e)
+	centre, weight, bias := s.passed(sums, 0), s.ofChannels(args.Weight), s.ofChannels(args.Bias)
+	sum, squares := s.readSums(sums, s.Runs)
 	mean, variance := quadOf(func(j int) f32 { return centre[j].Add(s.perRow(sum[j])) }), quadOf(func(j int) f32 { return s.perRow(squares[j]) })
 	s.setChannels(args.Mean, mean)
 	s.setChannels(args.Variance, variance)
@@ -210,36 +227,37 @@ var Normalize = inFloat32("batch_norm", func(b *builder, e kernel.Elem[f32]) {
 // GradientSumArgs is the arguments of [GradientSums].
 type GradientSumArgs[B, U, T any] struct {
 	Strips[B, U]
-	Passed, Sums, Grad, Mean, Y B
-	HasY                        T
+	Passed, Sums, Grad, Y, Mean, OfMean, OfVariance B
+	HasY                                            T
 }
 
 // GradientSums sets Passed to Grad, but to 0 where Y is, and sums that and its product with x − Mean.
 var GradientSums = inFloat32("batch_norm_gradient_sums", func(b *builder, e kernel.Elem[f32]) {
 	args := kernel.Args[GradientSumArgs[kernel.Slot, u32, kernel.Bool]](b)
 	s, passed, hasY := newStrip(b, e, args.Strips), kernel.BufferAt(args.Passed, e), args.HasY
-	mean, own := s.ofChannels(args.Mean), prim.Zeros[f32](b, 2*prim.Quad)
+	sums, mean, own := floats(args.Sums), s.ofChannels(args.Mean), prim.Zeros[f32](b, 2*prim.Quad)
+	s.passOn(sums, mean, s.ofChannels(args.OfMean), s.ofChannels(args.OfVariance))
 	s.each([]*kernel.Array[f32]{kernel.BufferAt(args.Grad, e), kernel.BufferAt(args.Y, e)}, []kernel.Bool{b.Bool(true), hasY}, func(at u32, x quad, in []quad) {
 		g := quadOf(func(j int) f32 { return kernel.Select(hasY.And(in[1][j].EqK(0)), b.F32(0), in[0][j]) })
 		passed.StoreN(at, g)
 		accumulate(own, g, quadOf(func(j int) f32 { return x[j].Sub(mean[j]) }))
 	})
-	s.writeSums(args.Sums, own)
+	s.writeSums(sums, own)
 })
 
 // GradientArgs is the arguments of [Gradients]. The first three are its results.
 type GradientArgs[B, U, F any] struct {
 	Strips[B, U]
-	OfX, OfWeight, OfBias, Passed, Sums, Weight, Mean, Variance, OfMean, OfVariance B
-	Eps                                                                             F
+	OfX, OfWeight, OfBias, Passed, Sums, Weight, Variance B
+	Eps                                                   F
 }
 
 // Gradients finishes those of a batch norm, from the results of [GradientSums].
 var Gradients = inFloat32("batch_norm_gradients", func(b *builder, e kernel.Elem[f32]) {
 	args := kernel.Args[GradientArgs[kernel.Slot, u32, f32]](b)
-	s, out := newStrip(b, e, args.Strips), kernel.BufferAt(args.OfX, e)
-	weight, mean, variance, ofMean, ofVariance := s.ofChannels(args.Weight), s.ofChannels(args.Mean), s.ofChannels(args.Variance), s.ofChannels(args.OfMean), s.ofChannels(args.OfVariance)
-	first, second := s.readSums(args.Sums, s.Runs)
+	s, sums, out := newStrip(b, e, args.Strips), floats(args.Sums), kernel.BufferAt(args.OfX, e)
+	weight, mean, variance, ofMean, ofVariance := s.ofChannels(args.Weight), s.passed(sums, 0), s.ofChannels(args.Variance), s.passed(sums, 1), s.passed(sums, 2)
+	first, second := s.readSums(sums, s.Runs)
 	square := quadOf(func(j int) f32 { return variance[j].Add(args.Eps) })
 	scale := quadOf(func(j int) f32 { return weight[j].Div(square[j].Sqrt()) })
 	slope := quadOf(func(j int) f32 { return s.perRow(ofVariance[j].MulK(2).Sub(scale[j].Mul(second[j]).Div(square[j]))) })
