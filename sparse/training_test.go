@@ -2,6 +2,7 @@ package sparse_test
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -62,5 +63,40 @@ func TestBatchNormOfEqualFeaturesIsZero(t *testing.T) {
 		layer := sparse.NewBatchNorm(nn.NewInit(s, 1), 1)
 		layer.Eps = 1e-12
 		wantValues(t, layer.Forward(line(s, xs, slices.Repeat([]float32{10.1}, len(xs)))).Features(), make([]float32, len(xs))...)
+	})
+}
+
+// Only a large map is grouped, and the gradient reads that one mirrored.
+func TestGradientsThroughALargeMapAreTheCPUs(t *testing.T) {
+	const side = 70
+	var coords []int32
+	for i := range int32(side * side) {
+		coords = append(coords, 0, i%side, i/side, i*i/7%3)
+	}
+	whole := func(s *tensor.Session, period int, shape ...int) *tensor.Tensor { // numbers whose sums are exact
+		values := make([]float32, tensor.Spec{DType: tensor.Float32, Shape: shape}.Len())
+		for i := range values {
+			values[i] = float32(i*i%period - 3)
+		}
+		return tensor.FromSlice(s, values, shape...)
+	}
+	gradients := func(s *tensor.Session) []float32 {
+		features, weight, tape := whole(s, 7, side*side, 1), whole(s, 11, 1, 3, 3, 3, 1), s.Record()
+		defer tape.Close()
+		y := sparse.New(tape, tensor.FromSlice(s, coords, side*side, 4), features).Conv3d(weight, sparse.ConvOptions{})
+		grads, err := tape.Gradients(tape.Sum(tape.Mul(y.Features(), whole(s, 5, side*side, 1))), features, weight)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return append(optest.Values[float32](t, grads[0]), optest.Values[float32](t, grads[1])...)
+	}
+	want := gradients(optest.Session(t))
+	optest.EachGPU(t, func(t *testing.T, s *tensor.Session) {
+		if s.Backend() != tensor.WebGPU && os.Getenv("KILN_FULL") != "1" {
+			t.Skip("is slow")
+		}
+		if !slices.Equal(gradients(s), want) {
+			t.Error("the gradients differ")
+		}
 	})
 }
