@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kiln/kiln/kernel"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -15,6 +16,7 @@ func checkParts(m *machine) []part {
 	return slices.Concat(
 		[]part{m.contract(m.cuda, "TestContractOnHardware"), m.contract(m.webgpu, "TestContract"), m.encode(m.cuda), m.dlpack()},
 		m.verify(m.cuda, "verify"), m.realJobs(m.cuda), m.verify(m.cuda, "large", "--large"),
+		m.verify(m.withWgmma(), "verify"), m.verify(m.withWgmma(), "large", "--large"),
 		[]part{m.encode(m.webgpu)}, m.verify(m.webgpu, "verify"),
 		// With no padding of its own, the sanitizer would miss an overrun into the next buffer.
 		m.sanitize("memcheck", "--padding", "512", "--destroy-on-device-error", "kernel"),
@@ -57,10 +59,13 @@ type opGroup struct {
 	ops  []string
 }
 
-// opGroups splits the registry by domain. The curves' kernels are slow to compile, so their groups are short.
-func opGroups() (groups []opGroup) {
+// opGroups splits the registry by domain, or for wgmma the ops that use it. The curves' kernels are slow to compile, so their groups are short.
+func opGroups(d device) (groups []opGroup) {
 	domains := map[string][]string{}
 	for _, op := range tensor.Ops() {
+		if d.variant != "" && !slices.ContainsFunc(op.Kernels, func(k *kernel.Kernel) bool { return strings.Contains(k.Name(), "wgmma") }) {
+			continue
+		}
 		domain, _, dotted := strings.Cut(op.Name, ".")
 		if !dotted {
 			domain = "dense"
@@ -82,7 +87,7 @@ func opGroups() (groups []opGroup) {
 // verify gives each group one worker, which kiln replaces after a fault or a hang.
 func (m *machine) verify(d device, name string, flags ...string) (parts []part) {
 	opTimeout := map[bool]string{false: "100s", true: "5m"}[m.rehearse]
-	for _, g := range opGroups() {
+	for _, g := range opGroups(d) {
 		command := kiln(d, "verify", "--lines", "--op", strings.Join(g.ops, ","), "--workers=1", "--timeout", opTimeout, m.small())
 		p := m.part(d, name+"/"+g.name, 4*time.Minute, append(command, flags...)...)
 		p.ops = g.ops
@@ -100,7 +105,7 @@ func (m *machine) sanitize(tool string, flags ...string) []part {
 	}, flags...)
 	parts := m.verify(m.cuda, tool, "--workers=0")
 	for i, p := range parts {
-		p.env, p.read = append(p.env, "KILN_GPU_EXACT_ALLOC=1"), sanitizerLine
+		p.env, p.read = append(p.env, "KILN_GPU_EXACT_ALLOC=1", wgmmaSetting), sanitizerLine
 		parts[i] = m.under(p, "compute-sanitizer", flags...)
 	}
 	return parts

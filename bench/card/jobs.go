@@ -16,6 +16,7 @@ type job struct {
 	checked  bool // check runs it, for its domain
 	profiled bool // tune runs it under ncu
 	scaled   bool // measure also times it on the CPU, on more and more threads
+	wgmma    bool // measure also times it with the kernels that use that
 	slowPeer bool // its peer compiles for long, so it runs late, and only with that peer
 	fullSize bool // it has no small case, and takes minutes on an interpreter
 	timeout  time.Duration
@@ -29,18 +30,18 @@ var jobs = append([]job{
 	{name: "peak-float32", task: floatPeakTask},
 	{name: "peak-uint32", task: integerPeakTask},
 	{name: "matmul-float32", task: matmulTask(tensor.Float32, 4096), peers: matmulPeers, profiled: true, scaled: true},
-	{name: "matmul-bfloat16", task: matmulTask(tensor.BFloat16, 4096), peers: matmulPeers, checked: true, profiled: true},
+	{name: "matmul-bfloat16", task: matmulTask(tensor.BFloat16, 4096), wgmma: true, peers: matmulPeers, checked: true, profiled: true},
 	{
-		name: "attention-causal", task: attentionTask(false), checked: true, profiled: true, scaled: true,
+		name: "attention-causal", task: attentionTask(false), wgmma: true, checked: true, profiled: true, scaled: true,
 		peers: attentionPeers, cpuPeers: []string{"attention.forced FLASH_ATTENTION"},
 	},
-	{name: "attention-rounded", task: attentionTask(true), peers: attentionPeers, profiled: true},
+	{name: "attention-rounded", task: attentionTask(true), wgmma: true, peers: attentionPeers, profiled: true},
 	{name: "attention-decode", task: decodeTask, peers: attentionPeers, profiled: true},
 	{name: "matvec-q4", task: quantizedTask(4, 1), peers: []string{"products.int4", "products.dequantized"}, checked: true, profiled: true},
 	{name: "matvec-q8", task: quantizedTask(8, 1), peers: []string{"products.int8", "products.dequantized"}, profiled: true},
-	{name: "unet-inference", task: unetTask(false), peers: unetPeers, cpuPeers: []string{"unet.tuned_pairs"}, checked: true, scaled: true},
-	{name: "unet-training", task: unetTask(true), peers: []string{"unet.training tables"}, checked: true},
-	{name: "knn", task: searchTask, peers: searchPeers, cpuPeers: searchPeers[:2], checked: true, profiled: true, scaled: true},
+	{name: "unet-inference", task: unetTask(false), wgmma: true, peers: unetPeers, cpuPeers: []string{"unet.tuned_pairs"}, checked: true, scaled: true},
+	{name: "unet-training", task: unetTask(true), wgmma: true, peers: []string{"unet.training tables"}, checked: true},
+	{name: "knn", task: searchTask, wgmma: true, peers: searchPeers, cpuPeers: searchPeers[:2], checked: true, profiled: true, scaled: true},
 	{name: "umap", task: umapTask, checked: true, profiled: true, scaled: true},
 	{name: "msm-20", task: msmTask(20, false), checked: true, profiled: true, scaled: true},
 	{name: "ckks-multiply", task: ckksTask, checked: true, profiled: true, scaled: true},
@@ -54,10 +55,10 @@ var jobs = append([]job{
 	{name: "msm-20-resident", task: msmTask(20, true)},
 	{name: "msm-24", task: msmTask(24, false)},
 	{name: "msm-24-resident", task: msmTask(24, true)},
-	{name: "peak-bfloat16", task: matmulTask(tensor.BFloat16, 8192), peers: matmulPeers},
+	{name: "peak-bfloat16", task: matmulTask(tensor.BFloat16, 8192), wgmma: true, peers: matmulPeers},
 	{name: "matmul-int8", task: int8Task, peers: []string{"products.int_mm"}},
 	{name: "prefill-q4", task: quantizedTask(4, 512), peers: []string{"products.int4", "products.dequantized"}},
-	{name: "sparse-conv", task: convTask, peers: []string{"unet.convolution"}, profiled: true},
+	{name: "sparse-conv", task: convTask, wgmma: true, peers: []string{"unet.convolution"}, profiled: true},
 	{name: "fft-20", task: fftTask, profiled: true},
 	{name: "bls-batch", task: blsTask, checked: true},
 	{name: "spconv-inference", task: unetTask(false), peers: []string{"unet.inference spconv"}, slowPeer: true, timeout: 2 * time.Minute},

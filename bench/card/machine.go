@@ -29,6 +29,7 @@ type machine struct {
 // device is the first device of a back end.
 type device struct {
 	backend  string
+	variant  string   // follows that in the names of its parts
 	env      []string // that its parts need
 	absent   string   // why it does not open, or ""
 	expected bool     // whether that is a fault
@@ -38,9 +39,18 @@ type device struct {
 
 var cpu = device{backend: "cpu"}
 
+const wgmmaSetting = "KILN_CUDA_WGMMA=1"
+
+// withWgmma returns CUDA with the kernels that only Hopper has.
+func (m *machine) withWgmma() device {
+	d := m.cuda
+	d.variant, d.env = "-wgmma", append(slices.Clip(d.env), wgmmaSetting)
+	return d
+}
+
 // part returns a part on the device, named after both.
 func (m *machine) part(d device, name string, timeout time.Duration, command ...string) part {
-	p := part{name: d.backend + "/" + name, backend: d.backend, command: command, timeout: timeout}
+	p := part{name: d.backend + d.variant + "/" + name, backend: d.backend, command: command, timeout: timeout}
 	if m.rehearse {
 		p.timeout = 10 * time.Minute
 	} else { // so that kiln names the kernels of a hung queue before its part is killed

@@ -20,6 +20,9 @@ func measureParts(m *machine) []part {
 			continue
 		}
 		parts = append(parts, m.measure(first, j))
+		if j.wgmma {
+			parts = append(parts, m.measure(m.withWgmma(), j))
+		}
 		if j.scaled {
 			scaling = append(scaling, m.measure(cpu, j))
 		}

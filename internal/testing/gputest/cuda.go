@@ -60,7 +60,7 @@ func NewCUDA(t testing.TB, sm int) *CUDA {
 		t.Fatal(err)
 	}
 	c := &CUDA{
-		Driver:  Driver{fmt.Sprintf("sm_%d", sm), "cuda", cuda.New(path)},
+		Driver:  Driver{fmt.Sprintf("sm_%d", sm), "cuda", cuda.New(path, true)},
 		Library: path,
 		Configure: func(m Machine) {
 			unless := map[bool]uintptr{false: 1}

@@ -47,6 +47,15 @@ func TestContractKernelsAssemble(t *testing.T) {
 	}
 }
 
+func TestWarpgroupsAreOnRequest(t *testing.T) {
+	for _, asked := range []bool{false, true} {
+		infos, err := cuda.New(gputest.NewCUDA(t, 90).Library, asked).Devices()
+		if err != nil || infos[0].Target.Warpgroups != asked {
+			t.Errorf("asked %v: got %+v, %v", asked, infos, err)
+		}
+	}
+}
+
 func TestTargetSuitsGPUAndDriver(t *testing.T) {
 	for _, c := range []struct{ gpu, version, sm, isa int }{
 		{75, 11080, 75, 78}, {87, 12020, 86, 78}, {90, 13020, 90, 78}, {103, 12090, 100, 86},
@@ -74,7 +83,7 @@ func TestUnavailable(t *testing.T) {
 		machine(80, gputest.Machine{Version: 11040}): "CUDA 11.4, want 11.8",
 	} {
 		t.Setenv("KILN_CUDA_LIB", path)
-		if _, err := cuda.New("").Devices(); !errors.Is(err, driver.ErrUnavailable) || !strings.Contains(err.Error(), want) {
+		if _, err := cuda.New("", false).Devices(); !errors.Is(err, driver.ErrUnavailable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want ErrUnavailable with %q", err, want)
 		}
 	}

@@ -20,15 +20,19 @@ import (
 )
 
 // Driver is the CUDA driver. It loads the library that KILN_CUDA_LIB names, or
-// else the system's.
-var Driver driver.Driver = New("")
+// else the system's. No card has yet passed the kernels that use wgmma, so it
+// offers that only if KILN_CUDA_WGMMA is 1.
+var Driver driver.Driver = New("", os.Getenv("KILN_CUDA_WGMMA") == "1")
 
-// New returns a driver that loads the library at a path.
-func New(path string) driver.Driver { return &system{path: path, spills: runtime.GOOS == "windows"} }
+// New returns a driver that loads the library at a path, and may offer wgmma.
+func New(path string, warpgroups bool) driver.Driver {
+	return &system{path: path, warpgroups: warpgroups, spills: runtime.GOOS == "windows"}
+}
 
 type system struct {
-	path   string
-	spills bool // see [device]
+	path       string
+	warpgroups bool
+	spills     bool // see [device]
 
 	mu   sync.Mutex
 	lib  *library
@@ -81,6 +85,10 @@ func (s *system) load() error {
 	gpus, err := listGPUs(lib)
 	if err != nil {
 		return fmt.Errorf("%w: %w", err, driver.ErrUnavailable)
+	}
+	for i := range gpus {
+		target := &gpus[i].info.Target
+		target.Warpgroups = target.Warpgroups && s.warpgroups
 	}
 	s.lib, s.gpus = lib, gpus
 	return nil
