@@ -68,7 +68,7 @@ type msmLimits struct {
 }
 
 var (
-	cudaLimits = msmLimits{bucketBytes: 2 << 30, entries: 1 << 25, chunkLength: 128}
+	cudaLimits = msmLimits{bucketBytes: math.MaxInt32, entries: 1 << 25, chunkLength: 128}
 	// These suit WebGPU's buffers of 128 MiB, and a display's watchdog.
 	otherLimits = msmLimits{bucketBytes: 64 << 20, entries: 1 << 22, chunkLength: 32}
 )
