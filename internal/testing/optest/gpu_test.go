@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kiln/kiln/internal/gpu/ir"
@@ -127,7 +128,10 @@ func allKernels(t *testing.T) []*kernel.Kernel {
 
 func TestEveryKernelPassesTheVendorsCompilers(t *testing.T) {
 	optest.SkipGPU(t)
-	rendertest.Check(t, allKernels(t)...)
+	// TFHE's Integers need more than WebGPU guarantees, as docs/fhe.md says.
+	isLarge := func(k *kernel.Kernel) bool { return strings.Contains(k.Name(), "_2x4096_") }
+	rendertest.Check(t, slices.DeleteFunc(allKernels(t), isLarge)...)
+	rendertest.CheckWith(t, 512, 32<<10, slices.DeleteFunc(allKernels(t), func(k *kernel.Kernel) bool { return !isLarge(k) })...)
 }
 
 func TestNoKernelSpillsRegisters(t *testing.T) {

@@ -19,7 +19,14 @@ import (
 // compiler each MSL text. It leaves out the kernels that are meant for other devices.
 func Check(t *testing.T, kernels ...*kernel.Kernel) {
 	t.Helper()
+	CheckWith(t, 0, 0, kernels...)
+}
+
+// CheckWith is Check for targets that allow workgroups of at least so many threads and bytes.
+func CheckWith(t *testing.T, threads, sharedBytes int, kernels ...*kernel.Kernel) {
+	t.Helper()
 	for _, ref := range render.References() {
+		ref.Target.MaxGroupSize, ref.Target.SharedBytes = max(ref.Target.MaxGroupSize, threads), max(ref.Target.SharedBytes, sharedBytes)
 		t.Run(ref.Name, func(t *testing.T) {
 			if ref.Target.Language == ir.PTX && ref.Name != "sm_90" && os.Getenv("KILN_FULL") != "1" {
 				t.Skip("most of its text is that of sm_90; set KILN_FULL=1")

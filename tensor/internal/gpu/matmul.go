@@ -120,7 +120,7 @@ func fewRowsProduct[V prim.Float[V]](b *builder, e kernel.Elem[V], p product[V],
 }
 
 func tensorCoreProduct(b *builder, e kernel.Elem[kernel.F32], v matmulVariant) {
-	if v.tf32 || v.shape.Cols > tiling.LargeTiles.Cols {
+	if v.tf32 || v.shape.Warpgroups || v.shape == tiling.HugeTiles {
 		b.Require(b.HasTiles(e) && b.HasAsyncCopy(), "tensor cores of sm_80 or later")
 	}
 	if !b.HasTiles(e) {
