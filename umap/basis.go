@@ -3,8 +3,7 @@ package umap
 import (
 	"errors"
 
-	"gonum.org/v1/gonum/mat"
-
+	"github.com/kiln/kiln/internal/linalg"
 	"github.com/kiln/kiln/tensor"
 )
 
@@ -32,20 +31,11 @@ func principalAxes(s *tensor.Session, inputs source, n int, seed uint64) (*tenso
 		if err != nil {
 			return nil, err
 		}
-		wide := make([]float64, len(stretched))
-		for i, v := range stretched {
-			wide[i] = float64(v)
-		}
-		var svd mat.SVD
-		if !svd.Factorize(mat.NewDense(d, basisWidth, wide), mat.SVDThinU) {
+		u, ok := linalg.LeftSingularVectors(linalg.Build(d, basisWidth, func(i, j int) float64 { return float64(stretched[i*basisWidth+j]) }))
+		if !ok {
 			return nil, errors.New("the principal axes did not converge")
 		}
-		var u mat.Dense
-		svd.UTo(&u)
-		for i := range stretched {
-			stretched[i] = float32(u.At(i/basisWidth, i%basisWidth))
-		}
-		axes = tensor.FromSlice(s, stretched, d, basisWidth)
+		axes = matrixTensor(s, u)
 	}
 	return axes, nil
 }

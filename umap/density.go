@@ -4,8 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/stat"
-
+	"github.com/kiln/kiln/internal/linalg"
 	"github.com/kiln/kiln/knn"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap/internal/forces"
@@ -79,9 +78,9 @@ func (f *fit) newDensity() *density {
 		squares: make([]float32, len(g.Weights)), nearness: make([]float32, len(g.Weights)),
 		totals: make([]float64, n), radii: make([]float64, n), logs: make([]float64, n),
 	}
-	mean, deviation := stat.PopMeanStdDev(d.wanted, nil)
+	mean, _, variance := linalg.Covariance(d.wanted, d.wanted)
 	for i, r := range d.wanted {
-		d.wanted[i] = (r - mean) / max(deviation, 1e-6)
+		d.wanted[i] = (r - mean) / max(math.Sqrt(variance), 1e-6)
 	}
 	for _, w := range g.Weights {
 		d.scale += f.Density.Weight * float64(w) / float64(2*n)
@@ -135,10 +134,11 @@ func (d *density) measure(y []float32) {
 func (d *density) gradient(y []float32) []float32 {
 	d.measure(y)
 	g, axes := d.graph, d.Components
-	mean, variance := stat.PopMeanVariance(d.logs, nil)
+	mean, _, variance := linalg.Covariance(d.logs, d.logs)
 	variance = max(variance+d.Density.VarianceShift, 1e-12)
-	covariance := stat.Covariance(d.logs, d.wanted, nil)
-	slopes := d.logs // of the scaled correlation by each log radius, over the row's Σq
+	_, _, covariance := linalg.Covariance(d.logs, d.wanted)
+	covariance *= float64(len(d.logs)) / float64(len(d.logs)-1) // of a sample
+	slopes := d.logs                                            // of the scaled correlation by each log radius, over the row's Σq
 	for i, r := range d.logs {
 		slopes[i] = d.scale * (d.wanted[i] - covariance*(r-mean)/variance) / math.Sqrt(variance) / d.totals[i]
 	}

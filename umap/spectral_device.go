@@ -6,8 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
-
+	"github.com/kiln/kiln/internal/linalg"
 	"github.com/kiln/kiln/tensor"
 	"github.com/kiln/kiln/umap/internal/spectral"
 )
@@ -91,10 +90,9 @@ func (x *deviceSubspace) Rotate() (values, residuals []float64) {
 	if !ok {
 		return nil, nil
 	}
-	var shifted mat.Dense
-	shifted.Apply(func(_, j int, r float64) float64 { return r * (values[j] - 1) }, rotation)
+	shifted := linalg.Build(width, width, func(i, j int) float64 { return rotation.At(i, j) * (values[j] - 1) })
 	r := matrixTensor(s, rotation)
-	misses := s.Sub(s.MatMul(image, r), s.MatMul(block, matrixTensor(s, &shifted)))
+	misses := s.Sub(s.MatMul(image, r), s.MatMul(block, matrixTensor(s, shifted)))
 	x.u.Close()
 	x.u = x.session.Div(s.MatMul(block, r), x.roots)
 	residuals = x.read(s.Sqrt(s.Sum(s.Mul(misses, misses), 0)))
@@ -123,11 +121,10 @@ func (x *deviceSubspace) read(t *tensor.Tensor) (wide []float64) {
 	return wide
 }
 
-func matrixTensor(s *tensor.Session, m *mat.Dense) *tensor.Tensor {
-	rows, columns := m.Dims()
-	values := make([]float32, rows*columns)
-	for i := range values {
-		values[i] = float32(m.At(i/columns, i%columns))
+func matrixTensor(s *tensor.Session, m linalg.Matrix) *tensor.Tensor {
+	values := make([]float32, len(m.Data))
+	for i, v := range m.Data {
+		values[i] = float32(v)
 	}
-	return tensor.FromSlice(s, values, rows, columns)
+	return tensor.FromSlice(s, values, m.Rows, m.Cols)
 }

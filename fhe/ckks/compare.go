@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
+	"github.com/kiln/kiln/internal/linalg"
 )
 
 // Sign returns 1 in each slot that is at least gap, and -1 in each that is at most -gap,
@@ -126,17 +126,16 @@ func fitOne(low, high float64) []float64 {
 		points[i] = int(grid * (1 - math.Cos(math.Pi*float64(i)/terms)) / 2)
 	}
 	for range rounds {
-		system := mat.NewDense(terms+1, terms+1, nil)
+		system := linalg.New(terms+1, terms+1)
 		for row, i := range points {
 			for k := range terms {
-				system.Set(row, k, seriesAt(append(make([]float64, 2*k+1), 1), at(i)))
+				system.Row(row)[k] = seriesAt(append(make([]float64, 2*k+1), 1), at(i))
 			}
-			system.Set(row, terms, float64(1-2*(row%2))) // the error alternates
+			system.Row(row)[terms] = float64(1 - 2*(row%2)) // the error alternates
 		}
-		var solution mat.VecDense
-		_ = solution.SolveVec(system, mat.NewVecDense(terms+1, slices.Repeat([]float64{1}, terms+1))) // distinct points make it regular
+		solution, _ := linalg.Solve(system, slices.Repeat([]float64{1}, terms+1)) // distinct points make it regular
 		for k := range terms {
-			series[2*k+1] = solution.AtVec(k)
+			series[2*k+1] = solution[k]
 		}
 		values := make([]float64, grid+1)
 		for i := range values {

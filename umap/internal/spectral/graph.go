@@ -5,9 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"gonum.org/v1/gonum/mat"
-
 	"github.com/kiln/kiln/internal/cpu"
+	"github.com/kiln/kiln/internal/linalg"
 	"github.com/kiln/kiln/internal/par"
 	"github.com/kiln/kiln/umap/internal/forces"
 )
@@ -113,7 +112,7 @@ func (s *solver) solveDense(count int) []float32 {
 			a[i*s.n+int(s.Columns[at])] = float64(s.Weights[at])
 		}
 	}
-	_, all, ok := descending(s.n, a)
+	_, all, ok := linalg.Eigen(linalg.Symmetric(s.n, a))
 	if !ok {
 		return nil
 	}
@@ -218,7 +217,7 @@ func (s *solver) rotate(x, y block) (values, residuals []float64) {
 	if !ok {
 		return nil, nil
 	}
-	columns := mat.DenseCopyOf(rotation.T()).RawMatrix().Data
+	columns := linalg.Build(w, w, func(i, j int) float64 { return rotation.At(j, i) }).Data
 	residuals = s.sum(w, func(sums []float64, start, end int) {
 		xs, ys := make([]float64, w), make([]float64, w)
 		for i := start; i < end; i++ {

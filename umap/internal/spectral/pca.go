@@ -6,7 +6,8 @@ import (
 	"math/rand/v2"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
+
+	"github.com/kiln/kiln/internal/linalg"
 )
 
 // Rows is a dense or sparse table.
@@ -38,18 +39,15 @@ func PCA(ctx context.Context, rows Rows, count int, seed uint64, threads int) (c
 	}
 	floats.ScaleTo(p.mean, 1/float64(len(sample)), sums)
 
-	r, directions := rand.New(rand.NewPCG(seed, 0)), mat.NewDense(d, p.width, nil)
-	directions.Apply(func(_, _ int, _ float64) float64 { return r.NormFloat64() }, directions)
+	r := rand.New(rand.NewPCG(seed, 0))
+	directions := linalg.Build(d, p.width, func(_, _ int) float64 { return r.NormFloat64() })
 	var variances []float64
 	for round := range rounds {
 		if err := ctx.Err(); err != nil {
 			return nil, 0, err
 		}
 		image := p.covarianceTimes(directions, sample)
-		var gram, projected, next mat.Dense
-		gram.Mul(directions.T(), directions)
-		projected.Mul(directions.T(), image)
-		values, rotation, ok := Ritz(p.width, gram.RawMatrix().Data, projected.RawMatrix().Data, 1e-7)
+		values, rotation, ok := Ritz(p.width, linalg.Inner(directions, directions).Data, linalg.Inner(directions, image).Data, 1e-7)
 		if !ok {
 			return make([]float32, n*count), 0, nil
 		}
@@ -57,10 +55,9 @@ func PCA(ctx context.Context, rows Rows, count int, seed uint64, threads int) (c
 		if round == rounds-1 {
 			image = directions
 		}
-		next.Mul(image, rotation)
-		directions = &next
-		if round < rounds-1 {
-			directions.Apply(func(_, j int, v float64) float64 { return v / max(variances[j], 1e-14*variances[0], 1e-300) }, directions)
+		directions = linalg.Mul(image, rotation)
+		for at := 0; round < rounds-1 && at < len(directions.Data); at++ {
+			directions.Data[at] /= max(variances[at%p.width], 1e-14*variances[0], 1e-300)
 		}
 	}
 	for found < min(count, p.width) && variances[found] > 1e-12*variances[0] {
@@ -100,17 +97,17 @@ func (p projector) each(i int, visit func(column int, v float64)) {
 	}
 }
 
-func (p projector) shift(directions *mat.Dense) []float64 {
+func (p projector) shift(directions linalg.Matrix) []float64 {
 	shift := make([]float64, p.width)
 	for column := 0; column < len(p.mean) && p.rows.IsSparse(); column++ {
-		floats.AddScaled(shift, -p.mean[column], directions.RawRowView(column))
+		floats.AddScaled(shift, -p.mean[column], directions.Row(column))
 	}
 	return shift
 }
 
-func (p projector) project(scores []float64, i int, directions *mat.Dense, shift []float64) []float64 {
+func (p projector) project(scores []float64, i int, directions linalg.Matrix, shift []float64) []float64 {
 	copy(scores, shift)
-	data := directions.RawMatrix().Data
+	data := directions.Data
 	p.each(i, func(column int, v float64) {
 		for j, direction := range data[column*p.width:][:len(scores)] {
 			scores[j] += v * direction
@@ -120,7 +117,7 @@ func (p projector) project(scores []float64, i int, directions *mat.Dense, shift
 }
 
 // covarianceTimes multiplies by the sample's covariance. The scores add up to 0, so a sparse row needs no centring here.
-func (p projector) covarianceTimes(directions *mat.Dense, sample []int) *mat.Dense {
+func (p projector) covarianceTimes(directions linalg.Matrix, sample []int) linalg.Matrix {
 	image := make([]float64, len(p.mean)*p.width)
 	scores := make([]float64, p.width)
 	shift := p.shift(directions)
@@ -133,5 +130,5 @@ func (p projector) covarianceTimes(directions *mat.Dense, sample []int) *mat.Den
 			}
 		})
 	}
-	return mat.NewDense(len(p.mean), p.width, image)
+	return linalg.Matrix{Rows: len(p.mean), Cols: p.width, Data: image}
 }
