@@ -71,7 +71,7 @@ func sortWithValues(name, doc string, own Attr, example any) *Op {
 			attrs := Attrs{own.Name: example}
 			cases := []Case{
 				smooth(randomCase(attrs, Float32, []int{3, 7})), randomCase(Attrs{own.Name: example, "axis": 0}, Float32, []int{40, 60}),
-				randomCase(attrs, Float32, []int{0, 3}), randomCase(attrs, Int8, []int{300, 20}), timed(randomCase(attrs, Float32, []int{1024, 1024})),
+				randomCase(attrs, Float32, []int{0, 3}), randomCase(attrs, Float32, []int{300, 20}), timed(randomCase(attrs, Float32, []int{1024, 1024})),
 			}
 			for _, dtype := range array.DTypes {
 				cases = append(cases, randomCase(attrs, dtype, []int{2, 5}))

@@ -13,7 +13,7 @@
 async function complaints(device, source) {
   device.pushErrorScope("validation");
   const module = device.createShaderModule({ code: source.Text });
-  device.createComputePipeline({ layout: "auto", compute: { module, entryPoint: source.Entry } });
+  if (source.Entry) device.createComputePipeline({ layout: "auto", compute: { module, entryPoint: source.Entry } });
   const error = await device.popErrorScope();
   if (error) return error.message;
   const { messages } = await module.getCompilationInfo();

@@ -18,6 +18,7 @@ var dawnScript string
 
 // Dawn builds a pipeline from each WGSL source, all in one process, and returns
 // for each an error with Dawn's complaints, or nil. A warning is a complaint.
+// A source with no Entry is only compiled.
 func Dawn(t testing.TB, sources ...*ir.Source) []error {
 	t.Helper()
 	dir := os.Getenv("KILN_DAWN_DIR")

@@ -48,6 +48,11 @@ func CheckWith(t *testing.T, threads, sharedBytes int, kernels ...*kernel.Kernel
 					errs = append(errs, err)
 				}
 			case ir.WGSL:
+				if threads > 0 || sharedBytes > 0 { // Dawn's pipelines have the least limits
+					for i, src := range sources {
+						sources[i] = &ir.Source{Text: src.Text}
+					}
+				}
 				errs = Dawn(t, sources...)
 			case ir.MSL:
 				host := gputest.MSL(t).Device(t)
